@@ -1,0 +1,94 @@
+#include "common/batch.h"
+
+#include "common/bounds.h"
+#include "common/text.h"
+
+#include <string.h>
+
+struct BatchReader {
+    Store *store;
+    GPtrArray *stored;
+    char header[DIGEST_LENGTH + 24];
+    size_t header_length;
+    TempFile *blob;
+    Digest digest;
+    guint64 remaining;
+};
+
+void batch_append_header(GString *body, const Digest *digest, int64_t size)
+{
+    g_string_append_printf(body, "%s %" G_GINT64_FORMAT "\n", digest->hex, size);
+}
+
+BatchReader *batch_reader_new(Store *store)
+{
+    BatchReader *reader = g_new0(BatchReader, 1);
+    reader->store = store;
+    reader->stored = text_list_new();
+    return reader;
+}
+
+static bool take_header_byte(BatchReader *reader, char byte, GError **error)
+{
+    if (byte != '\n' && reader->header_length < sizeof reader->header - 1) {
+        reader->header[reader->header_length++] = byte;
+        return true;
+    }
+    reader->header[reader->header_length] = '\0';
+    reader->header_length = 0;
+    g_auto(GStrv) fields = g_strsplit(reader->header, " ", 2);
+    if (byte != '\n' || g_strv_length(fields) != 2 || !digest_parse(fields[0], &reader->digest) ||
+        !g_ascii_string_to_unsigned(fields[1], 10, 0, MAX_BLOB_SIZE, &reader->remaining, NULL))
+        return fail(error, FARM_ERROR_INVALID, "blob %u of a batch does not start with 'DIGEST SIZE'",
+                    reader->stored->len + 1);
+    if (reader->stored->len == MAX_BATCH_BLOBS)
+        return fail(error, FARM_ERROR_TOO_LARGE, "a batch may hold at most %d blobs", MAX_BATCH_BLOBS);
+    reader->blob = store_begin(reader->store, error);
+    return reader->blob;
+}
+
+static bool end_blob(BatchReader *reader, GError **error)
+{
+    g_autoptr(TempFile) blob = g_steal_pointer(&reader->blob);
+    if (!store_commit(reader->store, blob, &reader->digest, error))
+        return false;
+    g_ptr_array_add(reader->stored, g_strdup(reader->digest.hex));
+    return true;
+}
+
+bool batch_reader_feed(BatchReader *reader, const void *data, size_t size, GError **error)
+{
+    const char *bytes = data;
+    for (size_t at = 0; at < size;) {
+        if (reader->blob) {
+            size_t piece = MIN(reader->remaining, size - at);
+            if (!temp_file_write(reader->blob, bytes + at, piece, error))
+                return false;
+            reader->remaining -= piece;
+            at += piece;
+        } else if (!take_header_byte(reader, bytes[at++], error)) {
+            return false;
+        }
+        if (reader->blob && reader->remaining == 0 && !end_blob(reader, error))
+            return false;
+    }
+    return true;
+}
+
+bool batch_reader_finish(const BatchReader *reader, GError **error)
+{
+    return (!reader->blob && reader->header_length == 0) ||
+           fail(error, FARM_ERROR_INVALID, "a batch ends within a blob");
+}
+
+const GPtrArray *batch_reader_stored(const BatchReader *reader)
+{
+    return reader->stored;
+}
+
+void batch_reader_free(BatchReader *reader)
+{
+    g_clear_pointer(&reader->blob, temp_file_free);
+    g_ptr_array_unref(reader->stored);
+    g_free(reader);
+}

@@ -1,0 +1,117 @@
+#include "common/config.h"
+
+#include "common/bounds.h"
+#include "common/fs.h"
+
+#include <string.h>
+
+static const char *setting(const char *variable)
+{
+    const char *value = g_getenv(variable);
+    return value && *value ? value : NULL;
+}
+
+bool config_check_url(const char *url, GError **error)
+{
+    g_autoptr(GUri) uri = url ? g_uri_parse(url, G_URI_FLAGS_ENCODED, NULL) : NULL;
+    if (uri && g_strv_contains(WORDS("http", "https"), g_uri_get_scheme(uri)) && g_uri_get_host(uri) &&
+        *g_uri_get_host(uri) && !g_uri_get_userinfo(uri) && !g_uri_get_query(uri) && !g_uri_get_fragment(uri) &&
+        strlen(g_uri_get_path(uri)) <= 1)
+        return true;
+    return fail(error, FARM_ERROR_INVALID, "'%s' is no farm's address; write one such as https://HOST:7440",
+                url ? url : "");
+}
+
+static Config *from_json(const json_t *json, const char *origin, GError **error)
+{
+    g_autoptr(Config) config = g_new0(Config, 1);
+    const char *url = json_text(json, "url");
+    bool valid = config_check_url(url, error) &&
+                 (key_parse_seed(json_text(json, "key"), &config->key) ||
+                  fail(error, FARM_ERROR_INVALID, "'key' must be 64 hex digits")) &&
+                 (key_parse_public(json_text(json, "farm_key"), &config->farm_key) ||
+                  fail(error, FARM_ERROR_INVALID, "'farm_key' must be 64 hex digits"));
+    if (!valid) {
+        g_prefix_error(error, "%s: ", origin);
+        return NULL;
+    }
+    config->origin = g_strdup(origin);
+    config->url = g_strndup(url, strlen(url) - g_str_has_suffix(url, "/"));
+    config->tls_pin = g_strdup(json_text(json, "tls_pin"));
+    return g_steal_pointer(&config);
+}
+
+Config *config_parse(GBytes *text, const char *origin, const char *default_key, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(json_t) json = json_parse_saved(text, origin, &cause);
+    if (!json) {
+        /* jansson's message quotes the text near a mistake, which here may be the key. */
+        const char *quote = strstr(cause->message, " near '");
+        fail(error, FARM_ERROR_INVALID, "%.*s", quote ? (int)(quote - cause->message) : INT_MAX, cause->message);
+        return NULL;
+    }
+    if (default_key && !json_object_get(json, "key"))
+        json_object_set_new(json, "key", json_string(default_key));
+    return from_json(json, origin, error);
+}
+
+Config *config_load(const char *path, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(GBytes) text = fs_read_file(AT_FDCWD, path, MAX_MANIFEST_SIZE, &cause);
+    if (!text)
+        fail(error, FARM_ERROR_INVALID, "%s", cause->message);
+    return text ? config_parse(text, path, NULL, error) : NULL;
+}
+
+Config *config_find(GError **error)
+{
+    const char *text = setting("ACCELFARM_CONFIG_JSON"), *path = setting("ACCELFARM_CONFIG");
+    if (text) {
+        g_autoptr(GBytes) bytes = g_bytes_new_static(text, strlen(text));
+        return config_parse(bytes, "ACCELFARM_CONFIG_JSON", NULL, error);
+    }
+    if (path)
+        return config_load(path, error);
+    strv_each (base, WORDS(g_get_user_config_dir(), g_get_user_state_dir())) {
+        g_autofree char *candidate = g_build_filename(base, "accelfarm", "client.json", NULL);
+        if (g_file_test(candidate, G_FILE_TEST_EXISTS))
+            return config_load(candidate, error);
+    }
+    fail(error, FARM_ERROR_UNREACHABLE,
+         "no farm is set up; start one here with 'accelfarmd', or run 'accelfarm login FILE' with a client.json from "
+         "its admin");
+    return NULL;
+}
+
+json_t *config_describe(const char *url, const KeyPair *key, const PublicKey *farm_key, const char *tls_pin)
+{
+    g_autofree char *seed = key ? key_seed_hex(key) : NULL;
+    return json_pack("{ss ss* ss ss*}", "url", url, "key", seed, "farm_key", farm_key->hex, "tls_pin", tls_pin);
+}
+
+char *config_folder(void)
+{
+    return g_build_filename(g_get_user_config_dir(), "accelfarm", NULL);
+}
+
+char *config_state_folder(void)
+{
+    return g_build_filename(g_get_user_state_dir(), "accelfarm", NULL);
+}
+
+char *config_cache_folder(void)
+{
+    const char *folder = setting("ACCELFARM_CACHE_DIR");
+    return folder ? g_canonicalize_filename(folder, NULL) : g_build_filename(g_get_user_cache_dir(), "accelfarm", NULL);
+}
+
+void config_free(Config *config)
+{
+    g_free(config->origin);
+    g_free(config->url);
+    g_free(config->tls_pin);
+    sodium_memzero(config, sizeof *config);
+    g_free(config);
+}

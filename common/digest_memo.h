@@ -1,0 +1,21 @@
+/* Remembers the digests of files, by inode, size and both of their times.
+ *
+ * The table is a file of fixed size that any number of threads and processes share without locks: each record carries a
+ * checksum, so a torn one is only a miss. Where the file cannot be written, every lookup reads the file asked about.
+ */
+#pragma once
+
+#include "common/digest.h"
+
+#include <sys/stat.h>
+
+typedef struct DigestMemo DigestMemo;
+
+/* The table lives in `folder`, which is created if it is missing. The caller owns the result. */
+DigestMemo *digest_memo_open(const char *folder);
+void digest_memo_free(DigestMemo *memo);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(DigestMemo, digest_memo_free)
+
+/* `status` is what stat() just said of the regular file at `path`. */
+bool digest_memo_get(DigestMemo *memo, int at, const char *path, const struct stat *status, Digest *digest,
+                     GError **error);

@@ -1,0 +1,198 @@
+#include "common/transfer.h"
+
+#include "common/batch.h"
+#include "common/bounds.h"
+#include "common/fs.h"
+
+#define MAX_BATCHED_BLOB (4 * MIB)
+#define DOWNLOAD_ATTEMPTS 4
+
+struct Offer {
+    GHashTable *sources; /* by digest */
+};
+
+typedef struct {
+    Digest digest;
+    GBytes *contents;
+    int folder;
+    char *path;
+} Source;
+
+static void source_free(void *data)
+{
+    Source *source = data;
+    g_bytes_unref(source->contents);
+    g_free(source->path);
+    g_free(source);
+}
+
+Offer *offer_new(void)
+{
+    Offer *offer = g_new(Offer, 1);
+    offer->sources = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, source_free);
+    return offer;
+}
+
+static void offer_add(Offer *offer, Source source)
+{
+    Source *copy = g_memdup2(&source, sizeof source);
+    g_hash_table_replace(offer->sources, copy->digest.hex, copy);
+}
+
+void offer_add_file(Offer *offer, const Digest *digest, int folder, const char *path)
+{
+    offer_add(offer, (Source){.digest = *digest, .folder = folder, .path = g_strdup(path)});
+}
+
+void offer_add_bytes(Offer *offer, const Digest *digest, GBytes *contents)
+{
+    offer_add(offer, (Source){.digest = *digest, .contents = g_bytes_ref(contents)});
+}
+
+void offer_free(Offer *offer)
+{
+    g_hash_table_unref(offer->sources);
+    g_free(offer);
+}
+
+typedef struct {
+    Api *api;
+    GString *batch;
+    TransferCount count;
+} Upload;
+
+static bool send_batch(Upload *upload, GError **error)
+{
+    if (upload->batch->len == 0)
+        return true;
+    g_autoptr(GBytes) body = g_bytes_new_static(upload->batch->str, upload->batch->len);
+    g_autoptr(GBytes) reply =
+        api_call(upload->api, &(ApiCall){"POST", "/v1/blobs", BATCH_MEDIA_TYPE, .body = body}, error);
+    g_string_truncate(upload->batch, 0);
+    return reply;
+}
+
+static bool send_alone(Upload *upload, const Source *source, int fd, int64_t size, GError **error)
+{
+    g_autofree char *target = g_strconcat("/v1/blobs/", source->digest.hex, NULL);
+    ApiCall call = {"PUT",      target,           .body = source->contents, .file_digest = &source->digest,
+                    .file = fd, .file_size = size};
+    g_autoptr(GBytes) reply = api_call(upload->api, &call, error);
+    return reply;
+}
+
+static bool send_source(Upload *upload, const Source *source, GError **error)
+{
+    struct stat status = {0};
+    auto_fd int fd = source->path ? fs_open_file_inside(source->folder, source->path, &status, error) : -1;
+    if (source->path && fd < 0)
+        return false;
+    int64_t size = source->path ? status.st_size : (int64_t)g_bytes_get_size(source->contents);
+    if (size > MAX_BLOB_SIZE)
+        return fail(error, FARM_ERROR_TOO_LARGE, "'%s' is larger than the limit of 64 GiB for one file", source->path);
+    Digest found = source->digest;
+    if (source->path && !digest_of_fd(fd, source->path, &found, error))
+        return false;
+    if (!digest_equal(&found, &source->digest))
+        return fail(error, FARM_ERROR_CORRUPT, "'%s' changed while it was being uploaded", source->path);
+
+    upload->count.blobs++;
+    upload->count.bytes += size;
+    if (size > MAX_BATCHED_BLOB)
+        return send_alone(upload, source, fd, size, error);
+    g_autoptr(GBytes) contents =
+        source->path ? fs_read_fd(fd, source->path, MAX_BATCHED_BLOB, error) : g_bytes_ref(source->contents);
+    if (!contents)
+        return false;
+    batch_append_header(upload->batch, &source->digest, (int64_t)g_bytes_get_size(contents));
+    g_string_append_len(upload->batch, g_bytes_get_data(contents, NULL), (gssize)g_bytes_get_size(contents));
+    return upload->batch->len < MAX_BATCH_SIZE / 2 || send_batch(upload, error);
+}
+
+static json_t *digest_request(Words digests, size_t count)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < MIN(count, MAX_BATCH_BLOBS); i++)
+        json_array_append_new(list, json_string(digests[i]));
+    return json_pack("{so}", "digests", list);
+}
+
+bool transfer_upload(Api *api, const Offer *offer, TransferCount *count, GError **error)
+{
+    unsigned total;
+    g_autofree const char **digests = (const char **)g_hash_table_get_keys_as_array(offer->sources, &total);
+    g_autoptr(GString) batch = g_string_new(NULL);
+    Upload upload = {api, batch, count ? *count : (TransferCount){0}};
+    for (unsigned done = 0; done < total; done += MAX_BATCH_BLOBS) {
+        g_autoptr(json_t) question = digest_request(digests + done, total - done);
+        g_autoptr(json_t) answer = api_json(api, "POST", "/v1/blobs/missing", question, error);
+        if (!answer)
+            return false;
+        json_each (digest, json_object_get(answer, "missing")) {
+            const Source *source =
+                json_is_string(digest) ? g_hash_table_lookup(offer->sources, json_string_value(digest)) : NULL;
+            if (!source)
+                return fail(error, FARM_ERROR_FORBIDDEN, "the farm asked for a blob that was not offered");
+            if (!send_source(&upload, source, error))
+                return false;
+        }
+        if (!send_batch(&upload, error))
+            return false;
+    }
+    if (count)
+        *count = upload.count;
+    return true;
+}
+
+static bool feed_reader(const void *data, size_t size, void *reader, GError **error)
+{
+    return batch_reader_feed(reader, data, size, error);
+}
+
+static bool fetch_batch(Api *api, Store *store, Words digests, size_t count, GError **error)
+{
+    g_autoptr(json_t) request = digest_request(digests, count);
+    g_autofree char *text = json_canonical(request);
+    g_autoptr(GBytes) body = g_bytes_new_static(text, strlen(text));
+    g_autoptr(BatchReader) reader = batch_reader_new(store);
+    g_autoptr(GError) cause = NULL;
+    ApiCall call = {"POST", "/v1/blobs/fetch", "application/json", body, .sink = feed_reader, .context = reader};
+    g_autoptr(GBytes) reply = api_call(api, &call, &cause);
+    if (reply)
+        return batch_reader_finish(reader, error);
+
+    /* Blobs come in the order asked. If the next one is damaged on the farm's disk, the farm drops it. */
+    size_t next = batch_reader_stored(reader)->len;
+    if (error_is(cause, FARM_ERROR_CORRUPT) && next < count) {
+        g_autofree char *target = g_strdup_printf("/v1/blobs/%s/check", digests[next]);
+        json_decref(api_json_waiting(api, "POST", target, NULL, 300, NULL));
+    }
+    return fail_with(error, &cause);
+}
+
+static GPtrArray *lacking(Store *store, const GPtrArray *digests)
+{
+    GPtrArray *wanted = g_ptr_array_new();
+    for (unsigned i = 0; i < digests->len; i++) {
+        Digest digest;
+        if (!digest_parse(digests->pdata[i], &digest) || store_size(store, &digest) < 0)
+            g_ptr_array_add(wanted, digests->pdata[i]);
+    }
+    return wanted;
+}
+
+bool transfer_download(Api *api, Store *store, const GPtrArray *digests, GError **error)
+{
+    for (int attempt = 0;; attempt++) {
+        g_autoptr(GPtrArray) wanted = lacking(store, digests);
+        if (wanted->len == 0)
+            return true;
+        if (attempt == DOWNLOAD_ATTEMPTS)
+            return fail(error, FARM_ERROR_CORRUPT, "the farm did not send blob %s", (const char *)wanted->pdata[0]);
+        g_autoptr(GError) cause = NULL;
+        for (unsigned done = 0; done < wanted->len && !cause; done += MAX_BATCH_BLOBS)
+            fetch_batch(api, store, (Words)wanted->pdata + done, wanted->len - done, &cause);
+        if (cause && (!error_is(cause, FARM_ERROR_UNREACHABLE) || attempt + 1 == DOWNLOAD_ATTEMPTS))
+            return fail_with(error, &cause);
+    }
+}
