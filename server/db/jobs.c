@@ -1,0 +1,67 @@
+#include "server/db/jobs.h"
+
+json_t *jobs_add(Db *db, const NewJob *job, const json_t *action, bool cached, GError **error)
+{
+    g_autofree char *id = text_random_hex(6);
+    return db_row(
+        db, error,
+        "INSERT INTO jobs (id, namespace, public_key, key_name, name, target, source_json, action_id, cached, state,"
+        " patience, watched_at, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $12) RETURNING "
+        "*",
+        TEXT(id), TEXT(job->namespace), TEXT(job->public_key), TEXT(job->key_name), TEXT(job->name), TEXT(job->target),
+        JSON(job->source), TEXT(json_text(action, "id")), INT(cached), TEXT(json_text(action, "state")),
+        INT(job->patience), INT(g_get_real_time()));
+}
+
+json_t *jobs_get(Db *db, const char *namespace, const char *id, GError **error)
+{
+    return db_row(db, error, "SELECT * FROM jobs WHERE id = $1 AND namespace = $2", TEXT(id), TEXT(namespace));
+}
+
+json_t *jobs_list(Db *db, const char *namespace, const char *state, const char *target, int64_t limit, GError **error)
+{
+    return db_rows(
+        db, error,
+        "SELECT * FROM jobs WHERE namespace = $1 AND state = COALESCE($2, state) AND target = COALESCE($3, target)"
+        " ORDER BY created_at DESC LIMIT $4",
+        TEXT(namespace), TEXT(state), TEXT(target), INT(limit));
+}
+
+json_t *jobs_abandoned(Db *db, int64_t now, GError **error)
+{
+    return db_rows(
+        db, error,
+        "SELECT * FROM jobs WHERE state IN ('queued', 'running') AND patience > 0 AND watched_at + patience < $1",
+        INT(now));
+}
+
+bool jobs_is_open(const json_t *job)
+{
+    return g_strv_contains(WORDS("queued", "running"), json_text_or(job, "state", ""));
+}
+
+bool jobs_watch(Db *db, const json_t *job, GError **error)
+{
+    return !jobs_is_open(job) || json_int(job, "patience") == 0 ||
+           db_run(db, error, "UPDATE jobs SET watched_at = $1 WHERE id = $2", INT(g_get_real_time()),
+                  TEXT(json_text(job, "id")));
+}
+
+bool jobs_forgive(Db *db, GError **error)
+{
+    return db_run(db, error, "UPDATE jobs SET watched_at = $1 WHERE state IN ('queued', 'running')",
+                  INT(g_get_real_time()));
+}
+
+bool jobs_cancel(Db *db, const json_t *job, const char *message, bool *last, GError **error)
+{
+    const char *action = json_text(job, "action_id");
+    db_notify(db, action);
+    if (!db_run(db, error, "UPDATE jobs SET state = 'cancelled', message = $1 WHERE id = $2", TEXT(message),
+                TEXT(json_text(job, "id"))))
+        return false;
+    g_autoptr(json_t) other = db_row(
+        db, error, "SELECT id FROM jobs WHERE action_id = $1 AND state IN ('queued', 'running') LIMIT 1", TEXT(action));
+    *last = json_is_null(other);
+    return other;
+}

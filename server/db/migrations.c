@@ -1,0 +1,70 @@
+/* The schema, as the steps that lead to it. A released step never changes: add one. */
+#include "server/db/db.h"
+
+static const char *const migrations[] = {
+    /* 1 */
+    "CREATE TABLE keys ("
+    "  public_key TEXT PRIMARY KEY, namespace TEXT NOT NULL, name TEXT NOT NULL, role TEXT NOT NULL,"
+    "  scope TEXT NOT NULL, created_at BIGINT NOT NULL, expires_at BIGINT NOT NULL, revoked_at BIGINT NOT NULL);"
+    "CREATE UNIQUE INDEX keys_by_name ON keys (namespace, name) WHERE revoked_at = 0;"
+
+    "CREATE TABLE nonces ("
+    "  created BIGINT NOT NULL, public_key TEXT NOT NULL, nonce TEXT NOT NULL, PRIMARY KEY (public_key, nonce));"
+
+    "CREATE TABLE blobs ("
+    "  digest TEXT NOT NULL, namespace TEXT NOT NULL, size BIGINT NOT NULL, used_at BIGINT NOT NULL,"
+    "  PRIMARY KEY (digest, namespace));"
+
+    "CREATE TABLE workers ("
+    "  id TEXT PRIMARY KEY, namespace TEXT NOT NULL, public_key TEXT NOT NULL, name TEXT NOT NULL,"
+    "  slots BIGINT NOT NULL, seen_at BIGINT NOT NULL);"
+    "CREATE TABLE toolchains ("
+    "  worker_id TEXT NOT NULL, selector TEXT NOT NULL, fingerprint TEXT NOT NULL, toolchain_json TEXT NOT NULL,"
+    "  PRIMARY KEY (worker_id, selector));"
+
+    "CREATE TABLE actions ("
+    "  id TEXT PRIMARY KEY, namespace TEXT NOT NULL, kind TEXT NOT NULL, selector TEXT NOT NULL,"
+    "  request_key TEXT NOT NULL, state TEXT NOT NULL, attempts BIGINT NOT NULL DEFAULT 0,"
+    "  worker_id TEXT, worker_name TEXT, fingerprint TEXT, lease TEXT, deadline BIGINT NOT NULL,"
+    "  log_start BIGINT NOT NULL DEFAULT 0, log_size BIGINT NOT NULL DEFAULT 0, message TEXT,"
+    "  created_at BIGINT NOT NULL, started_at BIGINT, finished_at BIGINT);"
+    "CREATE INDEX actions_queued ON actions (namespace, kind, created_at) WHERE state = 'queued';"
+    "CREATE INDEX actions_open ON actions (namespace, request_key) WHERE finished_at IS NULL;"
+    "CREATE INDEX actions_by_worker ON actions (worker_id) WHERE state = 'running';"
+    "CREATE UNIQUE INDEX actions_by_lease ON actions (lease);"
+    "CREATE TABLE action_bodies (action_id TEXT PRIMARY KEY, request_json TEXT NOT NULL, result_json TEXT);"
+    "CREATE TABLE logs ("
+    "  action_id TEXT NOT NULL, finish BIGINT NOT NULL, data BYTEA NOT NULL, PRIMARY KEY (action_id, finish));"
+
+    "CREATE TABLE results ("
+    "  namespace TEXT NOT NULL, request_key TEXT NOT NULL, fingerprint TEXT NOT NULL, action_id TEXT NOT NULL,"
+    "  PRIMARY KEY (namespace, request_key, fingerprint));"
+
+    "CREATE TABLE jobs ("
+    "  id TEXT PRIMARY KEY, namespace TEXT NOT NULL, public_key TEXT NOT NULL, key_name TEXT NOT NULL,"
+    "  name TEXT NOT NULL, target TEXT NOT NULL, source_json TEXT NOT NULL, action_id TEXT NOT NULL,"
+    "  cached BIGINT NOT NULL, state TEXT NOT NULL, message TEXT, patience BIGINT NOT NULL,"
+    "  watched_at BIGINT NOT NULL, created_at BIGINT NOT NULL);"
+    "CREATE INDEX jobs_by_age ON jobs (namespace, created_at);"
+    "CREATE INDEX jobs_open ON jobs (action_id) WHERE state IN ('queued', 'running');",
+};
+
+bool db_migrate(Db *db, GError **error)
+{
+    g_autoptr(Transaction) transaction = db_begin_durable(db, error);
+    if (!transaction || !db_script(db, "CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)", error))
+        return false;
+    g_autoptr(json_t) latest = db_row(db, error, "SELECT MAX(version) AS version FROM migrations");
+    if (!latest)
+        return false;
+    size_t applied = (size_t)json_int(latest, "version");
+    if (applied > G_N_ELEMENTS(migrations))
+        return fail(error, FARM_ERROR_CONFLICT,
+                    "a newer accelfarmd wrote this database (format %zu, and this one knows %zu); upgrade accelfarmd",
+                    applied, G_N_ELEMENTS(migrations));
+    for (; applied < G_N_ELEMENTS(migrations); applied++)
+        if (!db_script(db, migrations[applied], error) ||
+            !db_run(db, error, "INSERT INTO migrations (version) VALUES ($1)", INT(applied + 1)))
+            return false;
+    return db_commit(transaction, error);
+}

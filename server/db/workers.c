@@ -1,0 +1,87 @@
+#include "server/db/workers.h"
+
+char *toolchain_selector(const json_t *toolchain)
+{
+    return g_strdup_printf("%s/%s@%s", json_text_or(toolchain, "target", ""), json_text_or(toolchain, "name", ""),
+                           json_text_or(toolchain, "version", ""));
+}
+
+char *toolchain_fingerprint(const json_t *toolchain)
+{
+    const char *stamp = json_text(toolchain, "stamp");
+    return stamp ? g_strconcat(json_text_or(toolchain, "identity", ""), ":", stamp, NULL) : g_strdup("");
+}
+
+static bool add_toolchain(Db *db, const char *worker, const json_t *toolchain, GError **error)
+{
+    g_autofree char *selector = toolchain_selector(toolchain);
+    g_autofree char *fingerprint = toolchain_fingerprint(toolchain);
+    return db_run(db, error,
+                  "INSERT INTO toolchains (worker_id, selector, fingerprint, toolchain_json) VALUES ($1, $2, $3, $4)"
+                  " ON CONFLICT DO NOTHING",
+                  TEXT(worker), TEXT(selector), TEXT(fingerprint), JSON(toolchain));
+}
+
+bool workers_register(Db *db, const Registration *worker, GError **error)
+{
+    if (!workers_remove(db, worker->id, error) ||
+        !db_run(db, error,
+                "INSERT INTO workers (id, namespace, public_key, name, slots, seen_at) VALUES ($1, $2, $3, $4, $5, $6)",
+                TEXT(worker->id), TEXT(worker->namespace), TEXT(worker->public_key), TEXT(worker->name),
+                INT(worker->slots), INT(g_get_real_time())))
+        return false;
+    json_each (toolchain, worker->toolchains)
+        if (!add_toolchain(db, worker->id, toolchain, error))
+            return false;
+    return true;
+}
+
+bool workers_remove(Db *db, const char *id, GError **error)
+{
+    return db_run(db, error, "DELETE FROM toolchains WHERE worker_id = $1", TEXT(id)) &&
+           db_run(db, error, "DELETE FROM workers WHERE id = $1", TEXT(id));
+}
+
+bool workers_forget(Db *db, int64_t seen_before, GError **error)
+{
+    return db_run(db, error, "DELETE FROM toolchains WHERE worker_id IN (SELECT id FROM workers WHERE seen_at < $1)",
+                  INT(seen_before)) &&
+           db_run(db, error, "DELETE FROM workers WHERE seen_at < $1", INT(seen_before));
+}
+
+json_t *workers_touch(Db *db, const char *id, const char *public_key, GError **error)
+{
+    json_t *worker = db_row(db, error, "UPDATE workers SET seen_at = $1 WHERE id = $2 AND public_key = $3 RETURNING *",
+                            INT(g_get_real_time()), TEXT(id), TEXT(public_key));
+    if (!json_is_null(worker))
+        return worker;
+    fail(error, FARM_ERROR_GONE, "this worker is not registered; register again");
+    return NULL;
+}
+
+bool workers_distrust(Db *db, const char *public_key, GError **error)
+{
+    return db_run(
+        db, error,
+        "UPDATE toolchains SET fingerprint = '' WHERE worker_id IN (SELECT id FROM workers WHERE public_key = $1)",
+        TEXT(public_key));
+}
+
+json_t *workers_list(Db *db, const char *namespace, GError **error)
+{
+    return db_rows(
+        db, error,
+        "SELECT id, name, slots, seen_at,"
+        " (SELECT COUNT(*) FROM actions WHERE state = 'running' AND worker_id = workers.id AND kind = 'job') AS busy"
+        " FROM workers WHERE namespace = $1 AND seen_at > $2 ORDER BY name, id",
+        TEXT(namespace), INT(g_get_real_time() - WORKER_SILENCE));
+}
+
+json_t *workers_offers(Db *db, const char *namespace, GError **error)
+{
+    return db_rows(
+        db, error,
+        "SELECT worker_id, selector, fingerprint, toolchain_json FROM toolchains JOIN workers ON id = worker_id"
+        " WHERE namespace = $1 AND seen_at > $2 ORDER BY selector",
+        TEXT(namespace), INT(g_get_real_time() - WORKER_SILENCE));
+}

@@ -1,0 +1,39 @@
+/* Registered workers and the toolchains that they offer.
+ *
+ * A toolchain's selector, "TARGET/NAME@VERSION", is what an action asks for. Its fingerprint stands for its identity
+ * and stamp, and is what results are kept under; it is empty while the worker sees the toolchain changing.
+ */
+#pragma once
+
+#include "server/db/db.h"
+
+/* A worker not heard from for this long offers nothing. */
+#define WORKER_SILENCE (20 * G_TIME_SPAN_SECOND)
+
+/* The caller owns these. `toolchain` is as a worker describes it. */
+char *toolchain_selector(const json_t *toolchain);
+char *toolchain_fingerprint(const json_t *toolchain);
+
+typedef struct {
+    const char *id;
+    const char *namespace;
+    const char *public_key;
+    const char *name;
+    int64_t slots;
+    const json_t *toolchains;
+} Registration;
+
+/* Call these three within a transaction. */
+bool workers_register(Db *db, const Registration *worker, GError **error);
+bool workers_remove(Db *db, const char *id, GError **error);
+bool workers_forget(Db *db, int64_t seen_before, GError **error);
+
+/* Notes that the worker is alive. Fails with FARM_ERROR_GONE unless that key registered it. */
+json_t *workers_touch(Db *db, const char *id, const char *public_key, GError **error);
+
+/* Withdraws the fingerprints of a key's workers until they register again. */
+bool workers_distrust(Db *db, const char *public_key, GError **error);
+
+/* Live workers, with "busy"; and their toolchains, as "worker_id", "selector", "fingerprint" and "toolchain". */
+json_t *workers_list(Db *db, const char *namespace, GError **error);
+json_t *workers_offers(Db *db, const char *namespace, GError **error);

@@ -1,0 +1,137 @@
+#include "server/http/admission.h"
+
+#include "server/db/keys.h"
+
+#include <string.h>
+
+static enum MHD_Result collect_header(void *context, enum MHD_ValueKind kind G_GNUC_UNUSED, const char *name,
+                                      const char *value)
+{
+    GHashTable *headers = context;
+    char *key = g_ascii_strdown(name, -1);
+    const char *earlier = g_hash_table_lookup(headers, key);
+    g_hash_table_insert(headers, key,
+                        g_strchomp(g_strconcat(earlier ? earlier : "", earlier ? ", " : "", value, NULL)));
+    return MHD_YES;
+}
+
+/* libmicrohttpd lets framings pass that a proxy in front might read differently. */
+static bool read_framing(Request *request, GError **error)
+{
+    const char *length = g_hash_table_lookup(request->message.headers, "content-length");
+    const char *encoding = g_hash_table_lookup(request->message.headers, "transfer-encoding");
+    request->declared_size = encoding ? -1 : 0;
+    if (encoding ? !length && g_ascii_strcasecmp(encoding, "chunked") == 0
+                 : !length || g_ascii_string_to_signed(length, 10, 0, INT64_MAX, &request->declared_size, NULL))
+        return true;
+    request->declared_size = -1;
+    return fail(error, FARM_ERROR_INVALID, "the body needs exactly one Content-Length, or chunked encoding alone");
+}
+
+static bool match_path(const char *pattern, const char *path, char **subject)
+{
+    const char *slot = strstr(pattern, "{}");
+    if (!slot)
+        return g_str_equal(pattern, path);
+    size_t before = (size_t)(slot - pattern);
+    if (strncmp(pattern, path, before) != 0)
+        return false;
+    const char *start = path + before, *end = strchrnul(start, '/');
+    if (end == start || !g_str_equal(slot + 2, end))
+        return false;
+    *subject = g_uri_unescape_segment(start, end, "/");
+    return *subject;
+}
+
+bool admission_route(Request *request, const Route *routes, GError **error)
+{
+    MHD_get_connection_values(request->connection, MHD_HEADER_KIND, collect_header, request->message.headers);
+    if (!read_framing(request, error))
+        return false;
+
+    const char *target = request->message.target, *method = request->message.method;
+    g_autofree char *path = g_strndup(target, strcspn(target, "?"));
+    bool path_exists = false;
+    for (const Route *route = routes; route->method && !request->route; route++) {
+        g_autofree char *subject = NULL;
+        if (!match_path(route->pattern, path, &subject))
+            continue;
+        path_exists = true;
+        if (g_str_equal(route->method, g_str_equal(method, "HEAD") ? "GET" : method)) {
+            request->route = route;
+            request->subject = g_steal_pointer(&subject);
+        }
+    }
+    if (!request->route)
+        return fail(error, path_exists ? FARM_ERROR_METHOD : FARM_ERROR_NOT_FOUND,
+                    "this farm has no route %.20s %.200s", method, path);
+    if (request->declared_size > request->route->max_body)
+        return fail(error, FARM_ERROR_TOO_LARGE,
+                    "the body is larger than this route's limit of %" G_GINT64_FORMAT " bytes",
+                    request->route->max_body);
+    return true;
+}
+
+static bool check_key(const json_t *key, int64_t now, GError **error)
+{
+    if (json_is_null(key))
+        return fail(error, FARM_ERROR_UNAUTHENTICATED,
+                    "this farm does not know the key that signed the request; ask its admin for one");
+    bool revoked = json_int(key, "revoked_at");
+    int64_t end = json_int(key, revoked ? "revoked_at" : "expires_at");
+    if (!revoked && (end == 0 || end > now))
+        return true;
+    g_autofree char *when = text_time(end);
+    return fail(error, FARM_ERROR_UNAUTHENTICATED, "the key '%s' %s at %s; ask the farm's admin for a new one",
+                json_text(key, "name"), revoked ? "was revoked" : "expired", when);
+}
+
+static bool identify(Request *request, bool *fresh, GError **error)
+{
+    Db *db = request->farm->db;
+    int64_t now = g_get_real_time();
+    Signature signature;
+    if (!signature_verify(&request->message, request->declared_size != 0, now / G_USEC_PER_SEC, &signature, error))
+        return false;
+    request->key = keys_find(db, signature.key.hex, error);
+    if (!request->key || !check_key(request->key, now, error) ||
+        !keys_use_nonce(db, signature.key.hex, signature.nonce, signature.created, fresh, error))
+        return false;
+    if (!*fresh)
+        return fail(error, FARM_ERROR_UNAUTHENTICATED,
+                    "this request is a replay: its nonce has been used; sign each request anew");
+    request->signed_digest = signature.content;
+    request->namespace = json_text(request->key, "namespace");
+    request->public_key = json_text(request->key, "public_key");
+    return role_parse(json_text(request->key, "role"), &request->role, error);
+}
+
+static bool check_role(const Request *request, GError **error)
+{
+    return (request->role & request->route->roles) ||
+           fail(error, FARM_ERROR_FORBIDDEN, "the key '%s' has the role '%s', and this needs '%s'",
+                json_text(request->key, "name"), role_name(request->role), role_name(request->route->roles));
+}
+
+bool admission_authorize(Request *request)
+{
+    g_autoptr(GError) error = NULL;
+    bool fresh = true;
+    if (request->route->roles == ROLE_UNSIGNED || (identify(request, &fresh, &error) && check_role(request, &error)))
+        return true;
+    reply_problem(request, error);
+    if (!fresh)
+        reply_header(request, "Accelfarm-Replay", "?1");
+    return false;
+}
+
+bool admission_check_body(Request *request, GError **error)
+{
+    if (!request->signed_digest.hex[0])
+        return true;
+    Digest found =
+        request->spool ? *temp_file_digest(request->spool) : digest_of(request->body->str, request->body->len);
+    return digest_equal(&found, &request->signed_digest) ||
+           fail(error, FARM_ERROR_UNAUTHENTICATED,
+                "the body does not match its signed content-digest; it was altered on the way");
+}

@@ -1,0 +1,13 @@
+/* Decides whether a request reaches its handler. */
+#pragma once
+
+#include "server/http/request.h"
+
+/* From the head alone, without blocking: finds the route, and checks how the body is framed and how large it is. */
+bool admission_route(Request *request, const Route *routes, GError **error);
+
+/* Checks the signature, the key, the nonce and the role. It may block, and replies by itself where it refuses. */
+bool admission_authorize(Request *request);
+
+/* Once the body is in: checks that it is the one that was signed. */
+bool admission_check_body(Request *request, GError **error);

@@ -1,0 +1,114 @@
+#include "server/http/request.h"
+
+#include <string.h>
+
+#define MAX_WAIT_SECONDS 300
+
+const char *request_parameter(const Request *request, const char *name)
+{
+    const char *value = MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);
+    return value && *value ? value : NULL;
+}
+
+bool request_number(const Request *request, const char *name, int64_t most, int64_t *value, GError **error)
+{
+    const char *text = request_parameter(request, name);
+    return !text || g_ascii_string_to_signed(text, 10, 0, most, value, NULL) ||
+           fail(error, FARM_ERROR_INVALID, "'%s' must be a whole number from 0 to %" G_GINT64_FORMAT, name, most);
+}
+
+GBytes *request_body(Request *request, GError **error)
+{
+    if (!request->spool)
+        return g_bytes_new_static(request->body->str, request->body->len);
+    g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(temp_file_fd(request->spool), false, error);
+    return file ? g_mapped_file_get_bytes(file) : NULL;
+}
+
+json_t *request_json(Request *request, GError **error)
+{
+    g_autoptr(GBytes) body = request_body(request, error);
+    g_autoptr(json_t) json = body ? json_parse_bytes(body, "the request", error) : NULL;
+    if (json && !json_is_object(json)) {
+        fail(error, FARM_ERROR_INVALID, "the request must be a JSON object");
+        return NULL;
+    }
+    return g_steal_pointer(&json);
+}
+
+bool request_store_body(Request *request, const Digest *expected, GError **error)
+{
+    Store *store = request->farm->store;
+    if (!request->spool) {
+        request->spool = store_begin(store, error);
+        if (!request->spool || !temp_file_write(request->spool, request->body->str, request->body->len, error))
+            return false;
+    }
+    return store_commit(store, request->spool, expected, error);
+}
+
+bool request_watch(Request *request, const char *topic)
+{
+    int64_t seconds = 0;
+    request_number(request, "wait", INT64_MAX, &seconds, NULL);
+    request->waiter.deadline = request->arrived_at + MIN(seconds, MAX_WAIT_SECONDS) * G_USEC_PER_SEC;
+    if (request->waiter.deadline <= g_get_monotonic_time())
+        return false;
+    waiters_watch(request->waiters, &request->waiter, topic);
+    return true;
+}
+
+bool reply_with(Request *request, unsigned status, const char *media_type, struct MHD_Response *response)
+{
+    g_clear_pointer(&request->response, MHD_destroy_response);
+    request->status = status;
+    request->response = response;
+    reply_header(request, "Content-Type", media_type);
+    reply_header(request, "X-Content-Type-Options", "nosniff");
+    reply_header(request, "Cache-Control", "no-store");
+    return true;
+}
+
+static void release_bytes(void *bytes)
+{
+    g_bytes_unref(bytes);
+}
+
+bool reply_bytes(Request *request, unsigned status, const char *media_type, GBytes *body)
+{
+    size_t size;
+    void *data = (void *)g_bytes_get_data(body, &size);
+    return reply_with(request, status, media_type,
+                      MHD_create_response_from_buffer_with_free_callback_cls(size, data, release_bytes, body));
+}
+
+static bool reply_json_as(Request *request, unsigned status, const char *media_type, json_t *body)
+{
+    char *text = json_canonical(body);
+    json_decref(body);
+    return reply_bytes(request, status, media_type, g_bytes_new_take(text, strlen(text)));
+}
+
+bool reply_json(Request *request, unsigned status, json_t *body)
+{
+    return body && reply_json_as(request, status, "application/json", body);
+}
+
+void reply_problem(Request *request, const GError *error)
+{
+    FarmError code = error_code(error);
+    unsigned status = error_http_status(code);
+    if (code == FARM_ERROR_SYSTEM || code == FARM_ERROR_DISK_FULL)
+        g_warning("%s %s: %s", request->message.method, request->message.target, error->message);
+    g_autofree char *detail = text_printable(error->message);
+    reply_json_as(request, status, "application/problem+json",
+                  json_pack("{ss ss si ss}", "type", error_problem_type(code), "title",
+                            MHD_get_reason_phrase_for(status), "status", (int)status, "detail", detail));
+    if (code == FARM_ERROR_UNAUTHENTICATED)
+        reply_header(request, "WWW-Authenticate", "Signature");
+}
+
+void reply_header(Request *request, const char *name, const char *value)
+{
+    MHD_add_response_header(request->response, name, value);
+}

@@ -1,0 +1,72 @@
+/* One HTTP request, as a route's handler sees it.
+ *
+ * A handler runs on a pool thread and may block. It replies and returns true, or returns false with an error that
+ * becomes the reply. A handler that returns true without replying, after request_watch(), runs again on the next
+ * change.
+ */
+#pragma once
+
+#include "common/signature.h"
+#include "server/farm.h"
+#include "server/http/waiters.h"
+#include "server/role.h"
+
+#include <microhttpd.h>
+
+typedef struct Request Request;
+
+typedef struct {
+    const char *method;
+    const char *pattern; /* "{}" stands for one segment, which becomes the request's subject */
+    Role roles;
+    int64_t max_body;
+    bool (*handle)(Request *request, GError **error);
+} Route;
+
+struct Request {
+    const Farm *farm;
+    const Route *route;
+    char *subject;
+    HttpMessage message;
+
+    /* Who signed it: a row of db/keys.h, and parts of that row. */
+    json_t *key;
+    const char *namespace;
+    const char *public_key;
+    Role role;
+
+    /* For the files of this folder. */
+    struct MHD_Connection *connection;
+    Waiters *waiters;
+    Waiter waiter;
+    int64_t arrived_at;
+    int64_t declared_size; /* -1 for a body in chunks */
+    Digest signed_digest;
+    GString *body;
+    TempFile *spool; /* takes the place of `body` for a large one */
+    unsigned status;
+    struct MHD_Response *response;
+};
+
+/* A query parameter, or NULL. */
+const char *request_parameter(const Request *request, const char *name);
+/* Leaves `*value` alone where the parameter is absent. */
+bool request_number(const Request *request, const char *name, int64_t most, int64_t *value, GError **error);
+
+/* The caller owns these. request_json() wants an object. */
+GBytes *request_body(Request *request, GError **error);
+json_t *request_json(Request *request, GError **error);
+/* Puts the body in the farm's store, if it has that digest. */
+bool request_store_body(Request *request, const Digest *expected, GError **error);
+
+/* Starts to watch `topic`, and says whether the request's `wait` parameter leaves time to do so.
+ * Call it before reading what the topic is about. */
+bool request_watch(Request *request, const char *topic);
+
+/* These take over their last argument, and return true. reply_json() returns false for NULL, to pass on a failure. */
+bool reply_json(Request *request, unsigned status, json_t *body);
+bool reply_bytes(Request *request, unsigned status, const char *media_type, GBytes *body);
+bool reply_with(Request *request, unsigned status, const char *media_type, struct MHD_Response *response);
+void reply_problem(Request *request, const GError *error);
+/* After one of the above. */
+void reply_header(Request *request, const char *name, const char *value);

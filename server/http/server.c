@@ -1,0 +1,280 @@
+#include "server/http/server.h"
+
+#include "common/bounds.h"
+#include "server/http/admission.h"
+
+#include <sys/resource.h>
+
+/* A body up to this size is read before its sender is known. */
+#define SMALL_BODY (64 * KIB)
+#define MAX_HANDLERS 128
+#define IDLE_SECONDS 120U
+
+struct Server {
+    const Farm *farm;
+    const Route *routes;
+    const char *scheme;
+    struct MHD_Daemon *daemon;
+    GThreadPool *pool;
+    Waiters *waiters;
+    GMutex lock;
+    GCond changed;
+    unsigned suspended;
+    bool stopping;
+};
+
+typedef enum {
+    PHASE_NEW,
+    PHASE_ADMITTING, /* a large body waits until its sender is known */
+    PHASE_RECEIVING,
+    PHASE_HANDLING,
+} Phase;
+
+typedef struct {
+    Request request;
+    Phase phase;
+    bool authorized;
+    bool body_checked;
+    int64_t received;
+} Exchange;
+
+static void *on_target(void *context, const char *target, struct MHD_Connection *connection)
+{
+    Server *server = context;
+    Exchange *exchange = g_new0(Exchange, 1);
+    exchange->request = (Request){
+        .farm = server->farm,
+        .message = {NULL, server->scheme, g_strdup(target),
+                    g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)},
+        .connection = connection,
+        .waiters = server->waiters,
+        .waiter = {exchange,
+                   .socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd},
+        .arrived_at = g_get_monotonic_time(),
+        .body = g_string_new(NULL),
+    };
+    return exchange;
+}
+
+static void on_completed(void *context G_GNUC_UNUSED, struct MHD_Connection *connection G_GNUC_UNUSED, void **state,
+                         enum MHD_RequestTerminationCode code G_GNUC_UNUSED)
+{
+    Exchange *exchange = g_steal_pointer(state);
+    if (!exchange)
+        return;
+    Request *request = &exchange->request;
+    g_clear_pointer(&request->response, MHD_destroy_response);
+    g_clear_pointer(&request->spool, temp_file_free);
+    g_string_free(request->body, true);
+    g_hash_table_unref(request->message.headers);
+    g_free((char *)request->message.target);
+    g_free(request->subject);
+    json_decref(request->key);
+    g_free(exchange);
+}
+
+static bool check_open(Server *server, GError **error)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&server->lock);
+    return !server->stopping || fail(error, FARM_ERROR_UNREACHABLE, "the farm is shutting down");
+}
+
+/* False if the request is parked, and then no longer this thread's. */
+static bool run_handler(Server *server, Exchange *exchange)
+{
+    Request *request = &exchange->request;
+    g_autoptr(GError) error = NULL;
+    bool fine = exchange->body_checked || admission_check_body(request, &error);
+    exchange->body_checked = true;
+    while (fine && !request->response) {
+        /* Work leased to a peer that has left would lie idle until the lease lapsed. */
+        if (request->waiter.topic && waiter_peer_left(&request->waiter))
+            fine = fail(&error, FARM_ERROR_CANCELLED, "the caller hung up");
+        else
+            fine = request->route->handle(request, &error) && (request->response || check_open(server, &error));
+        if (fine && !request->response && waiters_park(server->waiters, &request->waiter))
+            return false;
+    }
+    if (!fine && !error)
+        fail(&error, FARM_ERROR_SYSTEM, "the reply could not be written as JSON");
+    if (!fine)
+        reply_problem(request, error);
+    return true;
+}
+
+static void work(void *data, void *context)
+{
+    Server *server = context;
+    Exchange *exchange = data;
+    Request *request = &exchange->request;
+    exchange->authorized = exchange->authorized || admission_authorize(request);
+    if (exchange->authorized && exchange->phase == PHASE_HANDLING && !run_handler(server, exchange))
+        return;
+    waiters_leave(server->waiters, &request->waiter);
+    MHD_resume_connection(request->connection);
+
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&server->lock);
+    server->suspended--;
+    g_cond_signal(&server->changed);
+}
+
+static void wake(void *exchange, void *context)
+{
+    g_thread_pool_push(((Server *)context)->pool, exchange, NULL);
+}
+
+static enum MHD_Result hand_over(Server *server, Exchange *exchange, Phase phase)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&server->lock);
+    if (server->stopping)
+        return MHD_NO;
+    server->suspended++;
+    exchange->phase = phase;
+    MHD_suspend_connection(exchange->request.connection);
+    wake(exchange, server);
+    return MHD_YES;
+}
+
+static enum MHD_Result send_reply(Request *request)
+{
+    return MHD_queue_response(request->connection, request->status, request->response);
+}
+
+/* Replying before the body closes the connection, and a sender that did not ask first may then miss the reply. */
+static enum MHD_Result go_on_to_body(Exchange *exchange)
+{
+    Request *request = &exchange->request;
+    exchange->phase = PHASE_RECEIVING;
+    bool worth_draining = request->declared_size >= 0 && request->declared_size <= MAX_BATCH_SIZE &&
+                          !g_hash_table_contains(request->message.headers, "expect");
+    return request->response && !worth_draining ? send_reply(request) : MHD_YES;
+}
+
+static enum MHD_Result begin(Server *server, Exchange *exchange, const char *method)
+{
+    Request *request = &exchange->request;
+    g_autoptr(GError) error = NULL;
+    request->message.method = method;
+    if (!admission_route(request, server->routes, &error))
+        reply_problem(request, error);
+    else if (request->declared_size < 0 || request->declared_size > SMALL_BODY)
+        return hand_over(server, exchange, PHASE_ADMITTING);
+    return go_on_to_body(exchange);
+}
+
+static bool keep_body(Request *request, const char *data, size_t size, GError **error)
+{
+    if (!request->spool && request->body->len + size > SMALL_BODY) {
+        request->spool = store_begin(request->farm->store, error);
+        if (!request->spool || !temp_file_write(request->spool, request->body->str, request->body->len, error))
+            return false;
+    }
+    if (request->spool)
+        return temp_file_write(request->spool, data, size, error);
+    g_string_append_len(request->body, data, (gssize)size);
+    return true;
+}
+
+static enum MHD_Result receive(Exchange *exchange, const char *data, size_t size)
+{
+    Request *request = &exchange->request;
+    g_autoptr(GError) error = NULL;
+    exchange->received += (int64_t)size;
+    int64_t limit = request->route ? request->route->max_body : 0;
+    if (exchange->received > limit + MAX_BATCH_SIZE)
+        return MHD_NO;
+    if (request->response)
+        return MHD_YES;
+    if (exchange->received > limit)
+        fail(&error, FARM_ERROR_TOO_LARGE, "the body is larger than this route's limit of %" G_GINT64_FORMAT " bytes",
+             limit);
+    if (error || !keep_body(request, data, size, &error)) {
+        g_clear_pointer(&request->spool, temp_file_free);
+        reply_problem(request, error);
+    }
+    return MHD_YES;
+}
+
+static enum MHD_Result on_request(void *context, struct MHD_Connection *connection G_GNUC_UNUSED,
+                                  const char *url G_GNUC_UNUSED, const char *method, const char *version G_GNUC_UNUSED,
+                                  const char *data, size_t *size, void **state)
+{
+    Exchange *exchange = *state;
+    if (exchange->phase == PHASE_NEW)
+        return begin(context, exchange, method);
+    if (exchange->phase == PHASE_ADMITTING)
+        return go_on_to_body(exchange);
+    if (*size > 0) {
+        enum MHD_Result result = receive(exchange, data, *size);
+        *size = 0;
+        return result;
+    }
+    return exchange->request.response ? send_reply(&exchange->request) : hand_over(context, exchange, PHASE_HANDLING);
+}
+
+static void on_change(const char *topic, void *waiters)
+{
+    waiters_notify(waiters, topic);
+}
+
+/* Each connection may also hold a file, and the rest of the daemon needs some. */
+static unsigned connection_limit(void)
+{
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = MIN(files.rlim_max, 65536);
+    setrlimit(RLIMIT_NOFILE, &files);
+    return (unsigned)files.rlim_cur * 2 / 5;
+}
+
+Server *server_start(const Farm *farm, const Route *routes, int socket, const char *certificate, const char *key,
+                     GError **error)
+{
+    g_autoptr(Server) server = g_new(Server, 1);
+    *server = (Server){.farm = farm, .routes = routes, .scheme = certificate ? "https" : "http"};
+    g_mutex_init(&server->lock);
+    g_cond_init(&server->changed);
+    g_thread_pool_set_max_unused_threads(16);
+    server->pool = g_thread_pool_new(work, server, MAX_HANDLERS, false, NULL);
+    server->waiters = waiters_new(wake, server);
+    db_listen(farm->db, on_change, server->waiters);
+
+    struct MHD_OptionItem tls[] = {{MHD_OPTION_HTTPS_MEM_CERT, 0, (void *)certificate},
+                                   {MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)key},
+                                   {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"},
+                                   {MHD_OPTION_END, 0, NULL}};
+    server->daemon = MHD_start_daemon(
+        MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME | (certificate ? MHD_USE_TLS : 0), 0, NULL, NULL,
+        on_request, server, MHD_OPTION_LISTEN_SOCKET, socket, MHD_OPTION_THREAD_POOL_SIZE,
+        CLAMP(g_get_num_processors(), 2U, 8U), MHD_OPTION_CONNECTION_LIMIT, connection_limit(),
+        MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)(128 * KIB),
+        MHD_OPTION_URI_LOG_CALLBACK, on_target, server, MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
+        MHD_OPTION_ARRAY, certificate ? tls : &tls[3], MHD_OPTION_END);
+    if (server->daemon)
+        return g_steal_pointer(&server);
+    fail(error, FARM_ERROR_SYSTEM, "cannot start the HTTP server%s",
+         certificate ? "; check that the TLS key belongs to the certificate" : "");
+    return NULL;
+}
+
+void server_stop(Server *server)
+{
+    g_mutex_lock(&server->lock);
+    server->stopping = true;
+    g_mutex_unlock(&server->lock);
+    waiters_notify(server->waiters, NULL);
+
+    /* libmicrohttpd aborts if it is stopped with a connection suspended. */
+    g_mutex_lock(&server->lock);
+    while (server->suspended > 0)
+        g_cond_wait(&server->changed, &server->lock);
+    g_mutex_unlock(&server->lock);
+
+    g_thread_pool_free(server->pool, false, true);
+    g_clear_pointer(&server->daemon, MHD_stop_daemon);
+    db_listen(server->farm->db, NULL, NULL);
+    waiters_free(server->waiters);
+    g_cond_clear(&server->changed);
+    g_mutex_clear(&server->lock);
+    g_free(server);
+}

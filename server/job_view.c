@@ -1,0 +1,63 @@
+#include "server/job_view.h"
+
+#include "common/dsse.h"
+#include "common/provenance.h"
+#include "server/db/actions.h"
+#include "server/db/workers.h"
+
+json_t *view_time(const json_t *row, const char *column)
+{
+    g_autofree char *text = json_int(row, column) ? text_time(json_int(row, column)) : NULL;
+    return text ? json_string(text) : json_null();
+}
+
+static json_t *describe_wait(const Farm *farm, const json_t *action, GError **error)
+{
+    const char *selector = json_text(action, "selector");
+    g_autoptr(json_t) offers = workers_offers(farm->db, json_text(action, "namespace"), error);
+    json_each (offer, offers)
+        if (g_str_equal(json_text(offer, "selector"), selector))
+            return json_sprintf("a free slot on a worker with %s", selector);
+    return offers ? json_sprintf("a worker with %s to connect", selector) : NULL;
+}
+
+static void add_result(json_t *view, const json_t *result, bool cached)
+{
+    strv_each (key, WORDS("artifacts", "toolchain", "exit_status", "test", "units"))
+        if (json_object_get(result, key))
+            json_object_set(view, key, json_object_get(result, key));
+    if (cached)
+        json_object_set_new(view, "units", json_pack("{si si}", "compiled", 0, "cached", 0));
+}
+
+json_t *job_view(const Farm *farm, const json_t *row, bool full, GError **error)
+{
+    g_autoptr(json_t) action = actions_get_body(farm->db, json_text(row, "action_id"), error);
+    if (!action)
+        return NULL;
+    const char *state = json_text(row, "state");
+    const json_t *request = json_object_get(action, "request");
+    bool cached = json_int(row, "cached");
+    g_autoptr(json_t) view =
+        json_pack("{ss ss ss ss sb ss? s[] s{si si} ss? ss sO so so so}", "id", json_text(row, "id"), "name",
+                  json_text(row, "name"), "target", json_text(row, "target"), "state", state, "cached", cached,
+                  "worker", json_text(action, "worker_name"), "artifacts", "units", "compiled", 0, "cached", 0,
+                  "message", json_text(row, "message"), "key", json_text(row, "key_name"), "source",
+                  json_object_get(row, "source"), "created", view_time(row, "created_at"), "started",
+                  view_time(action, "started_at"), "finished", view_time(action, "finished_at"));
+    if (g_str_equal(state, "queued") &&
+        json_object_set_new(view, "waiting_for", describe_wait(farm, action, error)) < 0)
+        return NULL;
+    /* The row was read first, so the action may be ahead of it, or have gone on for another job. */
+    if (g_str_equal(state, json_text_or(action, "state", "")))
+        add_result(view, json_object_get(action, "result"), cached);
+    if (!full)
+        return g_steal_pointer(&view);
+
+    json_object_set(view, "manifest", json_object_get(request, "settings"));
+    if (g_str_equal(state, "succeeded")) {
+        g_autoptr(json_t) statement = provenance_statement(view, farm->key.public_key.hex);
+        json_object_set_new(view, "provenance", dsse_seal(statement, &farm->key));
+    }
+    return g_steal_pointer(&view);
+}

@@ -1,0 +1,16 @@
+/* The socket that the daemon listens on, and the addresses by which it is known. */
+#pragma once
+
+#include "common/error.h"
+
+typedef struct {
+    int socket;
+    bool loopback;
+    char *local_address;  /* HOST:PORT, as this machine reaches it */
+    char *public_address; /* the same for other machines */
+} Listener;
+
+/* `address` is HOST:PORT. The caller owns the result. */
+Listener *listener_open(const char *address, GError **error);
+void listener_free(Listener *listener);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Listener, listener_free)

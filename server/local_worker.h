@@ -1,0 +1,17 @@
+/* The worker that the daemon runs as its child. It speaks the same protocol as any other, and dies with the daemon.
+ * Only the main thread may call these. */
+#pragma once
+
+#include "common/latch.h"
+#include "server/options.h"
+
+typedef struct LocalWorker LocalWorker;
+
+/* Returns once the worker has registered. `config` is its client.json. The caller owns the result. */
+LocalWorker *local_worker_start(const Options *options, const char *config, const Latch *stop, GError **error);
+
+/* Starts the worker again if it has died. */
+void local_worker_tend(LocalWorker *worker);
+
+void local_worker_stop(LocalWorker *worker);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(LocalWorker, local_worker_stop)

@@ -1,0 +1,118 @@
+#include "server/options.h"
+
+#include "common/config.h"
+#include "common/program.h"
+
+static char *scalar_text(const json_t *value)
+{
+    return json_is_integer(value) ? json_canonical(value) : json_to_bytes(value);
+}
+
+static bool apply_setting(const GOptionEntry *entry, const json_t *value, GError **error)
+{
+    if (entry->arg == G_OPTION_ARG_NONE) {
+        *(gboolean *)entry->arg_data |= json_is_true(value);
+        return json_is_boolean(value) ||
+               fail(error, FARM_ERROR_INVALID, "'%s' must be true or false", entry->long_name);
+    }
+    void **slot = entry->arg_data;
+    if (*slot)
+        return true;
+    if (entry->arg != G_OPTION_ARG_FILENAME_ARRAY) {
+        *slot = scalar_text(value);
+        return *slot || fail(error, FARM_ERROR_INVALID, "'%s' must be text or a whole number", entry->long_name);
+    }
+    g_autoptr(json_t) list = json_is_array(value) ? json_incref((json_t *)value) : json_pack("[O]", value);
+    g_autoptr(GPtrArray) words = json_to_words(list);
+    *slot = g_strdupv((char **)words->pdata);
+    return words->len == json_array_size(list) ||
+           fail(error, FARM_ERROR_INVALID, "'%s' must be a list of texts", entry->long_name);
+}
+
+static bool apply_settings(const GOptionEntry *entries, const json_t *settings, GError **error)
+{
+    g_autoptr(GPtrArray) names = text_list_new();
+    for (const GOptionEntry *entry = entries; !g_str_equal(entry->long_name, "config"); entry++)
+        g_ptr_array_add(names, g_strdup(entry->long_name));
+    json_each_member (key, settings) {
+        g_autofree char *name = g_strdelimit(g_strdup(key), "_", '-');
+        unsigned index;
+        if (!g_ptr_array_find_with_equal_func(names, name, g_str_equal, &index)) {
+            g_autofree char *hint = text_suggest(name, text_list_words(names));
+            return fail(error, FARM_ERROR_INVALID, "unknown key '%s'; %s", key, hint);
+        }
+        if (!apply_setting(&entries[index], json_object_get(settings, key), error))
+            return false;
+    }
+    return true;
+}
+
+static bool apply_file(const GOptionEntry *entries, const char *path, GError **error)
+{
+    g_autoptr(json_t) settings = json_load_saved(path, error);
+    if (!settings || apply_settings(entries, settings, error))
+        return settings;
+    g_prefix_error(error, "%s: ", path);
+    return false;
+}
+
+static bool complete(Options *options, GError **error)
+{
+    g_autofree char *state = options->state ? options->state : config_state_folder();
+    options->state = g_canonicalize_filename(state, NULL);
+    if (!options->listen)
+        options->listen = g_strdup("127.0.0.1:7440");
+    int slots;
+    if (!options->tls_cert != !options->tls_key)
+        return fail(error, FARM_ERROR_INVALID, "--tls-cert and --tls-key go together");
+    return program_parse_number("--slots", options->slots, 1, 1024, &slots, error) &&
+           (!options->public_url || config_check_url(options->public_url, error));
+}
+
+Options *options_parse(char **argv, GError **error)
+{
+    g_autoptr(Options) options = g_new0(Options, 1);
+    const GOptionEntry entries[] = {
+        {"state", 0, 0, G_OPTION_ARG_FILENAME, &options->state,
+         "Where the farm keeps its data (default: ~/.local/state/accelfarm)", "DIR"},
+        {"listen", 0, 0, G_OPTION_ARG_FILENAME, &options->listen,
+         "Where to listen; port 0 picks a free one (default: 127.0.0.1:7440)", "HOST:PORT"},
+        {"slots", 0, 0, G_OPTION_ARG_FILENAME, &options->slots,
+         "How much the local worker runs at once (default: one per CPU)", "N"},
+        {"toolchain", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->toolchains,
+         "A toolchain for the local worker, beside those that it finds",
+         "TARGET=DIR[,name=NAME][,sysroot=DIR][,prefix=DIR]..."},
+        {"no-local-worker", 0, 0, G_OPTION_ARG_NONE, &options->no_local_worker,
+         "Leave all builds to workers that dial in", NULL},
+        {"public-url", 0, 0, G_OPTION_ARG_FILENAME, &options->public_url, "The address that new keys are told to call",
+         "URL"},
+        {"tls-cert", 0, 0, G_OPTION_ARG_FILENAME, &options->tls_cert,
+         "A certificate in PEM (default, off loopback: one that clients pin)", "FILE"},
+        {"tls-key", 0, 0, G_OPTION_ARG_FILENAME, &options->tls_key, "The certificate's key in PEM", "FILE"},
+        {"config", 0, 0, G_OPTION_ARG_FILENAME, &options->config, "A JSON file of these settings; flags win", "FILE"},
+        {0},
+    };
+    g_auto(GStrv) arguments = g_strdupv(argv);
+    if (!program_parse_options(&arguments, NULL, "Runs a build farm.", entries, error))
+        return NULL;
+    if (arguments[1]) {
+        fail(error, FARM_ERROR_INVALID, "unexpected argument '%s'; see 'accelfarmd --help'", arguments[1]);
+        return NULL;
+    }
+    return (!options->config || apply_file(entries, options->config, error)) && complete(options, error)
+               ? g_steal_pointer(&options)
+               : NULL;
+}
+
+void options_free(Options *options)
+{
+    g_free(options->state);
+    g_free(options->listen);
+    g_free(options->slots);
+    g_strfreev(options->toolchains);
+    g_free(options->public_url);
+    g_free(options->tls_cert);
+    g_free(options->tls_key);
+    g_free(options->config);
+    g_free(options);
+}

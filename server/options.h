@@ -1,0 +1,21 @@
+/* accelfarmd's settings: its command line, laid over the file that --config names. */
+#pragma once
+
+#include "common/error.h"
+
+typedef struct {
+    char *state;
+    char *listen;
+    char *slots;
+    char **toolchains;
+    gboolean no_local_worker;
+    char *public_url;
+    char *tls_cert;
+    char *tls_key;
+    char *config;
+} Options;
+
+/* The caller owns the result, in which `state` and `listen` are always set. */
+Options *options_parse(char **argv, GError **error);
+void options_free(Options *options);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Options, options_free)

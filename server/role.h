@@ -1,0 +1,25 @@
+/* What a key may do. */
+#pragma once
+
+#include "common/error.h"
+
+typedef enum {
+    ROLE_GUEST = 1 << 0,
+    ROLE_READ = 1 << 1,
+    ROLE_CACHE = 1 << 2,
+    ROLE_BUILD = 1 << 3,
+    ROLE_ADMIN = 1 << 4,
+    ROLE_WORKER = 1 << 5,
+    ROLE_UNSIGNED = 1 << 6,
+
+    /* Sets of roles, for routes. A worker's key lies on many machines, so it gets only what a worker needs. */
+    ROLES_BUILDING = ROLE_BUILD | ROLE_ADMIN,
+    ROLES_WRITING = ROLE_CACHE | ROLES_BUILDING,
+    ROLES_READING = ROLE_READ | ROLES_WRITING,
+    ROLES_SIGNED = ROLE_GUEST | ROLES_READING | ROLE_WORKER,
+} Role;
+
+bool role_parse(const char *name, Role *role, GError **error);
+
+/* The name of the least role in a set. */
+const char *role_name(Role roles);

@@ -1,0 +1,155 @@
+#include "server/routes/routes.h"
+
+#include "common/batch.h"
+#include "common/bounds.h"
+#include "common/fs.h"
+#include "server/storage.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define BYTES_TYPE "application/octet-stream"
+
+static bool read_subject(const Request *request, Digest *digest, GError **error)
+{
+    return digest_parse(request->subject, digest) ||
+           fail(error, FARM_ERROR_INVALID, "a blob's name must be its SHA-256 digest in lower-case hex");
+}
+
+static bool find_subject(const Request *request, Digest *digest, int64_t *size, GError **error)
+{
+    return read_subject(request, digest, error) &&
+           storage_size(request->farm, request->namespace, digest, size, error) &&
+           (*size >= 0 || fail(error, FARM_ERROR_NOT_FOUND, "the farm has no blob %s", digest->hex));
+}
+
+bool handle_blob_get(Request *request, GError **error)
+{
+    Digest digest;
+    int64_t size = 0;
+    int fd = find_subject(request, &digest, &size, error) ? store_open_blob(request->farm->store, &digest, error) : -1;
+    return fd >= 0 && reply_with(request, MHD_HTTP_OK, BYTES_TYPE, MHD_create_response_from_fd64((uint64_t)size, fd));
+}
+
+bool handle_blob_put(Request *request, GError **error)
+{
+    Digest digest;
+    g_autoptr(GPtrArray) digests = g_ptr_array_new();
+    g_ptr_array_add(digests, digest.hex);
+    return read_subject(request, &digest, error) && request_store_body(request, &digest, error) &&
+           storage_grant(request->farm, request->namespace, digests, error) &&
+           reply_json(request, MHD_HTTP_CREATED, json_pack("{si}", "stored", 1));
+}
+
+bool handle_blob_check(Request *request, GError **error)
+{
+    Digest digest;
+    int64_t size;
+    g_autoptr(GError) damage = NULL;
+    if (!find_subject(request, &digest, &size, error))
+        return false;
+    if (!store_check(request->farm->store, &digest, &damage))
+        g_warning("%s", damage->message);
+    return reply_json(request, MHD_HTTP_OK, json_pack("{sb}", "intact", !damage));
+}
+
+bool handle_blobs_put(Request *request, GError **error)
+{
+    g_autoptr(GBytes) body = request_body(request, error);
+    g_autoptr(BatchReader) reader = batch_reader_new(request->farm->store);
+    const GPtrArray *stored = batch_reader_stored(reader);
+    bool whole = body && batch_reader_feed(reader, g_bytes_get_data(body, NULL), g_bytes_get_size(body), error) &&
+                 batch_reader_finish(reader, error);
+    /* What came before a fault is on disk, and must be on record too. */
+    return storage_grant(request->farm, request->namespace, stored, whole ? error : NULL) && whole &&
+           reply_json(request, MHD_HTTP_CREATED, json_pack("{si}", "stored", stored->len));
+}
+
+static GPtrArray *read_digests(Request *request, GError **error)
+{
+    g_autoptr(json_t) body = request_json(request, error);
+    const json_t *list = json_object_get(body, "digests");
+    g_autoptr(GPtrArray) digests = json_to_words(list);
+    if (json_is_array(list) && digests->len == json_array_size(list) && digests->len <= MAX_BATCH_BLOBS)
+        return g_steal_pointer(&digests);
+    if (body)
+        fail(error, FARM_ERROR_INVALID, "'digests' must be a list of at most %d digests", MAX_BATCH_BLOBS);
+    return NULL;
+}
+
+bool handle_blobs_missing(Request *request, GError **error)
+{
+    g_autoptr(GPtrArray) digests = read_digests(request, error);
+    g_autoptr(GPtrArray) missing = digests ? storage_missing(request->farm, request->namespace, digests, error) : NULL;
+    return missing &&
+           reply_json(request, MHD_HTTP_OK, json_pack("{so}", "missing", json_from_words(text_list_words(missing))));
+}
+
+/* A batch that is read from the store as the socket takes it. */
+typedef struct {
+    Store *store;
+    GPtrArray *digests;
+    unsigned next;
+    GString *header;
+    int fd;
+    int64_t remaining;
+} Outflow;
+
+static void outflow_free(void *data)
+{
+    Outflow *flow = data;
+    fd_close(&flow->fd);
+    g_string_free(flow->header, true);
+    g_ptr_array_unref(flow->digests);
+    g_free(flow);
+}
+
+static bool outflow_advance(Outflow *flow)
+{
+    Digest digest;
+    struct stat status;
+    digest_parse(flow->digests->pdata[flow->next++], &digest);
+    fd_close(&flow->fd);
+    flow->fd = store_open_blob(flow->store, &digest, NULL);
+    if (flow->fd < 0 || fstat(flow->fd, &status) < 0)
+        return false;
+    flow->remaining = status.st_size;
+    batch_append_header(flow->header, &digest, status.st_size);
+    return true;
+}
+
+static ssize_t outflow_read(void *data, uint64_t position G_GNUC_UNUSED, char *buffer, size_t room)
+{
+    Outflow *flow = data;
+    size_t filled = 0;
+    while (filled < room) {
+        if (flow->header->len > 0) {
+            size_t piece = MIN(flow->header->len, room - filled);
+            memcpy(buffer + filled, flow->header->str, piece);
+            g_string_erase(flow->header, 0, (gssize)piece);
+            filled += piece;
+        } else if (flow->remaining > 0) {
+            ssize_t got = read(flow->fd, buffer + filled, MIN((size_t)flow->remaining, room - filled));
+            if (got <= 0)
+                return MHD_CONTENT_READER_END_WITH_ERROR;
+            flow->remaining -= got;
+            filled += (size_t)got;
+        } else if (flow->next == flow->digests->len) {
+            break;
+        } else if (!outflow_advance(flow)) {
+            return MHD_CONTENT_READER_END_WITH_ERROR;
+        }
+    }
+    return filled ? (ssize_t)filled : MHD_CONTENT_READER_END_OF_STREAM;
+}
+
+bool handle_blobs_fetch(Request *request, GError **error)
+{
+    g_autoptr(GPtrArray) digests = read_digests(request, error);
+    if (!digests || !storage_require(request->farm, request->namespace, digests, error))
+        return false;
+    Outflow *flow = g_new(Outflow, 1);
+    *flow = (Outflow){request->farm->store, g_steal_pointer(&digests), .header = g_string_new(NULL), .fd = -1};
+    return reply_with(request, MHD_HTTP_OK, BATCH_MEDIA_TYPE,
+                      MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 64 * KIB, outflow_read, flow, outflow_free));
+}

@@ -1,0 +1,102 @@
+#include "server/routes/routes.h"
+
+#include "common/bounds.h"
+#include "server/db/logs.h"
+#include "server/job_view.h"
+#include "server/scheduler.h"
+#include "server/submission.h"
+
+#define LOG_PER_REPLY (4 * MIB)
+
+bool handle_job_submit(Request *request, GError **error)
+{
+    g_autoptr(json_t) body = request_json(request, error);
+    g_autoptr(json_t) job = body ? submission_accept(request->farm, request->key, body, error) : NULL;
+    return job && reply_json(request, MHD_HTTP_CREATED, job_view(request->farm, job, true, error));
+}
+
+bool handle_job_list(Request *request, GError **error)
+{
+    int64_t limit = 50;
+    if (!request_number(request, "limit", 1000, &limit, error))
+        return false;
+    g_autoptr(json_t) rows = jobs_list(request->farm->db, request->namespace, request_parameter(request, "state"),
+                                       request_parameter(request, "target"), limit, error);
+    g_autoptr(json_t) jobs = json_array();
+    json_each (row, rows)
+        if (json_array_append_new(jobs, job_view(request->farm, row, false, error)) < 0)
+            return false;
+    return rows && reply_json(request, MHD_HTTP_OK, json_pack("{sO}", "jobs", jobs));
+}
+
+static json_t *find_job(const Request *request, GError **error)
+{
+    json_t *job = jobs_get(request->farm->db, request->namespace, request->subject, error);
+    if (!json_is_null(job))
+        return job;
+    fail(error, FARM_ERROR_NOT_FOUND, "there is no job '%s'; see 'accelfarm jobs'", request->subject);
+    return NULL;
+}
+
+/* The job as it is once its changes are watched for. Sets `*may_wait` to whether it is unfinished, with time left. */
+static json_t *watch_job(Request *request, bool *may_wait, GError **error)
+{
+    int64_t seconds;
+    g_autoptr(json_t) job =
+        request_number(request, "wait", INT32_MAX, &seconds, error) ? find_job(request, error) : NULL;
+    if (!job || !jobs_watch(request->farm->db, job, error))
+        return NULL;
+    *may_wait = jobs_is_open(job) && request_watch(request, json_text(job, "action_id"));
+    if (!*may_wait)
+        return g_steal_pointer(&job);
+    json_t *current = find_job(request, error);
+    *may_wait = jobs_is_open(current);
+    return current;
+}
+
+bool handle_job_get(Request *request, GError **error)
+{
+    bool may_wait = false;
+    g_autoptr(json_t) job = watch_job(request, &may_wait, error);
+    return job && (may_wait || reply_json(request, MHD_HTTP_OK, job_view(request->farm, job, true, error)));
+}
+
+bool handle_job_log(Request *request, GError **error)
+{
+    int64_t offset = 0;
+    bool may_wait = false;
+    g_autoptr(json_t) job =
+        request_number(request, "offset", INT64_MAX, &offset, error) ? watch_job(request, &may_wait, error) : NULL;
+    g_autoptr(GBytes) log =
+        job ? logs_read(request->farm->db, json_text(job, "action_id"), offset, LOG_PER_REPLY, error) : NULL;
+    if (!log)
+        return false;
+    const char *state = json_text(job, "state"), *known_state = request_parameter(request, "state");
+    size_t size = g_bytes_get_size(log);
+    if (may_wait && size == 0 && (!known_state || g_str_equal(known_state, state)))
+        return true;
+    reply_bytes(request, MHD_HTTP_OK, "text/plain; charset=utf-8", g_steal_pointer(&log));
+    reply_header(request, "Accelfarm-Job-State", state);
+    reply_header(request, "Accelfarm-Log-Complete", !jobs_is_open(job) && size < LOG_PER_REPLY ? "?1" : "?0");
+    return true;
+}
+
+static bool cancel_job(const Request *request, GError **error)
+{
+    g_autoptr(Transaction) transaction = db_begin(request->farm->db, error);
+    g_autoptr(json_t) job = transaction ? find_job(request, error) : NULL;
+    if (!jobs_is_open(job))
+        return job;
+    if (request->role != ROLE_ADMIN && !g_str_equal(json_text(job, "public_key"), request->public_key))
+        return fail(error, FARM_ERROR_FORBIDDEN,
+                    "job %s belongs to the key '%s'; only that key or an admin can cancel it", request->subject,
+                    json_text(job, "key_name"));
+    g_autofree char *reason = g_strdup_printf("cancelled by '%s'", json_text(request->key, "name"));
+    return scheduler_cancel_job(request->farm, job, reason, error) && db_commit(transaction, error);
+}
+
+bool handle_job_cancel(Request *request, GError **error)
+{
+    g_autoptr(json_t) job = cancel_job(request, error) ? find_job(request, error) : NULL;
+    return job && reply_json(request, MHD_HTTP_OK, job_view(request->farm, job, false, error));
+}

@@ -1,0 +1,36 @@
+#include "server/routes/routes.h"
+
+#include "common/bounds.h"
+
+/* The dispatcher checks role and size before a handler runs. */
+/* clang-format off */
+const Route routes[] = {
+    {"GET",    "/healthz",                 ROLE_UNSIGNED,               0,              handle_health},
+    {"GET",    "/v1/status",               ROLES_READING,               0,              handle_status},
+    {"GET",    "/v1/self",                 ROLES_SIGNED,                0,              handle_self},
+
+    {"POST",   "/v1/blobs",                ROLES_WRITING | ROLE_WORKER, MAX_BATCH_SIZE, handle_blobs_put},
+    {"POST",   "/v1/blobs/missing",        ROLES_WRITING | ROLE_WORKER, MIB,            handle_blobs_missing},
+    {"POST",   "/v1/blobs/fetch",          ROLES_READING | ROLE_WORKER, MIB,            handle_blobs_fetch},
+    {"GET",    "/v1/blobs/{}",             ROLES_READING | ROLE_WORKER, 0,              handle_blob_get},
+    {"PUT",    "/v1/blobs/{}",             ROLES_WRITING | ROLE_WORKER, MAX_BLOB_SIZE,  handle_blob_put},
+    {"POST",   "/v1/blobs/{}/check",       ROLES_READING | ROLE_WORKER, 0,              handle_blob_check},
+
+    {"POST",   "/v1/jobs",                 ROLES_BUILDING,              MIB,            handle_job_submit},
+    {"GET",    "/v1/jobs",                 ROLES_READING,               0,              handle_job_list},
+    {"GET",    "/v1/jobs/{}",              ROLES_READING,               0,              handle_job_get},
+    {"GET",    "/v1/jobs/{}/log",          ROLES_READING,               0,              handle_job_log},
+    {"POST",   "/v1/jobs/{}/cancel",       ROLES_BUILDING,              KIB,            handle_job_cancel},
+
+    {"POST",   "/v1/keys",                 ROLE_ADMIN,                  4 * KIB,        handle_key_add},
+    {"GET",    "/v1/keys",                 ROLE_ADMIN,                  0,              handle_key_list},
+    {"DELETE", "/v1/keys/{}",              ROLE_ADMIN,                  0,              handle_key_revoke},
+
+    {"PUT",    "/v1/workers/{}",           ROLE_WORKER,                 MIB,            handle_worker_register},
+    {"DELETE", "/v1/workers/{}",           ROLE_WORKER,                 0,              handle_worker_leave},
+    {"POST",   "/v1/workers/{}/heartbeat", ROLE_WORKER,                 16 * MIB,       handle_worker_heartbeat},
+    {"POST",   "/v1/workers/{}/lease",     ROLE_WORKER,                 KIB,            handle_lease_take},
+    {"POST",   "/v1/workers/{}/result",    ROLE_WORKER,                 64 * MIB,       handle_lease_finish},
+    {0},
+};
+/* clang-format on */
