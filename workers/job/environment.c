@@ -1,0 +1,134 @@
+#include "workers/job/environment.h"
+
+#include "common/path.h"
+#include "workers/job/wrappers.h"
+
+#include <string.h>
+
+static const struct {
+    const char *name;
+    const char *value;
+} fixed_variables[] =
+    {
+        {"SRC", LAYOUT_SRC},       {"BUILD", LAYOUT_BUILD},
+        {"PREFIX", LAYOUT_PREFIX}, {"HOME", LAYOUT_ROOT "/home"},
+        {"USER", SANDBOX_USER},    {"LOGNAME", SANDBOX_USER},
+        {"TMPDIR", "/tmp"},        {"TZ", "UTC"},
+        {"LC_ALL", "C.UTF-8"},     {"SOURCE_DATE_EPOCH", G_STRINGIFY(JOB_EPOCH)},
+        {"PYTHONHASHSEED", "0"},   {"PYTHONDONTWRITEBYTECODE", "1"},
+        {"ACCELFARM_RUN", ""},
+},
+  etc_files[] = {
+      {"passwd", SANDBOX_USER ":x:1000:1000::" LAYOUT_ROOT "/home:/bin/bash\n"},
+      {"group", SANDBOX_USER ":x:1000:\n"},
+      {"hosts", "127.0.0.1 localhost " SANDBOX_HOST "\n"},
+};
+
+void environment_set(Job *job, const char *name, const char *value)
+{
+    json_object_set_new(job->variables, name, json_string(value));
+}
+
+const char *environment_get(const Job *job, const char *name)
+{
+    return json_text_or(job->variables, name, "");
+}
+
+char *environment_expand(const Job *job, const char *text)
+{
+    GString *expanded = g_string_new(NULL);
+    for (const char *at = text; *at;) {
+        size_t brace = g_str_has_prefix(at, "${");
+        size_t length = *at == '$' ? strspn(at + 1 + brace, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_") : 0;
+        const json_t *value = length && (!brace || at[2 + length] == '}')
+                                  ? json_object_getn(job->variables, at + 1 + brace, length)
+                                  : NULL;
+        if (value)
+            g_string_append(expanded, json_string_value(value));
+        else
+            g_string_append_c(expanded, *at);
+        at += 1 + (value ? length + 2 * brace : 0);
+    }
+    return g_string_free(expanded, false);
+}
+
+GPtrArray *environment_expand_list(const Job *job, const char *key)
+{
+    g_autoptr(GPtrArray) words = job_words(job, key);
+    GPtrArray *expanded = text_list_new();
+    strv_each (word, words->pdata)
+        g_ptr_array_add(expanded, environment_expand(job, word));
+    return expanded;
+}
+
+static void set_search_path(Job *job, const char *name, Words subfolders)
+{
+    g_autoptr(GPtrArray) folders = text_list_new();
+    strv_each (prefix, job->toolchain->site->prefixes->pdata)
+        strv_each (subfolder, subfolders)
+            g_ptr_array_add(folders, path_join(prefix, subfolder));
+    g_autofree char *path = text_join(":", text_list_words(folders));
+    if (*path)
+        environment_set(job, name, path);
+}
+
+static void set_from_toolchain(Job *job)
+{
+    const Toolchain *toolchain = job->toolchain;
+    json_each_member (key, toolchain->facts)
+        if (g_ascii_isupper(*key))
+            environment_set(job, key, toolchain_fact(toolchain, key));
+    g_autofree char *search = toolchain_path(toolchain);
+    g_autofree char *path = g_strconcat(LAYOUT_PLAN "/bin:", search, NULL);
+    g_autoptr(GPtrArray) archs = job_words(job, "arch");
+    g_autofree char *arch = text_join(" ", text_list_words(archs));
+    g_autofree char *parallel = g_strdup_printf("%d", job->task->worker->options->slots);
+    environment_set(job, "PATH", path);
+    environment_set(job, "ACCELFARM_TARGET", job->target->name);
+    environment_set(job, "ACCELFARM_ARCH", arch);
+    environment_set(job, "ACCELFARM_JOBS", parallel);
+    environment_set(job, "ACCELFARM_TOOLCHAIN_DIR", toolchain->site->folder);
+    set_search_path(job, "CMAKE_PREFIX_PATH", WORDS(""));
+    set_search_path(job, "PKG_CONFIG_PATH", WORDS("lib/pkgconfig", "lib64/pkgconfig", "share/pkgconfig"));
+}
+
+/* All of the manifest's values expand from the farm's, so their order does not matter. */
+static void set_from_manifest(Job *job)
+{
+    const json_t *given = json_object_get(job->settings, "env");
+    g_autoptr(json_t) expanded = json_object();
+    json_each_member (name, given) {
+        g_autofree char *value = environment_expand(job, json_text(given, name));
+        json_object_set_new(expanded, name, json_string(value));
+    }
+    json_object_update(job->variables, expanded);
+}
+
+bool environment_set_up(Job *job, GError **error)
+{
+    if (!json_array_size(json_object_get(job->settings, "arch")) && !manifest_has_feature(job->settings, "sycl"))
+        json_object_set_new(job->settings, "arch", json_from_words(job->target->default_arch));
+    for (size_t i = 0; i < G_N_ELEMENTS(fixed_variables); i++)
+        environment_set(job, fixed_variables[i].name, fixed_variables[i].value);
+    for (size_t i = 0; i < G_N_ELEMENTS(etc_files); i++) {
+        g_autofree char *name = path_join("etc", etc_files[i].name);
+        if (!job_write(job, name, etc_files[i].value, error))
+            return false;
+    }
+    set_from_toolchain(job);
+    if (!wrappers_write_host(job, error) || (job->target->set_up && !job->target->set_up(job, error)))
+        return false;
+    set_from_manifest(job);
+    return true;
+}
+
+void environment_apply(const Job *job, Sandbox *sandbox)
+{
+    json_each_member (name, job->variables)
+        sandbox_set_variable(sandbox, name, json_text(job->variables, name));
+    for (size_t i = 0; i < G_N_ELEMENTS(etc_files); i++) {
+        g_autofree char *inside = path_join("/etc", etc_files[i].name);
+        g_autofree char *outside = g_strconcat(job->task->workspace, "/plan", inside, NULL);
+        sandbox_bind(sandbox, outside, inside, false);
+    }
+}

@@ -1,0 +1,133 @@
+#include "workers/job/flags.h"
+
+#include "common/path.h"
+#include "common/survey.h"
+
+#include <string.h>
+
+void flags_add(GPtrArray *words, Words more)
+{
+    strv_each (word, more)
+        g_ptr_array_add(words, g_strdup(word));
+}
+
+void flags_add_printf(GPtrArray *words, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    g_ptr_array_add(words, g_strdup_vprintf(format, args));
+    va_end(args);
+}
+
+static void add_list(GPtrArray *words, const json_t *list)
+{
+    g_ptr_array_extend_and_steal(words, json_to_words(list));
+}
+
+json_t *flags_settings_for(const Job *job, const char *path)
+{
+    const json_t *files = json_object_get(job->settings, "files");
+    const char *best = NULL;
+    json_each_member (pattern, files)
+        if ((!best || strlen(pattern) > strlen(best)) && path_matches(pattern, path))
+            best = pattern;
+    if (!best)
+        return json_incref(job->settings);
+    json_t *settings = json_copy(job->settings);
+    json_object_update(settings, json_object_get(files, best));
+    return settings;
+}
+
+void flags_add_given(GPtrArray *words, const json_t *settings, const char *language)
+{
+    strv_each (key, WORDS("all", language))
+        add_list(words, json_object_get(json_object_get(settings, "flags"), key));
+}
+
+void flags_add_build_type(GPtrArray *words, const Job *job)
+{
+    flags_add(words, job_is_debug(job) ? WORDS("-O0", "-g") : WORDS("-O3", "-DNDEBUG"));
+}
+
+GPtrArray *flags_defines(const Job *job)
+{
+    GPtrArray *defines = job_words(job, "defines");
+    if (manifest_has_feature(job->settings, "old-cxx-abi"))
+        flags_add(defines, WORDS("_GLIBCXX_USE_CXX11_ABI=0"));
+    return defines;
+}
+
+GPtrArray *flags_include_folders(const Job *job)
+{
+    g_autoptr(GPtrArray) given = job_words(job, "include");
+    GPtrArray *folders = text_list_new();
+    strv_each (folder, given->pdata)
+        g_ptr_array_add(folders, g_canonicalize_filename(folder, job->project));
+    if (!json_object_get(job->settings, "include") &&
+        g_str_equal(survey_recipe(job->listing, job->settings), "sources")) {
+        flags_add_printf(folders, "%s/include", job->project);
+        flags_add(folders, WORDS(job->project));
+    }
+    return folders;
+}
+
+void flags_add_host(GPtrArray *words, const Job *job, const json_t *settings)
+{
+    add_list(words, toolchain_facts(job->toolchain, "flag"));
+    if (job->target->add_host_flags)
+        job->target->add_host_flags(words, settings);
+    if (manifest_has_feature(settings, "openmp"))
+        flags_add(words, WORDS("-fopenmp"));
+    if (manifest_has_feature(settings, "vectorization-report"))
+        flags_add(words, toolchain_fact(job->toolchain, "llvm")
+                             ? WORDS("-Rpass=loop-vectorize", "-Rpass-missed=loop-vectorize")
+                             : WORDS("-fopt-info-vec-optimized-missed"));
+    flags_add(words, WORDS("-fdebug-prefix-map=" LAYOUT_SRC "=."));
+    strv_each (prefix, job->toolchain->site->prefixes->pdata)
+        flags_add_printf(words, "-idirafter%s/include", prefix);
+}
+
+void flags_add_compiler(GPtrArray *words, const Job *job, const json_t *settings, const char *language)
+{
+    g_autoptr(GPtrArray) defines = flags_defines(job);
+    g_autoptr(GPtrArray) folders = flags_include_folders(job);
+    bool cxx = g_str_equal(language, "cxx");
+    flags_add(words, WORDS(toolchain_fact(job->toolchain, cxx ? "CXX" : "CC")));
+    flags_add_host(words, job, settings);
+    if (cxx && job->target->add_cxx_flags)
+        job->target->add_cxx_flags(words, settings);
+    strv_each (define, defines->pdata)
+        flags_add_printf(words, "-D%s", define);
+    strv_each (folder, folders->pdata)
+        flags_add_printf(words, "-I%s", folder);
+    flags_add_given(words, settings, language);
+}
+
+void flags_add_link(GPtrArray *words, const Job *job)
+{
+    add_list(words, toolchain_facts(job->toolchain, "link-flag"));
+    strv_each (prefix, job->toolchain->site->prefixes->pdata) {
+        flags_add_printf(words, "-L%s/lib", prefix);
+        flags_add_printf(words, "-Wl,-rpath-link,%s/lib", prefix);
+    }
+    add_list(words, json_object_get(job->settings, "link"));
+}
+
+bool flags_is_plain(const char *text)
+{
+    return !text[strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+=./")];
+}
+
+char *flags_plain_path(const Job *job, const char *path, GError **error)
+{
+    if (flags_is_plain(path))
+        return g_strdup(path);
+    g_autofree char *name = g_strdup_printf("links/%.16s", digest_of(path, strlen(path)).hex);
+    return job_link(job, name, path, error) ? path_join(LAYOUT_PLAN, name) : NULL;
+}
+
+void flags_append_define(GString *source, const char *define)
+{
+    const char *equals = strchrnul(define, '=');
+    g_string_append_printf(source, "#define %.*s %s\n", (int)(equals - define), define, *equals ? equals + 1 : "1");
+}

@@ -1,0 +1,198 @@
+#include "workers/job/job.h"
+
+#include "common/bounds.h"
+#include "common/fs.h"
+#include "common/path.h"
+#include "common/survey.h"
+#include "workers/job/checkout.h"
+#include "workers/job/environment.h"
+#include "workers/job/outputs.h"
+#include "workers/job/script.h"
+
+#include <string.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#define DEFAULT_SECONDS 3600
+#define MAX_PROCESSES 1024
+
+static const struct {
+    const char *name;
+    const char *mount;
+    bool writable;
+} folders[] = {
+    {"src", LAYOUT_SRC, true},    {"build", LAYOUT_BUILD, true},       {"install", LAYOUT_PREFIX, true},
+    {"plan", LAYOUT_PLAN, false}, {"home", LAYOUT_ROOT "/home", true}, {"tmp", "/tmp", true},
+};
+
+void job_say(const Job *job, const char *format, ...)
+{
+    g_autoptr(GString) line = g_string_new("accelfarm: ");
+    va_list args;
+    va_start(args, format);
+    g_string_append_vprintf(line, format, args);
+    va_end(args);
+    g_string_append_c(line, '\n');
+    lease_log(job->task->lease, line->str, line->len);
+}
+
+void job_add_command(Job *job, Words command)
+{
+    strv_each (word, command)
+        text_append_word(job->script, word);
+    g_string_append_c(job->script, '\n');
+}
+
+static int open_plan_parent(const Job *job, const char *name, GError **error)
+{
+    g_autofree char *path = path_join("plan", name);
+    return fs_open_parent_inside(job->workspace, path, true, error);
+}
+
+bool job_write(const Job *job, const char *name, const char *text, GError **error)
+{
+    auto_fd int parent = open_plan_parent(job, name, error);
+    if (parent < 0)
+        return false;
+    auto_fd int fd = openat(parent, path_name(name), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
+                            g_str_has_prefix(text, "#!") ? 0755 : 0644);
+    const struct timespec times[] = {{JOB_EPOCH, 0}, {JOB_EPOCH, 0}};
+    return (fd >= 0 || fail_errno(error, "cannot write '%s'", name)) &&
+           fs_write_all(fd, text, strlen(text), name, error) &&
+           (futimens(fd, times) == 0 || fail_errno(error, "cannot date '%s'", name));
+}
+
+bool job_link(const Job *job, const char *name, const char *target, GError **error)
+{
+    auto_fd int parent = open_plan_parent(job, name, error);
+    if (parent < 0)
+        return false;
+    unlinkat(parent, path_name(name), 0);
+    return symlinkat(target, parent, path_name(name)) == 0 || fail_errno(error, "cannot write '%s'", name);
+}
+
+GPtrArray *job_words(const Job *job, const char *key)
+{
+    return json_to_words(json_object_get(job->settings, key));
+}
+
+bool job_is_debug(const Job *job)
+{
+    return g_str_equal(json_text_or(job->settings, "build_type", ""), "debug");
+}
+
+static void job_clear(Job *job)
+{
+    json_decref(job->settings);
+    json_decref(job->variables);
+    g_clear_pointer(&job->listing, g_ptr_array_unref);
+    g_free(job->project);
+    g_string_free(job->script, true);
+    g_string_free(job->cmake, true);
+    fd_close(&job->workspace);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Job, job_clear)
+
+static bool make_folders(Job *job, GError **error)
+{
+    job->workspace = fs_open_folder(AT_FDCWD, job->task->workspace, error);
+    for (size_t i = 0; job->workspace >= 0 && i < G_N_ELEMENTS(folders); i++) {
+        if (mkdirat(job->workspace, folders[i].name, 0755) < 0)
+            return fail_errno(error, "cannot make a workspace");
+        if (!sandbox_give(job->workspace, folders[i].name, error))
+            return false;
+    }
+    return job->workspace >= 0;
+}
+
+static bool prepare(Job *job, GError **error)
+{
+    Digest root;
+    if (!json_digest(job->task->request, "tree", &root, error) || !make_folders(job, error))
+        return false;
+    job->listing = checkout_tree(job->task, &root, job->workspace, "src", error);
+    if (!job->listing)
+        return false;
+    const char *subdir = survey_subdir(job->settings);
+    const TreeEntry *start = tree_entries_find(job->listing, subdir);
+    if (*subdir && (!start || start->kind != TREE_FOLDER))
+        return fail(error, FARM_ERROR_INVALID, "subdir: the project has no folder '%s'", subdir);
+    job->project = path_join(LAYOUT_SRC, subdir);
+    return environment_set_up(job, error) && script_write(job, error);
+}
+
+static Limits limits_of(const Job *job)
+{
+    struct sysinfo machine = {0};
+    sysinfo(&machine);
+    int64_t ram = (int64_t)machine.totalram * machine.mem_unit, memory = ram / 2;
+    text_parse_size(json_text_or(job->settings, "memory", ""), &memory, NULL);
+    int64_t seconds = json_int(job->settings, "timeout");
+    return (Limits){seconds ? seconds : DEFAULT_SECONDS,  MIN(memory, ram / 10 * 9), MAX_PROCESSES, MAX_LOG_SIZE,
+                    job->task->worker->options->max_disk, job->task->workspace};
+}
+
+static void pass_to_log(int stream G_GNUC_UNUSED, const char *data, size_t size, void *lease)
+{
+    lease_log(lease, data, size);
+}
+
+static bool run(const Job *job, Outcome *outcome, GError **error)
+{
+    g_autoptr(Sandbox) sandbox = sandbox_new(job->toolchain->hidden);
+    for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
+        g_autofree char *source = path_join(job->task->workspace, folders[i].name);
+        sandbox_bind(sandbox, source, folders[i].mount, folders[i].writable);
+    }
+    toolchain_mount(job->toolchain, sandbox);
+    environment_apply(job, sandbox);
+    if (json_object_get(job->settings, "test"))
+        strv_each (device, job->target->devices)
+            sandbox_option(sandbox, WORDS("--dev-bind-try", device, device));
+    Lease *lease = job->task->lease;
+    Command command = {
+        WORDS("/bin/bash", LAYOUT_PLAN "/job.sh"), job->project, limits_of(job), lease->lost, pass_to_log, lease, true};
+    return sandbox_run(sandbox, &command, outcome, error);
+}
+
+static bool build(Job *job, json_t *result, GError **error)
+{
+    g_auto(Outcome) outcome = {0};
+    if (!prepare(job, error) || !run(job, &outcome, error))
+        return false;
+    json_object_set_new(result, "exit_status", json_integer(outcome.status));
+    g_autofree char *stage = script_last_stage(job);
+    if (json_object_get(job->settings, "test"))
+        json_object_set_new(result, "test",
+                            json_string(!g_str_equal(stage, "test") ? "not run"
+                                        : outcome.status            ? "failed"
+                                                                    : "passed"));
+    if (outcome.limit)
+        return fail(error, FARM_ERROR_INVALID, "the job was stopped: %s", outcome.limit);
+    if (outcome.status != 0)
+        return fail(error, FARM_ERROR_INVALID, "the %s stage ended with status %d", stage, outcome.status);
+    return json_object_set_new(result, "artifacts", outputs_collect(job, error)) == 0;
+}
+
+json_t *job_execute(const Task *task, GError **error)
+{
+    g_auto(Job) job = {task,
+                       task->toolchain,
+                       task->toolchain->site->target,
+                       .workspace = -1,
+                       .variables = json_object(),
+                       .settings = json_deep_copy(json_object_get(task->request, "settings")),
+                       .script = g_string_new(NULL),
+                       .cmake = g_string_new(NULL)};
+    g_autoptr(json_t) result = json_pack("{ss}", "state", "succeeded");
+    g_autoptr(GError) cause = NULL;
+    if (build(&job, result, &cause))
+        return g_steal_pointer(&result);
+    if (!error_is(cause, FARM_ERROR_INVALID) && !error_is(cause, FARM_ERROR_TOO_LARGE)) {
+        fail_with(error, &cause);
+        return NULL;
+    }
+    json_object_set_new(result, "state", json_string("failed"));
+    json_object_set_new(result, "message", json_from_bytes(cause->message));
+    return g_steal_pointer(&result);
+}

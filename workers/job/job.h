@@ -1,0 +1,43 @@
+/* Builds one source tree for one target. A Job belongs to the slot that runs it.
+ *
+ * The worker checks the tree out, lets the recipe and the target write a script and its helpers, runs that script in
+ * one sandbox, and collects the outputs. A FARM_ERROR_INVALID on the way is the project's fault, and fails the job.
+ */
+#pragma once
+
+#include "common/layout.h"
+#include "common/manifest.h"
+#include "common/tree.h"
+#include "workers/slot.h"
+
+/* The time of every input, and of every date in an artifact: the start of the year 2000. */
+#define JOB_EPOCH 946684800
+
+struct Job {
+    const Task *task;
+    const Toolchain *toolchain;
+    const Target *target;
+    json_t *settings;   /* the request's, with the target's defaults */
+    GPtrArray *listing; /* of the tree */
+    char *project;      /* $SRC/subdir */
+    int workspace;      /* holds the folders of layout.h, under their last names */
+    json_t *variables;
+    GString *script;
+    GString *cmake; /* lines for CMake's toolchain file */
+};
+
+json_t *job_execute(const Task *task, GError **error);
+
+/* Adds a line to the job's log. */
+void job_say(const Job *job, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* Adds a command to the script. */
+void job_add_command(Job *job, Words command);
+
+/* These make a file or a link below LAYOUT_PLAN. A file that starts with "#!" is executable. */
+bool job_write(const Job *job, const char *name, const char *text, GError **error);
+bool job_link(const Job *job, const char *name, const char *target, GError **error);
+
+/* A list among the settings, as a text list that the caller owns. */
+GPtrArray *job_words(const Job *job, const char *key);
+bool job_is_debug(const Job *job);

@@ -1,0 +1,186 @@
+#include "workers/job/outputs.h"
+
+#include "common/artifact.h"
+#include "common/bounds.h"
+#include "common/fs.h"
+#include "common/path.h"
+#include "common/transfer.h"
+#include "workers/job/environment.h"
+
+#include <string.h>
+
+#define MAX_LINK_HOPS 16
+
+/* Paths here are relative to the workspace. An artifact's name is what follows the first folder. */
+typedef struct {
+    const Job *job;
+    GTree *chosen; /* a set of paths */
+    Offer *offer;
+} Collection;
+
+static bool choose_matches(Collection *collection, int at, const char *path, const char *pattern, bool *matched,
+                           GError **error)
+{
+    struct stat status;
+    if (fstatat(at, path_name(path), &status, AT_SYMLINK_NOFOLLOW) < 0 || !path_is_inside(path))
+        return true;
+    if (!S_ISDIR(status.st_mode)) {
+        if ((S_ISREG(status.st_mode) || S_ISLNK(status.st_mode)) && strchr(path, '/') && path_matches(pattern, path)) {
+            g_tree_replace(collection->chosen, g_strdup(path), collection);
+            *matched = true;
+        }
+        return g_tree_nnodes(collection->chosen) <= MAX_ARTIFACTS ||
+               fail(error, FARM_ERROR_TOO_LARGE,
+                    "the outputs pass the limit of %d files; pack them into an archive in 'steps'", MAX_ARTIFACTS);
+    }
+    auto_fd int folder = fs_open_folder(at, path_name(path), NULL);
+    g_autoptr(GPtrArray) names = folder < 0 ? NULL : fs_list(folder, path, NULL);
+    if (!names)
+        return fail(error, FARM_ERROR_INVALID, "the build left '%s' unreadable", path);
+    strv_each (name, names->pdata) {
+        g_autofree char *child = path_join(path, name);
+        if (!choose_matches(collection, folder, child, pattern, matched, error))
+            return false;
+    }
+    return true;
+}
+
+static bool choose_pattern(Collection *collection, const char *given, bool is_default, GError **error)
+{
+    g_autofree char *expanded = environment_expand(collection->job, given);
+    g_autofree char *absolute = g_canonicalize_filename(expanded, LAYOUT_SRC);
+    const char *pattern = path_below(absolute, LAYOUT_ROOT);
+    if (!path_below(absolute, LAYOUT_SRC) && !path_below(absolute, LAYOUT_BUILD) &&
+        !path_below(absolute, LAYOUT_PREFIX))
+        return fail(error, FARM_ERROR_INVALID, "outputs: '%s' is not below $SRC, $BUILD or $PREFIX", given);
+    g_autofree char *root = g_strndup(pattern, strcspn(pattern, "/"));
+    bool matched = false;
+    if (!choose_matches(collection, collection->job->workspace, root, pattern, &matched, error))
+        return false;
+    if (!matched && is_default)
+        return fail(error, FARM_ERROR_INVALID,
+                    "the build installed nothing into $PREFIX; name the files to return with --output, or 'outputs' in "
+                    "the manifest");
+    return matched || fail(error, FARM_ERROR_INVALID, "outputs: '%s' matches no file after the build", given);
+}
+
+/* Where the link at `path` leads, or NULL if that is outside the workspace. */
+static char *follow(const Collection *collection, const char *path)
+{
+    auto_fd int parent = fs_open_parent_inside(collection->job->workspace, path, false, NULL);
+    g_autofree char *target = parent < 0 ? NULL : fs_read_link(parent, path_name(path), NULL);
+    if (!target)
+        return NULL;
+    g_autofree char *link = path_join(LAYOUT_ROOT, path);
+    g_autofree char *folder = g_path_get_dirname(link);
+    g_autofree char *absolute = g_canonicalize_filename(target, folder);
+    return g_strdup(path_below(absolute, LAYOUT_ROOT));
+}
+
+static bool is_link(const Collection *collection, const char *path)
+{
+    auto_fd int parent = fs_open_parent_inside(collection->job->workspace, path, false, NULL);
+    struct stat status;
+    return parent >= 0 && fstatat(parent, path_name(path), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           S_ISLNK(status.st_mode);
+}
+
+static bool is_returned(const Collection *collection, const char *path)
+{
+    g_autofree char *folder = g_strconcat(path, "/", NULL);
+    GTreeNode *next = g_tree_lower_bound(collection->chosen, folder);
+    return g_tree_lookup(collection->chosen, path) || (next && g_str_has_prefix(g_tree_node_key(next), folder));
+}
+
+static const char *artifact_name(const char *path)
+{
+    const char *slash = strchrnul(path, '/');
+    return slash + (*slash != '\0');
+}
+
+static json_t *describe_link(const char *name, const char *destination)
+{
+    g_auto(GStrv) from = g_strsplit(name, "/", -1);
+    g_auto(GStrv) to = g_strsplit(destination, "/", -1);
+    size_t shared = 0;
+    while (from[shared + 1] && g_strcmp0(from[shared], to[shared]) == 0)
+        shared++;
+    g_autoptr(GString) up = g_string_new(NULL);
+    for (size_t i = shared; from[i + 1]; i++)
+        g_string_append(up, "../");
+    g_autofree char *down = g_strjoinv("/", to + shared);
+    const char *target = *g_string_append(up, down)->str ? up->str : ".";
+    return json_pack("{so ss sI so}", "path", json_from_bytes(name), "sha256", digest_of(target, strlen(target)).hex,
+                     "size", (json_int_t)strlen(target), "link", json_from_bytes(target));
+}
+
+static json_t *describe_file(Collection *collection, const char *name, const char *path, GError **error)
+{
+    struct stat status;
+    Digest digest;
+    auto_fd int fd = fs_open_file_inside(collection->job->workspace, path, &status, NULL);
+    if (fd < 0) {
+        fail(error, FARM_ERROR_INVALID,
+             "the output '%s' is unreadable, or a link to something that is not a file of the build", name);
+        return NULL;
+    }
+    if (!digest_of_fd(fd, name, &digest, error))
+        return NULL;
+    offer_add_file(collection->offer, &digest, collection->job->workspace, path);
+    return json_pack("{so ss sI so*}", "path", json_from_bytes(name), "sha256", digest.hex, "size",
+                     (json_int_t)status.st_size, "executable", status.st_mode & S_IXUSR ? json_true() : NULL);
+}
+
+/* A link stays a link where its target is returned too. Otherwise it is returned as the file that it leads to. */
+static json_t *describe(Collection *collection, const char *chosen, GError **error)
+{
+    g_autofree char *path = g_strdup(chosen);
+    for (int hops = 0; hops < MAX_LINK_HOPS && is_link(collection, path); hops++) {
+        g_autofree char *link = path;
+        path = follow(collection, link);
+        if (!path) {
+            fail(error, FARM_ERROR_INVALID, "the output '%s' is a link that leaves the build's folders",
+                 artifact_name(chosen));
+            return NULL;
+        }
+        if (is_returned(collection, path))
+            return describe_link(artifact_name(chosen), artifact_name(path));
+    }
+    return describe_file(collection, artifact_name(chosen), path, error);
+}
+
+static int compare_paths(const void *a, const void *b, void *data G_GNUC_UNUSED)
+{
+    return strcmp(a, b);
+}
+
+json_t *outputs_collect(const Job *job, GError **error)
+{
+    g_autoptr(GTree) chosen = g_tree_new_full(compare_paths, NULL, g_free, NULL);
+    g_autoptr(Offer) offer = offer_new();
+    Collection collection = {job, chosen, offer};
+    g_autoptr(GPtrArray) patterns = job_words(job, "outputs");
+    /* An empty list of outputs asks for none: a job that only tests. */
+    bool is_default = !json_object_get(job->settings, "outputs");
+    strv_each (pattern, is_default ? WORDS(LAYOUT_PREFIX) : text_list_words(patterns))
+        if (!choose_pattern(&collection, pattern, is_default, error))
+            return NULL;
+
+    g_autoptr(json_t) artifacts = json_array();
+    int64_t bytes = 0;
+    for (GTreeNode *node = g_tree_node_first(chosen); node; node = g_tree_node_next(node)) {
+        json_t *artifact = describe(&collection, g_tree_node_key(node), error);
+        if (json_array_append_new(artifacts, artifact) < 0)
+            return NULL;
+        /* Sparse files and hard links take less room on the worker than on the farm. */
+        bytes += json_int(artifact, "size");
+        if (bytes > job->task->worker->options->max_disk) {
+            fail(error, FARM_ERROR_TOO_LARGE,
+                 "the outputs pass the job's disk limit; the worker's --max-disk raises it");
+            return NULL;
+        }
+    }
+    return artifacts_check(artifacts, error) && transfer_upload(job->task->api, offer, NULL, error)
+               ? g_steal_pointer(&artifacts)
+               : NULL;
+}

@@ -1,0 +1,18 @@
+/* The compilers that a project's own build system sees: scripts on the PATH that add the job's flags.
+ *
+ * A Makefile that sets its own CFLAGS still gets the target's code generation this way. compile.sh does the work.
+ */
+#pragma once
+
+#include "workers/job/job.h"
+
+/* Appends a compiler and its flags for files with those settings. */
+typedef bool (*WrapperCommand)(GPtrArray *words, const Job *job, const json_t *settings, const char *language,
+                               GError **error);
+
+/* Writes the wrapper for one language, and points `variable` at it. `link` follows the arguments of a link. */
+bool wrappers_write(Job *job, const char *variable, const char *language, WrapperCommand command, Words link,
+                    GError **error);
+
+/* Those for CC and CXX. */
+bool wrappers_write_host(Job *job, GError **error);

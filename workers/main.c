@@ -1,0 +1,13 @@
+#include "common/program.h"
+#include "workers/worker.h"
+
+#include <curl/curl.h>
+
+int main(int argc G_GNUC_UNUSED, char **argv)
+{
+    program_init("accelfarm-worker");
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Options) options = options_parse(argv, &error);
+    return options && worker_run(options, latch_for_signals(), &error) ? 0 : program_fail(error);
+}

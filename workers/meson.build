@@ -1,0 +1,41 @@
+worker_sources = files(
+    'job/checkout.c',
+    'job/environment.c',
+    'job/flags.c',
+    'job/job.c',
+    'job/outputs.c',
+    'job/script.c',
+    'job/wrappers.c',
+    'options.c',
+    'recipes/plan.c',
+    'recipes/recipes.c',
+    'recipes/selection.c',
+    'recipes/sources.c',
+    'sandbox/launch.c',
+    'sandbox/sandbox.c',
+    'sandbox/supervisor.c',
+    'sandbox/usage.c',
+    'sandbox/view.c',
+    'session.c',
+    'slot.c',
+    'targets/cuda.c',
+    'targets/intel_gpu.c',
+    'targets/s390x.c',
+    'targets/targets.c',
+    'targets/x86_avx512.c',
+    'targets/xpu.c',
+    'toolchains/inventory.c',
+    'toolchains/site.c',
+    'toolchains/stamp.c',
+    'toolchains/toolbox.c',
+    'toolchains/toolchain.c',
+    'worker.c',
+)
+worker_scripts = custom_target(
+    input: files('job/compile.sh', 'job/prologue.sh', 'toolchains/probe.sh'),
+    output: 'scripts.c',
+    command: [find_program('python3'), files('embed_scripts.py'), '@OUTPUT@', '@INPUT@'],
+)
+worker_dependencies = [common, dependency('libseccomp')]
+worker_library = static_library('worker', worker_sources, worker_scripts, dependencies: worker_dependencies)
+worker = declare_dependency(link_with: worker_library, dependencies: worker_dependencies)

@@ -1,0 +1,21 @@
+/* accelfarm-worker's command line. */
+#pragma once
+
+#include "common/error.h"
+
+#include <stdint.h>
+
+typedef struct {
+    char *config;
+    char *state;
+    char *name;
+    char **toolchains;
+    char **hide;
+    int slots;
+    int64_t max_disk;
+} Options;
+
+/* The caller owns the result, in which all but the lists are set. */
+Options *options_parse(char **argv, GError **error);
+void options_free(Options *options);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Options, options_free)

@@ -1,0 +1,48 @@
+/* The ninja file of the sources recipe, while the recipe and the target add to it.
+ *
+ * Commands run in $BUILD. What they write there has plain names, whatever the sources are called; delivering a file
+ * copies it into $PREFIX under the name that the user sees.
+ */
+#pragma once
+
+#include "workers/job/flags.h"
+
+struct Source {
+    char *path;     /* from the project's folder */
+    char *absolute; /* in the sandbox */
+    char *stem;     /* `path` without its extension, unless another source would then have the same */
+    char *id;       /* "obj/" and a plain name that no other source has */
+    const char *language;
+    json_t *settings;
+};
+
+struct Plan {
+    Job *job;
+    const char *name;
+    GString *ninja;
+    GPtrArray *objects;        /* for libNAME.a and for links */
+    GPtrArray *kernel_objects; /* for an archive of their own, and for links */
+    GPtrArray *link;           /* flags that the target adds to links */
+    json_t *delivered;         /* how many files each kind of `produce` has given */
+};
+
+bool plan_wants(const Plan *plan, const char *kind);
+/* Whether any kind that is made of objects is wanted. */
+bool plan_wants_objects(const Plan *plan);
+
+/* Adds a shell line that must write `outputs` from `inputs`, which earlier steps write. */
+void plan_add_line(Plan *plan, const char *title, Words outputs, Words inputs, const char *line);
+void plan_add(Plan *plan, const char *title, const char *output, Words inputs, const GPtrArray *command);
+
+/* Returns `file` to the user as a product of `kind`, if that kind is wanted. */
+void plan_deliver(Plan *plan, const char *kind, const char *file, const char *format, ...) G_GNUC_PRINTF(4, 5);
+
+/* Adds `object` to `list`, one of the plan's, and delivers it as the source's stem followed by `suffix`. */
+void plan_add_object(Plan *plan, GPtrArray *list, const Source *source, const char *object, const char *suffix);
+
+/* Writes a file that holds `preamble` and then includes the source, for tools that cannot take its name.
+ * The caller owns the path. */
+char *plan_write_includer(const Plan *plan, const Source *source, const char *preamble, GError **error);
+
+/* Appends `words` to a shell line, after "&&" unless it is empty. */
+void plan_append_command(GString *line, Words words);

@@ -1,0 +1,155 @@
+#include "workers/sandbox/launch.h"
+
+#include "common/fs.h"
+#include "workers/sandbox/sandbox.h"
+
+#include <errno.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* "nobody" on most systems, and the kernel's own choice for a user that owns nothing. */
+#define UNPRIVILEGED_ID 65534
+
+/* That user cannot reach root's folders, such as the worker's state. So root first mounts them here, in a namespace of
+ * its own. Sandboxes have their own /sys/fs, if any, so nothing that they need lies below it. */
+#define STAGE "/sys/fs"
+
+void sandbox_init_process(void)
+{
+    /* bubblewrap exits before the sandbox's first process does. Inheriting that one lets the worker wait for it. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    umask(022);
+}
+
+bool sandbox_give(int at, const char *name, GError **error)
+{
+    return geteuid() != 0 ||
+           fchownat(at, name, UNPRIVILEGED_ID, UNPRIVILEGED_ID, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0 ||
+           fail_errno(error, "cannot hand '%s' to the sandbox's user", name);
+}
+
+static bool is_open_to_all(const char *path)
+{
+    g_autofree char *folder = g_strdup(path);
+    struct stat status;
+    for (char *slash; (slash = strrchr(folder, '/')) && slash != folder;) {
+        *slash = '\0';
+        if (stat(folder, &status) < 0 || !(status.st_mode & S_IXOTH))
+            return false;
+    }
+    return true;
+}
+
+char *launch_stage(GPtrArray *staged, const char *source)
+{
+    if (geteuid() != 0 || is_open_to_all(source))
+        return g_strdup(source);
+    char *stage = g_strdup_printf(STAGE "/%u", staged->len / 2);
+    g_ptr_array_add(staged, g_strdup(source));
+    g_ptr_array_add(staged, g_strdup(stage));
+    return stage;
+}
+
+/* From here to set_up_child(), code runs between fork and exec, and may only make system calls. */
+static void require(bool done, const char *complaint)
+{
+    if (done)
+        return;
+    ssize_t wrote G_GNUC_UNUSED = write(STDERR_FILENO, complaint, strlen(complaint));
+    _exit(1);
+}
+
+static void mount_stage(const GPtrArray *staged)
+{
+    require(unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) == 0 &&
+                mount("stage", STAGE, "tmpfs", 0, "mode=755") == 0,
+            "root may not mount here; start the worker as an ordinary user\n");
+    for (unsigned i = 0; i < staged->len; i += 2) {
+        const char *source = staged->pdata[i], *stage = staged->pdata[i + 1];
+        struct stat status;
+        require(stat(source, &status) == 0 &&
+                    (S_ISDIR(status.st_mode) ? mkdir(stage, 0755) : mknod(stage, S_IFREG | 0644, 0)) == 0 &&
+                    mount(source, stage, NULL, MS_BIND | MS_REC, NULL) == 0,
+                "cannot mount a folder for the sandbox\n");
+    }
+}
+
+static void set_up_child(void *data)
+{
+    const GPtrArray *staged = data;
+    signal(SIGPIPE, SIG_DFL);
+    setsid();
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    /* If the machine runs out of memory before the sandbox is measured, the kernel should end it and not the worker. */
+    int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    ssize_t wrote G_GNUC_UNUSED = write(score, "1000", 4);
+    if (geteuid() != 0)
+        return;
+    if (staged->len > 0)
+        mount_stage(staged);
+    require(syscall(SYS_setgroups, 0, NULL) == 0 && syscall(SYS_setgid, UNPRIVILEGED_ID) == 0 &&
+                syscall(SYS_setuid, UNPRIVILEGED_ID) == 0,
+            "cannot change from root to an unprivileged user\n");
+}
+
+/* Refuses the calls that reach past namespaces, or past an observer. */
+static void *compile_filter(void *data G_GNUC_UNUSED)
+{
+    auto_fd int fd = memfd_create("filter", MFD_CLOEXEC);
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    strv_each (call, WORDS("add_key", "keyctl", "request_key", "bpf", "perf_event_open", "userfaultfd",
+                           "io_uring_setup", "open_by_handle_at", "syslog"))
+        seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), seccomp_syscall_resolve_name(call), 0);
+    seccomp_rule_add(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), SCMP_SYS(socket), 1,
+                     SCMP_A0(SCMP_CMP_MASKED_EQ, UINT32_MAX, AF_VSOCK));
+    bool exported = seccomp_export_bpf(filter, fd) == 0 && lseek(fd, 0, SEEK_SET) == 0;
+    seccomp_release(filter);
+    return exported ? fs_read_fd(fd, "filter", 65536, NULL) : NULL;
+}
+
+static int open_filter(GError **error)
+{
+    static GOnce once = G_ONCE_INIT;
+    GBytes *program = g_once(&once, compile_filter, NULL);
+    auto_fd int fd = memfd_create("filter", MFD_CLOEXEC);
+    if (program && pwrite(fd, g_bytes_get_data(program, NULL), g_bytes_get_size(program), 0) > 0)
+        return g_steal_fd(&fd);
+    fail_errno(error, "cannot make the sandbox's seccomp filter");
+    return -1;
+}
+
+/* Returns the end for writing. The sandbox's user must own the pipe to open it again as /dev/stdout. */
+static int open_pipe(int *reading, GError **error)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0) {
+        fail_errno(error, "cannot make a pipe");
+        return -1;
+    }
+    sandbox_give(ends[1], "", NULL);
+    *reading = ends[0];
+    return ends[1];
+}
+
+bool launch(Words argv, const GPtrArray *staged, bool merge, Launched *launched, GError **error)
+{
+    *launched = (Launched){.output = {-1, -1}, .status = -1};
+    auto_fd int filter = open_filter(error);
+    auto_fd int status = filter < 0 ? -1 : open_pipe(&launched->status, error);
+    auto_fd int out = status < 0 ? -1 : open_pipe(&launched->output[0], error);
+    auto_fd int err = out < 0 ? -1 : merge ? fcntl(out, F_DUPFD_CLOEXEC, 0) : open_pipe(&launched->output[1], error);
+    /* bubblewrap's own environment shows in the sandbox's /proc, so it gets none. */
+    return err >= 0 &&
+           g_spawn_async_with_pipes_and_fds(NULL, argv, WORDS(NULL), G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_SEARCH_PATH,
+                                            set_up_child, (void *)staged, -1, out, err, (int[]){status, filter},
+                                            (int[]){3, 4}, 2, &launched->pid, NULL, NULL, NULL, error);
+}

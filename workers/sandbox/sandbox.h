@@ -1,0 +1,65 @@
+/* Runs one command under bubblewrap: as a non-root user, with no network, and with only what is mounted for it.
+ *
+ * A Sandbox belongs to one thread, and copies its arguments. Mounts apply in the order that they are added.
+ */
+#pragma once
+
+#include "common/latch.h"
+#include "common/text.h"
+
+#include <sys/types.h>
+
+#define SANDBOX_USER "builder"
+#define SANDBOX_HOST "accelfarm"
+
+typedef struct Sandbox Sandbox;
+
+/* Call once, before any thread starts. */
+void sandbox_init_process(void);
+
+/* Makes a file or folder that the worker created belong to the user that sandboxes run as. Follows no link. */
+bool sandbox_give(int at, const char *name, GError **error);
+
+/* Starts with /proc, /dev and the system of view.h. Borrows `hidden`, which no mount of this machine's files shows. */
+Sandbox *sandbox_new(Words hidden);
+void sandbox_free(Sandbox *sandbox);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sandbox, sandbox_free)
+
+/* Shows a folder of this machine at its own path, read-only, unless it shows already. */
+void sandbox_show(Sandbox *sandbox, const char *path);
+void sandbox_bind(Sandbox *sandbox, const char *source, const char *destination, bool writable);
+/* Any other option of bubblewrap's, with its arguments. */
+void sandbox_option(Sandbox *sandbox, Words words);
+void sandbox_set_variable(Sandbox *sandbox, const char *name, const char *value);
+
+typedef struct {
+    int64_t seconds;
+    int64_t memory;
+    int64_t processes; /* threads count too */
+    int64_t output;
+    int64_t disk;
+    const char *disk_folder; /* whose size `disk` bounds; may be NULL */
+} Limits;
+
+typedef struct {
+    Words argv;
+    const char *directory;
+    Limits limits;
+    const Latch *cancel;
+    /* Gets what the command prints, with 1 or 2 as `stream`. With `merge`, all of it is on 1, in order. */
+    void (*output)(int stream, const char *data, size_t size, void *context);
+    void *context;
+    bool merge;
+} Command;
+
+typedef struct {
+    int status;  /* as a shell would report it */
+    char *limit; /* where a limit ended the command: a sentence that names it */
+} Outcome;
+
+void outcome_clear(Outcome *outcome);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Outcome, outcome_clear)
+
+/* Call once. Returns when every process in the sandbox is gone. It fails only where the command could not be run to its
+ * end for a reason that is not its own. */
+bool sandbox_run(Sandbox *sandbox, const Command *command, Outcome *outcome, GError **error);

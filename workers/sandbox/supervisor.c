@@ -1,0 +1,179 @@
+#include "workers/sandbox/supervisor.h"
+
+#include "common/bounds.h"
+#include "common/fs.h"
+#include "common/json.h"
+#include "workers/sandbox/usage.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define SAMPLE_MILLISECONDS 100
+/* Below this much free space, a compiler's writes may have failed without its noticing. */
+#define DISK_FLOOR (32 * MIB)
+
+typedef struct {
+    Launched *launched;
+    const Command *command;
+    Outcome *outcome;
+    GString *reports;
+    pid_t first; /* the sandbox's process 1; everything in the sandbox dies with it */
+    bool exited;
+    bool cancelled;
+    bool disk_full;
+    bool killed;
+    int64_t started_at;
+    int64_t next_sample;
+    int64_t next_disk_walk;
+    int samples_over_memory;
+    int64_t printed;
+    char first_words[512]; /* where the launch fails, bubblewrap's complaint */
+} Supervisor;
+
+static void exceed(Supervisor *supervisor, const char *what, char *amount, const char *remedy)
+{
+    if (!supervisor->outcome->limit)
+        supervisor->outcome->limit = g_strdup_printf("it passed its %s limit of %s%s", what, amount, remedy);
+    g_free(amount);
+}
+
+static char *size_text(int64_t bytes)
+{
+    return g_format_size_full((uint64_t)bytes, G_FORMAT_SIZE_IEC_UNITS);
+}
+
+static void read_reports(Supervisor *supervisor)
+{
+    char buffer[1024];
+    ssize_t got = TEMP_FAILURE_RETRY(read(supervisor->launched->status, buffer, sizeof buffer));
+    if (got <= 0) {
+        fd_close(&supervisor->launched->status);
+        return;
+    }
+    GString *reports = g_string_append_len(supervisor->reports, buffer, got);
+    for (const char *end; (end = strchr(reports->str, '\n'));) {
+        g_autoptr(json_t) report = json_parse(reports->str, (size_t)(end - reports->str), "report", NULL);
+        if (json_object_get(report, "child-pid"))
+            supervisor->first = (pid_t)json_int(report, "child-pid");
+        if (json_object_get(report, "exit-code")) {
+            supervisor->exited = true;
+            supervisor->outcome->status = (int)json_int(report, "exit-code");
+        }
+        g_string_erase(reports, 0, end + 1 - reports->str);
+    }
+}
+
+static void read_output(Supervisor *supervisor, int index)
+{
+    const Command *command = supervisor->command;
+    char buffer[65536];
+    ssize_t got = TEMP_FAILURE_RETRY(read(supervisor->launched->output[index], buffer, sizeof buffer));
+    if (got <= 0) {
+        fd_close(&supervisor->launched->output[index]);
+        return;
+    }
+    size_t known = strlen(supervisor->first_words);
+    memcpy(supervisor->first_words + known, buffer, MIN((size_t)got, sizeof supervisor->first_words - 1 - known));
+    int64_t room = command->limits.output - supervisor->printed;
+    if (got > room)
+        exceed(supervisor, "log", size_text(command->limits.output), "; make it print less");
+    if (room > 0)
+        command->output(index + 1, buffer, (size_t)MIN(got, room), command->context);
+    supervisor->printed += got;
+}
+
+static void measure_disk(Supervisor *supervisor, int64_t now)
+{
+    const Limits *limits = &supervisor->command->limits;
+    if (!limits->disk_folder)
+        return;
+    supervisor->disk_full |= usage_free_space(limits->disk_folder) < DISK_FLOOR;
+    if (now < supervisor->next_disk_walk && !supervisor->disk_full)
+        return;
+    if (usage_of_folder(limits->disk_folder, limits->disk) > limits->disk)
+        exceed(supervisor, "disk", size_text(limits->disk), "; the worker's --max-disk raises it");
+    /* Walking may take a twentieth of the time. */
+    supervisor->next_disk_walk = now + MAX(G_USEC_PER_SEC / 2, 20 * (g_get_monotonic_time() - now));
+}
+
+static void measure(Supervisor *supervisor)
+{
+    const Limits *limits = &supervisor->command->limits;
+    int64_t now = g_get_monotonic_time();
+    if (now < supervisor->next_sample || !supervisor->first)
+        return;
+    supervisor->next_sample = now + SAMPLE_MILLISECONDS * G_TIME_SPAN_MILLISECOND;
+    if (now - supervisor->started_at > limits->seconds * G_USEC_PER_SEC)
+        exceed(supervisor, "time", g_strdup_printf("%" G_GINT64_FORMAT " s", limits->seconds),
+               "; 'timeout' in the manifest raises it");
+    Usage usage = usage_of_processes(supervisor->first);
+    /* Just after a fork, parent and child both count the same memory. */
+    supervisor->samples_over_memory = usage.memory > limits->memory ? supervisor->samples_over_memory + 1 : 0;
+    if (supervisor->samples_over_memory > 1)
+        exceed(supervisor, "memory", size_text(limits->memory), "; 'memory' in the manifest raises it");
+    if (usage.threads > limits->processes)
+        exceed(supervisor, "process", g_strdup_printf("%" G_GINT64_FORMAT, limits->processes),
+               "; make it run less at once");
+    measure_disk(supervisor, g_get_monotonic_time());
+}
+
+/* Returns once bubblewrap itself has exited. */
+static void follow(Supervisor *supervisor)
+{
+    Launched *launched = supervisor->launched;
+    while (launched->status >= 0) {
+        struct pollfd events[] = {{launched->output[0], POLLIN, 0},
+                                  {launched->output[1], POLLIN, 0},
+                                  {launched->status, POLLIN, 0},
+                                  {supervisor->cancelled ? -1 : latch_fd(supervisor->command->cancel), POLLIN, 0}};
+        poll(events, G_N_ELEMENTS(events), SAMPLE_MILLISECONDS);
+        for (int index = 0; index < 2; index++)
+            if (events[index].revents)
+                read_output(supervisor, index);
+        if (events[2].revents)
+            read_reports(supervisor);
+        supervisor->cancelled |= events[3].revents != 0;
+        if (supervisor->exited || supervisor->killed || !supervisor->first)
+            continue;
+        measure(supervisor);
+        if (supervisor->cancelled || supervisor->disk_full || supervisor->outcome->limit)
+            supervisor->killed = kill(supervisor->first, SIGKILL) == 0;
+    }
+    TEMP_FAILURE_RETRY(waitpid(launched->pid, NULL, 0));
+}
+
+bool supervise(Launched *launched, const Command *command, Outcome *outcome, GError **error)
+{
+    g_autoptr(GString) reports = g_string_new(NULL);
+    int64_t now = g_get_monotonic_time();
+    Supervisor supervisor = {launched,
+                             command,
+                             outcome,
+                             reports,
+                             .started_at = now,
+                             .next_sample = now + SAMPLE_MILLISECONDS * G_TIME_SPAN_MILLISECOND,
+                             .next_disk_walk = now + G_USEC_PER_SEC / 2};
+    follow(&supervisor);
+    if (supervisor.first && waitpid(supervisor.first, NULL, WNOHANG) == 0 && kill(supervisor.first, SIGKILL) == 0)
+        TEMP_FAILURE_RETRY(waitpid(supervisor.first, NULL, 0));
+    for (int index = 0; index < 2; index++)
+        while (launched->output[index] >= 0)
+            read_output(&supervisor, index);
+    /* The kernel's limit on a file's size may have ended it between two walks. */
+    supervisor.next_disk_walk = outcome->status ? 0 : INT64_MAX;
+    measure_disk(&supervisor, g_get_monotonic_time());
+
+    if (supervisor.cancelled)
+        return fail(error, FARM_ERROR_CANCELLED, "cancelled");
+    if (outcome->limit) {
+        outcome->status = 128 + SIGKILL;
+        return true;
+    }
+    if (supervisor.disk_full)
+        return fail(error, FARM_ERROR_DISK_FULL, "the worker's disk is full");
+    return supervisor.exited ||
+           fail(error, FARM_ERROR_SYSTEM, "the sandbox did not start: %s", g_strchomp(supervisor.first_words));
+}

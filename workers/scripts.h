@@ -1,0 +1,6 @@
+/* The shell scripts in this folder, compiled in as text. Each is named after its file. */
+#pragma once
+
+extern const char script_probe[];    /* toolchains/probe.sh */
+extern const char script_prologue[]; /* job/prologue.sh */
+extern const char script_compile[];  /* job/compile.sh */

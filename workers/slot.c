@@ -1,0 +1,98 @@
+#include "workers/slot.h"
+
+#include "common/fs.h"
+#include "workers/job/job.h"
+
+/* The farm may be restarting. A lease that is lost meanwhile ends the wait. */
+#define PATIENCE_SECONDS 900
+
+typedef struct {
+    const char *name;
+    json_t *(*execute)(const Task *task, GError **error);
+} Kind;
+
+static const Kind kinds[] = {{"job", job_execute}};
+
+typedef struct {
+    const Worker *worker;
+    const Kind *kind;
+    GThread *thread;
+} Slot;
+
+static json_t *execute(const Slot *slot, Task *task, GError **error)
+{
+    const char *selector = json_text_or(task->lease->grant, "toolchain", "");
+    g_autoptr(Inventory) inventory = toolbox_current(slot->worker->toolbox);
+    task->toolchain = inventory_find(inventory, selector);
+    if (!task->toolchain) {
+        fail(error, FARM_ERROR_NO_TOOLCHAIN, "%s is no longer there", selector);
+        return NULL;
+    }
+    if (mkdir(task->workspace, 0755) < 0) {
+        fail_errno(error, "cannot make a workspace");
+        return NULL;
+    }
+    g_autoptr(json_t) result = slot->kind->execute(task, error);
+    if (result && !toolbox_still_has(slot->worker->toolbox, task->toolchain)) {
+        fail(error, FARM_ERROR_CONFLICT, "files of %s or of the system changed during the build", selector);
+        return NULL;
+    }
+    json_t *toolchain = json_object();
+    strv_each (key, WORDS("target", "name", "version", "identity", "stamp"))
+        json_object_set_new(toolchain, key, json_string(json_text(task->toolchain->description, key)));
+    json_object_set_new(result, "toolchain", toolchain);
+    return g_steal_pointer(&result);
+}
+
+static void serve(const Slot *slot, Api *api, Lease *lease)
+{
+    g_autofree char *name = text_random_hex(8);
+    g_autofree char *workspace = g_build_filename(slot->worker->workspaces, name, NULL);
+    Task task = {slot->worker, api, lease, json_object_get(lease->grant, "request"), NULL, workspace};
+    g_autoptr(GError) error = NULL;
+    api_set_cancel(api, lease->lost);
+    api_set_patience(api, PATIENCE_SECONDS);
+
+    g_autoptr(json_t) result = execute(slot, &task, &error);
+    if (result)
+        lease_finish(lease, api, json_text(result, "state"), json_text(result, "message"), result, &error);
+    if (error && !latch_is_set(lease->lost) && !error_is(error, FARM_ERROR_GONE)) {
+        g_warning("%s", error->message);
+        lease_finish(lease, api, "error", error->message, NULL, NULL);
+    }
+
+    api_set_cancel(api, slot->worker->stop);
+    api_set_patience(api, 0);
+    g_clear_error(&error);
+    if (!fs_remove(AT_FDCWD, workspace, &error))
+        g_warning("%s", error->message);
+}
+
+static void *run_slot(void *data)
+{
+    const Slot *slot = data;
+    const Worker *worker = slot->worker;
+    g_autoptr(Api) api = api_new(worker->config, worker->stop);
+    while (!latch_is_set(worker->stop)) {
+        /* The session reports trouble with the farm, and mends the registration. */
+        g_autoptr(GError) error = NULL;
+        g_autoptr(Lease) lease = session_take_lease(worker->session, api, slot->kind->name, &error);
+        if (lease)
+            serve(slot, api, lease);
+        else if (error)
+            latch_wait(worker->stop, 500);
+    }
+    return NULL;
+}
+
+void slots_run(const Worker *worker)
+{
+    size_t count = (size_t)worker->options->slots * G_N_ELEMENTS(kinds);
+    g_autofree Slot *slots = g_new(Slot, count);
+    for (size_t i = 0; i < count; i++) {
+        slots[i] = (Slot){worker, &kinds[i % G_N_ELEMENTS(kinds)], NULL};
+        slots[i].thread = g_thread_new("slot", run_slot, &slots[i]);
+    }
+    for (size_t i = 0; i < count; i++)
+        g_thread_join(slots[i].thread);
+}

@@ -1,0 +1,18 @@
+/* A worker's slots. Each is a thread that takes a lease, runs it and reports, until the worker stops. */
+#pragma once
+
+#include "workers/worker.h"
+
+/* What an executor gets. It gives the result, with the members "state" and "message" beside the rest; or NULL where the
+ * farm is to blame. */
+typedef struct {
+    const Worker *worker;
+    Api *api;
+    Lease *lease;
+    const json_t *request;
+    const Toolchain *toolchain;
+    const char *workspace; /* an empty folder */
+} Task;
+
+/* Returns once all of them have ended. */
+void slots_run(const Worker *worker);

@@ -1,0 +1,218 @@
+#include "workers/job/environment.h"
+#include "workers/job/wrappers.h"
+#include "workers/recipes/plan.h"
+
+#include <string.h>
+
+/* --list-gpu-code leaves out names that nvcc accepts, such as sm_90a; its help has them all. */
+static const char probe[] =
+    "system_host\n"
+    "nvcc=$DIR/bin/nvcc\n"
+    "fact NVCC \"$nvcc\"\n"
+    "tool nvcc \"$nvcc\"\n"
+    "fact version \"$(\"$nvcc\" --version | sed -n 's/^Cuda compilation tools.* V//p')\"\n"
+    "\"$nvcc\" --help | grep -o \"'sm_[0-9a-z]*'\" | tr -d \\' | sort -uV | sed 's/^/arch /'\n"
+    "if \"$nvcc\" --help | grep -q frandom-seed; then fact seeded yes; fi\n"
+    "\"$nvcc\" --dryrun -c -x cu /dev/null >steps 2>&1 || { cat steps >&2; exit 1; }\n"
+    "for folder in $(sed -n 's/^#\\$ LIBRARIES=//p' steps | tr -d '\"' | sed 's/-L//g'); do\n"
+    "    case $folder in */stubs) stubs=$folder ;; *) libraries=$(realpath -m \"$folder\") ;; esac\n"
+    "done\n"
+    "fact link-flag \"-L${libraries:=$DIR/lib64}\" \"-L$(realpath -m \"${stubs:-$libraries/stubs}\")\" "
+    "\"-Wl,-rpath-link,$libraries\"\n"
+    "fact runtime \"$libraries\"\n"
+    "fact flag \"-idirafter${libraries%/*}/include\"\n"
+    "for name in CUDA_HOME CUDA_PATH CUDAToolkit_ROOT; do fact $name \"$DIR\"; done\n"
+    "parts \"$nvcc\" \"$DIR/nvvm/bin/cicc\" \"$DIR/bin/ptxas\" \"$DIR/bin/cudafe++\" \"$DIR/bin/fatbinary\" "
+    "\"$DIR/bin/nvlink\"\n"
+    "\"$nvcc\" -E -x cu /dev/null >/dev/null\n";
+
+static const char *number_of(const char *arch)
+{
+    return arch + strlen("sm_");
+}
+
+/* Of sm_90 and sm_90a the plain one is higher here, because only its PTX runs on later GPUs. */
+static const char *highest_arch(Words archs)
+{
+    const char *highest = archs[0];
+    strv_each (arch, archs) {
+        long difference = strtol(number_of(arch), NULL, 10) - strtol(number_of(highest), NULL, 10);
+        if (difference > 0 || (difference == 0 && strlen(arch) < strlen(highest)))
+            highest = arch;
+    }
+    return highest;
+}
+
+static void add_code_flags(GPtrArray *words, Words archs)
+{
+    strv_each (arch, archs)
+        flags_add_printf(words, "-gencode=arch=compute_%s,code=%s", number_of(arch), arch);
+    if (*archs)
+        flags_add_printf(words, "-gencode=arch=compute_%s,code=compute_%s", number_of(highest_arch(archs)),
+                         number_of(highest_arch(archs)));
+}
+
+/* nvcc splits values at commas and hands them to a shell, so any that is not plain goes through a file or a link. */
+static bool add_preprocessor_flags(GPtrArray *words, const Job *job, GError **error)
+{
+    g_autoptr(GPtrArray) defines = flags_defines(job);
+    g_autoptr(GPtrArray) folders = flags_include_folders(job);
+    g_autoptr(GString) header = g_string_new(NULL);
+    strv_each (define, defines->pdata) {
+        if (flags_is_plain(define))
+            flags_add_printf(words, "-D%s", define);
+        else
+            flags_append_define(header, define);
+    }
+    strv_each (folder, folders->pdata) {
+        g_autofree char *plain = flags_plain_path(job, folder, error);
+        if (!plain)
+            return false;
+        flags_add_printf(words, "-I%s", plain);
+    }
+    if (header->len > 0)
+        flags_add(words, WORDS("-include", LAYOUT_PLAN "/defines.h"));
+    return header->len == 0 || job_write(job, "defines.h", header->str, error);
+}
+
+static bool add_nvcc(GPtrArray *words, const Job *job, const json_t *settings, GError **error)
+{
+    g_autoptr(GPtrArray) host = text_list_new();
+    flags_add_host(host, job, settings);
+    flags_add(words, WORDS(toolchain_fact(job->toolchain, "NVCC"), "--forward-unknown-to-host-compiler",
+                           "-Wno-deprecated-gpu-targets"));
+    flags_add_printf(words, "-ccbin=%s", toolchain_fact(job->toolchain, "CXX"));
+    strv_each (flag, host->pdata)
+        flags_add_printf(words, "-Xcompiler=%s", flag);
+    flags_add_given(words, settings, "cuda");
+    return add_preprocessor_flags(words, job, error);
+}
+
+static bool wrapper_command(GPtrArray *words, const Job *job, const json_t *settings,
+                            const char *language G_GNUC_UNUSED, GError **error)
+{
+    g_autoptr(GPtrArray) archs = json_to_words(json_object_get(settings, "arch"));
+    if (!add_nvcc(words, job, settings, error))
+        return false;
+    add_code_flags(words, text_list_words(archs));
+    return true;
+}
+
+static bool set_up(Job *job, GError **error)
+{
+    g_autoptr(GPtrArray) link = text_list_new();
+    flags_add_link(link, job);
+    if (!wrappers_write(job, "NVCC", "cuda", wrapper_command, text_list_words(link), error))
+        return false;
+    environment_set(job, "CUDACXX", environment_get(job, "NVCC"));
+
+    g_autoptr(GPtrArray) archs = job_words(job, "arch");
+    g_autoptr(GPtrArray) numbers = text_list_new();
+    strv_each (arch, archs->pdata)
+        flags_add_printf(numbers, "%s%s", number_of(arch), arch == highest_arch(text_list_words(archs)) ? "" : "-real");
+    g_autofree char *list = text_join(";", text_list_words(numbers));
+    environment_set(job, "CUDAARCHS", list);
+    if (manifest_has_feature(job->settings, "separable"))
+        g_string_append(job->cmake, "set(CMAKE_CUDA_SEPARABLE_COMPILATION ON)\n");
+    return true;
+}
+
+/* nvcc objects to a second -std or -O, where other compilers take the last. */
+static void add_unless_given(GPtrArray *words, const char *prefix, const char *flag)
+{
+    strv_each (word, words->pdata)
+        if (g_str_has_prefix(word, prefix) || (*word == '-' && g_str_has_prefix(word + 1, prefix)))
+            return;
+    flags_add(words, WORDS(flag));
+}
+
+static bool add_step(Plan *plan, const Source *source, const char *input, Words archs, const char *mode,
+                     const char *output, GError **error)
+{
+    g_autoptr(GPtrArray) command = text_list_new();
+    if (!add_nvcc(command, plan->job, source->settings, error))
+        return false;
+    add_unless_given(command, "-std", "-std=c++17");
+    if (!job_is_debug(plan->job))
+        add_unless_given(command, "-O", "-O3");
+    flags_add(command, job_is_debug(plan->job) ? WORDS("-G", "-g") : WORDS("-DNDEBUG"));
+    flags_add(command,
+              WORDS("-Xcompiler=-fPIC", "--extended-lambda", "--expt-relaxed-constexpr", "-Xfatbin=-compress-all"));
+    if (manifest_has_feature(plan->job->settings, "separable"))
+        flags_add(command, WORDS("-rdc=true"));
+    if (g_str_equal(mode, "-c"))
+        add_code_flags(command, archs);
+    else
+        flags_add_printf(command, "-arch=%s", archs[0]);
+
+    /* Temporary names and random numbers end up in the output. Kept files have fixed names. */
+    g_autofree char *kept = g_strconcat(output, ".kept", NULL);
+    if (toolchain_fact(plan->job->toolchain, "seeded"))
+        flags_add_printf(command, "--frandom-seed=%s", output);
+    flags_add(command, WORDS("--keep", "--keep-dir", kept, mode, input, "-o", output));
+    g_autoptr(GString) line = g_string_new(NULL);
+    plan_append_command(line, WORDS("mkdir", kept));
+    plan_append_command(line, text_list_words(command));
+    plan_append_command(line, WORDS("rm", "-r", kept));
+    plan_add_line(plan, source->path, WORDS(output), NULL, line->str);
+    return true;
+}
+
+static bool compile_kernel(Plan *plan, const Source *source, GError **error)
+{
+    g_autofree char *input =
+        flags_is_plain(source->absolute) ? g_strdup(source->absolute) : plan_write_includer(plan, source, "", error);
+    g_autoptr(GPtrArray) archs = json_to_words(json_object_get(source->settings, "arch"));
+    if (!input)
+        return false;
+    if (plan_wants_objects(plan)) {
+        g_autofree char *object = g_strconcat(source->id, ".o", NULL);
+        if (!add_step(plan, source, input, text_list_words(archs), "-c", object, error))
+            return false;
+        plan_add_object(plan, plan->objects, source, object, ".o");
+    }
+    strv_each (arch, archs->pdata) {
+        strv_each (kind, WORDS("ptx", "cubin")) {
+            g_autofree char *mode = g_strconcat("-", kind, NULL);
+            g_autofree char *output = g_strdup_printf("%s.%s.%s", source->id, arch, kind);
+            if (plan_wants(plan, kind) && !add_step(plan, source, input, WORDS(arch), mode, output, error))
+                return false;
+            plan_deliver(plan, kind, output, "%s.%s.%s", source->stem, arch, kind);
+        }
+    }
+    return true;
+}
+
+static bool before_link(Plan *plan, GError **error)
+{
+    flags_add(plan->link, WORDS("-lcudadevrt", "-lcudart_static", "-lrt", "-lpthread", "-ldl"));
+    if (!manifest_has_feature(plan->job->settings, "separable") || plan->objects->len == 0)
+        return true;
+    g_autoptr(GPtrArray) archs = job_words(plan->job, "arch");
+    g_autoptr(GPtrArray) command = text_list_new();
+    g_autofree char *objects = text_join("\n", text_list_words(plan->objects));
+    if (!job_write(plan->job, "device_link.list", objects, error) ||
+        !add_nvcc(command, plan->job, plan->job->settings, error))
+        return false;
+    add_code_flags(command, text_list_words(archs));
+    flags_add(command, WORDS("-Xcompiler=-fPIC", "--keep", "--keep-dir=obj", "-dlink", "--options-file",
+                             LAYOUT_PLAN "/device_link.list", "-o", "device_link.o"));
+    plan_add(plan, "device link", "device_link.o", text_list_words(plan->objects), command);
+    flags_add(plan->objects, WORDS("device_link.o"));
+    plan_deliver(plan, "objects", "device_link.o", "%s.device_link.o", plan->name);
+    return true;
+}
+
+const Target target_cuda = {
+    .name = "cuda",
+    .drivers = (const Driver[]){{"nvcc", "nvcc.profile",
+                                 WORDS("/usr/local/cuda*", "/opt/cuda*", "/usr/lib/nvidia-cuda-toolkit"), probe},
+                                {0}},
+    .default_arch = WORDS("sm_75"),
+    .default_product = "static",
+    .devices = WORDS("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia0"),
+    .can_run = "[ -w /dev/nvidia0 ]",
+    .set_up = set_up,
+    .compile_kernel = compile_kernel,
+    .before_link = before_link,
+};

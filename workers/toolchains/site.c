@@ -1,0 +1,193 @@
+#include "workers/toolchains/site.h"
+
+#include "common/fs.h"
+#include "common/path.h"
+
+#include <glob.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    RANK_GIVEN = 0,
+    RANK_FOUND = 100,
+    RANK_NAMED = 200
+};
+
+static void site_free(void *data)
+{
+    Site *site = data;
+    g_free(site->folder);
+    g_free(site->name);
+    g_free(site->sysroot);
+    g_ptr_array_unref(site->prefixes);
+    g_free(site);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Site, site_free)
+
+static bool holds_driver(const char *folder, const Driver *driver)
+{
+    g_autofree char *marker = g_build_filename(folder, "bin", driver->marker, NULL);
+    return access(marker, F_OK) == 0;
+}
+
+/* Adds a copy of `model` for one of its target's drivers. */
+static void add_site(GPtrArray *sites, const Site *model, const Driver *driver)
+{
+    Site *site = g_new(Site, 1);
+    *site = (Site){model->target,
+                   driver,
+                   g_strdup(model->folder),
+                   g_strdup(model->name),
+                   g_strdup(model->sysroot),
+                   model->prefixes ? g_ptr_array_ref(model->prefixes) : text_list_new(),
+                   model->given,
+                   model->rank + (int)(driver - model->target->drivers)};
+    g_ptr_array_add(sites, site);
+}
+
+/* Jobs can read all of a toolchain's folder. */
+static bool is_private(const char *folder)
+{
+    strv_each (place, WORDS(g_get_home_dir(), g_get_user_state_dir(), g_get_user_config_dir(), g_get_user_data_dir())) {
+        g_autofree char *real = fs_real_path(place);
+        if (path_below(real ? real : place, folder) && !g_str_equal(folder, "/usr"))
+            return true;
+    }
+    return false;
+}
+
+static char *resolve_folder(const char *path, GError **error)
+{
+    g_autofree char *real = fs_real_path(path);
+    if (!real || !g_file_test(real, G_FILE_TEST_IS_DIR))
+        fail(error, FARM_ERROR_INVALID, "'%s' is not a folder", path);
+    else if (is_private(real))
+        fail(error, FARM_ERROR_INVALID,
+             "every job could read '%s', which holds this user's own files; give the toolchain a folder of its own",
+             path);
+    else
+        return g_steal_pointer(&real);
+    return NULL;
+}
+
+static bool parse_part(Site *site, const char *part, bool first, GError **error)
+{
+    g_auto(GStrv) pair = g_strsplit(part, "=", 2);
+    if (g_strv_length(pair) != 2)
+        return fail(error, FARM_ERROR_INVALID, "write TARGET=DIR[,name=NAME][,sysroot=DIR][,prefix=DIR]...");
+    if (!first && g_str_equal(pair[0], "name")) {
+        g_free(site->name);
+        site->name = g_strdup(pair[1]);
+        site->rank = RANK_NAMED;
+        return text_check_name("a toolchain's name", site->name, error);
+    }
+    g_autoptr(GPtrArray) targets = target_names();
+    Words valid = first ? text_list_words(targets) : WORDS("name", "sysroot", "prefix");
+    if (!g_strv_contains(valid, pair[0])) {
+        g_autofree char *hint = text_suggest(pair[0], valid);
+        return fail(error, FARM_ERROR_INVALID, "unknown %s '%s'; %s", first ? "target" : "setting", pair[0], hint);
+    }
+    char *folder = resolve_folder(pair[1], error);
+    if (first) {
+        site->target = targets_find(pair[0]);
+        site->folder = folder;
+    } else if (g_str_equal(pair[0], "sysroot")) {
+        g_free(site->sysroot);
+        site->sysroot = folder;
+    } else if (folder) {
+        g_ptr_array_add(site->prefixes, folder);
+    }
+    return folder;
+}
+
+static bool add_given(GPtrArray *sites, const char *option, GError **error)
+{
+    g_autoptr(Site) model = g_new(Site, 1);
+    *model = (Site){.prefixes = text_list_new(), .given = true, .rank = RANK_GIVEN};
+    g_auto(GStrv) parts = g_strsplit(*option ? option : ",", ",", -1);
+    strv_each (part, parts)
+        if (!parse_part(model, part, part == parts[0], error))
+            return false;
+
+    unsigned before = sites->len;
+    g_autoptr(GString) markers = g_string_new(NULL);
+    for (const Driver *driver = model->target->drivers; driver->name; driver++) {
+        /* A name stands for one toolchain. */
+        if (holds_driver(model->folder, driver) && !(model->name && sites->len > before))
+            add_site(sites, model, driver);
+        g_string_append_printf(markers, "%sbin/%s", markers->len ? " or " : "", driver->marker);
+    }
+    return sites->len > before || fail(error, FARM_ERROR_INVALID, "'%s' has no %s", model->folder, markers->str);
+}
+
+static GPtrArray *search_folders(const Driver *driver)
+{
+    glob_t matches = {0};
+    strv_each (pattern, driver->places)
+        glob(pattern, GLOB_ONLYDIR | (matches.gl_pathv ? GLOB_APPEND : 0), NULL, &matches);
+    g_autoptr(GPtrArray) candidates = text_list_new();
+    g_auto(GStrv) path = g_strsplit(g_getenv("PATH") ? g_getenv("PATH") : "", ":", -1);
+    strv_each (folder, path)
+        if (*folder == '/' && g_str_has_suffix(folder, "/bin"))
+            g_ptr_array_add(candidates, g_strconcat(folder, "/..", NULL));
+    strv_each (match, matches.gl_pathv)
+        g_ptr_array_add(candidates, g_strdup(match));
+    g_ptr_array_add(candidates, g_strdup("/usr"));
+    globfree(&matches);
+
+    GPtrArray *folders = text_list_new();
+    strv_each (candidate, candidates->pdata) {
+        g_autofree char *real = holds_driver(candidate, driver) ? resolve_folder(candidate, NULL) : NULL;
+        if (real)
+            text_list_add_once(folders, real);
+    }
+    return folders;
+}
+
+static void add_found(GPtrArray *sites, const Target *target)
+{
+    for (const Driver *driver = target->drivers; driver->name; driver++) {
+        g_autoptr(GPtrArray) folders = search_folders(driver);
+        strv_each (folder, folders->pdata)
+            add_site(sites, &(Site){target, .folder = (char *)folder, .rank = RANK_FOUND}, driver);
+    }
+}
+
+GPtrArray *sites_find(Words options, GError **error)
+{
+    g_autoptr(GPtrArray) sites = g_ptr_array_new_with_free_func(site_free);
+    strv_each (option, options) {
+        g_autoptr(GError) cause = NULL;
+        if (!add_given(sites, option, &cause) && error) {
+            fail(error, FARM_ERROR_INVALID, "--toolchain %s: %s", option, cause->message);
+            return NULL;
+        }
+    }
+    g_autoptr(GPtrArray) names = target_names();
+    strv_each (name, names->pdata)
+        add_found(sites, targets_find(name));
+    return g_steal_pointer(&sites);
+}
+
+GPtrArray *site_roots(const Site *site)
+{
+    GPtrArray *roots = text_list_new();
+    strv_each (root, WORDS(site->folder, site->sysroot))
+        text_list_add_once(roots, root);
+    strv_each (prefix, site->prefixes->pdata)
+        text_list_add_once(roots, prefix);
+    return roots;
+}
+
+Digest sites_digest(const GPtrArray *sites)
+{
+    g_autoptr(Hasher) hasher = hasher_new();
+    for (unsigned i = 0; i < sites->len; i++) {
+        const Site *site = sites->pdata[i];
+        g_autoptr(GPtrArray) roots = site_roots(site);
+        hasher_add_text(hasher, site->driver->name);
+        strv_each (root, roots->pdata)
+            hasher_add_text(hasher, root);
+    }
+    return hasher_finish(hasher);
+}

@@ -1,0 +1,118 @@
+#include "workers/toolchains/toolbox.h"
+
+#include <poll.h>
+
+/* How often to look for what the kernel does not report: new installations, and links that now lead elsewhere. */
+#define LOOK_MILLISECONDS 5000
+/* An installation comes as a burst of changes. */
+#define SETTLE_MILLISECONDS 300
+
+struct Toolbox {
+    Words options;
+    Words hidden;
+    DigestMemo *memo;
+    Latch *changed;
+    Latch *stop;
+    Latch *hurry;
+    GThread *thread;
+    GMutex lock;
+    GCond renewed;
+    Inventory *inventory; /* only the toolbox's thread replaces it */
+    bool outdated;
+};
+
+static bool is_outdated(const Toolbox *toolbox)
+{
+    g_autoptr(GPtrArray) sites = sites_find(toolbox->options, NULL);
+    Digest now = sites_digest(sites), then = sites_digest(toolbox->inventory->sites);
+    return !digest_equal(&now, &then) || stamps_changed(toolbox->inventory->stamps);
+}
+
+static void publish(Toolbox *toolbox, Inventory *inventory)
+{
+    g_autoptr(Inventory) old = NULL;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&toolbox->lock);
+    toolbox->outdated = !inventory;
+    if (inventory) {
+        old = toolbox->inventory;
+        toolbox->inventory = inventory;
+        g_cond_broadcast(&toolbox->renewed);
+    }
+    latch_set(toolbox->changed);
+}
+
+static void *keep_current(void *data)
+{
+    Toolbox *toolbox = data;
+    while (!latch_is_set(toolbox->stop)) {
+        struct pollfd events[] = {{latch_fd(toolbox->stop), POLLIN, 0},
+                                  {latch_fd(toolbox->hurry), POLLIN, 0},
+                                  {stamps_fd(toolbox->inventory->stamps), POLLIN, 0}};
+        poll(events, G_N_ELEMENTS(events), LOOK_MILLISECONDS);
+        if (events[0].revents || (!events[1].revents && !is_outdated(toolbox)))
+            continue;
+        publish(toolbox, NULL);
+        if (latch_wait(toolbox->stop, SETTLE_MILLISECONDS))
+            break;
+        g_message("files of the toolchains changed; probing again");
+        latch_clear(toolbox->hurry);
+        publish(toolbox, inventory_take(toolbox->options, toolbox->hidden, toolbox->memo, NULL));
+    }
+    return NULL;
+}
+
+Toolbox *toolbox_open(Words options, Words hidden, DigestMemo *memo, Latch *changed, GError **error)
+{
+    Inventory *inventory = inventory_take(options, hidden, memo, error);
+    if (!inventory)
+        return NULL;
+    Toolbox *toolbox = g_new(Toolbox, 1);
+    *toolbox = (Toolbox){options, hidden, memo, changed, latch_new(), latch_new(), .inventory = inventory};
+    g_mutex_init(&toolbox->lock);
+    g_cond_init(&toolbox->renewed);
+    toolbox->thread = g_thread_new("toolbox", keep_current, toolbox);
+    return toolbox;
+}
+
+void toolbox_free(Toolbox *toolbox)
+{
+    latch_set(toolbox->stop);
+    g_thread_join(toolbox->thread);
+    inventory_unref(toolbox->inventory);
+    latch_free(toolbox->stop);
+    latch_free(toolbox->hurry);
+    g_cond_clear(&toolbox->renewed);
+    g_mutex_clear(&toolbox->lock);
+    g_free(toolbox);
+}
+
+Inventory *toolbox_current(Toolbox *toolbox)
+{
+    int64_t asked_at = g_get_monotonic_time();
+    g_mutex_lock(&toolbox->lock);
+    g_autoptr(Inventory) inventory = inventory_ref(toolbox->inventory);
+    bool outdated = toolbox->outdated;
+    g_mutex_unlock(&toolbox->lock);
+    if (!outdated && !stamps_changed(inventory->stamps))
+        return g_steal_pointer(&inventory);
+
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&toolbox->lock);
+    while (toolbox->inventory->taken_at < asked_at) {
+        latch_set(toolbox->hurry);
+        g_cond_wait(&toolbox->renewed, &toolbox->lock);
+    }
+    return inventory_ref(toolbox->inventory);
+}
+
+bool toolbox_still_has(Toolbox *toolbox, const Toolchain *toolchain)
+{
+    g_autoptr(Inventory) inventory = toolbox_current(toolbox);
+    const Toolchain *now = inventory_find(inventory, toolchain->selector);
+    return now && json_equal(now->description, toolchain->description);
+}
+
+json_t *toolbox_describe(Toolbox *toolbox)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&toolbox->lock);
+    return inventory_describe(toolbox->inventory, !toolbox->outdated);
+}

@@ -1,0 +1,22 @@
+/* Keeps a worker's inventory current, on a thread of its own. Any thread may call any function except toolbox_free().
+ */
+#pragma once
+
+#include "workers/toolchains/inventory.h"
+
+typedef struct Toolbox Toolbox;
+
+/* Takes the first inventory. Sets `changed` whenever toolbox_describe() has something new to say.
+ * Borrows all its arguments. The caller owns the result. */
+Toolbox *toolbox_open(Words options, Words hidden, DigestMemo *memo, Latch *changed, GError **error);
+void toolbox_free(Toolbox *toolbox);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Toolbox, toolbox_free)
+
+/* A reference to an inventory that misses no change made before this call. It may wait for one to be taken. */
+Inventory *toolbox_current(Toolbox *toolbox);
+
+/* Whether `toolchain`, from an earlier inventory, is still exactly what the machine has. */
+bool toolbox_still_has(Toolbox *toolbox, const Toolchain *toolchain);
+
+/* What to register with the farm now. The caller owns it. */
+json_t *toolbox_describe(Toolbox *toolbox);

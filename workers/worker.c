@@ -1,0 +1,136 @@
+#include "workers/worker.h"
+
+#include "common/bounds.h"
+#include "common/fs.h"
+#include "workers/sandbox/view.h"
+#include "workers/slot.h"
+
+#include <stdio.h>
+
+typedef struct {
+    Worker worker;
+    int lock;
+    char *id;
+    GPtrArray *hidden;
+    Latch *news;
+} Parts;
+
+static void parts_clear(Parts *parts)
+{
+    Worker *worker = &parts->worker;
+    g_clear_pointer(&worker->session, session_close);
+    g_clear_pointer(&worker->toolbox, toolbox_free);
+    g_clear_pointer(&worker->memo, digest_memo_free);
+    g_clear_pointer(&worker->store, store_free);
+    g_clear_pointer(&worker->config, config_free);
+    g_clear_pointer(&parts->hidden, g_ptr_array_unref);
+    g_free(worker->workspaces);
+    g_free(parts->id);
+    latch_free(parts->news);
+    fd_close(&parts->lock);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Parts, parts_clear)
+
+/* A worker that comes back under the same id lets the farm hand out its old work at once. */
+static bool load_id(Parts *parts, const char *path, GError **error)
+{
+    if (g_file_get_contents(path, &parts->id, NULL, NULL) && text_check_name("an id", parts->id, NULL))
+        return true;
+    g_free(parts->id);
+    parts->id = text_random_hex(16);
+    return fs_write_secret(path, parts->id, error);
+}
+
+static bool open_state(Parts *parts, GError **error)
+{
+    Worker *worker = &parts->worker;
+    auto_fd int folder = fs_make_folder(worker->options->state, 0700, error);
+    if (folder < 0)
+        return false;
+    g_autofree char *state = fs_real_path(worker->options->state);
+    g_autofree char *lock = g_build_filename(state, "lock", NULL);
+    g_autofree char *id = g_build_filename(state, "id", NULL);
+    g_autofree char *blobs = g_build_filename(state, "blobs", NULL);
+    parts->lock = fs_lock(lock, error);
+    if (parts->lock < 0) {
+        g_prefix_error(error, "each worker needs a --name or a --state of its own: ");
+        return false;
+    }
+    worker->workspaces = g_build_filename(state, "work", NULL);
+    worker->memo = digest_memo_open(state);
+    worker->store = store_open(blobs, error);
+    if (!worker->store || !load_id(parts, id, error) || !fs_remove(folder, "work", error))
+        return false;
+    store_drop_unfinished(worker->store);
+    return mkdirat(folder, "work", 0700) == 0 || fail_errno(error, "cannot create '%s'", worker->workspaces);
+}
+
+static void ignore_output(int stream G_GNUC_UNUSED, const char *data G_GNUC_UNUSED, size_t size G_GNUC_UNUSED,
+                          void *context G_GNUC_UNUSED)
+{
+}
+
+static bool check_sandbox(const Parts *parts, GError **error)
+{
+    g_autoptr(Sandbox) sandbox = sandbox_new(text_list_words(parts->hidden));
+    sandbox_bind(sandbox, parts->worker.workspaces, "/tmp", false);
+    Command command = {WORDS("/usr/bin/true"), "/", {60, GIB, 64, MIB, GIB, NULL}, .output = ignore_output};
+    g_auto(Outcome) outcome = {0};
+    g_autoptr(GError) cause = NULL;
+    if (sandbox_run(sandbox, &command, &outcome, &cause) && outcome.status == 0)
+        return true;
+    return fail(error, FARM_ERROR_SYSTEM,
+                "cannot sandbox jobs (%s). Install bubblewrap 0.8 or later and util-linux, and allow user namespaces "
+                "(sysctl user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1). In a container, relax the "
+                "seccomp profile and leave /proc unmasked",
+                cause ? cause->message : "a test command failed");
+}
+
+static bool start(Parts *parts, GError **error)
+{
+    Worker *worker = &parts->worker;
+    const Options *options = worker->options;
+    worker->config = config_load(options->config, error);
+    if (!worker->config || !open_state(parts, error))
+        return false;
+
+    g_autoptr(GStrvBuilder) secrets = g_strv_builder_new();
+    g_strv_builder_add_many(secrets, options->state, options->config, NULL);
+    strv_each (path, options->hide)
+        g_strv_builder_add(secrets, path);
+    g_auto(GStrv) paths = g_strv_builder_end(secrets);
+    parts->hidden = view_hidden((Words)paths);
+    if (!check_sandbox(parts, error))
+        return false;
+
+    worker->toolbox =
+        toolbox_open((Words)options->toolchains, text_list_words(parts->hidden), worker->memo, parts->news, error);
+    SessionSettings settings = {worker->config,  parts->id,   options->name, options->slots,
+                                worker->toolbox, parts->news, worker->stop};
+    worker->session = worker->toolbox ? session_open(&settings, error) : NULL;
+    return worker->session;
+}
+
+static void announce(const Worker *worker)
+{
+    g_autoptr(Inventory) inventory = toolbox_current(worker->toolbox);
+    for (unsigned i = 0; i < inventory->toolchains->len; i++) {
+        const Toolchain *toolchain = inventory->toolchains->pdata[i];
+        g_message("offering %s from %s", toolchain->selector, toolchain->site->folder);
+    }
+    if (inventory->toolchains->len == 0)
+        g_warning("found no toolchain; install one, or name its folder with --toolchain");
+    printf("working for %s\n", worker->config->url);
+    fflush(stdout);
+}
+
+bool worker_run(const Options *options, const Latch *stop, GError **error)
+{
+    sandbox_init_process();
+    g_auto(Parts) parts = {.worker = {.options = options, .stop = stop}, .lock = -1, .news = latch_new()};
+    if (!start(&parts, error))
+        return false;
+    announce(&parts.worker);
+    slots_run(&parts.worker);
+    return true;
+}

@@ -1,0 +1,21 @@
+/* A worker: what its slots share, and how it starts and stops. */
+#pragma once
+
+#include "common/store.h"
+#include "workers/options.h"
+#include "workers/session.h"
+
+/* Filled in before the slots start, and only read afterwards. */
+typedef struct {
+    const Options *options;
+    const Latch *stop;
+    Config *config;
+    char *workspaces; /* the folder that holds them */
+    Store *store;
+    DigestMemo *memo;
+    Toolbox *toolbox;
+    Session *session;
+} Worker;
+
+/* Returns once `stop` is set, or the worker cannot start. */
+bool worker_run(const Options *options, const Latch *stop, GError **error);
