@@ -1,0 +1,94 @@
+#include "client/commands/commands.h"
+
+#include "client/build/install.h"
+#include "client/build/run.h"
+
+#include <stdio.h>
+
+#define ATTEMPTS 3
+
+static bool parse(Cli *cli, BuildRequest *request, GError **error)
+{
+    for (char **argument = cli->arguments; *argument; argument++) {
+        if (g_str_equal(*argument, "--")) {
+            request->configure_options = g_strdupv(argument + 1);
+            for (char **rest = argument; *rest; rest++)
+                g_clear_pointer(rest, g_free);
+            break;
+        }
+    }
+    const GOptionEntry entries[] = {
+        {"target", 't', 0, G_OPTION_ARG_FILENAME_ARRAY, &request->targets,
+         "A target, or an entry of the manifest's (default: all entries)", "T"},
+        {"arch", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &request->archs, "What to generate code for, such as z15 or sm_90",
+         "A"},
+        {"manifest", 0, 0, G_OPTION_ARG_FILENAME, &request->manifest,
+         "A manifest on this machine (default: the source's accelfarm.json)", "FILE"},
+        {"output", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &request->outputs,
+         "Files to return, in place of the manifest's outputs", "GLOB"},
+        {"out", 0, 0, G_OPTION_ARG_FILENAME, &request->out, "Where artifacts land (default: " DEFAULT_OUT ")", "DIR"},
+        {"no-cache", 0, 0, G_OPTION_ARG_NONE, &request->no_cache, "Build again, whatever the farm has kept", NULL},
+        {"detach", 0, 0, G_OPTION_ARG_NONE, &request->detach, "Print the jobs' ids, and do not wait", NULL},
+        {0},
+    };
+    if (!cli_parse(cli, entries, 0, 1, error))
+        return false;
+    request->folder = cli->arguments[1] ? cli->arguments[1] : ".";
+    if (!request->out)
+        request->out = g_strdup(DEFAULT_OUT);
+    return true;
+}
+
+static bool attempt(Cli *cli, const BuildRequest *request, DigestMemo *memo, const Latch **stop, json_t *jobs,
+                    GError **error)
+{
+    /* A mistake in the project is worth hearing of even with no farm set up. */
+    g_autoptr(GError) no_farm = NULL;
+    g_auto(Project) project = {0};
+    cli_connect(cli, &no_farm);
+    if (!project_from_folder(&project, request, cli->config, memo, error))
+        return false;
+    if (no_farm)
+        return fail_with(error, &no_farm);
+    /* Until now, there was nothing to cancel, and Ctrl-C could end the program as usual. */
+    if (!*stop)
+        *stop = latch_for_signals();
+    cli->status = 0;
+    json_array_clear(jobs);
+    return build_run(cli, request, &project, memo, *stop, jobs, error);
+}
+
+static void print_jobs(const Cli *cli, const BuildRequest *request, json_t *jobs)
+{
+    json_each (job, jobs) {
+        json_object_del(job, "provenance");
+        if (!cli->json && request->detach)
+            puts(json_text(job, "id"));
+        else if (!cli->json)
+            install_print(request->out, job);
+    }
+    g_autoptr(json_t) result = json_pack("{sO}", "jobs", jobs);
+    if (cli->json)
+        cli_print_json(result);
+}
+
+bool command_build(Cli *cli, GError **error)
+{
+    g_auto(BuildRequest) request = {0};
+    if (!parse(cli, &request, error))
+        return false;
+    g_autofree char *cache = config_cache_folder();
+    g_autoptr(DigestMemo) memo = digest_memo_open(cache);
+    g_autoptr(json_t) jobs = json_array();
+    const Latch *stop = NULL;
+    for (int count = 1;; count++) {
+        g_autoptr(GError) cause = NULL;
+        if (attempt(cli, &request, memo, &stop, jobs, &cause))
+            break;
+        if (count == ATTEMPTS || !error_is(cause, FARM_ERROR_INCOMPLETE))
+            return fail_with(error, &cause);
+        fputs("accelfarm: a file changed or went missing on the way; starting again\n", stderr);
+    }
+    print_jobs(cli, &request, jobs);
+    return true;
+}

@@ -1,0 +1,17 @@
+/* The commands of accelfarm: one table, and a file for each. */
+#pragma once
+
+#include "client/cli.h"
+
+/* Runs the command that `arguments` starts with, and gives the exit status. */
+int commands_run(char **arguments);
+
+/* Where `key generate` leaves a key for `login`, in the user's folder of settings. */
+#define GENERATED_KEY_NAME "generated.key"
+
+typedef bool CommandFunction(Cli *cli, GError **error);
+
+CommandFunction command_build, command_status, command_targets, command_jobs, command_logs, command_cancel,
+    command_fetch;
+CommandFunction command_key_create, command_key_generate, command_key_add, command_key_list, command_key_revoke;
+CommandFunction command_login, command_doctor;

@@ -1,0 +1,116 @@
+#include "client/folder/ignore.h"
+
+#include "common/fs.h"
+#include "common/path.h"
+#include "common/text.h"
+
+#include <git2.h>
+#include <git2/sys/repository.h>
+#include <string.h>
+#include <sys/wait.h>
+
+struct Ignore {
+    git_repository *rules;
+    char *root;
+    char *prefix; /* the folder, from the root */
+    bool is_checkout;
+    GHashTable *tracked; /* files and their folders; read when first needed */
+};
+
+static char *find_checkout(const char *folder)
+{
+    g_autofree char *root = g_strdup(folder);
+    for (;;) {
+        g_autofree char *marker = path_join(root, ".git");
+        if (g_file_test(marker, G_FILE_TEST_EXISTS))
+            return g_steal_pointer(&root);
+        if (g_str_equal(root, "/"))
+            return NULL;
+        g_autofree char *child = root;
+        root = g_path_get_dirname(child);
+    }
+}
+
+/* libgit2 cannot open every real repository, such as one that uses SHA-256 or belongs to another user.
+ * Its ignore rules need only a work tree, so it gets a repository that is nothing else. */
+static bool open_rules(Ignore *ignore, GError **error)
+{
+    git_odb *objects = NULL;
+    bool opened = git_odb_new(&objects) == 0 && git_repository_wrap_odb(&ignore->rules, objects) == 0 &&
+                  git_repository_set_workdir(ignore->rules, ignore->root, 0) == 0;
+    git_odb_free(objects);
+    g_autofree char *exclude_path = path_join(ignore->root, ".git/info/exclude");
+    g_autofree char *exclude = NULL;
+    if (opened && g_file_get_contents(exclude_path, &exclude, NULL, NULL))
+        opened = git_ignore_add_rule(ignore->rules, exclude) == 0;
+    return opened || fail(error, FARM_ERROR_SYSTEM, "cannot read the ignore rules of '%s': %s", ignore->root,
+                          git_error_last() ? git_error_last()->message : "");
+}
+
+static Ignore *open_at(const char *root, const char *folder, bool is_checkout, GError **error)
+{
+    git_libgit2_init();
+    g_autoptr(Ignore) ignore = g_new(Ignore, 1);
+    *ignore = (Ignore){NULL, g_strdup(root), g_strdup(path_below(folder, root)), is_checkout, NULL};
+    return open_rules(ignore, error) ? g_steal_pointer(&ignore) : NULL;
+}
+
+Ignore *ignore_open(const char *folder, GError **error)
+{
+    g_autofree char *root = find_checkout(folder);
+    g_autoptr(Ignore) ignore = open_at(root ? root : folder, folder, root, error);
+    /* A folder that the checkout around it ignores is no part of that checkout. */
+    if (ignore && *ignore->prefix && ignore_applies(ignore, "", true))
+        return open_at(folder, folder, false, error);
+    return g_steal_pointer(&ignore);
+}
+
+void ignore_free(Ignore *ignore)
+{
+    git_repository_free(ignore->rules);
+    g_clear_pointer(&ignore->tracked, g_hash_table_unref);
+    g_free(ignore->root);
+    g_free(ignore->prefix);
+    g_free(ignore);
+}
+
+/* Only git itself reads every kind of index. With fsmonitor off, it runs nothing that the repository names. */
+static GBytes *list_tracked(const char *root)
+{
+    auto_fd int output = -1;
+    GPid git;
+    Words argv = WORDS("git", "-c", "safe.directory=*", "-c", "core.fsmonitor=false", "-C", root, "ls-files", "-z");
+    if (!g_spawn_async_with_pipes(NULL, (char **)argv, NULL,
+                                  G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDERR_TO_DEV_NULL, NULL,
+                                  NULL, &git, NULL, &output, NULL, NULL))
+        return g_bytes_new_static("", 0);
+    GBytes *list = fs_read_fd(output, "git's output", INT64_MAX, NULL);
+    waitpid(git, NULL, 0);
+    return list ? list : g_bytes_new_static("", 0);
+}
+
+static bool is_tracked(Ignore *ignore, const char *path)
+{
+    if (!ignore->is_checkout)
+        return false;
+    if (!ignore->tracked) {
+        ignore->tracked = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+        g_autoptr(GBytes) list = list_tracked(ignore->root);
+        size_t size;
+        const char *names = g_bytes_get_data(list, &size);
+        for (size_t at = 0; at < size; at += strlen(names + at) + 1) {
+            const char *name = names + at, *end = name + strlen(name);
+            while (end && g_hash_table_add(ignore->tracked, g_strndup(name, (size_t)(end - name))))
+                end = memrchr(name, '/', (size_t)(end - name));
+        }
+    }
+    return g_hash_table_contains(ignore->tracked, path);
+}
+
+bool ignore_applies(Ignore *ignore, const char *path, bool is_folder)
+{
+    g_autofree char *from_root = path_join(ignore->prefix, path);
+    g_autofree char *asked = g_strconcat(from_root, is_folder ? "/" : "", NULL);
+    int ignored = 0;
+    return git_ignore_path_is_ignored(&ignored, ignore->rules, asked) == 0 && ignored && !is_tracked(ignore, from_root);
+}

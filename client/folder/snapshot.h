@@ -1,0 +1,18 @@
+/* A folder as a tree: what it holds now, less what git would ignore. */
+#pragma once
+
+#include "common/digest_memo.h"
+#include "common/transfer.h"
+#include "common/tree.h"
+
+typedef struct {
+    Digest root;
+    GPtrArray *listing; /* as from tree_list(), but in no particular order */
+    Offer *offer;       /* every blob of the tree */
+    int folder;
+} Snapshot;
+
+/* Leaves out the files and folders in `left_out`, wherever they lie. The caller owns the result. */
+Snapshot *snapshot_take(const char *folder, Words left_out, DigestMemo *memo, GError **error);
+void snapshot_free(Snapshot *snapshot);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Snapshot, snapshot_free)

@@ -1,0 +1,37 @@
+project(
+    'accelfarm',
+    'c',
+    version: '0.1.0',
+    meson_version: '>= 1.0',
+    default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'],
+)
+
+add_project_arguments(
+    '-D_GNU_SOURCE',
+    '-DACCELFARM_VERSION="@0@"'.format(meson.project_version()),
+    '-Wshadow',
+    '-Wformat=2',
+    '-Wvla',
+    '-Wmissing-prototypes',
+    '-Wno-missing-field-initializers',
+    '-fstack-protector-strong',
+    language: 'c',
+)
+root = include_directories('.')
+
+subdir('common')
+subdir('client')
+subdir('server')
+subdir('workers')
+
+# The programs find each other side by side, so they are all built here.
+executable('accelfarm', 'client/main.c', dependencies: base, install: true)
+executable(
+    'accelfarm-helper',
+    'client/helper_main.c',
+    dependencies: client,
+    install: true,
+    install_dir: 'libexec/accelfarm',
+)
+executable('accelfarmd', 'server/main.c', dependencies: server, install: true)
+executable('accelfarm-worker', 'workers/main.c', dependencies: worker, install: true)
