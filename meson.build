@@ -35,3 +35,5 @@ executable(
 )
 executable('accelfarmd', 'server/main.c', dependencies: server, install: true)
 executable('accelfarm-worker', 'workers/main.c', dependencies: worker, install: true)
+
+subdir('tests/unit')

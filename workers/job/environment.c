@@ -5,23 +5,25 @@
 
 #include <string.h>
 
-static const struct {
+typedef struct {
     const char *name;
     const char *value;
-} fixed_variables[] =
-    {
-        {"SRC", LAYOUT_SRC},       {"BUILD", LAYOUT_BUILD},
-        {"PREFIX", LAYOUT_PREFIX}, {"HOME", LAYOUT_ROOT "/home"},
-        {"USER", SANDBOX_USER},    {"LOGNAME", SANDBOX_USER},
-        {"TMPDIR", "/tmp"},        {"TZ", "UTC"},
-        {"LC_ALL", "C.UTF-8"},     {"SOURCE_DATE_EPOCH", G_STRINGIFY(JOB_EPOCH)},
-        {"PYTHONHASHSEED", "0"},   {"PYTHONDONTWRITEBYTECODE", "1"},
-        {"ACCELFARM_RUN", ""},
-},
-  etc_files[] = {
-      {"passwd", SANDBOX_USER ":x:1000:1000::" LAYOUT_ROOT "/home:/bin/bash\n"},
-      {"group", SANDBOX_USER ":x:1000:\n"},
-      {"hosts", "127.0.0.1 localhost " SANDBOX_HOST "\n"},
+} Named;
+
+static const Named fixed_variables[] = {
+    {"SRC", LAYOUT_SRC},       {"BUILD", LAYOUT_BUILD},
+    {"PREFIX", LAYOUT_PREFIX}, {"HOME", LAYOUT_ROOT "/home"},
+    {"USER", SANDBOX_USER},    {"LOGNAME", SANDBOX_USER},
+    {"TMPDIR", "/tmp"},        {"TZ", "UTC"},
+    {"LC_ALL", "C.UTF-8"},     {"SOURCE_DATE_EPOCH", G_STRINGIFY(JOB_EPOCH)},
+    {"PYTHONHASHSEED", "0"},   {"PYTHONDONTWRITEBYTECODE", "1"},
+    {"ACCELFARM_RUN", ""},
+};
+
+static const Named etc_files[] = {
+    {"passwd", SANDBOX_USER ":x:1000:1000::" LAYOUT_ROOT "/home:/bin/bash\n"},
+    {"group", SANDBOX_USER ":x:1000:\n"},
+    {"hosts", "127.0.0.1 localhost " SANDBOX_HOST "\n"},
 };
 
 void environment_set(Job *job, const char *name, const char *value)

@@ -1,0 +1,12 @@
+"""Adds up the unit and end-to-end results in a build folder."""
+
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+build = Path(sys.argv[1])
+reports = [build / "meson-logs/testlog.junit.xml", build / "e2e.junit.xml"]
+cases = [case for report in reports for case in ElementTree.parse(report).iter("testcase")]
+failed = sum(any(child.tag in ("failure", "error") for child in case) for case in cases)
+skipped = sum(case.find("skipped") is not None for case in cases)
+print(f"{len(cases) - failed - skipped} passed, {failed} failed" + (f", {skipped} skipped" if skipped else ""))

@@ -1,0 +1,11 @@
+foreach name, uses : {
+    'manifest': common,
+    'path': common,
+    'signature': common,
+    'storage': common,
+    'text': common,
+    'log_text': client,
+    'scheduler': server,
+}
+    test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: uses), protocol: 'tap')
+endforeach
