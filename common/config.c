@@ -61,7 +61,7 @@ Config *config_load(const char *path, GError **error)
     g_autoptr(GError) cause = NULL;
     g_autoptr(GBytes) text = fs_read_file(AT_FDCWD, path, MAX_MANIFEST_SIZE, &cause);
     if (!text)
-        fail(error, FARM_ERROR_INVALID, "%s", cause->message);
+        fail_as(error, FARM_ERROR_INVALID, &cause);
     return text ? config_parse(text, path, NULL, error) : NULL;
 }
 

@@ -56,6 +56,13 @@ bool fail_with(GError **error, GError **cause)
     return false;
 }
 
+bool fail_as(GError **error, FarmError code, GError **cause)
+{
+    (*cause)->domain = FARM_ERROR;
+    (*cause)->code = (int)code;
+    return fail_with(error, cause);
+}
+
 FarmError error_code(const GError *error)
 {
     return error->domain == FARM_ERROR ? (FarmError)error->code : FARM_ERROR_SYSTEM;

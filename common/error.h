@@ -30,8 +30,9 @@ typedef enum {
 bool fail(GError **error, FarmError code, const char *format, ...) G_GNUC_PRINTF(3, 4);
 bool fail_errno(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-/* Moves `cause` into `error` and returns false. */
+/* Both move `cause` into `error` and return false. fail_as() gives it another code. */
 bool fail_with(GError **error, GError **cause);
+bool fail_as(GError **error, FarmError code, GError **cause);
 
 /* Errors of other domains count as FARM_ERROR_SYSTEM. */
 FarmError error_code(const GError *error);

@@ -93,9 +93,7 @@ GPtrArray *storage_list_tree(const Farm *farm, const char *namespace, const Dige
     g_autoptr(GPtrArray) listing = tree_list(farm->store, root, require_level, &(Reader){farm, namespace}, &cause);
     if (!listing) {
         /* The store has dropped a damaged folder, so another upload mends it. */
-        if (error_is(cause, FARM_ERROR_CORRUPT))
-            cause->code = FARM_ERROR_INCOMPLETE;
-        fail_with(error, &cause);
+        fail_as(error, error_is(cause, FARM_ERROR_CORRUPT) ? FARM_ERROR_INCOMPLETE : error_code(cause), &cause);
         return NULL;
     }
     g_autoptr(GPtrArray) files = tree_file_digests(listing);

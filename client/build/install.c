@@ -110,7 +110,7 @@ static bool download_and_place(const Installer *installer, Store *store, int fol
     g_autoptr(GError) cause = NULL;
     if (!transfer_download(installer->api, store, digests, &cause)) {
         if (error_is(cause, FARM_ERROR_CORRUPT))
-            cause->code = FARM_ERROR_INCOMPLETE;
+            return fail_as(error, FARM_ERROR_INCOMPLETE, &cause);
         return fail_with(error, &cause);
     }
     json_each (artifact, wanted)

@@ -70,5 +70,5 @@ bool project_from_folder(Project *project, const BuildRequest *request, const Co
 {
     /* Whatever goes wrong here is about the user's files, and not about the farm. */
     g_autoptr(GError) cause = NULL;
-    return read_folder(project, request, config, memo, &cause) || fail(error, FARM_ERROR_INVALID, "%s", cause->message);
+    return read_folder(project, request, config, memo, &cause) || fail_as(error, FARM_ERROR_INVALID, &cause);
 }

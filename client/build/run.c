@@ -38,7 +38,7 @@ static bool upload(Api *api, const Project *project, DisplayRow *row, GError **e
     }
     /* An editor saved or removed a file meanwhile. */
     if (error_is(cause, FARM_ERROR_CORRUPT) || error_is(cause, FARM_ERROR_NOT_FOUND))
-        cause->code = FARM_ERROR_INCOMPLETE;
+        return fail_as(error, FARM_ERROR_INCOMPLETE, &cause);
     return fail_with(error, &cause);
 }
 

@@ -93,7 +93,8 @@ def test_every_linked_kind(farm, tmp_path, target, toolchain, runner):
     }
     files = {
         "src/a.c": "#include <math.h>\nint f(double x) { return FROM_C * cbrt(x); }",
-        "src/a.cpp": '#include <iostream>\nextern "C" int f(double);\nint main(int n, char **) { std::cout << GREETING << f(8 * n); }',
+        "src/a.cpp": '#include <iostream>\nextern "C" int f(double);\n'
+        "int main(int n, char **) { std::cout << GREETING << f(8 * n); }",
         "src/broken.c": "not C",
     }
     job = farm.build_one(write(tmp_path, files | {"accelfarm.json": manifest}), "--target", target)

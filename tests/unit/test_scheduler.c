@@ -1,18 +1,19 @@
 /* What takes minutes of real time: the sweep is told what time it is. */
-#include "common/fs.h"
 #include "server/db/workers.h"
 #include "server/scheduler.h"
+#include "tests/unit/scratch.h"
 
 typedef struct {
     Farm farm;
+    Scratch *folder;
     char *path;
     json_t *action;
 } Fixture;
 
 static void set_up(Fixture *fixture, const void *data G_GNUC_UNUSED)
 {
-    auto_fd int folder = fs_make_folder(g_get_user_data_dir(), 0700, NULL);
-    fixture->path = g_build_filename(g_get_user_data_dir(), "farm.db", NULL);
+    fixture->folder = scratch_new();
+    fixture->path = g_build_filename(fixture->folder, "farm.db", NULL);
     Db *db = fixture->farm.db = db_open(fixture->path, NULL);
     g_autoptr(json_t) toolchains = json_pack("[{ss ss ss}]", "target", "cuda", "name", "nvcc", "version", "13");
     g_autoptr(Transaction) transaction = db_begin(db, NULL);
@@ -27,6 +28,7 @@ static void tear_down(Fixture *fixture, const void *data G_GNUC_UNUSED)
     json_decref(fixture->action);
     db_free(fixture->farm.db);
     g_free(fixture->path);
+    scratch_free(fixture->folder);
 }
 
 static void expect_state(const Fixture *fixture, const char *state, const char *message)
@@ -72,7 +74,7 @@ static void test_newer_database_is_refused(Fixture *fixture, const void *data G_
 
 int main(int argc, char **argv)
 {
-    g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
+    g_test_init(&argc, &argv, NULL);
     g_test_add("/scheduler/lapsed-leases-are-bounded", Fixture, NULL, set_up, test_lapsed_leases_are_bounded,
                tear_down);
     g_test_add("/scheduler/work-without-a-worker-ends", Fixture, NULL, set_up, test_work_without_a_worker_ends,

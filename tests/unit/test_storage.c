@@ -3,17 +3,14 @@
 #include "common/fs.h"
 #include "common/text.h"
 #include "common/tree.h"
+#include "tests/unit/scratch.h"
 
 #include <unistd.h>
 
-static Store *open_store(void)
-{
-    return store_open(g_get_user_data_dir(), NULL);
-}
-
 static void test_batch_in_any_pieces(void)
 {
-    g_autoptr(Store) store = open_store();
+    g_autoptr(Scratch) scratch = scratch_new();
+    g_autoptr(Store) store = store_open(scratch, NULL);
     g_autoptr(GString) body = g_string_new(NULL);
     Words blobs = WORDS("first\n", "", "third");
     strv_each (blob, blobs) {
@@ -41,7 +38,8 @@ static bool have_all(GPtrArray *digests G_GNUC_UNUSED, void *context G_GNUC_UNUS
 
 static void test_tree_depth_is_bounded(void)
 {
-    g_autoptr(Store) store = open_store();
+    g_autoptr(Scratch) scratch = scratch_new();
+    g_autoptr(Store) store = store_open(scratch, NULL);
     Digest digest;
     for (int depth = 0; depth <= 129; depth++) {
         g_autoptr(GPtrArray) entries = tree_entries_new();
@@ -56,8 +54,9 @@ static void test_tree_depth_is_bounded(void)
 
 static void test_memo_sees_an_edit_that_keeps_size_and_time(void)
 {
-    g_autoptr(DigestMemo) memo = digest_memo_open(g_get_user_cache_dir());
-    auto_fd int folder = fs_open_folder(AT_FDCWD, g_get_user_cache_dir(), NULL);
+    g_autoptr(Scratch) scratch = scratch_new();
+    g_autoptr(DigestMemo) memo = digest_memo_open(scratch);
+    auto_fd int folder = fs_open_folder(AT_FDCWD, scratch, NULL);
     auto_fd int fd = openat(folder, "file", O_WRONLY | O_CREAT, 0600);
     strv_each (text, WORDS("one", "two", "six")) {
         struct stat status;
@@ -74,7 +73,8 @@ static void test_memo_sees_an_edit_that_keeps_size_and_time(void)
 
 static void test_remove_any_depth(void)
 {
-    auto_fd int top = fs_make_folder(g_get_user_data_dir(), 0700, NULL);
+    g_autoptr(Scratch) scratch = scratch_new();
+    auto_fd int top = fs_make_folder(scratch, 0700, NULL);
     int folder = dup(top);
     for (int depth = 0; depth < 3000; depth++) {
         auto_fd int parent = folder;
@@ -89,7 +89,7 @@ static void test_remove_any_depth(void)
 
 int main(int argc, char **argv)
 {
-    g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
+    g_test_init(&argc, &argv, NULL);
     g_test_add_func("/batch/in-any-pieces", test_batch_in_any_pieces);
     g_test_add_func("/tree/depth-is-bounded", test_tree_depth_is_bounded);
     g_test_add_func("/memo/sees-an-edit-that-keeps-size-and-time", test_memo_sees_an_edit_that_keeps_size_and_time);

@@ -108,6 +108,7 @@ static bool add_given(GPtrArray *sites, const char *option, GError **error)
     strv_each (part, parts)
         if (!parse_part(model, part, part == parts[0], error))
             return false;
+    g_assert(model->target);
 
     unsigned before = sites->len;
     g_autoptr(GString) markers = g_string_new(NULL);
