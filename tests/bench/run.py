@@ -1,0 +1,15 @@
+"""Runs the benchmarks named on the command line, or all of them."""
+
+import importlib
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
+
+benchmarks = {run.__name__: run for module in ("jobs",) for run in importlib.import_module(module).BENCHMARKS}
+if unknown := set(sys.argv[1:]) - set(benchmarks):
+    sys.exit(f"no benchmark {', '.join(unknown)}; there are: {', '.join(benchmarks)}")
+for name in sys.argv[1:] or benchmarks:
+    with tempfile.TemporaryDirectory() as folder:
+        benchmarks[name](Path(folder))
