@@ -1,6 +1,7 @@
 client_sources = files(
     'build/display.c',
     'build/follow.c',
+    'build/holds_text.c',
     'build/install.c',
     'build/log_text.c',
     'build/project.c',
@@ -12,12 +13,14 @@ client_sources = files(
     'commands/commands.c',
     'commands/doctor.c',
     'commands/fetch.c',
+    'commands/init.c',
     'commands/jobs.c',
     'commands/key.c',
     'commands/login.c',
     'commands/logs.c',
     'commands/status.c',
     'commands/targets.c',
+    'commands/verify.c',
     'folder/ignore.c',
     'folder/snapshot.c',
 )

@@ -1,5 +1,6 @@
 /* The files that a job returns, as JSON: {"path", "sha256", "size"}, with "executable": true where it is,
- * and for a symbolic link its target as "link", which is then what the digest and the size describe. */
+ * and for a symbolic link its target as "link", which is then what the digest and the size describe.
+ * One that holds code has "holds", as in workers/summary/summary.h. */
 #pragma once
 
 #include "common/json.h"

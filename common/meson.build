@@ -7,6 +7,8 @@ base_sources = files(
     'dsse.c',
     'error.c',
     'fs.c',
+    'git_program.c',
+    'history.c',
     'json.c',
     'key.c',
     'latch.c',

@@ -4,6 +4,7 @@
 #include "common/fs.h"
 #include "server/db/keys.h"
 #include "server/db/workers.h"
+#include "server/git/access.h"
 #include "server/http/server.h"
 #include "server/listener.h"
 #include "server/local_worker.h"
@@ -30,6 +31,7 @@ static void daemon_clear(Daemon *daemon)
     g_clear_pointer(&daemon->server, server_stop);
     g_clear_pointer(&daemon->tls, tls_free);
     g_clear_pointer(&daemon->listener, listener_free);
+    g_clear_pointer(&daemon->farm.git, git_access_free);
     g_clear_pointer(&daemon->farm.store, store_free);
     g_clear_pointer(&daemon->farm.db, db_free);
     g_free(daemon->farm.public_url);
@@ -64,6 +66,14 @@ static bool open_state(Daemon *daemon, GError **error)
         return false;
     store_drop_unfinished(farm->store);
     return key_load_or_create(key, &farm->key, error) && scheduler_resume(farm, error);
+}
+
+static bool open_git(Daemon *daemon, const Latch *stop, GError **error)
+{
+    const Options *options = daemon->options;
+    g_autofree char *mirrors = state_path(daemon, "git");
+    daemon->farm.git = git_access_new(mirrors, (Words)options->allow_git, options->git_seconds, stop, error);
+    return daemon->farm.git;
 }
 
 static bool open_listener(Daemon *daemon, GError **error)
@@ -116,7 +126,7 @@ static bool start(Daemon *daemon, const Latch *stop, GError **error)
     g_autofree char *owner_path = state_path(daemon, "client.json");
     g_autofree char *worker_path = state_path(daemon, "worker.json");
     KeyPair owner, worker;
-    if (!open_state(daemon, error) || !open_listener(daemon, error) ||
+    if (!open_state(daemon, error) || !open_git(daemon, stop, error) || !open_listener(daemon, error) ||
         !provide_key(daemon, owner_path, "owner", "admin", &owner, error) ||
         !provide_key(daemon, worker_path, "local-worker", "worker", &worker, error) ||
         !write_config(daemon, worker_path, &worker, error) ||

@@ -55,6 +55,7 @@ json_t *job_view(const Farm *farm, const json_t *row, bool full, GError **error)
         return g_steal_pointer(&view);
 
     json_object_set(view, "manifest", json_object_get(request, "settings"));
+    json_object_set(view, "deps", json_object_get(request, "deps"));
     if (g_str_equal(state, "succeeded")) {
         g_autoptr(json_t) statement = provenance_statement(view, farm->key.public_key.hex);
         json_object_set_new(view, "provenance", dsse_seal(statement, &farm->key));

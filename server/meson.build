@@ -8,6 +8,14 @@ server_sources = files(
     'db/migrations.c',
     'db/sqlite.c',
     'db/workers.c',
+    'git/access.c',
+    'git/deps.c',
+    'git/import.c',
+    'git/lfs.c',
+    'git/mirror.c',
+    'git/source.c',
+    'git/url.c',
+    'git/web.c',
     'http/admission.c',
     'http/request.c',
     'http/server.c',
@@ -22,6 +30,7 @@ server_sources = files(
     'routes/jobs.c',
     'routes/keys.c',
     'routes/leases.c',
+    'routes/sources.c',
     'routes/status.c',
     'routes/table.c',
     'routes/workers.c',
@@ -30,6 +39,11 @@ server_sources = files(
     'submission.c',
     'tls.c',
 )
-server_dependencies = [common, dependency('libmicrohttpd'), dependency('sqlite3', version: '>= 3.35')]
+server_dependencies = [
+    common,
+    dependency('libgit2'),
+    dependency('libmicrohttpd'),
+    dependency('sqlite3', version: '>= 3.35'),
+]
 server_library = static_library('server', server_sources, dependencies: server_dependencies)
 server = declare_dependency(link_with: server_library, dependencies: server_dependencies)

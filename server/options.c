@@ -1,6 +1,7 @@
 #include "server/options.h"
 
 #include "common/config.h"
+#include "common/git_program.h"
 #include "common/program.h"
 
 static char *scalar_text(const json_t *value)
@@ -63,9 +64,11 @@ static bool complete(Options *options, GError **error)
     if (!options->listen)
         options->listen = g_strdup("127.0.0.1:7440");
     int slots;
+    options->git_seconds = 600;
     if (!options->tls_cert != !options->tls_key)
         return fail(error, FARM_ERROR_INVALID, "--tls-cert and --tls-key go together");
     return program_parse_number("--slots", options->slots, 1, 1024, &slots, error) &&
+           program_parse_number("--git-timeout", options->git_timeout, 1, MAX_GIT_SECONDS, &options->git_seconds, error) &&
            (!options->public_url || config_check_url(options->public_url, error));
 }
 
@@ -82,6 +85,10 @@ Options *options_parse(char **argv, GError **error)
         {"toolchain", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->toolchains,
          "A toolchain for the local worker, beside those that it finds",
          "TARGET=DIR[,name=NAME][,sysroot=DIR][,prefix=DIR]..."},
+        {"allow-git", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->allow_git,
+         "Git URLs that the farm may fetch (default: none)", "PREFIX[,namespace=NAME][,credentials=FILE]"},
+        {"git-timeout", 0, 0, G_OPTION_ARG_FILENAME, &options->git_timeout,
+         "How long one request may wait for git servers (default: 600)", "SECONDS"},
         {"no-local-worker", 0, 0, G_OPTION_ARG_NONE, &options->no_local_worker,
          "Leave all builds to workers that dial in", NULL},
         {"public-url", 0, 0, G_OPTION_ARG_FILENAME, &options->public_url, "The address that new keys are told to call",
@@ -110,6 +117,8 @@ void options_free(Options *options)
     g_free(options->listen);
     g_free(options->slots);
     g_strfreev(options->toolchains);
+    g_strfreev(options->allow_git);
+    g_free(options->git_timeout);
     g_free(options->public_url);
     g_free(options->tls_cert);
     g_free(options->tls_key);

@@ -8,6 +8,9 @@ typedef struct {
     char *listen;
     char *slots;
     char **toolchains;
+    char **allow_git;
+    char *git_timeout;
+    int git_seconds; /* `git_timeout` as a number */
     gboolean no_local_worker;
     char *public_url;
     char *tls_cert;

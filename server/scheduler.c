@@ -42,7 +42,12 @@ static bool check_inputs(const Farm *farm, const char *namespace, const json_t *
     if (!json_digest(request, "tree", &root, error))
         return false;
     g_autoptr(GPtrArray) listing = storage_list_tree(farm, namespace, &root, error);
-    return listing;
+    g_autoptr(GPtrArray) histories = text_list_new();
+    if (json_text(request, "history"))
+        text_list_add_once(histories, json_text(request, "history"));
+    json_each (dependency, json_object_get(request, "deps"))
+        text_list_add_once(histories, json_text(dependency, "history"));
+    return listing && storage_require(farm, namespace, histories, error);
 }
 
 json_t *scheduler_enqueue(const Farm *farm, const NewAction *action, const json_t *offers, bool merge, GError **error)

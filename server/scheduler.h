@@ -8,7 +8,8 @@
 #include "server/db/jobs.h"
 #include "server/farm.h"
 
-/* `request` is what the worker gets: "tree" and "settings". Gives the new job's row. */
+/* `request` is what the worker gets: "tree", "settings", and perhaps "history" and "deps".
+ * Gives the new job's row. */
 json_t *scheduler_submit_job(const Farm *farm, const NewJob *job, const json_t *request, bool use_cache,
                              GError **error);
 

@@ -4,9 +4,11 @@ worker_sources = files(
     'job/flags.c',
     'job/job.c',
     'job/outputs.c',
+    'job/repositories.c',
     'job/script.c',
     'job/wrappers.c',
     'options.c',
+    'recipes/build_systems.c',
     'recipes/plan.c',
     'recipes/recipes.c',
     'recipes/selection.c',
@@ -18,7 +20,13 @@ worker_sources = files(
     'sandbox/view.c',
     'session.c',
     'slot.c',
+    'summary/elf.c',
+    'summary/gpu_code.c',
+    'summary/instruction_sets.c',
+    'summary/span.c',
+    'summary/summary.c',
     'targets/cuda.c',
+    'targets/embed.c',
     'targets/intel_gpu.c',
     'targets/s390x.c',
     'targets/targets.c',
@@ -32,10 +40,17 @@ worker_sources = files(
     'worker.c',
 )
 worker_scripts = custom_target(
-    input: files('job/compile.sh', 'job/prologue.sh', 'toolchains/probe.sh'),
+    input: files(
+        'job/compile.sh',
+        'job/prologue.sh',
+        'job/repositories.sh',
+        'recipes/build_systems.sh',
+        'summary/disassemble.sh',
+        'toolchains/probe.sh',
+    ),
     output: 'scripts.c',
     command: [find_program('python3'), files('embed_scripts.py'), '@OUTPUT@', '@INPUT@'],
 )
-worker_dependencies = [common, dependency('libseccomp')]
+worker_dependencies = [common, dependency('liblz4'), dependency('libseccomp'), dependency('libzstd')]
 worker_library = static_library('worker', worker_sources, worker_scripts, dependencies: worker_dependencies)
 worker = declare_dependency(link_with: worker_library, dependencies: worker_dependencies)

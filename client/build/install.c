@@ -1,5 +1,6 @@
 #include "client/build/install.h"
 
+#include "client/build/holds_text.h"
 #include "common/artifact.h"
 #include "common/bounds.h"
 #include "common/dsse.h"
@@ -159,6 +160,12 @@ void install_print(const char *out, const json_t *job)
         g_autofree char *name = json_to_bytes(json_object_get(artifact, "path"));
         g_autofree char *path = g_build_filename(out, json_text(job, "name"), name, NULL);
         g_autofree char *shown = text_printable(path);
+        g_autofree char *holds = holds_text(json_object_get(artifact, "holds"));
+        /* A script reads only paths from stdout. */
+        if (*holds && !isatty(STDOUT_FILENO))
+            fprintf(stderr, "%s: %s\n", shown, holds);
         printf("%s\n", shown);
+        if (*holds && isatty(STDOUT_FILENO))
+            printf("    %s\n", holds);
     }
 }

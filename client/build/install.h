@@ -21,5 +21,5 @@ typedef struct {
  * with FARM_ERROR_INCOMPLETE, and another build mends that. */
 bool install_artifacts(const Installer *installer, const json_t *job, GError **error);
 
-/* Prints where each artifact is, on stdout. */
+/* Prints where each artifact is on stdout, and what it holds: beside that on a terminal, and otherwise on stderr. */
 void install_print(const char *out, const json_t *job);

@@ -2,9 +2,12 @@
 
 #include "client/build/install.h"
 #include "common/fs.h"
+#include "common/history.h"
 #include "common/manifest.h"
 #include "common/path.h"
 #include "common/survey.h"
+
+#define BUSY_ATTEMPTS 300
 
 void project_clear(Project *project)
 {
@@ -38,6 +41,36 @@ static json_t *load_manifest(const char *path, bool required, GError **error)
     return saved ? build_request_read_manifest(saved, path, error) : NULL;
 }
 
+Snapshot *project_snapshot(const BuildRequest *request, const Config *config, DigestMemo *memo, GError **error)
+{
+    if (!check_folder(request, error))
+        return NULL;
+    g_autofree char *usual_out = path_join(request->folder, DEFAULT_OUT);
+    g_autofree char *cache = config_cache_folder();
+    g_autofree char *settings = config_folder();
+    g_autofree char *state = config_state_folder();
+    return snapshot_take(request->folder,
+                         WORDS(request->out, usual_out, cache, settings, state, config ? config->origin : NULL), memo,
+                         error);
+}
+
+static bool add_history(Project *project, const char *folder, GError **error)
+{
+    GitProgram git = {folder};
+    g_autofree char *commit = git_program_text(&git, WORDS("rev-parse", "--verify", "HEAD"), NULL);
+    if (!commit)
+        return fail(error, FARM_ERROR_INVALID,
+                    "commit_info: '%s' is not in a git checkout with a commit; build one, or remove the key", folder);
+    g_autofree char *edits =
+        git_program_text(&git, WORDS("--no-optional-locks", "status", "--porcelain", "--untracked-files=no"), error);
+    g_autoptr(GBytes) history = edits ? history_of_commit(&git, commit, *edits, error) : NULL;
+    if (!history)
+        return false;
+    Digest digest = digest_of(g_bytes_get_data(history, NULL), g_bytes_get_size(history));
+    offer_add_bytes(project->snapshot->offer, &digest, history);
+    return json_object_set_new(project->source, "history", json_string(digest.hex)) == 0;
+}
+
 static bool read_folder(Project *project, const BuildRequest *request, const Config *config, DigestMemo *memo,
                         GError **error)
 {
@@ -45,16 +78,7 @@ static bool read_folder(Project *project, const BuildRequest *request, const Con
                                 ? g_strdup(request->manifest)
                                 : path_join(g_str_equal(request->folder, ".") ? "" : request->folder, MANIFEST_NAME);
     g_autoptr(json_t) manifest = check_folder(request, error) ? load_manifest(path, request->manifest, error) : NULL;
-    if (!manifest)
-        return false;
-
-    g_autofree char *usual_out = path_join(request->folder, DEFAULT_OUT);
-    g_autofree char *cache = config_cache_folder();
-    g_autofree char *settings = config_folder();
-    g_autofree char *state = config_state_folder();
-    project->snapshot = snapshot_take(
-        request->folder, WORDS(request->out, usual_out, cache, settings, state, config ? config->origin : NULL), memo,
-        error);
+    project->snapshot = manifest ? project_snapshot(request, config, memo, error) : NULL;
     if (!project->snapshot)
         return false;
     const GPtrArray *listing = project->snapshot->listing;
@@ -62,6 +86,48 @@ static bool read_folder(Project *project, const BuildRequest *request, const Con
     project->source = json_pack("{ss}", "tree", project->snapshot->root.hex);
     project->jobs = build_request_jobs(request, manifest, path, survey_recipe(listing, manifest),
                                        text_list_words(suggested), error);
+    json_each_member (name, project->jobs)
+        if (json_flag(json_object_get(project->jobs, name), "commit_info"))
+            return add_history(project, request->folder, error);
+    return project->jobs;
+}
+
+json_t *project_post(Api *api, const char *route, const json_t *body, GError **error)
+{
+    for (int attempt = 1;; attempt++) {
+        g_autoptr(GError) cause = NULL;
+        json_t *reply = api_json_waiting(api, "POST", route, body, MAX_GIT_SECONDS, &cause);
+        if (reply)
+            return reply;
+        if (attempt == BUSY_ATTEMPTS || !error_is(cause, FARM_ERROR_CONFLICT)) {
+            fail_with(error, &cause);
+            return NULL;
+        }
+        g_usleep(2 * G_TIME_SPAN_SECOND);
+    }
+}
+
+bool project_from_git(Project *project, const BuildRequest *request, Api *api, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(json_t) given = request->manifest ? load_manifest(request->manifest, true, &cause) : NULL;
+    if (cause)
+        return fail_as(error, FARM_ERROR_INVALID, &cause);
+    g_autoptr(json_t) body = json_pack("{so so* sO*}", "git", json_from_bytes(request->git), "ref",
+                                       request->ref ? json_from_bytes(request->ref) : NULL, "manifest", given);
+    g_autoptr(json_t) survey = project_post(api, "/v1/sources", body, error);
+    if (!survey)
+        return false;
+    const json_t *source = json_object_get(survey, "source");
+    project->source = json_pack("{ss* ss* ss*}", "git", json_text(source, "git"), "ref", json_text(source, "ref"),
+                                "commit", json_text(source, "commit"));
+    const char *origin = given ? request->manifest : MANIFEST_NAME;
+    g_autoptr(json_t) manifest =
+        build_request_read_manifest(given ? given : json_object_get(survey, "manifest"), origin, error);
+    g_autoptr(GPtrArray) suggested = json_to_words(json_object_get(survey, "targets"));
+    project->jobs = manifest ? build_request_jobs(request, manifest, origin, json_text_or(survey, "recipe", ""),
+                                                  text_list_words(suggested), error)
+                             : NULL;
     return project->jobs;
 }
 

@@ -7,7 +7,7 @@
 typedef struct {
     json_t *source; /* as in POST /v1/jobs */
     json_t *jobs;   /* as from build_request_jobs() */
-    Snapshot *snapshot;
+    Snapshot *snapshot; /* NULL for a git source */
 } Project;
 
 void project_clear(Project *project);
@@ -16,3 +16,12 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Project, project_clear)
 /* Reads the request's folder. `config` may be NULL; its file is never part of the source. */
 bool project_from_folder(Project *project, const BuildRequest *request, const Config *config, DigestMemo *memo,
                          GError **error);
+
+/* Has the farm fetch the request's repository. All the jobs are then pinned to one commit. */
+bool project_from_git(Project *project, const BuildRequest *request, Api *api, GError **error);
+
+/* The request's folder as a tree, without accelfarm's own files. The caller owns the result. */
+Snapshot *project_snapshot(const BuildRequest *request, const Config *config, DigestMemo *memo, GError **error);
+
+/* Posts to a route that may wait for git servers, and asks again while the farm has too many such requests. */
+json_t *project_post(Api *api, const char *route, const json_t *body, GError **error);

@@ -5,6 +5,8 @@
 
 void build_request_clear(BuildRequest *request)
 {
+    g_free(request->git);
+    g_free(request->ref);
     g_strfreev(request->targets);
     g_strfreev(request->archs);
     g_free(request->manifest);
@@ -38,6 +40,8 @@ static bool explain_unclear(const BuildRequest *request, Words suggested, GError
     g_autoptr(GPtrArray) all = target_names();
     g_autofree char *choices = text_join(", ", text_list_words(all));
     g_autoptr(GString) command = g_string_new("accelfarm build");
+    strv_each (word, request->git ? WORDS("--git", request->git, request->ref ? "--ref" : NULL, request->ref) : NULL)
+        text_append_word(command, word);
     if (!g_str_equal(request->folder, "."))
         text_append_word(command, request->folder);
     return fail(error, FARM_ERROR_INVALID,

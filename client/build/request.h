@@ -5,6 +5,8 @@
 
 typedef struct {
     const char *folder;
+    char *git; /* takes the place of `folder` */
+    char *ref;
     char **targets;
     char **archs;
     char *manifest;

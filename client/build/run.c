@@ -5,7 +5,6 @@
 
 /* The farm cancels a job whose client has not asked about it for this long. */
 #define ABANDON_SECONDS 120
-#define SUBMIT_SECONDS 120
 
 typedef struct {
     Installer installer;
@@ -49,11 +48,11 @@ static bool submit(Api *api, const BuildRequest *request, const Project *project
                                        "targets", name, run->installer.settings, "no_cache", request->no_cache,
                                        "abandon_after", request->detach ? NULL : json_integer(ABANDON_SECONDS));
     run->submitted_at = g_get_monotonic_time();
-    run->job = api_json_waiting(api, "POST", "/v1/jobs", body, SUBMIT_SECONDS, &run->error);
+    run->job = project_post(api, "/v1/jobs", body, &run->error);
     if (error_is(run->error, FARM_ERROR_INCOMPLETE) && project->snapshot) {
         g_clear_error(&run->error);
         if (upload(api, project, run->row, &run->error))
-            run->job = api_json_waiting(api, "POST", "/v1/jobs", body, SUBMIT_SECONDS, &run->error);
+            run->job = project_post(api, "/v1/jobs", body, &run->error);
     }
     return run->job && text_check_name("a job's id", json_text(run->job, "id"), &run->error);
 }

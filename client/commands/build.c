@@ -18,6 +18,8 @@ static bool parse(Cli *cli, BuildRequest *request, GError **error)
         }
     }
     const GOptionEntry entries[] = {
+        {"git", 0, 0, G_OPTION_ARG_FILENAME, &request->git, "A repository for the farm to fetch, in place of DIR", "URL"},
+        {"ref", 0, 0, G_OPTION_ARG_FILENAME, &request->ref, "Its branch, tag or commit (default: its HEAD)", "REF"},
         {"target", 't', 0, G_OPTION_ARG_FILENAME_ARRAY, &request->targets,
          "A target, or an entry of the manifest's (default: all entries)", "T"},
         {"arch", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &request->archs, "What to generate code for, such as z15 or sm_90",
@@ -33,6 +35,8 @@ static bool parse(Cli *cli, BuildRequest *request, GError **error)
     };
     if (!cli_parse(cli, entries, 0, 1, error))
         return false;
+    if (request->git ? cli->arguments[1] : request->ref)
+        return fail(error, FARM_ERROR_INVALID, "build either a folder, or --git URL with an optional --ref");
     request->folder = cli->arguments[1] ? cli->arguments[1] : ".";
     if (!request->out)
         request->out = g_strdup(DEFAULT_OUT);
@@ -46,10 +50,12 @@ static bool attempt(Cli *cli, const BuildRequest *request, DigestMemo *memo, con
     g_autoptr(GError) no_farm = NULL;
     g_auto(Project) project = {0};
     cli_connect(cli, &no_farm);
-    if (!project_from_folder(&project, request, cli->config, memo, error))
+    if (!request->git && !project_from_folder(&project, request, cli->config, memo, error))
         return false;
     if (no_farm)
         return fail_with(error, &no_farm);
+    if (request->git && !project_from_git(&project, request, cli->api, error))
+        return false;
     /* Until now, there was nothing to cancel, and Ctrl-C could end the program as usual. */
     if (!*stop)
         *stop = latch_for_signals();
@@ -87,7 +93,7 @@ bool command_build(Cli *cli, GError **error)
             break;
         if (count == ATTEMPTS || !error_is(cause, FARM_ERROR_INCOMPLETE))
             return fail_with(error, &cause);
-        fputs("accelfarm: a file changed or went missing on the way; starting again\n", stderr);
+        fputs("accelfarm: the source changed, or a file went missing on the way; starting again\n", stderr);
     }
     print_jobs(cli, &request, jobs);
     return true;

@@ -5,13 +5,15 @@
 
 /* clang-format off */
 static const Subcommand commands[] = {
-    {"build",        "[DIR] [-- CONFIGURE_OPTION...]", "Build a folder on the farm, and fetch what it makes",      command_build},
+    {"build",        "[DIR | --git URL] [-- CONFIGURE_OPTION...]", "Build a project on the farm, and fetch what it makes", command_build},
     {"status",       "",                       "Show the farm's workers, queue and cache",                 command_status},
     {"targets",      "",                       "List the toolchains that the farm offers",                 command_targets},
     {"jobs",         "",                       "List recent jobs",                                         command_jobs},
     {"logs",         "JOB",                    "Print a job's log, and follow it while the job runs",      command_logs},
     {"cancel",       "JOB",                    "Cancel a job",                                             command_cancel},
     {"fetch",        "JOB",                    "Wait for a job, and download its artifacts",               command_fetch},
+    {"verify",       "FILE",                   "Check an artifact against its signed provenance",          command_verify},
+    {"init",         "[DIR]",                  "Write a first accelfarm.json from what a folder holds",    command_init},
     {"login",        "FILE",                   "Check a client.json and install it; '-' reads stdin",      command_login},
     {"doctor",       "",                       "Check this machine's set-up, and say how to mend it",      command_doctor},
     {"key create",   "NAME --role ROLE",       "Make a key, and print a client.json for it",               command_key_create},

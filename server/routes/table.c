@@ -16,6 +16,7 @@ const Route routes[] = {
     {"PUT",    "/v1/blobs/{}",             ROLES_WRITING | ROLE_WORKER, MAX_BLOB_SIZE,  handle_blob_put},
     {"POST",   "/v1/blobs/{}/check",       ROLES_READING | ROLE_WORKER, 0,              handle_blob_check},
 
+    {"POST",   "/v1/sources",              ROLES_BUILDING,              MIB,            handle_source_resolve},
     {"POST",   "/v1/jobs",                 ROLES_BUILDING,              MIB,            handle_job_submit},
     {"GET",    "/v1/jobs",                 ROLES_READING,               0,              handle_job_list},
     {"GET",    "/v1/jobs/{}",              ROLES_READING,               0,              handle_job_get},

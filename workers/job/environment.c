@@ -90,6 +90,10 @@ static void set_from_toolchain(Job *job)
     environment_set(job, "ACCELFARM_ARCH", arch);
     environment_set(job, "ACCELFARM_JOBS", parallel);
     environment_set(job, "ACCELFARM_TOOLCHAIN_DIR", toolchain->site->folder);
+    if (toolchain_fact(toolchain, "cross")) {
+        g_autofree char *packages = g_strdup_printf("%s/usr/lib/%s/pkgconfig", environment_get(job, "ACCELFARM_SYSROOT"), toolchain_fact(toolchain, "triple"));
+        environment_set(job, "PKG_CONFIG_LIBDIR", packages);
+    }
     set_search_path(job, "CMAKE_PREFIX_PATH", WORDS(""));
     set_search_path(job, "PKG_CONFIG_PATH", WORDS("lib/pkgconfig", "lib64/pkgconfig", "share/pkgconfig"));
 }

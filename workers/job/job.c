@@ -43,6 +43,14 @@ void job_add_command(Job *job, Words command)
     g_string_append_c(job->script, '\n');
 }
 
+void job_append_array(GString *script, const char *name, Words words)
+{
+    g_string_append_printf(script, "%s=( ", name);
+    strv_each (word, words)
+        text_append_word(script, word);
+    g_string_append(script, " )\n");
+}
+
 static int open_plan_parent(const Job *job, const char *name, GError **error)
 {
     g_autofree char *path = path_join("plan", name);

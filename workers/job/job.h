@@ -34,6 +34,9 @@ void job_say(const Job *job, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* Adds a command to the script. */
 void job_add_command(Job *job, Words command);
 
+/* Adds a line that sets a bash array to any script. */
+void job_append_array(GString *script, const char *name, Words words);
+
 /* These make a file or a link below LAYOUT_PLAN. A file that starts with "#!" is executable. */
 bool job_write(const Job *job, const char *name, const char *text, GError **error);
 bool job_link(const Job *job, const char *name, const char *target, GError **error);

@@ -6,23 +6,29 @@
 #include "common/path.h"
 #include "common/transfer.h"
 #include "workers/job/environment.h"
+#include "workers/summary/instruction_sets.h"
+#include "workers/summary/summary.h"
 
 #include <string.h>
 
 #define MAX_LINK_HOPS 16
+/* Keeps a job's result small enough to send. */
+#define MAX_KERNEL_NAMES 5000
 
 /* Paths here are relative to the workspace. An artifact's name is what follows the first folder. */
 typedef struct {
     const Job *job;
     GTree *chosen; /* a set of paths */
     Offer *offer;
+    json_t *summaries; /* by path */
+    size_t kernel_names;
 } Collection;
 
 static bool choose_matches(Collection *collection, int at, const char *path, const char *pattern, bool *matched,
                            GError **error)
 {
     struct stat status;
-    if (fstatat(at, path_name(path), &status, AT_SYMLINK_NOFOLLOW) < 0 || !path_is_inside(path))
+    if (fstatat(at, path_name(path), &status, AT_SYMLINK_NOFOLLOW) < 0 || !path_is_inside(path) || g_str_equal(path_name(path), ".git"))
         return true;
     if (!S_ISDIR(status.st_mode)) {
         if ((S_ISREG(status.st_mode) || S_ISLNK(status.st_mode)) && strchr(path, '/') && path_matches(pattern, path)) {
@@ -114,6 +120,21 @@ static json_t *describe_link(const char *name, const char *destination)
                      "size", (json_int_t)strlen(target), "link", json_from_bytes(target));
 }
 
+static json_t *summarise(Collection *collection, const char *path, int fd)
+{
+    g_autoptr(json_t) key = json_from_bytes(path);
+    json_t *summary = json_object_get(collection->summaries, json_string_value(key));
+    if (summary)
+        return json_incref(summary);
+    g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(fd, false, NULL);
+    summary = file ? summary_of(path, g_mapped_file_get_contents(file), g_mapped_file_get_length(file)) : NULL;
+    collection->kernel_names += json_array_size(json_object_get(summary, "kernels"));
+    if (collection->kernel_names > MAX_KERNEL_NAMES)
+        json_object_del(summary, "kernels");
+    json_object_set(collection->summaries, json_string_value(key), summary);
+    return summary;
+}
+
 static json_t *describe_file(Collection *collection, const char *name, const char *path, GError **error)
 {
     struct stat status;
@@ -127,8 +148,8 @@ static json_t *describe_file(Collection *collection, const char *name, const cha
     if (!digest_of_fd(fd, name, &digest, error))
         return NULL;
     offer_add_file(collection->offer, &digest, collection->job->workspace, path);
-    return json_pack("{so ss sI so*}", "path", json_from_bytes(name), "sha256", digest.hex, "size",
-                     (json_int_t)status.st_size, "executable", status.st_mode & S_IXUSR ? json_true() : NULL);
+    return json_pack("{so ss sI so* so*}", "path", json_from_bytes(name), "sha256", digest.hex, "size",
+                     (json_int_t)status.st_size, "executable", status.st_mode & S_IXUSR ? json_true() : NULL, "holds", summarise(collection, path, fd));
 }
 
 /* A link stays a link where its target is returned too. Otherwise it is returned as the file that it leads to. */
@@ -154,11 +175,33 @@ static int compare_paths(const void *a, const void *b, void *data G_GNUC_UNUSED)
     return strcmp(a, b);
 }
 
+/* A tool for the build machine may come with the target's code, but not in place of it. */
+static bool check_machines(const Job *job, const json_t *artifacts, GError **error)
+{
+    const char *wanted = toolchain_fact(job->toolchain, "cross");
+    const json_t *wrong = NULL;
+    json_each (artifact, artifacts) {
+        const json_t *machines = json_object_get(json_object_get(artifact, "holds"), "machines");
+        if (!wanted || json_has_word(machines, wanted))
+            return true;
+        if (machines && !wrong)
+            wrong = artifact;
+    }
+    return !wrong ||
+           fail(error, FARM_ERROR_INVALID,
+                "'%s' is for %s, and no artifact is for %s: the project names a compiler of its own; make it use $CC "
+                "and $CXX, for make with \"options\": [\"CC=$CC\", \"CXX=$CXX\"]",
+                json_text(wrong, "path"),
+                json_string_value(json_array_get(json_object_get(json_object_get(wrong, "holds"), "machines"), 0)),
+                wanted);
+}
+
 json_t *outputs_collect(const Job *job, GError **error)
 {
     g_autoptr(GTree) chosen = g_tree_new_full(compare_paths, NULL, g_free, NULL);
     g_autoptr(Offer) offer = offer_new();
-    Collection collection = {job, chosen, offer};
+    g_autoptr(json_t) summaries = json_object();
+    Collection collection = {job, chosen, offer, summaries};
     g_autoptr(GPtrArray) patterns = job_words(job, "outputs");
     /* An empty list of outputs asks for none: a job that only tests. */
     bool is_default = !json_object_get(job->settings, "outputs");
@@ -180,7 +223,7 @@ json_t *outputs_collect(const Job *job, GError **error)
             return NULL;
         }
     }
-    return artifacts_check(artifacts, error) && transfer_upload(job->task->api, offer, NULL, error)
+    return artifacts_check(artifacts, error) && check_machines(job, artifacts, error) && instruction_sets_add(job, summaries, error) && transfer_upload(job->task->api, offer, NULL, error)
                ? g_steal_pointer(&artifacts)
                : NULL;
 }

@@ -3,6 +3,7 @@
 #include "common/fs.h"
 #include "common/survey.h"
 #include "workers/job/flags.h"
+#include "workers/job/repositories.h"
 #include "workers/recipes/recipes.h"
 #include "workers/scripts.h"
 
@@ -45,6 +46,8 @@ bool script_write(Job *job, GError **error)
                     recipe->name);
 
     g_string_prepend(job->script, script_prologue);
+    if (!repositories_write(job, error))
+        return false;
     add_lines(job, "prepare");
     if (recipe->write && !recipe->write(job, error))
         return false;

@@ -7,14 +7,6 @@
 #include "workers/job/flags.h"
 #include "workers/scripts.h"
 
-static void append_array(GString *script, const char *name, Words words)
-{
-    g_string_append_printf(script, "%s=( ", name);
-    strv_each (word, words)
-        text_append_word(script, word);
-    g_string_append(script, " )\n");
-}
-
 /* One case for each source that `files` gives settings of its own. */
 static bool append_exceptions(GString *script, const Job *job, const char *language, WrapperCommand command,
                               GError **error)
@@ -31,7 +23,7 @@ static bool append_exceptions(GString *script, const Job *job, const char *langu
             return false;
         g_autofree char *absolute = path_join(LAYOUT_SRC, entry->path);
         text_append_word(script, absolute);
-        append_array(g_string_append(script, ") "), "compiler", text_list_words(words));
+        job_append_array(g_string_append(script, ") "), "compiler", text_list_words(words));
         g_string_append(script, ";;\n");
     }
     g_string_append(script, "esac\n}\n");
@@ -46,8 +38,8 @@ bool wrappers_write(Job *job, const char *variable, const char *language, Wrappe
         return false;
     g_autoptr(GString) script = g_string_new("#!/bin/bash\n");
     g_string_append_printf(script, "language=%s\n", language);
-    append_array(script, "compiler", text_list_words(words));
-    append_array(script, "link", link);
+    job_append_array(script, "compiler", text_list_words(words));
+    job_append_array(script, "link", link);
     if (json_object_size(json_object_get(job->settings, "files")) &&
         !append_exceptions(script, job, language, command, error))
         return false;
@@ -59,10 +51,21 @@ bool wrappers_write(Job *job, const char *variable, const char *language, Wrappe
     return job_write(job, name, script->str, error);
 }
 
+bool wrappers_set_build_type(const Job *job)
+{
+    return g_strv_contains(WORDS("make", "script"), survey_recipe(job->listing, job->settings));
+}
+
 static bool host_command(GPtrArray *words, const Job *job, const json_t *settings, const char *language,
                          GError **error G_GNUC_UNUSED)
 {
     flags_add_compiler(words, job, settings, language);
+    if (wrappers_set_build_type(job)) {
+        g_autoptr(GPtrArray) defaults = text_list_new();
+        flags_add_build_type(defaults, job);
+        for (unsigned i = 0; i < defaults->len; i++)
+            g_ptr_array_insert(words, (int)i + 1, g_strdup(defaults->pdata[i]));
+    }
     return true;
 }
 

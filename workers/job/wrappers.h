@@ -14,5 +14,8 @@ typedef bool (*WrapperCommand)(GPtrArray *words, const Job *job, const json_t *s
 bool wrappers_write(Job *job, const char *variable, const char *language, WrapperCommand command, Words link,
                     GError **error);
 
+/* Whether `build_type` is left to the wrappers, because the recipe has no notion of it. */
+bool wrappers_set_build_type(const Job *job);
+
 /* Those for CC and CXX. */
 bool wrappers_write_host(Job *job, GError **error);

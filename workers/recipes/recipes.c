@@ -2,6 +2,10 @@
 
 static const Recipe recipes[] = {
     {"sources", WORDS("sources", "exclude", "produce", "embed"), recipe_sources},
+    {"cmake", WORDS("options", "goals"), recipe_cmake},
+    {"meson", WORDS("options", "goals"), recipe_meson},
+    {"autotools", WORDS("options", "goals"), recipe_autotools},
+    {"make", WORDS("options", "goals"), recipe_make},
     {"script", WORDS(NULL), NULL},
 };
 

@@ -13,3 +13,7 @@ typedef struct {
 const Recipe *recipes_find(const char *name);
 
 bool recipe_sources(Job *job, GError **error);
+bool recipe_cmake(Job *job, GError **error);
+bool recipe_meson(Job *job, GError **error);
+bool recipe_autotools(Job *job, GError **error);
+bool recipe_make(Job *job, GError **error);

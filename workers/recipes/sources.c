@@ -13,6 +13,7 @@ static void plan_clear(Plan *plan)
     g_ptr_array_unref(plan->objects);
     g_ptr_array_unref(plan->kernel_objects);
     g_ptr_array_unref(plan->link);
+    json_decref(plan->embedded);
     json_decref(plan->delivered);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Plan, plan_clear)
@@ -131,7 +132,7 @@ bool recipe_sources(Job *job, GError **error)
                          text_list_new(),
                          text_list_new(),
                          text_list_new(),
-                         json_object()};
+                         json_object(), json_object()};
     job_add_command(job, WORDS("stage", "build"));
     job_add_command(job, WORDS("run_plan"));
     if (!plan_products(&plan, sources, error))

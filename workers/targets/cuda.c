@@ -95,6 +95,11 @@ static bool wrapper_command(GPtrArray *words, const Job *job, const json_t *sett
     if (!add_nvcc(words, job, settings, error))
         return false;
     add_code_flags(words, text_list_words(archs));
+    if (!wrappers_set_build_type(job))
+        return true;
+    flags_add(words, job_is_debug(job) ? WORDS("-G", "-g") : WORDS("-DNDEBUG", "-Xcompiler=-O3"));
+    if (manifest_has_feature(settings, "separable"))
+        flags_add(words, WORDS("-rdc=true"));
     return true;
 }
 

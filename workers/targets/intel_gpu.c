@@ -1,4 +1,8 @@
+#include "common/bounds.h"
+#include "common/fs.h"
+#include "common/path.h"
 #include "workers/recipes/plan.h"
+#include "workers/targets/embed.h"
 
 /* ocloc is a stub that loads its compilers by name at run time. Its help lists the devices, and then their old names.
  */
@@ -16,6 +20,60 @@ static const char ocloc_probe[] = "system_host\n" OCLOC_FACTS "\"$ocloc\" query 
                                   "fact version \"$(tr -d '\\0' <OCL_DRIVER_VERSION)\"\n"
                                   "echo 'kernel void k(void) {}' >k.cl\n"
                                   "\"$ocloc\" compile -file k.cl -spv_only >&2\n";
+
+/* icpx runs ocloc for ahead-of-time code, and works without it otherwise. */
+static const char icpx_probe[] =
+    "host_tools \"$DIR/bin/icx\" \"$DIR/bin/icpx\" ''\n"
+    "fact version \"$(\"$cxx\" --version | sed -n '1s/^.*Compiler \\([0-9.]*\\).*/\\1/p')\"\n"
+    "fact llvm yes\n"
+    "fact feature sycl\n"
+    "tool icx \"$cc\"\n"
+    "tool icpx \"$cxx\"\n"
+    "fact CMPLR_ROOT \"$DIR\"\n"
+    "fact runtime \"$DIR/lib\"\n"
+    "fact link-flag \"-L$DIR/lib\"\n"
+    "for name in clang sycl-post-link llvm-link llvm-spirv; do parts \"$DIR/bin/compiler/$name\"; done\n"
+    "if command -v ocloc >/dev/null; then\n" OCLOC_FACTS "fi\n";
+
+static void add_cxx_flags(GPtrArray *words, const json_t *settings)
+{
+    if (!manifest_has_feature(settings, "sycl"))
+        return;
+    flags_add(words, WORDS("-fsycl"));
+    g_autoptr(GPtrArray) archs = json_to_words(json_object_get(settings, "arch"));
+    g_autofree char *devices = text_join(",", text_list_words(archs));
+    if (archs->len == 0)
+        return;
+    flags_add(words, WORDS("-Wno-unused-command-line-argument", "-fsycl-targets=spir64_gen", "-Xs"));
+    flags_add_printf(words, "-device %s", devices);
+}
+
+static bool embed(Plan *plan, const Source *source, GError **error)
+{
+    const char *path = path_below(source->absolute, LAYOUT_SRC);
+    g_autofree char *symbol = embed_symbol(path);
+    if (json_text(plan->embedded, symbol))
+        return fail(error, FARM_ERROR_INVALID, "'%s' and '%s' would both be embedded as '%s'; rename or exclude one",
+                    json_text(plan->embedded, symbol), source->path, symbol);
+    json_object_set_new(plan->embedded, symbol, json_from_bytes(source->path));
+
+    /* No code of the job's has run yet, so a link cannot change between this check and the reading. */
+    g_autofree char *given = g_build_filename(plan->job->task->workspace, "src", NULL);
+    g_autofree char *root = fs_real_path(given);
+    g_autofree char *link = path_join(given, path);
+    g_autofree char *real = fs_real_path(link);
+    g_autoptr(GBytes) contents = real && path_below(real, root) ? fs_read_file(AT_FDCWD, real, 4 * MIB, NULL) : NULL;
+    if (!contents)
+        return fail(error, FARM_ERROR_INVALID, "'%s' cannot be embedded: it is no file of the project, or passes 4 MiB",
+                    source->path);
+    const json_t *settings = json_object_get(plan->job->settings, "embed");
+    g_autofree char *text = embed_source(path, contents, json_flag(settings, "minify"),
+                                         json_text_or(settings, "namespace", EMBED_NAMESPACE), error);
+    g_autofree char *name = g_strconcat(source->id, ".embedded", NULL);
+    g_autofree char *file = path_join(LAYOUT_PLAN, name);
+    plan_deliver(plan, "embed", file, "%s.cpp", symbol);
+    return text && job_write(plan->job, name, text, error);
+}
 
 static GPtrArray *ocloc_options(const Job *job, const Source *source, GError **error)
 {
@@ -56,8 +114,12 @@ static void add_step(Plan *plan, const Source *source, const char *input, const 
 
 static bool compile_kernel(Plan *plan, const Source *source, GError **error)
 {
-    if (plan_wants(plan, "embed"))
-        return fail(error, FARM_ERROR_INVALID, "produce: this worker cannot make 'embed'");
+    if (plan_wants(plan, "embed") && !embed(plan, source, error))
+        return false;
+    if (!source->language || (!plan_wants(plan, "spirv") && !plan_wants(plan, "binary")))
+        return true;
+    if (!toolchain_fact(plan->job->toolchain, "OCLOC"))
+        return fail(error, FARM_ERROR_INVALID, "'%s' needs ocloc; install it on the worker", source->path);
 
     /* ocloc names its main file by a number, finds no header beside it, and has no quoting for defines.
      * A file that includes the source has none of these troubles. */
@@ -80,10 +142,11 @@ static bool compile_kernel(Plan *plan, const Source *source, GError **error)
 
 const Target target_intel_gpu = {
     .name = "intel-gpu",
-    .drivers = (const Driver[]){{"ocloc", "ocloc", WORDS("/usr/local"), ocloc_probe}, {0}},
+    .drivers = (const Driver[]){{"ocloc", "ocloc", WORDS("/usr/local"), ocloc_probe}, {"icpx", "icpx", WORDS("/opt/intel/oneapi/compiler/latest"), icpx_probe}, {0}},
     .default_arch = WORDS("dg2", "pvc"),
     .default_product = "binary",
     .devices = WORDS("/dev/dri"),
-    .can_run = "[ -w /dev/dri/renderD128 ]",
+    .can_run = "[ -w /dev/dri/renderD128 ] || { [ -z \"$ACCELFARM_ARCH\" ] && sycl-ls | grep -q :cpu; }",
+    .add_cxx_flags = add_cxx_flags,
     .compile_kernel = compile_kernel,
 };

@@ -4,6 +4,8 @@
 static const char probe[] = "gcc_family s390x-linux-gnu-\n"
                             "if [ \"$(uname -m)\" != s390x ]; then\n"
                             "    fact cross s390x\n"
+"    fact endian big\n"
+"    fact build-triple \"$(uname -m)-pc-linux-gnu\"\n"
                             "    fact CC_FOR_BUILD /usr/bin/gcc\n"
                             "    fact CXX_FOR_BUILD /usr/bin/g++\n"
                             "    libc=$(realpath \"$(\"$cc\" -print-file-name=libc.so.6)\")\n"

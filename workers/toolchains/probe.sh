@@ -51,6 +51,7 @@ host_tools() {
 
     if [ -n "$SYSROOT" ]; then
         fact flag "--sysroot=$SYSROOT"
+        fact ACCELFARM_SYSROOT "$SYSROOT"
         # A system compiler looks in its own library folders before the sysroot's.
         for folder in "usr/lib/$("$cc" -print-multiarch 2>/dev/null)" usr/lib64 lib64 usr/lib; do
             if [ -f "$SYSROOT/$folder/crt1.o" ]; then fact link-flag "-B$SYSROOT/$folder" "-L$SYSROOT/$folder"; fi

@@ -1,0 +1,98 @@
+/* Tells CMake, meson, autotools and make about the job's toolchain. build_systems.sh runs them. */
+#include "workers/job/environment.h"
+#include "workers/job/flags.h"
+#include "workers/recipes/recipes.h"
+#include "workers/scripts.h"
+
+static void begin(Job *job)
+{
+    g_autoptr(GPtrArray) options = environment_expand_list(job, "options");
+    g_autoptr(GPtrArray) goals = job_words(job, "goals");
+    g_string_append(job->script, script_build_systems);
+    job_append_array(job->script, "options", text_list_words(options));
+    job_append_array(job->script, "goals", text_list_words(goals));
+}
+
+/* Values come from the job's variables, so none needs quoting, and `env` can change them. */
+static const char cmake_start[] =
+    "foreach(tool AR RANLIB NM STRIP OBJCOPY OBJDUMP)\n"
+    "  set(CMAKE_${tool} \"$ENV{${tool}}\" CACHE FILEPATH \"\")\n"
+    "endforeach()\n"
+    "set(CMAKE_POSITION_INDEPENDENT_CODE ON CACHE BOOL \"\")\n"
+    "set(CMAKE_INSTALL_RPATH \"$ORIGIN;$ORIGIN/../lib\" CACHE STRING \"\")\n"
+    "if(DEFINED ENV{ACCELFARM_SYSROOT})\n"
+    "  set(CMAKE_FIND_ROOT_PATH \"$ENV{ACCELFARM_SYSROOT}\")\n"
+    "  set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)\n"
+    "endif()\n";
+
+bool recipe_cmake(Job *job, GError **error)
+{
+    const char *cross = toolchain_fact(job->toolchain, "cross");
+    g_string_prepend(job->cmake, cmake_start);
+    if (cross)
+        g_string_append_printf(job->cmake,
+                               "set(CMAKE_SYSTEM_NAME Linux)\nset(CMAKE_SYSTEM_PROCESSOR %s)\n"
+                               "string(REPLACE \" \" \";\" CMAKE_CROSSCOMPILING_EMULATOR \"$ENV{ACCELFARM_RUN}\")\n",
+                               cross);
+    begin(job);
+    /* As a variable, it reaches the projects that this one configures too. */
+    g_string_append(job->script, "export CMAKE_TOOLCHAIN_FILE=${CMAKE_TOOLCHAIN_FILE:-" LAYOUT_PLAN "/toolchain.cmake}\n");
+    job_add_command(job, WORDS("recipe_cmake", job_is_debug(job) ? "-DCMAKE_BUILD_TYPE=Debug" : "-DCMAKE_BUILD_TYPE=Release"));
+    return job_write(job, "toolchain.cmake", job->cmake->str, error);
+}
+
+static void append_meson_program(GString *file, const char *name, const char *command)
+{
+    g_auto(GStrv) words = g_strsplit(command, " ", -1);
+    g_autofree char *list = text_join("', '", (Words)words);
+    if (*command)
+        g_string_append_printf(file, "%s = ['%s']\n", name, list);
+}
+
+bool recipe_meson(Job *job, GError **error)
+{
+    const char *cross = toolchain_fact(job->toolchain, "cross");
+    g_autoptr(GString) file = g_string_new(NULL);
+    g_string_printf(file,
+                    "[built-in options]\nprefix = '" LAYOUT_PREFIX "'\nlibdir = 'lib'\nbuildtype = '%s'\n"
+                    "b_ndebug = 'if-release'\n[binaries]\npkgconfig = 'pkg-config'\n",
+                    job_is_debug(job) ? "debug" : "release");
+    const char *const programs[][2] = {{"c", "CC"},  {"cpp", "CXX"},     {"cuda", "NVCC"},
+                                       {"ar", "AR"}, {"strip", "STRIP"}, {"exe_wrapper", "ACCELFARM_RUN"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(programs); i++)
+        append_meson_program(file, programs[i][0], environment_get(job, programs[i][1]));
+    if (cross)
+        g_string_append_printf(file, "[host_machine]\nsystem = 'linux'\ncpu_family = '%s'\ncpu = '%s'\nendian = '%s'\n",
+                               cross, cross, toolchain_fact(job->toolchain, "endian"));
+    begin(job);
+    job_add_command(job, WORDS("recipe_meson", cross ? "--cross-file" : "--native-file", LAYOUT_PLAN "/meson.ini"));
+    return job_write(job, "meson.ini", file->str, error);
+}
+
+bool recipe_autotools(Job *job, GError **error G_GNUC_UNUSED)
+{
+    /* Where these are not set, configure chooses "-g -O2". */
+    g_autoptr(GPtrArray) flags = text_list_new();
+    flags_add_build_type(flags, job);
+    g_autofree char *line = text_join(" ", text_list_words(flags));
+    strv_each (name, WORDS("CFLAGS", "CXXFLAGS"))
+        if (!json_text(job->variables, name))
+            environment_set(job, name, line);
+
+    g_autoptr(GPtrArray) command = text_list_new();
+    flags_add(command, WORDS("recipe_autotools"));
+    if (toolchain_fact(job->toolchain, "cross")) {
+        flags_add_printf(command, "--build=%s", toolchain_fact(job->toolchain, "build-triple"));
+        flags_add_printf(command, "--host=%s", toolchain_fact(job->toolchain, "triple"));
+    }
+    begin(job);
+    job_add_command(job, text_list_words(command));
+    return true;
+}
+
+bool recipe_make(Job *job, GError **error G_GNUC_UNUSED)
+{
+    begin(job);
+    job_add_command(job, WORDS("recipe_make"));
+    return true;
+}

@@ -1,0 +1,87 @@
+# shellcheck shell=bash
+# The recipes that drive a project's own build system. Each starts in the project's folder.
+# build_systems.c sets the lists `options` and `goals`, and writes the files below /accelfarm/plan.
+declare -a options goals
+
+# Makefiles use SRC and BUILD as names of their own, and would add to the values that they inherit.
+run_make() {
+    env -u SRC -u BUILD make "$@"
+}
+
+# make would take a generated file that came with the source as up to date. It tells which files it has rules for.
+outdate_generated() {
+    local text folders=("$PWD") target
+    while IFS= read -r text; do
+        case $text in
+        make*": Entering directory '"*) text=${text#*\'} && folders+=("${text%\'}") ;;
+        make*": Leaving directory '"*) unset 'folders[-1]' ;;
+        *": update target '"*"' due to: "*)
+            target=${text#*: update target \'} && target=${target%\' due to: *}
+            [[ $target == /* ]] || target=${folders[-1]}/$target
+            # What `prepare` has just written is no leftover.
+            if [[ -f $target && ! $target -nt $HOME/.began ]]; then
+                touch -d "@$((SOURCE_DATE_EPOCH - 86400))" "$target"
+            fi
+            ;;
+        esac
+    done < <(run_make --always-make --dry-run --keep-going --trace --print-directory "$@" 2>/dev/null)
+}
+
+# make_and_install MAKE_ARGUMENT...
+make_and_install() {
+    stage build
+    run_make -j "$ACCELFARM_JOBS" "$@" "${goals[@]}"
+    ((${#goals[@]} == 0)) || return 0
+    stage install
+    if [[ $(run_make --question "$@" install 2>&1) == *"No rule to make target 'install'"* ]]; then
+        note "the Makefile has no goal 'install'"
+    else
+        run_make "$@" install
+    fi
+}
+
+recipe_make() {
+    # Only the command line wins over a Makefile's own "PREFIX = /usr/local".
+    local arguments=("PREFIX=$PREFIX" "prefix=$PREFIX" "${options[@]}")
+    outdate_generated "${arguments[@]}" "${goals[@]}"
+    make_and_install "${arguments[@]}"
+}
+
+# recipe_autotools CONFIGURE_OPTION...
+recipe_autotools() {
+    stage configure
+    if [[ ! -e configure ]]; then
+        # Without automake, a header template that came with the source is written by hand.
+        if [[ ! -e Makefile.am ]] && compgen -G '*.h.in' >/dev/null; then
+            AUTOHEADER=true autoreconf --install
+        else
+            autoreconf --install
+        fi
+    fi
+    [[ -x configure ]] || chmod +x configure
+    # A configure script that autoconf did not write may know no option but --prefix.
+    grep -q -e --host configure || set --
+    env -u SRC -u BUILD ./configure "--prefix=$PREFIX" "$@" "${options[@]}"
+    make_and_install
+}
+
+recipe_cmake() {
+    stage configure
+    CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake -S . -B "$BUILD" --no-warn-unused-cli \
+        "-DCMAKE_INSTALL_PREFIX=$PREFIX" -DCMAKE_INSTALL_LIBDIR:PATH=lib "$@" "${options[@]}"
+    stage build
+    cmake --build "$BUILD" --parallel "$ACCELFARM_JOBS" ${goals[0]+--target} "${goals[@]}"
+    ((${#goals[@]} == 0)) || return 0
+    stage install
+    cmake --install "$BUILD"
+}
+
+recipe_meson() {
+    stage configure
+    meson setup "$@" "${options[@]}" "$BUILD"
+    stage build
+    meson compile -C "$BUILD" -j "$ACCELFARM_JOBS" "${goals[@]}"
+    ((${#goals[@]} == 0)) || return 0
+    stage install
+    meson install -C "$BUILD" --no-rebuild
+}

@@ -1,0 +1,24 @@
+/* What the readers of this folder have found in one file so far. It belongs to one thread. */
+#pragma once
+
+#include "common/json.h"
+#include "workers/summary/span.h"
+
+typedef struct {
+    /* Sets of names, as the keys of objects. */
+    json_t *machines;
+    json_t *gpu_archs;
+    json_t *kernels;
+    char *glibc;
+    int64_t effort; /* left; a file's parts may overlap, and so stand for far more than its size */
+} Findings;
+
+/* Takes `amount`, about one for each byte looked at, from the effort, and says whether there was that much. */
+bool findings_spend(Findings *findings, uint64_t amount);
+void findings_add(json_t *set, const char *name);
+
+/* Each adds what it finds, and ignores bytes of any other format. */
+void findings_read_elf(Findings *findings, Span file);
+void findings_read_fatbins(Findings *findings, Span section);
+void findings_read_ptx(Findings *findings, Span text);
+void findings_read_spirv(Findings *findings, Span module);

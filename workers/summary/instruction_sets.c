@@ -1,0 +1,62 @@
+#include "workers/summary/instruction_sets.h"
+
+#include "common/bounds.h"
+#include "workers/scripts.h"
+
+#include <string.h>
+
+#define SECONDS 120
+
+static void keep_answers(int stream, const char *data, size_t size, void *answers)
+{
+    if (stream == 1)
+        g_string_append_len(answers, data, (gssize)size);
+}
+
+static bool run(const Job *job, GString *answers, GError **error)
+{
+    g_autoptr(Sandbox) sandbox = sandbox_new(job->toolchain->hidden);
+    sandbox_bind(sandbox, job->task->workspace, LAYOUT_ROOT, false);
+    toolchain_mount(job->toolchain, sandbox);
+    sandbox_set_variable(sandbox, "PATH", "/usr/bin:/bin");
+    sandbox_set_variable(sandbox, "OBJDUMP", toolchain_fact(job->toolchain, "OBJDUMP"));
+    Command command = {WORDS("/bin/bash", LAYOUT_PLAN "/disassemble.sh"),
+                       LAYOUT_ROOT,
+                       {SECONDS, 4 * GIB, 64, 16 * MIB, GIB, NULL},
+                       job->task->lease->lost,
+                       keep_answers,
+                       answers};
+    g_auto(Outcome) outcome = {0};
+    return sandbox_run(sandbox, &command, &outcome, error);
+}
+
+bool instruction_sets_add(const Job *job, json_t *summaries, GError **error)
+{
+    g_autoptr(GString) script = g_string_new(script_disassemble);
+    g_autoptr(json_t) asked = json_array();
+    json_each_member (key, summaries) {
+        json_t *summary = json_object_get(summaries, key);
+        const json_t *machines = json_object_get(summary, "machines");
+        const char *function = json_has_word(machines, "s390x")    ? "level_of_s390x"
+                               : json_has_word(machines, "x86-64") ? "level_of_x86"
+                                                                   : NULL;
+        if (!function)
+            continue;
+        g_autoptr(json_t) text = json_string(key);
+        g_autofree char *path = json_to_bytes(text);
+        g_string_append(script, function);
+        text_append_word(script, path);
+        g_string_append_c(script, '\n');
+        json_array_append(asked, summary);
+    }
+    if (json_array_size(asked) == 0 || !toolchain_fact(job->toolchain, "OBJDUMP"))
+        return true;
+    g_autoptr(GString) answers = g_string_new(NULL);
+    if (!job_write(job, "disassemble.sh", script->str, error) || !run(job, answers, error))
+        return false;
+    g_auto(GStrv) lines = g_strsplit(answers->str, "\n", -1);
+    for (size_t i = 0; lines[i] && lines[i + 1]; i++)
+        if (text_check_name("a level", lines[i], NULL))
+            json_object_set_new(json_array_get(asked, i), "instruction_set", json_string(lines[i]));
+    return true;
+}

@@ -1,0 +1,81 @@
+#include "workers/summary/summary.h"
+
+#include "common/bounds.h"
+#include "common/path.h"
+#include "workers/summary/findings.h"
+
+#include <ar.h>
+#include <string.h>
+
+#define MAX_NAMES 100000
+#define MAX_LISTED 64
+
+bool findings_spend(Findings *findings, uint64_t amount)
+{
+    findings->effort -= (int64_t)MIN(amount, (uint64_t)findings->effort);
+    return findings->effort > 0;
+}
+
+void findings_add(json_t *set, const char *name)
+{
+    if (*name && json_object_size(set) < MAX_NAMES)
+        json_object_set_new(set, name, json_true());
+}
+
+static void findings_clear(Findings *findings)
+{
+    json_decref(findings->machines);
+    json_decref(findings->gpu_archs);
+    json_decref(findings->kernels);
+    g_free(findings->glibc);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Findings, findings_clear)
+
+static void read_archive(Findings *findings, Span archive)
+{
+    for (Span rest = span_from(archive, SARMAG); rest.size >= sizeof(struct ar_hdr);) {
+        g_autofree char *size = span_text(span_part(rest, offsetof(struct ar_hdr, ar_size), 10), 0);
+        Span member = span_part(rest, sizeof(struct ar_hdr), g_ascii_strtoull(size, NULL, 10));
+        findings_read_elf(findings, member);
+        rest = span_from(rest, sizeof(struct ar_hdr) + member.size + member.size % 2);
+    }
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strverscmp(*(Words)a, *(Words)b);
+}
+
+static json_t *listed(const json_t *set)
+{
+    g_autoptr(GPtrArray) names = text_list_new();
+    json_each_member (name, set)
+        g_ptr_array_add(names, g_strdup(name));
+    g_ptr_array_sort(names, compare_names);
+    g_ptr_array_set_size(names, (int)MIN(names->len, MAX_LISTED));
+    return names->len > 0 ? json_from_words(text_list_words(names)) : NULL;
+}
+
+json_t *summary_of(const char *name, const void *data, size_t size)
+{
+    Span file = span_from((Span){data, size}, 0);
+    g_auto(Findings) findings = {json_object(), json_object(), json_object(), .effort = 64 * (int64_t)size + 64 * MIB};
+    if (span_starts_with(file, ARMAG)) {
+        read_archive(&findings, file);
+    } else if (g_str_equal(path_extension(name), ".ptx")) {
+        findings_read_ptx(&findings, file);
+    } else if (span_starts_with(file, "\x03\x02\x23\x07")) {
+        findings_add(findings.machines, "spir-v");
+        findings_read_spirv(&findings, file);
+    } else if (span_starts_with(file, "\x50\xed\x55\xba")) {
+        findings_read_fatbins(&findings, file);
+    } else {
+        findings_read_elf(&findings, file);
+    }
+    if (json_object_size(findings.machines) == 0)
+        return NULL;
+    size_t kernels = json_object_size(findings.kernels);
+    return json_pack("{so ss* so* so* so*}", "machines", listed(findings.machines), "glibc", findings.glibc, "gpu_archs",
+                     listed(findings.gpu_archs), "kernel_count", kernels ? json_integer((json_int_t)kernels) : NULL,
+                     "kernels", listed(findings.kernels));
+}

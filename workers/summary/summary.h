@@ -1,0 +1,12 @@
+/* What a file of code holds. Any thread may call this.
+ *
+ * A summary has "machines", and where they apply "glibc", "gpu_archs", "kernel_count" and "kernels", which names the
+ * first few. instruction_sets.h adds "instruction_set".
+ */
+#pragma once
+
+#include "common/json.h"
+
+/* NULL for a file without code. `name` tells PTX from other text. The bytes are untrusted. The caller owns the result.
+ */
+json_t *summary_of(const char *name, const void *data, size_t size);
