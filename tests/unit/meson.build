@@ -6,6 +6,9 @@ foreach name, uses : {
     'text': common,
     'log_text': client,
     'scheduler': server,
+    'url': server,
+    'embed': worker,
+    'summary': worker,
 }
     test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: uses), protocol: 'tap')
 endforeach

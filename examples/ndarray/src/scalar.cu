@@ -1,0 +1,4 @@
+__device__ float squared(float value)
+{
+    return value * value;
+}

@@ -1,0 +1,39 @@
+"""SYCL with Intel's compiler. `./dev test --all` installs it, and runs these."""
+
+import pytest
+from harness import DEPS, Farm, write
+
+pytestmark = pytest.mark.slow
+
+SOURCE = """#include <sycl/sycl.hpp>
+int main() {
+    sycl::queue queue;
+    int *value = sycl::malloc_shared<int>(1, queue);
+    queue.single_task<class Answer>([=] { *value = 42; }).wait();
+    return *value != 42;
+}
+"""
+CMAKE = "cmake_minimum_required(VERSION 3.20)\nproject(app CXX)\nadd_executable(app app.cpp)\ninstall(TARGETS app)\n"
+
+
+@pytest.fixture(scope="module")
+def farm(tmp_path_factory):
+    own = Farm(tmp_path_factory.mktemp("farm"), "--toolchain", f"intel-gpu={DEPS / 'icpx'}")
+    yield own
+    own.stop()
+
+
+def test_just_in_time_runs_and_is_reproducible(farm, tmp_path):
+    manifest = {"name": "app", "features": "sycl", "produce": ["executable", "static"], "test": "$PREFIX/app"}
+    files = {"app.cpp": SOURCE, "accelfarm.json": manifest | {"target": "intel-gpu"}}
+    first, second = (farm.build_one(write(tmp_path / name, files), "--no-cache") for name in "ab")
+    summary = first["artifacts"][0]["holds"]
+    assert first["test"] == "passed" and first["artifacts"] == second["artifacts"]
+    assert summary["gpu_archs"] == ["spir64"] and any("Answer" in name for name in summary["kernels"])
+
+
+def test_ahead_of_time_through_cmake_is_reproducible(farm, tmp_path):
+    manifest = {"target": "intel-gpu", "features": "sycl", "arch": "dg2"}
+    files = {"app.cpp": SOURCE, "CMakeLists.txt": CMAKE, "accelfarm.json": manifest}
+    first, second = (farm.build_one(write(tmp_path / name, files), "--no-cache") for name in "ab")
+    assert first["artifacts"][0]["holds"]["gpu_archs"] == ["spir64_gen"] and first["artifacts"] == second["artifacts"]
