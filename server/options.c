@@ -68,7 +68,8 @@ static bool complete(Options *options, GError **error)
     if (!options->tls_cert != !options->tls_key)
         return fail(error, FARM_ERROR_INVALID, "--tls-cert and --tls-key go together");
     return program_parse_number("--slots", options->slots, 1, 1024, &slots, error) &&
-           program_parse_number("--git-timeout", options->git_timeout, 1, MAX_GIT_SECONDS, &options->git_seconds, error) &&
+           program_parse_number("--git-timeout", options->git_timeout, 1, MAX_GIT_SECONDS, &options->git_seconds,
+                                error) &&
            (!options->public_url || config_check_url(options->public_url, error));
 }
 

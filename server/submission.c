@@ -25,7 +25,8 @@ static bool check_body(const json_t *body, GError **error)
 {
     const json_t *patience = json_object_get(body, "abandon_after"), *no_cache = json_object_get(body, "no_cache");
     const json_t *source = json_object_get(body, "source");
-    Words source_keys = json_object_get(source, "git") ? WORDS("git", "ref", "commit") : WORDS("tree", "history", "git");
+    Words source_keys =
+        json_object_get(source, "git") ? WORDS("git", "ref", "commit") : WORDS("tree", "history", "git");
     if (!check_keys(body, "the job", WORDS("target", "source", "manifest", "no_cache", "abandon_after"), error) ||
         !check_keys(source, "'source'", source_keys, error))
         return false;
@@ -115,7 +116,8 @@ json_t *submission_accept(const Farm *farm, const json_t *key, const json_t *bod
         check_body(body, error) ? resolve_source(farm, namespace, json_object_get(body, "source"), error) : NULL;
     if (!source)
         return NULL;
-    g_autoptr(GPtrArray) listing = json_object_get(body, "manifest") ? NULL : list_source(farm, namespace, source, error);
+    g_autoptr(GPtrArray) listing =
+        json_object_get(body, "manifest") ? NULL : list_source(farm, namespace, source, error);
     g_autoptr(json_t) settings = read_manifest(farm, body, listing, json_text(body, "target"), error);
     g_autoptr(json_t) request = settings ? make_request(farm, namespace, source, settings, error) : NULL;
     if (!request)
@@ -132,8 +134,9 @@ json_t *submission_accept(const Farm *farm, const json_t *key, const json_t *bod
 
 json_t *submission_survey(const Farm *farm, const char *namespace, const json_t *body, GError **error)
 {
-    g_autoptr(Visit) visit =
-        check_keys(body, "the source", WORDS("git", "ref", "manifest"), error) ? visit_begin(farm, namespace, error) : NULL;
+    g_autoptr(Visit) visit = check_keys(body, "the source", WORDS("git", "ref", "manifest"), error)
+                                 ? visit_begin(farm, namespace, error)
+                                 : NULL;
     g_autoptr(json_t) source = visit ? source_resolve(visit, body, error) : NULL;
     g_autoptr(GPtrArray) listing = source ? list_source(farm, namespace, source, error) : NULL;
     g_autoptr(json_t) manifest = listing ? read_manifest(farm, body, listing, NULL, error) : NULL;

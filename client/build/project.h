@@ -5,8 +5,8 @@
 #include "client/folder/snapshot.h"
 
 typedef struct {
-    json_t *source; /* as in POST /v1/jobs */
-    json_t *jobs;   /* as from build_request_jobs() */
+    json_t *source;     /* as in POST /v1/jobs */
+    json_t *jobs;       /* as from build_request_jobs() */
     Snapshot *snapshot; /* NULL for a git source */
 } Project;
 

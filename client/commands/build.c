@@ -18,7 +18,8 @@ static bool parse(Cli *cli, BuildRequest *request, GError **error)
         }
     }
     const GOptionEntry entries[] = {
-        {"git", 0, 0, G_OPTION_ARG_FILENAME, &request->git, "A repository for the farm to fetch, in place of DIR", "URL"},
+        {"git", 0, 0, G_OPTION_ARG_FILENAME, &request->git, "A repository for the farm to fetch, in place of DIR",
+         "URL"},
         {"ref", 0, 0, G_OPTION_ARG_FILENAME, &request->ref, "Its branch, tag or commit (default: its HEAD)", "REF"},
         {"target", 't', 0, G_OPTION_ARG_FILENAME_ARRAY, &request->targets,
          "A target, or an entry of the manifest's (default: all entries)", "T"},

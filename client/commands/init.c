@@ -23,9 +23,9 @@ static json_t *source_patterns(const GPtrArray *listing, const char *target)
             !(g_strv_contains(WORDS("c", "cxx", "asm"), language) || (kernels && g_strv_contains(kernels, extension))))
             continue;
         g_autofree char *folder = g_strndup(path, strcspn(path, "/"));
-        g_autofree char *pattern = !strchr(path, '/')           ? g_strconcat("*", extension, NULL)
+        g_autofree char *pattern = !strchr(path, '/')          ? g_strconcat("*", extension, NULL)
                                    : strpbrk(folder, "*?[\\:") ? g_strconcat("**/*", extension, NULL)
-                                                                : g_strconcat(folder, "/**/*", extension, NULL);
+                                                               : g_strconcat(folder, "/**/*", extension, NULL);
         text_list_add_once(patterns, pattern);
     }
     g_ptr_array_sort(patterns, text_compare);

@@ -61,7 +61,8 @@ static json_t *verify(const Check *check, const Digest *digest, const PublicKey 
         if (g_strcmp0(json_text(artifact, "sha256"), digest->hex) != 0 || json_text(artifact, "link") ||
             (check->name && g_strcmp0(name, check->name) != 0))
             continue;
-        json_t *report = json_pack("{sb sO ss?}", "verified", true, "artifact", artifact, "job", provenance_job_id(statement));
+        json_t *report =
+            json_pack("{sb sO ss?}", "verified", true, "artifact", artifact, "job", provenance_job_id(statement));
         json_object_update(report, (json_t *)provenance_request(statement));
         json_object_update(report, (json_t *)provenance_builder(statement));
         return report;
@@ -74,10 +75,11 @@ static json_t *verify(const Check *check, const Digest *digest, const PublicKey 
 static void print_report(const char *file, const json_t *report)
 {
     const json_t *source = json_object_get(report, "source"), *toolchain = json_object_get(report, "toolchain");
-    g_autofree char *line = g_strdup_printf(
-        "%s: verified; job %s built it from %s %s with %s@%s on %s", file, json_text_or(report, "job", ""),
-        json_text_or(source, "git", "the tree"), json_text_or(source, "commit", json_text_or(source, "tree", "")),
-        json_text_or(toolchain, "name", ""), json_text_or(toolchain, "version", ""), json_text_or(report, "worker", ""));
+    g_autofree char *line = g_strdup_printf("%s: verified; job %s built it from %s %s with %s@%s on %s", file,
+                                            json_text_or(report, "job", ""), json_text_or(source, "git", "the tree"),
+                                            json_text_or(source, "commit", json_text_or(source, "tree", "")),
+                                            json_text_or(toolchain, "name", ""), json_text_or(toolchain, "version", ""),
+                                            json_text_or(report, "worker", ""));
     g_autofree char *shown = text_printable(line);
     puts(shown);
 }

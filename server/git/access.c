@@ -41,7 +41,8 @@ char *git_access_header(const char *credentials, GError **error)
     size_t size = contents ? g_bytes_get_size(contents) : 0;
     g_autofree char *text = g_strstrip(g_strndup(size ? g_bytes_get_data(contents, NULL) : "", size));
     if (!strchr(text, ':') || strchr(text, '\n')) {
-        fail(error, FARM_ERROR_SOURCE, "the farm's file of credentials must be readable, and one line of USER:PASSWORD");
+        fail(error, FARM_ERROR_SOURCE,
+             "the farm's file of credentials must be readable, and one line of USER:PASSWORD");
         return NULL;
     }
     g_autofree char *encoded = g_base64_encode((const uint8_t *)text, strlen(text));

@@ -70,9 +70,9 @@ static bool offer(const Visit *visit, json_t *request, const json_t *source, con
     Digest history;
     if (!source_store_dependency(visit, source, &history, error))
         return false;
-    json_t *dependency = json_pack("{ss ss* ss ss* ss}", "git", json_text(given ? given : source, "git"), "ref",
-                                   json_text(given, "ref"), "commit", json_text(source, "commit"), "path",
-                                   json_text(given, "path"), "history", history.hex);
+    json_t *dependency =
+        json_pack("{ss ss* ss ss* ss}", "git", json_text(given ? given : source, "git"), "ref", json_text(given, "ref"),
+                  "commit", json_text(source, "commit"), "path", json_text(given, "path"), "history", history.hex);
     return json_array_append_new(json_object_get(request, "deps"), dependency) == 0;
 }
 

@@ -198,8 +198,9 @@ static bool still_holds(const Visit *visit, const json_t *earlier)
         if (!visit_allows(visit, json_text_or(submodule, "git", ""), NULL, NULL))
             return false;
     Digest root;
-    g_autoptr(GPtrArray) listing =
-        json_digest(earlier, "tree", &root, NULL) ? storage_list_tree(visit->farm, visit->namespace, &root, NULL) : NULL;
+    g_autoptr(GPtrArray) listing = json_digest(earlier, "tree", &root, NULL)
+                                       ? storage_list_tree(visit->farm, visit->namespace, &root, NULL)
+                                       : NULL;
     return listing;
 }
 

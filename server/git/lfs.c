@@ -24,7 +24,8 @@ bool lfs_parse_pointer(const char *text, size_t length, Digest *digest, int64_t 
 /* A host that serves a repository over SSH serves its large files over HTTPS. */
 static char *usual_endpoint(const char *url)
 {
-    g_autoptr(GRegex) ssh = g_regex_new("^(?|(?:ssh|git)://(?:[^/]*@)?([^/:]+)(?::\\d+)?/|[^/:]*@([^/:]+):/?)", 0, 0, NULL);
+    g_autoptr(GRegex) ssh =
+        g_regex_new("^(?|(?:ssh|git)://(?:[^/]*@)?([^/:]+)(?::\\d+)?/|[^/:]*@([^/:]+):/?)", 0, 0, NULL);
     g_autofree char *web = g_regex_replace(ssh, url, -1, 0, "https://\\1/", 0, NULL);
     return g_strconcat(web, g_str_has_suffix(web, ".git") ? "" : ".git", "/info/lfs", NULL);
 }

@@ -26,12 +26,14 @@ void mirror_free(Mirror *mirror)
     g_free(mirror);
 }
 
-/* Nothing of the daemon's user gets in, such as a credential helper or an SSH agent: those would serve any namespace. */
+/* Nothing of the daemon's user gets in, such as a credential helper or an SSH agent: those would serve any namespace.
+ */
 static GStrv plain_environment(const Visit *visit)
 {
     GStrv environment = g_strdupv((char **)WORDS("GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0", "LC_ALL=C",
                                                  "GIT_ALLOW_PROTOCOL=http:https:ssh:git:file"));
-    strv_each (name, WORDS("PATH", "http_proxy", "https_proxy", "HTTPS_PROXY", "no_proxy", "NO_PROXY", "GIT_SSL_CAINFO"))
+    strv_each (name,
+               WORDS("PATH", "http_proxy", "https_proxy", "HTTPS_PROXY", "no_proxy", "NO_PROXY", "GIT_SSL_CAINFO"))
         if (g_getenv(name))
             environment = g_environ_setenv(environment, name, g_getenv(name), true);
     return g_environ_setenv(environment, "HOME", visit->folder, true);
@@ -47,8 +49,9 @@ static GStrv fetch_environment(const Mirror *mirror, const char *url, GError **e
     if (!header)
         return NULL;
     g_autofree char *identity = g_shell_quote(credentials ? credentials : "none");
-    g_autofree char *ssh = g_strconcat("ssh -F none -o BatchMode=yes -o IdentitiesOnly=yes -o IdentityFile=", identity,
-                                       " -o StrictHostKeyChecking=accept-new -o UserKnownHostsFile=../known_hosts", NULL);
+    g_autofree char *ssh =
+        g_strconcat("ssh -F none -o BatchMode=yes -o IdentitiesOnly=yes -o IdentityFile=", identity,
+                    " -o StrictHostKeyChecking=accept-new -o UserKnownHostsFile=../known_hosts", NULL);
     GStrv environment = g_environ_setenv(g_strdupv(mirror->environment), "GIT_SSH_COMMAND", ssh, true);
     return g_environ_setenv(environment, "ACCELFARM_HEADER", header, true);
 }
@@ -172,9 +175,9 @@ char *mirror_full_name(const Mirror *mirror, const char *ref)
     git_oid id;
     if (id_length(ref) == GIT_OID_HEXSZ)
         return NULL;
-    strv_each (folder, g_str_equal(ref, "HEAD")          ? WORDS("refs/remote/")
+    strv_each (folder, g_str_equal(ref, "HEAD")         ? WORDS("refs/remote/")
                        : g_str_has_prefix(ref, "refs/") ? WORDS("")
-                                                         : WORDS("refs/tags/", "refs/heads/")) {
+                                                        : WORDS("refs/tags/", "refs/heads/")) {
         g_autofree char *name = g_strconcat(folder, ref, NULL);
         if (git_reference_name_to_id(&id, mirror->repository, name) == 0)
             return g_steal_pointer(&name);
@@ -189,8 +192,8 @@ static char *look_up(const Mirror *mirror, const char *ref)
     g_autoptr(git_object) commit = NULL;
     git_oid id;
     size_t length = name ? GIT_OID_HEXSZ : id_length(ref);
-    if (length < 7 || (name ? git_reference_name_to_id(&id, mirror->repository, name)
-                            : git_oid_fromstrn(&id, ref, length)) < 0)
+    if (length < 7 ||
+        (name ? git_reference_name_to_id(&id, mirror->repository, name) : git_oid_fromstrn(&id, ref, length)) < 0)
         return NULL;
     if (git_object_lookup_prefix(&object, mirror->repository, &id, length, GIT_OBJECT_ANY) < 0 ||
         git_object_peel(&commit, object, GIT_OBJECT_COMMIT) < 0)
@@ -224,6 +227,7 @@ char *mirror_resolve(Mirror *mirror, const char *ref, const char *expected, GErr
     if (!commit && is_id && fetch(mirror, refspec, NULL))
         commit = look_up(mirror, ref);
     if (!commit)
-        fail(error, FARM_ERROR_SOURCE, "the repository has no branch, tag or commit '%s'; push it, or name another", ref);
+        fail(error, FARM_ERROR_SOURCE, "the repository has no branch, tag or commit '%s'; push it, or name another",
+             ref);
     return commit;
 }

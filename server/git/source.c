@@ -29,7 +29,8 @@ json_t *source_resolve(const Visit *visit, const json_t *wanted, GError **error)
     }
     g_autofree char *url = url_normalise(json_text(wanted, "git"), error);
     const char *commit = json_text(wanted, "commit");
-    json_t *source = url ? resolve(visit, url, json_text_or(wanted, "ref", commit ? commit : "HEAD"), commit, error) : NULL;
+    json_t *source =
+        url ? resolve(visit, url, json_text_or(wanted, "ref", commit ? commit : "HEAD"), commit, error) : NULL;
     if (url && !source)
         g_prefix_error(error, "%s: ", url);
     return source;

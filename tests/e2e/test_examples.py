@@ -84,7 +84,11 @@ def test_xpu_ops(farm, tmp_path):
 def test_cl_kernels(farm, tmp_path):
     summaries = holds(build_twice(farm, "cl-kernels", tmp_path)["intel-gpu"])
     for end, machine in [("dg2.bin", "intel-gpu"), ("pvc.bin", "intel-gpu"), ("spv", "spir-v")]:
-        assert summaries[f"src/activation/clip.{end}"] == {"machines": [machine], "kernel_count": 1, "kernels": ["clip"]}
+        assert summaries[f"src/activation/clip.{end}"] == {
+            "machines": [machine],
+            "kernel_count": 1,
+            "kernels": ["clip"],
+        }
     main = "#include <cstdio>\nnamespace kernels { extern const char *common_limit_header; }\n"
     write(tmp_path, {"main.cpp": main + "int main() { std::fputs(kernels::common_limit_header, stdout); }"})
     tool("g++", "main.cpp", *Path(tmp_path, "intel-gpu").glob("*.cpp"), cwd=tmp_path)

@@ -118,7 +118,9 @@ def test_only_allowed_prefixes_are_fetched(farm, tmp_path, monkeypatch):
     outside, outside_url = host.add(printing("true"), "public-not")
     assert f"--allow-git {outside_url}" in refusal(farm, tmp_path, outside_url)
     for way in ("..", "%2e%2e"):
-        assert "is no git URL" in refusal(farm, tmp_path, f"{host.url}/public/{way}/public-not/{outside.name}", status=2)
+        assert "is no git URL" in refusal(
+            farm, tmp_path, f"{host.url}/public/{way}/public-not/{outside.name}", status=2
+        )
     assert "--allow-git" in refusal(farm, tmp_path, f"{host.url}/public/to/public-not/{outside.name}")
 
     folder, url = host.add(printing("true"))

@@ -119,7 +119,9 @@ def test_cuda_device_link_with_libraries_is_reproducible(farm, tmp_path, recipe)
     main += "void run(cublasHandle_t *a, cusolverDnHandle_t *b) { cublasCreate(a); cusolverDnCreate(b); "
     main += "hidden<<<1, 1>>>(0); }\n"
     manifest = {"recipe": recipe, "name": "k", "arch": "sm_90a", "features": "separable", "test": "false"}
-    manifest |= {"link": ["-lcublas", "-lcusolver"]} | ({"outputs": "*.so"} if recipe == "make" else {"produce": "shared"})
+    manifest |= {"link": ["-lcublas", "-lcusolver"]} | (
+        {"outputs": "*.so"} if recipe == "make" else {"produce": "shared"}
+    )
     makefile = "libk.so: a.o b.o\n\tnvcc -shared -o $@ $^\n%.o: %.cu\n\tnvcc -Xcompiler -fPIC -c $<\n"
     files = {"a.cu": main, "b.cu": "__device__ int f() { return 1; }", "Makefile": makefile, "accelfarm.json": manifest}
     first, second = (farm.build_one(write(tmp_path / name, files), "--no-cache", status=None) for name in "ab")

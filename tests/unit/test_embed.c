@@ -27,7 +27,8 @@ static void test_symbols(void)
 static void test_plain(void)
 {
     g_autofree char *file = embedded("  a // b\r\n\r\n", false, "x::y", NULL);
-    g_assert_cmpstr(file, ==, "namespace x {\nnamespace y {\nconst char *k_kernel = R\"==(  a // b" BREAK BREAK ")==\";\n}\n}");
+    g_assert_cmpstr(file, ==,
+                    "namespace x {\nnamespace y {\nconst char *k_kernel = R\"==(  a // b" BREAK BREAK ")==\";\n}\n}");
 }
 
 static void test_minified(void)

@@ -21,11 +21,11 @@ static void test_normal_form(void)
 static void test_refused(void)
 {
     strv_each (url, WORDS("", "/srv/a", "ext::sh", "--upload-pack=x", "https://host/a/../b", "https://host/a/%2E%2e/b",
-                          "https://secret@host/a", "ssh://me:secret@host/a", "https://host/a?token=secret",
+                          "https://p4ss@host/a", "ssh://me:p4ss@host/a", "https://host/a?token=p4ss",
                           "https://host/a\n", "ssh://-oProxyCommand=x/a", "git@host:../a", "https://host\\a")) {
         g_autoptr(GError) error = NULL;
         g_assert_null(url_normalise(url, &error));
-        g_assert_null(strstr(error->message, "secret"));
+        g_assert_null(strstr(error->message, "p4ss"));
     }
 }
 
@@ -47,7 +47,7 @@ static void test_submodules(void)
         {"https://host/team/a", "./b", "https://host/team/a/b"},
         {"https://host/a", "../../../b", "https://host/b"},
         {"git@host:team/a", "../../other/b", "git@host:other/b"},
-        {"https://host/a", "https://me:secret@other/b", "https://other/b"},
+        {"https://host/a", "https://me:p4ss@other/b", "https://other/b"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *url = url_of_submodule(cases[i][0], cases[i][1], NULL);

@@ -66,7 +66,8 @@ static bool write_file(Checkout *checkout, const TreeEntry *entry, GError **erro
 static bool write_entry(Checkout *checkout, const TreeEntry *entry, GError **error)
 {
     if (g_str_equal(path_name(entry->path), ".git"))
-        return fail(error, FARM_ERROR_INVALID, "the source holds '%s'; leave it out, and set 'commit_info'", entry->path);
+        return fail(error, FARM_ERROR_INVALID, "the source holds '%s'; leave it out, and set 'commit_info'",
+                    entry->path);
     if (tree_entry_is_file(entry)) {
         if (!write_file(checkout, entry, error))
             return false;

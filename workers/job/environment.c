@@ -69,6 +69,8 @@ static void set_search_path(Job *job, const char *name, Words subfolders)
     strv_each (prefix, job->toolchain->site->prefixes->pdata)
         strv_each (subfolder, subfolders)
             g_ptr_array_add(folders, path_join(prefix, subfolder));
+    if (*environment_get(job, name))
+        text_list_add_once(folders, environment_get(job, name));
     g_autofree char *path = text_join(":", text_list_words(folders));
     if (*path)
         environment_set(job, name, path);
@@ -91,7 +93,8 @@ static void set_from_toolchain(Job *job)
     environment_set(job, "ACCELFARM_JOBS", parallel);
     environment_set(job, "ACCELFARM_TOOLCHAIN_DIR", toolchain->site->folder);
     if (toolchain_fact(toolchain, "cross")) {
-        g_autofree char *packages = g_strdup_printf("%s/usr/lib/%s/pkgconfig", environment_get(job, "ACCELFARM_SYSROOT"), toolchain_fact(toolchain, "triple"));
+        g_autofree char *packages = g_strdup_printf(
+            "%s/usr/lib/%s/pkgconfig", environment_get(job, "ACCELFARM_SYSROOT"), toolchain_fact(toolchain, "triple"));
         environment_set(job, "PKG_CONFIG_LIBDIR", packages);
     }
     set_search_path(job, "CMAKE_PREFIX_PATH", WORDS(""));

@@ -28,7 +28,8 @@ static bool choose_matches(Collection *collection, int at, const char *path, con
                            GError **error)
 {
     struct stat status;
-    if (fstatat(at, path_name(path), &status, AT_SYMLINK_NOFOLLOW) < 0 || !path_is_inside(path) || g_str_equal(path_name(path), ".git"))
+    if (fstatat(at, path_name(path), &status, AT_SYMLINK_NOFOLLOW) < 0 || !path_is_inside(path) ||
+        g_str_equal(path_name(path), ".git"))
         return true;
     if (!S_ISDIR(status.st_mode)) {
         if ((S_ISREG(status.st_mode) || S_ISLNK(status.st_mode)) && strchr(path, '/') && path_matches(pattern, path)) {
@@ -149,7 +150,8 @@ static json_t *describe_file(Collection *collection, const char *name, const cha
         return NULL;
     offer_add_file(collection->offer, &digest, collection->job->workspace, path);
     return json_pack("{so ss sI so* so*}", "path", json_from_bytes(name), "sha256", digest.hex, "size",
-                     (json_int_t)status.st_size, "executable", status.st_mode & S_IXUSR ? json_true() : NULL, "holds", summarise(collection, path, fd));
+                     (json_int_t)status.st_size, "executable", status.st_mode & S_IXUSR ? json_true() : NULL, "holds",
+                     summarise(collection, path, fd));
 }
 
 /* A link stays a link where its target is returned too. Otherwise it is returned as the file that it leads to. */
@@ -223,7 +225,8 @@ json_t *outputs_collect(const Job *job, GError **error)
             return NULL;
         }
     }
-    return artifacts_check(artifacts, error) && check_machines(job, artifacts, error) && instruction_sets_add(job, summaries, error) && transfer_upload(job->task->api, offer, NULL, error)
+    return artifacts_check(artifacts, error) && check_machines(job, artifacts, error) &&
+                   instruction_sets_add(job, summaries, error) && transfer_upload(job->task->api, offer, NULL, error)
                ? g_steal_pointer(&artifacts)
                : NULL;
 }

@@ -14,16 +14,15 @@ static void begin(Job *job)
 }
 
 /* Values come from the job's variables, so none needs quoting, and `env` can change them. */
-static const char cmake_start[] =
-    "foreach(tool AR RANLIB NM STRIP OBJCOPY OBJDUMP)\n"
-    "  set(CMAKE_${tool} \"$ENV{${tool}}\" CACHE FILEPATH \"\")\n"
-    "endforeach()\n"
-    "set(CMAKE_POSITION_INDEPENDENT_CODE ON CACHE BOOL \"\")\n"
-    "set(CMAKE_INSTALL_RPATH \"$ORIGIN;$ORIGIN/../lib\" CACHE STRING \"\")\n"
-    "if(DEFINED ENV{ACCELFARM_SYSROOT})\n"
-    "  set(CMAKE_FIND_ROOT_PATH \"$ENV{ACCELFARM_SYSROOT}\")\n"
-    "  set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)\n"
-    "endif()\n";
+static const char cmake_start[] = "foreach(tool AR RANLIB NM STRIP OBJCOPY OBJDUMP)\n"
+                                  "  set(CMAKE_${tool} \"$ENV{${tool}}\" CACHE FILEPATH \"\")\n"
+                                  "endforeach()\n"
+                                  "set(CMAKE_POSITION_INDEPENDENT_CODE ON CACHE BOOL \"\")\n"
+                                  "set(CMAKE_INSTALL_RPATH \"$ORIGIN;$ORIGIN/../lib\" CACHE STRING \"\")\n"
+                                  "if(DEFINED ENV{ACCELFARM_SYSROOT})\n"
+                                  "  set(CMAKE_FIND_ROOT_PATH \"$ENV{ACCELFARM_SYSROOT}\")\n"
+                                  "  set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)\n"
+                                  "endif()\n";
 
 bool recipe_cmake(Job *job, GError **error)
 {
@@ -36,8 +35,10 @@ bool recipe_cmake(Job *job, GError **error)
                                cross);
     begin(job);
     /* As a variable, it reaches the projects that this one configures too. */
-    g_string_append(job->script, "export CMAKE_TOOLCHAIN_FILE=${CMAKE_TOOLCHAIN_FILE:-" LAYOUT_PLAN "/toolchain.cmake}\n");
-    job_add_command(job, WORDS("recipe_cmake", job_is_debug(job) ? "-DCMAKE_BUILD_TYPE=Debug" : "-DCMAKE_BUILD_TYPE=Release"));
+    g_string_append(job->script,
+                    "export CMAKE_TOOLCHAIN_FILE=${CMAKE_TOOLCHAIN_FILE:-" LAYOUT_PLAN "/toolchain.cmake}\n");
+    job_add_command(
+        job, WORDS("recipe_cmake", job_is_debug(job) ? "-DCMAKE_BUILD_TYPE=Debug" : "-DCMAKE_BUILD_TYPE=Release"));
     return job_write(job, "toolchain.cmake", job->cmake->str, error);
 }
 

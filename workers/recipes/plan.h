@@ -23,7 +23,7 @@ struct Plan {
     GPtrArray *objects;        /* for libNAME.a and for links */
     GPtrArray *kernel_objects; /* for an archive of their own, and for links */
     GPtrArray *link;           /* flags that the target adds to links */
-    json_t *embedded; /* the source of each symbol that `embed` has given */
+    json_t *embedded;          /* the source of each symbol that `embed` has given */
     json_t *delivered;         /* how many files each kind of `produce` has given */
 };
 

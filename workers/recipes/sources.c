@@ -132,7 +132,8 @@ bool recipe_sources(Job *job, GError **error)
                          text_list_new(),
                          text_list_new(),
                          text_list_new(),
-                         json_object(), json_object()};
+                         json_object(),
+                         json_object()};
     job_add_command(job, WORDS("stage", "build"));
     job_add_command(job, WORDS("run_plan"));
     if (!plan_products(&plan, sources, error))

@@ -16,13 +16,14 @@ typedef struct {
 } Elf;
 
 #define FIELD_OF(span, type, name) span_number(span, offsetof(type, name), sizeof(((type *)0)->name))
-#define FIELD(elf, span, type, name) ((elf)->wide ? FIELD_OF(span, Elf64_##type, name) : FIELD_OF(span, Elf32_##type, name))
+#define FIELD(elf, span, type, name)                                                                                   \
+    ((elf)->wide ? FIELD_OF(span, Elf64_##type, name) : FIELD_OF(span, Elf32_##type, name))
 
 static const struct {
     uint64_t number;
     const char *name;
 } machines[] = {
-    {EM_X86_64, "x86-64"}, {EM_S390, "s390x"}, {EM_AARCH64, "aarch64"}, {EM_386, "i386"},
+    {EM_X86_64, "x86-64"}, {EM_S390, "s390x"}, {EM_AARCH64, "aarch64"},     {EM_386, "i386"},
     {EM_PPC64, "ppc64"},   {EM_CUDA, "cuda"},  {EM_INTEL_GPU, "intel-gpu"},
 };
 
@@ -131,7 +132,8 @@ void findings_read_elf(Findings *findings, Span file)
     /* Within a fat binary, the entry's header has told the architecture more exactly. */
     if (elf.machine == EM_CUDA && json_object_size(findings->gpu_archs) == 0) {
         uint64_t flags = FIELD(&elf, file, Ehdr, e_flags);
-        g_autofree char *arch = g_strdup_printf("sm_%u", (unsigned)(file.data[EI_ABIVERSION] < 8 ? flags : flags >> 8) & 0xff);
+        g_autofree char *arch =
+            g_strdup_printf("sm_%u", (unsigned)(file.data[EI_ABIVERSION] < 8 ? flags : flags >> 8) & 0xff);
         findings_add(findings->gpu_archs, arch);
     }
     read_sections(findings, &elf);

@@ -52,7 +52,8 @@ static void read_code(Findings *findings, Span header, Span code)
     if (span_number(header, ENTRY_KIND, 2) == KIND_PTX)
         findings_read_ptx(findings, code);
     /* Only a GPU's ELF, which cannot hold another fat binary. */
-    else if (span_number(code, offsetof(Elf64_Ehdr, e_machine), 2) == EM_CUDA && span_number(code, EI_DATA, 1) == ELFDATA2LSB)
+    else if (span_number(code, offsetof(Elf64_Ehdr, e_machine), 2) == EM_CUDA &&
+             span_number(code, EI_DATA, 1) == ELFDATA2LSB)
         findings_read_elf(findings, code);
 }
 
@@ -64,9 +65,14 @@ static void read_entries(Findings *findings, Span entries)
         if (header.size == 0)
             return;
         uint64_t flags = span_number(header, ENTRY_FLAGS, 8), kind = span_number(header, ENTRY_KIND, 2);
-        g_autofree char *arch = g_strdup_printf("%s_%u%s", kind == KIND_ELF ? "sm" : kind == KIND_PTX ? "compute" : "lto",
+        g_autofree char *arch = g_strdup_printf("%s_%u%s",
+                                                kind == KIND_ELF   ? "sm"
+                                                : kind == KIND_PTX ? "compute"
+                                                                   : "lto",
                                                 (unsigned)span_number(header, ENTRY_ARCH, 4),
-                                                flags & FLAG_ONE_ARCH ? "a" : flags & FLAG_ONE_FAMILY ? "f" : "");
+                                                flags & FLAG_ONE_ARCH     ? "a"
+                                                : flags & FLAG_ONE_FAMILY ? "f"
+                                                                          : "");
         findings_add(findings->gpu_archs, arch);
         read_code(findings, header, code);
         entries = span_from(entries, header.size + code.size);

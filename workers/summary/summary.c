@@ -75,7 +75,7 @@ json_t *summary_of(const char *name, const void *data, size_t size)
     if (json_object_size(findings.machines) == 0)
         return NULL;
     size_t kernels = json_object_size(findings.kernels);
-    return json_pack("{so ss* so* so* so*}", "machines", listed(findings.machines), "glibc", findings.glibc, "gpu_archs",
-                     listed(findings.gpu_archs), "kernel_count", kernels ? json_integer((json_int_t)kernels) : NULL,
-                     "kernels", listed(findings.kernels));
+    return json_pack("{so ss* so* so* so*}", "machines", listed(findings.machines), "glibc", findings.glibc,
+                     "gpu_archs", listed(findings.gpu_archs), "kernel_count",
+                     kernels ? json_integer((json_int_t)kernels) : NULL, "kernels", listed(findings.kernels));
 }

@@ -29,7 +29,7 @@ static const char icpx_probe[] =
     "fact feature sycl\n"
     "tool icx \"$cc\"\n"
     "tool icpx \"$cxx\"\n"
-    "fact CMPLR_ROOT \"$DIR\"\n"
+    "for name in CMPLR_ROOT CMAKE_PREFIX_PATH; do fact $name \"$DIR\"; done\n"
     "fact runtime \"$DIR/lib\"\n"
     "fact link-flag \"-L$DIR/lib\"\n"
     "for name in clang sycl-post-link llvm-link llvm-spirv; do parts \"$DIR/bin/compiler/$name\"; done\n"
@@ -142,7 +142,9 @@ static bool compile_kernel(Plan *plan, const Source *source, GError **error)
 
 const Target target_intel_gpu = {
     .name = "intel-gpu",
-    .drivers = (const Driver[]){{"ocloc", "ocloc", WORDS("/usr/local"), ocloc_probe}, {"icpx", "icpx", WORDS("/opt/intel/oneapi/compiler/latest"), icpx_probe}, {0}},
+    .drivers = (const Driver[]){{"ocloc", "ocloc", WORDS("/usr/local"), ocloc_probe},
+                                {"icpx", "icpx", WORDS("/opt/intel/oneapi/compiler/latest"), icpx_probe},
+                                {0}},
     .default_arch = WORDS("dg2", "pvc"),
     .default_product = "binary",
     .devices = WORDS("/dev/dri"),
