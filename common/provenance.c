@@ -15,9 +15,10 @@ static json_t *describe_subjects(const json_t *artifacts)
 
 static json_t *describe_source(const json_t *source)
 {
-    g_autofree char *uri = json_text(source, "git") ? g_strconcat("git+", json_text(source, "git"), "@",
-                                                                  json_text_or(source, "ref", "HEAD"), NULL)
-                                                    : NULL;
+    g_autofree char *uri = json_text(source, "git")
+                               ? g_strconcat("git+", json_text(source, "git"), "@",
+                                             json_text_or(source, "ref", json_text(source, "commit")), NULL)
+                               : NULL;
     return json_pack("{ss* ss* s{ss* ss*}}", "name", json_text(source, "path"), "uri", uri, "digest", "gitCommit",
                      json_text(source, "commit"), "accelfarmTree", json_text(source, "tree"));
 }

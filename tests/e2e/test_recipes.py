@@ -56,6 +56,14 @@ def test_goals_and_debug(farm, tmp_path, recipe):
     assert ".debug_info" in tool("readelf", "--sections", tmp_path / "accelfarm-out/s390x/app")
 
 
+def test_cmake_project_may_run_cmake_and_make_itself(farm, tmp_path):
+    outer = "cmake_minimum_required(VERSION 3.20)\nproject(outer NONE)\n"
+    outer += 'execute_process(COMMAND sh -c "cd $ENV{SRC}/inner && cmake -Dvalue=3 . && make")\n'
+    files = {"CMakeLists.txt": outer, "inner/app.c": MAIN, "inner/CMakeLists.txt": PROJECTS["cmake"]["CMakeLists.txt"]}
+    farm.build(write(tmp_path, files), "--target", "s390x", "--output", "inner/app")
+    assert tool(*QEMU, tmp_path / "accelfarm-out/s390x/inner/app") == "3\n"
+
+
 def test_uploaded_outputs_are_built_again(farm, tmp_path):
     makefile = "app: app.o\napp.o: value.h\nvalue.h: value.txt\n\tcp value.txt value.h\n"
     write(tmp_path, {"Makefile": makefile, "app.c": '#include "value.h"\n' + MAIN, "value.txt": "#define VALUE 1"})

@@ -67,7 +67,9 @@ recipe_autotools() {
 
 recipe_cmake() {
     stage configure
-    CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake -S . -B "$BUILD" --no-warn-unused-cli \
+    # Not as a variable: a project may run cmake and then make for a library of its own.
+    [[ $CMAKE_GENERATOR || " ${options[*]}" == *" -G"* ]] || set -- -GNinja "$@"
+    cmake -S . -B "$BUILD" --no-warn-unused-cli \
         "-DCMAKE_INSTALL_PREFIX=$PREFIX" -DCMAKE_INSTALL_LIBDIR:PATH=lib "$@" "${options[@]}"
     stage build
     cmake --build "$BUILD" --parallel "$ACCELFARM_JOBS" ${goals[0]+--target} "${goals[@]}"
