@@ -174,7 +174,9 @@ static void set_call_options(CURL *curl, Exchange *exchange, HeaderList *headers
 static CURLcode perform(Exchange *exchange)
 {
     Api *api = exchange->api;
-    int64_t allowed = (int64_t)(STALL_SECONDS + exchange->call->wait_seconds) * G_USEC_PER_SEC;
+    int64_t allowed =
+        (int64_t)((exchange->call->impatient ? CONNECT_SECONDS : STALL_SECONDS) + exchange->call->wait_seconds) *
+        G_USEC_PER_SEC;
     struct curl_waitfd cancel = {latch_fd(api->cancel), CURL_WAIT_POLLIN, 0};
     CURLcode result = CURLE_OPERATION_TIMEDOUT;
     int running, left;
@@ -264,22 +266,4 @@ const char *api_reply_header(Api *api, const char *name)
 {
     struct curl_header *header;
     return curl_easy_header(api->curl, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value : NULL;
-}
-
-json_t *api_json(Api *api, const char *method, const char *target, const json_t *body, GError **error)
-{
-    return api_json_waiting(api, method, target, body, 0, error);
-}
-
-json_t *api_json_waiting(Api *api, const char *method, const char *target, const json_t *body, int wait_seconds,
-                         GError **error)
-{
-    char *text = body ? json_canonical(body) : NULL;
-    g_autoptr(GBytes) bytes = text ? g_bytes_new_take(text, strlen(text)) : NULL;
-    ApiCall call = {method, target, body ? "application/json" : NULL, bytes, .wait_seconds = wait_seconds};
-    g_autoptr(GBytes) reply = api_call(api, &call, error);
-    json_t *value = reply ? json_parse_bytes(reply, "reply", NULL) : NULL;
-    if (reply && !value)
-        fail(error, FARM_ERROR_SYSTEM, "%s did not answer in JSON; check that it is a farm", api->config->url);
-    return value;
 }

@@ -1,5 +1,6 @@
 /* Signed calls to a farm, over one kept-open connection.
  *
+ * api.c implements this with libcurl. The launcher links client/launcher/relayed_api.c in its place.
  * An Api belongs to one thread at a time. A problem document from the farm comes back as the GError that caused it.
  */
 #pragma once
@@ -33,6 +34,7 @@ typedef struct {
     void *context;
     /* How long the farm may take before it starts to answer, beyond the usual. */
     int wait_seconds;
+    bool impatient; /* gives up sooner on a farm that is silent */
 } ApiCall;
 
 /* The reply's body, which is empty if it went to a sink. The caller owns it. */

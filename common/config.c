@@ -91,6 +91,14 @@ json_t *config_describe(const char *url, const KeyPair *key, const PublicKey *fa
     return json_pack("{ss ss* ss ss*}", "url", url, "key", seed, "farm_key", farm_key->hex, "tls_pin", tls_pin);
 }
 
+Digest config_digest(const Config *config)
+{
+    g_autoptr(Hasher) hasher = hasher_new();
+    strv_each (part, WORDS(config->url, config->key.public_key.hex, config->farm_key.hex, config->tls_pin))
+        hasher_add_text(hasher, part);
+    return hasher_finish(hasher);
+}
+
 char *config_folder(void)
 {
     return g_build_filename(g_get_user_config_dir(), "accelfarm", NULL);

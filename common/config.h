@@ -26,6 +26,9 @@ char *config_folder(void);
 char *config_state_folder(void);
 char *config_cache_folder(void);
 
+/* Equal for configs that reach one farm with one key. */
+Digest config_digest(const Config *config);
+
 bool config_check_url(const char *url, GError **error);
 
 void config_free(Config *config);

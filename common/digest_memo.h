@@ -7,6 +7,7 @@
 
 #include "common/digest.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 typedef struct DigestMemo DigestMemo;

@@ -45,12 +45,12 @@ int fs_open_parent_inside(int root, const char *path, bool create, GError **erro
         return -1;
     }
     g_auto(GStrv) names = g_strsplit(path, "/", -1);
-    int folder = openat(root, ".", FOLDER_FLAGS);
+    int folder = openat(root, ".", FOLDER_FLAGS | O_PATH);
     for (char **name = names; name[1] && folder >= 0; name++) {
         auto_fd int parent = folder;
-        folder = openat(parent, *name, FOLDER_FLAGS | O_NOFOLLOW);
+        folder = openat(parent, *name, FOLDER_FLAGS | O_PATH | O_NOFOLLOW);
         if (folder < 0 && errno == ENOENT && create && (mkdirat(parent, *name, 0777) == 0 || errno == EEXIST))
-            folder = openat(parent, *name, FOLDER_FLAGS | O_NOFOLLOW);
+            folder = openat(parent, *name, FOLDER_FLAGS | O_PATH | O_NOFOLLOW);
     }
     if (folder < 0 && (errno == ELOOP || errno == ENOTDIR))
         fail(error, FARM_ERROR_INVALID, "the way to '%s' leads through a link or a file", path);

@@ -7,3 +7,5 @@
 #define LAYOUT_PREFIX LAYOUT_ROOT "/install"
 /* What the worker wrote for the job: its script, toolchain files and wrappers. Read-only. */
 #define LAYOUT_PLAN LAYOUT_ROOT "/plan"
+/* The accelfarm program, which at this path sends a compile to the job's worker. */
+#define LAYOUT_LAUNCHER LAYOUT_ROOT "/accelfarm"

@@ -1,6 +1,8 @@
 # The launcher links this much, and may not load libcurl or libcrypto.
 base_sources = files(
+    'api_json.c',
     'artifact.c',
+    'batch.c',
     'config.c',
     'digest.c',
     'digest_memo.c',
@@ -8,6 +10,7 @@ base_sources = files(
     'error.c',
     'fs.c',
     'git_program.c',
+    'hasher.c',
     'history.c',
     'json.c',
     'key.c',
@@ -21,13 +24,26 @@ base_sources = files(
     'target.c',
     'temp_file.c',
     'text.c',
+    'toolchain.c',
+    'transfer.c',
     'tree.c',
+    'trim.c',
+    'unit/observation.c',
+    'unit/record.c',
+    'unit/wire.c',
 )
 base_dependencies = [dependency('glib-2.0', version: '>= 2.74'), dependency('jansson'), dependency('libsodium')]
+crypto = dependency('libcrypto')
+base_dependencies += crypto.partial_dependency(compile_args: true)
 base_library = static_library('base', base_sources, dependencies: base_dependencies, include_directories: root)
 base = declare_dependency(link_with: base_library, dependencies: base_dependencies, include_directories: root)
 
-common_sources = files('api.c', 'batch.c', 'field.c', 'hasher_openssl.c', 'signature.c', 'transfer.c')
-common_dependencies = [base, dependency('libcrypto'), dependency('libcurl', version: '>= 7.83')]
+common_sources = files(
+    'api.c',
+    'field.c',
+    'signature.c',
+    'unit/relay.c',
+)
+common_dependencies = [base, crypto, dependency('libcurl', version: '>= 7.83')]
 common_library = static_library('common', common_sources, dependencies: common_dependencies)
 common = declare_dependency(link_with: common_library, dependencies: common_dependencies)

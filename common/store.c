@@ -119,3 +119,8 @@ void store_remove(Store *store, const Digest *digest)
 {
     unlinkat(store->root, blob_path(digest).text, 0);
 }
+
+void store_touch(Store *store, const Digest *digest)
+{
+    utimensat(store->root, blob_path(digest).text, NULL, 0);
+}

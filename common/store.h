@@ -34,3 +34,6 @@ bool store_commit(Store *store, TempFile *temp, const Digest *expected, GError *
 bool store_put(Store *store, GBytes *contents, Digest *digest, GError **error);
 
 void store_remove(Store *store, const Digest *digest);
+
+/* Marks a blob as just used, for trim.h. */
+void store_touch(Store *store, const Digest *digest);

@@ -25,7 +25,7 @@ static size_t edit_distance(const char *a, const char *b)
     return cost[rows][columns];
 }
 
-char *text_suggest(const char *word, Words valid)
+const char *text_nearest(const char *word, Words valid)
 {
     const char *nearest = NULL;
     size_t least = strlen(word) / 3 + 2;
@@ -38,6 +38,12 @@ char *text_suggest(const char *word, Words valid)
             nearest = candidate;
         }
     }
+    return nearest;
+}
+
+char *text_suggest(const char *word, Words valid)
+{
+    const char *nearest = text_nearest(word, valid);
     if (nearest)
         return g_strdup_printf("did you mean '%s'?", nearest);
     g_autofree char *list = text_join(", ", valid);

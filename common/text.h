@@ -12,6 +12,8 @@ typedef const char *const *Words;
 #define strv_each(word, list)                                                                                          \
     for (const char *const *word##_at = (Words)(list), *word; word##_at && (word = *word##_at); word##_at++)
 
+/* The one of `valid` that `word` is likely a slip for, or NULL. Borrows. */
+const char *text_nearest(const char *word, Words valid);
 /* "did you mean 'X'?" when one of `valid` is near `word`, and otherwise the list of them. */
 char *text_suggest(const char *word, Words valid);
 char *text_join(const char *separator, Words words);
