@@ -54,6 +54,8 @@ json_t *job_view(const Farm *farm, const json_t *row, bool full, GError **error)
     if (!full)
         return g_steal_pointer(&view);
 
+    if (!cached)
+        json_object_set(view, "misses", json_object_get(json_object_get(action, "result"), "misses"));
     json_object_set(view, "manifest", json_object_get(request, "settings"));
     json_object_set(view, "deps", json_object_get(request, "deps"));
     if (g_str_equal(state, "succeeded")) {

@@ -1,5 +1,7 @@
 #include "server/matching.h"
 
+#include "common/toolchain.h"
+
 #include <string.h>
 
 typedef bool (*Filter)(const json_t *toolchain, const void *wanted);
@@ -11,9 +13,7 @@ static bool has_target(const json_t *toolchain, const void *target)
 
 static bool has_name(const json_t *toolchain, const void *wanted)
 {
-    g_auto(GStrv) parts = g_strsplit(wanted, "@", 2);
-    return g_str_equal(json_text(toolchain, "name"), parts[0]) &&
-           (!parts[1] || text_version_matches(json_text(toolchain, "version"), parts[1]));
+    return toolchain_has_name(toolchain, wanted);
 }
 
 static bool has_feature(const json_t *toolchain, const void *feature)
@@ -70,13 +70,6 @@ static json_t *refuse(const json_t *offers, const char *key, const char *what, c
     return NULL;
 }
 
-static bool is_better(const json_t *toolchain, const json_t *best)
-{
-    int64_t rank = json_int(toolchain, "rank"), best_rank = json_int(best, "rank");
-    return rank != best_rank ? rank < best_rank
-                             : strverscmp(json_text(toolchain, "version"), json_text(best, "version")) > 0;
-}
-
 json_t *matching_choose(const json_t *offers, const Need *need, GError **error)
 {
     g_autoptr(json_t) left = json_copy((json_t *)offers);
@@ -95,7 +88,7 @@ json_t *matching_choose(const json_t *offers, const Need *need, GError **error)
 
     const json_t *best = NULL;
     json_each (offer, left)
-        if (!best || is_better(json_object_get(offer, "toolchain"), best))
+        if (!best || toolchain_is_better(json_object_get(offer, "toolchain"), best))
             best = json_object_get(offer, "toolchain");
     narrow(left, is_same, best);
     return g_steal_pointer(&left);
@@ -104,7 +97,8 @@ json_t *matching_choose(const json_t *offers, const Need *need, GError **error)
 bool matching_has_fingerprint(const json_t *offers, const char *fingerprint)
 {
     json_each (offer, offers)
-        if (fingerprint && *fingerprint && g_str_equal(json_text(offer, "fingerprint"), fingerprint))
+        if (fingerprint && *fingerprint && !g_str_has_suffix(fingerprint, ":") &&
+            g_str_equal(json_text(offer, "fingerprint"), fingerprint))
             return true;
     return false;
 }

@@ -3,6 +3,7 @@
 #include "common/artifact.h"
 #include "common/manifest.h"
 #include "server/db/logs.h"
+#include "server/db/units.h"
 #include "server/db/workers.h"
 #include "server/matching.h"
 #include "server/storage.h"
@@ -11,6 +12,8 @@
 
 #define MAX_ATTEMPTS 3
 #define UNSERVED_MINUTES 15
+/* A launcher asks about its unit every 10 s. */
+#define UNWATCHED_UNIT_TIME (30 * G_TIME_SPAN_SECOND)
 
 static json_t *choose_toolchain(const Farm *farm, const NewJob *job, const json_t *settings, GError **error)
 {
@@ -65,8 +68,12 @@ json_t *scheduler_submit_job(const Farm *farm, const NewJob *job, const json_t *
     g_autoptr(json_t) offers = choose_toolchain(farm, job, json_object_get(request, "settings"), error);
     if (!offers)
         return NULL;
-    NewAction action = {job->namespace, "job", json_text(json_array_get(offers, 0), "selector"), request,
-                        json_canonical_digest(request)};
+    NewAction action = {job->namespace,
+                        "job",
+                        json_text(json_array_get(offers, 0), "selector"),
+                        request,
+                        json_canonical_digest(request),
+                        .fresh = !use_cache};
 
     /* Checking a large tree takes long enough for an equal job to finish, so look before and after. */
     for (int look = 0; look < 2; look++) {
@@ -121,6 +128,15 @@ static bool end_overdue(const Farm *farm, const json_t *action, GError **error)
     return actions_finish(farm->db, json_text(action, "id"), "error", message, NULL, error);
 }
 
+static bool sweep_units(const Farm *farm, int64_t now, GError **error)
+{
+    g_autoptr(json_t) units = units_abandoned(farm->db, now - UNWATCHED_UNIT_TIME, error);
+    json_each (unit, units)
+        if (!actions_finish(farm->db, json_text(unit, "id"), "cancelled", "nobody was waiting for it", NULL, error))
+            return false;
+    return units && units_forget(farm->db, now - 10 * G_TIME_SPAN_MINUTE, error);
+}
+
 bool scheduler_sweep(const Farm *farm, int64_t now, GError **error)
 {
     g_autoptr(Transaction) transaction = db_begin(farm->db, error);
@@ -133,7 +149,8 @@ bool scheduler_sweep(const Farm *farm, int64_t now, GError **error)
     json_each (action, actions)
         if (!end_overdue(farm, action, error))
             return false;
-    return actions && workers_forget(farm->db, now - G_TIME_SPAN_HOUR, error) && db_commit(transaction, error);
+    return actions && sweep_units(farm, now, error) && workers_forget(farm->db, now - G_TIME_SPAN_HOUR, error) &&
+           db_commit(transaction, error);
 }
 
 bool scheduler_resume(const Farm *farm, GError **error)

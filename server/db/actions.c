@@ -29,10 +29,12 @@ json_t *actions_add(Db *db, const NewAction *action, GError **error)
                 JSON(action->request)))
         return NULL;
     return db_row(db, error,
-                  "INSERT INTO actions (id, namespace, kind, selector, request_key, state, deadline, created_at)"
-                  " VALUES ($1, $2, $3, $4, $5, 'queued', $6, $6) RETURNING id, state",
+                  "INSERT INTO actions (id, namespace, kind, selector, request_key, state, deadline, created_at, "
+                  "watched_at, wanted, fresh)"
+                  " VALUES ($1, $2, $3, $4, $5, 'queued', $6, $6, $6, $7, $8) RETURNING id, state",
                   TEXT(id), TEXT(action->namespace), TEXT(action->kind), TEXT(action->selector),
-                  TEXT(action->request_key.hex), INT(g_get_real_time()));
+                  TEXT(action->request_key.hex), INT(g_get_real_time()), TEXT(action->wanted ? action->wanted : ""),
+                  INT(action->fresh));
 }
 
 json_t *actions_get(Db *db, const char *id, GError **error)
@@ -43,6 +45,17 @@ json_t *actions_get(Db *db, const char *id, GError **error)
 json_t *actions_get_body(Db *db, const char *id, GError **error)
 {
     return db_row(db, error, "SELECT * FROM actions JOIN action_bodies ON action_id = id WHERE id = $1", TEXT(id));
+}
+
+json_t *actions_get_result(Db *db, const char *id, GError **error)
+{
+    return db_row(db, error, "SELECT result_json FROM action_bodies WHERE action_id = $1", TEXT(id));
+}
+
+json_t *actions_find_lease(Db *db, const char *namespace, const char *lease, GError **error)
+{
+    return db_row(db, error, "SELECT * FROM actions WHERE lease = $1 AND namespace = $2 AND kind = 'job'", TEXT(lease),
+                  TEXT(namespace));
 }
 
 json_t *actions_find_open(Db *db, const NewAction *action, GError **error)
@@ -65,7 +78,8 @@ json_t *actions_lease(Db *db, const json_t *worker, const char *kind, GError **e
         " fingerprint = (SELECT fingerprint FROM toolchains WHERE worker_id = $1 AND selector = actions.selector)"
         " WHERE state = 'queued' AND id = (SELECT id FROM actions WHERE state = 'queued' AND namespace = $6 AND kind = "
         "$7"
-        "  AND selector IN (SELECT selector FROM toolchains WHERE worker_id = $1) ORDER BY created_at LIMIT 1)"
+        "  AND EXISTS (SELECT 1 FROM toolchains WHERE worker_id = $1 AND selector = actions.selector"
+        "   AND substr(toolchains.fingerprint, 1, length(wanted)) = wanted) ORDER BY created_at LIMIT 1)"
         " RETURNING id",
         TEXT(json_text(worker, "id")), TEXT(json_text(worker, "name")), TEXT(lease), INT(now + LEASE_TIME), INT(now),
         TEXT(json_text(worker, "namespace")), TEXT(kind));
@@ -127,7 +141,7 @@ json_t *actions_overdue(Db *db, int64_t now, int64_t unserved_since, GError **er
 
 bool actions_forgive(Db *db, GError **error)
 {
-    return db_run(db, error, "UPDATE actions SET deadline = $1 WHERE finished_at IS NULL",
+    return db_run(db, error, "UPDATE actions SET deadline = $1, watched_at = $1 WHERE finished_at IS NULL",
                   INT(g_get_real_time() + LEASE_TIME));
 }
 

@@ -19,13 +19,18 @@ typedef struct {
     const char *selector;
     const json_t *request;
     Digest request_key;
+    const char *wanted; /* how a worker's fingerprint must start; may be NULL */
+    bool fresh;         /* its units are not answered from the cache either */
 } NewAction;
 
 /* These give a row with at least "id" and "state", or JSON null where there is none. */
 json_t *actions_add(Db *db, const NewAction *action, GError **error);
 json_t *actions_get(Db *db, const char *id, GError **error);
-/* With "request" and "result". */
+/* With "request" and "result"; and the latter alone. */
 json_t *actions_get_body(Db *db, const char *id, GError **error);
+json_t *actions_get_result(Db *db, const char *id, GError **error);
+/* The job that runs under that lease. */
+json_t *actions_find_lease(Db *db, const char *namespace, const char *lease, GError **error);
 /* The unfinished actions that do the same, each with the "fingerprint" that it runs on, if it runs. */
 json_t *actions_find_open(Db *db, const NewAction *action, GError **error);
 

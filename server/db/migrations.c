@@ -47,6 +47,18 @@ static const char *const migrations[] = {
     "  watched_at BIGINT NOT NULL, created_at BIGINT NOT NULL);"
     "CREATE INDEX jobs_by_age ON jobs (namespace, created_at);"
     "CREATE INDEX jobs_open ON jobs (action_id) WHERE state IN ('queued', 'running');",
+
+    /* 2 */
+    "ALTER TABLE actions ADD COLUMN wanted TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE actions ADD COLUMN fresh BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE actions ADD COLUMN watched_at BIGINT NOT NULL DEFAULT 0;"
+    "CREATE INDEX units_by_end ON actions (finished_at) WHERE kind = 'unit';"
+    "ALTER TABLE toolchains ADD COLUMN contents_json TEXT;"
+    "CREATE TABLE unit_records ("
+    "  namespace TEXT NOT NULL, command_key TEXT NOT NULL, record TEXT NOT NULL, blobs_json TEXT NOT NULL,"
+    "  lineage TEXT NOT NULL, place TEXT NOT NULL, kept_at BIGINT NOT NULL, PRIMARY KEY (namespace, command_key, "
+    "record));"
+    "CREATE INDEX unit_records_by_lineage ON unit_records (namespace, lineage, kept_at);",
 };
 
 bool db_migrate(Db *db, GError **error)

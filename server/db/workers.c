@@ -1,25 +1,20 @@
 #include "server/db/workers.h"
 
-char *toolchain_selector(const json_t *toolchain)
-{
-    return g_strdup_printf("%s/%s@%s", json_text_or(toolchain, "target", ""), json_text_or(toolchain, "name", ""),
-                           json_text_or(toolchain, "version", ""));
-}
-
-char *toolchain_fingerprint(const json_t *toolchain)
-{
-    const char *stamp = json_text(toolchain, "stamp");
-    return stamp ? g_strconcat(json_text_or(toolchain, "identity", ""), ":", stamp, NULL) : g_strdup("");
-}
+#include "common/toolchain.h"
 
 static bool add_toolchain(Db *db, const char *worker, const json_t *toolchain, GError **error)
 {
     g_autofree char *selector = toolchain_selector(toolchain);
     g_autofree char *fingerprint = toolchain_fingerprint(toolchain);
+    /* The contents are long, and only launchers read them. */
+    g_autoptr(json_t) brief = json_copy((json_t *)toolchain);
+    json_object_del(brief, "contents");
     return db_run(db, error,
-                  "INSERT INTO toolchains (worker_id, selector, fingerprint, toolchain_json) VALUES ($1, $2, $3, $4)"
+                  "INSERT INTO toolchains (worker_id, selector, fingerprint, toolchain_json, contents_json) VALUES "
+                  "($1, $2, $3, $4, $5)"
                   " ON CONFLICT DO NOTHING",
-                  TEXT(worker), TEXT(selector), TEXT(fingerprint), JSON(toolchain));
+                  TEXT(worker), TEXT(selector), TEXT(fingerprint), JSON(brief),
+                  JSON(json_object_get(toolchain, "contents")));
 }
 
 bool workers_register(Db *db, const Registration *worker, GError **error)
@@ -84,4 +79,21 @@ json_t *workers_offers(Db *db, const char *namespace, GError **error)
         "SELECT worker_id, selector, fingerprint, toolchain_json FROM toolchains JOIN workers ON id = worker_id"
         " WHERE namespace = $1 AND seen_at > $2 ORDER BY selector",
         TEXT(namespace), INT(g_get_real_time() - WORKER_SILENCE));
+}
+
+json_t *workers_toolchains(Db *db, const char *namespace, GError **error)
+{
+    return db_rows(db, error,
+                   "SELECT DISTINCT selector, fingerprint, toolchain_json, contents_json FROM toolchains JOIN workers "
+                   "ON id = worker_id"
+                   " WHERE namespace = $1 AND seen_at > $2 ORDER BY selector, fingerprint",
+                   TEXT(namespace), INT(g_get_real_time() - WORKER_SILENCE));
+}
+
+json_t *workers_capacity(Db *db, const char *namespace, const char *selector, GError **error)
+{
+    return db_row(db, error,
+                  "SELECT CAST(SUM(slots) AS BIGINT) AS slots FROM toolchains JOIN workers ON id = worker_id"
+                  " WHERE namespace = $1 AND selector = $2 AND seen_at > $3",
+                  TEXT(namespace), TEXT(selector), INT(g_get_real_time() - WORKER_SILENCE));
 }

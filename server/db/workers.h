@@ -1,18 +1,10 @@
-/* Registered workers and the toolchains that they offer.
- *
- * A toolchain's selector, "TARGET/NAME@VERSION", is what an action asks for. Its fingerprint stands for its identity
- * and stamp, and is what results are kept under; it is empty while the worker sees the toolchain changing.
- */
+/* Registered workers and the toolchains that they offer; see common/toolchain.h. */
 #pragma once
 
 #include "server/db/db.h"
 
 /* A worker not heard from for this long offers nothing. */
 #define WORKER_SILENCE (20 * G_TIME_SPAN_SECOND)
-
-/* The caller owns these. `toolchain` is as a worker describes it. */
-char *toolchain_selector(const json_t *toolchain);
-char *toolchain_fingerprint(const json_t *toolchain);
 
 typedef struct {
     const char *id;
@@ -37,3 +29,7 @@ bool workers_distrust(Db *db, const char *public_key, GError **error);
 /* Live workers, with "busy"; and their toolchains, as "worker_id", "selector", "fingerprint" and "toolchain". */
 json_t *workers_list(Db *db, const char *namespace, GError **error);
 json_t *workers_offers(Db *db, const char *namespace, GError **error);
+/* The distinct ones among those, as "fingerprint", "toolchain" and its "contents". */
+json_t *workers_toolchains(Db *db, const char *namespace, GError **error);
+/* The "slots" of all live workers that offer a selector. */
+json_t *workers_capacity(Db *db, const char *namespace, const char *selector, GError **error);

@@ -2,11 +2,8 @@
 
 #include "common/batch.h"
 #include "common/bounds.h"
-#include "common/fs.h"
+#include "server/routes/outflow.h"
 #include "server/storage.h"
-
-#include <string.h>
-#include <unistd.h>
 
 #define BYTES_TYPE "application/octet-stream"
 
@@ -85,71 +82,9 @@ bool handle_blobs_missing(Request *request, GError **error)
            reply_json(request, MHD_HTTP_OK, json_pack("{so}", "missing", json_from_words(text_list_words(missing))));
 }
 
-/* A batch that is read from the store as the socket takes it. */
-typedef struct {
-    Store *store;
-    GPtrArray *digests;
-    unsigned next;
-    GString *header;
-    int fd;
-    int64_t remaining;
-} Outflow;
-
-static void outflow_free(void *data)
-{
-    Outflow *flow = data;
-    fd_close(&flow->fd);
-    g_string_free(flow->header, true);
-    g_ptr_array_unref(flow->digests);
-    g_free(flow);
-}
-
-static bool outflow_advance(Outflow *flow)
-{
-    Digest digest;
-    struct stat status;
-    digest_parse(flow->digests->pdata[flow->next++], &digest);
-    fd_close(&flow->fd);
-    flow->fd = store_open_blob(flow->store, &digest, NULL);
-    if (flow->fd < 0 || fstat(flow->fd, &status) < 0)
-        return false;
-    flow->remaining = status.st_size;
-    batch_append_header(flow->header, &digest, status.st_size);
-    return true;
-}
-
-static ssize_t outflow_read(void *data, uint64_t position G_GNUC_UNUSED, char *buffer, size_t room)
-{
-    Outflow *flow = data;
-    size_t filled = 0;
-    while (filled < room) {
-        if (flow->header->len > 0) {
-            size_t piece = MIN(flow->header->len, room - filled);
-            memcpy(buffer + filled, flow->header->str, piece);
-            g_string_erase(flow->header, 0, (gssize)piece);
-            filled += piece;
-        } else if (flow->remaining > 0) {
-            ssize_t got = read(flow->fd, buffer + filled, MIN((size_t)flow->remaining, room - filled));
-            if (got <= 0)
-                return MHD_CONTENT_READER_END_WITH_ERROR;
-            flow->remaining -= got;
-            filled += (size_t)got;
-        } else if (flow->next == flow->digests->len) {
-            break;
-        } else if (!outflow_advance(flow)) {
-            return MHD_CONTENT_READER_END_WITH_ERROR;
-        }
-    }
-    return filled ? (ssize_t)filled : MHD_CONTENT_READER_END_OF_STREAM;
-}
-
 bool handle_blobs_fetch(Request *request, GError **error)
 {
     g_autoptr(GPtrArray) digests = read_digests(request, error);
-    if (!digests || !storage_require(request->farm, request->namespace, digests, error))
-        return false;
-    Outflow *flow = g_new(Outflow, 1);
-    *flow = (Outflow){request->farm->store, g_steal_pointer(&digests), .header = g_string_new(NULL), .fd = -1};
-    return reply_with(request, MHD_HTTP_OK, BATCH_MEDIA_TYPE,
-                      MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 64 * KIB, outflow_read, flow, outflow_free));
+    return digests && storage_require(request->farm, request->namespace, digests, error) &&
+           reply_blobs(request, NULL, g_steal_pointer(&digests));
 }

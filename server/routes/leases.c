@@ -1,6 +1,8 @@
 #include "server/routes/routes.h"
 
 #include "common/artifact.h"
+#include "common/toolchain.h"
+#include "server/db/units.h"
 #include "server/db/workers.h"
 #include "server/routes/worker_id.h"
 #include "server/scheduler.h"
@@ -19,21 +21,43 @@ bool handle_lease_take(Request *request, GError **error)
     g_autoptr(json_t) action = worker ? actions_lease(db, worker, kind, error) : NULL;
     if (json_is_null(action))
         return may_wait || reply_json(request, MHD_HTTP_OK, json_pack("{sn}", "lease"));
-    return action && db_commit(transaction, error) &&
+    /* A job sends its units to all the workers that have its toolchain. */
+    g_autoptr(json_t) capacity =
+        action ? workers_capacity(db, request->namespace, json_text(action, "selector"), error) : NULL;
+    return capacity && db_commit(transaction, error) &&
            reply_json(request, MHD_HTTP_OK,
-                      json_pack("{ss ss ss sO}", "lease", json_text(action, "lease"), "kind", kind, "toolchain",
-                                json_text(action, "selector"), "request", json_object_get(action, "request")));
+                      json_pack("{ss ss ss sO sI}", "lease", json_text(action, "lease"), "kind", kind, "toolchain",
+                                json_text(action, "selector"), "request", json_object_get(action, "request"),
+                                "farm_slots", (json_int_t)json_int(capacity, "slots")));
 }
 
 static bool check_success(const Request *request, const json_t *result, GError **error)
 {
     const json_t *artifacts = json_object_get(result, "artifacts"), *toolchain = json_object_get(result, "toolchain");
     Digest digest;
-    if (!artifacts_check(artifacts, error) || !json_digest(toolchain, "identity", &digest, error) ||
-        !json_digest(toolchain, "stamp", &digest, error))
+    if (!json_digest(toolchain, "identity", &digest, error) || !json_digest(toolchain, "stamp", &digest, error) ||
+        !(artifacts ? artifacts_check(artifacts, error) : json_digest(result, "record", &digest, error)))
         return false;
-    g_autoptr(GPtrArray) digests = artifacts_digests(artifacts);
+    g_autoptr(GPtrArray) digests =
+        artifacts ? artifacts_digests(artifacts) : json_to_words(json_object_get(result, "blobs"));
+    if (!artifacts)
+        g_ptr_array_add(digests, g_strdup(digest.hex));
     return storage_require(request->farm, request->namespace, digests, error);
+}
+
+static bool keep(Db *db, const json_t *action, const json_t *result, GError **error)
+{
+    bool is_job = g_str_equal(json_text(action, "kind"), "job");
+    if (is_job != (json_object_get(result, "artifacts") != NULL))
+        return fail(error, FARM_ERROR_INVALID, "a job's result has 'artifacts', and a unit's has 'record'");
+    if (is_job) {
+        g_autofree char *fingerprint = toolchain_fingerprint(json_object_get(result, "toolchain"));
+        return results_keep(db, action, fingerprint, error);
+    }
+    if (!json_flag(result, "keep"))
+        return true;
+    g_autoptr(json_t) whole = actions_get_body(db, json_text(action, "id"), error);
+    return whole && units_keep(db, json_text(action, "namespace"), json_object_get(whole, "request"), result, error);
 }
 
 static bool record(const Farm *farm, const json_t *action, const json_t *body, GError **error)
@@ -42,9 +66,8 @@ static bool record(const Farm *farm, const json_t *action, const json_t *body, G
     const json_t *result = json_object_get(body, "result");
     if (g_str_equal(state, "error"))
         return scheduler_retry(farm, action, message ? message : "the worker failed", true, error);
-    g_autofree char *fingerprint = toolchain_fingerprint(json_object_get(result, "toolchain"));
     return actions_finish(farm->db, json_text(action, "id"), state, message, result, error) &&
-           (!g_str_equal(state, "succeeded") || results_keep(farm->db, action, fingerprint, error));
+           (!g_str_equal(state, "succeeded") || keep(farm->db, action, result, error));
 }
 
 bool handle_lease_finish(Request *request, GError **error)

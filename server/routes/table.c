@@ -23,6 +23,11 @@ const Route routes[] = {
     {"GET",    "/v1/jobs/{}/log",          ROLES_READING,               0,              handle_job_log},
     {"POST",   "/v1/jobs/{}/cancel",       ROLES_BUILDING,              KIB,            handle_job_cancel},
 
+    {"GET",    "/v1/toolchains",           ROLES_READING,                0,              handle_toolchains},
+    {"GET",    "/v1/results/{}",           ROLES_READING | ROLE_WORKER,  0,              handle_unit_lookup},
+    {"POST",   "/v1/units",                ROLES_BUILDING | ROLE_WORKER, 16 * MIB,       handle_unit_submit},
+    {"GET",    "/v1/units/{}",             ROLES_BUILDING | ROLE_WORKER, 0,              handle_unit_get},
+
     {"POST",   "/v1/keys",                 ROLE_ADMIN,                  4 * KIB,        handle_key_add},
     {"GET",    "/v1/keys",                 ROLE_ADMIN,                  0,              handle_key_list},
     {"DELETE", "/v1/keys/{}",              ROLE_ADMIN,                  0,              handle_key_revoke},

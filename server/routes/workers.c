@@ -45,8 +45,10 @@ bool handle_worker_register(Request *request, GError **error)
          !scheduler_release_worker(request->farm, worker.id, "the worker died", true, error)))
         return false;
     /* Its slots may be waiting while work for a new toolchain lies in the queue. */
-    g_autofree char *topic = actions_queue_topic(request->namespace, "job");
-    db_notify(db, topic);
+    strv_each (kind, WORDS("job", "unit")) {
+        g_autofree char *topic = actions_queue_topic(request->namespace, kind);
+        db_notify(db, topic);
+    }
     return db_commit(transaction, error) && reply_json(request, MHD_HTTP_OK, json_object());
 }
 

@@ -1,0 +1,60 @@
+#include "server/db/units.h"
+
+#define RECORDS_PER_COMMAND 16
+
+bool units_keep(Db *db, const char *namespace, const json_t *request, const json_t *result, GError **error)
+{
+    Digest key = json_canonical_digest(json_object_get(request, "command"));
+    return db_run(db, error,
+                  "INSERT INTO unit_records (namespace, command_key, record, blobs_json, lineage, place, kept_at)"
+                  " VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING",
+                  TEXT(namespace), TEXT(key.hex), TEXT(json_text(result, "record")),
+                  JSON(json_object_get(result, "blobs")), TEXT(json_text(request, "lineage")),
+                  TEXT(json_text(request, "place")), INT(g_get_real_time())) &&
+           db_run(db, error,
+                  "DELETE FROM unit_records WHERE namespace = $1 AND command_key = $2 AND record NOT IN"
+                  " (SELECT record FROM unit_records WHERE namespace = $1 AND command_key = $2 ORDER BY kept_at DESC "
+                  "LIMIT $3)",
+                  TEXT(namespace), TEXT(key.hex), INT(RECORDS_PER_COMMAND));
+}
+
+json_t *units_find(Db *db, const char *namespace, const Digest *key, GError **error)
+{
+    return db_rows(
+        db, error,
+        "SELECT record, blobs_json FROM unit_records WHERE namespace = $1 AND command_key = $2 ORDER BY kept_at DESC",
+        TEXT(namespace), TEXT(key->hex));
+}
+
+json_t *units_find_earlier(Db *db, const char *namespace, const char *lineage, const char *place, GError **error)
+{
+    return db_row(
+        db, error,
+        "SELECT record FROM (SELECT record, place, kept_at FROM unit_records WHERE namespace = $1 AND lineage = $2"
+        " ORDER BY kept_at DESC LIMIT 200) AS recent ORDER BY place = $3 DESC, kept_at DESC LIMIT 1",
+        TEXT(namespace), TEXT(lineage), TEXT(place));
+}
+
+bool units_watch(Db *db, const char *action, GError **error)
+{
+    return db_run(db, error, "UPDATE actions SET watched_at = $1 WHERE id = $2", INT(g_get_real_time()), TEXT(action));
+}
+
+json_t *units_abandoned(Db *db, int64_t watched_before, GError **error)
+{
+    return db_rows(db, error, "SELECT id FROM actions WHERE finished_at IS NULL AND kind = 'unit' AND watched_at < $1",
+                   INT(watched_before));
+}
+
+bool units_forget(Db *db, int64_t finished_before, GError **error)
+{
+    return db_run(db, error,
+                  "DELETE FROM action_bodies WHERE action_id IN (SELECT id FROM actions WHERE kind = 'unit' AND "
+                  "finished_at < $1)",
+                  INT(finished_before)) &&
+           db_run(
+               db, error,
+               "DELETE FROM logs WHERE action_id IN (SELECT id FROM actions WHERE kind = 'unit' AND finished_at < $1)",
+               INT(finished_before)) &&
+           db_run(db, error, "DELETE FROM actions WHERE kind = 'unit' AND finished_at < $1", INT(finished_before));
+}

@@ -1,0 +1,23 @@
+/* The records that are kept for units; see common/unit/record.h. Rows have "record", its digest, and "blobs".
+ *
+ * A lineage stands for a tool and the names of its sources, and a place for a folder and outputs. They find an earlier
+ * run of what a user would call the same compile, after its command has changed.
+ */
+#pragma once
+
+#include "server/db/db.h"
+
+/* Within a transaction. `request` is the unit's. The oldest records of its command make room. */
+bool units_keep(Db *db, const char *namespace, const json_t *request, const json_t *result, GError **error);
+
+/* Newest first. */
+json_t *units_find(Db *db, const char *namespace, const Digest *key, GError **error);
+/* One row, or JSON null. */
+json_t *units_find_earlier(Db *db, const char *namespace, const char *lineage, const char *place, GError **error);
+
+/* Notes that someone still waits for a unit's action. */
+bool units_watch(Db *db, const char *action, GError **error);
+/* Unfinished actions that nobody has waited for since then, as rows with "id". */
+json_t *units_abandoned(Db *db, int64_t watched_before, GError **error);
+/* Drops the actions, which only those who waited for them read. */
+bool units_forget(Db *db, int64_t finished_before, GError **error);

@@ -1,0 +1,76 @@
+#include "server/routes/outflow.h"
+
+#include "common/batch.h"
+#include "common/bounds.h"
+#include "common/fs.h"
+
+#include <string.h>
+#include <unistd.h>
+
+typedef struct {
+    Store *store;
+    GPtrArray *digests;
+    unsigned next;
+    GString *header;
+    int fd;
+    int64_t remaining;
+} Outflow;
+
+static void outflow_free(void *data)
+{
+    Outflow *flow = data;
+    fd_close(&flow->fd);
+    g_string_free(flow->header, true);
+    g_ptr_array_unref(flow->digests);
+    g_free(flow);
+}
+
+static bool outflow_advance(Outflow *flow)
+{
+    Digest digest;
+    struct stat status;
+    digest_parse(flow->digests->pdata[flow->next++], &digest);
+    fd_close(&flow->fd);
+    flow->fd = store_open_blob(flow->store, &digest, NULL);
+    if (flow->fd < 0 || fstat(flow->fd, &status) < 0)
+        return false;
+    flow->remaining = status.st_size;
+    batch_append_header(flow->header, &digest, status.st_size);
+    return true;
+}
+
+static ssize_t outflow_read(void *data, uint64_t position G_GNUC_UNUSED, char *buffer, size_t room)
+{
+    Outflow *flow = data;
+    size_t filled = 0;
+    while (filled < room) {
+        if (flow->header->len > 0) {
+            size_t piece = MIN(flow->header->len, room - filled);
+            memcpy(buffer + filled, flow->header->str, piece);
+            g_string_erase(flow->header, 0, (gssize)piece);
+            filled += piece;
+        } else if (flow->remaining > 0) {
+            ssize_t got = read(flow->fd, buffer + filled, MIN((size_t)flow->remaining, room - filled));
+            if (got <= 0)
+                return MHD_CONTENT_READER_END_WITH_ERROR;
+            flow->remaining -= got;
+            filled += (size_t)got;
+        } else if (flow->next == flow->digests->len) {
+            break;
+        } else if (!outflow_advance(flow)) {
+            return MHD_CONTENT_READER_END_WITH_ERROR;
+        }
+    }
+    return filled ? (ssize_t)filled : MHD_CONTENT_READER_END_OF_STREAM;
+}
+
+bool reply_blobs(Request *request, const json_t *head, GPtrArray *digests)
+{
+    Outflow *flow = g_new(Outflow, 1);
+    *flow = (Outflow){request->farm->store, digests, .header = g_string_new(NULL), .fd = -1};
+    g_autofree char *line = head ? json_canonical(head) : NULL;
+    if (line)
+        g_string_printf(flow->header, "%s\n", line);
+    return reply_with(request, MHD_HTTP_OK, BATCH_MEDIA_TYPE,
+                      MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 64 * KIB, outflow_read, flow, outflow_free));
+}

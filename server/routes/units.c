@@ -1,0 +1,201 @@
+#include "server/routes/routes.h"
+
+#include "common/bounds.h"
+#include "common/toolchain.h"
+#include "common/unit/record.h"
+#include "server/db/units.h"
+#include "server/db/workers.h"
+#include "server/routes/outflow.h"
+#include "server/scheduler.h"
+#include "server/storage.h"
+
+/* Outputs up to this size go with the record that is likeliest to hold, so that a hit is one round trip. */
+#define SENT_UNASKED (32 * MIB)
+
+bool handle_toolchains(Request *request, GError **error)
+{
+    g_autoptr(json_t) offers = workers_toolchains(request->farm->db, request->namespace, error);
+    g_autoptr(json_t) toolchains = json_array();
+    json_each (offer, offers) {
+        json_t *toolchain = json_object_get(offer, "toolchain");
+        if (!*json_text(offer, "fingerprint"))
+            json_object_del(toolchain, "stamp");
+        json_object_set(toolchain, "contents", json_object_get(offer, "contents"));
+        json_array_append(toolchains, toolchain);
+    }
+    return offers && reply_json(request, MHD_HTTP_OK, json_pack("{sO}", "toolchains", toolchains));
+}
+
+/* A worker asks only for a job that it runs. Gives that job's action, or JSON null for any other caller. */
+static json_t *find_parent(const Request *request, GError **error)
+{
+    if (request->role != ROLE_WORKER)
+        return json_null();
+    json_t *action =
+        actions_find_lease(request->farm->db, request->namespace, request_parameter(request, "lease"), error);
+    if (!json_is_null(action))
+        return action;
+    fail(error, FARM_ERROR_FORBIDDEN, "a worker may run units only for a job whose lease it holds");
+    return NULL;
+}
+
+static json_t *vouch_for(const Farm *farm, const json_t *row)
+{
+    g_autoptr(GString) text = record_signed_text(json_text(row, "record"));
+    g_autofree char *signature = key_sign(&farm->key, text);
+    return json_pack("{ss ss}", "record", json_text(row, "record"), "signature", signature);
+}
+
+/* Adds the row's record, and its outputs if they are small, unless one of them is gone. */
+static bool choose_blobs(const Request *request, const json_t *row, GPtrArray *chosen, GError **error)
+{
+    g_autoptr(GPtrArray) digests = json_to_words(json_object_get(row, "blobs"));
+    g_ptr_array_insert(digests, 0, g_strdup(json_text(row, "record")));
+    int64_t total = 0;
+    strv_each (hex, digests->pdata) {
+        Digest digest;
+        int64_t size = -1;
+        if (digest_parse(hex, &digest) && !storage_size(request->farm, request->namespace, &digest, &size, error))
+            return false;
+        if (size < 0)
+            return true;
+        total += size;
+    }
+    if (total > SENT_UNASKED)
+        g_ptr_array_set_size(digests, 1);
+    g_ptr_array_extend_and_steal(chosen, g_steal_pointer(&digests));
+    return true;
+}
+
+static bool add_earlier(const Request *request, json_t *head, GPtrArray *blobs, GError **error)
+{
+    g_autoptr(json_t) row =
+        units_find_earlier(request->farm->db, request->namespace, request_parameter(request, "lineage"),
+                           request_parameter(request, "place"), error);
+    if (!json_is_object(row))
+        return row;
+    json_object_set_new(head, "earlier", vouch_for(request->farm, row));
+    return choose_blobs(request, row, blobs, error);
+}
+
+bool handle_unit_lookup(Request *request, GError **error)
+{
+    Digest key;
+    if (!digest_parse(request->subject, &key))
+        return fail(error, FARM_ERROR_INVALID, "a command's key must be a SHA-256 digest in lower-case hex");
+    g_autoptr(json_t) parent = find_parent(request, error);
+    if (!parent)
+        return false;
+    g_autoptr(json_t) rows =
+        json_int(parent, "fresh") ? json_array() : units_find(request->farm->db, request->namespace, &key, error);
+    g_autoptr(json_t) head = json_pack("{s[] sb}", "records", "fresh", json_int(parent, "fresh") != 0);
+    g_autoptr(GPtrArray) blobs = text_list_new();
+    json_each (row, rows) {
+        if (blobs->len == 0 && !choose_blobs(request, row, blobs, error))
+            return false;
+        if (blobs->len > 0)
+            json_array_append_new(json_object_get(head, "records"), vouch_for(request->farm, row));
+    }
+    return rows && (blobs->len > 0 || add_earlier(request, head, blobs, error)) &&
+           reply_blobs(request, head, g_steal_pointer(&blobs));
+}
+
+static bool check_unit(const Request *request, const json_t *unit, GError **error)
+{
+    const json_t *command = json_object_get(unit, "command");
+    Digest digest;
+    if (!json_is_string(json_array_get(json_object_get(command, "argv"), 0)) || !json_text(command, "directory"))
+        return fail(error, FARM_ERROR_INVALID, "a unit's command needs 'argv' and 'directory'");
+    g_autoptr(GPtrArray) digests = g_ptr_array_new();
+    if (json_text(command, "stdin"))
+        g_ptr_array_add(digests, (char *)json_text(command, "stdin"));
+    json_each (input, json_object_get(unit, "inputs")) {
+        const char *kind = json_string_value(json_array_get(input, 1));
+        if (kind && seen_is_read((SeenKind)*kind))
+            g_ptr_array_add(digests, (char *)json_string_value(json_array_get(input, 2)));
+    }
+    return json_digest(unit, "lineage", &digest, error) && json_digest(unit, "place", &digest, error) &&
+           storage_require(request->farm, request->namespace, digests, error);
+}
+
+/* The workers that can run the unit. `wanted` is how their fingerprint must start. */
+static json_t *find_offers(const Request *request, const char *selector, const char *wanted, GError **error)
+{
+    g_autoptr(json_t) offers = workers_offers(request->farm->db, request->namespace, error);
+    g_autoptr(json_t) fitting = json_array();
+    json_each (offer, offers)
+        if (g_str_equal(json_text(offer, "selector"), selector) &&
+            g_str_has_prefix(json_text(offer, "fingerprint"), wanted))
+            json_array_append(fitting, offer);
+    if (json_array_size(fitting) > 0)
+        return g_steal_pointer(&fitting);
+    if (offers)
+        fail(error, FARM_ERROR_NO_TOOLCHAIN, "no worker offers that build of %.200s now", selector);
+    return NULL;
+}
+
+bool handle_unit_submit(Request *request, GError **error)
+{
+    g_autoptr(json_t) parent = find_parent(request, error);
+    g_autoptr(json_t) unit = parent ? request_json(request, error) : NULL;
+    if (!unit || !check_unit(request, unit, error))
+        return false;
+    const char *selector = json_text_or(parent, "selector", json_text_or(unit, "toolchain", ""));
+    const char *wanted = json_text_or(unit, "fingerprint", "");
+    g_autoptr(json_t) offers = find_offers(request, selector, wanted, error);
+    if (!offers)
+        return false;
+
+    /* Two machines' copies of a file seldom have one time, and mostly that changes nothing. */
+    g_autoptr(json_t) timeless = json_copy(unit);
+    if (!json_flag(json_object_get(unit, "command"), "timed") && !json_flag(unit, "again"))
+        json_object_del(timeless, "times");
+    NewAction action = {request->namespace,
+                        "unit",
+                        selector,
+                        unit,
+                        json_canonical_digest(timeless),
+                        wanted,
+                        json_int(parent, "fresh") || json_flag(unit, "no_cache")};
+    g_autoptr(Transaction) transaction = db_begin(request->farm->db, error);
+    g_autoptr(json_t) queued =
+        transaction ? scheduler_enqueue(request->farm, &action, offers, !action.fresh, error) : NULL;
+    return queued && db_commit(transaction, error) &&
+           reply_json(request, MHD_HTTP_CREATED, json_pack("{ss}", "id", json_text(queued, "id")));
+}
+
+static bool reply_unit(Request *request, const json_t *action, GError **error)
+{
+    g_autoptr(json_t) head = json_pack("{ss ss* s[]}", "state", json_text(action, "state"), "message",
+                                       json_text(action, "message"), "records");
+    g_autoptr(GPtrArray) blobs = text_list_new();
+    if (g_str_equal(json_text(action, "state"), "succeeded")) {
+        g_autoptr(json_t) result = actions_get_result(request->farm->db, json_text(action, "id"), error);
+        if (!result || !choose_blobs(request, json_object_get(result, "result"), blobs, error))
+            return false;
+        json_array_append_new(json_object_get(head, "records"),
+                              vouch_for(request->farm, json_object_get(result, "result")));
+    }
+    return reply_blobs(request, head, g_steal_pointer(&blobs));
+}
+
+bool handle_unit_get(Request *request, GError **error)
+{
+    Db *db = request->farm->db;
+    bool may_wait = request_watch(request, request->subject);
+    g_autoptr(json_t) parent = find_parent(request, error);
+    g_autoptr(json_t) action = parent ? actions_get(db, request->subject, error) : NULL;
+    if (!action)
+        return false;
+    if (g_strcmp0(json_text(action, "namespace"), request->namespace) != 0 ||
+        !g_str_equal(json_text(action, "kind"), "unit"))
+        return fail(error, FARM_ERROR_NOT_FOUND, "there is no such unit");
+    if (json_int(action, "finished_at") || may_wait)
+        return !json_int(action, "finished_at") || reply_unit(request, action, error);
+
+    /* The caller would otherwise wait for a toolchain that has gone, or changed. */
+    bool queued = g_str_equal(json_text(action, "state"), "queued");
+    g_autoptr(json_t) offers =
+        queued ? find_offers(request, json_text(action, "selector"), json_text(action, "wanted"), error) : json_null();
+    return offers && units_watch(db, request->subject, error) && reply_unit(request, action, error);
+}
