@@ -13,6 +13,7 @@ worker_sources = files(
     'recipes/recipes.c',
     'recipes/selection.c',
     'recipes/sources.c',
+    'sandbox/filter.c',
     'sandbox/launch.c',
     'sandbox/sandbox.c',
     'sandbox/supervisor.c',
@@ -37,6 +38,15 @@ worker_sources = files(
     'toolchains/stamp.c',
     'toolchains/toolbox.c',
     'toolchains/toolchain.c',
+    'unit/effects.c',
+    'unit/gateway.c',
+    'unit/interpreter.c',
+    'unit/observer.c',
+    'unit/stage.c',
+    'unit/trace.c',
+    'unit/unit.c',
+    'unit/verdict.c',
+    'unit/world.c',
     'worker.c',
 )
 worker_scripts = custom_target(

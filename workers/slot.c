@@ -1,23 +1,41 @@
 #include "workers/slot.h"
 
+#include "common/bounds.h"
 #include "common/fs.h"
 #include "workers/job/job.h"
+#include "workers/unit/unit.h"
+
+#include <sys/sysinfo.h>
 
 /* The farm may be restarting. A lease that is lost meanwhile ends the wait. */
 #define PATIENCE_SECONDS 900
+
+#define DEFAULT_SECONDS 3600
+#define MAX_PROCESSES 1024
 
 typedef struct {
     const char *name;
     json_t *(*execute)(const Task *task, GError **error);
 } Kind;
 
-static const Kind kinds[] = {{"job", job_execute}};
+/* Each kind has slots of its own, so a job that waits for its units never keeps them from running. */
+static const Kind kinds[] = {{"job", job_execute}, {"unit", unit_execute}};
 
 typedef struct {
     const Worker *worker;
     const Kind *kind;
     GThread *thread;
 } Slot;
+
+Limits task_limits(const Task *task, const char *memory, int64_t seconds)
+{
+    struct sysinfo machine = {0};
+    sysinfo(&machine);
+    int64_t ram = (int64_t)machine.totalram * machine.mem_unit, bytes = ram / 2;
+    text_parse_size(memory ? memory : "", &bytes, NULL);
+    return (Limits){seconds ? seconds : DEFAULT_SECONDS, MIN(bytes, ram / 10 * 9), MAX_PROCESSES, MAX_LOG_SIZE,
+                    task->worker->options->max_disk,     task->workspace};
+}
 
 static json_t *execute(const Slot *slot, Task *task, GError **error)
 {
@@ -37,10 +55,7 @@ static json_t *execute(const Slot *slot, Task *task, GError **error)
         fail(error, FARM_ERROR_CONFLICT, "files of %s or of the system changed during the build", selector);
         return NULL;
     }
-    json_t *toolchain = json_object();
-    strv_each (key, WORDS("target", "name", "version", "identity", "stamp"))
-        json_object_set_new(toolchain, key, json_string(json_text(task->toolchain->description, key)));
-    json_object_set_new(result, "toolchain", toolchain);
+    json_object_set_new(result, "toolchain", toolchain_summary(task->toolchain));
     return g_steal_pointer(&result);
 }
 

@@ -14,5 +14,8 @@ typedef struct {
     const char *workspace; /* an empty folder */
 } Task;
 
+/* `memory` is a size or NULL, and `seconds` may be 0, for the defaults. */
+Limits task_limits(const Task *task, const char *memory, int64_t seconds);
+
 /* Returns once all of them have ended. */
 void slots_run(const Worker *worker);

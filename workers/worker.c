@@ -25,6 +25,7 @@ static void parts_clear(Parts *parts)
     g_clear_pointer(&worker->config, config_free);
     g_clear_pointer(&parts->hidden, g_ptr_array_unref);
     g_free(worker->workspaces);
+    g_free(worker->launcher);
     g_free(parts->id);
     latch_free(parts->news);
     fd_close(&parts->lock);
@@ -91,7 +92,8 @@ static bool start(Parts *parts, GError **error)
     Worker *worker = &parts->worker;
     const Options *options = worker->options;
     worker->config = config_load(options->config, error);
-    if (!worker->config || !open_state(parts, error))
+    worker->launcher = worker->config ? fs_find_program("accelfarm", error) : NULL;
+    if (!worker->launcher || !open_state(parts, error))
         return false;
 
     g_autoptr(GStrvBuilder) secrets = g_strv_builder_new();

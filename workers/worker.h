@@ -11,6 +11,7 @@ typedef struct {
     const Latch *stop;
     Config *config;
     char *workspaces; /* the folder that holds them */
+    char *launcher;   /* the accelfarm program, which is every job's compiler */
     Store *store;
     DigestMemo *memo;
     Toolbox *toolbox;

@@ -42,18 +42,19 @@ if [[ $language != cuda ]]; then
         seed "$@"
         compiler+=("-frandom-seed=$seed")
     fi
-    exec "${compiler[@]}" "$@" "${link[@]}"
+    exec /accelfarm/accelfarm "${compiler[@]}" "$@" "${link[@]}"
 fi
 
 command=()
 for word in "${compiler[@]}"; do
     [[ $has_arch && $word == -gencode=* || $word == -ccbin=* && " $*" == *\ @(-ccbin|--compiler-bindir)* ]] || command+=("$word")
 done
-# nvcc's temporary names hold its process id, and end up in objects. Kept files have fixed names.
+# nvcc's temporary names hold its process id, and end up in objects. Kept files have fixed names, and in this
+# folder they stay behind when the compile runs as a unit.
 if [[ $has_input && " $* " != *\ @(-keep|--keep|--dryrun|-dryrun)* ]]; then
     seed "$@"
-    mkdir -p "/tmp/nvcc-$seed"
-    trap 'rm -rf "/tmp/nvcc-$seed"' EXIT
-    command+=("--frandom-seed=$seed" --keep "--keep-dir=/tmp/nvcc-$seed")
+    mkdir -p "/accelfarm-tmp/nvcc-$seed"
+    trap 'rm -rf "/accelfarm-tmp/nvcc-$seed"' EXIT
+    command+=("--frandom-seed=$seed" --keep "--keep-dir=/accelfarm-tmp/nvcc-$seed")
 fi
-"${command[@]}" "$@" "${link[@]}"
+/accelfarm/accelfarm "${command[@]}" "$@" "${link[@]}"

@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+#define MAX_PARALLEL 64
+
 typedef struct {
     const char *name;
     const char *value;
@@ -86,11 +88,14 @@ static void set_from_toolchain(Job *job)
     g_autofree char *path = g_strconcat(LAYOUT_PLAN "/bin:", search, NULL);
     g_autoptr(GPtrArray) archs = job_words(job, "arch");
     g_autofree char *arch = text_join(" ", text_list_words(archs));
-    g_autofree char *parallel = g_strdup_printf("%d", job->task->worker->options->slots);
+    /* One more than the farm has slots, so that none idles while a unit is on its way. */
+    g_autofree char *parallel =
+        g_strdup_printf("%d", (int)CLAMP(json_int(job->task->lease->grant, "farm_slots"), 1, MAX_PARALLEL) + 1);
     environment_set(job, "PATH", path);
     environment_set(job, "ACCELFARM_TARGET", job->target->name);
     environment_set(job, "ACCELFARM_ARCH", arch);
     environment_set(job, "ACCELFARM_JOBS", parallel);
+    environment_set(job, "ACCELFARM_MEMORY", json_text_or(job->settings, "memory", ""));
     environment_set(job, "ACCELFARM_TOOLCHAIN_DIR", toolchain->site->folder);
     if (toolchain_fact(toolchain, "cross")) {
         g_autofree char *packages = g_strdup_printf(

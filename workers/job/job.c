@@ -1,20 +1,17 @@
 #include "workers/job/job.h"
 
-#include "common/bounds.h"
 #include "common/fs.h"
 #include "common/path.h"
 #include "common/survey.h"
+#include "common/unit/observation.h"
 #include "workers/job/checkout.h"
 #include "workers/job/environment.h"
 #include "workers/job/outputs.h"
 #include "workers/job/script.h"
+#include "workers/unit/gateway.h"
 
 #include <string.h>
-#include <sys/sysinfo.h>
 #include <unistd.h>
-
-#define DEFAULT_SECONDS 3600
-#define MAX_PROCESSES 1024
 
 static const struct {
     const char *name;
@@ -23,6 +20,7 @@ static const struct {
 } folders[] = {
     {"src", LAYOUT_SRC, true},    {"build", LAYOUT_BUILD, true},       {"install", LAYOUT_PREFIX, true},
     {"plan", LAYOUT_PLAN, false}, {"home", LAYOUT_ROOT "/home", true}, {"tmp", "/tmp", true},
+    {"kept", UNIT_TMP, true},
 };
 
 void job_say(const Job *job, const char *format, ...)
@@ -129,44 +127,45 @@ static bool prepare(Job *job, GError **error)
     return environment_set_up(job, error) && script_write(job, error);
 }
 
-static Limits limits_of(const Job *job)
-{
-    struct sysinfo machine = {0};
-    sysinfo(&machine);
-    int64_t ram = (int64_t)machine.totalram * machine.mem_unit, memory = ram / 2;
-    text_parse_size(json_text_or(job->settings, "memory", ""), &memory, NULL);
-    int64_t seconds = json_int(job->settings, "timeout");
-    return (Limits){seconds ? seconds : DEFAULT_SECONDS,  MIN(memory, ram / 10 * 9), MAX_PROCESSES, MAX_LOG_SIZE,
-                    job->task->worker->options->max_disk, job->task->workspace};
-}
-
 static void pass_to_log(int stream G_GNUC_UNUSED, const char *data, size_t size, void *lease)
 {
     lease_log(lease, data, size);
 }
 
-static bool run(const Job *job, Outcome *outcome, GError **error)
+static bool run(const Job *job, Outcome *outcome, json_t *result, GError **error)
 {
+    auto_fd int plan = fs_open_folder(job->workspace, "plan", error);
+    g_autoptr(Gateway) gateway = plan < 0 ? NULL : gateway_open(job->task, plan, error);
+    if (!gateway)
+        return false;
     g_autoptr(Sandbox) sandbox = sandbox_new(job->toolchain->hidden);
     for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
         g_autofree char *source = path_join(job->task->workspace, folders[i].name);
         sandbox_bind(sandbox, source, folders[i].mount, folders[i].writable);
     }
+    sandbox_bind(sandbox, job->task->worker->launcher, LAYOUT_LAUNCHER, false);
     toolchain_mount(job->toolchain, sandbox);
     environment_apply(job, sandbox);
     if (json_object_get(job->settings, "test"))
         strv_each (device, job->target->devices)
             sandbox_option(sandbox, WORDS("--dev-bind-try", device, device));
     Lease *lease = job->task->lease;
-    Command command = {
-        WORDS("/bin/bash", LAYOUT_PLAN "/job.sh"), job->project, limits_of(job), lease->lost, pass_to_log, lease, true};
-    return sandbox_run(sandbox, &command, outcome, error);
+    Command command = {WORDS("/bin/bash", LAYOUT_PLAN "/job.sh"),
+                       job->project,
+                       task_limits(job->task, json_text(job->settings, "memory"), json_int(job->settings, "timeout")),
+                       lease->lost,
+                       pass_to_log,
+                       lease,
+                       true};
+    bool ran = sandbox_run(sandbox, &command, outcome, error);
+    gateway_report(gateway, result);
+    return ran;
 }
 
 static bool build(Job *job, json_t *result, GError **error)
 {
     g_auto(Outcome) outcome = {0};
-    if (!prepare(job, error) || !run(job, &outcome, error))
+    if (!prepare(job, error) || !run(job, &outcome, result, error))
         return false;
     json_object_set_new(result, "exit_status", json_integer(outcome.status));
     g_autofree char *stage = script_last_stage(job);

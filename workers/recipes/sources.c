@@ -41,6 +41,7 @@ static void compile_host_code(Plan *plan, const Source *source)
     g_autoptr(GPtrArray) command = host_command(plan, source->settings, source->language);
     if (!g_str_equal(source->language, "asm"))
         flags_add_printf(command, "-frandom-seed=%s", source->id);
+    g_ptr_array_insert(command, 0, g_strdup(LAYOUT_LAUNCHER));
     flags_add(command, WORDS("-c", source->absolute, "-o", object));
     plan_add(plan, source->path, object, NULL, command);
     plan_add_object(plan, plan->objects, source, object, ".o");

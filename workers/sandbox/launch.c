@@ -1,10 +1,10 @@
 #include "workers/sandbox/launch.h"
 
 #include "common/fs.h"
-#include "workers/sandbox/sandbox.h"
+#include "workers/sandbox/filter.h"
 
 #include <errno.h>
-#include <seccomp.h>
+#include <pty.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -82,17 +82,8 @@ static void mount_stage(const GPtrArray *staged)
     }
 }
 
-static void set_up_child(void *data)
+static void leave_root(const GPtrArray *staged)
 {
-    const GPtrArray *staged = data;
-    signal(SIGPIPE, SIG_DFL);
-    setsid();
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    /* If the machine runs out of memory before the sandbox is measured, the kernel should end it and not the worker. */
-    int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-    ssize_t wrote G_GNUC_UNUSED = write(score, "1000", 4);
-    if (geteuid() != 0)
-        return;
     if (staged->len > 0)
         mount_stage(staged);
     require(syscall(SYS_setgroups, 0, NULL) == 0 && syscall(SYS_setgid, UNPRIVILEGED_ID) == 0 &&
@@ -100,20 +91,37 @@ static void set_up_child(void *data)
             "cannot change from root to an unprivileged user\n");
 }
 
+typedef struct {
+    const GPtrArray *staged;
+    const Command *command;
+} Child;
+
+static void set_up_child(void *data)
+{
+    const Child *child = data;
+    signal(SIGPIPE, SIG_DFL);
+    setsid();
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    /* If the machine runs out of memory before the sandbox is measured, the kernel should end it and not the worker. */
+    int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    ssize_t wrote G_GNUC_UNUSED = write(score, "1000", 4);
+    if (geteuid() == 0)
+        leave_root(child->staged);
+    const Command *command = child->command;
+    require(!command->before_exec || command->before_exec(command->before_exec_context),
+            "cannot observe the sandbox; that takes Linux 5.5, and no other seccomp listener above the worker\n");
+}
+
 /* Refuses the calls that reach past namespaces, or past an observer. */
 static void *compile_filter(void *data G_GNUC_UNUSED)
 {
-    auto_fd int fd = memfd_create("filter", MFD_CLOEXEC);
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    scmp_filter_ctx filter = filter_new();
     strv_each (call, WORDS("add_key", "keyctl", "request_key", "bpf", "perf_event_open", "userfaultfd",
                            "io_uring_setup", "open_by_handle_at", "syslog"))
         seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), seccomp_syscall_resolve_name(call), 0);
     seccomp_rule_add(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), SCMP_SYS(socket), 1,
                      SCMP_A0(SCMP_CMP_MASKED_EQ, UINT32_MAX, AF_VSOCK));
-    bool exported = seccomp_export_bpf(filter, fd) == 0 && lseek(fd, 0, SEEK_SET) == 0;
-    seccomp_release(filter);
-    return exported ? fs_read_fd(fd, "filter", 65536, NULL) : NULL;
+    return filter_finish(filter);
 }
 
 static int open_filter(GError **error)
@@ -140,16 +148,37 @@ static int open_pipe(int *reading, GError **error)
     return ends[1];
 }
 
-bool launch(Words argv, const GPtrArray *staged, bool merge, Launched *launched, GError **error)
+/* The same for a terminal, which passes bytes on unchanged. */
+static int open_terminal(int *reading, GError **error)
+{
+    struct termios raw;
+    *reading = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+    auto_fd int fd =
+        *reading >= 0 && unlockpt(*reading) == 0 ? ioctl(*reading, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC) : -1;
+    if (fd < 0 || tcgetattr(fd, &raw) < 0) {
+        fail_errno(error, "cannot make a terminal");
+        return -1;
+    }
+    cfmakeraw(&raw);
+    tcsetattr(fd, TCSANOW, &raw);
+    sandbox_give(fd, "", NULL);
+    return g_steal_fd(&fd);
+}
+
+bool launch(Words argv, const GPtrArray *staged, const Command *command, Launched *launched, GError **error)
 {
     *launched = (Launched){.output = {-1, -1}, .status = -1};
     auto_fd int filter = open_filter(error);
     auto_fd int status = filter < 0 ? -1 : open_pipe(&launched->status, error);
     auto_fd int out = status < 0 ? -1 : open_pipe(&launched->output[0], error);
-    auto_fd int err = out < 0 ? -1 : merge ? fcntl(out, F_DUPFD_CLOEXEC, 0) : open_pipe(&launched->output[1], error);
+    if (out < 0)
+        return false;
+    auto_fd int err =
+        command->merge ? -1 : (command->terminal ? open_terminal : open_pipe)(&launched->output[1], error);
     /* bubblewrap's own environment shows in the sandbox's /proc, so it gets none. */
-    return err >= 0 &&
-           g_spawn_async_with_pipes_and_fds(NULL, argv, WORDS(NULL), G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_SEARCH_PATH,
-                                            set_up_child, (void *)staged, -1, out, err, (int[]){status, filter},
-                                            (int[]){3, 4}, 2, &launched->pid, NULL, NULL, NULL, error);
+    return (command->merge || err >= 0) &&
+           g_spawn_async_with_pipes_and_fds(
+               NULL, argv, WORDS(NULL), G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_SEARCH_PATH, set_up_child,
+               &(Child){staged, command}, command->input ? *command->input : -1, out, command->merge ? out : err,
+               (int[]){status, filter}, (int[]){3, 4}, 2, &launched->pid, NULL, NULL, NULL, error);
 }

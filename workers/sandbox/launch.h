@@ -1,7 +1,7 @@
 /* Starts bubblewrap, after giving up root. For the files of this folder. */
 #pragma once
 
-#include "common/text.h"
+#include "workers/sandbox/sandbox.h"
 
 typedef struct {
     GPid pid;
@@ -17,4 +17,4 @@ typedef struct {
  * The caller owns the result. */
 char *launch_stage(GPtrArray *staged, const char *source);
 
-bool launch(Words argv, const GPtrArray *staged, bool merge, Launched *launched, GError **error);
+bool launch(Words argv, const GPtrArray *staged, const Command *command, Launched *launched, GError **error);

@@ -27,9 +27,12 @@ void sandbox_bind(Sandbox *sandbox, const char *source, const char *destination,
 {
     g_autofree char *reachable = launch_stage(sandbox->staged, source);
     sandbox_option(sandbox, WORDS(writable ? "--bind" : "--ro-bind", reachable, destination));
+    for (unsigned i = sandbox->sealed->len; i > 0; i--)
+        if (path_below(sandbox->sealed->pdata[i - 1], destination))
+            g_ptr_array_remove_index(sandbox->sealed, i - 1);
 }
 
-static void mount_root(Sandbox *sandbox, const char *root)
+void sandbox_mount(Sandbox *sandbox, const char *root)
 {
     if (!g_file_test(root, G_FILE_TEST_EXISTS))
         return;
@@ -57,28 +60,37 @@ static void mount_root(Sandbox *sandbox, const char *root)
 void sandbox_show(Sandbox *sandbox, const char *path)
 {
     if (!view_covers(view_system_roots, path) || view_covers(sandbox->hidden, path))
-        mount_root(sandbox, path);
+        sandbox_mount(sandbox, path);
 }
 
 Sandbox *sandbox_new(Words hidden)
 {
+    return sandbox_new_in(NULL, hidden);
+}
+
+Sandbox *sandbox_new_in(const char *top, Words hidden)
+{
     Sandbox *sandbox = g_new(Sandbox, 1);
     *sandbox = (Sandbox){hidden, text_list_new(), text_list_new(), text_list_new()};
     sandbox_option(sandbox, WORDS("bwrap", "--unshare-all", "--unshare-user", "--disable-userns", "--new-session",
-                                  "--die-with-parent", "--uid", "1000", "--gid", "1000", "--hostname", SANDBOX_HOST,
-                                  "--json-status-fd", LAUNCH_STATUS_FD, "--seccomp", LAUNCH_FILTER_FD, "--proc",
-                                  "/proc", "--dev", "/dev", "--size", "268435456", "--tmpfs", "/dev/shm",
-                                  "--ro-bind-try", "/etc/ld.so.cache", "/etc/ld.so.cache"));
+                                  "--die-with-parent"));
+    sandbox_option(sandbox, WORDS("--uid", "1000", "--gid", "1000", "--hostname", SANDBOX_HOST));
+    sandbox_option(sandbox, WORDS("--json-status-fd", LAUNCH_STATUS_FD, "--seccomp", LAUNCH_FILTER_FD));
+    if (top)
+        sandbox_bind(sandbox, top, "/", true);
+    else
+        g_ptr_array_add(sandbox->sealed, g_strdup("/"));
+    sandbox_option(sandbox, WORDS("--proc", "/proc", "--dev", "/dev", "--size", "268435456", "--tmpfs", "/dev/shm"));
+    sandbox_option(sandbox, WORDS("--ro-bind-try", "/etc/ld.so.cache", "/etc/ld.so.cache"));
     g_ptr_array_add(sandbox->sealed, g_strdup("/dev"));
-    g_ptr_array_add(sandbox->sealed, g_strdup("/"));
     strv_each (root, view_system_roots)
-        mount_root(sandbox, root);
+        sandbox_mount(sandbox, root);
     strv_each (folder, view_top_folders) {
         g_autofree char *target = fs_read_link(AT_FDCWD, folder, NULL);
         if (target)
             sandbox_option(sandbox, WORDS("--symlink", target, folder));
         else
-            mount_root(sandbox, folder);
+            sandbox_mount(sandbox, folder);
     }
     return sandbox;
 }
@@ -104,11 +116,11 @@ bool sandbox_run(Sandbox *sandbox, const Command *command, Outcome *outcome, GEr
      * namespace, the one on processes counts this sandbox alone. */
     g_autofree char *processes = g_strdup_printf("--nproc=%" G_GINT64_FORMAT, 2 * command->limits.processes);
     g_autofree char *file_size = g_strdup_printf("--fsize=%" G_GINT64_FORMAT, 2 * command->limits.disk);
-    sandbox_option(sandbox, WORDS("--chdir", command->directory, "--", "/usr/bin/prlimit", processes, file_size, "--"));
+    sandbox_option(sandbox, WORDS("--chdir", command->directory, "--", SANDBOX_LIMITER, processes, file_size, "--"));
     sandbox_option(sandbox, command->argv);
 
     Launched launched;
-    bool ran = launch(text_list_words(sandbox->argv), sandbox->staged, command->merge, &launched, error) &&
+    bool ran = launch(text_list_words(sandbox->argv), sandbox->staged, command, &launched, error) &&
                supervise(&launched, command, outcome, error);
     fd_close(&launched.output[0]);
     fd_close(&launched.output[1]);

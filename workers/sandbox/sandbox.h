@@ -11,6 +11,8 @@
 
 #define SANDBOX_USER "builder"
 #define SANDBOX_HOST "accelfarm"
+/* The first program inside: it sets the limits, and then becomes the command. */
+#define SANDBOX_LIMITER "/usr/bin/prlimit"
 
 typedef struct Sandbox Sandbox;
 
@@ -22,10 +24,13 @@ bool sandbox_give(int at, const char *name, GError **error);
 
 /* Starts with /proc, /dev and the system of view.h. Borrows `hidden`, which no mount of this machine's files shows. */
 Sandbox *sandbox_new(Words hidden);
+/* The same, over a writable top folder. */
+Sandbox *sandbox_new_in(const char *top, Words hidden);
 void sandbox_free(Sandbox *sandbox);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sandbox, sandbox_free)
 
-/* Shows a folder of this machine at its own path, read-only, unless it shows already. */
+/* Show a path of this machine in its own place, read-only. sandbox_show() leaves one that the system's mounts hold. */
+void sandbox_mount(Sandbox *sandbox, const char *root);
 void sandbox_show(Sandbox *sandbox, const char *path);
 void sandbox_bind(Sandbox *sandbox, const char *source, const char *destination, bool writable);
 /* Any other option of bubblewrap's, with its arguments. */
@@ -50,6 +55,11 @@ typedef struct {
     void (*output)(int stream, const char *data, size_t size, void *context);
     void *context;
     bool merge;
+    bool terminal;    /* whether stderr is one */
+    const int *input; /* stdin, or NULL for none */
+    /* Called last between fork and exec, where it may only make system calls. May be NULL. */
+    bool (*before_exec)(void *context);
+    void *before_exec_context;
 } Command;
 
 typedef struct {

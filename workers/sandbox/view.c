@@ -3,9 +3,9 @@
 #include "common/fs.h"
 #include "common/path.h"
 
-/* clang reads the release files to choose its linker flags. */
-const char *const view_system_roots[] = {
-    "/usr", "/etc/alternatives", "/etc/debian_version", "/etc/os-release", "/etc/OpenCL", NULL};
+/* clang reads the release files to choose its linker flags, and ld the loader's settings. */
+const char *const view_system_roots[] = {"/usr",        "/etc/alternatives", "/etc/debian_version", "/etc/os-release",
+                                         "/etc/OpenCL", "/etc/ld.so.conf",   "/etc/ld.so.conf.d",   NULL};
 
 const char *const view_top_folders[] = {"/bin", "/sbin", "/lib", "/lib32", "/lib64", NULL};
 

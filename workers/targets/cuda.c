@@ -1,3 +1,5 @@
+#include "common/path.h"
+#include "common/unit/observation.h"
 #include "workers/job/environment.h"
 #include "workers/job/wrappers.h"
 #include "workers/recipes/plan.h"
@@ -150,13 +152,15 @@ static bool add_step(Plan *plan, const Source *source, const char *input, Words 
     else
         flags_add_printf(command, "-arch=%s", archs[0]);
 
-    /* Temporary names and random numbers end up in the output. Kept files have fixed names. */
-    g_autofree char *kept = g_strconcat(output, ".kept", NULL);
+    /* Temporary names and random numbers end up in the output. Kept files have fixed names, and in this folder they
+     * stay behind when the compile runs as a unit. */
+    g_autofree char *kept = g_strconcat(UNIT_TMP "/", path_name(output), NULL);
     if (toolchain_fact(plan->job->toolchain, "seeded"))
         flags_add_printf(command, "--frandom-seed=%s", output);
     flags_add(command, WORDS("--keep", "--keep-dir", kept, mode, input, "-o", output));
     g_autoptr(GString) line = g_string_new(NULL);
     plan_append_command(line, WORDS("mkdir", kept));
+    g_ptr_array_insert(command, 0, g_strdup(LAYOUT_LAUNCHER));
     plan_append_command(line, text_list_words(command));
     plan_append_command(line, WORDS("rm", "-r", kept));
     plan_add_line(plan, source->path, WORDS(output), NULL, line->str);

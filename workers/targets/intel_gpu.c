@@ -96,8 +96,8 @@ static void add_step(Plan *plan, const Source *source, const char *input, const 
     g_autofree char *folder = g_strconcat(source->id, ".", device ? device : "spirv", NULL);
     g_autofree char *output = g_strconcat(folder, device ? "/kernel" : "/kernel.spv", NULL);
     g_autoptr(GPtrArray) command = text_list_new();
-    flags_add(command, WORDS(toolchain_fact(plan->job->toolchain, "OCLOC"), "compile", "-file", input, "-options",
-                             options, "-out_dir", folder, "-output", "kernel", "-output_no_suffix"));
+    flags_add(command, WORDS(LAYOUT_LAUNCHER, toolchain_fact(plan->job->toolchain, "OCLOC"), "compile", "-file", input,
+                             "-options", options, "-out_dir", folder, "-output", "kernel", "-output_no_suffix"));
     flags_add(command, device ? WORDS("-device", device) : WORDS("-spv_only"));
     g_autoptr(GString) line = g_string_new("{ said=$(");
     strv_each (word, command->pdata)

@@ -66,7 +66,7 @@ static void append_xpu2(GString *line, const Job *job, const Source *source, con
     g_autofree char *device = g_strconcat(name, ".bin.o", NULL);
     g_autofree char *host = g_strconcat(name, ".host.o", NULL);
     g_autoptr(GPtrArray) start = text_list_new();
-    flags_add(start, WORDS(clang, sysroot, "-std=c++14", "-O3", "-fno-builtin", "-mcpu=xpu2", "-fPIC",
+    flags_add(start, WORDS(LAYOUT_LAUNCHER, clang, sysroot, "-std=c++14", "-O3", "-fno-builtin", "-mcpu=xpu2", "-fPIC",
                            "-fforce-enable-int128"));
     add_preprocessor_flags(start, job, source);
     append_xpu2_compile(line, start, sections, copy, "--xpu-device-only");
@@ -77,8 +77,8 @@ static void append_xpu2(GString *line, const Job *job, const Source *source, con
 static void append_xpu3(GString *line, const Job *job, const Source *source, const char *clang, const char *copy)
 {
     g_autoptr(GPtrArray) command = text_list_new();
-    flags_add(command, WORDS(clang, "--xpu-arch=xpu3", "--target=x86_64-baidu-linux-gnu", "-D__XPU3__", "--basename",
-                             path_name(source->id), "-fno-builtin", "-fPIC", "-O2"));
+    flags_add(command, WORDS(LAYOUT_LAUNCHER, clang, "--xpu-arch=xpu3", "--target=x86_64-baidu-linux-gnu", "-D__XPU3__",
+                             "--basename", path_name(source->id), "-fno-builtin", "-fPIC", "-O2"));
     add_preprocessor_flags(command, job, source);
     flags_add(command, WORDS("-c", copy));
     plan_append_command(line, text_list_words(command));

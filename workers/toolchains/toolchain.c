@@ -2,6 +2,8 @@
 
 #include "common/bounds.h"
 #include "common/fs.h"
+#include "common/toolchain.h"
+#include "workers/sandbox/view.h"
 #include "workers/scripts.h"
 
 #include <string.h>
@@ -97,7 +99,7 @@ static bool run_probe(Toolchain *toolchain, GError **error)
 }
 
 /* Sorted by digest, so that the identity does not depend on where the toolchain is installed. */
-static bool digest_parts(const Toolchain *toolchain, DigestMemo *memo, Digest *identity, GError **error)
+static bool digest_parts(const Toolchain *toolchain, DigestMemo *memo, json_t *parts, Digest *identity, GError **error)
 {
     g_autoptr(GPtrArray) digests = text_list_new();
     json_each (part, toolchain_facts(toolchain, "part")) {
@@ -108,6 +110,8 @@ static bool digest_parts(const Toolchain *toolchain, DigestMemo *memo, Digest *i
             return fail_errno(error, "cannot read '%s'", path);
         if (!digest_memo_get(memo, AT_FDCWD, path, &status, &digest, error))
             return false;
+        g_autofree char *real = fs_real_path(path);
+        json_object_set_new(parts, real ? real : path, json_string(digest.hex));
         text_list_add_once(digests, digest.hex);
     }
     g_ptr_array_sort(digests, text_compare);
@@ -122,22 +126,46 @@ static json_t *copy_facts(const Toolchain *toolchain, const char *key)
     return values ? json_deep_copy(values) : json_array();
 }
 
+/* What a launcher needs: the programs by name, the files that make up the identity, and the folders that are the
+ * farm's. */
+static json_t *describe_contents(const Toolchain *toolchain, json_t *parts)
+{
+    json_t *tools = json_object();
+    json_each (tool, toolchain_facts(toolchain, "tool")) {
+        g_auto(GStrv) pair = g_strsplit(json_string_value(tool), " ", 2);
+        json_object_set_new(tools, pair[0], json_string(pair[1]));
+    }
+    g_autoptr(GPtrArray) roots = site_roots(toolchain->site);
+    strv_each (root, view_system_roots)
+        text_list_add_once(roots, root);
+    return json_pack("{so sO so}", "tools", tools, "parts", parts, "roots", json_from_words(text_list_words(roots)));
+}
+
+json_t *toolchain_summary(const Toolchain *toolchain)
+{
+    json_t *summary = json_object();
+    strv_each (key, WORDS("target", "name", "version", "identity", "stamp"))
+        json_object_set_new(summary, key, json_string(json_text(toolchain->description, key)));
+    return summary;
+}
+
 Toolchain *toolchain_probe(const Site *site, Words hidden, const Digest *stamp, DigestMemo *memo, GError **error)
 {
     g_autoptr(Toolchain) toolchain = g_new(Toolchain, 1);
     *toolchain = (Toolchain){site, hidden, .facts = json_object()};
     Digest identity;
-    if (!run_probe(toolchain, error) || !digest_parts(toolchain, memo, &identity, error))
+    g_autoptr(json_t) parts = json_object();
+    if (!run_probe(toolchain, error) || !digest_parts(toolchain, memo, parts, &identity, error))
         return NULL;
     const char *name = site->name ? site->name : site->driver->name, *version = toolchain_fact(toolchain, "version");
     /* Some vendors' tools tell no version. */
-    g_autofree char *short_identity = g_strndup(identity.hex, 12);
     if (!text_check_name("a version", version, NULL))
-        version = short_identity;
-    toolchain->selector = g_strdup_printf("%s/%s@%s", site->target->name, name, version);
+        version = "unknown";
     toolchain->description =
         json_pack("{ss ss ss ss ss si so so}", "target", site->target->name, "name", name, "version", version,
                   "identity", identity.hex, "stamp", stamp->hex, "rank", site->rank, "archs",
                   copy_facts(toolchain, "arch"), "features", copy_facts(toolchain, "feature"));
+    json_object_set_new(toolchain->description, "contents", describe_contents(toolchain, parts));
+    toolchain->selector = toolchain_selector(toolchain->description);
     return g_steal_pointer(&toolchain);
 }

@@ -22,6 +22,9 @@ void toolchain_free(Toolchain *toolchain);
 const char *toolchain_fact(const Toolchain *toolchain, const char *key);
 const json_t *toolchain_facts(const Toolchain *toolchain, const char *key);
 
+/* What a result says of its toolchain. The caller owns it. */
+json_t *toolchain_summary(const Toolchain *toolchain);
+
 /* Shows the toolchain's folders in a sandbox. */
 void toolchain_mount(const Toolchain *toolchain, Sandbox *sandbox);
 

@@ -1,0 +1,102 @@
+#include "workers/unit/effects.h"
+
+#include "common/artifact.h"
+#include "common/bounds.h"
+#include "common/fs.h"
+#include "common/path.h"
+
+#include <string.h>
+
+typedef struct {
+    const Stage *stage;
+    const World *world;
+    const Trace *trace;
+    json_t *outputs;
+    json_t *folders;
+    Offer *offer;
+} Walk;
+
+static bool add_file(const Walk *walk, const char *path, GError **error)
+{
+    struct stat status;
+    Digest digest;
+    auto_fd int fd = fs_open_file_inside(stage_root(walk->stage), path + 1, &status, error);
+    if (fd < 0 || !digest_of_fd(fd, path, &digest, error))
+        return false;
+    offer_add_file(walk->offer, &digest, stage_root(walk->stage), path + 1);
+    json_array_append_new(walk->outputs, json_pack("{so ss sI so*}", "path", json_from_bytes(path + 1), "sha256",
+                                                   digest.hex, "size", (json_int_t)status.st_size, "executable",
+                                                   status.st_mode & S_IXUSR ? json_true() : NULL));
+    return true;
+}
+
+static bool add_link(const Walk *walk, int folder, const char *path, GError **error)
+{
+    g_autofree char *target = fs_read_link(folder, path_name(path), error);
+    const Node *input = world_input(walk->world, path);
+    if (target && !(input && input->kind == SEEN_LINK && g_str_equal(input->value, target)))
+        json_array_append_new(walk->outputs, json_pack("{so ss sI so}", "path", json_from_bytes(path + 1), "sha256",
+                                                       digest_of(target, strlen(target)).hex, "size",
+                                                       (json_int_t)strlen(target), "link", json_from_bytes(target)));
+    return target;
+}
+
+static bool visit_folder(const Walk *walk, int folder, const char *path, GError **error);
+
+static bool visit(const Walk *walk, int folder, const char *path, GError **error)
+{
+    struct stat status;
+    if (fstatat(folder, path_name(path), &status, AT_SYMLINK_NOFOLLOW) < 0 || !path_is_inside(path + 1) ||
+        json_array_size(walk->outputs) + json_array_size(walk->folders) > MAX_ARTIFACTS)
+        return fail(error, FARM_ERROR_TOO_LARGE, "the command wrote too many files, or too deep: '%.200s'", path);
+    bool input = world_input(walk->world, path);
+    /* The sandbox made these to mount on. */
+    if (g_str_equal(path, UNIT_TMP) ||
+        (!input && (path_below(path, "/etc") || (world_shows(walk->world, path) && !trace_wrote(walk->trace, path)))))
+        return true;
+    if (S_ISLNK(status.st_mode))
+        return add_link(walk, folder, path, error);
+    if (S_ISREG(status.st_mode))
+        return stage_is_untouched(walk->stage, path, &status) || add_file(walk, path, error);
+    if (!S_ISDIR(status.st_mode))
+        return true;
+    if (!input && trace_wrote(walk->trace, path))
+        json_array_append_new(walk->folders, json_from_bytes(path + 1));
+    auto_fd int child = fs_open_folder(folder, path_name(path), error);
+    return child >= 0 && visit_folder(walk, child, path, error);
+}
+
+static bool visit_folder(const Walk *walk, int folder, const char *path, GError **error)
+{
+    g_autoptr(GPtrArray) names = fs_list(folder, path, error);
+    strv_each (name, names ? names->pdata : NULL) {
+        g_autofree char *child = path_join(path, name);
+        if (!visit(walk, folder, child, error))
+            return false;
+    }
+    return names;
+}
+
+/* What a folder held comes before the folder. */
+static json_t *find_removed(const Stage *stage, const World *world)
+{
+    json_t *removed = json_array();
+    const GPtrArray *inputs = world_inputs(world);
+    for (unsigned i = inputs->len; i > 0; i--) {
+        const char *path = ((const Node *)inputs->pdata[i - 1])->path;
+        struct stat status;
+        if (!path_below(path, UNIT_TMP) && fstatat(stage_root(stage), path + 1, &status, AT_SYMLINK_NOFOLLOW) < 0)
+            json_array_append_new(removed, json_from_bytes(path + 1));
+    }
+    return removed;
+}
+
+bool effects_collect(const Stage *stage, const World *world, const Trace *trace, json_t *result, Offer *offer,
+                     GError **error)
+{
+    Walk walk = {stage, world, trace, json_array(), json_array(), offer};
+    json_object_set_new(result, "outputs", walk.outputs);
+    json_object_set_new(result, "folders", walk.folders);
+    json_object_set_new(result, "removed", find_removed(stage, world));
+    return visit_folder(&walk, stage_root(stage), "/", error) && artifacts_check(walk.outputs, error);
+}

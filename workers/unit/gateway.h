@@ -1,0 +1,15 @@
+/* The socket through which a job's compilers reach the farm. It can only run units of that job's toolchain. */
+#pragma once
+
+#include "workers/slot.h"
+
+typedef struct Gateway Gateway;
+
+/* Listens in `plan`, the folder that the job sees as LAYOUT_PLAN. Borrows `task`. The caller owns the result. */
+Gateway *gateway_open(const Task *task, int plan, GError **error);
+
+/* Once the job's sandbox is gone: adds "units" and "misses" to its result. */
+void gateway_report(Gateway *gateway, json_t *result);
+
+void gateway_close(Gateway *gateway);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Gateway, gateway_close)

@@ -1,0 +1,185 @@
+#include "workers/unit/stage.h"
+
+#include "common/fs.h"
+#include "common/path.h"
+#include "common/transfer.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define NANOSECONDS 1000000000
+
+struct Stage {
+    const Task *task;
+    const World *world;
+    int root;
+    GHashTable *written; /* each file's status once it was in place, by path */
+    int64_t bytes;
+};
+
+/* nvcc makes a unit's symbols unique with its process id and the source's time. In a sandbox the first never varies, so
+ * two objects from one source would clash at device link. For nvcc, sources get a time that depends on the command. */
+static int64_t time_offset(const Stage *stage, const Node *node)
+{
+    const json_t *command = json_object_get(stage->task->request, "command");
+    const char *tool = json_string_value(json_array_get(json_object_get(command, "argv"), 0));
+    if (!g_str_equal(path_name(tool), "nvcc") || !target_language_of(node->path))
+        return 0;
+    Digest key = json_canonical_digest(command);
+    key.hex[6] = '\0';
+    return (int64_t)g_ascii_strtoull(key.hex, NULL, 16);
+}
+
+static bool write_file(Stage *stage, const Node *node, GError **error)
+{
+    const Worker *worker = stage->task->worker;
+    bool program = node->kind == SEEN_READ_PROGRAM || node->kind == SEEN_PROBED_PROGRAM;
+    auto_fd int fd =
+        openat(stage->root, node->path + 1, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, program ? 0755 : 0644);
+    Digest digest;
+    if (fd < 0 || (seen_is_probed(node->kind) && ftruncate(fd, g_ascii_strtoll(node->value, NULL, 10)) < 0))
+        return fail_errno(error, "cannot write '%s'", node->path);
+    if (seen_is_read(node->kind) && digest_parse(node->value, &digest)) {
+        stage->bytes += store_size(worker->store, &digest);
+        if (stage->bytes > worker->options->max_disk)
+            return fail(error, FARM_ERROR_TOO_LARGE,
+                        "the inputs alone pass the disk limit; the worker's --max-disk raises it");
+        if (!store_copy_to(worker->store, &digest, fd, node->path, error))
+            return false;
+    }
+    struct timespec time = {node->time / NANOSECONDS - time_offset(stage, node), ABS(node->time % NANOSECONDS)};
+    struct stat status;
+    if (futimens(fd, (struct timespec[]){time, time}) < 0 || fstat(fd, &status) < 0)
+        return fail_errno(error, "cannot date '%s'", node->path);
+    g_hash_table_insert(stage->written, node->path, g_memdup2(&status, sizeof status));
+    return true;
+}
+
+static bool make_folder(const Stage *stage, const char *path, GError **error)
+{
+    return (mkdirat(stage->root, path + 1, 0755) == 0 || errno == EEXIST ||
+            fail_errno(error, "cannot create '%s'", path)) &&
+           sandbox_give(stage->root, path + 1, error);
+}
+
+/* The world has checked that each input lies in an input folder, so no path here leads through a link. */
+static bool write_node(Stage *stage, const Node *node, GError **error)
+{
+    if (node_is_folder(node))
+        return make_folder(stage, node->path, error);
+    if (node->kind == SEEN_LINK)
+        return symlinkat(node->value, stage->root, node->path + 1) == 0 ||
+               fail_errno(error, "cannot write '%s'", node->path);
+    return write_file(stage, node, error) && sandbox_give(stage->root, node->path + 1, error);
+}
+
+Stage *stage_new(const Task *task, const World *world, GError **error)
+{
+    g_autoptr(Stage) stage = g_new(Stage, 1);
+    *stage = (Stage){task, world, fs_open_folder(AT_FDCWD, task->workspace, error),
+                     g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free), 0};
+    const GPtrArray *inputs = world_inputs(world);
+    g_autoptr(GPtrArray) digests = g_ptr_array_new();
+    for (unsigned i = 0; i < inputs->len; i++)
+        if (seen_is_read(((const Node *)inputs->pdata[i])->kind))
+            g_ptr_array_add(digests, ((const Node *)inputs->pdata[i])->value);
+    const char *input = json_text(json_object_get(task->request, "command"), "stdin");
+    if (input)
+        g_ptr_array_add(digests, (char *)input);
+    if (stage->root < 0 || !transfer_download(task->api, task->worker->store, digests, error) ||
+        !sandbox_give(stage->root, "", error) || !make_folder(stage, UNIT_TMP, error))
+        return NULL;
+    for (unsigned i = 0; i < inputs->len; i++)
+        if (!write_node(stage, inputs->pdata[i], error))
+            return NULL;
+    return g_steal_pointer(&stage);
+}
+
+void stage_free(Stage *stage)
+{
+    fd_close(&stage->root);
+    g_hash_table_unref(stage->written);
+    g_free(stage);
+}
+
+int stage_root(const Stage *stage)
+{
+    return stage->root;
+}
+
+bool stage_is_untouched(const Stage *stage, const char *path, const struct stat *status)
+{
+    const struct stat *before = g_hash_table_lookup(stage->written, path);
+    return before && before->st_ino == status->st_ino && before->st_mode == status->st_mode &&
+           before->st_size == status->st_size && before->st_mtim.tv_sec == status->st_mtim.tv_sec &&
+           before->st_mtim.tv_nsec == status->st_mtim.tv_nsec;
+}
+
+static bool machine_has_folder(const Stage *stage, const char *path)
+{
+    struct stat status;
+    bool hidden = g_strv_contains(stage->task->toolchain->hidden, path);
+    return lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && (hidden || world_shows(stage->world, path));
+}
+
+/* The folders within this machine's mounts that the workspace must stand in for, because an input changes what they
+ * hold. */
+static GHashTable *find_replaced(const Stage *stage)
+{
+    GHashTable *replaced = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    const GPtrArray *inputs = world_inputs(stage->world);
+    for (unsigned i = 0; i < inputs->len; i++) {
+        const Node *node = inputs->pdata[i];
+        if (!world_is_mounted(stage->world, node->path))
+            continue;
+        g_autofree char *parent = g_path_get_dirname(node->path);
+        bool exists = node_is_folder(node) && g_file_test(node->path, G_FILE_TEST_IS_DIR) &&
+                      !g_file_test(node->path, G_FILE_TEST_IS_SYMLINK);
+        if (!exists || !machine_has_folder(stage, parent))
+            g_hash_table_add(replaced, g_strdup(parent));
+        if (node_is_folder(node) && (node->kind == SEEN_OWN_FOLDER || !machine_has_folder(stage, node->path)))
+            g_hash_table_add(replaced, g_strdup(node->path));
+    }
+    return replaced;
+}
+
+/* Brings back what this machine has in a replaced folder, where no input has the name. */
+static bool show_children(const Stage *stage, Sandbox *sandbox, const char *folder, GHashTable *replaced,
+                          GError **error)
+{
+    auto_fd int fd = world_shows(stage->world, folder) ? fs_open_folder(AT_FDCWD, folder, NULL) : -1;
+    g_autoptr(GPtrArray) names = fd < 0 ? NULL : fs_list(fd, folder, NULL);
+    strv_each (name, names ? names->pdata : NULL) {
+        g_autofree char *path = path_join(folder, name);
+        g_autofree char *target = fs_read_link(fd, name, NULL);
+        const Node *input = world_input(stage->world, path);
+        if ((input && (!node_is_folder(input) || g_hash_table_contains(replaced, path))) ||
+            !world_shows(stage->world, path))
+            continue;
+        if (!target)
+            sandbox_mount(sandbox, path);
+        else if (symlinkat(target, stage->root, path + 1) < 0)
+            return fail_errno(error, "cannot write '%s'", path);
+    }
+    return true;
+}
+
+Sandbox *stage_sandbox(Stage *stage, GError **error)
+{
+    g_autoptr(Sandbox) sandbox = sandbox_new_in(stage->task->workspace, stage->task->toolchain->hidden);
+    toolchain_mount(stage->task->toolchain, sandbox);
+    g_autoptr(GHashTable) replaced = find_replaced(stage);
+    const GPtrArray *inputs = world_inputs(stage->world);
+    for (unsigned i = 0; i < inputs->len; i++) {
+        const char *path = ((const Node *)inputs->pdata[i])->path;
+        if (!g_hash_table_contains(replaced, path) || !world_is_mounted(stage->world, path))
+            continue;
+        g_autofree char *parent = g_path_get_dirname(path);
+        g_autofree char *source = g_strconcat(stage->task->workspace, path, NULL);
+        if (!g_hash_table_contains(replaced, parent) || !world_is_mounted(stage->world, parent))
+            sandbox_bind(sandbox, source, path, true);
+        if (!show_children(stage, sandbox, path, replaced, error))
+            return NULL;
+    }
+    return g_steal_pointer(&sandbox);
+}

@@ -1,0 +1,379 @@
+#include "workers/unit/trace.h"
+
+#include "common/fs.h"
+#include "common/path.h"
+#include "workers/sandbox/view.h"
+#include "workers/unit/interpreter.h"
+
+#include <string.h>
+
+#define MAX_LINKS 40
+#define MAX_PATHS 500000
+
+/* What the run itself has left at a path. */
+typedef struct {
+    enum {
+        OWN_FILE,
+        OWN_FOLDER,
+        OWN_LINK,
+        OWN_NOTHING
+    } kind;
+    char target[];
+} Own;
+
+typedef enum {
+    USED_PROBE = 1,
+    USED_READ = 2,
+    USED_LIST = 4
+} Used;
+
+struct Trace {
+    World *world;
+    const json_t *command;
+    GStrv search_path;
+    GHashTable *used;     /* Node to Used */
+    GHashTable *own;      /* path to Own */
+    GHashTable *repeats;  /* accesses that would add nothing if they came again */
+    GHashTable *programs; /* paths found on PATH */
+    GStringChunk *strings;
+    bool has_links;
+    bool has_gaps;
+    bool read_random;
+};
+
+/* Where a path ends: at something of the run's own, at a node of the world, or nowhere of interest. */
+typedef struct {
+    char *path; /* NULL unless its folder exists */
+    const Own *own;
+    const Node *node;
+} Place;
+
+static void place_clear(Place *place)
+{
+    g_free(place->path);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Place, place_clear)
+
+/* These belong to the sandbox and not to the caller or the toolchain: the kernel's files, the loader's and libc's
+ * settings, locales, and where clang looks for the distribution's name and for vendors' installations. */
+static bool is_sandboxes(const char *path)
+{
+    static const char *const folders[] = {"/proc",
+                                          "/sys",
+                                          "/dev",
+                                          "/run",
+                                          "/usr/lib/locale",
+                                          "/usr/share/locale",
+                                          "/usr/share/locale-langpack",
+                                          "/usr/share/zoneinfo",
+                                          "/usr/lib/os-release",
+                                          "/opt/rh",
+                                          "/opt/rocm",
+                                          NULL};
+    if (path_below(path, "/etc"))
+        return !g_str_has_prefix(path, "/etc/alternatives/") && !g_str_has_prefix(path, "/etc/ld.so.conf");
+    return view_covers(folders, path) || g_str_equal(path, "/opt") || strstr(path, "/gconv/gconv-modules");
+}
+
+static void use(Trace *trace, const Node *node, Used how)
+{
+    if (!node || path_below(node->path, UNIT_TMP))
+        return;
+    how |= GPOINTER_TO_UINT(g_hash_table_lookup(trace->used, node));
+    g_hash_table_insert(trace->used, (void *)node, GUINT_TO_POINTER(how));
+}
+
+static void set_own(Trace *trace, const Place *place, int kind, const char *target)
+{
+    if (!place->path)
+        return;
+    Own *own = g_malloc(sizeof *own + strlen(target) + 1);
+    own->kind = kind;
+    memcpy(own->target, target, strlen(target) + 1);
+    trace->has_links |= kind == OWN_LINK;
+    g_hash_table_insert(trace->own, g_strdup(place->path), own);
+    g_hash_table_remove_all(trace->repeats);
+}
+
+static bool exists(const Place *place)
+{
+    return place->own ? place->own->kind != OWN_NOTHING : place->node && place->node->kind != SEEN_ABSENT;
+}
+
+static bool is_folder(const Place *place)
+{
+    return place->own ? place->own->kind == OWN_FOLDER : place->node && node_is_folder(place->node);
+}
+
+static const char *link_target(const Place *place)
+{
+    if (place->own)
+        return place->own->kind == OWN_LINK ? place->own->target : NULL;
+    return place->node->kind == SEEN_LINK ? place->node->value : NULL;
+}
+
+static Place look_at(Trace *trace, const char *path)
+{
+    Place place = {.own = g_hash_table_lookup(trace->own, path)};
+    place.node = place.own ? NULL : world_find(trace->world, path);
+    return place;
+}
+
+/* What matters about a lookup that fails half way is that all of it fails, so the rest of the path is kept. */
+static Place stop_short(Trace *trace, Place place, GString *path, const char *rest)
+{
+    if (!place.node || exists(&place)) {
+        use(trace, place.node, USED_PROBE);
+        return (Place){0};
+    }
+    g_string_append(path, rest);
+    while (g_str_has_suffix(path->str, "/") || g_str_has_suffix(path->str, "/."))
+        g_string_truncate(path, path->len - 1);
+    return (Place){.node = world_absent(trace->world, path->str, place.node->toolchain)};
+}
+
+static Place resolve(Trace *trace, const char *spelled, bool follow)
+{
+    g_autoptr(GString) path = g_string_sized_new(256);
+    g_autofree char *expanded = NULL;
+    int links = 0;
+    for (const char *rest = spelled + strspn(spelled, "/"); *rest; rest += strspn(rest, "/")) {
+        size_t length = strcspn(rest, "/"), parent = path->len;
+        const char *name = rest;
+        rest += length;
+        if (length <= 2 && strspn(name, ".") >= length) {
+            g_string_truncate(path,
+                              length == 2 && path->len ? (size_t)(strrchr(path->str, '/') - path->str) : path->len);
+            continue;
+        }
+        g_string_append_len(g_string_append_c(path, '/'), name, (gssize)length);
+        Place place = look_at(trace, path->str);
+        bool last = !rest[strspn(rest, "/")];
+        const char *target = link_target(&place);
+        if (target && (follow || *rest)) {
+            use(trace, place.node, USED_PROBE);
+            g_string_truncate(path, *target == '/' ? 0 : parent);
+            g_autofree char *earlier = expanded;
+            rest = expanded = g_strconcat(target, rest, NULL);
+            if (++links > MAX_LINKS || (*target == '/' && is_sandboxes(expanded)))
+                return (Place){0};
+        } else if (!last && !is_folder(&place)) {
+            return stop_short(trace, place, path, rest);
+        } else if (!last) {
+            use(trace, place.node, USED_PROBE);
+        }
+    }
+    const char *end = path->len ? path->str : "/";
+    Place place = look_at(trace, end);
+    place.path = g_strdup(end);
+    return place;
+}
+
+/* The kernel itself opens a script's interpreter and a program's loader. */
+static void note_run(Trace *trace, const char *spelled, int depth)
+{
+    g_auto(Place) place = resolve(trace, spelled, true);
+    use(trace, place.node, USED_READ);
+    if (!place.node || !exists(&place) || is_folder(&place))
+        return;
+    g_autofree char *folder = g_path_get_dirname(spelled);
+    if (depth == 0 && place.node->toolchain && g_strv_contains((Words)trace->search_path, folder) &&
+        g_hash_table_size(trace->programs) < MAX_PATHS)
+        g_hash_table_add(trace->programs, g_strdup(spelled));
+    auto_fd int fd = world_open(trace->world, place.node);
+    g_autofree char *interpreter = fd < 0 ? NULL : interpreter_of(fd);
+    if (interpreter && *interpreter == '/' && depth < 5)
+        note_run(trace, interpreter, depth + 1);
+    else if (interpreter)
+        trace->has_gaps = true;
+}
+
+static void note_move(Trace *trace, const Access *access, const Place *from)
+{
+    use(trace, from->node, USED_READ);
+    g_auto(Place) to = resolve(trace, access->other, false);
+    use(trace, to.node, USED_PROBE);
+    if (!exists(from) || !to.path)
+        return;
+    /* All below a folder moves with it, and is not followed there. */
+    trace->has_gaps |= is_folder(from) && (from->node || trace->has_links || !path_below(to.path, UNIT_TMP));
+    g_autofree char *target = g_strdup(link_target(from));
+    int kind = is_folder(from) ? OWN_FOLDER : target ? OWN_LINK : OWN_FILE;
+    if (access->kind == ACCESS_RENAME && !g_str_equal(from->path, to.path))
+        set_own(trace, from, OWN_NOTHING, "");
+    set_own(trace, &to, kind, target ? target : "");
+}
+
+static void note_change(Trace *trace, const Access *access, const Place *place)
+{
+    bool was_there = exists(place);
+    use(trace, place->node,
+        access->kind == ACCESS_UPDATE                       ? USED_READ
+        : access->kind == ACCESS_REMOVE && is_folder(place) ? USED_LIST
+                                                            : USED_PROBE);
+    if (access->kind == ACCESS_REMOVE && was_there && !is_folder(place))
+        set_own(trace, place, OWN_NOTHING, "");
+    else if (access->kind == ACCESS_MAKE_FOLDER && !was_there)
+        set_own(trace, place, OWN_FOLDER, "");
+    else if (access->kind == ACCESS_MAKE_LINK && !was_there)
+        set_own(trace, place, OWN_LINK, access->other);
+    else if (was_there ? access->kind == ACCESS_OVERWRITE && !is_folder(place) && !link_target(place) &&
+                             !(place->node && place->node->toolchain)
+                       : access->kind == ACCESS_OVERWRITE || access->kind == ACCESS_CREATE || access->creates)
+        set_own(trace, place, OWN_FILE, "");
+}
+
+/* Through these, a program could reach any file under another name. */
+static bool leads_back_out(const char *path)
+{
+    return (path_below(path, "/proc") || path_below(path, "/dev")) &&
+           g_regex_match_simple("/(cwd|root|fd/[0-9]+|\\.\\.)/.", path, 0, 0);
+}
+
+void trace_note(const Access *access, void *data)
+{
+    Trace *trace = data;
+    trace->has_gaps |=
+        access->kind == ACCESS_UNKNOWN || g_hash_table_size(trace->used) + g_hash_table_size(trace->own) > MAX_PATHS;
+    if (access->kind == ACCESS_UNKNOWN || world_size(trace->world) > 2 * MAX_PATHS)
+        return;
+    if (access->kind <= ACCESS_LIST &&
+        !g_hash_table_add(trace->repeats, g_strdup_printf("%d%d%s", access->kind, access->follow, access->path)))
+        return;
+    if (is_sandboxes(access->path) && !world_input(trace->world, access->path)) {
+        trace->has_gaps |= leads_back_out(access->path);
+        trace->read_random |= g_str_has_suffix(access->path, "random") || g_str_has_suffix(access->path, "/uuid");
+        return;
+    }
+    if (access->kind == ACCESS_RUN) {
+        note_run(trace, access->path, 0);
+        return;
+    }
+    g_auto(Place) place = resolve(trace, access->path, access->follow);
+    if (access->kind == ACCESS_RENAME || access->kind == ACCESS_HARD_LINK)
+        note_move(trace, access, &place);
+    else if (access->kind > ACCESS_LIST)
+        note_change(trace, access, &place);
+    else if (access->kind == ACCESS_LIST && !g_str_equal(access->path, "/opt"))
+        use(trace, place.own && place.path ? world_find(trace->world, place.path) : place.node, USED_LIST);
+    else
+        use(trace, place.node, access->kind == ACCESS_READ ? USED_READ : USED_PROBE);
+}
+
+static void add_seen(Trace *trace, GArray *entries, const char *path, Seen seen)
+{
+    const char *name = path_name(path);
+    g_autofree char *folder = g_strndup(path, MAX((size_t)(name - path), 2) - 1);
+    seen.folder = g_string_chunk_insert_const(trace->strings, seen.name ? path : folder);
+    seen.name = seen.name ? seen.name : name;
+    seen.value = g_string_chunk_insert(trace->strings, seen.value);
+    if (*seen.name)
+        g_array_append_val(entries, seen);
+}
+
+/* gcc takes two "#pragma once" headers of equal content and time for one, so such files' times matter too. */
+static bool time_matters(const Trace *trace, const Node *node, GHashTable *copies)
+{
+    return !node->toolchain &&
+           (json_flag(trace->command, "timed") || (GPOINTER_TO_UINT(g_hash_table_lookup(copies, node->value)) > 1 &&
+                                                   world_mentions(trace->world, node, WORDS("once", "import"))));
+}
+
+static void add_file(Trace *trace, GArray *entries, const Node *node, Used how, GHashTable *copies)
+{
+    bool program = node->kind == SEEN_READ_PROGRAM || node->kind == SEEN_PROBED_PROGRAM;
+    Digest digest;
+    bool read = (how & USED_READ) && world_digest(trace->world, node, &digest);
+    g_autofree char *size = read ? NULL : g_strdup_printf("%" G_GINT64_FORMAT, world_file_size(trace->world, node));
+    g_autoptr(GString) value = g_string_new(read ? digest.hex : size);
+    if (time_matters(trace, node, copies))
+        g_string_append_printf(value, "@%" G_GINT64_FORMAT, node->time);
+    SeenKind kind = read ? (program ? SEEN_READ_PROGRAM : SEEN_READ) : program ? SEEN_PROBED_PROGRAM : SEEN_PROBED;
+    add_seen(trace, entries, node->path, (Seen){kind, node->toolchain, .value = value->str});
+}
+
+static void add_node(Trace *trace, GArray *entries, const Node *node, Used how, GHashTable *copies)
+{
+    /* A compiler looks at its output before it replaces it, and does the same whatever it finds. An archiver does not.
+     */
+    const Own *own = g_hash_table_lookup(trace->own, node->path);
+    if (how == USED_PROBE && own && own->kind != OWN_NOTHING && !json_flag(trace->command, "exact"))
+        return;
+    if (node->kind == SEEN_ABSENT)
+        add_seen(trace, entries, node->path,
+                 (Seen){how & USED_READ ? SEEN_WANTED : SEEN_ABSENT, node->toolchain, .value = ""});
+    else if (node->kind == SEEN_LINK || node_is_folder(node))
+        add_seen(trace, entries, node->path,
+                 (Seen){node_is_folder(node) ? SEEN_FOLDER : SEEN_LINK, node->toolchain, .value = node->value});
+    else
+        add_file(trace, entries, node, how, copies);
+    if ((how & USED_LIST) && node_is_folder(node))
+        add_seen(
+            trace, entries, node->path,
+            (Seen){SEEN_LISTED, node->toolchain, .name = ".", .value = world_listing(trace->world, node->path).hex});
+}
+
+GArray *trace_observation(Trace *trace)
+{
+    GHashTableIter iterator;
+    void *key, *how;
+    g_autoptr(GHashTable) copies = g_hash_table_new(g_str_hash, g_str_equal);
+    for (g_hash_table_iter_init(&iterator, trace->used); g_hash_table_iter_next(&iterator, &key, &how);) {
+        const Node *node = key;
+        if (seen_is_read(node->kind) && (GPOINTER_TO_UINT(how) & USED_READ))
+            g_hash_table_insert(copies, node->value,
+                                GUINT_TO_POINTER(GPOINTER_TO_UINT(g_hash_table_lookup(copies, node->value)) + 1));
+    }
+    GArray *entries = g_array_new(false, false, sizeof(Seen));
+    for (g_hash_table_iter_init(&iterator, trace->used); g_hash_table_iter_next(&iterator, &key, &how);)
+        add_node(trace, entries, key, (Used)GPOINTER_TO_UINT(how), copies);
+    for (g_hash_table_iter_init(&iterator, trace->programs); g_hash_table_iter_next(&iterator, &key, NULL);)
+        add_seen(trace, entries, key, (Seen){SEEN_ON_PATH, true, .value = ""});
+    return entries;
+}
+
+Trace *trace_new(World *world, const json_t *command, const char *search_path)
+{
+    Trace *trace = g_new(Trace, 1);
+    *trace = (Trace){world,
+                     command,
+                     g_strsplit(search_path, ":", -1),
+                     g_hash_table_new(NULL, NULL),
+                     g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+                     g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                     g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                     g_string_chunk_new(16384)};
+    set_own(trace, &(Place){UNIT_TMP}, OWN_FOLDER, "");
+    const GPtrArray *inputs = world_inputs(world);
+    for (unsigned i = 0; i < inputs->len; i++)
+        if (path_below(((const Node *)inputs->pdata[i])->path, UNIT_TMP) && !node_is_folder(inputs->pdata[i]))
+            trace->has_gaps = true;
+    return trace;
+}
+
+void trace_free(Trace *trace)
+{
+    g_strfreev(trace->search_path);
+    g_hash_table_unref(trace->used);
+    g_hash_table_unref(trace->own);
+    g_hash_table_unref(trace->repeats);
+    g_hash_table_unref(trace->programs);
+    g_string_chunk_free(trace->strings);
+    g_free(trace);
+}
+
+bool trace_has_gaps(const Trace *trace)
+{
+    return trace->has_gaps || world_size(trace->world) > 2 * MAX_PATHS;
+}
+
+bool trace_read_random(const Trace *trace)
+{
+    return trace->read_random;
+}
+
+bool trace_wrote(const Trace *trace, const char *path)
+{
+    const Own *own = g_hash_table_lookup(trace->own, path);
+    return own && own->kind != OWN_NOTHING;
+}

@@ -1,0 +1,26 @@
+/* Turns a run's accesses into its observation, by following each path through the world as the kernel would.
+ *
+ * A path is an input unless the run first created or truncated it. A Trace belongs to one thread at a time.
+ */
+#pragma once
+
+#include "workers/unit/observer.h"
+#include "workers/unit/world.h"
+
+typedef struct Trace Trace;
+
+/* Borrows its arguments. `search_path` is the sandbox's PATH. The caller owns the result. */
+Trace *trace_new(World *world, const json_t *command, const char *search_path);
+void trace_free(Trace *trace);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Trace, trace_free)
+
+/* For observer_start(), with the trace as its context. */
+void trace_note(const Access *access, void *trace);
+
+/* Call once, after the run. An array of Seen that borrows from the trace; the caller owns the array. */
+GArray *trace_observation(Trace *trace);
+
+/* Whether the run may have used something that the observation lacks; and whether it read random bytes. */
+bool trace_has_gaps(const Trace *trace);
+bool trace_read_random(const Trace *trace);
+bool trace_wrote(const Trace *trace, const char *path);

@@ -1,0 +1,180 @@
+#include "workers/unit/unit.h"
+
+#include "common/bounds.h"
+#include "common/fs.h"
+#include "common/unit/record.h"
+#include "workers/unit/effects.h"
+#include "workers/unit/verdict.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Preprocessed source goes to stdout, and may be long. */
+#define MAX_STREAMS_SIZE (256 * MIB)
+
+typedef struct {
+    const Task *task;
+    const json_t *command;
+    char *search_path;
+    World *world;
+    Stage *stage;
+    Trace *trace;
+    GString *streams[2];
+    Offer *offer;
+    json_t *result;
+} Unit;
+
+static void unit_clear(Unit *unit)
+{
+    offer_free(unit->offer);
+    g_clear_pointer(&unit->trace, trace_free);
+    g_clear_pointer(&unit->stage, stage_free);
+    g_clear_pointer(&unit->world, world_free);
+    g_string_free(unit->streams[0], true);
+    g_string_free(unit->streams[1], true);
+    json_decref(unit->result);
+    g_free(unit->search_path);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Unit, unit_clear)
+
+static const char *zone_of(const Unit *unit)
+{
+    return json_text_or(json_object_get(unit->command, "env"), "TZ", json_text(unit->task->request, "zone"));
+}
+
+static void set_variables(const Unit *unit, Sandbox *sandbox)
+{
+    const json_t *terminal = json_object_get(unit->task->request, "terminal"),
+                 *variables = json_object_get(unit->command, "env");
+    if (zone_of(unit))
+        sandbox_set_variable(sandbox, "TZ", zone_of(unit));
+    strv_each (name, WORDS("TERM", "COLUMNS"))
+        if (json_text(terminal, name))
+            sandbox_set_variable(sandbox, name, json_text(terminal, name));
+    json_each_member (name, variables) {
+        g_autofree char *value = json_to_bytes(json_object_get(variables, name));
+        if (value)
+            sandbox_set_variable(sandbox, name, value);
+    }
+    sandbox_set_variable(sandbox, "PATH", unit->search_path);
+    sandbox_set_variable(sandbox, "TMPDIR", UNIT_TMP);
+}
+
+/* A copy, because the sandbox could open the store's own file again through /proc. */
+static bool open_input(const Unit *unit, int *fd, GError **error)
+{
+    Digest digest;
+    if (!digest_parse(json_text(unit->command, "stdin"), &digest))
+        return true;
+    *fd = memfd_create("stdin", MFD_CLOEXEC);
+    return store_copy_to(unit->task->worker->store, &digest, *fd, "stdin", error) && lseek(*fd, 0, SEEK_SET) == 0;
+}
+
+static void keep_output(int stream, const char *data, size_t size, void *unit)
+{
+    g_string_append_len(((Unit *)unit)->streams[stream - 1], data, (gssize)size);
+}
+
+static bool run(Unit *unit, Outcome *outcome, GError **error)
+{
+    const Task *task = unit->task;
+    g_autoptr(Sandbox) sandbox = stage_sandbox(unit->stage, error);
+    auto_fd int input = -1;
+    if (!sandbox || !open_input(unit, &input, error))
+        return false;
+    set_variables(unit, sandbox);
+    g_autoptr(GPtrArray) argv = json_to_words(json_object_get(unit->command, "argv"));
+    g_autofree char *directory = json_to_bytes(json_object_get(unit->command, "directory"));
+    g_autofree char *logical = json_to_bytes(json_object_get(json_object_get(unit->command, "env"), "PWD"));
+    /* bubblewrap sets PWD to the folder as it is given, and compilers put that in debug information. */
+    Command command = {text_list_words(argv),
+                       logical ? logical : directory,
+                       task_limits(task, json_text(task->request, "memory"), 0),
+                       task->lease->lost,
+                       keep_output,
+                       unit,
+                       .input = input < 0 ? NULL : &input,
+                       .terminal = json_object_get(task->request, "terminal")};
+    command.limits.output = MAX_STREAMS_SIZE;
+    strv_each (start, WORDS(directory, logical))
+        trace_note(&(Access){ACCESS_PROBE, start, .follow = true}, unit->trace);
+
+    Observer *observer = observer_start(&command, trace_note, unit->trace, error);
+    if (!observer)
+        return false;
+    bool ran = sandbox_run(sandbox, &command, outcome, error);
+    bool observed = observer_finish(observer);
+    return ran && (observed ||
+                   fail(error, FARM_ERROR_SYSTEM,
+                        "the worker may not read its sandboxes' memory; set kernel.yama.ptrace_scope to 1 or less"));
+}
+
+static void offer_streams(Unit *unit)
+{
+    for (int i = 0; i < 2; i++) {
+        g_autoptr(GBytes) bytes = g_bytes_new_static(unit->streams[i]->str, unit->streams[i]->len);
+        Digest digest = digest_of(unit->streams[i]->str, unit->streams[i]->len);
+        if (unit->streams[i]->len > 0) {
+            offer_add_bytes(unit->offer, &digest, bytes);
+            json_object_set_new(unit->result, i ? "stderr" : "stdout", json_string(digest.hex));
+        }
+    }
+}
+
+static json_t *publish(Unit *unit, GArray *seen, GError **error)
+{
+    g_autoptr(GBytes) record = record_encode(unit->command, unit->result, seen);
+    Digest digest = digest_of(g_bytes_get_data(record, NULL), g_bytes_get_size(record));
+    offer_add_bytes(unit->offer, &digest, record);
+    g_autoptr(GPtrArray) blobs = record_blobs(unit->result);
+    if (!transfer_upload(unit->task->api, unit->offer, NULL, error))
+        return NULL;
+    return json_pack("{ss ss so sb}", "state", "succeeded", "record", digest.hex, "blobs",
+                     json_from_words(text_list_words(blobs)), "keep", !json_object_get(unit->result, "uncached"));
+}
+
+static json_t *execute(Unit *unit, GError **error)
+{
+    const Task *task = unit->task;
+    unit->world = world_new(task, error);
+    unit->stage = unit->world ? stage_new(task, unit->world, error) : NULL;
+    if (!unit->stage)
+        return NULL;
+    unit->trace = trace_new(unit->world, unit->command, unit->search_path);
+    g_auto(Outcome) outcome = {0};
+    int64_t started_at = g_get_real_time();
+    if (!run(unit, &outcome, error))
+        return NULL;
+    int64_t ended_at = g_get_real_time();
+    if (outcome.limit) {
+        fail(error, FARM_ERROR_TOO_LARGE, "the command was stopped: %s", outcome.limit);
+        return NULL;
+    }
+
+    unit->result = json_pack("{si sI so sO*}", "status", outcome.status, "microseconds",
+                             (json_int_t)(ended_at - started_at), "toolchain", toolchain_summary(task->toolchain),
+                             "terminal", json_object_get(task->request, "terminal"));
+    if (!effects_collect(unit->stage, unit->world, unit->trace, unit->result, unit->offer, error))
+        return NULL;
+    offer_streams(unit);
+    g_autoptr(GArray) seen = trace_observation(unit->trace);
+    const char *reason = verdict_on(&(Run){task, unit->world, unit->stage, unit->trace, seen, unit->result,
+                                           unit->streams, zone_of(unit), started_at, ended_at});
+    if (reason)
+        json_object_set_new(unit->result, "uncached", json_string(reason));
+    return publish(unit, seen, error);
+}
+
+json_t *unit_execute(const Task *task, GError **error)
+{
+    g_auto(Unit) unit = {task, json_object_get(task->request, "command"), toolchain_path(task->toolchain),
+                         .streams = {g_string_new(NULL), g_string_new(NULL)}, .offer = offer_new()};
+    g_autoptr(GError) cause = NULL;
+    json_t *result = execute(&unit, &cause);
+    if (result)
+        return result;
+    if (error_is(cause, FARM_ERROR_INVALID) || error_is(cause, FARM_ERROR_TOO_LARGE))
+        return json_pack("{ss so}", "state", "failed", "message", json_from_bytes(cause->message));
+    fail_with(error, &cause);
+    return NULL;
+}

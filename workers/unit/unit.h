@@ -1,0 +1,7 @@
+/* Runs one command at its caller's paths, under observation, and uploads the record of it; see common/unit/record.h. */
+#pragma once
+
+#include "workers/slot.h"
+
+/* The result names the record, the blobs that it needs, and whether it may be kept. */
+json_t *unit_execute(const Task *task, GError **error);

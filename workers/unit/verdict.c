@@ -1,0 +1,115 @@
+#include "workers/unit/verdict.h"
+
+#include "common/fs.h"
+#include "common/path.h"
+
+#include <string.h>
+
+#define NATIVE_FLAGS                                                                                                   \
+    "arch=native", "tune=native", "cpu=native", "arch native", "architecture=native", "architecture native", "-xHost"
+
+static const json_t *command_of(const Run *run)
+{
+    return json_object_get(run->task->request, "command");
+}
+
+static bool is_source(const char *path)
+{
+    return target_language_of(path) ||
+           g_strv_contains(WORDS(".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl"), path_extension(path));
+}
+
+/* `sources` says whether to look in source files too, whose comments may mention any flag. */
+static bool is_mentioned(const Run *run, Words words, bool sources)
+{
+    g_autofree char *command = json_canonical(command_of(run));
+    strv_each (word, words)
+        if (strstr(command, word))
+            return true;
+    const char *input = json_text(command_of(run), "stdin");
+    if (sources && input && world_mentions(run->world, &(Node){.kind = SEEN_READ, .value = (char *)input}, words))
+        return true;
+    for (unsigned i = 0; i < run->seen->len; i++) {
+        const Seen *seen = &g_array_index(run->seen, Seen, i);
+        g_autofree char *path = seen_is_read(seen->kind) && !seen->toolchain && (sources || !is_source(seen->name))
+                                    ? seen_path(seen)
+                                    : NULL;
+        if (path && world_mentions(run->world, world_input(run->world, path), words))
+            return true;
+    }
+    return false;
+}
+
+/* Compilers built on LLVM before 16 ignore SOURCE_DATE_EPOCH, and none applies it to __TIMESTAMP__. */
+static bool names_the_clock(const Run *run)
+{
+    const Toolchain *toolchain = run->task->toolchain;
+    const char *tool = path_name(json_string_value(json_array_get(json_object_get(command_of(run), "argv"), 0)));
+    bool ignores_epoch =
+        g_str_equal(tool, "ocloc") ||
+        (strstr(tool, "clang") && g_ascii_strtoll(json_text(toolchain->description, "version"), NULL, 10) < 16);
+    bool pinned = json_object_get(json_object_get(command_of(run), "env"), "SOURCE_DATE_EPOCH") && !ignores_epoch;
+    return is_mentioned(run, pinned ? WORDS("__TIMESTAMP__") : WORDS("__TIMESTAMP__", "__DATE__", "__TIME__"), true);
+}
+
+/* How programs write the time of the run: its days, its minutes, and the first digits of its seconds since 1970. */
+static GPtrArray *clock_texts(const Run *run)
+{
+    g_autoptr(GTimeZone) zone = run->zone ? g_time_zone_new_identifier(run->zone) : NULL;
+    g_autofree char *command = json_canonical(command_of(run));
+    GPtrArray *texts = text_list_new();
+    int64_t last = run->ended_at / G_USEC_PER_SEC;
+    for (int64_t second = run->started_at / G_USEC_PER_SEC, step = last - second > 8 ? 60 : 1; second < last + step;
+         second += step) {
+        g_autoptr(GDateTime) utc = g_date_time_new_from_unix_utc(MIN(second, last));
+        g_autoptr(GDateTime) time = zone ? g_date_time_to_timezone(utc, zone) : g_date_time_ref(utc);
+        strv_each (format, WORDS("%b %_d %Y", "%Y-%m-%d", step == 1 ? "%H:%M:%S" : "%H:%M:", "%s")) {
+            g_autofree char *text = g_date_time_format(time, format);
+            if (step > 1 && g_str_equal(format, "%s"))
+                text[strlen(text) - 2] = '\0';
+            /* A folder that is named after the day shows in debug information. */
+            if (!strstr(command, text))
+                text_list_add_once(texts, text);
+        }
+    }
+    return texts;
+}
+
+static bool holds_any(const char *data, size_t size, const GPtrArray *texts)
+{
+    strv_each (text, texts->pdata)
+        if (size > 0 && memmem(data, size, text, strlen(text)))
+            return true;
+    return false;
+}
+
+static bool wrote_the_time(const Run *run)
+{
+    g_autoptr(GPtrArray) texts = clock_texts(run);
+    json_each (output, json_object_get(run->result, "outputs")) {
+        g_autofree char *path = json_to_bytes(json_object_get(output, "path"));
+        struct stat status;
+        auto_fd int fd = fs_open_file_inside(stage_root(run->stage), path, &status, NULL);
+        g_autoptr(GMappedFile) file = fd < 0 ? NULL : g_mapped_file_new_from_fd(fd, false, NULL);
+        if (file && holds_any(g_mapped_file_get_contents(file), g_mapped_file_get_length(file), texts))
+            return true;
+    }
+    return holds_any(run->streams[0]->str, run->streams[0]->len, texts) ||
+           holds_any(run->streams[1]->str, run->streams[1]->len, texts);
+}
+
+const char *verdict_on(const Run *run)
+{
+    if (is_mentioned(run, WORDS(NATIVE_FLAGS), false))
+        return "cpu";
+    if (trace_has_gaps(run->trace))
+        return "unobserved";
+    if (json_int(run->result, "status") != 0)
+        return "failed";
+    if (names_the_clock(run) || wrote_the_time(run))
+        return "clock";
+    /* Compilers draw random names for their temporary files. For any other command, the bytes may be the point. */
+    return json_flag(command_of(run), "timed") && json_flag(command_of(run), "exact") && trace_read_random(run->trace)
+               ? "random"
+               : NULL;
+}

@@ -1,0 +1,21 @@
+/* Whether a run's result may be kept. It looks for what watching files cannot see: the clock and the CPU. */
+#pragma once
+
+#include "workers/unit/stage.h"
+#include "workers/unit/trace.h"
+
+typedef struct {
+    const Task *task;
+    const World *world;
+    const Stage *stage;
+    const Trace *trace;
+    const GArray *seen;
+    const json_t *result;
+    GString *const *streams; /* stdout and stderr */
+    const char *zone;        /* the run's TZ, or NULL */
+    int64_t started_at;      /* by the wall clock */
+    int64_t ended_at;
+} Run;
+
+/* NULL if it may be kept; otherwise the reason: cpu, unobserved, failed, clock or random. */
+const char *verdict_on(const Run *run);

@@ -1,0 +1,227 @@
+#include "workers/unit/world.h"
+
+#include "common/bounds.h"
+#include "common/fs.h"
+#include "common/path.h"
+#include "workers/sandbox/view.h"
+
+#include <string.h>
+
+struct World {
+    const Task *task;
+    GPtrArray *roots; /* all that the sandbox mounts */
+    GPtrArray *own_folders;
+    GPtrArray *inputs;
+    GHashTable *nodes; /* the inputs, and all that has been looked up */
+};
+
+static void node_free(void *data)
+{
+    Node *node = data;
+    g_free(node->path);
+    g_free(node->value);
+    g_free(node);
+}
+
+static Node *add_node(World *world, Node node)
+{
+    Node *added = g_memdup2(&node, sizeof node);
+    g_hash_table_replace(world->nodes, added->path, added);
+    return added;
+}
+
+bool node_is_folder(const Node *node)
+{
+    return node->kind == SEEN_FOLDER || node->kind == SEEN_OWN_FOLDER;
+}
+
+static bool has_valid_value(SeenKind kind, const char *value)
+{
+    Digest digest;
+    if (seen_is_read(kind))
+        return digest_parse(value, &digest);
+    if (seen_is_probed(kind))
+        return g_ascii_string_to_unsigned(value, 10, 0, MAX_BLOB_SIZE, NULL, NULL);
+    return kind == SEEN_LINK ? *value && strlen(value) <= MAX_PATH_LENGTH
+                             : kind == SEEN_FOLDER || kind == SEEN_OWN_FOLDER;
+}
+
+static bool add_input(World *world, const json_t *input, int64_t time, GError **error)
+{
+    g_autofree char *path = json_to_bytes(json_array_get(input, 0));
+    g_autofree char *value = json_to_bytes(json_array_get(input, 2));
+    const char *kind = json_string_value(json_array_get(input, 1));
+    if (!path || !value || !kind || *path != '/' || !path_is_inside(path + 1) ||
+        !has_valid_value((SeenKind)*kind, value) || view_covers(WORDS("/proc", "/dev", "/sys"), path) ||
+        view_covers(view_top_folders, path))
+        return fail(error, FARM_ERROR_INVALID, "the input '%s' is malformed, or lies where a sandbox cannot put it",
+                    path ? path : "");
+    g_autofree char *folder = g_path_get_dirname(path);
+    const Node *parent = g_hash_table_lookup(world->nodes, folder);
+    if (!parent || !node_is_folder(parent) || g_hash_table_contains(world->nodes, path))
+        return fail(error, FARM_ERROR_INVALID, "the input '%s' is given twice, or not after its folder", path);
+    if (*kind == SEEN_OWN_FOLDER && world_is_mounted(world, path))
+        g_ptr_array_add(world->own_folders, g_strdup(path));
+    g_ptr_array_add(world->inputs, add_node(world, (Node){g_steal_pointer(&path), (SeenKind)*kind, false,
+                                                          g_steal_pointer(&value), time}));
+    return true;
+}
+
+World *world_new(const Task *task, GError **error)
+{
+    g_autoptr(World) world = g_new(World, 1);
+    *world = (World){task, site_roots(task->toolchain->site), text_list_new(), g_ptr_array_new(),
+                     g_hash_table_new_full(g_str_hash, g_str_equal, NULL, node_free)};
+    strv_each (root, view_system_roots)
+        text_list_add_once(world->roots, root);
+    strv_each (root, view_top_folders)
+        text_list_add_once(world->roots, root);
+    add_node(world, (Node){g_strdup("/"), SEEN_FOLDER, false, g_strdup(""), 0});
+    const json_t *times = json_object_get(task->request, "times");
+    json_each (input, json_object_get(task->request, "inputs"))
+        if (!add_input(world, input, json_integer_value(json_array_get(times, input_index)), error))
+            return NULL;
+    return g_steal_pointer(&world);
+}
+
+void world_free(World *world)
+{
+    g_ptr_array_unref(world->roots);
+    g_ptr_array_unref(world->own_folders);
+    g_ptr_array_unref(world->inputs);
+    g_hash_table_unref(world->nodes);
+    g_free(world);
+}
+
+const GPtrArray *world_inputs(const World *world)
+{
+    return world->inputs;
+}
+
+const Node *world_input(const World *world, const char *path)
+{
+    const Node *node = g_hash_table_lookup(world->nodes, path);
+    return node && !node->toolchain && node->kind != SEEN_ABSENT ? node : NULL;
+}
+
+bool world_is_mounted(const World *world, const char *path)
+{
+    return view_covers(text_list_words(world->roots), path);
+}
+
+static size_t deepest_cover(Words folders, const char *path)
+{
+    size_t deepest = 0;
+    strv_each (folder, folders)
+        if (path_below(path, folder))
+            deepest = MAX(deepest, strlen(folder));
+    return deepest;
+}
+
+bool world_shows(const World *world, const char *path)
+{
+    return deepest_cover(text_list_words(world->roots), path) > deepest_cover(world->task->toolchain->hidden, path) &&
+           !view_covers(text_list_words(world->own_folders), path);
+}
+
+static bool leads_to_a_mount(const World *world, const char *path)
+{
+    strv_each (root, world->roots->pdata)
+        if (path_below(root, path))
+            return true;
+    return g_strv_contains(world->task->toolchain->hidden, path) && world_is_mounted(world, path);
+}
+
+const Node *world_find(World *world, const char *path)
+{
+    const Node *known = g_hash_table_lookup(world->nodes, path);
+    if (known)
+        return known;
+    Node node = {g_strdup(path), SEEN_ABSENT, world_shows(world, path), NULL, 0};
+    struct stat status;
+    /* bubblewrap follows a link that it is told to mount. */
+    int flags = g_strv_contains(view_system_roots, path) ? 0 : AT_SYMLINK_NOFOLLOW;
+    if (!node.toolchain && leads_to_a_mount(world, path)) {
+        node.kind = SEEN_FOLDER;
+        node.toolchain = true;
+    } else if (node.toolchain && fstatat(AT_FDCWD, path, &status, flags) == 0) {
+        node.kind = S_ISDIR(status.st_mode)    ? SEEN_FOLDER
+                    : S_ISLNK(status.st_mode)  ? SEEN_LINK
+                    : status.st_mode & S_IXUSR ? SEEN_PROBED_PROGRAM
+                                               : SEEN_PROBED;
+        node.value = node.kind == SEEN_LINK     ? fs_read_link(AT_FDCWD, path, NULL)
+                     : node.kind == SEEN_FOLDER ? NULL
+                                                : g_strdup_printf("%jd", (intmax_t)status.st_size);
+    }
+    node.value = node.value ? node.value : g_strdup("");
+    return add_node(world, node);
+}
+
+const Node *world_absent(World *world, const char *path, bool toolchain)
+{
+    const Node *known = g_hash_table_lookup(world->nodes, path);
+    return known ? known : add_node(world, (Node){g_strdup(path), SEEN_ABSENT, toolchain, g_strdup(""), 0});
+}
+
+unsigned world_size(const World *world)
+{
+    return g_hash_table_size(world->nodes);
+}
+
+int world_open(const World *world, const Node *node)
+{
+    Digest digest;
+    if (node->toolchain)
+        return open(node->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return seen_is_read(node->kind) && digest_parse(node->value, &digest)
+               ? store_open_blob(world->task->worker->store, &digest, NULL)
+               : -1;
+}
+
+bool world_digest(const World *world, const Node *node, Digest *digest)
+{
+    struct stat status;
+    if (node->toolchain)
+        return stat(node->path, &status) == 0 && S_ISREG(status.st_mode) &&
+               digest_memo_get(world->task->worker->memo, AT_FDCWD, node->path, &status, digest, NULL);
+    *digest = digest_from_raw((const uint8_t[DIGEST_BYTES]){0});
+    return !seen_is_read(node->kind) || digest_parse(node->value, digest);
+}
+
+int64_t world_file_size(const World *world, const Node *node)
+{
+    Digest digest;
+    return seen_is_read(node->kind) && digest_parse(node->value, &digest)
+               ? store_size(world->task->worker->store, &digest)
+               : g_ascii_strtoll(node->value, NULL, 10);
+}
+
+bool world_mentions(const World *world, const Node *node, Words words)
+{
+    auto_fd int fd = node->toolchain ? -1 : world_open(world, node);
+    g_autoptr(GMappedFile) file = fd < 0 ? NULL : g_mapped_file_new_from_fd(fd, false, NULL);
+    size_t size = file ? g_mapped_file_get_length(file) : 0;
+    const char *text = size ? g_mapped_file_get_contents(file) : "";
+    /* Objects and precompiled headers hold the names of all macros, used or not. */
+    if (memchr(text, '\0', MIN(size, 4096)))
+        return false;
+    strv_each (word, words)
+        if (memmem(text, size, word, strlen(word)))
+            return true;
+    return false;
+}
+
+Digest world_listing(const World *world, const char *folder)
+{
+    auto_fd int fd = world_shows(world, folder) ? fs_open_folder(AT_FDCWD, folder, NULL) : -1;
+    g_autoptr(GPtrArray) names = fd < 0 ? NULL : fs_list(fd, folder, NULL);
+    bool merged = names;
+    names = merged ? names : text_list_new();
+    for (unsigned i = 0; i < world->inputs->len; i++) {
+        const char *name = path_below(((const Node *)world->inputs->pdata[i])->path, folder);
+        if (name && path_is_name(name) && !(merged && g_strv_contains(text_list_words(names), name)))
+            g_ptr_array_add(names, g_strdup(name));
+    }
+    g_ptr_array_sort(names, text_compare);
+    return observation_listing(names);
+}
