@@ -25,7 +25,14 @@ subdir('server')
 subdir('workers')
 
 # The programs find each other side by side, so they are all built here.
-executable('accelfarm', 'client/main.c', dependencies: base, install: true)
+executable(
+    'accelfarm',
+    'client/main.c',
+    'client/launcher/relayed_api.c',
+    # Loading libcrypto would take as long as a hit does. Its SHA-256 alone is a few kilobytes.
+    dependencies: [launcher, dependency('libcrypto', static: true)],
+    install: true,
+)
 executable(
     'accelfarm-helper',
     'client/helper_main.c',

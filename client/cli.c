@@ -30,6 +30,17 @@ bool cli_parse(Cli *cli, const GOptionEntry *entries, unsigned least, unsigned m
            fail(error, FARM_ERROR_INVALID, "usage: %s %s", name, cli->command->usage);
 }
 
+GStrv cli_take_rest(Cli *cli)
+{
+    char **marker = cli->arguments;
+    while (*marker && !g_str_equal(*marker, "--"))
+        marker++;
+    GStrv rest = *marker ? g_strdupv(marker + 1) : NULL;
+    for (; *marker; marker++)
+        g_clear_pointer(marker, g_free);
+    return rest;
+}
+
 bool cli_connect(Cli *cli, GError **error)
 {
     if (!cli->config)

@@ -35,6 +35,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Cli, cli_clear)
 /* Takes --json and `entries`, which may be NULL, and wants `least` to `most` other arguments. */
 bool cli_parse(Cli *cli, const GOptionEntry *entries, unsigned least, unsigned most, GError **error);
 
+/* Before cli_parse(): takes away "--" and gives what follows it, or NULL. The caller owns the list. */
+GStrv cli_take_rest(Cli *cli);
+
 /* Sets `config` and `api`. Nothing is sent yet. */
 bool cli_connect(Cli *cli, GError **error);
 

@@ -1,11 +1,37 @@
 /* accelfarm itself starts once per compiled file, so it loads few libraries and leaves its commands to the helper. */
+#include "client/launcher/launcher.h"
 #include "common/fs.h"
+#include "common/layout.h"
+#include "common/path.h"
 
 #include <stdio.h>
 #include <unistd.h>
 
+/* The first words of the helper's commands. Some are also the names of programs, so PATH cannot tell them apart. */
+static const char *const commands[] = {"build",  "cache",   "cancel", "doctor", "fetch", "help", "init",  "jobs",
+                                       "key",    "login",   "logs",   "proxy",  "purge", "run",  "shims", "stats",
+                                       "status", "targets", "token",  "verify", "web",   "why",  NULL};
+
+/* A slip in a command's name should get a hint, and not a search for such a compiler. */
+static bool is_for_the_helper(const char *word)
+{
+    if (!word || *word == '-' || g_strv_contains(commands, word))
+        return true;
+    if (strlen(word) < 4 || word[strspn(word, G_CSET_a_2_z)] || !text_nearest(word, commands))
+        return false;
+    g_autofree char *program = invocation_find_program(word);
+    return !program && !g_strv_contains(WORDS("strip", "nvcc", "icpx", "clang", "ocloc", "ranlib"), word);
+}
+
 int main(int argc G_GNUC_UNUSED, char **argv)
 {
+    bool is_shim = !g_str_has_prefix(path_name(argv[0]), "accelfarm");
+    if (is_shim || !is_for_the_helper(argv[1])) {
+        bool in_job = g_str_equal(argv[0], LAYOUT_LAUNCHER);
+        return sodium_init() < 0
+                   ? 125
+                   : launcher_run((Words)argv + !is_shim, in_job ? MODE_IN_JOB : MODE_LOCAL_COMPILER, NULL);
+    }
     g_autoptr(GError) error = NULL;
     g_autofree char *helper = fs_find_program("accelfarm-helper", &error);
     if (helper && execv(helper, argv) < 0)

@@ -1,8 +1,33 @@
+launcher_sources = files(
+    'launcher/agent.c',
+    'launcher/check.c',
+    'launcher/deliver.c',
+    'launcher/depfile.c',
+    'launcher/explain.c',
+    'launcher/fallback.c',
+    'launcher/guess.c',
+    'launcher/include_scan.c',
+    'launcher/inputs.c',
+    'launcher/invocation.c',
+    'launcher/key.c',
+    'launcher/launcher.c',
+    'launcher/local_cache.c',
+    'launcher/names.c',
+    'launcher/policy.c',
+    'launcher/remote.c',
+    'launcher/report.c',
+    'launcher/stats.c',
+    'launcher/toolchains.c',
+)
+launcher_library = static_library('launcher', launcher_sources, dependencies: base)
+launcher = declare_dependency(link_with: launcher_library, dependencies: base)
+
 client_sources = files(
     'build/display.c',
     'build/follow.c',
     'build/holds_text.c',
     'build/install.c',
+    'build/job_changes.c',
     'build/log_text.c',
     'build/project.c',
     'build/request.c',
@@ -18,12 +43,17 @@ client_sources = files(
     'commands/key.c',
     'commands/login.c',
     'commands/logs.c',
+    'commands/run.c',
+    'commands/shims.c',
+    'commands/stats.c',
     'commands/status.c',
     'commands/targets.c',
     'commands/verify.c',
+    'commands/why.c',
     'folder/ignore.c',
     'folder/snapshot.c',
+    'launcher/agent_main.c',
 )
-client_dependencies = [common, dependency('libgit2')]
+client_dependencies = [launcher, common, dependency('libgit2')]
 client_library = static_library('client', client_sources, dependencies: client_dependencies)
 client = declare_dependency(link_with: client_library, dependencies: client_dependencies)

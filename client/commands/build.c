@@ -9,14 +9,7 @@
 
 static bool parse(Cli *cli, BuildRequest *request, GError **error)
 {
-    for (char **argument = cli->arguments; *argument; argument++) {
-        if (g_str_equal(*argument, "--")) {
-            request->configure_options = g_strdupv(argument + 1);
-            for (char **rest = argument; *rest; rest++)
-                g_clear_pointer(rest, g_free);
-            break;
-        }
-    }
+    request->configure_options = cli_take_rest(cli);
     const GOptionEntry entries[] = {
         {"git", 0, 0, G_OPTION_ARG_FILENAME, &request->git, "A repository for the farm to fetch, in place of DIR",
          "URL"},

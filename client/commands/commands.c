@@ -6,6 +6,10 @@
 /* clang-format off */
 static const Subcommand commands[] = {
     {"build",        "[DIR | --git URL] [-- CONFIGURE_OPTION...]", "Build a project on the farm, and fetch what it makes", command_build},
+    {"run",          "--target T -- COMMAND...", "Run any command on this folder, in a target's sandbox",  command_run},
+    {"shims",        "DIR",                    "Make links named after the farm's compilers, for PATH",    command_shims},
+    {"why",          "[JOB]",                  "Explain the last compile that missed, or a job",           command_why},
+    {"stats",        "",                       "Count this machine's hits and misses",                     command_stats},
     {"status",       "",                       "Show the farm's workers, queue and cache",                 command_status},
     {"targets",      "",                       "List the toolchains that the farm offers",                 command_targets},
     {"jobs",         "",                       "List recent jobs",                                         command_jobs},
@@ -26,7 +30,9 @@ static const Subcommand commands[] = {
 
 static void print_help(FILE *stream, const char *group)
 {
-    fputs("Usage: accelfarm COMMAND [OPTION...]\n\n", stream);
+    fputs("Usage: accelfarm COMMAND [OPTION...]\n       accelfarm COMPILER [ARGUMENT...]    as in: accelfarm nvcc -c "
+          "k.cu\n\n",
+          stream);
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
         if (g_str_has_prefix(commands[i].name, group))
             fprintf(stream, "  %-14s %s\n", commands[i].name, commands[i].summary);

@@ -1,4 +1,5 @@
 import pytest
+from compiling import Desk
 from harness import XTDK, Farm
 
 
@@ -22,3 +23,8 @@ def start_farm(tmp_path_factory):
     yield start
     for own in farms:
         own.stop()
+
+
+@pytest.fixture
+def desk(farm, tmp_path):
+    return Desk(farm, tmp_path)

@@ -1,0 +1,50 @@
+#include "client/commands/commands.h"
+
+#include "client/build/install.h"
+#include "client/folder/snapshot.h"
+#include "client/launcher/launcher.h"
+#include "common/fs.h"
+#include "common/path.h"
+#include "common/target.h"
+
+static bool check_target(const char *target, GError **error)
+{
+    g_autoptr(GPtrArray) names = target_names();
+    g_autofree char *hint = text_suggest(target ? target : "", text_list_words(names));
+    return target_find(target) || fail(error, FARM_ERROR_INVALID, "--target must name a target; %s", hint);
+}
+
+static Snapshot *list_folder(GError **error)
+{
+    g_autofree char *here = fs_real_path(".");
+    g_autofree char *home = fs_real_path(g_get_home_dir());
+    if (!here || (home && path_below(home, here))) {
+        fail(error, FARM_ERROR_INVALID, "this would upload your whole home folder; run it in a project's folder");
+        return NULL;
+    }
+    g_autofree char *cache = config_cache_folder();
+    g_autofree char *settings = config_folder();
+    g_autofree char *state = config_state_folder();
+    g_autoptr(DigestMemo) memo = digest_memo_open(cache);
+    return snapshot_take(".", WORDS(DEFAULT_OUT, cache, settings, state, g_getenv("ACCELFARM_CONFIG")), memo, error);
+}
+
+bool command_run(Cli *cli, GError **error)
+{
+    g_autofree char *target = NULL;
+    gboolean no_cache = false;
+    const GOptionEntry entries[] = {
+        {"target", 't', 0, G_OPTION_ARG_FILENAME, &target, "Whose sandbox and toolchain to use", "T"},
+        {"no-cache", 0, 0, G_OPTION_ARG_NONE, &no_cache, "Run it again, whatever has been kept", NULL},
+        {0},
+    };
+    g_auto(GStrv) command = cli_take_rest(cli);
+    if (!cli_parse(cli, entries, 0, 0, error) || !check_target(target, error))
+        return false;
+    if (!command || !*command)
+        return fail(error, FARM_ERROR_INVALID, "usage: accelfarm run %s", cli->command->usage);
+    g_autoptr(Snapshot) snapshot = list_folder(error);
+    if (snapshot)
+        cli->status = launcher_run((Words)command, MODE_RUN, &(RunSettings){target, snapshot->listing, no_cache});
+    return snapshot;
+}

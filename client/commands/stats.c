@@ -1,0 +1,79 @@
+#include "client/commands/commands.h"
+
+#include "client/launcher/stats.h"
+
+#include <stdio.h>
+
+typedef struct {
+    const char *name;
+    const char *label;
+} Counter;
+
+static const Counter outcomes[] = {
+    {"local_hits", "hits on this machine"},    {"farm_hits", "hits on the farm"},
+    {"farm_runs", "runs on the farm"},         {"local_runs", "runs on this machine"},
+    {"errors", "calls that could not be run"},
+};
+
+static const Counter reasons[] = {
+    {"failed", "the command failed"},
+    {"clock", "it depends on the date or time"},
+    {"cpu", "it depends on the CPU"},
+    {"random", "it read random bytes"},
+    {"unobserved", "it could not be fully observed"},
+    {"toolchain", "the farm lacks this very toolchain"},
+    {"outside", "it needs a file that may not be sent"},
+    {"refused", "the farm or its answer was refused"},
+    {"unreachable", "the farm was unreachable"},
+    {"farm_error", "the farm could not run it"},
+};
+
+static json_t *arrange(const json_t *counters)
+{
+    json_t *stats = json_object(), *uncached = json_object();
+    for (size_t i = 0; i < G_N_ELEMENTS(outcomes); i++)
+        json_object_set_new(stats, outcomes[i].name, json_integer(json_int(counters, outcomes[i].name)));
+    for (size_t i = 0; i < G_N_ELEMENTS(reasons); i++) {
+        g_autofree char *name = g_strconcat("uncached.", reasons[i].name, NULL);
+        json_object_set_new(uncached, reasons[i].name, json_integer(json_int(counters, name)));
+    }
+    json_object_update_new(stats, json_pack("{sf sI so}", "seconds_saved",
+                                            (double)json_int(counters, "microseconds_saved") / G_USEC_PER_SEC,
+                                            STATS_CACHE_BYTES, (json_int_t)json_int(counters, STATS_CACHE_BYTES),
+                                            "uncached", uncached));
+    return stats;
+}
+
+static void print_stats(const json_t *stats)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(outcomes); i++)
+        printf("%10" G_GINT64_FORMAT "  %s\n", json_int(stats, outcomes[i].name), outcomes[i].label);
+    g_autofree char *size = g_format_size_full((uint64_t)json_int(stats, STATS_CACHE_BYTES), G_FORMAT_SIZE_IEC_UNITS);
+    printf("%10.1f  seconds of compiling saved\n\nThe cache on this machine takes at most %s.\n",
+           json_real_value(json_object_get(stats, "seconds_saved")), size);
+    const char *heading = "\nNot cached, because:\n";
+    for (size_t i = 0; i < G_N_ELEMENTS(reasons); i++) {
+        int64_t count = json_int(json_object_get(stats, "uncached"), reasons[i].name);
+        if (count > 0) {
+            printf("%s%10" G_GINT64_FORMAT "  %s\n", heading, count, reasons[i].label);
+            heading = "";
+        }
+    }
+}
+
+bool command_stats(Cli *cli, GError **error)
+{
+    gboolean zero = false;
+    const GOptionEntry entries[] = {
+        {"zero", 0, 0, G_OPTION_ARG_NONE, &zero, "Start the counts again, after printing them", NULL}, {0}};
+    if (!cli_parse(cli, entries, 0, 0, error))
+        return false;
+    g_autofree char *folder = config_cache_folder();
+    g_autoptr(json_t) counters = stats_read(folder, zero);
+    g_autoptr(json_t) stats = arrange(counters);
+    if (cli->json)
+        cli_print_json(stats);
+    else
+        print_stats(stats);
+    return true;
+}

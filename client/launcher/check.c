@@ -1,0 +1,140 @@
+#include "client/launcher/check.h"
+
+#include "client/launcher/toolchains.h"
+#include "common/fs.h"
+#include "common/path.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* Entries come folder by folder, so each is looked up by its last name alone. */
+typedef struct {
+    const Launch *launch;
+    const char *folder;
+    char *local;
+    int fd; /* -1 where the folder cannot be opened */
+    bool is_absent;
+    bool is_callers;
+} Cursor;
+
+static void cursor_clear(Cursor *cursor)
+{
+    g_clear_pointer(&cursor->local, g_free);
+    fd_close(&cursor->fd);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Cursor, cursor_clear)
+
+/* A local compiler would not find what this user cannot reach, either. */
+static bool is_absence(int cause)
+{
+    return cause == ENOENT || cause == ENOTDIR || cause == EACCES || cause == ENAMETOOLONG;
+}
+
+static void enter(Cursor *cursor, const char *folder)
+{
+    cursor_clear(cursor);
+    cursor->folder = folder;
+    cursor->local = invocation_to_local(cursor->launch->invocation, folder);
+    cursor->fd = open(cursor->local, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    cursor->is_absent = cursor->fd < 0 && is_absence(errno);
+    cursor->is_callers = policy_is_callers(cursor->launch->policy, cursor->local);
+}
+
+static bool time_matches(const char *value, const struct stat *status)
+{
+    const char *time = strchr(value, '@');
+    return !time || g_ascii_strtoll(time + 1, NULL, 10) ==
+                        status->st_mtim.tv_sec * INT64_C(1000000000) + status->st_mtim.tv_nsec;
+}
+
+static bool file_matches(const Cursor *cursor, const Seen *seen, const struct stat *status)
+{
+    bool program = seen->kind == SEEN_READ_PROGRAM || seen->kind == SEEN_PROBED_PROGRAM;
+    if (!S_ISREG(status->st_mode) || (bool)(status->st_mode & S_IXUSR) != program || !time_matches(seen->value, status))
+        return false;
+    if (seen_is_probed(seen->kind))
+        return g_ascii_strtoll(seen->value, NULL, 10) == status->st_size;
+    Digest digest;
+    return digest_memo_get(cursor->launch->memo, cursor->fd, seen->name, status, &digest, NULL) &&
+           strncmp(digest.hex, seen->value, DIGEST_LENGTH) == 0;
+}
+
+static bool listing_matches(const Cursor *cursor, const Seen *seen)
+{
+    g_autoptr(GPtrArray) names = fs_list(cursor->fd, ".", NULL);
+    return names && g_str_equal(observation_listing(names).hex, seen->value);
+}
+
+/* A compiler that runs "as" gets whichever the caller's PATH finds first. */
+static bool search_matches(const Cursor *cursor, const Seen *seen)
+{
+    const Invocation *invocation = cursor->launch->invocation;
+    g_autofree char *path = seen_path(seen);
+    g_autofree char *theirs = fs_real_path(path);
+    g_autofree char *found = invocation_find_program(seen->name);
+    g_autofree char *ours = found ? fs_real_path(found) : NULL;
+    /* nvcc puts its own folder first. */
+    bool vendors = g_str_equal(invocation->tool, "nvcc") && !g_strv_contains(WORDS("/usr/bin", "/bin"), seen->folder);
+    return !ours || vendors || g_str_equal(seen->name, invocation->tool) || g_strcmp0(ours, theirs) == 0;
+}
+
+static bool entry_holds(Cursor *cursor, const Seen *seen)
+{
+    const Invocation *invocation = cursor->launch->invocation;
+    bool farms = seen->toolchain && invocation->mode != MODE_LOCAL_COMPILER;
+    if (seen->folder != cursor->folder)
+        enter(cursor, seen->folder);
+    if (seen->kind == SEEN_ON_PATH)
+        return farms || search_matches(cursor, seen);
+    /* The farm's files are vouched for by its stamp, except where the caller has its own in their place. */
+    if (farms && !cursor->is_callers) {
+        g_autofree char *path =
+            seen_is_absent(seen->kind) || seen_is_read(seen->kind) ? path_join(cursor->local, seen->name) : NULL;
+        if (!path || !policy_is_callers(cursor->launch->policy, path))
+            return true;
+    }
+    struct stat status;
+    bool is_root = invocation->root && g_str_equal(seen->folder, "/") && g_str_equal(seen->name, path_name(UNIT_ROOT));
+    bool is_git = invocation->mode == MODE_RUN && (g_str_equal(seen->name, ".git") || strstr(seen->folder, "/.git/") ||
+                                                   g_str_has_suffix(seen->folder, "/.git"));
+    if (is_root || is_git)
+        return is_root ? seen->kind == SEEN_FOLDER : seen_is_absent(seen->kind);
+    if (cursor->fd < 0 || fstatat(cursor->fd, seen->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return farms || (seen_is_absent(seen->kind) && (cursor->fd < 0 ? cursor->is_absent : is_absence(errno)));
+
+    if (seen->kind == SEEN_LINK) {
+        g_autofree char *target = fs_read_link(cursor->fd, seen->name, NULL);
+        return g_strcmp0(target, seen->value) == 0;
+    }
+    if (seen->kind == SEEN_FOLDER || seen->kind == SEEN_LISTED)
+        return S_ISDIR(status.st_mode) && (seen->kind == SEEN_FOLDER || listing_matches(cursor, seen));
+    return !seen_is_absent(seen->kind) && file_matches(cursor, seen, &status);
+}
+
+bool check_holds(const Launch *launch, const Record *record, GArray *differences)
+{
+    if (record->command_length != strlen(launch->command_text) ||
+        memcmp(record->command, launch->command_text, record->command_length) != 0)
+        return false;
+    g_auto(Cursor) cursor = {launch, .fd = -1};
+    bool holds = true;
+    for (unsigned i = 0; i < record->seen->len && (holds || differences); i++) {
+        const Seen *seen = &g_array_index(record->seen, Seen, i);
+        if (entry_holds(&cursor, seen))
+            continue;
+        holds = false;
+        if (differences)
+            g_array_append_vals(differences, seen, 1);
+    }
+    return holds;
+}
+
+bool check_reusable(const Launch *launch, const Record *record)
+{
+    const json_t *then = json_object_get(record->result, "terminal"), *now = launch->invocation->terminal;
+    bool silent = !json_text(record->result, "stderr") && launch->invocation->mode != MODE_RUN;
+    return (silent || then == now || json_equal(then, now)) && !json_object_get(record->result, "uncached") &&
+           (launch->invocation->mode == MODE_LOCAL_COMPILER ||
+            toolchains_offer(launch, json_object_get(record->result, "toolchain"))) &&
+           check_holds(launch, record, NULL);
+}

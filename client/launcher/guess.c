@@ -1,0 +1,166 @@
+#include "client/launcher/guess.h"
+
+#include "common/bounds.h"
+#include "common/fs.h"
+#include "common/path.h"
+#include "common/tree.h"
+
+#include "client/launcher/include_scan.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define MAX_SCANNED_SIZE (8 * MIB)
+
+typedef struct {
+    const Launch *launch;
+    Inputs *inputs;
+    Supply how;
+    GPtrArray *search; /* the folders that the command names */
+    GPtrArray *unscanned;
+    GHashTable *tried;
+} Guess;
+
+static void guess_clear(Guess *guess)
+{
+    g_ptr_array_unref(guess->search);
+    g_ptr_array_unref(guess->unscanned);
+    g_hash_table_unref(guess->tried);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Guess, guess_clear)
+
+static Guess guess_start(const Launch *launch, Inputs *inputs, Supply how)
+{
+    Guess guess = {launch,          inputs,          how,
+                   text_list_new(), text_list_new(), g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+    text_list_add_once(guess.search, launch->invocation->directory);
+    for (unsigned i = 0; i < launch->names->len; i++) {
+        const Name *name = launch->names->pdata[i];
+        if (S_ISDIR(name->type) && name->role != NAME_OUTPUT)
+            text_list_add_once(guess.search, name->spelled);
+    }
+    return guess;
+}
+
+static void supply(Guess *guess, const char *path, Supply how)
+{
+    char *fresh = inputs_supply(guess->inputs, path, guess->how | how);
+    if (fresh)
+        g_ptr_array_add(guess->unscanned, fresh);
+}
+
+static void supply_local(Guess *guess, const char *local, Supply how)
+{
+    g_autofree char *path = invocation_to_sandbox(guess->launch->invocation, local);
+    supply(guess, path, how);
+}
+
+static void try_include(Guess *guess, const char *folder, const char *name)
+{
+    char *path = *name == '/' ? g_strdup(name) : path_join(folder, name);
+    if (!g_hash_table_add(guess->tried, path) || access(path, F_OK) < 0)
+        return;
+    g_autofree char *precompiled = g_strconcat(path, ".gch", NULL);
+    supply_local(guess, path, SUPPLY_CONTENTS);
+    if (access(precompiled, F_OK) == 0)
+        supply_local(guess, precompiled, SUPPLY_CONTENTS);
+}
+
+/* Every file of that name goes, wherever the compiler might look, so that the right one shadows the others. */
+static void scan_text(Guess *guess, GBytes *text, const char *folder)
+{
+    g_autoptr(GPtrArray) names = include_scan(g_bytes_get_data(text, NULL), g_bytes_get_size(text));
+    strv_each (name, names->pdata) {
+        try_include(guess, folder, name);
+        strv_each (other, guess->search->pdata)
+            try_include(guess, other, name);
+    }
+}
+
+static void scan_supplied(Guess *guess)
+{
+    while (guess->unscanned->len > 0 && guess->launch->invocation->mode != MODE_RUN) {
+        g_autofree char *path = g_ptr_array_steal_index(guess->unscanned, guess->unscanned->len - 1);
+        g_autofree char *folder = g_path_get_dirname(path);
+        bool binary = names_is_input(path) && !names_is_source(path) && !names_is_header(path);
+        g_autoptr(GBytes) text = binary ? NULL : fs_read_file(AT_FDCWD, path, MAX_SCANNED_SIZE, NULL);
+        if (text)
+            scan_text(guess, text, folder);
+    }
+}
+
+static void supply_named(Guess *guess, const Name *name)
+{
+    bool contents = name->role != NAME_OUTPUT || invocation_edits_in_place(guess->launch->invocation);
+    supply_local(guess, name->spelled, SUPPLY_NAMED | (contents ? SUPPLY_CONTENTS : SUPPLY_NO_FOLLOW));
+    if (contents && names_is_header(name->spelled))
+        try_include(guess, "", name->spelled);
+}
+
+static void supply_earlier(Guess *guess, const Record *earlier)
+{
+    g_autoptr(json_t) command = json_parse(earlier->command, earlier->command_length, "command", NULL);
+    if (!json_equal(json_object_get(command, "directory"), json_object_get(guess->launch->command, "directory")))
+        return;
+    for (unsigned i = 0; i < earlier->seen->len; i++) {
+        const Seen *seen = &g_array_index(earlier->seen, Seen, i);
+        g_autofree char *path = seen->toolchain || seen_is_absent(seen->kind) ? NULL : seen_path(seen);
+        if (path)
+            supply(guess, path, SUPPLY_NO_FOLLOW | SUPPLY_OVER_FARM | (seen_is_read(seen->kind) ? SUPPLY_CONTENTS : 0));
+    }
+}
+
+void guess_inputs(const Launch *launch, Inputs *inputs, const Record *earlier)
+{
+    const Invocation *invocation = launch->invocation;
+    g_auto(Guess) guess = guess_start(launch, inputs, 0);
+    supply_local(&guess, invocation->directory, SUPPLY_NAMED);
+    if (json_text(invocation->variables, "PWD"))
+        supply_local(&guess, g_getenv("PWD"), SUPPLY_NAMED);
+    if (invocation->local) {
+        g_autofree char *program = *invocation->local == '/' ? g_strdup(invocation->local)
+                                                             : path_join(invocation->directory, invocation->local);
+        supply_local(&guess, program, SUPPLY_NAMED | SUPPLY_CONTENTS);
+    }
+    for (unsigned i = 0; i < launch->names->len; i++)
+        supply_named(&guess, launch->names->pdata[i]);
+    for (unsigned i = 0; launch->listing && i < launch->listing->len; i++) {
+        g_autofree char *path = path_join(invocation->directory, ((const TreeEntry *)launch->listing->pdata[i])->path);
+        supply_local(&guess, path, SUPPLY_CONTENTS | SUPPLY_LISTED | SUPPLY_NO_FOLLOW);
+    }
+    if (earlier)
+        supply_earlier(&guess, earlier);
+    if (invocation->input)
+        scan_text(&guess, invocation->input, invocation->directory);
+    scan_supplied(&guess);
+}
+
+static void supply_children(Guess *guess, const char *folder, bool headers)
+{
+    g_autofree char *local = invocation_to_local(guess->launch->invocation, folder);
+    auto_fd int fd = fs_open_folder(AT_FDCWD, local, NULL);
+    g_autoptr(GPtrArray) names = fd < 0 ? NULL : fs_list(fd, local, NULL);
+    strv_each (name, names ? names->pdata : NULL) {
+        g_autofree char *path = path_join(folder, name);
+        if (headers ? names_is_header(name) : !g_str_equal(name, ".git"))
+            supply(guess, path, headers ? SUPPLY_CONTENTS : SUPPLY_NO_FOLLOW);
+    }
+}
+
+void guess_again(const Launch *launch, Inputs *inputs, const GArray *differences, bool generous)
+{
+    g_auto(Guess) guess = guess_start(launch, inputs, SUPPLY_OVER_FARM);
+    inputs_refresh(inputs);
+    inputs_forget_refusal(inputs);
+    for (unsigned i = 0; i < differences->len; i++) {
+        const Seen *seen = &g_array_index(differences, Seen, i);
+        g_autofree char *path = seen_path(seen);
+        if (seen->kind == SEEN_LISTED)
+            supply_children(&guess, path, false);
+        else if (seen->kind != SEEN_ON_PATH)
+            supply(&guess, path, seen->kind == SEEN_WANTED || seen_is_read(seen->kind) ? SUPPLY_CONTENTS : 0);
+        if (generous && seen->kind == SEEN_WANTED && names_is_header(seen->name))
+            supply_children(&guess, seen->folder, true);
+    }
+    scan_supplied(&guess);
+}

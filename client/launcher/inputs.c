@@ -1,0 +1,259 @@
+#include "client/launcher/inputs.h"
+
+#include "common/fs.h"
+#include "common/path.h"
+#include "common/transfer.h"
+
+#include <string.h>
+
+#define MAX_LINKS 40
+
+typedef struct {
+    SeenKind kind;
+    char *value;
+    int64_t time;
+} Input;
+
+struct Inputs {
+    const Launch *launch;
+    GPtrArray *farm_roots;
+    GTree *entries; /* by path, so that each folder comes before what it holds */
+    unsigned changes;
+    char *refused;
+};
+
+static void input_free(void *data)
+{
+    g_free(((Input *)data)->value);
+    g_free(data);
+}
+
+static int compare_paths(const void *a, const void *b, void *data G_GNUC_UNUSED)
+{
+    return strcmp(a, b);
+}
+
+Inputs *inputs_new(const Launch *launch)
+{
+    Inputs *inputs = g_new(Inputs, 1);
+    *inputs = (Inputs){launch, json_to_words(json_object_get(json_object_get(launch->toolchain, "contents"), "roots")),
+                       g_tree_new_full(compare_paths, NULL, g_free, input_free)};
+    return inputs;
+}
+
+void inputs_free(Inputs *inputs)
+{
+    g_ptr_array_unref(inputs->farm_roots);
+    g_tree_unref(inputs->entries);
+    g_free(inputs->refused);
+    g_free(inputs);
+}
+
+/* The deepest of the farm's folders that holds the path, or NULL. */
+static const char *farm_root_of(const Inputs *inputs, const char *path)
+{
+    const char *deepest = NULL;
+    strv_each (root, inputs->farm_roots->pdata)
+        if (path_below(path, root) && (!deepest || strlen(root) > strlen(deepest)))
+            deepest = root;
+    return deepest;
+}
+
+static void drop(Inputs *inputs, const char *path)
+{
+    g_autofree char *below = g_strconcat(path, "/", NULL);
+    for (GTreeNode *node;
+         (node = g_tree_lower_bound(inputs->entries, below)) && g_str_has_prefix(g_tree_node_key(node), below);)
+        g_tree_remove(inputs->entries, g_tree_node_key(node));
+    inputs->changes += g_tree_remove(inputs->entries, path);
+}
+
+static bool put(Inputs *inputs, const char *path, Input input)
+{
+    const Input *known = g_tree_lookup(inputs->entries, path);
+    if (known && known->kind == input.kind && known->time == input.time && g_str_equal(known->value, input.value))
+        return false;
+    if (known)
+        drop(inputs, path);
+    input.value = g_strdup(input.value);
+    g_tree_insert(inputs->entries, g_strdup(path), g_memdup2(&input, sizeof input));
+    inputs->changes++;
+    return true;
+}
+
+/* Puts `path` and the folders above it, which are known to be folders here. */
+static void put_folders(Inputs *inputs, const char *path)
+{
+    if (!*path || g_str_equal(path, "/"))
+        return;
+    const Input *known = g_tree_lookup(inputs->entries, path);
+    if (known && (known->kind == SEEN_FOLDER || known->kind == SEEN_OWN_FOLDER))
+        return;
+    g_autofree char *parent = g_path_get_dirname(path);
+    put_folders(inputs, parent);
+    const char *root = farm_root_of(inputs, path);
+    put(inputs, path,
+        (Input){root && policy_owns_below(inputs->launch->policy, path, root) ? SEEN_OWN_FOLDER : SEEN_FOLDER, ""});
+}
+
+/* The sandbox has its own of these, and lets nothing replace them. */
+static bool is_reserved(const char *path)
+{
+    strv_each (folder, WORDS("/proc", "/sys", "/dev", "/bin", "/sbin", "/lib", "/lib32", "/lib64"))
+        if (path_below(path, folder))
+            return true;
+    return false;
+}
+
+static bool is_wanted(const Inputs *inputs, const char *path, Supply how)
+{
+    const char *root = farm_root_of(inputs, path);
+    bool over_farm = (how & SUPPLY_OVER_FARM) && policy_is_callers(inputs->launch->policy, path);
+    return !is_reserved(path) && (!root || over_farm || policy_owns_below(inputs->launch->policy, path, root));
+}
+
+static bool is_allowed(Inputs *inputs, const char *local, bool allowed)
+{
+    if (!allowed) {
+        g_free(inputs->refused);
+        inputs->refused = g_strdup(local);
+    }
+    return allowed;
+}
+
+static bool put_in_folder(Inputs *inputs, const char *path, Input input)
+{
+    g_autofree char *folder = g_path_get_dirname(path);
+    put_folders(inputs, folder);
+    return put(inputs, path, input);
+}
+
+static bool supply_file(Inputs *inputs, const char *path, const char *local, const struct stat *status, Supply how)
+{
+    const Launch *launch = inputs->launch;
+    const Input *known = g_tree_lookup(inputs->entries, path);
+    bool had_contents = known && seen_is_read(known->kind), contents = had_contents || (how & SUPPLY_CONTENTS);
+    bool allowed = had_contents || (how & SUPPLY_LISTED) ||
+                   (contents ? policy_may_send : policy_may_describe)(launch->policy, local);
+    Digest digest;
+    if (!is_allowed(inputs, local, allowed && S_ISREG(status->st_mode)) ||
+        (contents && !digest_memo_get(launch->memo, AT_FDCWD, local, status, &digest, NULL)))
+        return false;
+    bool program = status->st_mode & S_IXUSR;
+    g_autofree char *size = g_strdup_printf("%jd", (intmax_t)status->st_size);
+    SeenKind kind = contents ? (program ? SEEN_READ_PROGRAM : SEEN_READ) : program ? SEEN_PROBED_PROGRAM : SEEN_PROBED;
+    return put_in_folder(inputs, path,
+                         (Input){kind, contents ? digest.hex : size,
+                                 status->st_mtim.tv_sec * INT64_C(1000000000) + status->st_mtim.tv_nsec}) &&
+           contents;
+}
+
+/* Gives the link's target, which the caller owns, or NULL if the way ends here. */
+static char *supply_link(Inputs *inputs, const char *path, const char *local, Supply how)
+{
+    g_autofree char *target = fs_read_link(AT_FDCWD, local, NULL);
+    if (!target || !is_wanted(inputs, path, how))
+        return g_steal_pointer(&target);
+    if (!is_allowed(inputs, local,
+                    (how & (SUPPLY_NAMED | SUPPLY_LISTED)) || policy_may_describe(inputs->launch->policy, local)))
+        return NULL;
+    put_in_folder(inputs, path, (Input){SEEN_LINK, target});
+    return g_steal_pointer(&target);
+}
+
+static void supply_folder(Inputs *inputs, const char *path, Supply how)
+{
+    /* Where a folder lies is no secret worth a refusal: the compiler must be able to pass through it. */
+    if (is_wanted(inputs, path, how))
+        put_folders(inputs, path);
+}
+
+char *inputs_supply(Inputs *inputs, const char *path, Supply how)
+{
+    g_autoptr(GString) at = g_string_new(NULL);
+    g_autofree char *expanded = NULL;
+    int links = 0;
+    for (const char *rest = path + strspn(path, "/"); *rest; rest += strspn(rest, "/")) {
+        g_autofree char *name = g_strndup(rest, strcspn(rest, "/"));
+        size_t parent = at->len;
+        rest += strlen(name);
+        if (!path_is_name(name)) {
+            g_string_truncate(at,
+                              g_str_equal(name, "..") && at->len ? (size_t)(strrchr(at->str, '/') - at->str) : at->len);
+            continue;
+        }
+        g_string_append(g_string_append_c(at, '/'), name);
+        g_autofree char *local = invocation_to_local(inputs->launch->invocation, at->str);
+        struct stat status;
+        if (lstat(local, &status) < 0 || path_below(at->str, "/proc")) {
+            drop(inputs, at->str);
+            return NULL;
+        }
+        if (S_ISDIR(status.st_mode)) {
+            supply_folder(inputs, at->str, how);
+        } else if (!S_ISLNK(status.st_mode)) {
+            bool added = is_wanted(inputs, at->str, how) &&
+                         supply_file(inputs, at->str, local, &status, *rest ? how & ~SUPPLY_CONTENTS : how);
+            return added ? g_steal_pointer(&local) : NULL;
+        } else {
+            g_autofree char *target = supply_link(inputs, at->str, local, how);
+            g_autofree char *earlier = expanded;
+            expanded = target && ++links <= MAX_LINKS && (*rest || !(how & SUPPLY_NO_FOLLOW))
+                           ? g_strconcat(target, rest, NULL)
+                           : NULL;
+            if (!expanded)
+                return NULL;
+            how &= ~SUPPLY_LISTED;
+            rest = expanded;
+            g_string_truncate(at, *target == '/' ? 0 : parent);
+        }
+    }
+    return NULL;
+}
+
+unsigned inputs_changes(const Inputs *inputs)
+{
+    return inputs->changes;
+}
+
+const char *inputs_refused(const Inputs *inputs)
+{
+    return inputs->refused;
+}
+
+void inputs_forget_refusal(Inputs *inputs)
+{
+    g_clear_pointer(&inputs->refused, g_free);
+}
+
+void inputs_refresh(Inputs *inputs)
+{
+    g_autoptr(GPtrArray) paths = text_list_new();
+    for (GTreeNode *node = g_tree_node_first(inputs->entries); node; node = g_tree_node_next(node))
+        g_ptr_array_add(paths, g_strdup(g_tree_node_key(node)));
+    strv_each (path, paths->pdata)
+        g_free(inputs_supply(inputs, path, SUPPLY_NO_FOLLOW | SUPPLY_OVER_FARM));
+}
+
+bool inputs_send(Inputs *inputs, json_t *request, GError **error)
+{
+    const Invocation *invocation = inputs->launch->invocation;
+    auto_fd int top = open("/", O_PATH | O_CLOEXEC);
+    g_autoptr(Offer) offer = offer_new();
+    json_t *list = json_array(), *times = json_array();
+    json_object_set_new(request, "inputs", list);
+    json_object_set_new(request, "times", times);
+    Digest digest;
+    for (GTreeNode *node = g_tree_node_first(inputs->entries); node; node = g_tree_node_next(node)) {
+        const Input *input = g_tree_node_value(node);
+        json_array_append_new(list, json_pack("[oso]", json_from_bytes(g_tree_node_key(node)),
+                                              (char[]){(char)input->kind, '\0'}, json_from_bytes(input->value)));
+        json_array_append_new(times, json_integer(input->time));
+        g_autofree char *local = invocation_to_local(invocation, g_tree_node_key(node));
+        if (seen_is_read(input->kind) && digest_parse(input->value, &digest))
+            offer_add_file(offer, &digest, top, local + 1);
+    }
+    if (digest_parse(json_text(inputs->launch->command, "stdin"), &digest))
+        offer_add_bytes(offer, &digest, invocation->input);
+    return transfer_upload(inputs->launch->api, offer, NULL, error);
+}

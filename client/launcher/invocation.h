@@ -1,0 +1,48 @@
+/* One call of a compiler, or of `accelfarm run`, as this process received it. */
+#pragma once
+
+#include "common/json.h"
+
+typedef enum {
+    MODE_LOCAL_COMPILER, /* the result must equal this machine's compiler's, so its files are checked here too */
+    MODE_FARM_COMPILER,
+    MODE_IN_JOB,
+    MODE_RUN,
+} Mode;
+
+typedef struct {
+    Mode mode;
+    Words argv;
+    const char *tool; /* the program's name */
+    char *local;      /* that program on this machine, or NULL */
+    char *directory;  /* without links */
+    char *root;       /* ACCELFARM_ROOT without links, or NULL */
+    json_t *variables;
+    json_t *terminal; /* TERM and COLUMNS, if stderr is one */
+    GBytes *input;    /* stdin, once invocation_read_input() has found that the command reads it */
+} Invocation;
+
+/* Borrows `argv`. `mode` is MODE_IN_JOB, MODE_RUN, or MODE_LOCAL_COMPILER to choose by what is installed.
+ * The caller owns the result. */
+Invocation *invocation_new(Words argv, Mode mode, GError **error);
+void invocation_free(Invocation *invocation);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Invocation, invocation_free)
+
+bool invocation_read_input(Invocation *invocation, GError **error);
+
+/* Whether the tool changes its files in place, as an archiver does. */
+bool invocation_edits_in_place(const Invocation *invocation);
+
+/* A record's "command", with `program` first and without "named". The caller owns it. */
+json_t *invocation_command(const Invocation *invocation, const char *program);
+
+/* Between this machine's paths and the sandbox's, which differ below ACCELFARM_ROOT. The caller owns the results. */
+char *invocation_to_sandbox(const Invocation *invocation, const char *text);
+char *invocation_to_local(const Invocation *invocation, const char *path);
+
+/* The program that PATH finds, passing over accelfarm's shims and other launchers'. The caller owns it. */
+char *invocation_find_program(const char *name);
+/* PATH without the folders that hold a shim named `name`. The caller owns it. */
+char *invocation_path_without_shims(const char *name);
+
+bool setting_is_off(const char *variable);

@@ -1,0 +1,15 @@
+/* Runs one command through the caches and the farm, as if it had run here. */
+#pragma once
+
+#include "client/launcher/launch.h"
+
+/* For `accelfarm run`; see launch.h. */
+typedef struct {
+    const char *target;
+    const GPtrArray *listing;
+    bool no_cache;
+} RunSettings;
+
+/* Gives the command's exit status, or 125 for a failure of the farm. It may instead become the local compiler.
+ * `mode` is as for invocation_new(), and `settings` is NULL unless that is MODE_RUN. */
+int launcher_run(Words argv, Mode mode, const RunSettings *settings);

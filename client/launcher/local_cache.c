@@ -1,0 +1,105 @@
+#include "client/launcher/local_cache.h"
+
+#include "client/launcher/stats.h"
+#include "common/bounds.h"
+#include "common/fs.h"
+#include "common/trim.h"
+
+#include <string.h>
+
+#define DEFAULT_SIZE (5 * GIB)
+#define RECORDS_PER_COMMAND 16
+#define BLOCK (4 * KIB)
+
+struct LocalCache {
+    char *folder;
+    char *blobs;
+    char *commands; /* NULL where nothing is kept */
+    int64_t size;
+    int64_t added;
+    Store *store;
+};
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(LocalCache, local_cache_free)
+
+LocalCache *local_cache_open(const char *folder, bool keeps, GError **error)
+{
+    g_autofree char *random = keeps ? NULL : text_random_hex(8);
+    g_autoptr(LocalCache) cache = g_new(LocalCache, 1);
+    *cache = (LocalCache){g_strdup(folder), g_build_filename(folder, keeps ? "blobs" : "passing", random, NULL),
+                          keeps ? g_build_filename(folder, "commands", NULL) : NULL, DEFAULT_SIZE};
+    const char *size = g_getenv("ACCELFARM_CACHE_SIZE");
+    if (size && *size && !text_parse_size(size, &cache->size, error)) {
+        g_prefix_error(error, "ACCELFARM_CACHE_SIZE: ");
+        return NULL;
+    }
+    cache->store = store_open(cache->blobs, error);
+    return cache->store ? g_steal_pointer(&cache) : NULL;
+}
+
+/* The count of bytes only grows between trims, so it may be too high but never too low. */
+static void make_room(const LocalCache *cache)
+{
+    if (stats_add(cache->folder, STATS_CACHE_BYTES, cache->added) <= cache->size)
+        return;
+    g_autofree char *lock_path = g_build_filename(cache->folder, "trim.lock", NULL);
+    auto_fd int lock = fs_lock(lock_path, NULL);
+    if (lock < 0)
+        return;
+    int64_t counted = stats_add(cache->folder, STATS_CACHE_BYTES, 0);
+    stats_add(cache->folder, STATS_CACHE_BYTES,
+              trim_folders(WORDS(cache->blobs, cache->commands), cache->size / 5 * 4) - counted);
+}
+
+void local_cache_free(LocalCache *cache)
+{
+    g_clear_pointer(&cache->store, store_free);
+    if (!cache->commands)
+        fs_remove(AT_FDCWD, cache->blobs, NULL);
+    else if (cache->added > 0)
+        make_room(cache);
+    g_free(cache->folder);
+    g_free(cache->blobs);
+    g_free(cache->commands);
+    g_free(cache);
+}
+
+Store *local_cache_store(const LocalCache *cache)
+{
+    return cache->store;
+}
+
+GPtrArray *local_cache_find(const LocalCache *cache, const Digest *key)
+{
+    GPtrArray *records = text_list_new();
+    g_autofree char *path = cache->commands ? g_strdup_printf("%s/%.2s/%s", cache->commands, key->hex, key->hex) : NULL;
+    g_autoptr(GBytes) list = path ? fs_read_file(AT_FDCWD, path, RECORDS_PER_COMMAND * DIGEST_LENGTH, NULL) : NULL;
+    for (size_t at = 0; list && at + DIGEST_LENGTH <= g_bytes_get_size(list); at += DIGEST_LENGTH)
+        g_ptr_array_add(records, g_strndup((const char *)g_bytes_get_data(list, NULL) + at, DIGEST_LENGTH));
+    if (list)
+        utimensat(AT_FDCWD, path, NULL, 0);
+    return records;
+}
+
+void local_cache_keep(LocalCache *cache, const Digest *key, const Digest *record)
+{
+    if (!cache->commands)
+        return;
+    g_autoptr(GPtrArray) earlier = local_cache_find(cache, key);
+    g_autoptr(GString) list = g_string_new(record->hex);
+    strv_each (other, earlier->pdata)
+        if (!g_str_equal(other, record->hex) && list->len < RECORDS_PER_COMMAND * DIGEST_LENGTH)
+            g_string_append(list, other);
+    g_autofree char *path = g_strdup_printf("%s/%.2s", cache->commands, key->hex);
+    auto_fd int folder = fs_make_folder(path, 0700, NULL);
+    g_autoptr(TempFile) temp = folder < 0 ? NULL : temp_file_new(folder, 0600, NULL);
+    if (temp && temp_file_write(temp, list->str, list->len, NULL) && temp_file_commit(temp, folder, key->hex, NULL))
+        cache->added += BLOCK;
+}
+
+void local_cache_grew(LocalCache *cache, const GPtrArray *digests)
+{
+    Digest digest;
+    for (unsigned i = 0; cache->commands && i < digests->len; i++)
+        if (digest_parse(digests->pdata[i], &digest))
+            cache->added += store_size(cache->store, &digest) + BLOCK;
+}

@@ -1,0 +1,23 @@
+/* The records and outputs that this machine keeps, within ACCELFARM_CACHE_SIZE.
+ *
+ * Any number of processes share it without locks: files appear by rename and are checked when read, and one that has
+ * been removed meanwhile is only a miss.
+ */
+#pragma once
+
+#include "common/store.h"
+
+typedef struct LocalCache LocalCache;
+
+/* Unless it `keeps`, it only holds blobs until it is freed. The caller owns the result. */
+LocalCache *local_cache_open(const char *folder, bool keeps, GError **error);
+void local_cache_free(LocalCache *cache);
+
+Store *local_cache_store(const LocalCache *cache);
+
+/* The digests of a command's records, newest first, as a text list that the caller owns. */
+GPtrArray *local_cache_find(const LocalCache *cache, const Digest *key);
+void local_cache_keep(LocalCache *cache, const Digest *key, const Digest *record);
+
+/* Counts blobs that have arrived in the store, so that local_cache_free() makes room if need be. */
+void local_cache_grew(LocalCache *cache, const GPtrArray *digests);

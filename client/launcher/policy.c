@@ -1,0 +1,246 @@
+#include "client/launcher/policy.h"
+
+#include "common/config.h"
+#include "common/fs.h"
+#include "common/path.h"
+
+#include <string.h>
+#include <unistd.h>
+
+struct Policy {
+    const Invocation *invocation;
+    const GPtrArray *names;
+    char *home;
+    GPtrArray *projects;
+    GPtrArray *named; /* files and folders that exist */
+    GPtrArray *output_folders;
+    GPtrArray *secrets;
+};
+
+/* Naming one of these, as "-ccbin /usr/bin/g++" or "--sysroot=/" does, gives away nothing and replaces nothing. */
+static bool is_system(const char *path)
+{
+    strv_each (folder, WORDS("/usr/bin", "/usr/sbin", "/usr/libexec", "/usr/lib/gcc", "/usr/lib/gcc-cross", "/etc",
+                             "/proc", "/sys"))
+        if (path_below(path, folder))
+            return true;
+    return g_strv_contains(WORDS("/", "/usr", "/usr/lib", "/usr/local", "/dev", "/var"), path);
+}
+
+static bool holds_any(const char *folder, Words names)
+{
+    strv_each (name, names) {
+        g_autofree char *path = path_join(folder, name);
+        if (access(path, F_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* The checkout around a folder; or else the topmost folder above it that has build files, within two steps of the last.
+ */
+static char *find_project(const Policy *policy, const char *start)
+{
+    g_autofree char *best = g_strdup(start);
+    g_autofree char *folder = g_strdup(start);
+    for (int gap = 0; !path_below(policy->home, folder) && !is_system(folder) && !g_str_equal(folder, "/tmp"); gap++) {
+        if (holds_any(folder, WORDS(".git")))
+            return g_steal_pointer(&folder);
+        if (gap <= 2 &&
+            holds_any(folder, WORDS("CMakeLists.txt", "Makefile", "meson.build", "configure", "accelfarm.json"))) {
+            g_free(best);
+            best = g_strdup(folder);
+            gap = 0;
+        }
+        g_autofree char *child = folder;
+        folder = g_path_get_dirname(child);
+    }
+    return g_steal_pointer(&best);
+}
+
+static bool any_holds(const GPtrArray *folders, const char *path)
+{
+    strv_each (folder, folders->pdata)
+        if (path_below(path, folder))
+            return true;
+    return false;
+}
+
+static void add_project(Policy *policy, const char *folder)
+{
+    if (is_system(folder) ||
+        (any_holds(policy->projects, folder) && !path_below(policy->home, policy->projects->pdata[0])))
+        return;
+    g_autofree char *project = policy->invocation->mode == MODE_RUN ? g_strdup(folder) : find_project(policy, folder);
+    text_list_add_once(policy->projects, project);
+}
+
+static void add_name(Policy *policy, const Name *name)
+{
+    g_autofree char *folder = g_path_get_dirname(name->physical);
+    if (name->role == NAME_OUTPUT)
+        text_list_add_once(policy->output_folders, S_ISDIR(name->type) ? name->physical : folder);
+    else if (name->type && !is_system(name->physical))
+        g_ptr_array_add(policy->named, g_strdup(name->physical));
+    if (name->role == NAME_OPERAND && S_ISREG(name->type) && names_is_source(name->physical))
+        add_project(policy, folder);
+}
+
+Policy *policy_new(const Invocation *invocation, const GPtrArray *names)
+{
+    Policy *policy = g_new(Policy, 1);
+    char *home = fs_real_path(g_get_home_dir());
+    *policy = (Policy){invocation,      names,          home ? home : g_strdup("/"), text_list_new(), text_list_new(),
+                       text_list_new(), text_list_new()};
+    if (invocation->root && invocation->mode != MODE_RUN)
+        text_list_add_once(policy->projects, invocation->root);
+    add_project(policy, invocation->directory);
+    for (unsigned i = 0; i < names->len; i++)
+        add_name(policy, names->pdata[i]);
+
+    g_autofree char *settings = config_folder();
+    g_autofree char *state = config_state_folder();
+    g_autofree char *cache = config_cache_folder();
+    strv_each (secret, WORDS(settings, state, cache, g_getenv("ACCELFARM_CONFIG"))) {
+        char *real = fs_real_path(secret);
+        if (real)
+            g_ptr_array_add(policy->secrets, real);
+    }
+    return policy;
+}
+
+void policy_free(Policy *policy)
+{
+    g_free(policy->home);
+    g_ptr_array_unref(policy->projects);
+    g_ptr_array_unref(policy->named);
+    g_ptr_array_unref(policy->output_folders);
+    g_ptr_array_unref(policy->secrets);
+    g_free(policy);
+}
+
+bool policy_is_callers(const Policy *policy, const char *path)
+{
+    return policy->invocation->mode != MODE_IN_JOB &&
+           (any_holds(policy->projects, path) || any_holds(policy->named, path));
+}
+
+bool policy_owns_below(const Policy *policy, const char *path, const char *root)
+{
+    const GPtrArray *lists[] = {policy->projects, policy->output_folders};
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+        strv_each (folder, lists[i]->pdata)
+            if (path_below(path, folder) && path_below(folder, root) && *path_below(folder, root) && !is_system(folder))
+                return true;
+    return false;
+}
+
+static bool is_hidden(const char *relative)
+{
+    return *relative == '.' || strstr(relative, "/.");
+}
+
+static bool is_in_git(const char *path)
+{
+    return strstr(path, "/.git/") || g_str_has_suffix(path, "/.git");
+}
+
+static bool reaches(const Policy *policy, const GPtrArray *folders, const char *path, bool hidden_too)
+{
+    strv_each (folder, folders->pdata) {
+        const char *relative = path_below(path, folder);
+        if (!relative || (is_hidden(relative) && !hidden_too))
+            continue;
+        /* A home folder is no project, though a source may lie in it with its headers. */
+        bool takes_in_home =
+            path_below(policy->home, folder) && path_below(path, policy->home) && !g_str_equal(policy->home, "/");
+        if (!takes_in_home || (g_str_equal(folder, policy->home) && !strchr(relative, '/') && names_is_input(relative)))
+            return true;
+    }
+    return false;
+}
+
+static bool may_reach(const Policy *policy, const char *path, bool hidden_too)
+{
+    return policy->invocation->mode == MODE_IN_JOB || reaches(policy, policy->projects, path, hidden_too) ||
+           reaches(policy, policy->named, path, hidden_too);
+}
+
+bool policy_may_send(const Policy *policy, const char *path)
+{
+    return may_reach(policy, path, false) && !any_holds(policy->secrets, path);
+}
+
+bool policy_may_describe(const Policy *policy, const char *path)
+{
+    return may_reach(policy, path, !is_in_git(path)) || reaches(policy, policy->output_folders, path, !is_in_git(path));
+}
+
+static bool has_stem(const char *path, const char *other)
+{
+    const char *name = path_name(path);
+    size_t length = strcspn(path_name(other), ".");
+    return length > 0 && strncmp(name, path_name(other), length) == 0 && strchr(".-_", name[length]);
+}
+
+static bool names_it_as_output(const Policy *policy, const char *path, bool exists)
+{
+    for (unsigned i = 0; i < policy->names->len; i++) {
+        const Name *name = policy->names->pdata[i];
+        if (!g_str_equal(name->physical, path))
+            continue;
+        /* Flags without number name files of their own, such as a linker's map. */
+        bool may_be_output = !exists || (!names_is_input(path) && may_reach(policy, path, true));
+        if (name->role == NAME_OUTPUT || invocation_edits_in_place(policy->invocation) || may_be_output)
+            return true;
+    }
+    return false;
+}
+
+/* Compilers name the files that they write unasked after their source or their output. */
+static bool is_side_output(const Policy *policy, const char *path)
+{
+    const char *name = path_name(path);
+    bool handwritten =
+        (names_is_header(name) ||
+         (names_is_source(name) && !g_strv_contains(WORDS(".s", ".i", ".ii", ".ptx", ".ll"), path_extension(name))));
+    if (handwritten && strchr(name, '.') == path_extension(name) && !strstr(name, "_dlink"))
+        return false;
+    bool related = g_str_has_prefix(name, "a.") || g_str_has_prefix(name, "a-") || g_str_has_prefix(name, "a_dlink") ||
+                   g_str_equal(path_extension(name), ".mod");
+    for (unsigned i = 0; i < policy->names->len; i++) {
+        const Name *other = policy->names->pdata[i];
+        if (other->role != NAME_OUTPUT && g_str_equal(other->physical, path))
+            return false;
+        related |= (other->role == NAME_OUTPUT || (S_ISREG(other->type) && names_is_input(other->physical))) &&
+                   has_stem(path, other->physical);
+    }
+    return related;
+}
+
+bool policy_may_write(const Policy *policy, const char *path, WriteKind kind)
+{
+    const Invocation *invocation = policy->invocation;
+    const char *relative = path_below(path, invocation->directory);
+    if (invocation->mode == MODE_IN_JOB)
+        return true;
+    if (any_holds(policy->secrets, path))
+        return false;
+    if (invocation->mode == MODE_RUN)
+        return relative && *relative && !is_in_git(path);
+
+    struct stat status;
+    bool exists = lstat(path, &status) == 0;
+    if (names_it_as_output(policy, path, exists) || (exists && kind == WRITE_FOLDER) ||
+        (!exists && kind == WRITE_REMOVAL))
+        return true;
+    g_autofree char *folder = g_path_get_dirname(path);
+    bool beside =
+        g_strv_contains(text_list_words(policy->output_folders), folder) || g_str_equal(folder, invocation->directory);
+    if (kind == WRITE_LINK || *path_name(path) == '.')
+        return false;
+    if (exists)
+        return beside && is_side_output(policy, path);
+    return beside || (relative && !is_hidden(relative) && !path_below(policy->home, invocation->directory)) ||
+           reaches(policy, policy->output_folders, path, false);
+}

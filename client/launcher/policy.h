@@ -1,0 +1,34 @@
+/* What the farm may get from this machine, and what it may write here. The farm is not trusted with either.
+ *
+ * Paths are this machine's, and have no link before their last name.
+ */
+#pragma once
+
+#include "client/launcher/names.h"
+
+typedef struct Policy Policy;
+
+/* Borrows its arguments. The caller owns the result. */
+Policy *policy_new(const Invocation *invocation, const GPtrArray *names);
+void policy_free(Policy *policy);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Policy, policy_free)
+
+/* Whether the path lies in the project, or below a path that the command names. */
+bool policy_is_callers(const Policy *policy, const char *path);
+
+/* Whether it lies in a project's or an output's folder that is itself strictly below `root`, as /usr/src/app is below
+ * /usr. */
+bool policy_owns_below(const Policy *policy, const char *path, const char *root);
+
+/* For contents; and for a name, a size or a link's target. */
+bool policy_may_send(const Policy *policy, const char *path);
+bool policy_may_describe(const Policy *policy, const char *path);
+
+typedef enum {
+    WRITE_FILE,
+    WRITE_FOLDER,
+    WRITE_LINK,
+    WRITE_REMOVAL
+} WriteKind;
+
+bool policy_may_write(const Policy *policy, const char *path, WriteKind kind);

@@ -1,0 +1,30 @@
+/* A launcher's calls to the farm. What arrives is checked against the farm's key, and lands in the local cache's store.
+ */
+#pragma once
+
+#include "client/launcher/inputs.h"
+#include "common/unit/record.h"
+
+/* Sets the launch's `config` and `api`, once. Nothing is sent yet. */
+bool remote_connect(Launch *launch, GError **error);
+
+/* A path in the cache folder that belongs to this farm and key. The caller owns it. */
+char *remote_file(const Launch *launch, const char *name);
+
+/* Whether the farm has lately kept a launcher waiting and then failed. One launcher at a time is told no, to try again.
+ */
+bool remote_is_slow_to_fail(const Launch *launch);
+/* api_call(), noting how the farm fails. */
+GBytes *remote_call(const Launch *launch, const ApiCall *call, GError **error);
+
+/* Gives "records", the command's newest first, and perhaps "earlier". The caller owns it. */
+json_t *remote_lookup(const Launch *launch, GError **error);
+
+/* The record that one of those stands for. The caller owns it. */
+Record *remote_record(const Launch *launch, const json_t *vouched, GError **error);
+
+/* Runs the command on the farm. `again` keeps it from joining an equal run with other file times. */
+Record *remote_run(const Launch *launch, Inputs *inputs, bool again, GError **error);
+
+/* Downloads the outputs that the store lacks. */
+bool remote_fetch(const Launch *launch, const Record *record, GError **error);

@@ -1,0 +1,96 @@
+#include "client/launcher/report.h"
+
+#include "client/launcher/explain.h"
+#include "client/launcher/stats.h"
+#include "common/fs.h"
+#include "common/path.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A reason that has not come up for this long is said again. */
+#define QUIET_SECONDS 600
+
+/* What a user would call the unit: its source, or else its output. */
+static json_t *unit_name(const Launch *launch)
+{
+    const char *path = NULL;
+    for (unsigned i = 0; launch->names && i < launch->names->len; i++) {
+        const Name *name = launch->names->pdata[i];
+        if (name->role == NAME_OPERAND && name->type && names_is_source(name->physical)) {
+            path = name->physical;
+            break;
+        }
+        path = !path && name->role == NAME_OUTPUT ? name->physical : path;
+    }
+    const char *relative = path ? path_below(path, launch->invocation->directory) : NULL;
+    return json_from_bytes(relative ? relative : path ? path : launch->invocation->tool);
+}
+
+static bool tell_worker(const Launch *launch, json_t *report)
+{
+    bool in_job = launch->invocation->mode == MODE_IN_JOB;
+    if (in_job && launch->api)
+        json_decref(api_json(launch->api, "POST", "/job/report", report, NULL));
+    return in_job;
+}
+
+static void note_miss(const Launch *launch, json_t *reasons, json_t *amounts)
+{
+    g_autoptr(json_t) report = json_pack("{so so}", "name", unit_name(launch), "reasons", reasons);
+    if (tell_worker(launch, report))
+        return;
+    stats_add_all(launch->folder, amounts);
+    g_autofree char *time = text_time(g_get_real_time());
+    json_object_update_new(
+        report, json_pack("{so ss}", "directory", json_from_bytes(launch->invocation->directory), "time", time));
+    g_autofree char *text = json_canonical(report);
+    auto_fd int folder = fs_open_folder(AT_FDCWD, launch->folder, NULL);
+    g_autoptr(TempFile) temp = folder < 0 ? NULL : temp_file_new(folder, 0600, NULL);
+    unlinkat(folder, REPORT_LAST_MISS, 0);
+    if (temp && temp_file_write(temp, text, strlen(text), NULL))
+        temp_file_commit(temp, folder, REPORT_LAST_MISS, NULL);
+}
+
+void report_hit(const Launch *launch, const char *counter, const Record *record)
+{
+    g_autoptr(json_t) report = json_pack("{sb}", "cached", true);
+    g_autoptr(json_t) amounts =
+        json_pack("{si sI}", counter, 1, "microseconds_saved",
+                  (json_int_t)CLAMP(json_int(record->result, "microseconds"), 0, G_TIME_SPAN_DAY));
+    if (!tell_worker(launch, report))
+        stats_add_all(launch->folder, amounts);
+}
+
+void report_run(const Launch *launch, const Record *earlier, const Record *record)
+{
+    g_autoptr(json_t) amounts = json_pack("{si}", "farm_runs", 1);
+    const char *reason = json_text(record->result, "uncached");
+    g_autofree char *counter = explain_uncached(reason) ? g_strconcat("uncached.", reason, NULL) : NULL;
+    if (counter)
+        json_object_set_new(amounts, counter, json_integer(1));
+    note_miss(launch, explain_miss(launch, earlier, record), amounts);
+}
+
+static bool is_news(const Launch *launch, const char *kind)
+{
+    g_autofree char *path = g_strdup_printf("%s/said.%s%s", launch->folder, kind,
+                                            g_str_equal(kind, "unreachable") ? "" : launch->invocation->tool);
+    struct stat status;
+    if (stat(path, &status) == 0 && g_get_real_time() / G_USEC_PER_SEC - status.st_mtime > QUIET_SECONDS)
+        unlink(path);
+    auto_fd int created = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    bool said = created < 0 && errno == EEXIST;
+    utimensat(AT_FDCWD, path, NULL, 0);
+    return !said;
+}
+
+bool report_trouble(const Launch *launch, const char *kind, const char *message, bool ran_locally)
+{
+    g_autofree char *counter = g_strconcat("uncached.", kind, NULL);
+    g_autofree char *reason = g_strconcat(ran_locally ? "it ran on this machine: " : "it did not run: ", message, NULL);
+    g_autoptr(json_t) amounts = json_pack("{si si}", ran_locally ? "local_runs" : "errors", 1, counter, 1);
+    note_miss(launch, json_pack("[o]", json_from_bytes(reason)), amounts);
+    return launch->invocation->mode != MODE_IN_JOB && is_news(launch, kind);
+}

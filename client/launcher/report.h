@@ -1,0 +1,15 @@
+/* Notes how a launch went: in the user's counters and for `accelfarm why`, or inside a job with its worker. */
+#pragma once
+
+#include "client/launcher/launch.h"
+#include "common/unit/record.h"
+
+/* In the cache folder: {"name", "directory", "time", "reasons"} of the last launch that was no hit. */
+#define REPORT_LAST_MISS "last-miss.json"
+
+/* `counter` is "local_hits" or "farm_hits". */
+void report_hit(const Launch *launch, const char *counter, const Record *record);
+void report_run(const Launch *launch, const Record *earlier, const Record *record);
+
+/* For a launch that the farm did not serve. `kind` is the counter of its reason. Says whether this reason is news. */
+bool report_trouble(const Launch *launch, const char *kind, const char *message, bool ran_locally);

@@ -1,0 +1,96 @@
+"""Single compiles through the launcher, beside ccache and the bare compiler."""
+
+import contextlib
+import itertools
+import socket
+import subprocess
+import time
+
+from harness import DEPS, Farm, tool, wait_until, write
+from timing import interleaved, report, run_once
+
+UNITS = {
+    "C": ("gcc", "a.c", "#include <stdio.h>\n#include <string.h>\nint f(char *s) { return puts(s) + strlen(s); }\n"),
+    "C++": (
+        "g++",
+        "b.cpp",
+        "#include <algorithm>\n#include <filesystem>\n#include <future>\n#include <iostream>\n#include <map>\n"
+        "#include <random>\nusing namespace std;\nvoid f(map<string, vector<string>> m) {\n"
+        "    async([&] { for (auto &[k, v] : m) { sort(v.begin(), v.end()); m[k + v[0]] = v; cout << k; } }).get();\n"
+        "}\n",
+    ),
+    "Thrust": (
+        "nvcc",
+        "c.cu",
+        "#include <thrust/device_vector.h>\n#include <thrust/sort.h>\n"
+        "void f(thrust::device_vector<int> &v) { thrust::sort(v.begin(), v.end()); }\n",
+    ),
+}
+NGINX = """daemon off; master_process off; pid {0}/pid; error_log {0}/log; events {{}}
+http {{ access_log off; client_body_temp_path {0}/body; client_max_body_size 0; sendfile on;
+  server {{ listen 127.0.0.1:{1}; root {0}/files; dav_methods PUT; create_full_put_path on; }} }}
+"""
+
+
+@contextlib.contextmanager
+def nginx(folder):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    write(folder, {"nginx.conf": NGINX.format(folder, port)})
+    server = subprocess.Popen(["/usr/sbin/nginx", "-e", folder / "log", "-c", folder / "nginx.conf"])
+    try:
+        wait_until((folder / "pid").exists)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        server.terminate()
+        server.wait()
+
+
+@contextlib.contextmanager
+def project_and_farm(folder):
+    project = write(folder / "project", {name: source for _, name, source in UNITS.values()})
+    # ccache trusts nothing about a file that is newer than this.
+    time.sleep(2.5)
+    farm = Farm(folder / "farm")
+    try:
+        yield project, farm
+    finally:
+        farm.stop()
+
+
+def hits(folder):
+    ccache = DEPS / "ccache/bin/ccache"
+    with project_and_farm(folder) as (project, farm), nginx(folder / "nginx") as url:
+        here = farm.env | {"CCACHE_DIR": str(folder / "ccache")}
+        away = here | {"ACCELFARM_LOCAL_CACHE": "off", "CCACHE_REMOTE_STORAGE": url, "CCACHE_REMOTE_ONLY": "1"}
+        for (label, (compiler, name, _)), (place, env) in itertools.product(
+            UNITS.items(), [("local", here), ("farm", away)]
+        ):
+            command = [compiler, "-O2", "-c", name, "-o", "out.o"]
+            pair = [lambda c=[program, *command], e=env: run_once(c, project, e) for program in (farm.program, ccache)]
+            interleaved(2, *pair)
+            farm.run("stats", "--zero")
+            tool(ccache, "--zero-stats", env=env)
+            ours, theirs = interleaved(60, *pair)
+            assert farm.json("stats")[f"{place}_hits"] == 60
+            assert "direct_cache_hit\t60" in tool(ccache, "--print-stats", env=env)
+            report(f"{place} hit, {label}", ours, "ccache" + (" over HTTP" if env is away else ""), theirs)
+
+
+def misses(folder):
+    edits = itertools.count()
+    with project_and_farm(folder) as (project, farm):
+        for (label, (compiler, name, source)), rounds in zip(UNITS.items(), (60, 15, 5), strict=True):
+
+            def compile_edited(*launcher, compiler=compiler, name=name, source=source):
+                (project / name).write_text(f"{source}int edit{next(edits)};\n")
+                return run_once([*launcher, compiler, "-O2", "-c", name, "-o", "out.o"], project, farm.env)
+
+            compile_edited(farm.program)
+            farm.run("stats", "--zero")
+            ours, theirs = interleaved(rounds, lambda: compile_edited(farm.program), compile_edited)
+            assert farm.json("stats")["farm_runs"] == rounds
+            report(f"miss, {label}", ours, f"bare {compiler}", theirs)
+
+
+BENCHMARKS = [hits, misses]

@@ -1,0 +1,65 @@
+"""Compiles inside jobs, as units."""
+
+import pytest
+from harness import script, unique, write
+from protocol import Caller
+
+BUILD_FILES = {
+    "sources": {},
+    "cmake": {
+        "CMakeLists.txt": "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nfile(GLOB all *.c)\n"
+        "add_library(p ${all})\ninstall(TARGETS p)\n"
+    },
+    "make": {
+        "Makefile": "p.a: $(patsubst %.c,%.o,$(wildcard *.c))\n\t$(AR) rc $@ $^\ninstall: p.a\n\tcp p.a $(PREFIX)\n"
+    },
+}
+
+
+def project(folder, count):
+    mark = unique()
+    files = {f"f{n}.c": f'#include "{"rare" if n < 3 else "common"}.h"\nint {mark}{n} = V;\n' for n in range(count)}
+    return write(folder, files | {"rare.h": "#define V 1\n", "common.h": "#define V 2\n"})
+
+
+@pytest.mark.parametrize(("recipe", "count"), [("sources", 50), ("cmake", 8), ("make", 8)])
+def test_an_edit_compiles_exactly_its_users(farm, tmp_path, recipe, count):
+    write(project(tmp_path, count), BUILD_FILES[recipe])
+    for edit, compiled in [({}, count), ({"f7.c": f"int {unique()};"}, 1), ({"rare.h": "#define V 3\n"}, 3)]:
+        job = farm.build_one(write(tmp_path, edit), "--target", "s390x")
+        assert job["units"] == {"compiled": compiled, "cached": count - compiled}
+    why = farm.json("why", job["id"])
+    assert why["reasons"] == ["rare.h changed"] and len(why["misses"]) == 3
+    assert all(miss["reasons"][0].endswith("rare.h changed") for miss in why["misses"])
+    fresh = farm.build_one(tmp_path, "--target", "s390x", "--no-cache")
+    assert fresh["units"] == {"compiled": count, "cached": 0} and fresh["artifacts"] == job["artifacts"]
+
+
+def test_one_slot_is_enough_and_two_workers_share_a_job(start_farm, tmp_path):
+    farm = start_farm("--slots", "1")
+    jobs = farm.build(project(tmp_path / "a", 4), "--target", "s390x,x86-avx512")
+    assert [job["units"]["compiled"] for job in jobs.values()] == [4, 4]
+
+    farm.add_worker("second", "--slots", "1")
+    job = farm.build_one(project(tmp_path / "b", 30), "--target", "s390x")
+    other = farm.folder / ("second" if job["worker"] == "local" else "state/worker")
+    sources = {path.read_bytes() for path in (tmp_path / "b").glob("*.c")}
+    assert any(blob.read_bytes() in sources for blob in other.glob("blobs/??/*"))
+
+
+ASK = """import json, socket, struct, sys
+s = socket.socket(socket.AF_UNIX)
+s.connect("/accelfarm/plan/units.socket")
+head = json.dumps({"method": sys.argv[1], "target": sys.argv[2]}).encode()
+s.sendall(struct.pack("I", len(head)) + head)
+s.shutdown(socket.SHUT_WR)
+print(s.makefile("rb").read())
+"""
+
+
+def test_a_jobs_socket_only_runs_units(farm, tmp_path):
+    calls = ["POST /v1/workers/w/result", "POST /v1/workers/w/lease", "GET /v1/self", "POST /v1/blobs/../jobs"]
+    steps = [f"python3 ask.py {call} >> $PREFIX/answers" for call in calls]
+    farm.build(write(tmp_path, {"accelfarm.json": script(*steps), "ask.py": ASK}))
+    assert (tmp_path / "accelfarm-out/x86-avx512/answers").read_text().count("a job may only run units") == len(calls)
+    assert Caller(farm.add_key("worker")).call("POST", "/v1/units?lease=0", {}).status == 403

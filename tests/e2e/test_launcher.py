@@ -1,0 +1,178 @@
+"""The launcher in a developer's hands: flags, messages, caches, and a farm that is away."""
+
+import os
+import pty
+import signal
+
+import pytest
+from compiling import Desk
+from harness import DEPS, tool, wait_until
+
+KERNEL = '#include "v.h"\n__global__ void k(int *a) { *a = V; }\nint host = HOST;\n'
+VALUES = "#define V 1\n#ifdef __CUDA_ARCH__\n#define HOST 0\n#else\n#define HOST {}\n#endif\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "gcc -Wall -c a.c -o out/a.o",
+        "gcc -fno-such-flag -c a.c -o out/a.o",
+        "gcc -Werror -Wall -c a.c -o out/a.o",
+        "gcc -c missing.c -o out/a.o",
+        "gcc -c a.c -o missing/a.o",
+        "gcc -c a.c -o /dev/null",
+        "gcc -M -MP a.c",
+        "gcc -Wp,-MD,out/.a.o.d -c a.c -oout/a.o",
+        "gcc --version",
+        "g++ -xc++ a.c -o out/program",
+        "/usr/bin/cc -c 'b $c.c' -o 'out/b $c.o'",
+    ],
+)
+def test_same_status_messages_and_files(desk, command):
+    desk.write({"a.c": "#include <stdio.h>\nint main() { int unused; }\n", "b $c.c": "int b;"})
+    for _ in range(2):
+        desk.compare("$L " + command)
+    assert "local_runs" not in desk.outcomes()
+
+
+def test_rebuild_over_old_outputs_hits_and_a_failure_removes_them(desk):
+    desk.write({"a.c": "int main() {}\n"}).sh(
+        "for i in 1 2; do $A gcc -MD -c a.c; $A gcc a.o; $A gcc -S a.c; done; ./a.out"
+    )
+    assert desk.outcomes() == {"farm_runs": 3, "local_hits": 3}
+    desk.write({"a.c": "int f(); int main() { f(); }\n"}).sh("$A gcc -c a.c")
+    assert "undefined reference" in desk.sh("$A gcc a.o", status=1).stderr and not (desk.folder / "a.out").exists()
+
+
+def on_a_terminal(desk, *command):
+    main, terminal = pty.openpty()
+    process = desk.farm.spawn(*command, cwd=desk.folder, stderr=terminal, env=desk.env | {"TERM": "xterm"})
+    desk.farm.finish(process)
+    os.close(terminal)
+    with open(main, "rb", buffering=0) as screen:
+        return screen.read(65536)
+
+
+def test_colour_on_a_terminal_and_none_in_a_pipe(desk):
+    desk.write({"a.c": "#warning careful\n"})
+    for _ in range(2):
+        assert b"\033[01;35m\033[Kwarning" in on_a_terminal(desk, "gcc", "-c", "a.c")
+        assert "warning: #warning careful" in desk.sh("$A gcc -c a.c").stderr
+    assert desk.outcomes() == {"farm_runs": 2, "local_hits": 2}
+
+
+@pytest.mark.slow
+def test_nvcc_with_any_flag_and_a_host_only_edit(desk):
+    command = "$A nvcc -Xcompiler -fPIC -diag-suppress 177 -MD --dependency-output k.dep -c k.cu -o k.o"
+    data = []
+    for host in (1, 2, 1):
+        desk.write({"k.cu": KERNEL, "v.h": VALUES.format(host)}).sh(command)
+        data.append(tool("objdump", "-s", "-j", ".data", desk.folder / "k.o"))
+    assert data[0] == data[2] != data[1] and "v.h" in (desk.folder / "k.dep").read_text()
+    assert desk.outcomes() == {"farm_runs": 2, "local_hits": 1}
+
+
+@pytest.mark.slow
+def test_one_source_twice_still_device_links(desk):
+    desk.write({"k.cu": "namespace { __device__ int z; __global__ void k() { z++; } }\nstatic auto *p = k;\n"})
+    for outcome in ("farm_runs", "local_hits"):
+        desk.sh("rm -f *.o; for o in a b; do $A nvcc -dc k.cu -o $o.o; done")
+        desk.sh("$A nvcc -dlink a.o b.o -o l.o; ld -r ?.o -o all")
+        assert desk.outcomes() == {outcome: 3}
+
+
+def test_why_names_what_differed(desk):
+    desk.write({"a.c": '#include "h.h"\n', "j/h.h": "", "i/other": ""}).sh("$A gcc -Ii -Ij -c a.c")
+    for change, flags, reason in [
+        ("echo 'int a;' > j/h.h", "", "j/h.h changed"),
+        (": > i/h.h", "", "i/h.h is new"),
+        ("echo 'int b;' >> a.c", "", "a.c changed"),
+        (":", "-O2", "the argument '-O2' is new"),
+        ("export CPATH=j", "-O2", "the variable CPATH was '(unset)' and is 'j'"),
+    ]:
+        desk.sh(f"{change}; $A gcc -Ii -Ij {flags} -c a.c")
+        assert desk.why().splitlines()[1:] == ["  " + reason]
+    desk.sh("$A gcc -Ii -Ij -c a.c")
+    assert desk.stats()["seconds_saved"] > 0 and "1  hits on this machine" in desk.sh("$A stats").stdout
+
+
+def test_local_cache_is_bounded_and_shared_safely(desk):
+    desk.write({f"f{n}.c": f"char big[100000] = {{{n + 1}}};\n" for n in range(12)})
+    script = "for r in 1 2 3; do ls *.c; done | xargs -P 8 -I@ sh -c '$A gcc -c @ -o out/@.$$.o'"
+    files = desk.produce(script, "", ACCELFARM_CACHE_SIZE="600K")[3]
+    assert len(files) == 36 and sum(desk.outcomes().values()) == 36
+    assert all(bytes([int(name[1:].split(".")[0]) + 1]) + bytes(99999) in code for name, code in files.items())
+    desk.sh("$A gcc -O1 -c f0.c", ACCELFARM_CACHE_SIZE="600K")
+    assert sum(path.stat().st_size for path in (desk.base / "cache/blobs").rglob("*") if path.is_file()) < 600 * 1024
+
+
+def test_damaged_blobs_are_never_delivered(desk):
+    good = desk.write({"a.c": f'char s[] = "{desk.folder}";'}).compare("$L gcc -c a.c -o out/a.o")
+    for store in (desk.base / "cache/blobs", desk.farm.state / "blobs"):
+        for path in [*store.glob("??/*"), *(desk.base / "cache/blobs").glob("??/*")]:
+            if path.stat().st_size == len(good[3]["a.o"]) and path.read_bytes() == good[3]["a.o"]:
+                path.write_bytes(good[3]["a.o"][::-1])
+        assert desk.produce("$L gcc -c a.c -o out/a.o", desk.env["A"]) == good
+
+
+def test_farm_that_is_down(start_farm, tmp_path):
+    farm = start_farm("--no-local-worker")
+    farm.daemon.stop()
+    desk = Desk(farm, tmp_path).write({"a.c": "int a;"})
+    assert "cannot reach the farm" in desk.sh("$A gcc -c a.c", status=125).stderr and not (desk.folder / "a.o").exists()
+    desk = Desk(farm, tmp_path / "other", ACCELFARM_FALLBACK="").write({"a.c": "int a;"})
+    said = desk.sh("for i in 1 2 3; do $A gcc -xc -c - -o $i.o < a.c; done; nm 3.o").stderr
+    assert said.count("compiling on this machine") == 1 and desk.outcomes() == {"local_runs": 3}
+
+
+def test_silent_farm_is_waited_for_once(start_farm, tmp_path):
+    farm = start_farm("--no-local-worker")
+    farm.daemon.process.send_signal(signal.SIGSTOP)
+    desk = Desk(farm, tmp_path, ACCELFARM_FALLBACK="").write({"a.c": "int a;"})
+    desk.sh("$A gcc -c a.c")
+    assert "Timeout" in desk.why()
+    assert desk.sh("$A gcc -c a.c").stderr == "" and "does not answer" in desk.why()
+
+
+def test_toolchain_change_misses_and_touches_the_stamp(start_farm, tmp_path):
+    toolchain = tmp_path / "gcc"
+    (toolchain / "bin").mkdir(parents=True)
+    (toolchain / "bin/gcc").write_text(f'#!/bin/sh\nexec /usr/bin/gcc -isystem {toolchain} "$@"\n')
+    (toolchain / "bin/gcc").chmod(0o755)
+    (toolchain / "vendor.h").write_text("int v = 1;\n")
+    farm = start_farm("--toolchain", f"x86-avx512={toolchain}")
+    desk = Desk(farm, tmp_path / "desk", ACCELFARM_TOOLCHAIN="farm").write({"a.c": "#include <vendor.h>\n"})
+    desk.write({"Makefile": "a.s: a.c\n\t$A gcc -MD -MP -MT a.s -S a.c\n-include a.d\n"})
+    desk.without_vendor_toolchains("--tmpfs", toolchain).sh("make; make -q; $A gcc -S a.c -o -")
+    (toolchain / "vendor.h").write_text("int v = 2;\n")
+    wait_until(lambda: ".long\t2" in desk.sh("$A gcc -S a.c -o -").stdout)
+    assert f"the toolchain's {toolchain}/vendor.h changed" in desk.why()
+    wait_until(lambda: desk.sh("$A gcc -S a.c -o -; make -q", status=None).returncode == 1)
+    assert ".long\t2" in desk.sh("make; cat a.s").stdout
+
+
+def test_run_brings_back_what_it_wrote(desk):
+    desk.write({"a.c": "int a;", "old": "", ".gitignore": "*.o\nsecret\n", "secret": "", ".git/config": "token"})
+    script = "s390x-linux-gnu-gcc -c a.c; mkdir -p d/e; ln -s ../a.o d/l; rm old; ls; cat .git/config; exit 3"
+    result = desk.sh(f"$A run --target s390x -- sh -c '{script}'", status=3)
+    assert result.stdout.split() == ["a.c", "a.o", "d", "secret"] and "No such file" in result.stderr
+    assert "S/390" in tool("readelf", "-h", desk.folder / "d/l") and (desk.folder / "d/e").is_dir()
+    assert not (desk.folder / "old").exists()
+
+    desk.sh("for i in 1 2; do $A run -t s390x -- cp a.o copy; rm copy; done")
+    assert desk.outcomes() == {"farm_runs": 2, "local_hits": 1}
+    for command in ("date +%s", "od -N8 /dev/urandom"):
+        desk.sh(f"for i in 1 2; do $A run -t s390x -- {command}; done")
+        assert desk.outcomes() == {"farm_runs": 2}
+    assert "refusing to write" in desk.sh("$A run -t s390x -- touch ../outside", status=125).stderr
+
+
+def test_compiler_that_nobody_has(desk):
+    assert "no worker offers 'armcc'; this farm has: cuda" in desk.sh("$A armcc -c a.c", status=125).stderr
+    result = desk.sh("$A nvcc --version", status=125, ACCELFARM_TOOLCHAIN="nvcc@1.0")
+    assert "ACCELFARM_TOOLCHAIN=nvcc@1.0" in result.stderr
+
+
+def test_chosen_cuda_version(start_farm, tmp_path):
+    desk = Desk(start_farm("--toolchain", f"cuda={DEPS}/cuda12,name=old"), tmp_path)
+    assert "release 12.9" in desk.sh("$A nvcc --version", ACCELFARM_TOOLCHAIN="old@12.9").stdout
