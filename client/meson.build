@@ -43,6 +43,7 @@ client_sources = files(
     'commands/key.c',
     'commands/login.c',
     'commands/logs.c',
+    'commands/purge.c',
     'commands/run.c',
     'commands/shims.c',
     'commands/stats.c',

@@ -1,5 +1,6 @@
 #include "common/fs.h"
 
+#include "common/bounds.h"
 #include "common/path.h"
 #include "common/text.h"
 
@@ -219,6 +220,36 @@ bool fs_remove(int at, const char *path, GError **error)
             break;
     }
     return fail_errno(error, "cannot remove '%s'", path);
+}
+
+static void add_folder(int at, const char *path, int depth, int64_t enough, int64_t *total)
+{
+    /* Files could be hidden in a folder that is too deep, or unreadable. */
+    if (depth > 4 * MAX_TREE_DEPTH) {
+        *total = enough + 1;
+        return;
+    }
+    auto_fd int folder = openat(at, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    g_autoptr(GPtrArray) names = folder < 0 ? NULL : fs_list(folder, path, NULL);
+    strv_each (name, names ? names->pdata : NULL) {
+        struct stat status;
+        if (*total > enough || fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        *total +=
+            MAX(status.st_blocks * 512 / (int64_t)(S_ISREG(status.st_mode) ? MAX(status.st_nlink, 1) : 1), 4 * KIB);
+        if (!S_ISDIR(status.st_mode))
+            continue;
+        if ((status.st_mode & 0500) != 0500)
+            fchmodat(folder, name, status.st_mode | 0500, AT_SYMLINK_NOFOLLOW);
+        add_folder(folder, name, depth + 1, enough, total);
+    }
+}
+
+int64_t fs_measure(const char *path, int64_t enough)
+{
+    int64_t total = 0;
+    add_folder(AT_FDCWD, path, 0, enough, &total);
+    return total;
 }
 
 char *fs_real_path(const char *path)

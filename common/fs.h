@@ -39,6 +39,9 @@ bool fs_write_secret(const char *path, const char *text, GError **error);
 /* Removes a file, or a folder of any depth and permissions. It is fine if there is none. */
 bool fs_remove(int at, const char *path, GError **error);
 
+/* The space that a folder takes, with a block counted for each entry. Stops counting past `enough`. */
+int64_t fs_measure(const char *path, int64_t enough);
+
 /* The absolute path without links, or NULL with errno set. */
 char *fs_real_path(const char *path);
 

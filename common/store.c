@@ -67,6 +67,17 @@ static bool keep_if_intact(Store *store, const Digest *digest, Digest found, GEr
     return fail(error, FARM_ERROR_CORRUPT, "blob %s was damaged on disk and has been dropped", digest->hex);
 }
 
+int store_open_checked(Store *store, DigestMemo *memo, const Digest *digest)
+{
+    auto_fd int fd = store_open_blob(store, digest, NULL);
+    struct stat status;
+    Digest found;
+    bool intact = fd >= 0 && fstat(fd, &status) == 0 &&
+                  digest_memo_get(memo, store->root, blob_path(digest).text, &status, &found, NULL) &&
+                  keep_if_intact(store, digest, found, NULL);
+    return intact ? g_steal_fd(&fd) : -1;
+}
+
 GBytes *store_read(Store *store, const Digest *digest, int64_t limit, GError **error)
 {
     g_autoptr(GBytes) contents = fs_read_file(store->root, blob_path(digest).text, limit, error);
@@ -120,7 +131,7 @@ void store_remove(Store *store, const Digest *digest)
     unlinkat(store->root, blob_path(digest).text, 0);
 }
 
-void store_touch(Store *store, const Digest *digest)
+bool store_touch(Store *store, const Digest *digest)
 {
-    utimensat(store->root, blob_path(digest).text, NULL, 0);
+    return utimensat(store->root, blob_path(digest).text, NULL, 0) == 0;
 }

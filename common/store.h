@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "common/digest_memo.h"
 #include "common/temp_file.h"
 
 typedef struct Store Store;
@@ -23,6 +24,10 @@ int64_t store_size(Store *store, const Digest *digest);
 /* Opens a blob without checking it. Returns -1 on failure. */
 int store_open_blob(Store *store, const Digest *digest, GError **error);
 
+/* Opens a blob that `memo` shows to be intact, reading it only if its file has changed. Otherwise drops it and returns
+ * -1. */
+int store_open_checked(Store *store, DigestMemo *memo, const Digest *digest);
+
 /* These check the blob as they read it. A damaged one is removed, and reported as FARM_ERROR_CORRUPT. */
 GBytes *store_read(Store *store, const Digest *digest, int64_t limit, GError **error);
 bool store_copy_to(Store *store, const Digest *digest, int to, const char *name, GError **error);
@@ -35,5 +40,5 @@ bool store_put(Store *store, GBytes *contents, Digest *digest, GError **error);
 
 void store_remove(Store *store, const Digest *digest);
 
-/* Marks a blob as just used, for trim.h. */
-void store_touch(Store *store, const Digest *digest);
+/* Marks a blob as just used, for trim.h, and says whether there is one. */
+bool store_touch(Store *store, const Digest *digest);

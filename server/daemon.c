@@ -8,9 +8,12 @@
 #include "server/http/server.h"
 #include "server/listener.h"
 #include "server/local_worker.h"
+#include "server/nonces.h"
 #include "server/routes/routes.h"
 #include "server/scheduler.h"
 #include "server/tls.h"
+#include "server/upkeep/evictor.h"
+#include "server/upkeep/janitor.h"
 
 #include <stdio.h>
 
@@ -23,6 +26,7 @@ typedef struct {
     char *url; /* as this machine calls it */
     Server *server;
     LocalWorker *worker;
+    bool troubled; /* so that a lasting fault is logged once */
 } Daemon;
 
 static void daemon_clear(Daemon *daemon)
@@ -32,6 +36,9 @@ static void daemon_clear(Daemon *daemon)
     g_clear_pointer(&daemon->tls, tls_free);
     g_clear_pointer(&daemon->listener, listener_free);
     g_clear_pointer(&daemon->farm.git, git_access_free);
+    g_clear_pointer(&daemon->farm.evictor, evictor_free);
+    g_clear_pointer(&daemon->farm.nonces, nonces_free);
+    g_clear_pointer(&daemon->farm.memo, digest_memo_free);
     g_clear_pointer(&daemon->farm.store, store_free);
     g_clear_pointer(&daemon->farm.db, db_free);
     g_free(daemon->farm.public_url);
@@ -65,7 +72,11 @@ static bool open_state(Daemon *daemon, GError **error)
     if (!farm->store)
         return false;
     store_drop_unfinished(farm->store);
-    return key_load_or_create(key, &farm->key, error) && scheduler_resume(farm, error);
+    farm->memo = digest_memo_open(daemon->options->state);
+    farm->nonces = nonces_new(farm->db);
+    farm->evictor = evictor_new(farm, blobs, daemon->options->max_bytes, daemon->options->free_bytes);
+    return key_load_or_create(key, &farm->key, error) && evictor_recount(farm->evictor, error) &&
+           scheduler_resume(farm, error);
 }
 
 static bool open_git(Daemon *daemon, const Latch *stop, GError **error)
@@ -149,11 +160,10 @@ static bool start(Daemon *daemon, const Latch *stop, GError **error)
 static void tend(Daemon *daemon, unsigned round)
 {
     g_autoptr(GError) error = NULL;
-    int64_t now = g_get_real_time();
-    if (!scheduler_sweep(&daemon->farm, now, &error) ||
-        (round % 60 == 0 &&
-         !keys_forget_nonces(daemon->farm.db, now / G_USEC_PER_SEC - SIGNATURE_WINDOW_SECONDS - 60, &error)))
+    bool troubled = !janitor_round(&daemon->farm, daemon->options->state, round, g_get_real_time(), &error);
+    if (troubled && !daemon->troubled)
         g_warning("%s", error->message);
+    daemon->troubled = troubled;
     if (daemon->worker)
         local_worker_tend(daemon->worker);
 }

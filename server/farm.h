@@ -1,6 +1,7 @@
 /* What the daemon's threads share. It is filled in before they start, and only read afterwards. */
 #pragma once
 
+#include "common/digest_memo.h"
 #include "common/key.h"
 #include "common/store.h"
 #include "server/db/db.h"
@@ -8,11 +9,16 @@
 /* The owner's namespace. Its admins also manage the keys of all others. */
 #define DEFAULT_NAMESPACE "default"
 
+typedef struct Evictor Evictor;
 typedef struct GitAccess GitAccess;
+typedef struct Nonces Nonces;
 
 typedef struct {
     Db *db;
     Store *store;
+    DigestMemo *memo; /* of the store's files */
+    Evictor *evictor;
+    Nonces *nonces;
     KeyPair key; /* signs results */
     char *public_url;
     char *tls_pin; /* for new clients; NULL where they need none */

@@ -38,6 +38,9 @@ static GStrv command_line(const char *program, const Options *options, const cha
                             options->state, NULL);
     strv_each (secret, WORDS(options->tls_key ? options->tls_key : options->state, options->config))
         g_strv_builder_add_many(argv, "--hide", secret, NULL);
+    /* The farm's own store is on the same disk, so the worker's copy of it can be small. */
+    g_autofree char *cache_size = g_strdup_printf("%" G_GINT64_FORMAT, options->max_bytes / 20);
+    g_strv_builder_add_many(argv, "--cache-size", cache_size, NULL);
     if (options->slots)
         g_strv_builder_add_many(argv, "--slots", options->slots, NULL);
     strv_each (toolchain, options->toolchains)

@@ -8,6 +8,7 @@ server_sources = files(
     'db/migrations.c',
     'db/sqlite.c',
     'db/units.c',
+    'db/upkeep.c',
     'db/workers.c',
     'git/access.c',
     'git/deps.c',
@@ -25,6 +26,7 @@ server_sources = files(
     'listener.c',
     'local_worker.c',
     'matching.c',
+    'nonces.c',
     'options.c',
     'role.c',
     'routes/blobs.c',
@@ -32,6 +34,7 @@ server_sources = files(
     'routes/keys.c',
     'routes/leases.c',
     'routes/outflow.c',
+    'routes/purge.c',
     'routes/sources.c',
     'routes/status.c',
     'routes/table.c',
@@ -42,6 +45,7 @@ server_sources = files(
     'submission.c',
     'tls.c',
 )
+subdir('upkeep')
 server_dependencies = [
     common,
     dependency('libgit2'),

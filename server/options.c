@@ -1,5 +1,6 @@
 #include "server/options.h"
 
+#include "common/bounds.h"
 #include "common/config.h"
 #include "common/git_program.h"
 #include "common/program.h"
@@ -63,6 +64,13 @@ static bool complete(Options *options, GError **error)
     options->state = g_canonicalize_filename(state, NULL);
     if (!options->listen)
         options->listen = g_strdup("127.0.0.1:7440");
+    options->max_bytes = 20 * GIB;
+    options->free_bytes = -1;
+    if ((options->max_size && !text_parse_size(options->max_size, &options->max_bytes, error)) ||
+        (options->min_free && !text_parse_size(options->min_free, &options->free_bytes, error)))
+        return false;
+    if (options->max_bytes < MIB)
+        return fail(error, FARM_ERROR_INVALID, "--max-size must be at least 1M; a number without a unit is in bytes");
     int slots;
     options->git_seconds = 600;
     if (!options->tls_cert != !options->tls_key)
@@ -83,6 +91,9 @@ Options *options_parse(char **argv, GError **error)
          "Where to listen; port 0 picks a free one (default: 127.0.0.1:7440)", "HOST:PORT"},
         {"slots", 0, 0, G_OPTION_ARG_FILENAME, &options->slots,
          "How much the local worker runs at once (default: one per CPU)", "N"},
+        {"max-size", 0, 0, G_OPTION_ARG_FILENAME, &options->max_size, "The size of the store (default: 20G)", "SIZE"},
+        {"min-free", 0, 0, G_OPTION_ARG_FILENAME, &options->min_free,
+         "Disk space to keep free (default: 5% of the disk, at most 1G)", "SIZE"},
         {"toolchain", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->toolchains,
          "A toolchain for the local worker, beside those that it finds",
          "TARGET=DIR[,name=NAME][,sysroot=DIR][,prefix=DIR]..."},
@@ -101,10 +112,14 @@ Options *options_parse(char **argv, GError **error)
         {0},
     };
     g_auto(GStrv) arguments = g_strdupv(argv);
-    if (!program_parse_options(&arguments, NULL, "Runs a build farm.", entries, error))
+    if (!program_parse_options(&arguments, "[check]",
+                               "Runs a build farm. With 'check', reads its whole store and drops what is damaged.",
+                               entries, error))
         return NULL;
-    if (arguments[1]) {
-        fail(error, FARM_ERROR_INVALID, "unexpected argument '%s'; see 'accelfarmd --help'", arguments[1]);
+    options->check = g_strcmp0(arguments[1], "check") == 0;
+    if (arguments[1 + options->check]) {
+        fail(error, FARM_ERROR_INVALID, "unexpected argument '%s'; see 'accelfarmd --help'",
+             arguments[1 + options->check]);
         return NULL;
     }
     return (!options->config || apply_file(entries, options->config, error)) && complete(options, error)
@@ -117,6 +132,8 @@ void options_free(Options *options)
     g_free(options->state);
     g_free(options->listen);
     g_free(options->slots);
+    g_free(options->max_size);
+    g_free(options->min_free);
     g_strfreev(options->toolchains);
     g_strfreev(options->allow_git);
     g_free(options->git_timeout);

@@ -3,6 +3,8 @@
 
 #include "common/error.h"
 
+#include <stdint.h>
+
 typedef struct {
     char *state;
     char *listen;
@@ -11,6 +13,11 @@ typedef struct {
     char **allow_git;
     char *git_timeout;
     int git_seconds; /* `git_timeout` as a number */
+    char *max_size;
+    char *min_free;
+    int64_t max_bytes; /* those two as numbers; the second is -1 for the default */
+    int64_t free_bytes;
+    bool check; /* `accelfarmd check` */
     gboolean no_local_worker;
     char *public_url;
     char *tls_cert;

@@ -1,15 +1,33 @@
 #include "server/storage.h"
 
+#include "common/fs.h"
 #include "server/db/blobs.h"
+#include "server/upkeep/evictor.h"
 
 /* How many blobs share a transaction: enough to be quick, and few enough to let other requests in between. */
 #define BLOBS_PER_TRANSACTION 500
+/* Long enough for the request that follows: the job after its upload, or the download after a hit. */
+#define BUILD_HOLD (20 * G_TIME_SPAN_SECOND)
+#define CACHE_SUFFIX "/cache"
 
-typedef bool (*BlobVisitor)(const Farm *farm, const char *namespace, const Digest *digest, GPtrArray *found,
-                            GError **error);
+char *storage_cache_of(const char *namespace)
+{
+    return g_strconcat(namespace, CACHE_SUFFIX, NULL);
+}
 
-static bool visit_blobs(const Farm *farm, const char *namespace, const GPtrArray *digests, BlobVisitor visit,
-                        GPtrArray *found, GError **error)
+static int64_t hold_for(const char *namespace)
+{
+    return g_str_has_suffix(namespace, CACHE_SUFFIX) ? 0 : BUILD_HOLD;
+}
+
+static bool parse_item(const GPtrArray *digests, unsigned index, Digest *digest, GError **error)
+{
+    return digest_parse(digests->pdata[index], digest) ||
+           fail(error, FARM_ERROR_INVALID, "item %u is not a SHA-256 digest in lower-case hex", index + 1);
+}
+
+/* Adds the space that they take to `*bytes`. */
+static bool record(const Farm *farm, const char *namespace, const GPtrArray *digests, int64_t *bytes, GError **error)
 {
     for (unsigned i = 0; i < digests->len;) {
         g_autoptr(Transaction) transaction = db_begin(farm->db, error);
@@ -17,10 +35,15 @@ static bool visit_blobs(const Farm *farm, const char *namespace, const GPtrArray
             return false;
         for (unsigned end = MIN(digests->len, i + BLOBS_PER_TRANSACTION); i < end; i++) {
             Digest digest;
-            if (!digest_parse(digests->pdata[i], &digest))
-                return fail(error, FARM_ERROR_INVALID, "item %u is not a SHA-256 digest in lower-case hex", i + 1);
-            if (!visit(farm, namespace, &digest, found, error))
+            if (!parse_item(digests, i, &digest, error))
                 return false;
+            int64_t size = store_size(farm->store, &digest);
+            g_autoptr(json_t) known = bytes ? blobs_find(farm->db, namespace, &digest, error) : json_true();
+            if (!known || (size >= 0 && !blobs_record(farm->db, namespace, &digest, size,
+                                                      g_get_real_time() + hold_for(namespace), error)))
+                return false;
+            if (bytes && size >= 0 && json_is_null(known))
+                *bytes += blob_footprint(size);
         }
         if (!db_commit(transaction, error))
             return false;
@@ -28,43 +51,77 @@ static bool visit_blobs(const Farm *farm, const char *namespace, const GPtrArray
     return true;
 }
 
-static bool grant_blob(const Farm *farm, const char *namespace, const Digest *digest, GPtrArray *found G_GNUC_UNUSED,
-                       GError **error)
+/* Eviction finds only what is recorded. */
+static void drop_unrecorded(const Farm *farm, const GPtrArray *digests)
 {
-    int64_t size = store_size(farm->store, digest);
-    return size < 0 || blobs_record(farm->db, namespace, digest, size, error);
+    for (unsigned i = 0; i < digests->len; i++) {
+        Digest digest;
+        bool known;
+        if (parse_item(digests, i, &digest, NULL) && blobs_is_known(farm->db, &digest, &known, NULL) && !known)
+            store_remove(farm->store, &digest);
+    }
 }
 
 bool storage_grant(const Farm *farm, const char *namespace, const GPtrArray *digests, GError **error)
 {
-    return visit_blobs(farm, namespace, digests, grant_blob, NULL, error);
+    int64_t bytes = 0;
+    if (record(farm, namespace, digests, &bytes, error))
+        return evictor_make_room(farm->evictor, bytes, error);
+    drop_unrecorded(farm, digests);
+    return false;
+}
+
+/* Adds the blob to `used` where its last use is worth noting anew. Noting every one would make each read a write. */
+static bool look_up(const Farm *farm, const char *namespace, const Digest *digest, int64_t *size, GPtrArray *used,
+                    GError **error)
+{
+    g_autoptr(json_t) blob = blobs_find(farm->db, namespace, digest, error);
+    /* A loss of power can leave a recorded blob short or missing. */
+    *size =
+        json_is_object(blob) && store_size(farm->store, digest) == json_int(blob, "size") ? json_int(blob, "size") : -1;
+    if (*size >= 0 && json_int(blob, "used_at") < g_get_real_time() + hold_for(namespace) / 2 - G_TIME_SPAN_SECOND / 10)
+        g_ptr_array_add(used, g_strdup(digest->hex));
+    return blob;
+}
+
+/* On a full disk a use goes unnoted, and the read goes on. */
+static void note_uses(const Farm *farm, const char *namespace, const GPtrArray *used)
+{
+    record(farm, namespace, used, NULL, NULL);
 }
 
 bool storage_size(const Farm *farm, const char *namespace, const Digest *digest, int64_t *size, GError **error)
 {
-    if (!blobs_use(farm->db, namespace, digest, size, error))
-        return false;
-    /* A loss of power can leave a recorded blob short or missing. */
-    if (*size >= 0 && store_size(farm->store, digest) != *size)
-        *size = -1;
-    return true;
+    g_autoptr(GPtrArray) used = text_list_new();
+    bool looked = look_up(farm, namespace, digest, size, used, error);
+    note_uses(farm, namespace, used);
+    return looked;
 }
 
-static bool note_if_missing(const Farm *farm, const char *namespace, const Digest *digest, GPtrArray *missing,
-                            GError **error)
+int storage_open(const Farm *farm, const char *namespace, const Digest *digest, int64_t *size, GError **error)
 {
-    int64_t size;
-    if (!storage_size(farm, namespace, digest, &size, error))
-        return false;
-    if (size < 0)
-        g_ptr_array_add(missing, g_strdup(digest->hex));
-    return true;
+    if (!storage_size(farm, namespace, digest, size, error))
+        return -1;
+    int fd = *size < 0 ? -1 : store_open_checked(farm->store, farm->memo, digest);
+    if (fd < 0)
+        fail(error, FARM_ERROR_NOT_FOUND, "the farm has no blob %s", digest->hex);
+    return fd;
 }
 
 GPtrArray *storage_missing(const Farm *farm, const char *namespace, const GPtrArray *digests, GError **error)
 {
     g_autoptr(GPtrArray) missing = text_list_new();
-    return visit_blobs(farm, namespace, digests, note_if_missing, missing, error) ? g_steal_pointer(&missing) : NULL;
+    g_autoptr(GPtrArray) used = text_list_new();
+    for (unsigned i = 0; i < digests->len; i++) {
+        Digest digest;
+        int64_t size;
+        if (!parse_item(digests, i, &digest, error) || !look_up(farm, namespace, &digest, &size, used, error))
+            return NULL;
+        if (size < 0)
+            g_ptr_array_add(missing, g_strdup(digest.hex));
+    }
+    note_uses(farm, namespace, used);
+    return g_steal_pointer(&missing);
 }
 
 bool storage_require(const Farm *farm, const char *namespace, const GPtrArray *digests, GError **error)

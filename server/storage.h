@@ -1,5 +1,7 @@
 /* Blobs as one namespace sees them: those that it has uploaded, and that are still on disk.
  *
+ * What clients put in the CI cache is kept apart from the builds' blobs, as if in a namespace of its own. Each lookup
+ * counts as a use, and keeps a build's blob from eviction for some seconds.
  * Any thread may call these, outside a transaction. Lists of digests hold hex strings.
  */
 #pragma once
@@ -7,11 +9,18 @@
 #include "common/tree.h"
 #include "server/farm.h"
 
-/* Grants the namespace blobs that it has just put in the store. */
+/* The name under which a namespace's CI cache keeps its blobs. The caller owns it. */
+char *storage_cache_of(const char *namespace);
+
+/* Grants the namespace blobs that it has just put in the store, and makes room for more. */
 bool storage_grant(const Farm *farm, const char *namespace, const GPtrArray *digests, GError **error);
 
 /* Sets `*size`, to -1 where the namespace lacks the blob. */
 bool storage_size(const Farm *farm, const char *namespace, const Digest *digest, int64_t *size, GError **error);
+
+/* Opens a blob for reading, once its file is known to have that digest: a damaged one is dropped. Fails with
+ * FARM_ERROR_NOT_FOUND and returns -1 where the namespace lacks it. A file is read again only after it has changed. */
+int storage_open(const Farm *farm, const char *namespace, const Digest *digest, int64_t *size, GError **error);
 
 /* Those of `digests` that the namespace lacks, as a text list that the caller owns. */
 GPtrArray *storage_missing(const Farm *farm, const char *namespace, const GPtrArray *digests, GError **error);

@@ -1,4 +1,5 @@
 worker_sources = files(
+    'blob_cache.c',
     'job/checkout.c',
     'job/environment.c',
     'job/flags.c',

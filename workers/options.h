@@ -13,6 +13,7 @@ typedef struct {
     char **hide;
     int slots;
     int64_t max_disk;
+    int64_t cache_size;
 } Options;
 
 /* The caller owns the result, in which all but the lists are set. */

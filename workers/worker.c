@@ -21,6 +21,7 @@ static void parts_clear(Parts *parts)
     g_clear_pointer(&worker->session, session_close);
     g_clear_pointer(&worker->toolbox, toolbox_free);
     g_clear_pointer(&worker->memo, digest_memo_free);
+    g_clear_pointer(&worker->blobs, blob_cache_free);
     g_clear_pointer(&worker->store, store_free);
     g_clear_pointer(&worker->config, config_free);
     g_clear_pointer(&parts->hidden, g_ptr_array_unref);
@@ -63,6 +64,7 @@ static bool open_state(Parts *parts, GError **error)
     if (!worker->store || !load_id(parts, id, error) || !fs_remove(folder, "work", error))
         return false;
     store_drop_unfinished(worker->store);
+    worker->blobs = blob_cache_new(worker->store, blobs, worker->options->cache_size);
     return mkdirat(folder, "work", 0700) == 0 || fail_errno(error, "cannot create '%s'", worker->workspaces);
 }
 

@@ -1,7 +1,7 @@
 /* A worker: what its slots share, and how it starts and stops. */
 #pragma once
 
-#include "common/store.h"
+#include "workers/blob_cache.h"
 #include "workers/options.h"
 #include "workers/session.h"
 
@@ -13,6 +13,7 @@ typedef struct {
     char *workspaces; /* the folder that holds them */
     char *launcher;   /* the accelfarm program, which is every job's compiler */
     Store *store;
+    BlobCache *blobs; /* fills and bounds the store */
     DigestMemo *memo;
     Toolbox *toolbox;
     Session *session;

@@ -16,6 +16,7 @@ static const Subcommand commands[] = {
     {"logs",         "JOB",                    "Print a job's log, and follow it while the job runs",      command_logs},
     {"cancel",       "JOB",                    "Cancel a job",                                             command_cancel},
     {"fetch",        "JOB",                    "Wait for a job, and download its artifacts",               command_fetch},
+    {"purge",        "JOB | --key NAME | --worker NAME", "Remove a bad result, so that it is built again",  command_purge},
     {"verify",       "FILE",                   "Check an artifact against its signed provenance",          command_verify},
     {"init",         "[DIR]",                  "Write a first accelfarm.json from what a folder holds",    command_init},
     {"login",        "FILE",                   "Check a client.json and install it; '-' reads stdin",      command_login},

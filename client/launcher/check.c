@@ -82,7 +82,7 @@ static bool entry_holds(Cursor *cursor, const Seen *seen)
 {
     const Invocation *invocation = cursor->launch->invocation;
     bool farms = seen->toolchain && invocation->mode != MODE_LOCAL_COMPILER;
-    if (seen->folder != cursor->folder)
+    if (!cursor->local || seen->folder != cursor->folder)
         enter(cursor, seen->folder);
     if (seen->kind == SEEN_ON_PATH)
         return farms || search_matches(cursor, seen);

@@ -28,18 +28,20 @@ static json_t *unit_name(const Launch *launch)
     return json_from_bytes(relative ? relative : path ? path : launch->invocation->tool);
 }
 
-static bool tell_worker(const Launch *launch, json_t *report)
+static bool tell_worker(const Launch *launch, const Record *record, json_t *report)
 {
     bool in_job = launch->invocation->mode == MODE_IN_JOB;
+    if (in_job && record)
+        json_object_set_new(report, "record", json_string(record->digest.hex));
     if (in_job && launch->api)
         json_decref(api_json(launch->api, "POST", "/job/report", report, NULL));
     return in_job;
 }
 
-static void note_miss(const Launch *launch, json_t *reasons, json_t *amounts)
+static void note_miss(const Launch *launch, const Record *record, json_t *reasons, json_t *amounts)
 {
     g_autoptr(json_t) report = json_pack("{so so}", "name", unit_name(launch), "reasons", reasons);
-    if (tell_worker(launch, report))
+    if (tell_worker(launch, record, report))
         return;
     stats_add_all(launch->folder, amounts);
     g_autofree char *time = text_time(g_get_real_time());
@@ -59,7 +61,7 @@ void report_hit(const Launch *launch, const char *counter, const Record *record)
     g_autoptr(json_t) amounts =
         json_pack("{si sI}", counter, 1, "microseconds_saved",
                   (json_int_t)CLAMP(json_int(record->result, "microseconds"), 0, G_TIME_SPAN_DAY));
-    if (!tell_worker(launch, report))
+    if (!tell_worker(launch, record, report))
         stats_add_all(launch->folder, amounts);
 }
 
@@ -70,7 +72,7 @@ void report_run(const Launch *launch, const Record *earlier, const Record *recor
     g_autofree char *counter = explain_uncached(reason) ? g_strconcat("uncached.", reason, NULL) : NULL;
     if (counter)
         json_object_set_new(amounts, counter, json_integer(1));
-    note_miss(launch, explain_miss(launch, earlier, record), amounts);
+    note_miss(launch, record, explain_miss(launch, earlier, record), amounts);
 }
 
 static bool is_news(const Launch *launch, const char *kind)
@@ -91,6 +93,6 @@ bool report_trouble(const Launch *launch, const char *kind, const char *message,
     g_autofree char *counter = g_strconcat("uncached.", kind, NULL);
     g_autofree char *reason = g_strconcat(ran_locally ? "it ran on this machine: " : "it did not run: ", message, NULL);
     g_autoptr(json_t) amounts = json_pack("{si si}", ran_locally ? "local_runs" : "errors", 1, counter, 1);
-    note_miss(launch, json_pack("[o]", json_from_bytes(reason)), amounts);
+    note_miss(launch, NULL, json_pack("[o]", json_from_bytes(reason)), amounts);
     return launch->invocation->mode != MODE_IN_JOB && is_news(launch, kind);
 }

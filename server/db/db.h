@@ -47,6 +47,8 @@ bool db_discard(json_t *rows);
 /* Runs several statements that take no values. */
 bool db_script(Db *db, const char *sql, GError **error);
 bool db_migrate(Db *db, GError **error);
+/* Reads the whole database, and fails if it is damaged. */
+bool db_check(Db *db, GError **error);
 
 /* Ending a transaction without a commit rolls it back. They do not nest. A commit survives the death of the process;
  * that of a durable transaction also survives a loss of power. */

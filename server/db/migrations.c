@@ -59,6 +59,15 @@ static const char *const migrations[] = {
     "  lineage TEXT NOT NULL, place TEXT NOT NULL, kept_at BIGINT NOT NULL, PRIMARY KEY (namespace, command_key, "
     "record));"
     "CREATE INDEX unit_records_by_lineage ON unit_records (namespace, lineage, kept_at);",
+
+    /* 3 */
+    "CREATE INDEX blobs_by_use ON blobs (used_at);"
+    "CREATE INDEX jobs_by_action ON jobs (action_id);"
+    "CREATE INDEX results_by_action ON results (action_id);"
+    "CREATE INDEX actions_with_logs ON actions (finished_at, log_size, id) WHERE log_size > 0;"
+    "ALTER TABLE unit_records ADD COLUMN worker_name TEXT;"
+    "ALTER TABLE unit_records ADD COLUMN key_name TEXT;"
+    "CREATE INDEX unit_records_by_record ON unit_records (record);",
 };
 
 bool db_migrate(Db *db, GError **error)

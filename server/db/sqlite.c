@@ -22,8 +22,10 @@ struct Db {
 
 static bool fail_sqlite(Db *db, GError **error)
 {
-    FarmError code = sqlite3_errcode(db->connection) == SQLITE_FULL ? FARM_ERROR_DISK_FULL : FARM_ERROR_SYSTEM;
-    return fail(error, code, "the farm's database failed: %s", sqlite3_errmsg(db->connection));
+    if (sqlite3_errcode(db->connection) == SQLITE_FULL ||
+        sqlite3_extended_errcode(db->connection) == SQLITE_IOERR_SHMSIZE)
+        return fail(error, FARM_ERROR_DISK_FULL, "the farm's disk is full; it takes writes again once there is room");
+    return fail(error, FARM_ERROR_SYSTEM, "the farm's database failed: %s", sqlite3_errmsg(db->connection));
 }
 
 static void finalize(void *statement)
@@ -137,6 +139,15 @@ bool db_script(Db *db, const char *sql, GError **error)
 {
     g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&db->lock);
     return sqlite3_exec(db->connection, sql, NULL, NULL, NULL) == SQLITE_OK || fail_sqlite(db, error);
+}
+
+bool db_check(Db *db, GError **error)
+{
+    g_autoptr(json_t) verdict = db_row(db, error, "PRAGMA integrity_check(1)");
+    const char *text = json_text_or(verdict, "integrity_check", "");
+    return verdict &&
+           (g_str_equal(text, "ok") ||
+            fail(error, FARM_ERROR_CORRUPT, "the database is damaged (%s); restore farm.db from a backup", text));
 }
 
 static Transaction *begin(Db *db, bool durable, GError **error)

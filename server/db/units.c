@@ -2,15 +2,19 @@
 
 #define RECORDS_PER_COMMAND 16
 
-bool units_keep(Db *db, const char *namespace, const json_t *request, const json_t *result, GError **error)
+bool units_keep(Db *db, const json_t *action, const json_t *result, GError **error)
 {
+    const char *namespace = json_text(action, "namespace");
+    const json_t *request = json_object_get(action, "request");
     Digest key = json_canonical_digest(json_object_get(request, "command"));
     return db_run(db, error,
-                  "INSERT INTO unit_records (namespace, command_key, record, blobs_json, lineage, place, kept_at)"
-                  " VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING",
+                  "INSERT INTO unit_records (namespace, command_key, record, blobs_json, lineage, place, kept_at,"
+                  " worker_name, key_name)"
+                  " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING",
                   TEXT(namespace), TEXT(key.hex), TEXT(json_text(result, "record")),
                   JSON(json_object_get(result, "blobs")), TEXT(json_text(request, "lineage")),
-                  TEXT(json_text(request, "place")), INT(g_get_real_time())) &&
+                  TEXT(json_text(request, "place")), INT(g_get_real_time()), TEXT(json_text(action, "worker_name")),
+                  TEXT(json_text(request, "key"))) &&
            db_run(db, error,
                   "DELETE FROM unit_records WHERE namespace = $1 AND command_key = $2 AND record NOT IN"
                   " (SELECT record FROM unit_records WHERE namespace = $1 AND command_key = $2 ORDER BY kept_at DESC "

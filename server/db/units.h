@@ -7,8 +7,8 @@
 
 #include "server/db/db.h"
 
-/* Within a transaction. `request` is the unit's. The oldest records of its command make room. */
-bool units_keep(Db *db, const char *namespace, const json_t *request, const json_t *result, GError **error);
+/* Within a transaction. `action` is the unit's row, with its request. The oldest records of its command make room. */
+bool units_keep(Db *db, const json_t *action, const json_t *result, GError **error);
 
 /* Newest first. */
 json_t *units_find(Db *db, const char *namespace, const Digest *key, GError **error);

@@ -1,6 +1,7 @@
 #include "server/http/admission.h"
 
 #include "server/db/keys.h"
+#include "server/nonces.h"
 
 #include <string.h>
 
@@ -95,7 +96,7 @@ static bool identify(Request *request, bool *fresh, GError **error)
         return false;
     request->key = keys_find(db, signature.key.hex, error);
     if (!request->key || !check_key(request->key, now, error) ||
-        !keys_use_nonce(db, signature.key.hex, signature.nonce, signature.created, fresh, error))
+        !nonces_use(request->farm->nonces, signature.key.hex, signature.nonce, signature.created, fresh, error))
         return false;
     if (!*fresh)
         return fail(error, FARM_ERROR_UNAUTHENTICATED,

@@ -4,6 +4,7 @@
 #include "common/bounds.h"
 #include "server/routes/outflow.h"
 #include "server/storage.h"
+#include "server/upkeep/evictor.h"
 
 #define BYTES_TYPE "application/octet-stream"
 
@@ -24,7 +25,9 @@ bool handle_blob_get(Request *request, GError **error)
 {
     Digest digest;
     int64_t size = 0;
-    int fd = find_subject(request, &digest, &size, error) ? store_open_blob(request->farm->store, &digest, error) : -1;
+    int fd = read_subject(request, &digest, error)
+                 ? storage_open(request->farm, request->namespace, &digest, &size, error)
+                 : -1;
     return fd >= 0 && reply_with(request, MHD_HTTP_OK, BYTES_TYPE, MHD_create_response_from_fd64((uint64_t)size, fd));
 }
 
@@ -33,7 +36,9 @@ bool handle_blob_put(Request *request, GError **error)
     Digest digest;
     g_autoptr(GPtrArray) digests = g_ptr_array_new();
     g_ptr_array_add(digests, digest.hex);
-    return read_subject(request, &digest, error) && request_store_body(request, &digest, error) &&
+    return read_subject(request, &digest, error) &&
+           evictor_admits(request->farm->evictor, request->declared_size, error) &&
+           request_store_body(request, &digest, error) &&
            storage_grant(request->farm, request->namespace, digests, error) &&
            reply_json(request, MHD_HTTP_CREATED, json_pack("{si}", "stored", 1));
 }

@@ -57,7 +57,7 @@ static bool keep(Db *db, const json_t *action, const json_t *result, GError **er
     if (!json_flag(result, "keep"))
         return true;
     g_autoptr(json_t) whole = actions_get_body(db, json_text(action, "id"), error);
-    return whole && units_keep(db, json_text(action, "namespace"), json_object_get(whole, "request"), result, error);
+    return whole && units_keep(db, whole, result, error);
 }
 
 static bool record(const Farm *farm, const json_t *action, const json_t *body, GError **error)

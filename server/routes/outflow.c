@@ -3,12 +3,13 @@
 #include "common/batch.h"
 #include "common/bounds.h"
 #include "common/fs.h"
+#include "server/upkeep/evictor.h"
 
 #include <string.h>
 #include <unistd.h>
 
 typedef struct {
-    Store *store;
+    const Farm *farm;
     GPtrArray *digests;
     unsigned next;
     GString *header;
@@ -19,6 +20,7 @@ typedef struct {
 static void outflow_free(void *data)
 {
     Outflow *flow = data;
+    evictor_unpin(flow->farm->evictor, flow->digests);
     fd_close(&flow->fd);
     g_string_free(flow->header, true);
     g_ptr_array_unref(flow->digests);
@@ -31,7 +33,7 @@ static bool outflow_advance(Outflow *flow)
     struct stat status;
     digest_parse(flow->digests->pdata[flow->next++], &digest);
     fd_close(&flow->fd);
-    flow->fd = store_open_blob(flow->store, &digest, NULL);
+    flow->fd = store_open_blob(flow->farm->store, &digest, NULL);
     if (flow->fd < 0 || fstat(flow->fd, &status) < 0)
         return false;
     flow->remaining = status.st_size;
@@ -67,7 +69,8 @@ static ssize_t outflow_read(void *data, uint64_t position G_GNUC_UNUSED, char *b
 bool reply_blobs(Request *request, const json_t *head, GPtrArray *digests)
 {
     Outflow *flow = g_new(Outflow, 1);
-    *flow = (Outflow){request->farm->store, digests, .header = g_string_new(NULL), .fd = -1};
+    *flow = (Outflow){request->farm, digests, .header = g_string_new(NULL), .fd = -1};
+    evictor_pin(request->farm->evictor, digests);
     g_autofree char *line = head ? json_canonical(head) : NULL;
     if (line)
         g_string_printf(flow->header, "%s\n", line);

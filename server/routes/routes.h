@@ -12,6 +12,7 @@ Handler handle_blob_get, handle_blob_put, handle_blob_check, handle_blobs_missin
 Handler handle_source_resolve;
 Handler handle_job_submit, handle_job_list, handle_job_get, handle_job_log, handle_job_cancel;
 Handler handle_toolchains, handle_unit_lookup, handle_unit_submit, handle_unit_get;
+Handler handle_purge;
 Handler handle_key_add, handle_key_list, handle_key_revoke;
 Handler handle_worker_register, handle_worker_leave, handle_worker_heartbeat;
 Handler handle_lease_take, handle_lease_finish;

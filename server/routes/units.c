@@ -150,6 +150,7 @@ bool handle_unit_submit(Request *request, GError **error)
     g_autoptr(json_t) timeless = json_copy(unit);
     if (!json_flag(json_object_get(unit, "command"), "timed") && !json_flag(unit, "again"))
         json_object_del(timeless, "times");
+    json_object_set(unit, "key", json_object_get(request->key, "name"));
     NewAction action = {request->namespace,
                         "unit",
                         selector,

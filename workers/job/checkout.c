@@ -2,7 +2,6 @@
 
 #include "common/fs.h"
 #include "common/path.h"
-#include "common/transfer.h"
 #include "workers/job/job.h"
 
 #include <string.h>
@@ -18,7 +17,7 @@ typedef struct {
 static bool download(GPtrArray *digests, void *context, GError **error)
 {
     const Task *task = context;
-    return transfer_download(task->api, task->worker->store, digests, error);
+    return blob_cache_fetch(task->worker->blobs, task->api, digests, error);
 }
 
 static bool is_build_output(int fd, const char *path)

@@ -113,6 +113,7 @@ static bool make_folders(Job *job, GError **error)
 
 static bool prepare(Job *job, GError **error)
 {
+    g_autoptr(BlobHold) hold = blob_cache_hold(job->task->worker->blobs);
     Digest root;
     if (!json_digest(job->task->request, "tree", &root, error) || !make_folders(job, error))
         return false;

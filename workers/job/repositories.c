@@ -2,7 +2,6 @@
 
 #include "common/fs.h"
 #include "common/path.h"
-#include "common/transfer.h"
 #include "workers/scripts.h"
 
 /* `input` is the request or one of its dependencies. */
@@ -19,7 +18,8 @@ static bool add(Job *job, const json_t *input, const char *function, GError **er
     auto_fd int fd = openat(job->workspace, outside, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
     job_add_command(job, WORDS(function, inside, json_text(input, "git")));
     return (fd >= 0 || fail_errno(error, "cannot write '%s'", inside)) &&
-           transfer_download(job->task->api, store, digests, error) && store_copy_to(store, &digest, fd, inside, error);
+           blob_cache_fetch(job->task->worker->blobs, job->task->api, digests, error) &&
+           store_copy_to(store, &digest, fd, inside, error);
 }
 
 bool repositories_write(Job *job, GError **error)

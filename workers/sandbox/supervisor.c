@@ -93,7 +93,7 @@ static void measure_disk(Supervisor *supervisor, int64_t now)
     supervisor->disk_full |= usage_free_space(limits->disk_folder) < DISK_FLOOR;
     if (now < supervisor->next_disk_walk && !supervisor->disk_full)
         return;
-    if (usage_of_folder(limits->disk_folder, limits->disk) > limits->disk)
+    if (fs_measure(limits->disk_folder, limits->disk) > limits->disk)
         exceed(supervisor, "disk", size_text(limits->disk), "; the worker's --max-disk raises it");
     /* Walking may take a twentieth of the time. */
     supervisor->next_disk_walk = now + MAX(G_USEC_PER_SEC / 2, 20 * (g_get_monotonic_time() - now));

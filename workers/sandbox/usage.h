@@ -12,8 +12,5 @@ typedef struct {
 /* `first` is the sandbox's first process. Gives zeros while the sandbox is being set up or taken down. */
 Usage usage_of_processes(pid_t first);
 
-/* The space that a folder takes, with a block counted for each entry. Stops counting past `enough`. */
-int64_t usage_of_folder(const char *path, int64_t enough);
-
 /* The space left on a folder's file system. */
 int64_t usage_free_space(const char *path);

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define MAX_MISSES 1000
+#define MAX_RECORDS 100000
 #define MAX_REPORT_SIZE (8 * KIB)
 
 struct Gateway {
@@ -18,6 +19,7 @@ struct Gateway {
     json_int_t compiled;
     json_int_t cached;
     json_t *misses;
+    json_t *records; /* all that it used, for a purge */
     int64_t uploaded;
 };
 
@@ -37,6 +39,9 @@ static json_t *take_report(Gateway *gateway, GBytes *body)
     g_autoptr(json_t) report =
         body && g_bytes_get_size(body) < MAX_REPORT_SIZE ? json_parse_bytes(body, "report", NULL) : NULL;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&gateway->lock);
+    if (digest_parse(json_text(report, "record"), &(Digest){0}) && json_array_size(gateway->records) < MAX_RECORDS)
+        json_array_append(gateway->records, json_object_get(report, "record"));
+    json_object_del(report, "record");
     if (json_flag(report, "cached")) {
         gateway->cached++;
     } else {
@@ -82,7 +87,7 @@ Gateway *gateway_open(const Task *task, int plan, GError **error)
                    : !sandbox_give(plan, path_name(WIRE_JOB_SOCKET), error))
         return NULL;
     Gateway *gateway = g_new(Gateway, 1);
-    *gateway = (Gateway){task, .misses = json_array()};
+    *gateway = (Gateway){task, .misses = json_array(), .records = json_array()};
     g_mutex_init(&gateway->lock);
     gateway->relay = relay_start(g_steal_fd(&socket), task->worker->config, screen, gateway);
     return gateway;
@@ -94,12 +99,14 @@ void gateway_report(Gateway *gateway, json_t *result)
     json_object_set_new(result, "units",
                         json_pack("{sI sI}", "compiled", gateway->compiled, "cached", gateway->cached));
     json_object_set(result, "misses", gateway->misses);
+    json_object_set(result, "records", gateway->records);
 }
 
 void gateway_close(Gateway *gateway)
 {
     g_clear_pointer(&gateway->relay, relay_stop);
     json_decref(gateway->misses);
+    json_decref(gateway->records);
     g_mutex_clear(&gateway->lock);
     g_free(gateway);
 }

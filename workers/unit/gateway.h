@@ -8,7 +8,7 @@ typedef struct Gateway Gateway;
 /* Listens in `plan`, the folder that the job sees as LAYOUT_PLAN. Borrows `task`. The caller owns the result. */
 Gateway *gateway_open(const Task *task, int plan, GError **error);
 
-/* Once the job's sandbox is gone: adds "units" and "misses" to its result. */
+/* Once the job's sandbox is gone: adds "units", "misses" and "records" to its result. */
 void gateway_report(Gateway *gateway, json_t *result);
 
 void gateway_close(Gateway *gateway);

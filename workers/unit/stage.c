@@ -2,7 +2,6 @@
 
 #include "common/fs.h"
 #include "common/path.h"
-#include "common/transfer.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -86,7 +85,7 @@ Stage *stage_new(const Task *task, const World *world, GError **error)
     const char *input = json_text(json_object_get(task->request, "command"), "stdin");
     if (input)
         g_ptr_array_add(digests, (char *)input);
-    if (stage->root < 0 || !transfer_download(task->api, task->worker->store, digests, error) ||
+    if (stage->root < 0 || !blob_cache_fetch(task->worker->blobs, task->api, digests, error) ||
         !sandbox_give(stage->root, "", error) || !make_folder(stage, UNIT_TMP, error))
         return NULL;
     for (unsigned i = 0; i < inputs->len; i++)

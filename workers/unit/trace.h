@@ -15,7 +15,7 @@ void trace_free(Trace *trace);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Trace, trace_free)
 
 /* For observer_start(), with the trace as its context. */
-void trace_note(const Access *access, void *trace);
+void trace_note(const Access *access, void *data);
 
 /* Call once, after the run. An array of Seen that borrows from the trace; the caller owns the array. */
 GArray *trace_observation(Trace *trace);

@@ -136,6 +136,7 @@ static json_t *publish(Unit *unit, GArray *seen, GError **error)
 static json_t *execute(Unit *unit, GError **error)
 {
     const Task *task = unit->task;
+    g_autoptr(BlobHold) hold = blob_cache_hold(task->worker->blobs);
     unit->world = world_new(task, error);
     unit->stage = unit->world ? stage_new(task, unit->world, error) : NULL;
     if (!unit->stage)

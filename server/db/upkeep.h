@@ -1,0 +1,21 @@
+/* Removes what is old or unwanted. Call these outside a transaction. */
+#pragma once
+
+#include "server/db/db.h"
+
+/* Rows with "id". */
+json_t *upkeep_open_actions(Db *db, GError **error);
+
+/* Drops the logs of the oldest finished actions, until the rest take at most `size`. */
+bool upkeep_trim_logs(Db *db, int64_t size, GError **error);
+
+/* Drops finished jobs that are older than `before` or past the newest `most`, and the results that only they had. */
+bool upkeep_forget_jobs(Db *db, int64_t before, int64_t most, GError **error);
+
+/* Drops what names a blob that the store no longer has. */
+bool upkeep_forget_evicted(Db *db, GError **error);
+
+/* Removes the results of one job, of all that a key submitted, or of all that a worker built, with the units within
+ * them. Give exactly one of the three. The caller owns the counts: "results" and "units". */
+json_t *upkeep_purge(Db *db, const char *namespace, const char *job, const char *key_name, const char *worker,
+                     GError **error);

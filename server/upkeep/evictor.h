@@ -1,0 +1,26 @@
+/* Keeps the blobs within --max-size and above the floor of free space, by dropping those least recently used.
+ *
+ * Readers never wait for it. Any thread may call any function except evictor_free(), outside a transaction.
+ */
+#pragma once
+
+#include "server/farm.h"
+
+/* `min_free` may be -1, for the default. Borrows `farm`, whose database and store must be open. The caller owns the
+ * result. */
+Evictor *evictor_new(const Farm *farm, const char *folder, int64_t max_size, int64_t min_free);
+void evictor_free(Evictor *evictor);
+
+/* Counts `bytes` of new blobs, and makes room before it returns. So writers cannot outrun it. */
+bool evictor_make_room(Evictor *evictor, int64_t bytes, GError **error);
+
+/* Counts again from the database. */
+bool evictor_recount(Evictor *evictor, GError **error);
+
+/* Fails with FARM_ERROR_TOO_LARGE for a blob that the store could never hold. */
+bool evictor_admits(const Evictor *evictor, int64_t size, GError **error);
+int64_t evictor_max_size(const Evictor *evictor);
+
+/* Keeps blobs while they are being sent. `digests` is a text list; each pin needs its unpin. */
+void evictor_pin(Evictor *evictor, const GPtrArray *digests);
+void evictor_unpin(Evictor *evictor, const GPtrArray *digests);

@@ -1,0 +1,1 @@
+server_sources += files('check.c', 'evictor.c', 'janitor.c', 'mirrors.c')

@@ -1,0 +1,70 @@
+#include "workers/blob_cache.h"
+
+#include "common/bounds.h"
+#include "common/transfer.h"
+#include "common/trim.h"
+
+#include <stdatomic.h>
+
+struct BlobCache {
+    Store *store;
+    char *folder;
+    int64_t size;
+    _Atomic int64_t used;
+    GRWLock trimming;
+};
+
+BlobCache *blob_cache_new(Store *store, const char *folder, int64_t size)
+{
+    BlobCache *cache = g_new(BlobCache, 1);
+    /* Taking it to be full has it measured after the first build, and not before the worker is ready. */
+    *cache = (BlobCache){store, g_strdup(folder), size, size + 1};
+    g_rw_lock_init(&cache->trimming);
+    return cache;
+}
+
+void blob_cache_free(BlobCache *cache)
+{
+    g_rw_lock_clear(&cache->trimming);
+    g_free(cache->folder);
+    g_free(cache);
+}
+
+static void trim_and_unlock(BlobCache *cache)
+{
+    if (cache->used > cache->size)
+        cache->used = trim_folders(WORDS(cache->folder), cache->size / 5 * 4);
+    g_rw_lock_writer_unlock(&cache->trimming);
+}
+
+BlobHold *blob_cache_hold(BlobCache *cache)
+{
+    /* On a busy worker the holds never all end by themselves, so new ones have to wait. */
+    if (cache->used > cache->size / 2 * 3) {
+        g_rw_lock_writer_lock(&cache->trimming);
+        trim_and_unlock(cache);
+    }
+    g_rw_lock_reader_lock(&cache->trimming);
+    return cache;
+}
+
+void blob_cache_release(BlobHold *hold)
+{
+    g_rw_lock_reader_unlock(&hold->trimming);
+    if (hold->used > hold->size && g_rw_lock_writer_trylock(&hold->trimming))
+        trim_and_unlock(hold);
+}
+
+bool blob_cache_fetch(BlobCache *cache, Api *api, const GPtrArray *digests, GError **error)
+{
+    g_autoptr(GPtrArray) lacking = g_ptr_array_new();
+    Digest digest;
+    for (unsigned i = 0; i < digests->len; i++)
+        if (!digest_parse(digests->pdata[i], &digest) || !store_touch(cache->store, &digest))
+            g_ptr_array_add(lacking, digests->pdata[i]);
+    bool whole = transfer_download(api, cache->store, lacking, error);
+    for (unsigned i = 0; i < lacking->len; i++)
+        if (digest_parse(lacking->pdata[i], &digest))
+            cache->used += store_size(cache->store, &digest) + 4 * KIB;
+    return whole;
+}

@@ -1,0 +1,21 @@
+/* The blobs that a worker keeps between builds, within --cache-size. Any thread may call any function except
+ * blob_cache_free(). */
+#pragma once
+
+#include "common/api.h"
+#include "common/store.h"
+
+typedef struct BlobCache BlobCache;
+
+/* Borrows `store`, which lies in `folder`. The caller owns the result. */
+BlobCache *blob_cache_new(Store *store, const char *folder, int64_t size);
+void blob_cache_free(BlobCache *cache);
+
+/* While a hold lasts, nothing is removed. Room is made when the last one ends. */
+typedef BlobCache BlobHold;
+BlobHold *blob_cache_hold(BlobCache *cache);
+void blob_cache_release(BlobHold *hold);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(BlobHold, blob_cache_release)
+
+/* Under a hold: downloads those of `digests` that the store lacks. */
+bool blob_cache_fetch(BlobCache *cache, Api *api, const GPtrArray *digests, GError **error);
