@@ -1,0 +1,407 @@
+openapi: 3.1.0
+info:
+  title: accelfarm
+  version: 0.1.0
+  description: |
+    **Signing.** Requests are signed as RFC 9421 describes, with Ed25519. The signature covers `@method`, `@path`,
+    `@query` and `@authority`, and `content-digest` (RFC 9530, sha-256) where there is a body. It carries `created`,
+    within 300 s of the farm's clock, a `nonce` that is used once, and `keyid`, the public key in hex. A missing, wrong,
+    stale or replayed signature gets 401, and too low a role 403. `x-roles` lists the roles that a route admits.
+
+    **Errors** are RFC 9457 problem documents. The type `urn:accelfarm:incomplete` (409) means: upload the missing blobs,
+    and ask again.
+
+    **Trees.** A folder is a blob of entries sorted by the bytes of their names. Each is `KIND NAME\0VALUE\0`, where KIND
+    is `file`, `exec`, `dir` or `link`, and VALUE is a digest or the link's target.
+
+    **Batches.** Each blob is a line `DIGEST SIZE\n`, followed by that many bytes.
+
+    **Bytes.** In a path or an argument, a byte that is not valid UTF-8 is written as U+EF00 plus its value.
+security: [{signature: []}]
+paths:
+  /healthz:
+    get:
+      summary: Liveness
+      security: []
+      responses: {200: {description: The text "ok"}}
+  /v1/self:
+    get:
+      summary: The calling key, and how to reach the farm
+      x-roles: [guest, read, cache, build, admin, worker]
+      responses: {200: {$ref: '#/components/responses/KeyAndFarm'}, default: &problem {$ref: '#/components/responses/Problem'}}
+  /v1/status:
+    get:
+      summary: The namespace's workers, queue and cache
+      x-roles: &reading [read, cache, build, admin]
+      responses:
+        200:
+          description: Status
+          content:
+            application/json:
+              schema:
+                required: [version, workers, queue, cache]
+                properties:
+                  workers:
+                    items:
+                      required: [id, name, slots, busy, seen, toolchains]
+                      properties: {toolchains: {items: {$ref: '#/components/schemas/Toolchain'}}}
+                  queue: {required: [queued, running, by_toolchain]}
+                  cache: {required: [results, blobs, bytes]}
+        default: *problem
+  /v1/toolchains:
+    get:
+      summary: The distinct toolchains of live workers, with their contents
+      x-roles: *reading
+      responses:
+        200:
+          description: Toolchains
+          content:
+            application/json:
+              schema: {required: [toolchains], properties: {toolchains: {items: {$ref: '#/components/schemas/Toolchain'}}}}
+        default: *problem
+
+  /v1/blobs:
+    post:
+      summary: Upload a batch of up to 16 MiB
+      x-roles: &uploading [cache, build, admin, worker]
+      requestBody: {content: {application/vnd.accelfarm.blobs: {}}}
+      responses: {201: {description: '{"stored": COUNT}'}, default: *problem}
+  /v1/blobs/missing:
+    post:
+      summary: Which of these blobs the namespace lacks
+      x-roles: *uploading
+      requestBody: {$ref: '#/components/requestBodies/Digests'}
+      responses: {200: {description: '{"missing": [DIGEST, ...]}'}, default: *problem}
+  /v1/blobs/fetch:
+    post:
+      summary: Download blobs as a batch, in the order asked
+      x-roles: &downloading [read, cache, build, admin, worker]
+      requestBody: {$ref: '#/components/requestBodies/Digests'}
+      responses: {200: {description: The batch, content: {application/vnd.accelfarm.blobs: {}}}, default: *problem}
+  /v1/blobs/{id}:
+    parameters: &id [{$ref: '#/components/parameters/Id'}]
+    get:
+      summary: Download the blob with this SHA-256
+      x-roles: *downloading
+      responses: {200: {description: Its bytes, content: {application/octet-stream: {}}}, default: *problem}
+    put:
+      summary: Upload the blob with this SHA-256
+      x-roles: *uploading
+      requestBody: {content: {application/octet-stream: {}}}
+      responses: {201: {description: Stored}, default: *problem}
+  /v1/blobs/{id}/check:
+    parameters: *id
+    post:
+      summary: Read a blob again, and drop it if it is damaged
+      x-roles: *downloading
+      responses: {200: {description: '{"intact": BOOLEAN}'}, default: *problem}
+
+  /v1/sources:
+    post:
+      summary: Fetch a git source, and say what a client needs to plan its jobs
+      description: A prefix that is not allowed gets 403, and a git server's failure, a missing ref or a timeout 424.
+      x-roles: &building [build, admin]
+      requestBody:
+        content:
+          application/json:
+            schema: {required: [git], properties: {git: {type: string}, ref: {type: string}, manifest: {type: object}}}
+      responses:
+        200: {description: '"source" resolved, its "manifest", and the "recipe" and "targets" that its files suggest'}
+        default: *problem
+  /v1/jobs:
+    post:
+      summary: Submit a job
+      description: A kept result comes back at once. With no fitting toolchain the answer is 422, and lists what there is.
+      x-roles: *building
+      requestBody:
+        content:
+          application/json:
+            schema:
+              required: [target, source]
+              additionalProperties: false
+              properties:
+                target: {type: string, description: 'A target, or an entry of the manifest''s targets'}
+                source: {$ref: '#/components/schemas/Source'}
+                manifest: {$ref: accelfarm.schema.json, description: By default the source's accelfarm.json}
+                no_cache: {type: boolean}
+                abandon_after: {type: integer, description: Cancel the job once nobody has asked about it for this many seconds}
+      responses: {201: &job {$ref: '#/components/responses/Job'}, default: *problem}
+    get:
+      summary: Recent jobs, newest first, without their manifest, misses and provenance
+      x-roles: *reading
+      parameters:
+        - {name: state, in: query, schema: {type: string}}
+        - {name: target, in: query, schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, default: 50, maximum: 1000}}
+      responses:
+        200:
+          description: Jobs
+          content: {application/json: {schema: {required: [jobs], properties: {jobs: {items: {$ref: '#/components/schemas/Job'}}}}}}
+        default: *problem
+  /v1/jobs/{id}:
+    parameters: *id
+    get:
+      summary: One job; with wait, once it has ended
+      x-roles: *reading
+      parameters: [&wait {$ref: '#/components/parameters/Wait'}]
+      responses: {200: *job, default: *problem}
+  /v1/jobs/{id}/log:
+    parameters: *id
+    get:
+      summary: About 4 MiB of the log; with wait, once there is more
+      x-roles: *reading
+      parameters:
+        - *wait
+        - {name: offset, in: query, schema: {type: integer, default: 0}}
+        - {name: state, in: query, schema: {type: string}, description: Also answer once the job's state is not this one}
+      responses:
+        200:
+          description: Bytes as the job printed them, terminal escapes included
+          headers:
+            Accelfarm-Job-State: {schema: {type: string}}
+            Accelfarm-Log-Complete: {schema: {enum: ['?0', '?1']}, description: Whether nothing follows these bytes}
+          content: {text/plain: {}}
+        default: *problem
+  /v1/jobs/{id}/cancel:
+    parameters: *id
+    post:
+      summary: Cancel one's own job, or as admin any; its work stops once no other job wants it
+      x-roles: *building
+      responses: {200: *job, default: *problem}
+  /v1/purge:
+    post:
+      summary: Remove the results of a job; or as admin, those of a key or a worker
+      x-roles: *building
+      requestBody:
+        content:
+          application/json:
+            schema: {maxProperties: 1, properties: {job: {type: string}, key: {type: string}, worker: {type: string}}}
+      responses: {200: {description: 'How many of each kind were removed, such as "results" and "units"'}, default: *problem}
+
+  /v1/results/{id}:
+    parameters: *id
+    get:
+      summary: The records kept for a unit's command, whose key is the SHA-256 of its canonical JSON
+      description: common/unit/record.h and observation.h give a record's format.
+      x-roles: *downloading
+      parameters:
+        - &lease {name: lease, in: query, schema: {type: string}, description: 'From a worker: the job that it asks for'}
+        - {name: lineage, in: query, schema: {type: string}, description: Finds an earlier run where there is no record}
+        - {name: place, in: query, schema: {type: string}, description: Chooses among those}
+      responses: {200: {$ref: '#/components/responses/Records'}, default: *problem}
+  /v1/units:
+    post:
+      summary: Queue a unit, or join an equal one
+      x-roles: &running [build, admin, worker]
+      parameters: [*lease]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              required: [toolchain, command, inputs, lineage, place]
+              properties:
+                toolchain: {type: string, description: TARGET/NAME@VERSION}
+                fingerprint: {type: string, description: 'The start of the IDENTITY:STAMP that the worker must have'}
+                command: {type: object, description: As in a record}
+                inputs: {type: array, description: '[PATH, KIND, VALUE] as in an observation, each folder before what it holds'}
+                times: {type: array, description: Each input's time in nanoseconds}
+                lineage: {$ref: '#/components/schemas/Digest'}
+                place: {$ref: '#/components/schemas/Digest'}
+                terminal: {type: object, description: 'TERM and COLUMNS, to make stderr a terminal'}
+                zone: {type: string, description: The caller's time zone}
+                memory: {type: string}
+                no_cache: {type: boolean, description: Join no other unit}
+                again: {type: boolean, description: Join none with other times}
+      responses: {201: {description: '{"id": ID}'}, default: *problem}
+  /v1/units/{id}:
+    parameters: *id
+    get:
+      summary: A unit; with wait, once it has ended. One that nobody asks about for 30 s is cancelled.
+      x-roles: *running
+      parameters: [*wait, *lease]
+      responses: {200: {$ref: '#/components/responses/Records'}, default: *problem}
+
+  /v1/keys:
+    post:
+      summary: Admit a public key
+      x-roles: [admin]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              required: [name, public_key, role]
+              properties:
+                name: {type: string}
+                public_key: {type: string}
+                role: {$ref: '#/components/schemas/Role'}
+                namespace: {type: string}
+                scope: {type: string}
+                expires_in: {type: integer, description: Seconds}
+      responses: {201: {$ref: '#/components/responses/KeyAndFarm'}, default: *problem}
+    get:
+      summary: The keys that the caller manages
+      x-roles: [admin]
+      responses:
+        200:
+          description: Keys
+          content: {application/json: {schema: {required: [keys], properties: {keys: {items: {$ref: '#/components/schemas/Key'}}}}}}
+        default: *problem
+  /v1/keys/{id}:
+    parameters: *id
+    delete:
+      summary: Revoke the key with this name
+      x-roles: [admin]
+      parameters: [{name: namespace, in: query, schema: {type: string}}]
+      responses: {200: {description: The key}, default: *problem}
+
+  /v1/workers/{id}:
+    parameters: *id
+    put:
+      summary: Register a worker under an id that it chooses, or replace its toolchains
+      x-roles: [worker]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              required: [name, slots, toolchains]
+              properties:
+                toolchains: {items: {$ref: '#/components/schemas/Toolchain'}}
+                restarted: {type: boolean, description: Its earlier leases are void}
+      responses: {200: {description: Registered}, default: *problem}
+    delete:
+      summary: Leave, and hand unfinished work back
+      x-roles: [worker]
+      responses: {200: {description: Gone}, default: *problem}
+  /v1/workers/{id}/heartbeat:
+    parameters: *id
+    post:
+      summary: Stay registered for 20 s, extend leases by 15 s, and add to their logs
+      x-roles: [worker]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              properties:
+                leases: {items: {required: [lease], properties: {offset: {type: integer}, log: {contentEncoding: base64}}}}
+      responses: {200: {description: '{"lost": [LEASE, ...]}'}, 410: {description: Register again}, default: *problem}
+  /v1/workers/{id}/lease:
+    parameters: *id
+    post:
+      summary: Take the oldest action that the worker can run; with wait, once there is one
+      x-roles: [worker]
+      parameters: [*wait, {name: kind, in: query, schema: {enum: [job, unit], default: job}}]
+      responses:
+        200: {description: '{"lease": null}, or "lease", "kind", "toolchain", "request" and "farm_slots"'}
+        default: *problem
+  /v1/workers/{id}/result:
+    parameters: *id
+    post:
+      summary: End a lease. The state "error" blames the farm, and the action is tried again.
+      x-roles: [worker]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              required: [lease, state]
+              properties:
+                state: {enum: [succeeded, failed, error]}
+                message: {type: string}
+                result: {description: '"toolchain", with a job''s "artifacts", or a unit''s "record", "blobs" and "keep"'}
+      responses: {200: {description: Taken}, 410: {description: The lease has ended}, default: *problem}
+
+components:
+  securitySchemes:
+    signature: {type: apiKey, in: header, name: Signature, description: RFC 9421}
+  parameters:
+    Id: {name: id, in: path, required: true, schema: {type: string}}
+    Wait: {name: wait, in: query, schema: {type: integer, default: 0}, description: 'Seconds to wait; at most 300 count'}
+  requestBodies:
+    Digests:
+      content:
+        application/json:
+          schema: {required: [digests], properties: {digests: {maxItems: 10000, items: {$ref: '#/components/schemas/Digest'}}}}
+  responses:
+    Problem:
+      description: An error
+      content: {application/problem+json: {schema: {required: [type, title, status, detail]}}}
+    Job:
+      description: The job
+      content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}
+    KeyAndFarm:
+      description: The key, and what goes into its client.json
+      content:
+        application/json:
+          schema: {required: [key, url, farm_key, version, time], properties: {key: {$ref: '#/components/schemas/Key'}, tls_pin: {type: string}}}
+    Records:
+      description: |
+        A line of JSON, then a batch with the first record and, up to 32 MiB, its outputs. The line has "records", each
+        with a digest as "record" and the farm's "signature" of "accelfarm unit record DIGEST". A lookup may add
+        "earlier" and "fresh"; a unit adds "state" and perhaps "message".
+      content: {application/vnd.accelfarm.blobs: {}}
+  schemas:
+    Digest: {type: string, pattern: '^[0-9a-f]{64}$'}
+    Role: {enum: [guest, read, cache, build, admin, worker]}
+    Key:
+      required: [name, role, namespace, scope, public_key, created, expires, revoked]
+      properties: {role: {$ref: '#/components/schemas/Role'}}
+    Source:
+      description: A request gives "tree", or "git" with perhaps "ref" and "commit". A job has what that came to.
+      properties:
+        tree: {$ref: '#/components/schemas/Digest'}
+        history: {$ref: '#/components/schemas/Digest', description: The commit of an uploaded tree for commit_info}
+        git: {type: string}
+        ref: {type: string}
+        commit: {type: string, description: The request is refused with 409 if the ref has moved from it}
+        submodules: {items: {required: [git, commit, path]}}
+    Toolchain:
+      required: [target, name, version, identity]
+      properties:
+        identity: {$ref: '#/components/schemas/Digest'}
+        stamp: {$ref: '#/components/schemas/Digest', description: Absent while the toolchain is changing}
+        rank: {type: integer, description: Lower is preferred}
+        archs: {items: {type: string}}
+        features: {items: {type: string}}
+        contents: {description: '"tools" (paths by name), "parts" (digests by path) and "roots" (its folders)'}
+    Artifact:
+      required: [path, sha256, size]
+      properties:
+        path: {type: string}
+        sha256: {$ref: '#/components/schemas/Digest'}
+        size: {type: integer}
+        executable: {type: boolean}
+        holds:
+          description: What code it holds
+          properties:
+            machines: {items: {type: string}}
+            instruction_set: {type: string}
+            glibc: {type: string}
+            gpu_archs: {items: {type: string}}
+            kernel_count: {type: integer}
+            kernels: {items: {type: string}}
+        link: {type: string, description: 'For a symbolic link: its target, which the digest and size then describe'}
+    Job:
+      required: [id, name, target, state, cached, worker, artifacts, units, message, key, source, created, started, finished]
+      additionalProperties: false
+      properties:
+        id: {type: string}
+        name: {type: string}
+        target: {type: string}
+        state: {enum: [queued, running, succeeded, failed, cancelled, error]}
+        cached: {type: boolean}
+        worker: {type: [string, 'null']}
+        artifacts: {items: {$ref: '#/components/schemas/Artifact'}}
+        units: {required: [compiled, cached]}
+        misses: {items: {required: [name, reasons]}, description: 'Why its first 1,000 compiled units missed'}
+        message: {type: [string, 'null']}
+        waiting_for: {type: string}
+        exit_status: {type: integer}
+        test: {enum: [passed, failed, not run]}
+        key: {type: string, description: The name of the key that submitted it}
+        source: {$ref: '#/components/schemas/Source'}
+        deps: {items: {required: [git, commit]}}
+        manifest: {type: object, description: The settings of this one job}
+        toolchain: {$ref: '#/components/schemas/Toolchain'}
+        provenance: {required: [payloadType, payload, signatures], description: 'A DSSE envelope, signed with farm_key'}
+        created: {type: string}
+        started: {type: [string, 'null'], description: 'For a cached job, these two are those of the build'}
+        finished: {type: [string, 'null']}
