@@ -42,5 +42,14 @@ executable(
 )
 executable('accelfarmd', 'server/main.c', dependencies: server, install: true)
 executable('accelfarm-worker', 'workers/main.c', dependencies: worker, install: true)
+executable(
+    'accelfarm-entry',
+    'workers/entry_main.c',
+    include_directories: root,
+    # It runs under the sandbox's limits and the observer, where a sanitizer's own work would show.
+    override_options: ['b_sanitize=none'],
+    install: true,
+    install_dir: 'libexec/accelfarm',
+)
 
 subdir('tests/unit')

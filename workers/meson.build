@@ -43,6 +43,7 @@ worker_sources = files(
     'unit/gateway.c',
     'unit/interpreter.c',
     'unit/observer.c',
+    'unit/spare.c',
     'unit/stage.c',
     'unit/trace.c',
     'unit/unit.c',

@@ -3,6 +3,7 @@
 #include "common/bounds.h"
 #include "common/fs.h"
 #include "workers/job/job.h"
+#include "workers/unit/spare.h"
 #include "workers/unit/unit.h"
 
 #include <sys/sysinfo.h>
@@ -16,10 +17,11 @@
 typedef struct {
     const char *name;
     json_t *(*execute)(const Task *task, GError **error);
+    bool has_spares;
 } Kind;
 
 /* Each kind has slots of its own, so a job that waits for its units never keeps them from running. */
-static const Kind kinds[] = {{"job", job_execute}, {"unit", unit_execute}};
+static const Kind kinds[] = {{"job", job_execute, false}, {"unit", unit_execute, true}};
 
 typedef struct {
     const Worker *worker;
@@ -59,11 +61,11 @@ static json_t *execute(const Slot *slot, Task *task, GError **error)
     return g_steal_pointer(&result);
 }
 
-static void serve(const Slot *slot, Api *api, Lease *lease)
+static void serve(const Slot *slot, Api *api, Lease *lease, Spare *spare)
 {
     g_autofree char *name = text_random_hex(8);
     g_autofree char *workspace = g_build_filename(slot->worker->workspaces, name, NULL);
-    Task task = {slot->worker, api, lease, json_object_get(lease->grant, "request"), NULL, workspace};
+    Task task = {slot->worker, api, lease, json_object_get(lease->grant, "request"), NULL, workspace, spare};
     g_autoptr(GError) error = NULL;
     api_set_cancel(api, lease->lost);
     api_set_patience(api, PATIENCE_SECONDS);
@@ -88,14 +90,19 @@ static void *run_slot(void *data)
     const Slot *slot = data;
     const Worker *worker = slot->worker;
     g_autoptr(Api) api = api_new(worker->config, worker->stop);
+    g_autoptr(Spare) spare = NULL;
     while (!latch_is_set(worker->stop)) {
         /* The session reports trouble with the farm, and mends the registration. */
         g_autoptr(GError) error = NULL;
         g_autoptr(Lease) lease = session_take_lease(worker->session, api, slot->kind->name, &error);
         if (lease)
-            serve(slot, api, lease);
+            serve(slot, api, lease, spare);
         else if (error)
             latch_wait(worker->stop, 500);
+        /* A slot that got no work for a whole poll keeps no spare. */
+        g_clear_pointer(&spare, spare_free);
+        if (lease && slot->kind->has_spares && !latch_is_set(worker->stop))
+            spare = spare_start(worker, lease->grant);
     }
     return NULL;
 }

@@ -3,6 +3,8 @@
 
 #include "workers/worker.h"
 
+typedef struct Spare Spare;
+
 /* What an executor gets. It gives the result, with the members "state" and "message" beside the rest; or NULL where the
  * farm is to blame. */
 typedef struct {
@@ -12,6 +14,7 @@ typedef struct {
     const json_t *request;
     const Toolchain *toolchain;
     const char *workspace; /* an empty folder */
+    Spare *spare;          /* for a unit, which may use it; may be NULL */
 } Task;
 
 /* `memory` is a size or NULL, and `seconds` may be 0, for the defaults. */

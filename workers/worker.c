@@ -83,7 +83,7 @@ static bool check_sandbox(const Parts *parts, GError **error)
     if (sandbox_run(sandbox, &command, &outcome, &cause) && outcome.status == 0)
         return true;
     return fail(error, FARM_ERROR_SYSTEM,
-                "cannot sandbox jobs (%s). Install bubblewrap 0.8 or later and util-linux, and allow user namespaces "
+                "cannot sandbox jobs (%s). Install bubblewrap 0.8 or later, and allow user namespaces "
                 "(sysctl user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1). In a container, relax the "
                 "seccomp profile and leave /proc unmasked",
                 cause ? cause->message : "a test command failed");

@@ -3,9 +3,11 @@
 #include "client/launcher/stats.h"
 #include "common/bounds.h"
 #include "common/fs.h"
+#include "common/path.h"
 #include "common/trim.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #define DEFAULT_SIZE (5 * GIB)
 #define RECORDS_PER_COMMAND 16
@@ -18,15 +20,53 @@ struct LocalCache {
     int64_t size;
     int64_t added;
     Store *store;
+    int lock;            /* on `blobs`, where nothing is kept */
+    GPtrArray *arrivals; /* what must then be removed */
 };
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(LocalCache, local_cache_free)
 
+/* Making and removing folders would take a third of a hit's time, so each launcher borrows one that no other is using.
+ * The lock file is not empty while the folder may hold blobs. */
+static bool borrow_folder(LocalCache *cache, GError **error)
+{
+    g_autofree char *parent = g_build_filename(cache->folder, "passing", NULL);
+    auto_fd int made = fs_make_folder(parent, 0700, error);
+    for (unsigned number = 0; made >= 0; number++) {
+        g_autofree char *lock = g_strdup_printf("%s/%u.lock", parent, number);
+        g_autoptr(GError) cause = NULL;
+        cache->lock = fs_lock(lock, &cause);
+        if (cache->lock >= 0) {
+            cache->blobs = path_strip_extension(lock);
+            bool left_by_a_crash = lseek(cache->lock, 0, SEEK_END) > 0;
+            return left_by_a_crash ? fs_remove(AT_FDCWD, cache->blobs, error)
+                                   : ftruncate(cache->lock, 1) == 0 || fail_errno(error, "cannot write '%s'", lock);
+        }
+        if (!error_is(cause, FARM_ERROR_CONFLICT))
+            return fail_with(error, &cause);
+    }
+    return false;
+}
+
+static void return_folder(LocalCache *cache)
+{
+    Digest digest;
+    strv_each (hex, cache->arrivals->pdata)
+        if (digest_parse(hex, &digest))
+            store_remove(cache->store, &digest);
+    int emptied G_GNUC_UNUSED = ftruncate(cache->lock, 0);
+}
+
 LocalCache *local_cache_open(const char *folder, bool keeps, GError **error)
 {
-    g_autofree char *random = keeps ? NULL : text_random_hex(8);
     g_autoptr(LocalCache) cache = g_new(LocalCache, 1);
-    *cache = (LocalCache){g_strdup(folder), g_build_filename(folder, keeps ? "blobs" : "passing", random, NULL),
-                          keeps ? g_build_filename(folder, "commands", NULL) : NULL, DEFAULT_SIZE};
+    *cache = (LocalCache){g_strdup(folder),
+                          keeps ? g_build_filename(folder, "blobs", NULL) : NULL,
+                          keeps ? g_build_filename(folder, "commands", NULL) : NULL,
+                          DEFAULT_SIZE,
+                          .lock = -1,
+                          .arrivals = text_list_new()};
+    if (!keeps && !borrow_folder(cache, error))
+        return NULL;
     const char *size = g_getenv("ACCELFARM_CACHE_SIZE");
     if (size && *size && !text_parse_size(size, &cache->size, error)) {
         g_prefix_error(error, "ACCELFARM_CACHE_SIZE: ");
@@ -52,11 +92,13 @@ static void make_room(const LocalCache *cache)
 
 void local_cache_free(LocalCache *cache)
 {
-    g_clear_pointer(&cache->store, store_free);
-    if (!cache->commands)
-        fs_remove(AT_FDCWD, cache->blobs, NULL);
+    if (cache->store && !cache->commands)
+        return_folder(cache);
     else if (cache->added > 0)
         make_room(cache);
+    g_clear_pointer(&cache->store, store_free);
+    g_ptr_array_unref(cache->arrivals);
+    fd_close(&cache->lock);
     g_free(cache->folder);
     g_free(cache->blobs);
     g_free(cache->commands);
@@ -99,7 +141,10 @@ void local_cache_keep(LocalCache *cache, const Digest *key, const Digest *record
 void local_cache_grew(LocalCache *cache, const GPtrArray *digests)
 {
     Digest digest;
-    for (unsigned i = 0; cache->commands && i < digests->len; i++)
-        if (digest_parse(digests->pdata[i], &digest))
+    for (unsigned i = 0; i < digests->len; i++) {
+        if (!cache->commands)
+            g_ptr_array_add(cache->arrivals, g_strdup(digests->pdata[i]));
+        else if (digest_parse(digests->pdata[i], &digest))
             cache->added += store_size(cache->store, &digest) + BLOCK;
+    }
 }

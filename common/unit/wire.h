@@ -20,7 +20,7 @@ bool wire_send_json(int socket, const json_t *value, int fd, GError **error);
 GBytes *wire_receive(int socket, int *fd, GError **error);
 json_t *wire_receive_json(int socket, int *fd, GError **error);
 
-/* These make only system calls, so they are safe between fork and exec. */
+/* Bytes without a frame, as sendmsg() and recvmsg() pass them. */
 ssize_t wire_write(int socket, const void *data, size_t size, int fd);
 ssize_t wire_read(int socket, void *data, size_t size, int *fd);
 

@@ -157,7 +157,7 @@ static bool run(const Job *job, Outcome *outcome, json_t *result, GError **error
                        lease->lost,
                        pass_to_log,
                        lease,
-                       true};
+                       STDERR_MERGED};
     bool ran = sandbox_run(sandbox, &command, outcome, error);
     gateway_report(gateway, result);
     return ran;

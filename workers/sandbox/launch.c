@@ -1,6 +1,7 @@
 #include "workers/sandbox/launch.h"
 
 #include "common/fs.h"
+#include "workers/sandbox/entry.h"
 #include "workers/sandbox/filter.h"
 
 #include <errno.h>
@@ -91,14 +92,8 @@ static void leave_root(const GPtrArray *staged)
             "cannot change from root to an unprivileged user\n");
 }
 
-typedef struct {
-    const GPtrArray *staged;
-    const Command *command;
-} Child;
-
 static void set_up_child(void *data)
 {
-    const Child *child = data;
     signal(SIGPIPE, SIG_DFL);
     setsid();
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
@@ -106,10 +101,7 @@ static void set_up_child(void *data)
     int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     ssize_t wrote G_GNUC_UNUSED = write(score, "1000", 4);
     if (geteuid() == 0)
-        leave_root(child->staged);
-    const Command *command = child->command;
-    require(!command->before_exec || command->before_exec(command->before_exec_context),
-            "cannot observe the sandbox; that takes Linux 5.5, and no other seccomp listener above the worker\n");
+        leave_root(data);
 }
 
 /* Refuses the calls that reach past namespaces, or past an observer. */
@@ -165,20 +157,54 @@ static int open_terminal(int *reading, GError **error)
     return g_steal_fd(&fd);
 }
 
-bool launch(Words argv, const GPtrArray *staged, const Command *command, Launched *launched, GError **error)
+static int open_entry(GError **error)
 {
-    *launched = (Launched){.output = {-1, -1}, .status = -1};
+    g_autofree char *path = fs_find_program("accelfarm-entry", error);
+    int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (path && fd < 0)
+        fail_errno(error, "cannot read '%s'", path);
+    return fd;
+}
+
+/* Returns the entry's end of the socket. */
+static int open_channels(Launched *launched, GError **error)
+{
+    int ends[2];
+    launched->input = memfd_create("stdin", MFD_CLOEXEC);
+    launched->orders = memfd_create("orders", MFD_CLOEXEC);
+    if (launched->input < 0 || launched->orders < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+        fail_errno(error, "cannot make a socket for the sandbox");
+        return -1;
+    }
+    launched->socket = ends[0];
+    return ends[1];
+}
+
+bool launch(Words argv, const GPtrArray *staged, ErrorStream errors, Launched *launched, GError **error)
+{
     auto_fd int filter = open_filter(error);
-    auto_fd int status = filter < 0 ? -1 : open_pipe(&launched->status, error);
+    auto_fd int entry = filter < 0 ? -1 : open_entry(error);
+    auto_fd int socket = entry < 0 ? -1 : open_channels(launched, error);
+    auto_fd int status = socket < 0 ? -1 : open_pipe(&launched->status, error);
     auto_fd int out = status < 0 ? -1 : open_pipe(&launched->output[0], error);
     if (out < 0)
         return false;
-    auto_fd int err =
-        command->merge ? -1 : (command->terminal ? open_terminal : open_pipe)(&launched->output[1], error);
+    auto_fd int err = errors == STDERR_MERGED
+                          ? -1
+                          : (errors == STDERR_TERMINAL ? open_terminal : open_pipe)(&launched->output[1], error);
+    const int ours[] = {status, filter, entry, socket, launched->orders};
+    const int theirs[] = {ENTRY_STATUS_FD, ENTRY_FILTER_FD, ENTRY_PROGRAM_FD, ENTRY_SOCKET_FD, ENTRY_ORDERS_FD};
     /* bubblewrap's own environment shows in the sandbox's /proc, so it gets none. */
-    return (command->merge || err >= 0) &&
-           g_spawn_async_with_pipes_and_fds(
-               NULL, argv, WORDS(NULL), G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_SEARCH_PATH, set_up_child,
-               &(Child){staged, command}, command->input ? *command->input : -1, out, command->merge ? out : err,
-               (int[]){status, filter}, (int[]){3, 4}, 2, &launched->pid, NULL, NULL, NULL, error);
+    return (errors == STDERR_MERGED || err >= 0) &&
+           g_spawn_async_with_pipes_and_fds(NULL, argv, WORDS(NULL), G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_SEARCH_PATH,
+                                            set_up_child, (void *)staged, launched->input, out, err < 0 ? out : err,
+                                            ours, theirs, G_N_ELEMENTS(ours), &launched->pid, NULL, NULL, NULL, error);
+}
+
+void launched_close(Launched *launched)
+{
+    int *all[] = {&launched->output[0], &launched->output[1], &launched->status,
+                  &launched->input,     &launched->socket,    &launched->orders};
+    for (size_t i = 0; i < G_N_ELEMENTS(all); i++)
+        fd_close(all[i]);
 }

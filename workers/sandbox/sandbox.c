@@ -2,14 +2,21 @@
 
 #include "common/fs.h"
 #include "common/path.h"
+#include "common/unit/wire.h"
+#include "workers/sandbox/entry.h"
 #include "workers/sandbox/supervisor.h"
 #include "workers/sandbox/view.h"
+
+#include <string.h>
+#include <unistd.h>
 
 struct Sandbox {
     Words hidden;
     GPtrArray *argv;
     GPtrArray *staged;
     GPtrArray *sealed; /* file systems in memory, made read-only once all else is mounted */
+    GStrv variables;
+    Launched launched;
 };
 
 void sandbox_option(Sandbox *sandbox, Words words)
@@ -20,7 +27,7 @@ void sandbox_option(Sandbox *sandbox, Words words)
 
 void sandbox_set_variable(Sandbox *sandbox, const char *name, const char *value)
 {
-    sandbox_option(sandbox, WORDS("--setenv", name, value));
+    sandbox->variables = g_environ_setenv(sandbox->variables, name, value, true);
 }
 
 void sandbox_bind(Sandbox *sandbox, const char *source, const char *destination, bool writable)
@@ -71,11 +78,12 @@ Sandbox *sandbox_new(Words hidden)
 Sandbox *sandbox_new_in(const char *top, Words hidden)
 {
     Sandbox *sandbox = g_new(Sandbox, 1);
-    *sandbox = (Sandbox){hidden, text_list_new(), text_list_new(), text_list_new()};
+    *sandbox = (Sandbox){hidden, text_list_new(), text_list_new(), text_list_new(), NULL, LAUNCHED_NOTHING};
     sandbox_option(sandbox, WORDS("bwrap", "--unshare-all", "--unshare-user", "--disable-userns", "--new-session",
                                   "--die-with-parent"));
     sandbox_option(sandbox, WORDS("--uid", "1000", "--gid", "1000", "--hostname", SANDBOX_HOST));
-    sandbox_option(sandbox, WORDS("--json-status-fd", LAUNCH_STATUS_FD, "--seccomp", LAUNCH_FILTER_FD));
+    sandbox_option(sandbox,
+                   WORDS("--json-status-fd", G_STRINGIFY(ENTRY_STATUS_FD), "--seccomp", G_STRINGIFY(ENTRY_FILTER_FD)));
     if (top)
         sandbox_bind(sandbox, top, "/", true);
     else
@@ -97,6 +105,10 @@ Sandbox *sandbox_new_in(const char *top, Words hidden)
 
 void sandbox_free(Sandbox *sandbox)
 {
+    if (sandbox->launched.pid)
+        supervise_dismissal(&sandbox->launched, NULL);
+    launched_close(&sandbox->launched);
+    g_strfreev(sandbox->variables);
     g_ptr_array_unref(sandbox->argv);
     g_ptr_array_unref(sandbox->staged);
     g_ptr_array_unref(sandbox->sealed);
@@ -108,22 +120,58 @@ void outcome_clear(Outcome *outcome)
     g_clear_pointer(&outcome->limit, g_free);
 }
 
-bool sandbox_run(Sandbox *sandbox, const Command *command, Outcome *outcome, GError **error)
+bool sandbox_start(Sandbox *sandbox, ErrorStream errors, GError **error)
 {
     strv_each (path, sandbox->sealed->pdata)
         sandbox_option(sandbox, WORDS("--remount-ro", path));
-    /* The supervisor measures and names these limits; the kernel's stop what outruns it. Set inside the sandbox's user
-     * namespace, the one on processes counts this sandbox alone. */
-    g_autofree char *processes = g_strdup_printf("--nproc=%" G_GINT64_FORMAT, 2 * command->limits.processes);
-    g_autofree char *file_size = g_strdup_printf("--fsize=%" G_GINT64_FORMAT, 2 * command->limits.disk);
-    sandbox_option(sandbox, WORDS("--chdir", command->directory, "--", SANDBOX_LIMITER, processes, file_size, "--"));
-    sandbox_option(sandbox, command->argv);
+    sandbox_option(sandbox, WORDS("--chdir", "/", "--", "/proc/self/fd/" G_STRINGIFY(ENTRY_PROGRAM_FD)));
+    char ready;
+    return launch(text_list_words(sandbox->argv), sandbox->staged, errors, &sandbox->launched, error) &&
+           (wire_read(sandbox->launched.socket, &ready, 1, NULL) == 1 ||
+            supervise_dismissal(&sandbox->launched, error));
+}
 
-    Launched launched;
-    bool ran = launch(text_list_words(sandbox->argv), sandbox->staged, command, &launched, error) &&
-               supervise(&launched, command, outcome, error);
-    fd_close(&launched.output[0]);
-    fd_close(&launched.output[1]);
-    fd_close(&launched.status);
-    return ran;
+static void append_strings(GString *orders, Words strings)
+{
+    strv_each (string, strings)
+        g_string_append_len(orders, string, (gssize)strlen(string) + 1);
+}
+
+static bool give_orders(Sandbox *sandbox, const Command *command, GError **error)
+{
+    const Launched *launched = &sandbox->launched;
+    size_t traps_size = 0, input_size = 0;
+    const char *traps = command->traps ? g_bytes_get_data(command->traps, &traps_size) : "";
+    const char *input = command->input ? g_bytes_get_data(command->input, &input_size) : "";
+    sandbox_set_variable(sandbox, "PWD", command->directory);
+    /* The supervisor measures and names these limits; the kernel's stop what outruns it. */
+    EntryOrders head = {2 * (uint64_t)command->limits.processes, 2 * (uint64_t)command->limits.disk, traps_size,
+                        g_strv_length((char **)command->argv), g_strv_length(sandbox->variables)};
+    g_autoptr(GString) orders =
+        g_string_append_len(g_string_new_len((const char *)&head, sizeof head), traps, (gssize)traps_size);
+    append_strings(orders, WORDS(command->directory));
+    append_strings(orders, command->argv);
+    append_strings(orders, (Words)sandbox->variables);
+    return fs_write_all(launched->input, input, input_size, "stdin", error) &&
+           lseek(launched->input, 0, SEEK_SET) == 0 &&
+           fs_write_all(launched->orders, orders->str, orders->len, "the command", error) &&
+           (wire_write(launched->socket, "", 1, -1) == 1 || fail_errno(error, "the sandbox has gone"));
+}
+
+static bool pass_listener(const Sandbox *sandbox, const Command *command, GError **error)
+{
+    int listener = -1;
+    char byte;
+    if (wire_read(sandbox->launched.socket, &byte, 1, &listener) != 1 || listener < 0)
+        return fail(error, FARM_ERROR_SYSTEM,
+                    "cannot observe the sandbox; that takes Linux 5.5, and no other seccomp listener above the worker");
+    command->listen(listener, command->listen_context);
+    return true;
+}
+
+bool sandbox_run(Sandbox *sandbox, const Command *command, Outcome *outcome, GError **error)
+{
+    return (sandbox->launched.pid || sandbox_start(sandbox, command->errors, error)) &&
+           give_orders(sandbox, command, error) && (!command->traps || pass_listener(sandbox, command, error)) &&
+           supervise(&sandbox->launched, command, outcome, error);
 }

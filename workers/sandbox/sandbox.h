@@ -11,8 +11,6 @@
 
 #define SANDBOX_USER "builder"
 #define SANDBOX_HOST "accelfarm"
-/* The first program inside: it sets the limits, and then becomes the command. */
-#define SANDBOX_LIMITER "/usr/bin/prlimit"
 
 typedef struct Sandbox Sandbox;
 
@@ -37,6 +35,16 @@ void sandbox_bind(Sandbox *sandbox, const char *source, const char *destination,
 void sandbox_option(Sandbox *sandbox, Words words);
 void sandbox_set_variable(Sandbox *sandbox, const char *name, const char *value);
 
+typedef enum {
+    STDERR_PIPE,
+    STDERR_MERGED, /* with stdout, in order */
+    STDERR_TERMINAL,
+} ErrorStream;
+
+/* Sets the sandbox up ahead of its command; variables may still be set. sandbox_run() does this if it has not been
+ * done. */
+bool sandbox_start(Sandbox *sandbox, ErrorStream errors, GError **error);
+
 typedef struct {
     int64_t seconds;
     int64_t memory;
@@ -51,15 +59,16 @@ typedef struct {
     const char *directory;
     Limits limits;
     const Latch *cancel;
-    /* Gets what the command prints, with 1 or 2 as `stream`. With `merge`, all of it is on 1, in order. */
+    /* Gets what the command prints, with 1 or 2 as `stream`. */
     void (*output)(int stream, const char *data, size_t size, void *context);
     void *context;
-    bool merge;
-    bool terminal;    /* whether stderr is one */
-    const int *input; /* stdin, or NULL for none */
-    /* Called last between fork and exec, where it may only make system calls. May be NULL. */
-    bool (*before_exec)(void *context);
-    void *before_exec_context;
+    ErrorStream errors;
+    GBytes *input; /* stdin; may be NULL */
+    /* A seccomp program that stops system calls, or NULL; and who takes over its listener, before the command starts.
+     */
+    GBytes *traps;
+    void (*listen)(int listener, void *context);
+    void *listen_context;
 } Command;
 
 typedef struct {

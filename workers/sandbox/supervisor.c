@@ -30,7 +30,6 @@ typedef struct {
     int64_t next_disk_walk;
     int samples_over_memory;
     int64_t printed;
-    char first_words[512]; /* where the launch fails, bubblewrap's complaint */
 } Supervisor;
 
 static void exceed(Supervisor *supervisor, const char *what, char *amount, const char *remedy)
@@ -75,8 +74,6 @@ static void read_output(Supervisor *supervisor, int index)
         fd_close(&supervisor->launched->output[index]);
         return;
     }
-    size_t known = strlen(supervisor->first_words);
-    memcpy(supervisor->first_words + known, buffer, MIN((size_t)got, sizeof supervisor->first_words - 1 - known));
     int64_t room = command->limits.output - supervisor->printed;
     if (got > room)
         exceed(supervisor, "log", size_text(command->limits.output), "; make it print less");
@@ -143,6 +140,7 @@ static void follow(Supervisor *supervisor)
             supervisor->killed = kill(supervisor->first, SIGKILL) == 0;
     }
     TEMP_FAILURE_RETRY(waitpid(launched->pid, NULL, 0));
+    launched->pid = 0;
 }
 
 bool supervise(Launched *launched, const Command *command, Outcome *outcome, GError **error)
@@ -174,6 +172,21 @@ bool supervise(Launched *launched, const Command *command, Outcome *outcome, GEr
     }
     if (supervisor.disk_full)
         return fail(error, FARM_ERROR_DISK_FULL, "the worker's disk is full");
-    return supervisor.exited ||
-           fail(error, FARM_ERROR_SYSTEM, "the sandbox did not start: %s", g_strchomp(supervisor.first_words));
+    return supervisor.exited || fail(error, FARM_ERROR_SYSTEM, "the sandbox was killed from outside");
+}
+
+static void keep_words(int stream G_GNUC_UNUSED, const char *data, size_t size, void *words)
+{
+    g_string_append_len(words, data, (gssize)size);
+}
+
+bool supervise_dismissal(Launched *launched, GError **error)
+{
+    g_autoptr(GString) words = g_string_new(NULL);
+    g_auto(Outcome) outcome = {0};
+    /* The entry exits when its socket closes. */
+    fd_close(&launched->socket);
+    supervise(launched, &(Command){.limits = {10, GIB, 16, KIB, GIB, NULL}, .output = keep_words, .context = words},
+              &outcome, NULL);
+    return fail(error, FARM_ERROR_SYSTEM, "the sandbox did not start: %s", g_strchomp(words->str));
 }

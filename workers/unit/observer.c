@@ -1,19 +1,14 @@
 #include "workers/unit/observer.h"
 
 #include "common/fs.h"
-#include "common/unit/wire.h"
 #include "workers/sandbox/filter.h"
 
 #include <errno.h>
 #include <limits.h>
-#include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -84,14 +79,10 @@ struct Observer {
     const Traps *traps;
     void (*note)(const Access *access, void *context);
     void *context;
-    int channel[2]; /* carries the listener out of the child */
+    int listener;
     Latch *stop;
     GThread *thread;
-    enum {
-        BEFORE_LIMITS,
-        BEFORE_COMMAND,
-        OBSERVING
-    } phase;
+    bool saw_start;
 };
 
 static void *compile_traps(void *data G_GNUC_UNUSED)
@@ -113,20 +104,6 @@ static void *compile_traps(void *data G_GNUC_UNUSED)
     }
     traps.program = filter_finish(filter);
     return &traps;
-}
-
-/* Runs between fork and exec. */
-static bool install_traps(void *data)
-{
-    const Observer *observer = data;
-    size_t size;
-    struct sock_fprog program = {.filter = (void *)g_bytes_get_data(observer->traps->program, &size)};
-    program.len = (unsigned short)(size / sizeof *program.filter);
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-        return false;
-    int listener = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                                SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program);
-    return listener >= 0 && wire_write(observer->channel[1], "", 1, listener) == 1 && close(listener) == 0;
 }
 
 /* A read may not cross into a page that the program lacks, so it goes a page at a time. Sets errno where it fails. */
@@ -201,68 +178,64 @@ static bool decode(const Call *call, const struct seccomp_notif *stopped, Access
     return errno != EFAULT && errno != ENOENT && errno != ESRCH;
 }
 
-static void handle(Observer *observer, int listener, const struct seccomp_notif *stopped)
+static void handle(Observer *observer, const struct seccomp_notif *stopped)
 {
     const Call *call = g_hash_table_lookup(observer->traps->by_number, GINT_TO_POINTER(stopped->data.nr));
     char path[2 * PATH_MAX], other[2 * PATH_MAX];
     Access access;
-    bool decoded = call && (observer->phase == OBSERVING || call->kind == ACCESS_RUN) &&
-                   decode(call, stopped, &access, path, other);
-    /* What comes before the command is bubblewrap's doing, and then that of the program that sets the limits. */
-    if (decoded && observer->phase == BEFORE_COMMAND)
-        observer->phase = OBSERVING;
-    if (decoded && observer->phase == OBSERVING)
+    if (call && decode(call, stopped, &access, path, other)) {
+        observer->saw_start |= access.kind != ACCESS_UNKNOWN;
         observer->note(&access, observer->context);
-    else if (decoded && access.kind == ACCESS_RUN && g_str_equal(path, SANDBOX_LIMITER))
-        observer->phase = BEFORE_COMMAND;
-    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND,
+    }
+    ioctl(observer->listener, SECCOMP_IOCTL_NOTIF_SEND,
           &(struct seccomp_notif_resp){.id = stopped->id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
 }
 
 static void *observe(void *data)
 {
     Observer *observer = data;
-    auto_fd int listener = -1;
-    struct pollfd events[] = {{observer->channel[0], POLLIN, 0}, {latch_fd(observer->stop), POLLIN, 0}};
-    char byte;
-    if (TEMP_FAILURE_RETRY(poll(events, 2, -1)) < 0 || !events[0].revents ||
-        wire_read(observer->channel[0], &byte, 1, &listener) != 1)
-        return NULL;
-    ioctl(listener, NOTIF_SET_FLAGS, NOTIF_SYNC_WAKE_UP);
-    events[0].fd = listener;
+    struct pollfd events[] = {{observer->listener, POLLIN, 0}, {latch_fd(observer->stop), POLLIN, 0}};
+    ioctl(observer->listener, NOTIF_SET_FLAGS, NOTIF_SYNC_WAKE_UP);
     while (TEMP_FAILURE_RETRY(poll(events, 2, -1)) > 0 && (events[0].revents & POLLIN)) {
         struct seccomp_notif stopped = {0};
-        if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &stopped) == 0)
-            handle(observer, listener, &stopped);
+        if (ioctl(observer->listener, SECCOMP_IOCTL_NOTIF_RECV, &stopped) == 0)
+            handle(observer, &stopped);
     }
     return NULL;
+}
+
+static void start_listening(int listener, void *context)
+{
+    Observer *observer = context;
+    observer->listener = listener;
+    observer->thread = g_thread_new("observer", observe, observer);
 }
 
 Observer *observer_start(Command *command, void (*note)(const Access *access, void *context), void *context,
                          GError **error)
 {
     static GOnce once = G_ONCE_INIT;
-    g_autofree Observer *observer = g_new(Observer, 1);
-    *observer = (Observer){g_once(&once, compile_traps, NULL), note, context};
-    if (!observer->traps->program || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, observer->channel) < 0) {
-        fail_errno(error, "cannot observe a sandbox; that takes Linux 5.5 and libseccomp 2.5, or later");
+    const Traps *traps = g_once(&once, compile_traps, NULL);
+    if (!traps->program) {
+        fail(error, FARM_ERROR_SYSTEM, "cannot observe a sandbox; that takes libseccomp 2.5 or later");
         return NULL;
     }
-    observer->stop = latch_new();
-    observer->thread = g_thread_new("observer", observe, observer);
-    command->before_exec = install_traps;
-    command->before_exec_context = observer;
-    return g_steal_pointer(&observer);
+    Observer *observer = g_new(Observer, 1);
+    *observer = (Observer){traps, note, context, -1, latch_new()};
+    command->traps = traps->program;
+    command->listen = start_listening;
+    command->listen_context = observer;
+    return observer;
 }
 
 bool observer_finish(Observer *observer)
 {
     latch_set(observer->stop);
-    g_thread_join(observer->thread);
-    bool saw_start = observer->phase == OBSERVING;
+    if (observer->thread)
+        g_thread_join(observer->thread);
+    bool saw_start = observer->saw_start;
     latch_free(observer->stop);
-    fd_close(&observer->channel[0]);
-    fd_close(&observer->channel[1]);
+    fd_close(&observer->listener);
     g_free(observer);
     return saw_start;
 }

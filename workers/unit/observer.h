@@ -39,5 +39,5 @@ typedef struct Observer Observer;
 Observer *observer_start(Command *command, void (*note)(const Access *access, void *context), void *context,
                          GError **error);
 
-/* Call once the sandbox is gone. Frees the observer, and says whether it saw the command start. */
+/* Call once the sandbox is gone. Frees the observer, and says whether it could read the calls. */
 bool observer_finish(Observer *observer);

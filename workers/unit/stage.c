@@ -142,6 +142,12 @@ static GHashTable *find_replaced(const Stage *stage)
     return replaced;
 }
 
+bool stage_changes_mounts(const Task *task, const World *world)
+{
+    g_autoptr(GHashTable) replaced = find_replaced(&(Stage){task, world});
+    return g_hash_table_size(replaced) > 0;
+}
+
 /* Brings back what this machine has in a replaced folder, where no input has the name. */
 static bool show_children(const Stage *stage, Sandbox *sandbox, const char *folder, GHashTable *replaced,
                           GError **error)

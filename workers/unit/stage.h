@@ -11,6 +11,9 @@ Stage *stage_new(const Task *task, const World *world, GError **error);
 void stage_free(Stage *stage);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Stage, stage_free)
 
+/* Whether the inputs need more mounted than the toolchain. */
+bool stage_changes_mounts(const Task *task, const World *world);
+
 /* The caller owns the sandbox. */
 Sandbox *stage_sandbox(Stage *stage, GError **error);
 

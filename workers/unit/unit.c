@@ -4,16 +4,14 @@
 #include "common/fs.h"
 #include "common/unit/record.h"
 #include "workers/unit/effects.h"
+#include "workers/unit/spare.h"
 #include "workers/unit/verdict.h"
-
-#include <sys/mman.h>
-#include <unistd.h>
 
 /* Preprocessed source goes to stdout, and may be long. */
 #define MAX_STREAMS_SIZE (256 * MIB)
 
 typedef struct {
-    const Task *task;
+    Task *task;
     const json_t *command;
     char *search_path;
     World *world;
@@ -22,6 +20,7 @@ typedef struct {
     GString *streams[2];
     Offer *offer;
     json_t *result;
+    Spare *spare; /* borrowed, if the unit runs in one */
 } Unit;
 
 static void unit_clear(Unit *unit)
@@ -60,16 +59,6 @@ static void set_variables(const Unit *unit, Sandbox *sandbox)
     sandbox_set_variable(sandbox, "TMPDIR", UNIT_TMP);
 }
 
-/* A copy, because the sandbox could open the store's own file again through /proc. */
-static bool open_input(const Unit *unit, int *fd, GError **error)
-{
-    Digest digest;
-    if (!digest_parse(json_text(unit->command, "stdin"), &digest))
-        return true;
-    *fd = memfd_create("stdin", MFD_CLOEXEC);
-    return store_copy_to(unit->task->worker->store, &digest, *fd, "stdin", error) && lseek(*fd, 0, SEEK_SET) == 0;
-}
-
 static void keep_output(int stream, const char *data, size_t size, void *unit)
 {
     g_string_append_len(((Unit *)unit)->streams[stream - 1], data, (gssize)size);
@@ -78,26 +67,27 @@ static void keep_output(int stream, const char *data, size_t size, void *unit)
 static bool run(Unit *unit, Outcome *outcome, GError **error)
 {
     const Task *task = unit->task;
-    g_autoptr(Sandbox) sandbox = stage_sandbox(unit->stage, error);
-    auto_fd int input = -1;
-    if (!sandbox || !open_input(unit, &input, error))
+    g_autoptr(Sandbox) own = unit->spare ? NULL : stage_sandbox(unit->stage, error);
+    Sandbox *sandbox = unit->spare ? unit->spare->sandbox : own;
+    Digest digest;
+    bool has_input = digest_parse(json_text(unit->command, "stdin"), &digest);
+    g_autoptr(GBytes) input = sandbox && has_input ? store_read(task->worker->store, &digest, GIB, error) : NULL;
+    if (!sandbox || (has_input && !input))
         return false;
     set_variables(unit, sandbox);
     g_autoptr(GPtrArray) argv = json_to_words(json_object_get(unit->command, "argv"));
     g_autofree char *directory = json_to_bytes(json_object_get(unit->command, "directory"));
     g_autofree char *logical = json_to_bytes(json_object_get(json_object_get(unit->command, "env"), "PWD"));
-    /* bubblewrap sets PWD to the folder as it is given, and compilers put that in debug information. */
+    /* PWD is the folder as it is given here, and compilers put that in debug information. */
     Command command = {text_list_words(argv),
                        logical ? logical : directory,
                        task_limits(task, json_text(task->request, "memory"), 0),
                        task->lease->lost,
                        keep_output,
                        unit,
-                       .input = input < 0 ? NULL : &input,
-                       .terminal = json_object_get(task->request, "terminal")};
+                       .errors = json_object_get(task->request, "terminal") ? STDERR_TERMINAL : STDERR_PIPE,
+                       .input = input};
     command.limits.output = MAX_STREAMS_SIZE;
-    strv_each (start, WORDS(directory, logical))
-        trace_note(&(Access){ACCESS_PROBE, start, .follow = true}, unit->trace);
 
     Observer *observer = observer_start(&command, trace_note, unit->trace, error);
     if (!observer)
@@ -133,12 +123,26 @@ static json_t *publish(Unit *unit, GArray *seen, GError **error)
                      json_from_words(text_list_words(blobs)), "keep", !json_object_get(unit->result, "uncached"));
 }
 
+static void take_spare_if_it_fits(Unit *unit)
+{
+    Task *task = unit->task;
+    bool terminal = json_object_get(task->request, "terminal");
+    if (task->spare && task->spare->toolchain == task->toolchain && task->spare->terminal == terminal &&
+        !stage_changes_mounts(task, unit->world)) {
+        unit->spare = task->spare;
+        task->workspace = task->spare->workspace;
+    }
+}
+
 static json_t *execute(Unit *unit, GError **error)
 {
     const Task *task = unit->task;
     g_autoptr(BlobHold) hold = blob_cache_hold(task->worker->blobs);
     unit->world = world_new(task, error);
-    unit->stage = unit->world ? stage_new(task, unit->world, error) : NULL;
+    if (!unit->world)
+        return NULL;
+    take_spare_if_it_fits(unit);
+    unit->stage = stage_new(task, unit->world, error);
     if (!unit->stage)
         return NULL;
     unit->trace = trace_new(unit->world, unit->command, unit->search_path);
@@ -168,7 +172,8 @@ static json_t *execute(Unit *unit, GError **error)
 
 json_t *unit_execute(const Task *task, GError **error)
 {
-    g_auto(Unit) unit = {task, json_object_get(task->request, "command"), toolchain_path(task->toolchain),
+    Task own = *task;
+    g_auto(Unit) unit = {&own, json_object_get(task->request, "command"), toolchain_path(task->toolchain),
                          .streams = {g_string_new(NULL), g_string_new(NULL)}, .offer = offer_new()};
     g_autoptr(GError) cause = NULL;
     json_t *result = execute(&unit, &cause);

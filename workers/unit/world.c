@@ -35,6 +35,14 @@ bool node_is_folder(const Node *node)
     return node->kind == SEEN_FOLDER || node->kind == SEEN_OWN_FOLDER;
 }
 
+static bool leads_to_a_mount(const World *world, const char *path)
+{
+    strv_each (root, world->roots->pdata)
+        if (path_below(root, path))
+            return true;
+    return g_strv_contains(world->task->toolchain->hidden, path) && world_is_mounted(world, path);
+}
+
 static bool has_valid_value(SeenKind kind, const char *value)
 {
     Digest digest;
@@ -56,6 +64,11 @@ static bool add_input(World *world, const json_t *input, int64_t time, GError **
         view_covers(view_top_folders, path))
         return fail(error, FARM_ERROR_INVALID, "the input '%s' is malformed, or lies where a sandbox cannot put it",
                     path ? path : "");
+    /* bubblewrap would follow a link on its way to a place where it mounts. */
+    if (path_below(path, "/etc/ld.so.cache") ||
+        (!node_is_folder(&(Node){.kind = (SeenKind)*kind}) && leads_to_a_mount(world, path)))
+        return fail(error, FARM_ERROR_INVALID, "'%s' is a folder of the farm's toolchain, and cannot be anything else",
+                    path);
     g_autofree char *folder = g_path_get_dirname(path);
     const Node *parent = g_hash_table_lookup(world->nodes, folder);
     if (!parent || !node_is_folder(parent) || g_hash_table_contains(world->nodes, path))
@@ -122,14 +135,6 @@ bool world_shows(const World *world, const char *path)
 {
     return deepest_cover(text_list_words(world->roots), path) > deepest_cover(world->task->toolchain->hidden, path) &&
            !view_covers(text_list_words(world->own_folders), path);
-}
-
-static bool leads_to_a_mount(const World *world, const char *path)
-{
-    strv_each (root, world->roots->pdata)
-        if (path_below(root, path))
-            return true;
-    return g_strv_contains(world->task->toolchain->hidden, path) && world_is_mounted(world, path);
 }
 
 const Node *world_find(World *world, const char *path)

@@ -1,0 +1,25 @@
+/* How the worker talks to accelfarm-entry, the first program in every sandbox.
+ *
+ * That program says on the socket that the sandbox is ready, and waits for a byte. Then it reads its orders, sends back
+ * the listener of the seccomp program if there is one, and becomes the command. So a sandbox can be started before its
+ * command is known, and none of bubblewrap's own work is observed.
+ */
+#pragma once
+
+#include <stdint.h>
+
+/* The descriptors that bubblewrap inherits. The first two are its own. */
+#define ENTRY_STATUS_FD 3
+#define ENTRY_FILTER_FD 4
+#define ENTRY_PROGRAM_FD 5
+#define ENTRY_SOCKET_FD 6
+#define ENTRY_ORDERS_FD 7
+
+/* Followed by the seccomp program, and then NUL-terminated strings: the folder, the arguments and the variables. */
+typedef struct {
+    uint64_t processes;
+    uint64_t file_size;
+    uint64_t traps_size;
+    uint64_t arguments;
+    uint64_t variables;
+} EntryOrders;
