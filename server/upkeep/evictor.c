@@ -10,6 +10,8 @@
 #include <sys/statvfs.h>
 
 #define BLOBS_PER_ROUND 200
+/* The rest of the size is for uploads under way, logs and the database. */
+#define USUAL_PERCENT 90
 
 struct Evictor {
     const Farm *farm;
@@ -174,11 +176,11 @@ static bool drop(Evictor *evictor, int64_t excess, int64_t before, GError **erro
     return needed;
 }
 
-/* The tenth that is left over is for uploads under way, logs and the database. */
-static int64_t excess_of(const Evictor *evictor)
+/* How much must go, where a store past `high` percent of its size is brought down to 5% less. */
+static int64_t excess_of(const Evictor *evictor, int high)
 {
-    int64_t size = evictor->size,
-            over_size = size > evictor->max_size / 10 * 9 ? size - evictor->max_size / 20 * 17 : 0;
+    int64_t size = evictor->size, percent = evictor->max_size / 100;
+    int64_t over_size = size > high * percent ? size - (high - 5) * percent : 0;
     int64_t short_of_floor = evictor->min_free - disk_space(evictor->folder, true);
     /* Where something else has filled the disk, emptying the cache would not help, and reads can still be served. */
     return MAX(over_size, short_of_floor > 0 && short_of_floor < size / 2 ? short_of_floor + size / 20 : 0);
@@ -187,20 +189,20 @@ static int64_t excess_of(const Evictor *evictor)
 bool evictor_make_room(Evictor *evictor, int64_t bytes, GError **error)
 {
     evictor->size += bytes;
-    if (excess_of(evictor) <= 0)
+    if (excess_of(evictor, USUAL_PERCENT) <= 0)
         return true;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&evictor->evicting);
-    int64_t excess = excess_of(evictor);
+    int64_t excess = excess_of(evictor, USUAL_PERCENT);
     if (excess > 0 && !drop(evictor, excess, g_get_real_time(), error))
         return false;
-    /* Blobs that are held for a build go only when nothing else would keep the store within its size. */
-    excess = evictor->size - evictor->max_size;
+    /* Blobs that are held for a build go only when nothing else would keep the store within its bounds. */
+    excess = excess_of(evictor, 100);
     return excess <= 0 || drop(evictor, excess, INT64_MAX, error);
 }
 
 bool evictor_admits(const Evictor *evictor, int64_t size, GError **error)
 {
-    g_autofree char *limit = size > evictor->max_size / 20 * 17
+    g_autofree char *limit = size > evictor->max_size / 100 * (USUAL_PERCENT - 5)
                                  ? g_format_size_full((uint64_t)evictor->max_size, G_FORMAT_SIZE_IEC_UNITS)
                                  : NULL;
     return !limit || fail(error, FARM_ERROR_TOO_LARGE,

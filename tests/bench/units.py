@@ -14,10 +14,9 @@ UNITS = {
     "C++": (
         "g++",
         "b.cpp",
-        "#include <algorithm>\n#include <filesystem>\n#include <future>\n#include <iostream>\n#include <map>\n"
-        "#include <random>\nusing namespace std;\nvoid f(map<string, vector<string>> m) {\n"
-        "    async([&] { for (auto &[k, v] : m) { sort(v.begin(), v.end()); m[k + v[0]] = v; cout << k; } }).get();\n"
-        "}\n",
+        "#include <algorithm>\n#include <iostream>\n#include <map>\n#include <string>\n#include <vector>\n"
+        "using namespace std;\nvoid f(map<string, vector<string>> m) {\n"
+        "    for (auto &[k, v] : m) { sort(v.begin(), v.end()); m[k + v[0]] = v; cout << k; }\n}\n",
     ),
     "Thrust": (
         "nvcc",
@@ -80,7 +79,7 @@ def hits(folder):
 def misses(folder):
     edits = itertools.count()
     with project_and_farm(folder) as (project, farm):
-        for (label, (compiler, name, source)), rounds in zip(UNITS.items(), (60, 15, 5), strict=True):
+        for (label, (compiler, name, source)), rounds in zip(UNITS.items(), (60, 15, 3), strict=True):
 
             def compile_edited(*launcher, compiler=compiler, name=name, source=source):
                 (project / name).write_text(f"{source}int edit{next(edits)};\n")

@@ -148,15 +148,15 @@ class Client:
 class Farm(Client):
     """A daemon, and its owner's client."""
 
-    def __init__(self, folder, *arguments, programs=BUILD, **options):
+    def __init__(self, folder, *arguments, programs=BUILD, wrapper=(), **options):
         self.folder, self.state, self.programs = Path(folder), Path(folder, "state"), Path(programs)
         super().__init__(self.state / "client.json", self.folder / "home", programs, **options)
         self.workers = []
         self.service_options = {"env": environment(self.folder / "home", FARM_SECRET="hush")} | options
         command = [self.programs / "accelfarmd", "--listen", "127.0.0.1:0", "--state", self.state, *arguments]
-        self.daemon = Service(command, self.folder / "daemon.log", **self.service_options)
+        self.daemon = Service([*wrapper, *command], self.folder / "daemon.log", **self.service_options)
         self.url = self.daemon.greeting.removeprefix("listening on ")
-        self.daemon.command[2] = self.url.partition("://")[2]
+        self.daemon.command[len(wrapper) + 2] = self.url.partition("://")[2]
 
     def add_key(self, role, *arguments):
         """The client of a new key."""

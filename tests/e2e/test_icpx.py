@@ -37,3 +37,11 @@ def test_ahead_of_time_through_cmake_is_reproducible(farm, tmp_path):
     files = {"app.cpp": SOURCE, "CMakeLists.txt": CMAKE, "accelfarm.json": manifest}
     first, second = (farm.build_one(write(tmp_path / name, files), "--no-cache") for name in "ab")
     assert first["artifacts"][0]["holds"]["gpu_archs"] == ["spir64_gen"] and first["artifacts"] == second["artifacts"]
+
+
+def test_launcher_caches_the_compile_and_the_ahead_of_time_link(desk):
+    desk.write({"app.cpp": SOURCE})
+    icpx = f"$A {DEPS}/icpx/bin/icpx -fsycl -fsycl-targets=spir64_gen"
+    for outcome in ("farm_runs", "local_hits"):
+        desk.sh(f"rm -f app app.o; {icpx} -MD -c app.cpp; {icpx} -Xs '-device dg2' app.o -o app")
+        assert desk.outcomes() == {outcome: 2} and b"Answer" in (desk.folder / "app").read_bytes()
