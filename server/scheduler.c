@@ -12,8 +12,8 @@
 
 #define MAX_ATTEMPTS 3
 #define UNSERVED_MINUTES 15
-/* A launcher asks about its unit every 10 s. */
-#define UNWATCHED_UNIT_TIME (30 * G_TIME_SPAN_SECOND)
+/* A launcher asks about its unit every 2 s, and submits it again if it was cancelled. */
+#define UNWATCHED_UNIT_TIME (6 * G_TIME_SPAN_SECOND)
 
 static json_t *choose_toolchain(const Farm *farm, const NewJob *job, const json_t *settings, GError **error)
 {

@@ -96,20 +96,12 @@ static void put_folders(Inputs *inputs, const char *path)
         (Input){root && policy_owns_below(inputs->launch->policy, path, root) ? SEEN_OWN_FOLDER : SEEN_FOLDER, ""});
 }
 
-/* The sandbox has its own of these, and lets nothing replace them. */
-static bool is_reserved(const char *path)
-{
-    strv_each (folder, WORDS("/proc", "/sys", "/dev", "/bin", "/sbin", "/lib", "/lib32", "/lib64"))
-        if (path_below(path, folder))
-            return true;
-    return false;
-}
-
 static bool is_wanted(const Inputs *inputs, const char *path, Supply how)
 {
     const char *root = farm_root_of(inputs, path);
     bool over_farm = (how & SUPPLY_OVER_FARM) && policy_is_callers(inputs->launch->policy, path);
-    return !is_reserved(path) && (!root || over_farm || policy_owns_below(inputs->launch->policy, path, root));
+    return !observation_is_reserved(path) &&
+           (!root || over_farm || policy_owns_below(inputs->launch->policy, path, root));
 }
 
 static bool is_allowed(Inputs *inputs, const char *local, bool allowed)

@@ -125,7 +125,8 @@ static Record *converge(Launcher *launcher, GError **error)
             return g_steal_pointer(&record);
         unsigned before = inputs_changes(inputs);
         guess_again(launch, inputs, differences, round >= 2);
-        if (inputs_changes(inputs) != before)
+        /* The farm cancels a unit whose launcher was suspended for a while. */
+        if (inputs_changes(inputs) != before || error_is(cause, FARM_ERROR_CANCELLED))
             continue;
         /* The run may have been shared with a caller whose files have other times, or a blob may have been evicted. */
         bool worth_another = error_is(cause, FARM_ERROR_INCOMPLETE) ||

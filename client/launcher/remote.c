@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define POLL_SECONDS 10
+#define POLL_SECONDS 2
 /* Once a unit is under way, it is worth waiting for a farm that restarts. */
 #define PATIENCE_SECONDS 20
 #define JOB_PATIENCE_SECONDS 900
@@ -186,7 +186,8 @@ Record *remote_run(const Launch *launch, Inputs *inputs, bool again, GError **er
     g_autoptr(json_t) unit = await_unit(launch, json_text(queued, "id"), error);
     const json_t *vouched = json_array_get(json_object_get(unit, "records"), 0);
     if (unit && !vouched)
-        fail(error, FARM_ERROR_SYSTEM, "the farm could not run it: %s",
-             json_text_or(unit, "message", "no reason was given"));
+        fail(error,
+             g_str_equal(json_text_or(unit, "state", ""), "cancelled") ? FARM_ERROR_CANCELLED : FARM_ERROR_SYSTEM,
+             "the farm could not run it: %s", json_text_or(unit, "message", "no reason was given"));
     return vouched ? remote_record(launch, vouched, error) : NULL;
 }

@@ -59,6 +59,14 @@ Digest observation_listing(const GPtrArray *names)
     return hasher_finish(hasher);
 }
 
+bool observation_is_reserved(const char *path)
+{
+    strv_each (folder, WORDS("/proc", "/sys", "/dev", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/ld.so.cache"))
+        if (path_below(path, folder))
+            return !path_below(path, UNIT_SHARED_MEMORY);
+    return false;
+}
+
 bool seen_is_read(SeenKind kind)
 {
     return kind == SEEN_READ || kind == SEEN_READ_PROGRAM;

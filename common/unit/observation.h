@@ -11,6 +11,8 @@
 /* Paths that a unit's sandbox reserves: its private TMPDIR, and where ACCELFARM_ROOT appears. */
 #define UNIT_TMP "/accelfarm-tmp"
 #define UNIT_ROOT "/accelfarm-root"
+/* The one place below /dev, /proc and /sys that can hold a caller's files. People build there. */
+#define UNIT_SHARED_MEMORY "/dev/shm"
 
 typedef enum {
     SEEN_FOLDER = 'd',
@@ -44,6 +46,9 @@ GArray *observation_decode(const char *data, size_t size, GError **error);
 
 /* `names` is a sorted text list. A unit never sees ".git", so that name does not count. */
 Digest observation_listing(const GPtrArray *names);
+
+/* Whether a sandbox has its own at this path, and lets no input take its place. */
+bool observation_is_reserved(const char *path);
 
 bool seen_is_read(SeenKind kind);
 bool seen_is_probed(SeenKind kind);

@@ -1,7 +1,7 @@
 """Compiles inside jobs, as units."""
 
 import pytest
-from harness import script, unique, write
+from harness import processes_with, script, unique, wait_until, write
 from protocol import Caller
 
 BUILD_FILES = {
@@ -63,3 +63,13 @@ def test_a_jobs_socket_only_runs_units(farm, tmp_path):
     farm.build(write(tmp_path, {"accelfarm.json": script(*steps), "ask.py": ASK}))
     assert (tmp_path / "accelfarm-out/x86-avx512/answers").read_text().count("a job may only run units") == len(calls)
     assert Caller(farm.add_key("worker")).call("POST", "/v1/units?lease=0", {}).status == 403
+
+
+def test_cancelling_a_job_stops_its_units(farm, tmp_path):
+    marker = unique()
+    files = {"a.c": "", "b/cc1": f"#!/bin/sh\nsh -c 'sleep 999; :' {marker}\n"}
+    write(tmp_path, files | {"accelfarm.json": script("chmod +x b/cc1; $CC -Bb/ -c a.c")})
+    job = farm.build_one(tmp_path, "--detach")
+    wait_until(lambda: processes_with(marker))
+    farm.run("cancel", job["id"])
+    wait_until(lambda: not processes_with(marker))

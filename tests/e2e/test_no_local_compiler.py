@@ -56,18 +56,21 @@ def test_make_with_nvcc_and_another_local_gcc(desk):
     assert result.stdout == "other gcc\n" * 2 and result.stderr.count("this machine's gcc is not the farm's") == 1
 
 
-@pytest.mark.parametrize("place", ["/tmp", "/usr/src/app", "/usr/local/src/app", "/usr/local/games"])
+@pytest.mark.parametrize(
+    "place", ["/tmp", "/usr/src/app", "/usr/local/src/app", "/usr/local/games", "/dev/shm/app", "/run/app", "/opt/app"]
+)
 def test_any_working_folder(desk, place):
-    source = f'#include <stdio.h>\n#include "h.h"\nint {unique()};\nint main() {{ printf("%d %s", V, __FILE__); }}\n'
+    source = f'#include <stdio.h>\n#include <h.h>\nint {unique()};\nint main() {{ printf("%d %s", V, __FILE__); }}\n'
     desk.write({"a.c": source, "h.h": "#define V 5\n"})
     # The test's own folder may lie below /tmp too.
     with tempfile.TemporaryDirectory(dir="/var/tmp") as cache:
         config = write(cache, {"client.json": desk.farm.config.read_bytes()}) / "client.json"
         room = ["--tmpfs", Path(place).parent] if place.endswith("/app") else []
         desk.without_vendor_toolchains(*room, "--bind", desk.folder, place, "--chdir", place)
-        script = "for i in 1 2; do $A s390x-linux-gnu-gcc $PWD/a.c -o app; done; $A stats --json"
+        script = "c() { $A s390x-linux-gnu-gcc -Inew -I. $PWD/a.c -o app; }; c; c; $A stats --json"
+        script += "; mkdir new; echo '#define V 6' > new/h.h; c"
         result = desk.sh(script, ACCELFARM_CACHE_DIR=cache, ACCELFARM_CONFIG=str(config))
-    assert '"local_hits": 1' in result.stdout and tool(*QEMU, desk.folder / "app") == f"5 {place}/a.c"
+    assert '"local_hits": 1' in result.stdout and tool(*QEMU, desk.folder / "app") == f"6 {place}/a.c"
 
 
 def test_callers_header_wins_under_usr_local(desk):

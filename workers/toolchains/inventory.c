@@ -17,11 +17,20 @@ static void stamp_roots(Stamps *stamps, Words roots, Hasher *hasher)
         hasher_add_text(hasher, stamps_add(stamps, root).hex);
 }
 
-static Digest stamp_site(Stamps *stamps, const Site *site, Words hidden)
+/* Another build of the worker may give a job other flags. */
+static Digest own_digest(DigestMemo *memo)
 {
-    /* Another version of the worker may give a job other flags. */
+    struct stat status;
+    Digest digest = {ACCELFARM_VERSION};
+    if (stat("/proc/self/exe", &status) == 0)
+        digest_memo_get(memo, AT_FDCWD, "/proc/self/exe", &status, &digest, NULL);
+    return digest;
+}
+
+static Digest stamp_site(Stamps *stamps, const Site *site, Words hidden, DigestMemo *memo)
+{
     g_autoptr(Hasher) hasher = hasher_new();
-    hasher_add_text(hasher, ACCELFARM_VERSION);
+    hasher_add_text(hasher, own_digest(memo).hex);
     hasher_add_text(hasher, site->driver->name);
     hasher_add_text(hasher, site->sysroot ? site->sysroot : "");
     stamp_roots(stamps, view_system_roots, hasher);
@@ -80,8 +89,8 @@ Inventory *inventory_take(Words options, Words hidden, DigestMemo *memo, GError 
 
     g_autofree Probe *probes = g_new(Probe, sites->len);
     for (unsigned i = 0; i < sites->len; i++) {
-        probes[i] =
-            (Probe){sites->pdata[i], hidden, memo, .stamp = stamp_site(inventory->stamps, sites->pdata[i], hidden)};
+        probes[i] = (Probe){sites->pdata[i], hidden, memo,
+                            .stamp = stamp_site(inventory->stamps, sites->pdata[i], hidden, memo)};
         probes[i].thread = g_thread_new("probe", run_probe, &probes[i]);
     }
     for (unsigned i = 0; i < sites->len; i++)

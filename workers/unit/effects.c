@@ -51,8 +51,8 @@ static bool visit(const Walk *walk, int folder, const char *path, GError **error
         return fail(error, FARM_ERROR_TOO_LARGE, "the command wrote too many files, or too deep: '%.200s'", path);
     bool input = world_input(walk->world, path);
     /* The sandbox made these to mount on. */
-    if (g_str_equal(path, UNIT_TMP) ||
-        (!input && (path_below(path, "/etc") || (world_shows(walk->world, path) && !trace_wrote(walk->trace, path)))))
+    if (g_str_equal(path, UNIT_TMP) || (!input && (observation_is_reserved(path) || (world_shows(walk->world, path) &&
+                                                                                     !trace_wrote(walk->trace, path)))))
         return true;
     if (S_ISLNK(status.st_mode))
         return add_link(walk, folder, path, error);

@@ -145,7 +145,7 @@ static GHashTable *find_replaced(const Stage *stage)
 bool stage_changes_mounts(const Task *task, const World *world)
 {
     g_autoptr(GHashTable) replaced = find_replaced(&(Stage){task, world});
-    return g_hash_table_size(replaced) > 0;
+    return g_hash_table_size(replaced) > 0 || world_input(world, UNIT_SHARED_MEMORY);
 }
 
 /* Brings back what this machine has in a replaced folder, where no input has the name. */
@@ -172,6 +172,9 @@ static bool show_children(const Stage *stage, Sandbox *sandbox, const char *fold
 Sandbox *stage_sandbox(Stage *stage, GError **error)
 {
     g_autoptr(Sandbox) sandbox = sandbox_new_in(stage->task->workspace, stage->task->toolchain->hidden);
+    g_autofree char *shared_memory = g_strconcat(stage->task->workspace, UNIT_SHARED_MEMORY, NULL);
+    if (world_input(stage->world, UNIT_SHARED_MEMORY))
+        sandbox_bind(sandbox, shared_memory, UNIT_SHARED_MEMORY, true);
     toolchain_mount(stage->task->toolchain, sandbox);
     g_autoptr(GHashTable) replaced = find_replaced(stage);
     const GPtrArray *inputs = world_inputs(stage->world);

@@ -36,6 +36,7 @@ struct Trace {
     GHashTable *repeats;  /* accesses that would add nothing if they came again */
     GHashTable *programs; /* paths found on PATH */
     GStringChunk *strings;
+    GPtrArray *sandbox_folders;
     bool has_links;
     bool has_gaps;
     bool read_random;
@@ -54,25 +55,31 @@ static void place_clear(Place *place)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Place, place_clear)
 
-/* These belong to the sandbox and not to the caller or the toolchain: the kernel's files, the loader's and libc's
- * settings, locales, and where clang looks for the distribution's name and for vendors' installations. */
-static bool is_sandboxes(const char *path)
+/* These belong to the sandbox and not to the caller or the toolchain: the system's settings, locales, and where clang
+ * looks for vendors' installations. One that the caller names or supplies is the caller's after all. */
+static GPtrArray *find_sandbox_folders(const World *world, const json_t *command)
 {
-    static const char *const folders[] = {"/proc",
-                                          "/sys",
-                                          "/dev",
-                                          "/run",
-                                          "/usr/lib/locale",
-                                          "/usr/share/locale",
-                                          "/usr/share/locale-langpack",
-                                          "/usr/share/zoneinfo",
-                                          "/usr/lib/os-release",
-                                          "/opt/rh",
-                                          "/opt/rocm",
-                                          NULL};
-    if (path_below(path, "/etc"))
-        return !g_str_has_prefix(path, "/etc/alternatives/") && !g_str_has_prefix(path, "/etc/ld.so.conf");
-    return view_covers(folders, path) || g_str_equal(path, "/opt") || strstr(path, "/gconv/gconv-modules");
+    g_autofree char *text = json_canonical(command);
+    GPtrArray *folders = text_list_new();
+    strv_each (folder, WORDS("/etc", "/usr/lib/locale", "/usr/share/locale", "/usr/share/locale-langpack",
+                             "/usr/share/zoneinfo", "/opt/rh", "/opt/rocm")) {
+        g_autofree char *pattern = g_strconcat("[\"=,:@ ](-[A-Za-z]+)?", folder, "/", NULL);
+        if (!world_input(world, folder) && !(strstr(text, folder) && g_regex_match_simple(pattern, text, 0, 0)))
+            g_ptr_array_add(folders, g_strdup(folder));
+    }
+    return folders;
+}
+
+static bool is_sandboxes(const Trace *trace, const char *path)
+{
+    if (view_covers(WORDS("/proc", "/sys", "/dev"), path))
+        return !path_below(path, UNIT_SHARED_MEMORY) || !world_input(trace->world, UNIT_SHARED_MEMORY);
+    if (g_str_has_prefix(path, "/etc/alternatives/") || g_str_has_prefix(path, "/etc/ld.so.conf") ||
+        strstr(path, "/../") || world_input(trace->world, path))
+        return false;
+    return view_covers(text_list_words(trace->sandbox_folders), path) || strstr(path, "/gconv/gconv-modules") ||
+           g_strv_contains(
+               WORDS("/opt", "/etc/ld.so.cache", "/etc/ld.so.preload", "/etc/localtime", "/usr/lib/os-release"), path);
 }
 
 static void use(Trace *trace, const Node *node, Used how)
@@ -155,7 +162,7 @@ static Place resolve(Trace *trace, const char *spelled, bool follow)
             g_string_truncate(path, *target == '/' ? 0 : parent);
             g_autofree char *earlier = expanded;
             rest = expanded = g_strconcat(target, rest, NULL);
-            if (++links > MAX_LINKS || (*target == '/' && is_sandboxes(expanded)))
+            if (++links > MAX_LINKS || (*target == '/' && is_sandboxes(trace, expanded)))
                 return (Place){0};
         } else if (!last && !is_folder(&place)) {
             return stop_short(trace, place, path, rest);
@@ -240,7 +247,7 @@ void trace_note(const Access *access, void *data)
     if (access->kind <= ACCESS_LIST &&
         !g_hash_table_add(trace->repeats, g_strdup_printf("%d%d%s", access->kind, access->follow, access->path)))
         return;
-    if (is_sandboxes(access->path) && !world_input(trace->world, access->path)) {
+    if (is_sandboxes(trace, access->path)) {
         trace->has_gaps |= leads_back_out(access->path);
         trace->read_random |= g_str_has_suffix(access->path, "random") || g_str_has_suffix(access->path, "/uuid");
         return;
@@ -342,7 +349,8 @@ Trace *trace_new(World *world, const json_t *command, const char *search_path)
                      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
                      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-                     g_string_chunk_new(16384)};
+                     g_string_chunk_new(16384),
+                     find_sandbox_folders(world, command)};
     set_own(trace, &(Place){UNIT_TMP}, OWN_FOLDER, "");
     const GPtrArray *inputs = world_inputs(world);
     for (unsigned i = 0; i < inputs->len; i++)
@@ -354,6 +362,7 @@ Trace *trace_new(World *world, const json_t *command, const char *search_path)
 void trace_free(Trace *trace)
 {
     g_strfreev(trace->search_path);
+    g_ptr_array_unref(trace->sandbox_folders);
     g_hash_table_unref(trace->used);
     g_hash_table_unref(trace->own);
     g_hash_table_unref(trace->repeats);

@@ -60,13 +60,12 @@ static bool add_input(World *world, const json_t *input, int64_t time, GError **
     g_autofree char *value = json_to_bytes(json_array_get(input, 2));
     const char *kind = json_string_value(json_array_get(input, 1));
     if (!path || !value || !kind || *path != '/' || !path_is_inside(path + 1) ||
-        !has_valid_value((SeenKind)*kind, value) || view_covers(WORDS("/proc", "/dev", "/sys"), path) ||
-        view_covers(view_top_folders, path))
+        !has_valid_value((SeenKind)*kind, value) || (observation_is_reserved(path) && !g_str_equal(path, "/dev")))
         return fail(error, FARM_ERROR_INVALID, "the input '%s' is malformed, or lies where a sandbox cannot put it",
                     path ? path : "");
     /* bubblewrap would follow a link on its way to a place where it mounts. */
-    if (path_below(path, "/etc/ld.so.cache") ||
-        (!node_is_folder(&(Node){.kind = (SeenKind)*kind}) && leads_to_a_mount(world, path)))
+    if (!node_is_folder(&(Node){.kind = (SeenKind)*kind}) &&
+        (leads_to_a_mount(world, path) || path_below(UNIT_SHARED_MEMORY, path)))
         return fail(error, FARM_ERROR_INVALID, "'%s' is a folder of the farm's toolchain, and cannot be anything else",
                     path);
     g_autofree char *folder = g_path_get_dirname(path);
