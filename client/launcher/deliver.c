@@ -104,14 +104,26 @@ static GString *read_text(const Delivery *delivery, const char *hex, bool is_dep
     return g_string_new_len(g_bytes_get_data(bytes, NULL), (gssize)g_bytes_get_size(bytes));
 }
 
+/* Of a mode, only "may be run" and "private" travel. A file that is replaced keeps the rest. */
+static bool set_mode(const Change *change, int parent, int fd)
+{
+    struct stat old;
+    if (fstatat(parent, path_name(change->path), &old, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(old.st_mode))
+        return true;
+    mode_t run = old.st_mode & S_IXUSR ? old.st_mode & 0111 : (old.st_mode & 0444) >> 2;
+    mode_t mode = (old.st_mode & 0666) | (json_flag(change->artifact, "executable") ? run | S_IXUSR : 0);
+    return fchmod(fd, json_flag(change->artifact, "private") ? mode & S_IRWXU : mode) == 0 || errno == EPERM;
+}
+
 static bool stage_file(const Delivery *delivery, Change *change, int parent, GError **error)
 {
     g_autofree char *folder = g_path_get_dirname(change->path);
     g_autofree char *random = text_random_hex(8);
     change->staged = g_strconcat(folder, "/.accelfarm-", random, NULL);
     auto_fd int fd = openat(parent, path_name(change->staged), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                            json_flag(change->artifact, "executable") ? 0777 : 0666);
-    if (fd < 0)
+                            (json_flag(change->artifact, "executable") ? 0777 : 0666) &
+                                (json_flag(change->artifact, "private") ? 0700 : 0777));
+    if (fd < 0 || !set_mode(change, parent, fd))
         return fail_errno(error, "cannot write '%s'", change->path);
     const char *hex = json_text(change->artifact, "sha256");
     if (depfile_is(delivery->launch->invocation, change->path)) {

@@ -7,13 +7,15 @@
 
 bool depfile_is(const Invocation *invocation, const char *path)
 {
-    bool lists_only = g_strv_contains(invocation->argv, "-M") || g_strv_contains(invocation->argv, "-MM");
+    bool lists_only = (g_strv_contains(invocation->argv, "-M") || g_strv_contains(invocation->argv, "-MM")) &&
+                      invocation_is(invocation, WORDS("*cc", "*++", "cpp", "clang", "ic*x", "gfortran", "c[89]9"));
     if (!path || invocation_edits_in_place(invocation))
         return lists_only && !invocation_edits_in_place(invocation);
     for (Words argument = invocation->argv + 1; *argument; argument++) {
         bool names_list =
             g_strv_contains(WORDS("-MF", "--dependency-output", lists_only ? "-o" : NULL), argument[-1]) ||
-            g_str_has_prefix(*argument, "-MF") || strstr(*argument, "-dependency-");
+            g_str_has_prefix(*argument, "-MF") || g_str_has_prefix(*argument, "-Wp,-M") ||
+            strstr(*argument, "-dependency-");
         if (names_list && g_str_has_suffix(*argument, path_name(path)))
             return true;
     }

@@ -143,7 +143,7 @@ static void supply_children(Guess *guess, const char *folder, bool headers)
     strv_each (name, names ? names->pdata : NULL) {
         g_autofree char *path = path_join(folder, name);
         if (headers ? names_is_header(name) : !g_str_equal(name, ".git"))
-            supply(guess, path, headers ? SUPPLY_CONTENTS : SUPPLY_NO_FOLLOW);
+            supply(guess, path, SUPPLY_CHILD | (headers ? SUPPLY_CONTENTS : SUPPLY_NO_FOLLOW));
     }
 }
 

@@ -153,10 +153,11 @@ static char *supply_link(Inputs *inputs, const char *path, const char *local, Su
     return g_steal_pointer(&target);
 }
 
-static void supply_folder(Inputs *inputs, const char *path, Supply how)
+static void supply_folder(Inputs *inputs, const char *path, const char *local, Supply how)
 {
-    /* Where a folder lies is no secret worth a refusal: the compiler must be able to pass through it. */
-    if (is_wanted(inputs, path, how))
+    /* The compiler may pass through any folder whose name it knows. It may not learn of others by listing. */
+    if (is_wanted(inputs, path, how) &&
+        is_allowed(inputs, local, !(how & SUPPLY_CHILD) || policy_may_describe(inputs->launch->policy, local)))
         put_folders(inputs, path);
 }
 
@@ -182,7 +183,7 @@ char *inputs_supply(Inputs *inputs, const char *path, Supply how)
             return NULL;
         }
         if (S_ISDIR(status.st_mode)) {
-            supply_folder(inputs, at->str, how);
+            supply_folder(inputs, at->str, local, *rest ? how & ~SUPPLY_CHILD : how);
         } else if (!S_ISLNK(status.st_mode)) {
             bool added = is_wanted(inputs, at->str, how) &&
                          supply_file(inputs, at->str, local, &status, *rest ? how & ~SUPPLY_CONTENTS : how);

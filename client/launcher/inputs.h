@@ -17,6 +17,7 @@ typedef enum {
     SUPPLY_OVER_FARM = 1 << 2, /* also where the farm has a toolchain's files */
     SUPPLY_NAMED = 1 << 3,     /* the user named it, so the links on the way may go */
     SUPPLY_LISTED = 1 << 4,    /* the user's folder lists it, so it may go even if its name is hidden */
+    SUPPLY_CHILD = 1 << 5,     /* its name comes from listing its folder */
 } Supply;
 
 /* Adds what is at `path`, with the folders and links on the way to it, as far as the policy allows. If that gave the

@@ -160,6 +160,21 @@ static char *find_local(const char *given)
     return is_program(given) ? g_strdup(given) : NULL;
 }
 
+/* A program would look for these paths when it runs, and must find the real ones. */
+static bool builds_paths_in(const Invocation *invocation)
+{
+    for (Words argument = invocation->argv + 1; *argument; argument++) {
+        g_autofree char *mapped = invocation_to_sandbox(invocation, *argument);
+        bool is_value = g_str_has_prefix(*argument, "-D") || g_str_equal(argument[-1], "-D") ||
+                        g_str_has_suffix(*argument, ".so") || strstr(*argument, ".so.");
+        if ((is_value && !g_str_equal(mapped, *argument)) || strstr(*argument, "-rpath") ||
+            g_str_has_prefix(*argument, "-Wl,-R") || g_str_has_prefix(*argument, "-fprofile-") ||
+            (**argument == '-' && g_str_has_suffix(*argument, "-coverage")))
+            return true;
+    }
+    return g_getenv("LD_RUN_PATH");
+}
+
 Invocation *invocation_new(Words argv, Mode mode, GError **error)
 {
     g_autoptr(Invocation) invocation = g_new(Invocation, 1);
@@ -171,7 +186,7 @@ Invocation *invocation_new(Words argv, Mode mode, GError **error)
         g_clear_pointer(&invocation->local, g_free);
     if (mode == MODE_LOCAL_COMPILER && !invocation->local)
         invocation->mode = MODE_FARM_COMPILER;
-    invocation->root = root && *root ? fs_real_path(root) : NULL;
+    invocation->root = invocation->project = root && *root ? fs_real_path(root) : NULL;
     if (root && *root && (!invocation->root || g_str_equal(invocation->root, "/"))) {
         fail(error, FARM_ERROR_INVALID, "ACCELFARM_ROOT: '%s' is not a project's folder", root);
         return NULL;
@@ -180,6 +195,8 @@ Invocation *invocation_new(Words argv, Mode mode, GError **error)
         fail(error, FARM_ERROR_INVALID, "the current folder no longer exists");
         return NULL;
     }
+    if (invocation->root && builds_paths_in(invocation))
+        invocation->root = NULL;
     invocation->variables = read_variables(invocation);
     invocation->terminal = read_terminal();
     return g_steal_pointer(&invocation);
@@ -189,36 +206,48 @@ void invocation_free(Invocation *invocation)
 {
     g_free(invocation->local);
     g_free(invocation->directory);
-    g_free(invocation->root);
+    g_free(invocation->project);
     json_decref(invocation->variables);
     json_decref(invocation->terminal);
     g_bytes_unref(invocation->input);
     g_free(invocation);
 }
 
-bool invocation_edits_in_place(const Invocation *invocation)
+bool invocation_is(const Invocation *invocation, Words patterns)
 {
-    const char *dash = strrchr(invocation->tool, '-');
-    return invocation->mode == MODE_RUN ||
-           g_strv_contains(WORDS("ar", "ranlib", "strip", "objcopy"), dash ? dash + 1 : invocation->tool);
+    g_auto(GStrv) parts = g_strsplit(invocation->tool, "-", -1);
+    const char *name = "";
+    strv_each (part, parts)
+        name = g_ascii_isdigit(*part) ? name : part;
+    strv_each (pattern, patterns)
+        if (fnmatch(pattern, name, 0) == 0)
+            return true;
+    return false;
 }
 
-bool invocation_read_input(Invocation *invocation, GError **error)
+bool invocation_edits_in_place(const Invocation *invocation)
+{
+    return invocation->mode == MODE_RUN || invocation_is(invocation, WORDS("ar", "ranlib", "strip", "objcopy"));
+}
+
+bool invocation_seems_to_read_input(const Invocation *invocation)
 {
     /* The assembler reads it when it is given no file, and the archiver for -M. */
     bool reads = false, has_file = false;
     for (Words argument = invocation->argv + 1; *argument; argument++) {
         bool is_output = g_strv_contains(WORDS("-o", "-MF"), argument[-1]);
         reads |= (!is_output && g_strv_contains(WORDS("-", "/dev/stdin"), *argument)) ||
-                 (g_str_equal(*argument, "-M") && g_str_has_suffix(invocation->tool, "ar"));
+                 (g_str_equal(*argument, "-M") && invocation_is(invocation, WORDS("ar")));
         has_file |= !is_output && (**argument != '-' || g_str_has_prefix(*argument, "--version") ||
                                    g_str_has_prefix(*argument, "--help"));
     }
-    reads |= !has_file && (g_str_equal(invocation->tool, "as") || g_str_has_suffix(invocation->tool, "-as") ||
-                           g_str_has_suffix(invocation->tool, "cpp"));
-    if (reads)
-        invocation->input = fs_read_fd(STDIN_FILENO, "stdin", GIB, error);
-    return !reads || invocation->input;
+    return reads || (!has_file && invocation_is(invocation, WORDS("as", "cpp")));
+}
+
+bool invocation_read_input(Invocation *invocation, GError **error)
+{
+    invocation->input = fs_read_fd(STDIN_FILENO, "stdin", GIB, error);
+    return invocation->input;
 }
 
 /* clang writes its inputs' times into a precompiled header, and checks them when it reads one. */

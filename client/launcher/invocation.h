@@ -16,10 +16,11 @@ typedef struct {
     const char *tool; /* the program's name */
     char *local;      /* that program on this machine, or NULL */
     char *directory;  /* without links */
-    char *root;       /* ACCELFARM_ROOT without links, or NULL */
+    char *project;    /* ACCELFARM_ROOT without links, or NULL */
+    const char *root; /* the same, unless this call must see its real paths */
     json_t *variables;
     json_t *terminal; /* TERM and COLUMNS, if stderr is one */
-    GBytes *input;    /* stdin, once invocation_read_input() has found that the command reads it */
+    GBytes *input;    /* stdin, once the command is known to read it */
 } Invocation;
 
 /* Borrows `argv`. `mode` is MODE_IN_JOB, MODE_RUN, or MODE_LOCAL_COMPILER to choose by what is installed.
@@ -28,7 +29,12 @@ Invocation *invocation_new(Words argv, Mode mode, GError **error);
 void invocation_free(Invocation *invocation);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Invocation, invocation_free)
 
+/* A guess from the arguments. A run on the farm shows the other cases. */
+bool invocation_seems_to_read_input(const Invocation *invocation);
 bool invocation_read_input(Invocation *invocation, GError **error);
+
+/* Whether the tool matches one of the patterns, leaving aside a prefix and a version, as in s390x-linux-gnu-ar-12. */
+bool invocation_is(const Invocation *invocation, Words patterns);
 
 /* Whether the tool changes its files in place, as an archiver does. */
 bool invocation_edits_in_place(const Invocation *invocation);

@@ -7,6 +7,8 @@
 void key_make(Launch *launch, const char *program)
 {
     const Invocation *invocation = launch->invocation;
+    json_decref(launch->command);
+    g_free(launch->command_text);
     launch->command = invocation_command(invocation, program);
     g_autoptr(Hasher) named = hasher_new();
     g_autoptr(Hasher) lineage = hasher_new();

@@ -101,14 +101,25 @@ static bool explain_deadlock(Launcher *launcher, const Inputs *inputs, const GAr
         launcher->trouble = "outside";
         return fail(error, FARM_ERROR_FORBIDDEN,
                     "refusing to send '%s' to the farm: it is hidden, or neither in the project nor below a path that "
-                    "the command names; "
-                    "name it or its folder, as with -I, or set ACCELFARM_ROOT",
+                    "the command names; name it or its folder in the command, as with -I",
                     inputs_refused(inputs));
     }
     if (seen->kind == SEEN_ON_PATH)
         return fail(error, FARM_ERROR_NO_TOOLCHAIN, "PATH here finds another '%s' than the farm's %s", seen->name,
                     path);
     return fail(error, FARM_ERROR_NO_TOOLCHAIN, "%s is not the same here and on the farm", path);
+}
+
+static bool is_uncached_for(const Record *record, const char *reason)
+{
+    return g_strcmp0(json_text(record->result, "uncached"), reason) == 0;
+}
+
+/* The run has shown that it needs stdin, or the real paths in place of UNIT_ROOT. That makes it another command. */
+static bool needs_another_command(const Invocation *invocation, const Record *record)
+{
+    return (is_uncached_for(record, "stdin") && !invocation->input) ||
+           (is_uncached_for(record, "root") && invocation->root);
 }
 
 /* Runs the command until what it saw is what this machine has. */
@@ -121,7 +132,7 @@ static Record *converge(Launcher *launcher, GError **error)
         g_autoptr(GError) cause = NULL;
         g_autoptr(Record) record = remote_run(launch, inputs, stalls > 0, &cause);
         g_autoptr(GArray) differences = g_array_new(false, false, sizeof(Seen));
-        if (record && check_holds(launch, record, differences))
+        if (record && (needs_another_command(launch->invocation, record) || check_holds(launch, record, differences)))
             return g_steal_pointer(&record);
         unsigned before = inputs_changes(inputs);
         guess_again(launch, inputs, differences, round >= 2);
@@ -157,7 +168,13 @@ static bool run_on_farm(Launcher *launcher, GError **error)
     g_autoptr(Record) record = launch->toolchain || toolchains_choose(launch, error) ? converge(launcher, error) : NULL;
     if (!record)
         return false;
-    if (g_strcmp0(json_text(record->result, "uncached"), "cpu") == 0 && launch->invocation->mode != MODE_RUN)
+    if (needs_another_command(launch->invocation, record)) {
+        if (is_uncached_for(record, "stdin"))
+            return invocation_read_input(launch->invocation, error);
+        launch->invocation->root = NULL;
+        return true;
+    }
+    if (is_uncached_for(record, "cpu") && launch->invocation->mode != MODE_RUN)
         return refuse_native(launcher, error);
     if (!remote_fetch(launch, record, error) || !deliver(launch, record, error))
         return false;
@@ -183,6 +200,13 @@ static bool check_portable(Launcher *launcher, GError **error)
         }
         previous = argument;
     }
+    for (unsigned i = 0; i < launcher->launch.names->len; i++) {
+        const Name *name = launcher->launch.names->pdata[i];
+        if (S_ISFIFO(name->type) && !g_str_has_prefix(name->spelled, "/dev/std")) {
+            launcher->trouble = "outside";
+            return fail(error, FARM_ERROR_INVALID, "'%s' is a pipe; give the compiler a file", name->spelled);
+        }
+    }
     return true;
 }
 
@@ -193,22 +217,27 @@ static bool prepare(Launcher *launcher, GError **error)
     launch->memo = digest_memo_open(launch->folder);
     launch->names = names_find(invocation);
     launch->policy = policy_new(invocation, launch->names);
-    if (!check_portable(launcher, error) || !invocation_read_input(invocation, error))
+    for (unsigned i = 0; invocation->root && i < launch->names->len; i++) {
+        const Name *name = launch->names->pdata[i];
+        if (strstr(name->spelled, "/..") && !path_below(name->physical, invocation->root))
+            invocation->root = NULL;
+    }
+    if (!check_portable(launcher, error) ||
+        (invocation_seems_to_read_input(invocation) && !invocation_read_input(invocation, error)))
         return false;
     launch->cache = local_cache_open(
         launch->folder, invocation->mode != MODE_IN_JOB && !setting_is_off("ACCELFARM_LOCAL_CACHE"), error);
-    if (!launch->cache || (invocation->mode != MODE_LOCAL_COMPILER && !toolchains_choose(launch, error)))
-        return false;
+    return launch->cache && (invocation->mode == MODE_LOCAL_COMPILER || toolchains_choose(launch, error));
+}
+
+static bool attempt(Launcher *launcher, GError **error)
+{
+    Launch *launch = &launcher->launch;
+    const Invocation *invocation = launch->invocation;
     key_make(launch, invocation->mode == MODE_RUN ? invocation->argv[0]
                      : invocation->local          ? invocation->local
                                                   : toolchains_program(launch));
-    return true;
-}
-
-static bool serve(Launcher *launcher, GError **error)
-{
-    Launch *launch = &launcher->launch;
-    if (!prepare(launcher, error) || (!launch->no_cache && !look_here(launcher, error)))
+    if (!launch->no_cache && !look_here(launcher, error))
         return false;
     if (launcher->status >= 0)
         return true;
@@ -218,6 +247,14 @@ static bool serve(Launcher *launcher, GError **error)
         return fail(error, FARM_ERROR_UNREACHABLE, "the farm at %s does not answer", launch->config->url);
     return (launch->no_cache || look_on_farm(launcher, error)) &&
            (launcher->status >= 0 || run_on_farm(launcher, error));
+}
+
+static bool serve(Launcher *launcher, GError **error)
+{
+    bool going = prepare(launcher, error);
+    while (going && launcher->status < 0)
+        going = attempt(launcher, error);
+    return going;
 }
 
 /* In a job only compiles are units. Its links and its probes of the compiler gain nothing from travelling. */

@@ -58,7 +58,7 @@ static void add_path(Finder *finder, const char *text, NameRole role)
     g_autofree char *spelled = *text == '/' ? g_strdup(text) : path_join(finder->invocation->directory, text);
     struct stat status = {0};
     bool exists = stat(spelled, &status) == 0;
-    /* An output that is a link is replaced, not written through. */
+    /* A tool may replace an output that is a link, or write through it; see add_output(). */
     bool whole = exists && (role != NAME_OUTPUT || S_ISDIR(status.st_mode));
     g_autofree char *folder = whole ? NULL : g_path_get_dirname(spelled);
     g_autofree char *real = fs_real_path(whole ? spelled : folder);
@@ -67,6 +67,27 @@ static void add_path(Finder *finder, const char *text, NameRole role)
     Name name = {role, NULL, path_join(real, whole ? "" : path_name(spelled)), exists ? status.st_mode & S_IFMT : 0};
     name.spelled = g_steal_pointer(&spelled);
     g_ptr_array_add(finder->names, g_memdup2(&name, sizeof name));
+}
+
+static void add_output(Finder *finder, const char *text)
+{
+    add_path(finder, text, NAME_OUTPUT);
+    g_autofree char *target =
+        !path_below(text, "/dev") && g_file_test(text, G_FILE_TEST_IS_SYMLINK) ? fs_real_path(text) : NULL;
+    if (target)
+        add_path(finder, target, NAME_OUTPUT);
+    /* The depfile of a hidden object is hidden too. */
+    if (*path_name(text) == '.' && g_str_has_suffix(text, ".o")) {
+        g_autofree char *depfile = g_strdup(text);
+        depfile[strlen(depfile) - 1] = 'd';
+        add_path(finder, depfile, NAME_OUTPUT);
+    }
+}
+
+/* The assembler's listing, as in -Wa,-adhln=FILE. */
+static bool is_listing_flag(const char *flag)
+{
+    return g_str_has_prefix(flag, "-a") && strspn(flag, "-acdghlmns") == strlen(flag);
 }
 
 static void add_words(Finder *finder, Words words, NameRole role);
@@ -104,8 +125,8 @@ static void add_flag(Finder *finder, const char *flag)
     const char *value = after_prefix(flag, joined_flags);
     if (value)
         add_path(finder, value, NAME_OTHER);
-    if (!g_strv_contains(output_flags, parts[0]) && (value = after_prefix(flag, WORDS("-o", "-MF"))))
-        add_path(finder, value, NAME_OUTPUT);
+    if (!g_strv_contains(output_flags, parts[0]) && (value = after_prefix(flag, WORDS("-o", "-MF", "-J"))))
+        add_output(finder, value);
     if (parts[1])
         add_words(finder,
                   (Words)parts + (g_strv_contains(output_flags, parts[0]) || strstr(parts[0], "options-file") ? 0 : 1),
@@ -120,8 +141,8 @@ static void add_words(Finder *finder, Words words, NameRole role)
         if (g_strv_contains(wordy_flags, previous) || after_prefix(word, WORDS("-D", "-U", "-MT", "-MQ")) ||
             strstr(word, "prefix-map="))
             continue;
-        if (g_strv_contains(output_flags, previous))
-            add_path(finder, word, NAME_OUTPUT);
+        if (g_strv_contains(output_flags, previous) || (role == NAME_OTHER && is_listing_flag(previous)))
+            add_output(finder, word);
         else if (*word == '@' || g_strv_contains(WORDS("--options-file", "-optf"), previous))
             add_response_file(finder, word + (*word == '@'));
         else if (*word == '-')

@@ -82,8 +82,12 @@ static void add_name(Policy *policy, const Name *name)
         text_list_add_once(policy->output_folders, S_ISDIR(name->type) ? name->physical : folder);
     else if (name->type && !is_system(name->physical))
         g_ptr_array_add(policy->named, g_strdup(name->physical));
-    if (name->role == NAME_OPERAND && S_ISREG(name->type) && names_is_source(name->physical))
-        add_project(policy, folder);
+    if (name->role != NAME_OPERAND || !S_ISREG(name->type) || !names_is_source(name->physical))
+        return;
+    /* A source in one of the project's hidden folders needs the headers beside it. */
+    if (strstr(folder, "/.") && any_holds(policy->projects, folder))
+        text_list_add_once(policy->named, folder);
+    add_project(policy, folder);
 }
 
 Policy *policy_new(const Invocation *invocation, const GPtrArray *names)
@@ -92,8 +96,8 @@ Policy *policy_new(const Invocation *invocation, const GPtrArray *names)
     char *home = fs_real_path(g_get_home_dir());
     *policy = (Policy){invocation,      names,          home ? home : g_strdup("/"), text_list_new(), text_list_new(),
                        text_list_new(), text_list_new()};
-    if (invocation->root && invocation->mode != MODE_RUN)
-        text_list_add_once(policy->projects, invocation->root);
+    if (invocation->project && invocation->mode != MODE_RUN)
+        text_list_add_once(policy->projects, invocation->project);
     add_project(policy, invocation->directory);
     for (unsigned i = 0; i < names->len; i++)
         add_name(policy, names->pdata[i]);
@@ -135,9 +139,14 @@ bool policy_owns_below(const Policy *policy, const char *path, const char *root)
     return false;
 }
 
+/* What ninja, automake and libtool keep for themselves is no secret, and they cannot work without it. */
 static bool is_hidden(const char *relative)
 {
-    return *relative == '.' || strstr(relative, "/.");
+    g_auto(GStrv) names = *relative == '.' || strstr(relative, "/.") ? g_strsplit(relative, "/", -1) : NULL;
+    strv_each (name, names)
+        if (*name == '.' && !g_strv_contains(WORDS(".ninja_log", ".ninja_deps", ".deps", ".libs", ".dirstamp"), name))
+            return true;
+    return false;
 }
 
 static bool is_in_git(const char *path)
@@ -207,7 +216,7 @@ static bool is_side_output(const Policy *policy, const char *path)
     if (handwritten && strchr(name, '.') == path_extension(name) && !strstr(name, "_dlink"))
         return false;
     bool related = g_str_has_prefix(name, "a.") || g_str_has_prefix(name, "a-") || g_str_has_prefix(name, "a_dlink") ||
-                   g_str_equal(path_extension(name), ".mod");
+                   g_strv_contains(WORDS(".mod", ".smod"), path_extension(name));
     for (unsigned i = 0; i < policy->names->len; i++) {
         const Name *other = policy->names->pdata[i];
         if (other->role != NAME_OUTPUT && g_str_equal(other->physical, path))

@@ -67,13 +67,27 @@ static bool has_local_program(const Launch *launch, const json_t *toolchain)
     return false;
 }
 
+/* A choice of one toolchain, such as nvcc@13, says nothing about the tools that it lacks. */
+static bool is_ruled_out(const Launch *launch, const json_t *toolchain)
+{
+    const char *wanted = g_getenv("ACCELFARM_TOOLCHAIN");
+    if (!wanted || !*wanted || g_str_equal(wanted, "farm") || toolchain_has_name(toolchain, wanted))
+        return false;
+    bool known = false, has_it = launch->invocation->mode == MODE_RUN;
+    json_each (other, launch->toolchains) {
+        bool chosen = toolchain_has_name(other, wanted);
+        known |= chosen;
+        has_it |= chosen && json_text(contents(other, "tools"), launch->invocation->tool);
+    }
+    return has_it || !known;
+}
+
 static bool has_tool(const Launch *launch, const json_t *toolchain)
 {
     const Invocation *invocation = launch->invocation;
-    const char *wanted = g_getenv("ACCELFARM_TOOLCHAIN");
     if (invocation->mode == MODE_IN_JOB)
         return true;
-    if (wanted && *wanted && !g_str_equal(wanted, "farm") && !toolchain_has_name(toolchain, wanted))
+    if (is_ruled_out(launch, toolchain))
         return false;
     if (invocation->mode == MODE_RUN)
         return g_str_equal(json_text_or(toolchain, "target", ""), launch->target);
@@ -131,6 +145,18 @@ static bool explain_absence(const Launch *launch, GError **error)
                 *list ? list : "no workers");
 }
 
+/* A wrapper script may read any variable, and a unit gets only those of compilers. */
+static bool check_no_wrapper(const Launch *launch, GError **error)
+{
+    const Invocation *invocation = launch->invocation;
+    if (invocation->mode != MODE_LOCAL_COMPILER || has_local_program(launch, launch->toolchain))
+        return true;
+    char start[3] = "";
+    auto_fd int fd = open(invocation->local, O_RDONLY | O_CLOEXEC);
+    return read(fd, start, 2) != 2 || !g_str_equal(start, "#!") ||
+           fail(error, FARM_ERROR_NO_TOOLCHAIN, "%s is a script that the farm's toolchain lacks", invocation->local);
+}
+
 bool toolchains_choose(Launch *launch, GError **error)
 {
     g_autoptr(json_t) list = load_list(launch, error);
@@ -150,7 +176,7 @@ bool toolchains_choose(Launch *launch, GError **error)
         launch->toolchain = path ? NULL : candidates->pdata[i];
     }
     if (launch->toolchain || !difference)
-        return launch->toolchain || explain_absence(launch, error);
+        return launch->toolchain ? check_no_wrapper(launch, error) : explain_absence(launch, error);
     return fail(error, FARM_ERROR_NO_TOOLCHAIN,
                 "this machine's %s is not the farm's (%s differs); set ACCELFARM_TOOLCHAIN=farm to use the farm's",
                 launch->invocation->tool, difference);

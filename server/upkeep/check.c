@@ -25,6 +25,8 @@ static bool check_blob(Check *check, const Digest *digest, GError **error)
         return true;
     }
     bool missing = error_is(cause, FARM_ERROR_NOT_FOUND), last;
+    if (!missing && !error_is(cause, FARM_ERROR_CORRUPT))
+        return fail_with(error, &cause);
     printf("blob %s is %s\n", digest->hex, missing ? "missing" : "damaged");
     ++*(missing ? &check->missing : &check->damaged);
     store_remove(check->store, digest);

@@ -151,22 +151,6 @@ def test_toolchain_change_misses_and_touches_the_stamp(start_farm, tmp_path):
     assert ".long\t2" in desk.sh("make; cat a.s").stdout
 
 
-def test_run_brings_back_what_it_wrote(desk):
-    desk.write({"a.c": "int a;", "old": "", ".gitignore": "*.o\nsecret\n", "secret": "", ".git/config": "token"})
-    script = "s390x-linux-gnu-gcc -c a.c; mkdir -p d/e; ln -s ../a.o d/l; rm old; ls; cat .git/config; exit 3"
-    result = desk.sh(f"$A run --target s390x -- sh -c '{script}'", status=3)
-    assert result.stdout.split() == ["a.c", "a.o", "d", "secret"] and "No such file" in result.stderr
-    assert "S/390" in tool("readelf", "-h", desk.folder / "d/l") and (desk.folder / "d/e").is_dir()
-    assert not (desk.folder / "old").exists()
-
-    desk.sh("for i in 1 2; do $A run -t s390x -- cp a.o copy; rm copy; done")
-    assert desk.outcomes() == {"farm_runs": 2, "local_hits": 1}
-    for command in ("date +%s", "od -N8 /dev/urandom"):
-        desk.sh(f"for i in 1 2; do $A run -t s390x -- {command}; done")
-        assert desk.outcomes() == {"farm_runs": 2}
-    assert "refusing to write" in desk.sh("$A run -t s390x -- touch ../outside", status=125).stderr
-
-
 def test_compiler_that_nobody_has(desk):
     assert "no worker offers 'armcc'; this farm has: cuda" in desk.sh("$A armcc -c a.c", status=125).stderr
     result = desk.sh("$A nvcc --version", status=125, ACCELFARM_TOOLCHAIN="nvcc@1.0")

@@ -14,6 +14,7 @@ typedef struct {
     json_t *outputs;
     json_t *folders;
     Offer *offer;
+    GArray *times; /* of the files, which come before the links among the outputs */
 } Walk;
 
 static bool add_file(const Walk *walk, const char *path, GError **error)
@@ -24,9 +25,16 @@ static bool add_file(const Walk *walk, const char *path, GError **error)
     if (fd < 0 || !digest_of_fd(fd, path, &digest, error))
         return false;
     offer_add_file(walk->offer, &digest, stage_root(walk->stage), path + 1);
-    json_array_append_new(walk->outputs, json_pack("{so ss sI so*}", "path", json_from_bytes(path + 1), "sha256",
-                                                   digest.hex, "size", (json_int_t)status.st_size, "executable",
-                                                   status.st_mode & S_IXUSR ? json_true() : NULL));
+    json_t *output = json_pack("{so ss sI so* so*}", "path", json_from_bytes(path + 1), "sha256", digest.hex, "size",
+                               (json_int_t)status.st_size, "executable", status.st_mode & S_IXUSR ? json_true() : NULL,
+                               "private", status.st_mode & (S_IRWXG | S_IRWXO) ? NULL : json_true());
+    /* The caller writes them in this order, so that make finds a program no older than its objects. */
+    int64_t time = status.st_mtim.tv_sec * G_USEC_PER_SEC + status.st_mtim.tv_nsec / 1000;
+    unsigned at = walk->times->len;
+    while (at > 0 && g_array_index(walk->times, int64_t, at - 1) > time)
+        at--;
+    g_array_insert_val(walk->times, at, time);
+    json_array_insert_new(walk->outputs, at, output);
     return true;
 }
 
@@ -55,7 +63,7 @@ static bool visit(const Walk *walk, int folder, const char *path, GError **error
                                                                                      !trace_wrote(walk->trace, path)))))
         return true;
     if (S_ISLNK(status.st_mode))
-        return add_link(walk, folder, path, error);
+        return (!input && g_str_equal(path, "/tmp")) || add_link(walk, folder, path, error);
     if (S_ISREG(status.st_mode))
         return stage_is_untouched(walk->stage, path, &status) || add_file(walk, path, error);
     if (!S_ISDIR(status.st_mode))
@@ -94,7 +102,8 @@ static json_t *find_removed(const Stage *stage, const World *world)
 bool effects_collect(const Stage *stage, const World *world, const Trace *trace, json_t *result, Offer *offer,
                      GError **error)
 {
-    Walk walk = {stage, world, trace, json_array(), json_array(), offer};
+    g_autoptr(GArray) times = g_array_new(false, false, sizeof(int64_t));
+    Walk walk = {stage, world, trace, json_array(), json_array(), offer, times};
     json_object_set_new(result, "outputs", walk.outputs);
     json_object_set_new(result, "folders", walk.folders);
     json_object_set_new(result, "removed", find_removed(stage, world));

@@ -41,6 +41,9 @@ typedef struct {
 static const Call calls[] = {
     {"open",       ACCESS_READ,      NONE, 0,    NONE, NONE, NONE, 1,    true},
     {"openat",     ACCESS_READ,      0,    1,    NONE, NONE, NONE, 2,    true},
+    {"read",       ACCESS_READ,      0,    NONE, NONE, NONE, NONE, NONE, true},
+    {"readv",      ACCESS_READ,      0,    NONE, NONE, NONE, NONE, NONE, true},
+    {"splice",     ACCESS_READ,      0,    NONE, NONE, NONE, NONE, NONE, true},
     {"getdents",   ACCESS_LIST,      0,    NONE, NONE, NONE, NONE, NONE, true},
     {"getdents64", ACCESS_LIST,      0,    NONE, NONE, NONE, NONE, NONE, true},
     {"rename",     ACCESS_RENAME,    NONE, 0,    NONE, 1,    NONE, NONE, false},
@@ -95,8 +98,11 @@ static void *compile_traps(void *data G_GNUC_UNUSED)
         if (number < 0)
             continue;
         g_hash_table_insert(traps.by_number, GINT_TO_POINTER(number), (void *)&calls[i]);
+        /* Stdin is the one file that is read without being opened. */
+        if (calls[i].kind == ACCESS_READ && calls[i].path == NONE)
+            seccomp_rule_add(filter, SCMP_ACT_NOTIFY, number, 1, SCMP_A0_32(SCMP_CMP_EQ, STDIN_FILENO));
         /* With this flag they are how libc asks about an open file, which is no news. */
-        if (calls[i].kind == ACCESS_PROBE && calls[i].at_flags != NONE)
+        else if (calls[i].kind == ACCESS_PROBE && calls[i].at_flags != NONE)
             seccomp_rule_add(filter, SCMP_ACT_NOTIFY, number, 1,
                              SCMP_CMP((unsigned)calls[i].at_flags, SCMP_CMP_MASKED_EQ, AT_EMPTY_PATH, 0));
         else
@@ -130,6 +136,10 @@ static bool read_path(const struct seccomp_notif *stopped, int folder_at, int pa
         !read_string((pid_t)stopped->pid, stopped->data.args[path_at], given))
         return false;
     int folder = folder_at == NONE ? AT_FDCWD : (int)stopped->data.args[folder_at];
+    if (g_strv_contains(WORDS("/dev/stdin", "/dev/fd/0", "/proc/self/fd/0"), given)) {
+        folder = STDIN_FILENO;
+        *given = '\0';
+    }
     ssize_t length = 0;
     if (*given != '/') {
         if (folder == AT_FDCWD)

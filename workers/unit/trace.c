@@ -37,9 +37,12 @@ struct Trace {
     GHashTable *programs; /* paths found on PATH */
     GStringChunk *strings;
     GPtrArray *sandbox_folders;
+    GPtrArray *moved; /* where folders have been moved to */
     bool has_links;
     bool has_gaps;
     bool read_random;
+    bool read_input;
+    bool left_root;
 };
 
 /* Where a path ends: at something of the run's own, at a node of the world, or nowhere of interest. */
@@ -149,6 +152,7 @@ static Place resolve(Trace *trace, const char *spelled, bool follow)
         const char *name = rest;
         rest += length;
         if (length <= 2 && strspn(name, ".") >= length) {
+            trace->left_root |= length == 2 && g_str_equal(path->str, UNIT_ROOT);
             g_string_truncate(path,
                               length == 2 && path->len ? (size_t)(strrchr(path->str, '/') - path->str) : path->len);
             continue;
@@ -195,6 +199,17 @@ static void note_run(Trace *trace, const char *spelled, int depth)
         trace->has_gaps = true;
 }
 
+/* A folder takes with it what the caller has not sent, so all of that is needed. */
+static void use_all_below(Trace *trace, const char *folder)
+{
+    const GPtrArray *inputs = world_inputs(trace->world);
+    for (unsigned i = 0; i < inputs->len; i++) {
+        const Node *node = inputs->pdata[i];
+        if (path_below(node->path, folder))
+            use(trace, node, node_is_folder(node) ? USED_LIST : USED_READ);
+    }
+}
+
 static void note_move(Trace *trace, const Access *access, const Place *from)
 {
     use(trace, from->node, USED_READ);
@@ -202,6 +217,10 @@ static void note_move(Trace *trace, const Access *access, const Place *from)
     use(trace, to.node, USED_PROBE);
     if (!exists(from) || !to.path)
         return;
+    if (is_folder(from)) {
+        use_all_below(trace, from->path);
+        g_ptr_array_add(trace->moved, g_strdup(to.path));
+    }
     /* All below a folder moves with it, and is not followed there. */
     trace->has_gaps |= is_folder(from) && (from->node || trace->has_links || !path_below(to.path, UNIT_TMP));
     g_autofree char *target = g_strdup(link_target(from));
@@ -244,6 +263,10 @@ void trace_note(const Access *access, void *data)
         access->kind == ACCESS_UNKNOWN || g_hash_table_size(trace->used) + g_hash_table_size(trace->own) > MAX_PATHS;
     if (access->kind == ACCESS_UNKNOWN || world_size(trace->world) > 2 * MAX_PATHS)
         return;
+    if (g_str_has_prefix(access->path, "/memfd:")) {
+        trace->read_input |= access->kind == ACCESS_READ && g_str_has_prefix(access->path, "/memfd:stdin ");
+        return;
+    }
     if (access->kind <= ACCESS_LIST &&
         !g_hash_table_add(trace->repeats, g_strdup_printf("%d%d%s", access->kind, access->follow, access->path)))
         return;
@@ -324,6 +347,13 @@ GArray *trace_observation(Trace *trace)
 {
     GHashTableIter iterator;
     void *key, *how;
+    /* A run that could not be followed may have read a file of which it has only the size. */
+    const GPtrArray *inputs = world_inputs(trace->world);
+    for (unsigned i = 0; trace->has_gaps && i < inputs->len; i++) {
+        const Node *node = inputs->pdata[i];
+        if (seen_is_probed(node->kind) && !g_hash_table_contains(trace->own, node->path))
+            use(trace, node, USED_READ);
+    }
     g_autoptr(GHashTable) copies = g_hash_table_new(g_str_hash, g_str_equal);
     for (g_hash_table_iter_init(&iterator, trace->used); g_hash_table_iter_next(&iterator, &key, &how);) {
         const Node *node = key;
@@ -350,7 +380,8 @@ Trace *trace_new(World *world, const json_t *command, const char *search_path)
                      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                      g_string_chunk_new(16384),
-                     find_sandbox_folders(world, command)};
+                     find_sandbox_folders(world, command),
+                     text_list_new()};
     set_own(trace, &(Place){UNIT_TMP}, OWN_FOLDER, "");
     const GPtrArray *inputs = world_inputs(world);
     for (unsigned i = 0; i < inputs->len; i++)
@@ -363,6 +394,7 @@ void trace_free(Trace *trace)
 {
     g_strfreev(trace->search_path);
     g_ptr_array_unref(trace->sandbox_folders);
+    g_ptr_array_unref(trace->moved);
     g_hash_table_unref(trace->used);
     g_hash_table_unref(trace->own);
     g_hash_table_unref(trace->repeats);
@@ -381,8 +413,23 @@ bool trace_read_random(const Trace *trace)
     return trace->read_random;
 }
 
+bool trace_read_input(const Trace *trace)
+{
+    return trace->read_input;
+}
+
+bool trace_left_root(const Trace *trace)
+{
+    return trace->left_root;
+}
+
+void trace_note_private_tmp(Trace *trace)
+{
+    set_own(trace, &(Place){"/tmp"}, OWN_LINK, UNIT_TMP);
+}
+
 bool trace_wrote(const Trace *trace, const char *path)
 {
     const Own *own = g_hash_table_lookup(trace->own, path);
-    return own && own->kind != OWN_NOTHING;
+    return (own && own->kind != OWN_NOTHING) || view_covers(text_list_words(trace->moved), path);
 }

@@ -23,4 +23,9 @@ GArray *trace_observation(Trace *trace);
 /* Whether the run may have used something that the observation lacks; and whether it read random bytes. */
 bool trace_has_gaps(const Trace *trace);
 bool trace_read_random(const Trace *trace);
+bool trace_read_input(const Trace *trace);
+/* Whether a path left UNIT_ROOT through "..", which leads somewhere else on the caller's machine. */
+bool trace_left_root(const Trace *trace);
+/* Says that /tmp is a link to UNIT_TMP. */
+void trace_note_private_tmp(Trace *trace);
 bool trace_wrote(const Trace *trace, const char *path);

@@ -7,6 +7,8 @@
 #include "workers/unit/spare.h"
 #include "workers/unit/verdict.h"
 
+#include <unistd.h>
+
 /* Preprocessed source goes to stdout, and may be long. */
 #define MAX_STREAMS_SIZE (256 * MIB)
 
@@ -134,6 +136,15 @@ static void take_spare_if_it_fits(Unit *unit)
     }
 }
 
+/* Scripts under `accelfarm run` expect a /tmp, whatever TMPDIR says. */
+static void give_private_tmp(Unit *unit)
+{
+    if (json_flag(unit->command, "timed") && json_flag(unit->command, "exact") &&
+        world_find(unit->world, "/tmp")->kind == SEEN_ABSENT &&
+        symlinkat(UNIT_TMP, stage_root(unit->stage), "tmp") == 0)
+        trace_note_private_tmp(unit->trace);
+}
+
 static json_t *execute(Unit *unit, GError **error)
 {
     const Task *task = unit->task;
@@ -146,6 +157,7 @@ static json_t *execute(Unit *unit, GError **error)
     if (!unit->stage)
         return NULL;
     unit->trace = trace_new(unit->world, unit->command, unit->search_path);
+    give_private_tmp(unit);
     g_auto(Outcome) outcome = {0};
     int64_t started_at = g_get_real_time();
     if (!run(unit, &outcome, error))

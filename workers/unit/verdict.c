@@ -100,6 +100,10 @@ static bool wrote_the_time(const Run *run)
 
 const char *verdict_on(const Run *run)
 {
+    if (trace_read_input(run->trace) && !json_text(command_of(run), "stdin"))
+        return "stdin";
+    if (trace_left_root(run->trace))
+        return "root";
     if (is_mentioned(run, WORDS(NATIVE_FLAGS), false))
         return "cpu";
     if (trace_has_gaps(run->trace))
