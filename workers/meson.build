@@ -46,6 +46,7 @@ worker_sources = files(
     'unit/spare.c',
     'unit/stage.c',
     'unit/trace.c',
+    'unit/trace_observation.c',
     'unit/unit.c',
     'unit/verdict.c',
     'unit/world.c',

@@ -1,0 +1,39 @@
+/* What trace.c gathers during a run, and trace_observation.c turns into an observation. Nothing else includes this. */
+#pragma once
+
+#include "workers/unit/trace.h"
+
+/* What the run itself has left at a path. */
+typedef struct {
+    enum {
+        OWN_FILE,
+        OWN_FOLDER,
+        OWN_LINK,
+        OWN_NOTHING
+    } kind;
+    char target[];
+} Own;
+
+typedef enum {
+    USED_PROBE = 1,
+    USED_READ = 2,
+    USED_LIST = 4
+} Used;
+
+struct Trace {
+    World *world;
+    const json_t *command;
+    GStrv search_path;
+    GHashTable *used;     /* Node to Used */
+    GHashTable *own;      /* path to Own */
+    GHashTable *repeats;  /* accesses that would add nothing if they came again */
+    GHashTable *programs; /* paths found on PATH */
+    GStringChunk *strings;
+    GPtrArray *sandbox_folders;
+    GPtrArray *moved; /* where folders have been moved to */
+    bool has_links;
+    bool has_gaps;
+    bool read_random;
+    bool read_input;
+    bool left_root;
+};
