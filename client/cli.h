@@ -5,6 +5,7 @@
 
 enum {
     EXIT_BUILD_FAILED = 1,
+    EXIT_MISS = 1,
     EXIT_USAGE = 2,
     EXIT_FARM = 3,
     EXIT_INTERRUPTED = 130,

@@ -56,7 +56,7 @@ void api_set_patience(Api *api, int seconds)
     api->patience = seconds;
 }
 
-static long reply_status(const Api *api)
+long api_reply_status(const Api *api)
 {
     long status = 0;
     curl_easy_getinfo(api->curl, CURLINFO_RESPONSE_CODE, &status);
@@ -68,7 +68,7 @@ static size_t on_receive(char *data, size_t one G_GNUC_UNUSED, size_t size, void
     Exchange *exchange = context;
     const ApiCall *call = exchange->call;
     exchange->progressed_at = g_get_monotonic_time();
-    if (call->sink && reply_status(exchange->api) / 100 == 2) {
+    if (call->sink && (call->forwarded || api_reply_status(exchange->api) / 100 == 2)) {
         exchange->sunk = true;
         return call->sink(data, size, call->context, &exchange->error) ? size : 0;
     }
@@ -106,7 +106,21 @@ static int on_rewind(void *context, curl_off_t offset, int origin G_GNUC_UNUSED)
     return CURL_SEEKFUNC_OK;
 }
 
-static HeaderList *signed_headers(const Config *config, const ApiCall *call)
+static void add_credentials(const Config *config, const ApiCall *call, GHashTable *headers)
+{
+    if (config->token) {
+        g_hash_table_insert(headers, "authorization", g_strconcat("Bearer ", config->token, NULL));
+        return;
+    }
+    Digest digest = {0};
+    if (call->body)
+        digest = digest_of(g_bytes_get_data(call->body, NULL), g_bytes_get_size(call->body));
+    HttpMessage message = {call->method, g_uri_peek_scheme(config->url), call->target, headers};
+    signature_sign(&message, call->body ? &digest : call->file_digest, &config->key,
+                   g_get_real_time() / G_USEC_PER_SEC);
+}
+
+static HeaderList *request_headers(const Config *config, const ApiCall *call)
 {
     g_autoptr(GHashTable) headers = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     g_hash_table_insert(headers, "host", g_strdup(strstr(config->url, "//") + 2));
@@ -116,14 +130,12 @@ static HeaderList *signed_headers(const Config *config, const ApiCall *call)
     /* Asking first costs a round trip, and is the only way to get a clean refusal of a large body. */
     g_hash_table_insert(headers, "expect", g_strdup(body_size(call) > MIB ? "100-continue" : ""));
 
-    Digest digest = {0};
-    if (call->body)
-        digest = digest_of(g_bytes_get_data(call->body, NULL), g_bytes_get_size(call->body));
-    HttpMessage message = {call->method, g_uri_peek_scheme(config->url), call->target, headers};
-    signature_sign(&message, call->body ? &digest : call->file_digest, &config->key,
-                   g_get_real_time() / G_USEC_PER_SEC);
+    if (!call->forwarded)
+        add_credentials(config, call, headers);
 
     HeaderList *list = NULL;
+    strv_each (line, call->headers)
+        list = curl_slist_append(list, line);
     GHashTableIter iterator;
     void *name, *value;
     for (g_hash_table_iter_init(&iterator, headers); g_hash_table_iter_next(&iterator, &name, &value);) {
@@ -161,6 +173,7 @@ static void set_call_options(CURL *curl, Exchange *exchange, HeaderList *headers
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_receive);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
+    curl_easy_setopt(curl, CURLOPT_NOBODY, (long)g_str_equal(call->method, "HEAD"));
     if (call->body || call->file_digest) {
         curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
         curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)body_size(call));
@@ -201,15 +214,15 @@ static bool check_transport(const Api *api, CURLcode result, GError **error)
         return fail(error, FARM_ERROR_CANCELLED, "cancelled");
     if (result == CURLE_SSL_PINNEDPUBKEYNOTMATCH || result == CURLE_PEER_FAILED_VERIFICATION)
         return fail(error, FARM_ERROR_FORBIDDEN,
-                    "the certificate of %s is not one that %s trusts; ask the admin for a new client.json", url,
-                    api->config->origin);
+                    "the certificate of %s is not one that %s trusts; ask the admin for %s", url, api->config->origin,
+                    api->config->token ? "the farm's pin" : "a new client.json");
     return fail(error, FARM_ERROR_UNREACHABLE, "cannot reach the farm at %s: %s; check that accelfarmd runs there", url,
                 curl_easy_strerror(result));
 }
 
 static bool check_status(const Api *api, const GString *reply, GError **error)
 {
-    long status = reply_status(api);
+    long status = api_reply_status(api);
     if (status / 100 == 2)
         return true;
     g_autoptr(json_t) problem = json_parse(reply->str, reply->len, "problem", NULL);
@@ -222,7 +235,7 @@ static bool check_status(const Api *api, const GString *reply, GError **error)
 static bool exchange_once(Exchange *exchange)
 {
     Api *api = exchange->api;
-    g_autoptr(HeaderList) headers = signed_headers(api->config, exchange->call);
+    g_autoptr(HeaderList) headers = request_headers(api->config, exchange->call);
     g_string_truncate(exchange->reply, 0);
     exchange->sent = 0;
     curl_easy_reset(api->curl);
@@ -230,7 +243,7 @@ static bool exchange_once(Exchange *exchange)
     set_call_options(api->curl, exchange, headers);
     CURLcode result = perform(exchange);
     return !exchange->error && check_transport(api, result, &exchange->error) &&
-           check_status(api, exchange->reply, &exchange->error);
+           (exchange->call->forwarded || check_status(api, exchange->reply, &exchange->error));
 }
 
 /* Sending again on a dead connection repeats the nonce, which the farm refuses if the first copy did arrive. */

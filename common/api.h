@@ -1,4 +1,4 @@
-/* Signed calls to a farm, over one kept-open connection.
+/* Calls to a farm, signed or with the config's token, over one kept-open connection.
  *
  * api.c implements this with libcurl. The launcher links client/launcher/relayed_api.c in its place.
  * An Api belongs to one thread at a time. A problem document from the farm comes back as the GError that caused it.
@@ -35,10 +35,15 @@ typedef struct {
     /* How long the farm may take before it starts to answer, beyond the usual. */
     int wait_seconds;
     bool impatient; /* gives up sooner on a farm that is silent */
+    /* The launcher's implementation has neither of these. */
+    Words headers;  /* more of them, as "Name: value" */
+    bool forwarded; /* someone else's request: it gets no credentials, and a reply of any status is a success */
 } ApiCall;
 
 /* The reply's body, which is empty if it went to a sink. The caller owns it. */
 GBytes *api_call(Api *api, const ApiCall *call, GError **error);
+
+long api_reply_status(const Api *api);
 
 /* A header of the last reply, or NULL. It lasts until the next call. */
 const char *api_reply_header(Api *api, const char *name);

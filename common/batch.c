@@ -8,6 +8,7 @@
 struct BatchReader {
     Store *store;
     GPtrArray *stored;
+    unsigned most;
     char header[DIGEST_LENGTH + 24];
     size_t header_length;
     TempFile *blob;
@@ -25,7 +26,13 @@ BatchReader *batch_reader_new(Store *store)
     BatchReader *reader = g_new0(BatchReader, 1);
     reader->store = store;
     reader->stored = text_list_new();
+    reader->most = MAX_BATCH_BLOBS;
     return reader;
+}
+
+void batch_reader_allow(BatchReader *reader, unsigned most)
+{
+    reader->most = MAX(reader->most, most);
 }
 
 static bool take_header_byte(BatchReader *reader, char byte, GError **error)
@@ -41,8 +48,8 @@ static bool take_header_byte(BatchReader *reader, char byte, GError **error)
         !g_ascii_string_to_unsigned(fields[1], 10, 0, MAX_BLOB_SIZE, &reader->remaining, NULL))
         return fail(error, FARM_ERROR_INVALID, "blob %u of a batch does not start with 'DIGEST SIZE'",
                     reader->stored->len + 1);
-    if (reader->stored->len == MAX_BATCH_BLOBS)
-        return fail(error, FARM_ERROR_TOO_LARGE, "a batch may hold at most %d blobs", MAX_BATCH_BLOBS);
+    if (reader->stored->len == reader->most)
+        return fail(error, FARM_ERROR_TOO_LARGE, "a batch may hold at most %u blobs", reader->most);
     reader->blob = store_begin(reader->store, error);
     return reader->blob;
 }

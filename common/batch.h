@@ -14,6 +14,8 @@ typedef struct BatchReader BatchReader;
 
 /* Borrows `store`. The caller owns the result. */
 BatchReader *batch_reader_new(Store *store);
+/* Raises the limit on how many blobs it takes. */
+void batch_reader_allow(BatchReader *reader, unsigned most);
 bool batch_reader_feed(BatchReader *reader, const void *data, size_t size, GError **error);
 /* Fails if the body ended within a blob. */
 bool batch_reader_finish(const BatchReader *reader, GError **error);

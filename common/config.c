@@ -85,6 +85,49 @@ Config *config_find(GError **error)
     return NULL;
 }
 
+bool config_is_loopback(const char *host)
+{
+    return g_str_equal(host, "localhost") || g_str_equal(host, "::1") ||
+           (g_hostname_is_ip_address(host) && g_str_has_prefix(host, "127."));
+}
+
+static bool check_token_settings(const char *url, const char *token, const char *pin, GError **error)
+{
+    if (!url)
+        return fail(error, FARM_ERROR_INVALID, "ACCELFARM_TOKEN is set; set ACCELFARM_URL to the farm's address too");
+    if (!config_check_url(url, error))
+        return false;
+    g_autoptr(GUri) uri = g_uri_parse(url, G_URI_FLAGS_ENCODED, NULL);
+    if (g_str_equal(g_uri_get_scheme(uri), "http") && !config_is_loopback(g_uri_get_host(uri)))
+        return fail(error, FARM_ERROR_INVALID, "a token would travel to %s in the clear; use https in ACCELFARM_URL",
+                    url);
+    if (pin && !g_str_has_prefix(pin, "sha256//"))
+        return fail(error, FARM_ERROR_INVALID,
+                    "ACCELFARM_TLS_PIN must start with 'sha256//', as 'accelfarm token create' prints it");
+    return !token || !token[strspn(token, G_CSET_a_2_z G_CSET_DIGITS "_")] ||
+           fail(error, FARM_ERROR_INVALID, "ACCELFARM_TOKEN must hold only what 'accelfarm token create' prints");
+}
+
+Config *config_find_for_cache(bool needs_token, GError **error)
+{
+    const char *url = setting("ACCELFARM_URL"), *pin = setting("ACCELFARM_TLS_PIN");
+    const char *given = needs_token ? setting("ACCELFARM_TOKEN") : NULL;
+    if (!url && !given)
+        return config_find(error);
+    if (needs_token && !given) {
+        fail(error, FARM_ERROR_UNAUTHENTICATED,
+             "ACCELFARM_URL is set and ACCELFARM_TOKEN is empty; a pull request from a fork needs a guest token");
+        return NULL;
+    }
+    g_autofree char *token = given ? g_strstrip(g_strdup(given)) : NULL;
+    if (!check_token_settings(url, token, pin, error))
+        return NULL;
+    Config *config = g_new(Config, 1);
+    *config = (Config){g_strdup("ACCELFARM_TLS_PIN"), g_strndup(url, strlen(url) - g_str_has_suffix(url, "/")),
+                       .tls_pin = g_strdup(pin), .token = g_strdup(token ? token : "")};
+    return config;
+}
+
 json_t *config_describe(const char *url, const KeyPair *key, const PublicKey *farm_key, const char *tls_pin)
 {
     g_autofree char *seed = key ? key_seed_hex(key) : NULL;
@@ -120,6 +163,7 @@ void config_free(Config *config)
     g_free(config->origin);
     g_free(config->url);
     g_free(config->tls_pin);
+    g_free(config->token);
     sodium_memzero(config, sizeof *config);
     g_free(config);
 }

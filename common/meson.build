@@ -40,10 +40,13 @@ base = declare_dependency(link_with: base_library, dependencies: base_dependenci
 
 common_sources = files(
     'api.c',
+    'cache_key.c',
     'field.c',
+    'listing.c',
     'signature.c',
+    'squeeze.c',
     'unit/relay.c',
 )
-common_dependencies = [base, crypto, dependency('libcurl', version: '>= 7.83')]
+common_dependencies = [base, crypto, dependency('libcurl', version: '>= 7.83'), dependency('libzstd')]
 common_library = static_library('common', common_sources, dependencies: common_dependencies)
 common = declare_dependency(link_with: common_library, dependencies: common_dependencies)

@@ -15,25 +15,41 @@ struct TempFile {
     Digest digest;
 };
 
-TempFile *temp_file_new(int folder, mode_t mode, GError **error)
+static char *random_name(void)
 {
     g_autofree char *random = text_random_hex(8);
-    g_autofree char *name = g_strconcat(".accelfarm-", random, NULL);
+    return g_strconcat(".accelfarm-", random, NULL);
+}
+
+static TempFile *adopt(int folder, int fd, char *name)
+{
+    TempFile *temp = g_new(TempFile, 1);
+    *temp = (TempFile){.folder = folder, .fd = fd, .name = name, .hasher = hasher_new()};
+    return temp;
+}
+
+TempFile *temp_file_new(int folder, mode_t mode, GError **error)
+{
+    g_autofree char *name = random_name();
     int fd = openat(folder, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (fd < 0) {
         fail_errno(error, "cannot create a file");
         return NULL;
     }
-    TempFile *temp = g_new(TempFile, 1);
-    *temp = (TempFile){.folder = folder, .fd = fd, .name = g_steal_pointer(&name), .hasher = hasher_new()};
-    return temp;
+    return adopt(folder, fd, g_steal_pointer(&name));
+}
+
+TempFile *temp_file_new_unnamed(int folder, mode_t mode, GError **error)
+{
+    int fd = openat(folder, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, mode);
+    return fd < 0 ? temp_file_new(folder, mode, error) : adopt(folder, fd, NULL);
 }
 
 bool temp_file_write(TempFile *temp, const void *data, size_t size, GError **error)
 {
     hasher_add(temp->hasher, data, size);
     temp->size += (int64_t)size;
-    return fs_write_all(temp->fd, data, size, temp->name, error);
+    return fs_write_all(temp->fd, data, size, temp->name ? temp->name : "a new file", error);
 }
 
 int temp_file_fd(const TempFile *temp)
@@ -53,10 +69,19 @@ const Digest *temp_file_digest(TempFile *temp)
     return &temp->digest;
 }
 
+/* A link cannot replace a file, so an unnamed one goes by way of a name of its own. */
+static bool give_name(TempFile *temp)
+{
+    g_autofree char *self = g_strdup_printf("/proc/self/fd/%d", temp->fd);
+    temp->name = random_name();
+    return linkat(AT_FDCWD, self, temp->folder, temp->name, AT_SYMLINK_FOLLOW) == 0;
+}
+
 bool temp_file_commit(TempFile *temp, int to, const char *name, GError **error)
 {
     /* NFS reports a full disk only on close. */
-    if (close(g_steal_fd(&temp->fd)) < 0 || renameat(temp->folder, temp->name, to, name) < 0)
+    if ((!temp->name && !give_name(temp)) || close(g_steal_fd(&temp->fd)) < 0 ||
+        renameat(temp->folder, temp->name, to, name) < 0)
         return fail_errno(error, "cannot write '%s'", name);
     g_clear_pointer(&temp->name, g_free);
     return true;

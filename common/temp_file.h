@@ -12,6 +12,8 @@ typedef struct TempFile TempFile;
 
 /* The umask applies to `mode`. */
 TempFile *temp_file_new(int folder, mode_t mode, GError **error);
+/* One that even a killed process does not leave behind, where the file system allows that. */
+TempFile *temp_file_new_unnamed(int folder, mode_t mode, GError **error);
 bool temp_file_write(TempFile *temp, const void *data, size_t size, GError **error);
 int temp_file_fd(const TempFile *temp);
 int64_t temp_file_size(const TempFile *temp);

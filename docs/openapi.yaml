@@ -8,6 +8,13 @@ info:
     within 300 s of the farm's clock, a `nonce` that is used once, and `keyid`, the public key in hex. A missing, wrong,
     stale or replayed signature gets 401, and too low a role 403. `x-roles` lists the roles that a route admits.
 
+    **Tokens.** A route whose `security` lists them also takes a token, as Bearer or as the password of Basic. In the CI
+    cache a caller writes to its scope, and reads that and then `main`. A guest reads only `main`.
+
+    **Listings.** A saved folder is a blob of items, each folder before what it holds. An item is
+    `KIND MODE SECONDS NANOSECONDS SIZE\0PATH\0VALUE\0`, where KIND is `f`, `d` or `l`, the numbers are decimal, and VALUE
+    is a link's target or the digests of a file's chunks, run together.
+
     **Errors** are RFC 9457 problem documents. The type `urn:accelfarm:incomplete` (409) means: upload the missing blobs,
     and ask again.
 
@@ -32,6 +39,7 @@ paths:
   /v1/status:
     get:
       summary: The namespace's workers, queue and cache
+      security: &tokens [{signature: []}, {bearer: []}, {basic: []}]
       x-roles: &reading [read, cache, build, admin]
       responses:
         200:
@@ -59,6 +67,115 @@ paths:
             application/json:
               schema: {required: [toolchains], properties: {toolchains: {items: {$ref: '#/components/schemas/Toolchain'}}}}
         default: *problem
+
+  /cache/ccache/{path}:
+    parameters: &path [{name: path, in: path, required: true, schema: {type: string}, description: 'The key, slashes included'}]
+    get: &entry-get
+      summary: Read an entry; a miss is 404
+      security: *tokens
+      x-roles: &cache-reading [guest, read, cache, build, admin]
+      responses: {200: {description: Its bytes, content: {application/octet-stream: {}}}, default: *problem}
+    put: &entry-put
+      summary: Write or replace an entry
+      security: *tokens
+      x-roles: &cache-writing [cache, build, admin]
+      requestBody: {content: {application/octet-stream: {}}}
+      responses: {201: {description: Stored}, default: *problem}
+    delete:
+      summary: Remove an entry from the caller's scope
+      security: *tokens
+      x-roles: *cache-writing
+      responses: {204: {description: It is not there any more}, default: *problem}
+  /cache/sccache/{path}:
+    parameters: *path
+    get: *entry-get
+    put: *entry-put
+    x-propfind:
+      summary: WebDAV's PROPFIND, at depth 0. Every path that ends in a slash is a folder.
+      security: *tokens
+      x-roles: *cache-reading
+      responses: {207: {description: Its properties, content: {application/xml: {}}}, default: *problem}
+  /cache/bazel/{path}:
+    description: |
+      The path ends in `cas/SHA256`, whose body must have that digest, or in `ac/SHA256`, which is a hit only while the
+      caller can read every blob that it names.
+    parameters: *path
+    get: *entry-get
+    put: *entry-put
+  /cache/gradle/{path}:
+    parameters: *path
+    get: *entry-get
+    put: *entry-put
+
+  /v1/cache/entries:
+    get:
+      summary: The saved folders that the caller may read, its own first and then the newest; for an admin, all
+      security: *tokens
+      x-roles: *cache-reading
+      parameters:
+        - {name: prefix, in: query, schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, default: 1000, maximum: 100000}}
+      responses:
+        200:
+          description: Entries
+          content: {application/json: {schema: {required: [entries], properties: {entries: {items: {$ref: '#/components/schemas/Entry'}}}}}}
+        default: *problem
+    post:
+      summary: Keep a listing under a key, once neither it nor any of its chunks is missing
+      security: *tokens
+      x-roles: *cache-writing
+      requestBody:
+        content:
+          application/json:
+            schema: {required: [key, listing], properties: {key: {type: string}, listing: {$ref: '#/components/schemas/Digest'}}}
+      responses: {201: {description: '{"key": KEY, "scope": SCOPE}'}, default: *problem}
+    delete:
+      summary: Remove a saved folder from the caller's scope, or as admin from any
+      security: *tokens
+      x-roles: *cache-writing
+      parameters:
+        - {name: key, in: query, required: true, schema: {type: string}}
+        - {name: scope, in: query, schema: {type: string}}
+      responses: {200: {description: The entry}, default: *problem}
+  /v1/cache/lookup:
+    post:
+      summary: The saved folder with this key, or else the newest under the first prefix that has one, if it is whole
+      security: *tokens
+      x-roles: *cache-reading
+      requestBody:
+        content:
+          application/json:
+            schema: {required: [key], properties: {key: {type: string}, fallbacks: {maxItems: 32, items: {type: string}}}}
+      responses: {200: {description: '{"entry": ENTRY or null}'}, default: *problem}
+  /v1/cache/chunks:
+    post:
+      summary: Upload a batch of chunks and listings, of up to 80 MiB; Content-Encoding may be zstd
+      security: *tokens
+      x-roles: *cache-writing
+      requestBody: {content: {application/vnd.accelfarm.blobs: {}}}
+      responses: {201: {description: '{"stored": COUNT}'}, default: *problem}
+  /v1/cache/chunks/missing:
+    post:
+      summary: Which of these the caller must upload before it can name them
+      description: The body may add "size", that of the whole entry, which gets 413 if the store could never hold it.
+      security: *tokens
+      x-roles: *cache-writing
+      requestBody: {$ref: '#/components/requestBodies/Digests'}
+      responses: {200: {description: '{"missing": [DIGEST, ...]}'}, default: *problem}
+  /v1/cache/chunks/fetch:
+    post:
+      summary: Download the listing of an entry that the caller may read, or its chunks; Accept-Encoding may be zstd
+      security: *tokens
+      x-roles: *cache-reading
+      requestBody:
+        content:
+          application/json:
+            schema:
+              required: [listing]
+              properties:
+                listing: {$ref: '#/components/schemas/Digest'}
+                wanted: {type: string, description: 'A 0 or a 1 for each distinct chunk, in the order of first use'}
+      responses: {200: {description: The batch, content: {application/vnd.accelfarm.blobs: {}}}, default: *problem}
 
   /v1/blobs:
     post:
@@ -128,6 +245,7 @@ paths:
       responses: {201: &job {$ref: '#/components/responses/Job'}, default: *problem}
     get:
       summary: Recent jobs, newest first, without their manifest, misses and provenance
+      security: *tokens
       x-roles: *reading
       parameters:
         - {name: state, in: query, schema: {type: string}}
@@ -142,6 +260,7 @@ paths:
     parameters: *id
     get:
       summary: One job; with wait, once it has ended
+      security: *tokens
       x-roles: *reading
       parameters: [&wait {$ref: '#/components/parameters/Wait'}]
       responses: {200: *job, default: *problem}
@@ -149,6 +268,7 @@ paths:
     parameters: *id
     get:
       summary: About 4 MiB of the log; with wait, once there is more
+      security: *tokens
       x-roles: *reading
       parameters:
         - *wait
@@ -176,7 +296,7 @@ paths:
         content:
           application/json:
             schema: {maxProperties: 1, properties: {job: {type: string}, key: {type: string}, worker: {type: string}}}
-      responses: {200: {description: 'How many of each kind were removed, such as "results" and "units"'}, default: *problem}
+      responses: {200: {description: 'How many of each kind were removed, such as "results" and "entries"'}, default: *problem}
 
   /v1/results/{id}:
     parameters: *id
@@ -253,6 +373,39 @@ paths:
       x-roles: [admin]
       parameters: [{name: namespace, in: query, schema: {type: string}}]
       responses: {200: {description: The key}, default: *problem}
+  /v1/tokens:
+    post:
+      summary: Make a token
+      x-roles: [admin]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              required: [name, role]
+              properties:
+                name: {type: string}
+                role: {enum: [guest, read, cache]}
+                namespace: {type: string}
+                scope: {type: string}
+                expires_in: {type: integer, description: Seconds, default: 7776000}
+      responses: {201: {description: 'As in the list, with the secret as "token", "url", and any "tls_pin"'}, default: *problem}
+    get:
+      summary: The tokens that the caller manages
+      x-roles: [admin]
+      responses:
+        200:
+          description: Tokens
+          content:
+            application/json:
+              schema: {required: [tokens], properties: {tokens: {items: {required: [name, role, namespace, scope, created, expires, revoked]}}}}
+        default: *problem
+  /v1/tokens/{id}:
+    parameters: *id
+    delete:
+      summary: Revoke the token with this name
+      x-roles: [admin]
+      parameters: [{name: namespace, in: query, schema: {type: string}}]
+      responses: {200: {description: The token's description}, default: *problem}
 
   /v1/workers/{id}:
     parameters: *id
@@ -312,6 +465,8 @@ paths:
 components:
   securitySchemes:
     signature: {type: apiKey, in: header, name: Signature, description: RFC 9421}
+    bearer: {type: http, scheme: bearer}
+    basic: {type: http, scheme: basic}
   parameters:
     Id: {name: id, in: path, required: true, schema: {type: string}}
     Wait: {name: wait, in: query, schema: {type: integer, default: 0}, description: 'Seconds to wait; at most 300 count'}
@@ -344,6 +499,9 @@ components:
     Key:
       required: [name, role, namespace, scope, public_key, created, expires, revoked]
       properties: {role: {$ref: '#/components/schemas/Role'}}
+    Entry:
+      required: [key, scope, listing, size, saved, saved_by]
+      properties: {listing: {$ref: '#/components/schemas/Digest'}, size: {type: integer, description: Of its files}}
     Source:
       description: A request gives "tree", or "git" with perhaps "ref" and "commit". A job has what that came to.
       properties:

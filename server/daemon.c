@@ -2,6 +2,8 @@
 
 #include "common/config.h"
 #include "common/fs.h"
+#include "server/cache/recent.h"
+#include "server/db/cache.h"
 #include "server/db/keys.h"
 #include "server/db/workers.h"
 #include "server/git/access.h"
@@ -38,6 +40,7 @@ static void daemon_clear(Daemon *daemon)
     g_clear_pointer(&daemon->farm.git, git_access_free);
     g_clear_pointer(&daemon->farm.evictor, evictor_free);
     g_clear_pointer(&daemon->farm.nonces, nonces_free);
+    g_clear_pointer(&daemon->farm.recent, recent_free);
     g_clear_pointer(&daemon->farm.memo, digest_memo_free);
     g_clear_pointer(&daemon->farm.store, store_free);
     g_clear_pointer(&daemon->farm.db, db_free);
@@ -74,6 +77,7 @@ static bool open_state(Daemon *daemon, GError **error)
     store_drop_unfinished(farm->store);
     farm->memo = digest_memo_open(daemon->options->state);
     farm->nonces = nonces_new(farm->db);
+    farm->recent = recent_new();
     farm->evictor = evictor_new(farm, blobs, daemon->options->max_bytes, daemon->options->free_bytes);
     return key_load_or_create(key, &farm->key, error) && evictor_recount(farm->evictor, error) &&
            scheduler_resume(farm, error);
@@ -120,8 +124,8 @@ static bool provide_key(const Daemon *daemon, const char *path, const char *name
         return true;
     }
     *key = key_generate();
-    return known && db_discard(keys_revoke(db, DEFAULT_NAMESPACE, name, error)) &&
-           keys_add(db, &(NewKey){key->public_key.hex, DEFAULT_NAMESPACE, name, role, "main", 0}, error);
+    return known && db_discard(keys_revoke(db, DEFAULT_NAMESPACE, NULL, name, error)) &&
+           keys_add(db, &(NewKey){key->public_key.hex, DEFAULT_NAMESPACE, name, role, MAIN_SCOPE, 0, "key"}, error);
 }
 
 static bool write_config(const Daemon *daemon, const char *path, const KeyPair *key, GError **error)

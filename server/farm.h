@@ -12,6 +12,7 @@
 typedef struct Evictor Evictor;
 typedef struct GitAccess GitAccess;
 typedef struct Nonces Nonces;
+typedef struct Recent Recent;
 
 typedef struct {
     Db *db;
@@ -19,6 +20,7 @@ typedef struct {
     DigestMemo *memo; /* of the store's files */
     Evictor *evictor;
     Nonces *nonces;
+    Recent *recent;
     KeyPair key; /* signs results */
     char *public_url;
     char *tls_pin; /* for new clients; NULL where they need none */

@@ -1,7 +1,12 @@
 server_sources = files(
+    'cache/archives.c',
+    'cache/bazel.c',
+    'cache/entries.c',
+    'cache/recent.c',
     'daemon.c',
     'db/actions.c',
     'db/blobs.c',
+    'db/cache.c',
     'db/jobs.c',
     'db/keys.c',
     'db/logs.c',
@@ -29,6 +34,7 @@ server_sources = files(
     'nonces.c',
     'options.c',
     'role.c',
+    'routes/archives.c',
     'routes/blobs.c',
     'routes/jobs.c',
     'routes/keys.c',
@@ -38,12 +44,14 @@ server_sources = files(
     'routes/sources.c',
     'routes/status.c',
     'routes/table.c',
+    'routes/tools.c',
     'routes/units.c',
     'routes/workers.c',
     'scheduler.c',
     'storage.c',
     'submission.c',
     'tls.c',
+    'token.c',
 )
 subdir('upkeep')
 server_dependencies = [

@@ -52,14 +52,11 @@ static bool record(const Farm *farm, const char *namespace, const GPtrArray *dig
 }
 
 /* Eviction finds only what is recorded. */
-static void drop_unrecorded(const Farm *farm, const GPtrArray *digests)
+static void drop_if_unrecorded(const Farm *farm, const Digest *digest)
 {
-    for (unsigned i = 0; i < digests->len; i++) {
-        Digest digest;
-        bool known;
-        if (parse_item(digests, i, &digest, NULL) && blobs_is_known(farm->db, &digest, &known, NULL) && !known)
-            store_remove(farm->store, &digest);
-    }
+    bool known;
+    if (blobs_is_known(farm->db, digest, &known, NULL) && !known)
+        store_remove(farm->store, digest);
 }
 
 bool storage_grant(const Farm *farm, const char *namespace, const GPtrArray *digests, GError **error)
@@ -67,7 +64,26 @@ bool storage_grant(const Farm *farm, const char *namespace, const GPtrArray *dig
     int64_t bytes = 0;
     if (record(farm, namespace, digests, &bytes, error))
         return evictor_make_room(farm->evictor, bytes, error);
-    drop_unrecorded(farm, digests);
+    for (unsigned i = 0; i < digests->len; i++) {
+        Digest digest;
+        if (parse_item(digests, i, &digest, NULL))
+            drop_if_unrecorded(farm, &digest);
+    }
+    return false;
+}
+
+bool storage_grant_with(const Farm *farm, const char *namespace, const Digest *digest, int64_t size, StorageWrite *also,
+                        const void *context, GError **error)
+{
+    Transaction *transaction = db_begin(farm->db, error);
+    g_autoptr(json_t) known = transaction ? blobs_find(farm->db, namespace, digest, error) : NULL;
+    bool recorded = known &&
+                    blobs_record(farm->db, namespace, digest, size, g_get_real_time() + hold_for(namespace), error) &&
+                    also(farm->db, context, error) && db_commit(transaction, error);
+    g_clear_pointer(&transaction, db_end);
+    if (recorded)
+        return evictor_make_room(farm->evictor, json_is_null(known) ? blob_footprint(size) : 0, error);
+    drop_if_unrecorded(farm, digest);
     return false;
 }
 

@@ -21,11 +21,20 @@ static const Subcommand commands[] = {
     {"init",         "[DIR]",                  "Write a first accelfarm.json from what a folder holds",    command_init},
     {"login",        "FILE",                   "Check a client.json and install it; '-' reads stdin",      command_login},
     {"doctor",       "",                       "Check this machine's set-up, and say how to mend it",      command_doctor},
+    {"cache save",   "KEY PATH...",            "Put files and folders in the CI cache",                    command_cache_save},
+    {"cache restore", "KEY [PATH...]",         "Write an entry's files, or only those below PATH",         command_cache_restore},
+    {"cache key",    "PREFIX GLOB...",         "Print a key made from the digests of files",               command_cache_key},
+    {"cache list",   "[PREFIX]",               "List the entries that you may read",                       command_cache_list},
+    {"cache delete", "KEY",                    "Remove an entry from your scope",                          command_cache_delete},
+    {"proxy",        "",                       "Let ccache and other tools reach a farm on TLS",           command_proxy},
     {"key create",   "NAME --role ROLE",       "Make a key, and print a client.json for it",               command_key_create},
     {"key generate", "",                       "Make a key that stays here, and print its public half",    command_key_generate},
     {"key add",      "NAME PUBLIC_KEY --role ROLE", "Admit a generated key, and print a client.json for it", command_key_add},
     {"key list",     "",                       "List the farm's keys",                                     command_key_list},
     {"key revoke",   "NAME",                   "Refuse a key from now on",                                 command_key_revoke},
+    {"token create", "NAME --role ROLE",       "Make a token for the CI cache, and print it",              command_token_create},
+    {"token list",   "",                       "List the farm's tokens",                                   command_token_list},
+    {"token revoke", "NAME",                   "Refuse a token from now on",                               command_token_revoke},
 };
 /* clang-format on */
 

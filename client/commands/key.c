@@ -1,5 +1,6 @@
 #include "client/commands/commands.h"
 
+#include "client/commands/credentials.h"
 #include "common/fs.h"
 #include "common/path.h"
 
@@ -8,31 +9,10 @@
 /* Admits `public_key`, and prints its client.json, with `pair` where this machine made it. */
 static bool admit(Cli *cli, unsigned arguments, const KeyPair *pair, GError **error)
 {
-    g_autofree char *role = NULL;
-    g_autofree char *namespace = NULL;
-    g_autofree char *scope = NULL;
-    g_autofree char *expires = NULL;
-    const GOptionEntry entries[] = {
-        {"role", 0, 0, G_OPTION_ARG_STRING, &role, "guest, read, cache, build, worker or admin", "ROLE"},
-        {"namespace", 0, 0, G_OPTION_ARG_STRING, &namespace,
-         "Whose blobs, results and workers it shares (default: yours)", "NAME"},
-        {"scope", 0, 0, G_OPTION_ARG_STRING, &scope, "Where it writes CI cache entries (default: a private scope)",
-         "SCOPE"},
-        {"expires", 0, 0, G_OPTION_ARG_STRING, &expires, "How long it lasts, such as 30d (default: until revoked)",
-         "TIME"},
-        {0},
-    };
-    int64_t seconds = 0;
-    if (!cli_parse(cli, entries, arguments, arguments, error) ||
-        !text_check_name("a key's name", cli->arguments[1], error) ||
-        (expires && !text_parse_duration(expires, &seconds, error)))
+    g_autoptr(json_t) body = credentials_parse(cli, "key", arguments, error);
+    if (!body)
         return false;
-    if (!role)
-        return fail(error, FARM_ERROR_INVALID, "--role is needed: guest, read, cache, build, worker or admin");
-    g_autoptr(json_t) body =
-        json_pack("{ss so ss ss* ss* so*}", "name", cli->arguments[1], "public_key",
-                  json_from_bytes(pair ? pair->public_key.hex : cli->arguments[2]), "role", role, "namespace",
-                  namespace, "scope", scope, "expires_in", seconds ? json_integer(seconds) : NULL);
+    json_object_set_new(body, "public_key", json_from_bytes(pair ? pair->public_key.hex : cli->arguments[2]));
     g_autoptr(json_t) added = cli_call(cli, "POST", "/v1/keys", body, error);
     if (!added)
         return false;
@@ -75,29 +55,10 @@ bool command_key_generate(Cli *cli, GError **error)
 
 bool command_key_list(Cli *cli, GError **error)
 {
-    g_autoptr(json_t) result = cli_parse(cli, NULL, 0, 0, error) ? cli_call(cli, "GET", "/v1/keys", NULL, error) : NULL;
-    if (result && cli->json)
-        cli_print_json(result);
-    else if (result)
-        cli_print_table(json_object_get(result, "keys"),
-                        WORDS("name", "role", "namespace", "scope", "created", "expires", "revoked"));
-    return result;
+    return credentials_list(cli, "key", error);
 }
 
 bool command_key_revoke(Cli *cli, GError **error)
 {
-    g_autofree char *namespace = NULL;
-    const GOptionEntry entries[] = {
-        {"namespace", 0, 0, G_OPTION_ARG_STRING, &namespace, "The key's namespace (default: yours)", "NAME"}, {0}};
-    if (!cli_parse(cli, entries, 1, 1, error))
-        return false;
-    g_autofree char *path = cli_route("/v1/keys/%s", cli->arguments[1]);
-    g_autofree char *query = cli_route("?namespace=%s", namespace ? namespace : "");
-    g_autofree char *route = g_strconcat(path, query, NULL);
-    g_autoptr(json_t) key = cli_call(cli, "DELETE", route, NULL, error);
-    if (key && cli->json)
-        cli_print_json(key);
-    else if (key)
-        printf("the key '%s' is revoked\n", cli->arguments[1]);
-    return key;
+    return credentials_revoke(cli, "key", error);
 }

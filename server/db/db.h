@@ -61,5 +61,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Transaction, db_end)
 
 /* Within a transaction: tells the listener of `topic` once it has committed. Set the listener before any thread runs.
  */
+#define TOPIC_WITHDRAWN "withdrawn" /* a key, a token or cache entries */
 void db_notify(Db *db, const char *topic);
 void db_listen(Db *db, void (*listener)(const char *topic, void *context), void *context);

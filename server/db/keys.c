@@ -7,13 +7,14 @@ bool keys_add(Db *db, const NewKey *key, GError **error)
         return false;
     g_autoptr(json_t) added =
         db_row(db, error,
-               "INSERT INTO keys (public_key, namespace, name, role, scope, created_at, expires_at, revoked_at)"
-               " VALUES ($1, $2, $3, $4, $5, $6, $7, 0) ON CONFLICT DO NOTHING RETURNING name",
+               "INSERT INTO keys (public_key, namespace, name, role, scope, created_at, expires_at, revoked_at, kind)"
+               " VALUES ($1, $2, $3, $4, $5, $6, $7, 0, $8) ON CONFLICT DO NOTHING RETURNING name",
                TEXT(key->public_key), TEXT(key->namespace), TEXT(key->name), TEXT(key->role), TEXT(key->scope),
-               INT(g_get_real_time()), INT(key->expires_at));
+               INT(g_get_real_time()), INT(key->expires_at), TEXT(key->kind));
     if (json_is_null(added))
         return fail(error, FARM_ERROR_CONFLICT,
-                    "there is already a key named '%s', or this public key has been used before; revoke the old key or "
+                    "there is already a key named '%s' or such a token, or this public key has been used before; "
+                    "revoke the old one or "
                     "choose a new one",
                     key->name);
     return added && db_commit(transaction, error);
@@ -24,20 +25,24 @@ json_t *keys_find(Db *db, const char *public_key, GError **error)
     return db_row(db, error, "SELECT * FROM keys WHERE public_key = $1", TEXT(public_key));
 }
 
-json_t *keys_list(Db *db, const char *namespace, GError **error)
+json_t *keys_list(Db *db, const char *namespace, const char *kind, GError **error)
 {
-    return db_rows(db, error, "SELECT * FROM keys WHERE namespace = COALESCE($1, namespace) ORDER BY created_at",
-                   TEXT(namespace));
+    return db_rows(db, error,
+                   "SELECT * FROM keys WHERE namespace = COALESCE($1, namespace) AND kind = $2 ORDER BY created_at",
+                   TEXT(namespace), TEXT(kind));
 }
 
-json_t *keys_revoke(Db *db, const char *namespace, const char *name, GError **error)
+json_t *keys_revoke(Db *db, const char *namespace, const char *kind, const char *name, GError **error)
 {
     g_autoptr(Transaction) transaction = db_begin_durable(db, error);
     if (!transaction)
         return NULL;
-    g_autoptr(json_t) key = db_row(
-        db, error, "UPDATE keys SET revoked_at = $1 WHERE namespace = $2 AND name = $3 AND revoked_at = 0 RETURNING *",
-        INT(g_get_real_time()), TEXT(namespace), TEXT(name));
+    g_autoptr(json_t) key =
+        db_row(db, error,
+               "UPDATE keys SET revoked_at = $1 WHERE namespace = $2 AND name = $3 AND revoked_at = 0"
+               " AND kind = COALESCE($4, kind) RETURNING *",
+               INT(g_get_real_time()), TEXT(namespace), TEXT(name), TEXT(kind));
+    db_notify(db, TOPIC_WITHDRAWN);
     return key && db_commit(transaction, error) ? g_steal_pointer(&key) : NULL;
 }
 

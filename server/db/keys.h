@@ -4,21 +4,22 @@
 #include "server/db/db.h"
 
 typedef struct {
-    const char *public_key;
+    const char *public_key; /* or a token_id() */
     const char *namespace;
     const char *name;
     const char *role;
     const char *scope;
     int64_t expires_at;
+    const char *kind; /* "key" or "token"; they share their names */
 } NewKey;
 
 /* Fails with FARM_ERROR_CONFLICT if the key is known, or the name is in use. */
 bool keys_add(Db *db, const NewKey *key, GError **error);
 json_t *keys_find(Db *db, const char *public_key, GError **error);
 /* A NULL namespace lists all of them. */
-json_t *keys_list(Db *db, const char *namespace, GError **error);
-/* The key that was revoked, or JSON null. */
-json_t *keys_revoke(Db *db, const char *namespace, const char *name, GError **error);
+json_t *keys_list(Db *db, const char *namespace, const char *kind, GError **error);
+/* The key that was revoked, or JSON null. A NULL kind stands for both. */
+json_t *keys_revoke(Db *db, const char *namespace, const char *kind, const char *name, GError **error);
 
 /* `created` is in seconds. Sets `*fresh` to whether the nonce was new. */
 bool keys_use_nonce(Db *db, const char *public_key, const char *nonce, int64_t created, bool *fresh, GError **error);

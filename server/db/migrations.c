@@ -68,6 +68,17 @@ static const char *const migrations[] = {
     "ALTER TABLE unit_records ADD COLUMN worker_name TEXT;"
     "ALTER TABLE unit_records ADD COLUMN key_name TEXT;"
     "CREATE INDEX unit_records_by_record ON unit_records (record);",
+
+    /* 4 */
+    "ALTER TABLE keys ADD COLUMN kind TEXT NOT NULL DEFAULT 'key';"
+    "CREATE TABLE cache_entries ("
+    "  namespace TEXT NOT NULL, tool TEXT NOT NULL, scope TEXT NOT NULL, key TEXT NOT NULL, digest TEXT NOT NULL,"
+    "  size BIGINT NOT NULL, key_name TEXT NOT NULL, created_at BIGINT NOT NULL,"
+    "  PRIMARY KEY (namespace, tool, scope, key));"
+    "CREATE INDEX archives_by_listing ON cache_entries (digest, namespace, scope, tool) WHERE tool = 'archive';"
+    "CREATE TABLE cache_chunks ("
+    "  namespace TEXT NOT NULL, scope TEXT NOT NULL, digest TEXT NOT NULL, listing TEXT,"
+    "  PRIMARY KEY (namespace, scope, digest));",
 };
 
 bool db_migrate(Db *db, GError **error)

@@ -52,7 +52,13 @@ bool upkeep_forget_evicted(Db *db, GError **error)
 {
     return db_run(db, error,
                   "DELETE FROM unit_records WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE digest = record AND namespace "
-                  "= unit_records.namespace)");
+                  "= unit_records.namespace)") &&
+           db_run(db, error,
+                  "DELETE FROM cache_entries WHERE NOT EXISTS (SELECT 1 FROM blobs"
+                  " WHERE digest = cache_entries.digest AND namespace = cache_entries.namespace || '/cache')") &&
+           db_run(db, error,
+                  "DELETE FROM cache_chunks WHERE NOT EXISTS (SELECT 1 FROM blobs"
+                  " WHERE digest = cache_chunks.digest AND namespace = cache_chunks.namespace || '/cache')");
 }
 
 static bool add_count(json_t *counts, const char *name, json_t *deleted)
@@ -75,12 +81,23 @@ static bool purge_action(Db *db, const char *namespace, const json_t *action, js
                              TEXT(json_text(action, "id"))));
 }
 
+static bool purge_entries(Db *db, const char *namespace, const char *key_name, json_t *counts, GError **error)
+{
+    db_notify(db, TOPIC_WITHDRAWN);
+    return json_object_update_new(counts, db_row(db, error,
+                                                 "SELECT COUNT(*) AS entries FROM cache_entries"
+                                                 " WHERE namespace = $1 AND key_name = $2",
+                                                 TEXT(namespace), TEXT(key_name))) == 0 &&
+           db_run(db, error, "DELETE FROM cache_entries WHERE namespace = $1 AND key_name = $2", TEXT(namespace),
+                  TEXT(key_name));
+}
+
 json_t *upkeep_purge(Db *db, const char *namespace, const char *job, const char *key_name, const char *worker,
                      GError **error)
 {
     g_autoptr(Transaction) transaction = db_begin_durable(db, error);
     g_autoptr(json_t) counts = json_pack("{si si}", "results", 0, "units", 0);
-    if (!transaction)
+    if (!transaction || (key_name && !purge_entries(db, namespace, key_name, counts, error)))
         return NULL;
     /* Any job may hold an object from that worker, wherever it ran itself. */
     g_autoptr(json_t) actions = db_rows(db, error,

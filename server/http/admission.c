@@ -1,7 +1,9 @@
 #include "server/http/admission.h"
 
+#include "server/cache/recent.h"
 #include "server/db/keys.h"
 #include "server/nonces.h"
+#include "server/token.h"
 
 #include <string.h>
 
@@ -31,14 +33,15 @@ static bool read_framing(Request *request, GError **error)
 
 static bool match_path(const char *pattern, const char *path, char **subject)
 {
-    const char *slot = strstr(pattern, "{}");
+    const char *slot = strchr(pattern, '{');
     if (!slot)
         return g_str_equal(pattern, path);
     size_t before = (size_t)(slot - pattern);
     if (strncmp(pattern, path, before) != 0)
         return false;
-    const char *start = path + before, *end = strchrnul(start, '/');
-    if (end == start || !g_str_equal(slot + 2, end))
+    bool takes_rest = slot[1] == '*';
+    const char *start = path + before, *end = strchrnul(start, takes_rest ? '\0' : '/');
+    if (!takes_rest && (end == start || !g_str_equal(slot + 2, end)))
         return false;
     *subject = g_uri_unescape_segment(start, end, "/");
     return *subject;
@@ -83,11 +86,41 @@ static bool check_key(const json_t *key, int64_t now, GError **error)
     if (!revoked && (end == 0 || end > now))
         return true;
     g_autofree char *when = text_time(end);
-    return fail(error, FARM_ERROR_UNAUTHENTICATED, "the key '%s' %s at %s; ask the farm's admin for a new one",
-                json_text(key, "name"), revoked ? "was revoked" : "expired", when);
+    return fail(error, FARM_ERROR_UNAUTHENTICATED, "the %s '%s' %s at %s; ask the farm's admin for a new one",
+                json_text(key, "kind"), json_text(key, "name"), revoked ? "was revoked" : "expired", when);
 }
 
-static bool identify(Request *request, bool *fresh, GError **error)
+static bool adopt_key(Request *request, GError **error)
+{
+    request->namespace = json_text(request->key, "namespace");
+    request->public_key = json_text(request->key, "public_key");
+    return role_parse(json_text(request->key, "role"), &request->role, error);
+}
+
+/* A signature counts before an Authorization header, which may be meant for a proxy in front. */
+static char *presented_token_id(const Request *request)
+{
+    const char *header = g_hash_table_lookup(request->message.headers, "authorization");
+    g_autofree char *token =
+        header && !g_hash_table_contains(request->message.headers, "signature") ? token_from_header(header) : NULL;
+    return token ? token_id(token) : NULL;
+}
+
+static bool identify_token(Request *request, const char *id, GError **error)
+{
+    if (!(request->route->roles & OR_TOKEN))
+        return fail(error, FARM_ERROR_UNAUTHENTICATED, "this route takes no token; sign the request with a key");
+    int64_t mark = recent_mark();
+    request->key = keys_find(request->farm->db, id, error);
+    if (json_is_null(request->key))
+        return fail(error, FARM_ERROR_UNAUTHENTICATED, "this farm does not know the token; ask its admin for one");
+    if (!request->key || !check_key(request->key, g_get_real_time(), error))
+        return false;
+    recent_put(request->farm->recent, id, "", mark, request->key);
+    return adopt_key(request, error);
+}
+
+static bool identify_signer(Request *request, bool *fresh, GError **error)
 {
     Db *db = request->farm->db;
     int64_t now = g_get_real_time();
@@ -102,16 +135,37 @@ static bool identify(Request *request, bool *fresh, GError **error)
         return fail(error, FARM_ERROR_UNAUTHENTICATED,
                     "this request is a replay: its nonce has been used; sign each request anew");
     request->signed_digest = signature.content;
-    request->namespace = json_text(request->key, "namespace");
-    request->public_key = json_text(request->key, "public_key");
-    return role_parse(json_text(request->key, "role"), &request->role, error);
+    return adopt_key(request, error);
+}
+
+static bool identify(Request *request, bool *fresh, GError **error)
+{
+    g_autofree char *id = presented_token_id(request);
+    if (id)
+        return identify_token(request, id, error);
+    if (request->route->roles & OR_TOKEN && !g_hash_table_contains(request->message.headers, "signature"))
+        return fail(error, FARM_ERROR_UNAUTHENTICATED,
+                    "the request is not signed and has no token; send one as Bearer, or as Basic's password");
+    return identify_signer(request, fresh, error);
 }
 
 static bool check_role(const Request *request, GError **error)
 {
     return (request->role & request->route->roles) ||
-           fail(error, FARM_ERROR_FORBIDDEN, "the key '%s' has the role '%s', and this needs '%s'",
-                json_text(request->key, "name"), role_name(request->role), role_name(request->route->roles));
+           fail(error, FARM_ERROR_FORBIDDEN, "the %s '%s' has the role '%s', and this needs '%s'",
+                json_text(request->key, "kind"), json_text(request->key, "name"), role_name(request->role),
+                role_name(request->route->roles));
+}
+
+bool admission_recognize(Request *request)
+{
+    g_autofree char *id = request->route->roles & OR_TOKEN ? presented_token_id(request) : NULL;
+    request->key = id ? recent_get(request->farm->recent, id, "") : NULL;
+    if (request->key && check_key(request->key, g_get_real_time(), NULL) && adopt_key(request, NULL) &&
+        check_role(request, NULL))
+        return true;
+    json_decref(g_steal_pointer(&request->key));
+    return false;
 }
 
 bool admission_authorize(Request *request)

@@ -6,7 +6,11 @@
 /* From the head alone, without blocking: finds the route, and checks how the body is framed and how large it is. */
 bool admission_route(Request *request, const Route *routes, GError **error);
 
-/* Checks the signature, the key, the nonce and the role. It may block, and replies by itself where it refuses. */
+/* Without blocking: whether it bears a token that was found good a moment ago, and has the role. */
+bool admission_recognize(Request *request);
+
+/* Checks the token, or the signature, the key and the nonce; and the role. It may block, and replies by itself where it
+ * refuses. */
 bool admission_authorize(Request *request);
 
 /* Once the body is in: checks that it is the one that was signed. */

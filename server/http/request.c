@@ -104,8 +104,11 @@ void reply_problem(Request *request, const GError *error)
     reply_json_as(request, status, "application/problem+json",
                   json_pack("{ss ss si ss}", "type", error_problem_type(code), "title",
                             MHD_get_reason_phrase_for(status), "status", (int)status, "detail", detail));
-    if (code == FARM_ERROR_UNAUTHENTICATED)
-        reply_header(request, "WWW-Authenticate", "Signature");
+    if (code != FARM_ERROR_UNAUTHENTICATED)
+        return;
+    reply_header(request, "WWW-Authenticate", "Signature");
+    if (request->route && request->route->roles & OR_TOKEN)
+        reply_header(request, "WWW-Authenticate", "Basic realm=\"accelfarm\"");
 }
 
 void reply_header(Request *request, const char *name, const char *value)

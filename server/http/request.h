@@ -13,14 +13,19 @@
 
 #include <microhttpd.h>
 
+#define BYTES_TYPE "application/octet-stream"
+
 typedef struct Request Request;
 
 typedef struct {
     const char *method;
-    const char *pattern; /* "{}" stands for one segment, which becomes the request's subject */
+    const char *pattern; /* "{}" stands for one segment, which becomes the request's subject, and a final "{*}" for any
+                            number */
     Role roles;
     int64_t max_body;
     bool (*handle)(Request *request, GError **error);
+    /* Optional. Runs first, on an I/O thread, and says whether it could reply without blocking. */
+    bool (*hurry)(Request *request);
 } Route;
 
 struct Request {
@@ -29,7 +34,7 @@ struct Request {
     char *subject;
     HttpMessage message;
 
-    /* Who signed it: a row of db/keys.h, and parts of that row. */
+    /* Who sent it: a row of db/keys.h, and parts of that row. */
     json_t *key;
     const char *namespace;
     const char *public_key;

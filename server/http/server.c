@@ -1,6 +1,7 @@
 #include "server/http/server.h"
 
 #include "common/bounds.h"
+#include "server/cache/recent.h"
 #include "server/http/admission.h"
 
 #include <sys/resource.h>
@@ -157,6 +158,8 @@ static enum MHD_Result begin(Server *server, Exchange *exchange, const char *met
     request->message.method = method;
     if (!admission_route(request, server->routes, &error))
         reply_problem(request, error);
+    else if (admission_recognize(request))
+        exchange->authorized = true;
     else if (request->declared_size < 0 || request->declared_size > SMALL_BODY)
         return hand_over(server, exchange, PHASE_ADMITTING);
     return go_on_to_body(exchange);
@@ -209,12 +212,18 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         *size = 0;
         return result;
     }
-    return exchange->request.response ? send_reply(&exchange->request) : hand_over(context, exchange, PHASE_HANDLING);
+    Request *request = &exchange->request;
+    bool replied =
+        request->response || (exchange->authorized && request->route->hurry && request->route->hurry(request));
+    return replied ? send_reply(request) : hand_over(context, exchange, PHASE_HANDLING);
 }
 
-static void on_change(const char *topic, void *waiters)
+static void on_change(const char *topic, void *context)
 {
-    waiters_notify(waiters, topic);
+    const Server *server = context;
+    if (g_str_equal(topic, TOPIC_WITHDRAWN))
+        recent_forget(server->farm->recent, NULL);
+    waiters_notify(server->waiters, topic);
 }
 
 /* Each connection may also hold a file, and the rest of the daemon needs some. */
@@ -237,7 +246,7 @@ Server *server_start(const Farm *farm, const Route *routes, int socket, const ch
     g_thread_pool_set_max_unused_threads(16);
     server->pool = g_thread_pool_new(work, server, MAX_HANDLERS, false, NULL);
     server->waiters = waiters_new(wake, server);
-    db_listen(farm->db, on_change, server->waiters);
+    db_listen(farm->db, on_change, server);
 
     struct MHD_OptionItem tls[] = {{MHD_OPTION_HTTPS_MEM_CERT, 0, (void *)certificate},
                                    {MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)key},

@@ -1,13 +1,20 @@
 #include "server/routes/routes.h"
 
+#include "server/db/cache.h"
 #include "server/db/keys.h"
 #include "server/job_view.h"
+#include "server/token.h"
+
+#include <string.h>
+
+#define TOKEN_LIFE (90 * G_TIME_SPAN_DAY)
 
 static json_t *key_view(const json_t *key)
 {
-    return json_pack("{ss ss ss ss ss so so so}", "name", json_text(key, "name"), "role", json_text(key, "role"),
+    bool is_token = g_str_equal(json_text(key, "kind"), "token");
+    return json_pack("{ss ss ss ss ss* so so so}", "name", json_text(key, "name"), "role", json_text(key, "role"),
                      "namespace", json_text(key, "namespace"), "scope", json_text(key, "scope"), "public_key",
-                     json_text(key, "public_key"), "created", view_time(key, "created_at"), "expires",
+                     is_token ? NULL : json_text(key, "public_key"), "created", view_time(key, "created_at"), "expires",
                      view_time(key, "expires_at"), "revoked", view_time(key, "revoked_at"));
 }
 
@@ -47,6 +54,31 @@ static bool check_scope(const char *scope, GError **error)
            fail(error, FARM_ERROR_INVALID, "a scope must be 1 to 200 ASCII characters, without spaces");
 }
 
+/* Completes `key`, whose identity, kind, and default scope and end are set, from `body`. Gives its row. */
+static json_t *admit(const Request *request, const json_t *body, NewKey key, GError **error)
+{
+    const json_t *lifetime = json_object_get(body, "expires_in");
+    if (lifetime && (json_integer_value(lifetime) < 1 || json_integer_value(lifetime) > UINT32_MAX)) {
+        fail(error, FARM_ERROR_INVALID, "'expires_in' must be a positive number of seconds");
+        return NULL;
+    }
+    key.namespace = json_text_or(body, "namespace", request->namespace);
+    key.name = json_text(body, "name");
+    key.role = json_text_or(body, "role", "");
+    key.scope = json_text_or(body, "scope", key.scope);
+    if (lifetime)
+        key.expires_at = g_get_real_time() + json_integer_value(lifetime) * G_USEC_PER_SEC;
+    Role role;
+    g_autofree char *what = g_strdup_printf("a %s's name", key.kind);
+    if (!text_check_name(what, key.name, error) || !role_parse(key.role, &role, error) ||
+        !check_namespace(request, key.namespace, error) || !check_scope(key.scope, error) ||
+        !keys_add(request->farm->db, &key, error))
+        return NULL;
+    g_message("key '%s' added the %s %s '%s' to '%s'", json_text(request->key, "name"), key.role, key.kind, key.name,
+              key.namespace);
+    return keys_find(request->farm->db, key.public_key, error);
+}
+
 bool handle_key_add(Request *request, GError **error)
 {
     g_autoptr(json_t) body = request_json(request, error);
@@ -57,49 +89,75 @@ bool handle_key_add(Request *request, GError **error)
         !crypto_core_ed25519_is_valid_point(public_key.bytes))
         return fail(error, FARM_ERROR_INVALID,
                     "the public key must be the 64 hex digits that 'accelfarm key generate' prints");
-    const json_t *lifetime = json_object_get(body, "expires_in");
-    if (lifetime && (json_integer_value(lifetime) < 1 || json_integer_value(lifetime) > UINT32_MAX))
-        return fail(error, FARM_ERROR_INVALID, "'expires_in' must be a positive number of seconds");
-
     g_autofree char *private_scope = g_strdup_printf("key:%.16s", public_key.hex);
-    NewKey key = {public_key.hex,
-                  json_text_or(body, "namespace", request->namespace),
-                  json_text(body, "name"),
-                  json_text_or(body, "role", ""),
-                  json_text_or(body, "scope", private_scope),
-                  lifetime ? g_get_real_time() + json_integer_value(lifetime) * G_USEC_PER_SEC : 0};
-    Role role;
-    if (!text_check_name("a key's name", key.name, error) || !role_parse(key.role, &role, error) ||
-        !check_namespace(request, key.namespace, error) || !check_scope(key.scope, error) ||
-        !keys_add(request->farm->db, &key, error))
-        return false;
-    g_message("key '%s' added the %s key '%s' to '%s'", json_text(request->key, "name"), key.role, key.name,
-              key.namespace);
-    g_autoptr(json_t) added = keys_find(request->farm->db, key.public_key, error);
+    g_autoptr(json_t) added =
+        admit(request, body, (NewKey){public_key.hex, .scope = private_scope, .kind = "key"}, error);
     return reply_key(request, MHD_HTTP_CREATED, added);
+}
+
+bool handle_token_add(Request *request, GError **error)
+{
+    g_autoptr(json_t) body = request_json(request, error);
+    if (!body)
+        return false;
+    Role role;
+    if (!role_parse(json_text_or(body, "role", ""), &role, NULL) || !(role & ROLES_OF_TOKENS))
+        return fail(error, FARM_ERROR_INVALID, "a token's role must be guest, read or cache; other roles need a key");
+    g_autofree char *token = token_generate();
+    g_autofree char *id = token_id(token);
+    g_autofree char *private_scope = g_strndup(id, strlen("token:") + 16);
+    NewKey key = {id, .scope = role == ROLE_GUEST ? MAIN_SCOPE : private_scope,
+                  .expires_at = g_get_real_time() + TOKEN_LIFE, .kind = "token"};
+    g_autoptr(json_t) added = admit(request, body, key, error);
+    json_t *view = added ? key_view(added) : NULL;
+    return view &&
+           json_object_update_new(view, json_pack("{ss ss ss*}", "token", token, "url", request->farm->public_url,
+                                                  "tls_pin", request->farm->tls_pin)) == 0 &&
+           reply_json(request, MHD_HTTP_CREATED, view);
+}
+
+static bool list(Request *request, const char *kind, const char *plural, GError **error)
+{
+    g_autoptr(json_t) rows =
+        keys_list(request->farm->db, manages_all(request) ? NULL : request->namespace, kind, error);
+    g_autoptr(json_t) keys = json_array();
+    json_each (row, rows)
+        json_array_append_new(keys, key_view(row));
+    return rows && reply_json(request, MHD_HTTP_OK, json_pack("{sO}", plural, keys));
 }
 
 bool handle_key_list(Request *request, GError **error)
 {
-    g_autoptr(json_t) rows = keys_list(request->farm->db, manages_all(request) ? NULL : request->namespace, error);
-    g_autoptr(json_t) keys = json_array();
-    json_each (row, rows)
-        json_array_append_new(keys, key_view(row));
-    return rows && reply_json(request, MHD_HTTP_OK, json_pack("{sO}", "keys", keys));
+    return list(request, "key", "keys", error);
 }
 
-bool handle_key_revoke(Request *request, GError **error)
+bool handle_token_list(Request *request, GError **error)
+{
+    return list(request, "token", "tokens", error);
+}
+
+static bool revoke_named(Request *request, const char *kind, GError **error)
 {
     const char *given = request_parameter(request, "namespace"), *namespace = given ? given : request->namespace;
     if (!check_namespace(request, namespace, error))
         return false;
-    g_autoptr(json_t) key = keys_revoke(request->farm->db, namespace, request->subject, error);
+    g_autoptr(json_t) key = keys_revoke(request->farm->db, namespace, kind, request->subject, error);
     if (json_is_null(key))
         return fail(error, FARM_ERROR_NOT_FOUND,
-                    "the namespace '%s' has no key named '%s' in use; see 'accelfarm key list'", namespace,
-                    request->subject);
+                    "the namespace '%s' has no %s named '%s' in use; see 'accelfarm %s list'", namespace, kind,
+                    request->subject, kind);
     if (key)
-        g_message("key '%s' revoked the key '%s' of '%s'", json_text(request->key, "name"), request->subject,
+        g_message("key '%s' revoked the %s '%s' of '%s'", json_text(request->key, "name"), kind, request->subject,
                   namespace);
     return key && reply_json(request, MHD_HTTP_OK, key_view(key));
+}
+
+bool handle_key_revoke(Request *request, GError **error)
+{
+    return revoke_named(request, "key", error);
+}
+
+bool handle_token_revoke(Request *request, GError **error)
+{
+    return revoke_named(request, "token", error);
 }

@@ -3,6 +3,7 @@
 #include "common/batch.h"
 #include "common/bounds.h"
 #include "common/fs.h"
+#include "common/squeeze.h"
 #include "server/upkeep/evictor.h"
 
 #include <string.h>
@@ -15,6 +16,10 @@ typedef struct {
     GString *header;
     int fd;
     int64_t remaining;
+    bool checked;
+    Squeezer *squeezer;
+    GString *squeezed; /* what the socket has not yet taken */
+    bool ended;
 } Outflow;
 
 static void outflow_free(void *data)
@@ -22,6 +27,8 @@ static void outflow_free(void *data)
     Outflow *flow = data;
     evictor_unpin(flow->farm->evictor, flow->digests);
     fd_close(&flow->fd);
+    g_clear_pointer(&flow->squeezer, squeezer_free);
+    g_string_free(flow->squeezed, true);
     g_string_free(flow->header, true);
     g_ptr_array_unref(flow->digests);
     g_free(flow);
@@ -33,7 +40,8 @@ static bool outflow_advance(Outflow *flow)
     struct stat status;
     digest_parse(flow->digests->pdata[flow->next++], &digest);
     fd_close(&flow->fd);
-    flow->fd = store_open_blob(flow->farm->store, &digest, NULL);
+    flow->fd = flow->checked ? store_open_checked(flow->farm->store, flow->farm->memo, &digest)
+                             : store_open_blob(flow->farm->store, &digest, NULL);
     if (flow->fd < 0 || fstat(flow->fd, &status) < 0)
         return false;
     flow->remaining = status.st_size;
@@ -66,14 +74,54 @@ static ssize_t outflow_read(void *data, uint64_t position G_GNUC_UNUSED, char *b
     return filled ? (ssize_t)filled : MHD_CONTENT_READER_END_OF_STREAM;
 }
 
-bool reply_blobs(Request *request, const json_t *head, GPtrArray *digests)
+static ssize_t outflow_read_squeezed(void *data, uint64_t position, char *buffer, size_t room)
+{
+    Outflow *flow = data;
+    if (flow->squeezed->len == 0 && !flow->ended) {
+        ssize_t got = outflow_read(flow, position, buffer, room);
+        if (got == MHD_CONTENT_READER_END_WITH_ERROR)
+            return got;
+        flow->ended = got == MHD_CONTENT_READER_END_OF_STREAM;
+        squeezer_add(flow->squeezer, buffer, flow->ended ? 0 : (size_t)got, flow->ended, flow->squeezed);
+    }
+    size_t piece = MIN(flow->squeezed->len, room);
+    memcpy(buffer, flow->squeezed->str, piece);
+    g_string_erase(flow->squeezed, 0, (gssize)piece);
+    return piece ? (ssize_t)piece : MHD_CONTENT_READER_END_OF_STREAM;
+}
+
+static Outflow *outflow_new(const Farm *farm, GPtrArray *digests)
 {
     Outflow *flow = g_new(Outflow, 1);
-    *flow = (Outflow){request->farm, digests, .header = g_string_new(NULL), .fd = -1};
-    evictor_pin(request->farm->evictor, digests);
+    *flow = (Outflow){farm, digests, .header = g_string_new(NULL), .fd = -1, .squeezed = g_string_new(NULL)};
+    evictor_pin(farm->evictor, digests);
+    return flow;
+}
+
+static bool reply_flow(Request *request, Outflow *flow)
+{
+    return reply_with(request, MHD_HTTP_OK, BATCH_MEDIA_TYPE,
+                      MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 64 * KIB,
+                                                        flow->squeezer ? outflow_read_squeezed : outflow_read, flow,
+                                                        outflow_free));
+}
+
+bool reply_chunks(Request *request, GPtrArray *digests, bool compressed)
+{
+    Outflow *flow = outflow_new(request->farm, digests);
+    flow->checked = true;
+    flow->squeezer = compressed ? squeezer_new() : NULL;
+    reply_flow(request, flow);
+    if (compressed)
+        reply_header(request, "Content-Encoding", "zstd");
+    return true;
+}
+
+bool reply_blobs(Request *request, const json_t *head, GPtrArray *digests)
+{
+    Outflow *flow = outflow_new(request->farm, digests);
     g_autofree char *line = head ? json_canonical(head) : NULL;
     if (line)
         g_string_printf(flow->header, "%s\n", line);
-    return reply_with(request, MHD_HTTP_OK, BATCH_MEDIA_TYPE,
-                      MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 64 * KIB, outflow_read, flow, outflow_free));
+    return reply_flow(request, flow);
 }

@@ -14,5 +14,10 @@ Handler handle_job_submit, handle_job_list, handle_job_get, handle_job_log, hand
 Handler handle_toolchains, handle_unit_lookup, handle_unit_submit, handle_unit_get;
 Handler handle_purge;
 Handler handle_key_add, handle_key_list, handle_key_revoke;
+Handler handle_token_add, handle_token_list, handle_token_revoke;
+Handler handle_archive_list, handle_archive_put, handle_archive_delete, handle_archive_lookup;
+Handler handle_chunks_missing, handle_chunks_put, handle_chunks_fetch;
+Handler handle_tool_get, handle_tool_put, handle_tool_delete, handle_tool_propfind;
+bool hurry_tool_get(Request *request);
 Handler handle_worker_register, handle_worker_leave, handle_worker_heartbeat;
 Handler handle_lease_take, handle_lease_finish;

@@ -1,13 +1,32 @@
 #include "server/routes/routes.h"
 
-#include "common/bounds.h"
+#include "common/cache_key.h"
 
 /* The dispatcher checks role and size before a handler runs. */
 /* clang-format off */
 const Route routes[] = {
     {"GET",    "/healthz",                 ROLE_UNSIGNED,               0,              handle_health},
-    {"GET",    "/v1/status",               ROLES_READING,               0,              handle_status},
+    {"GET",    "/v1/status",               ROLES_READING | OR_TOKEN,    0,              handle_status},
     {"GET",    "/v1/self",                 ROLES_SIGNED,                0,              handle_self},
+
+    {"GET",    "/cache/ccache/{*}",        ROLES_CACHE_READING,         0,              handle_tool_get, hurry_tool_get},
+    {"PUT",    "/cache/ccache/{*}",        ROLES_CACHE_WRITING,         MAX_BLOB_SIZE,  handle_tool_put},
+    {"DELETE", "/cache/ccache/{*}",        ROLES_CACHE_WRITING,         0,              handle_tool_delete},
+    {"GET",    "/cache/sccache/{*}",       ROLES_CACHE_READING,         0,              handle_tool_get, hurry_tool_get},
+    {"PUT",    "/cache/sccache/{*}",       ROLES_CACHE_WRITING,         MAX_BLOB_SIZE,  handle_tool_put},
+    {"PROPFIND", "/cache/sccache/{*}",     ROLES_CACHE_READING,         4 * KIB,        handle_tool_propfind},
+    {"GET",    "/cache/bazel/{*}",         ROLES_CACHE_READING,         0,              handle_tool_get, hurry_tool_get},
+    {"PUT",    "/cache/bazel/{*}",         ROLES_CACHE_WRITING,         MAX_BLOB_SIZE,  handle_tool_put},
+    {"GET",    "/cache/gradle/{*}",        ROLES_CACHE_READING,         0,              handle_tool_get, hurry_tool_get},
+    {"PUT",    "/cache/gradle/{*}",        ROLES_CACHE_WRITING,         MAX_BLOB_SIZE,  handle_tool_put},
+
+    {"GET",    "/v1/cache/entries",        ROLES_CACHE_READING,         0,              handle_archive_list},
+    {"POST",   "/v1/cache/entries",        ROLES_CACHE_WRITING,         4 * KIB,        handle_archive_put},
+    {"DELETE", "/v1/cache/entries",        ROLES_CACHE_WRITING,         0,              handle_archive_delete},
+    {"POST",   "/v1/cache/lookup",         ROLES_CACHE_READING,         64 * KIB,       handle_archive_lookup},
+    {"POST",   "/v1/cache/chunks",         ROLES_CACHE_WRITING,         MAX_CHUNK_BATCH_SIZE, handle_chunks_put},
+    {"POST",   "/v1/cache/chunks/missing", ROLES_CACHE_WRITING,         MIB,            handle_chunks_missing},
+    {"POST",   "/v1/cache/chunks/fetch",   ROLES_CACHE_READING,         2 * MIB,        handle_chunks_fetch},
 
     {"POST",   "/v1/blobs",                ROLES_WRITING | ROLE_WORKER, MAX_BATCH_SIZE, handle_blobs_put},
     {"POST",   "/v1/blobs/missing",        ROLES_WRITING | ROLE_WORKER, MIB,            handle_blobs_missing},
@@ -18,9 +37,9 @@ const Route routes[] = {
 
     {"POST",   "/v1/sources",              ROLES_BUILDING,              MIB,            handle_source_resolve},
     {"POST",   "/v1/jobs",                 ROLES_BUILDING,              MIB,            handle_job_submit},
-    {"GET",    "/v1/jobs",                 ROLES_READING,               0,              handle_job_list},
-    {"GET",    "/v1/jobs/{}",              ROLES_READING,               0,              handle_job_get},
-    {"GET",    "/v1/jobs/{}/log",          ROLES_READING,               0,              handle_job_log},
+    {"GET",    "/v1/jobs",                 ROLES_READING | OR_TOKEN,    0,              handle_job_list},
+    {"GET",    "/v1/jobs/{}",              ROLES_READING | OR_TOKEN,    0,              handle_job_get},
+    {"GET",    "/v1/jobs/{}/log",          ROLES_READING | OR_TOKEN,    0,              handle_job_log},
     {"POST",   "/v1/jobs/{}/cancel",       ROLES_BUILDING,              KIB,            handle_job_cancel},
     {"POST",   "/v1/purge",                ROLES_BUILDING,              KIB,            handle_purge},
 
@@ -32,6 +51,9 @@ const Route routes[] = {
     {"POST",   "/v1/keys",                 ROLE_ADMIN,                  4 * KIB,        handle_key_add},
     {"GET",    "/v1/keys",                 ROLE_ADMIN,                  0,              handle_key_list},
     {"DELETE", "/v1/keys/{}",              ROLE_ADMIN,                  0,              handle_key_revoke},
+    {"POST",   "/v1/tokens",               ROLE_ADMIN,                  4 * KIB,        handle_token_add},
+    {"GET",    "/v1/tokens",               ROLE_ADMIN,                  0,              handle_token_list},
+    {"DELETE", "/v1/tokens/{}",            ROLE_ADMIN,                  0,              handle_token_revoke},
 
     {"PUT",    "/v1/workers/{}",           ROLE_WORKER,                 MIB,            handle_worker_register},
     {"DELETE", "/v1/workers/{}",           ROLE_WORKER,                 0,              handle_worker_leave},

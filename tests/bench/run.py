@@ -7,7 +7,9 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
 
-benchmarks = {run.__name__: run for module in ("jobs", "units") for run in importlib.import_module(module).BENCHMARKS}
+benchmarks = {
+    run.__name__: run for module in ("jobs", "units", "cache") for run in importlib.import_module(module).BENCHMARKS
+}
 if unknown := set(sys.argv[1:]) - set(benchmarks):
     sys.exit(f"no benchmark {', '.join(unknown)}; there are: {', '.join(benchmarks)}")
 for name in sys.argv[1:] or benchmarks:

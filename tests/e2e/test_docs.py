@@ -6,21 +6,22 @@ import re
 import jsonschema
 import pytest
 import yaml
-from harness import ROOT, script, write
+from caching import Token
+from harness import DEPS, ROOT, script, tool, unique, write
 from protocol import Caller
 
 API = yaml.safe_load((ROOT / "docs/openapi.yaml").read_text())
 SCHEMA = jsonschema.Draft202012Validator(json.loads((ROOT / "docs/accelfarm.schema.json").read_text()))
 OPERATIONS = {
-    (method.upper(), path): operation
+    (method.removeprefix("x-").upper(), path): operation
     for path, methods in API["paths"].items()
     for method, operation in methods.items()
-    if method != "parameters"
+    if method not in ("parameters", "description")
 }
 
 
 def test_openapi_has_each_route():
-    table = re.findall(r'{"([A-Z]+)", +"(/[^"]*)"', (ROOT / "server/routes/table.c").read_text())
+    table = re.findall(r'{"([A-Z]+)", +"(/[^"]*)"', (ROOT / "server/routes/table.c").read_text().replace("{*}", "{}"))
     assert {(method, re.sub(r"{\w+}", "{}", path)) for method, path in OPERATIONS} == set(table)
 
 
@@ -33,9 +34,22 @@ def test_openapi_tells_who_may_call(farm, role):
         assert refused == (role not in operation.get("x-roles", [role])), (method, path)
 
 
+@pytest.mark.parametrize("role", ["guest", "read", "cache"])
+def test_openapi_tells_where_a_token_will_do(farm, role):
+    token = Token(farm, role)
+    for (method, path), operation in OPERATIONS.items():
+        status = token.call(method, re.sub(r"{\w+}", "x", path)).status
+        if "x-roles" in operation and {"bearer": []} not in operation.get("security", []):
+            assert status == 401, (method, path)
+        else:
+            assert status != 401 and (status == 403) == (role not in operation.get("x-roles", [role])), (method, path)
+
+
 def test_replies_fit_their_schemas(farm, tmp_path):
     job = farm.build_one(write(tmp_path, {"accelfarm.json": script("touch $PREFIX/a", test="true")}))
-    for path in ("/v1/self", "/v1/status", "/v1/toolchains", "/v1/keys", "/v1/jobs", "/v1/jobs/{id}"):
+    Token(farm, "cache").run("cache", "save", "k", "accelfarm.json", cwd=tmp_path)
+    for name in ("self", "status", "toolchains", "keys", "tokens", "cache/entries", "jobs", "jobs/{id}"):
+        path = f"/v1/{name}"
         response = OPERATIONS["GET", path]["responses"][200]
         response = API["components"]["responses"].get(response.get("$ref", "").rpartition("/")[2], response)
         schema = response["content"]["application/json"]["schema"] | {"components": API["components"]}
@@ -60,6 +74,35 @@ def test_manifest_schema_takes_the_examples_and_no_mistakes():
         {"arch": "native"},
     ):
         assert not SCHEMA.is_valid(mistake)
+
+
+def ci_snippets():
+    return re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.S)
+
+
+def test_github_workflow_passes_actionlint():
+    tool(DEPS / "actionlint/bin/actionlint", "-", input=ci_snippets()[0])
+
+
+@pytest.mark.parametrize("service", ["github", "gitlab"])
+def test_ci_snippets_fill_the_cache_for_a_fork(farm, tmp_path, service):
+    """Runs their shell lines, with an npm that only tells whether its cache was there."""
+    github, gitlab = map(yaml.safe_load, ci_snippets())
+    main, guest = (Token(farm, role, "--scope=main", f"--namespace={service}") for role in ("cache", "guest"))
+    write(tmp_path, {"bin/npm": "#!/bin/sh\nls .npm/package || { mkdir .npm && touch .npm/package; }"})
+    (tmp_path / "bin/npm").chmod(0o755)
+    lock, warm = unique(), []
+    for token in (main, guest):
+        project = write(tmp_path / token.name, {"package-lock.json": lock, "env": ""})
+        env = token.env | {"PATH": f"{tmp_path}/bin:{farm.programs}:{token.env['PATH']}", "GITHUB_ENV": "env"}
+        if service == "github":
+            steps = github["jobs"]["build"]["steps"][2:]
+            lines = [f". ./env; {step['run']}" for step in steps if "if" not in step or token is main]
+        else:
+            lines = [line.replace("GUEST_TOKEN", guest.secret) for line in gitlab["build"]["script"]]
+            env |= {"MAIN_TOKEN": main.secret} if token is main else {}
+        warm.append(".npm/package" in tool("bash", "-ec", "\n".join(lines), cwd=project, env=env))
+    assert warm == [False, True]
 
 
 def test_links_between_pages_lead_somewhere():

@@ -1,0 +1,67 @@
+#include "client/cache/fingerprint.h"
+
+#include "client/cache/walk.h"
+#include "common/json.h"
+#include "common/path.h"
+
+#include <string.h>
+
+typedef struct {
+    const char *pattern;
+    json_t *digests; /* by path */
+    bool matched;
+} Search;
+
+static bool add_if_matching(const Found *found, void *context, GError **error)
+{
+    Search *search = context;
+    struct stat status;
+    if (!path_matches(search->pattern, found->path) || fstatat(found->parent, path_name(found->path), &status, 0) < 0 ||
+        !S_ISREG(status.st_mode))
+        return true;
+    auto_fd int fd = openat(found->parent, path_name(found->path), O_RDONLY | O_CLOEXEC);
+    Digest digest;
+    if (fd < 0)
+        return fail_errno(error, "cannot read '%s'", found->path);
+    if (!digest_of_fd(fd, found->path, &digest, error))
+        return false;
+    g_autoptr(json_t) path = json_from_bytes(found->path);
+    json_object_set_new(search->digests, json_string_value(path), json_string(digest.hex));
+    search->matched = true;
+    return true;
+}
+
+/* The part before the first name with a wildcard. */
+static char *fixed_start(const char *pattern)
+{
+    size_t length = strcspn(pattern, "*?[\\");
+    while (pattern[length] && length > 0 && pattern[length] != '/')
+        length--;
+    return g_strndup(pattern, length);
+}
+
+static bool add_matches(int root, const char *pattern, json_t *digests, GError **error)
+{
+    g_autofree char *start = fixed_start(pattern);
+    g_autoptr(GError) cause = NULL;
+    Search search = {pattern, digests};
+    if (!walk_below(root, start, add_if_matching, &search, &cause) &&
+        (search.matched || !error_is(cause, FARM_ERROR_NOT_FOUND)))
+        return fail_as(error, FARM_ERROR_INVALID, &cause);
+    return search.matched || fail(error, FARM_ERROR_INVALID, "no file matches '%s'", pattern);
+}
+
+bool fingerprint_files(const char *folder, Words patterns, Digest *digest, GError **error)
+{
+    auto_fd int root = fs_open_folder(AT_FDCWD, folder, error);
+    g_autoptr(json_t) digests = json_object();
+    if (root < 0)
+        return false;
+    strv_each (given, patterns) {
+        g_autofree char *pattern = walk_relative(folder, given, error);
+        if (!pattern || !add_matches(root, pattern, digests, error))
+            return false;
+    }
+    *digest = json_canonical_digest(digests);
+    return true;
+}

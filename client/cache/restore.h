@@ -1,0 +1,19 @@
+/* Takes an entry out of the CI cache.
+ *
+ * Chunks gather in the user's cache folder, and all arrive before any file is replaced. So a download that is cut
+ * changes nothing, and the next one goes on where it stopped.
+ */
+#pragma once
+
+#include "common/api.h"
+
+typedef struct {
+    const char *key;
+    Words fallbacks;
+    int root;
+    Words paths; /* as walk_relative() gives them. If there are any, only what is below them is written */
+} Wish;
+
+/* The caller owns the report: "hit" and "exact", and for a hit "key", "scope", "files", "size", and as "downloaded" the
+ * bytes on the wire. */
+json_t *restore_entry(Api *api, const Wish *wish, GError **error);

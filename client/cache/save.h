@@ -1,0 +1,8 @@
+/* Puts files and folders in the CI cache, and sends only the chunks that it lacks. */
+#pragma once
+
+#include "common/api.h"
+
+/* `paths` are as walk_relative() gives them, inside `root`. The caller owns the report: "key", "scope", "files",
+ * "size", and as "uploaded" the bytes of chunks on the wire. */
+json_t *save_entry(Api *api, const char *key, int root, Words paths, GError **error);

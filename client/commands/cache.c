@@ -1,0 +1,166 @@
+#include "client/commands/commands.h"
+
+#include "client/cache/fingerprint.h"
+#include "client/cache/restore.h"
+#include "client/cache/save.h"
+#include "client/cache/walk.h"
+#include "common/cache_key.h"
+#include "common/program.h"
+
+#include <stdio.h>
+
+#define FOLDER_OPTION(folder)                                                                                          \
+    {                                                                                                                  \
+        "dir", 'C', 0, G_OPTION_ARG_FILENAME, folder, "The folder that paths are relative to (default: this one)",     \
+            "DIR"                                                                                                      \
+    }
+
+static bool connect_cache(Cli *cli, GError **error)
+{
+    cli->config = config_find_for_cache(true, error);
+    return cli->config && cli_connect(cli, error);
+}
+
+/* The arguments after the key, as paths inside `folder`. The caller owns the list. */
+static GPtrArray *read_paths(const Cli *cli, const char *folder, GError **error)
+{
+    g_autoptr(GPtrArray) paths = text_list_new();
+    if (!cache_key_check(cli->arguments[1], error))
+        return NULL;
+    strv_each (given, cli->arguments + 2) {
+        char *path = walk_relative(folder, given, error);
+        if (!path)
+            return NULL;
+        g_ptr_array_add(paths, path);
+    }
+    return g_steal_pointer(&paths);
+}
+
+static char *size_text(const json_t *object, const char *key)
+{
+    return g_format_size_full((uint64_t)json_int(object, key), G_FORMAT_SIZE_IEC_UNITS);
+}
+
+static void print_report(const json_t *report, const char *verb, const char *moved)
+{
+    g_autofree char *size = size_text(report, "size");
+    g_autofree char *wire = size_text(report, moved);
+    g_autofree char *line =
+        g_strdup_printf("%s '%s' (scope %s): %" G_GINT64_FORMAT " files, %s; %s %s", verb, json_text(report, "key"),
+                        json_text(report, "scope"), json_int(report, "files"), size, moved, wire);
+    g_autofree char *shown = text_printable(line);
+    puts(shown);
+}
+
+bool command_cache_save(Cli *cli, GError **error)
+{
+    g_autofree char *given = NULL;
+    const GOptionEntry entries[] = {FOLDER_OPTION(&given), {0}};
+    if (!cli_parse(cli, entries, 2, UINT_MAX, error))
+        return false;
+    const char *folder = given ? given : ".";
+    g_autoptr(GPtrArray) paths = read_paths(cli, folder, error);
+    auto_fd int root = paths && connect_cache(cli, error) ? fs_open_folder(AT_FDCWD, folder, error) : -1;
+    g_autoptr(json_t) report =
+        root < 0 ? NULL : save_entry(cli->api, cli->arguments[1], root, text_list_words(paths), error);
+    if (report && cli->json)
+        cli_print_json(report);
+    else if (report)
+        print_report(report, "saved", "uploaded");
+    return report;
+}
+
+bool command_cache_restore(Cli *cli, GError **error)
+{
+    g_autofree char *given = NULL;
+    g_auto(GStrv) fallbacks = NULL;
+    const GOptionEntry entries[] = {
+        {"fallback", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &fallbacks,
+         "Otherwise take the newest entry whose key starts with this; may repeat", "PREFIX"},
+        FOLDER_OPTION(&given),
+        {0},
+    };
+    if (!cli_parse(cli, entries, 1, UINT_MAX, error))
+        return false;
+    strv_each (prefix, fallbacks)
+        if (!cache_key_check(prefix, error))
+            return false;
+    const char *folder = given ? given : ".";
+    g_autoptr(GPtrArray) paths = read_paths(cli, folder, error);
+    auto_fd int root = paths && connect_cache(cli, error) ? fs_make_folder(folder, 0777, error) : -1;
+    g_autoptr(json_t) report =
+        root < 0 ? NULL
+                 : restore_entry(cli->api, &(Wish){cli->arguments[1], (Words)fallbacks, root, text_list_words(paths)},
+                                 error);
+    if (!report)
+        return false;
+    cli->status = json_flag(report, "hit") ? 0 : EXIT_MISS;
+    if (cli->json)
+        cli_print_json(report);
+    else if (cli->status == EXIT_MISS)
+        fprintf(stderr, "accelfarm: the cache has nothing for '%s'\n", cli->arguments[1]);
+    else
+        print_report(report, "restored", "downloaded");
+    return true;
+}
+
+bool command_cache_key(Cli *cli, GError **error)
+{
+    g_autofree char *folder = NULL;
+    const GOptionEntry entries[] = {FOLDER_OPTION(&folder), {0}};
+    Digest digest;
+    if (!cli_parse(cli, entries, 2, UINT_MAX, error) ||
+        !fingerprint_files(folder ? folder : ".", (Words)cli->arguments + 2, &digest, error))
+        return false;
+    g_autofree char *key = g_strdup_printf("%s%.32s", cli->arguments[1], digest.hex);
+    g_autoptr(json_t) result = cache_key_check(key, error) ? json_pack("{ss}", "key", key) : NULL;
+    if (result && cli->json)
+        cli_print_json(result);
+    else if (result)
+        puts(key);
+    return result;
+}
+
+bool command_cache_list(Cli *cli, GError **error)
+{
+    g_autofree char *given_limit = NULL;
+    const GOptionEntry entries[] = {
+        {"limit", 0, 0, G_OPTION_ARG_FILENAME, &given_limit, "How many to list, newest first (default: 1000)", "N"},
+        {0}};
+    int limit = 1000;
+    if (!cli_parse(cli, entries, 0, 1, error) ||
+        !program_parse_number("--limit", given_limit, 1, 100000, &limit, error) || !connect_cache(cli, error))
+        return false;
+    g_autofree char *path = cli_route("/v1/cache/entries?prefix=%s", cli->arguments[1] ? cli->arguments[1] : "");
+    g_autofree char *route = g_strdup_printf("%s&limit=%d", path, limit);
+    g_autoptr(json_t) result = cli_call(cli, "GET", route, NULL, error);
+    if (result && cli->json)
+        cli_print_json(result);
+    if (!result || cli->json)
+        return result;
+    json_each (entry, json_object_get(result, "entries")) {
+        g_autofree char *size = size_text(entry, "size");
+        json_object_set_new(entry, "size", json_string(size));
+    }
+    cli_print_table(json_object_get(result, "entries"), WORDS("key", "scope", "saved", "saved_by", "size"));
+    return true;
+}
+
+bool command_cache_delete(Cli *cli, GError **error)
+{
+    g_autofree char *scope = NULL;
+    const GOptionEntry entries[] = {
+        {"scope", 0, 0, G_OPTION_ARG_STRING, &scope, "For admins: the entry's scope (default: yours)", "SCOPE"}, {0}};
+    if (!cli_parse(cli, entries, 1, 1, error) || !cache_key_check(cli->arguments[1], error) ||
+        !connect_cache(cli, error))
+        return false;
+    g_autofree char *path = cli_route("/v1/cache/entries?key=%s", cli->arguments[1]);
+    g_autofree char *query = cli_route("&scope=%s", scope ? scope : "");
+    g_autofree char *route = g_strconcat(path, query, NULL);
+    g_autoptr(json_t) entry = cli_call(cli, "DELETE", route, NULL, error);
+    if (entry && cli->json)
+        cli_print_json(entry);
+    else if (entry)
+        printf("the entry '%s' is deleted\n", cli->arguments[1]);
+    return entry;
+}

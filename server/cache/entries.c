@@ -1,0 +1,116 @@
+#include "server/cache/entries.h"
+
+#include "common/fs.h"
+#include "server/cache/recent.h"
+#include "server/storage.h"
+
+static char *recent_name(const Shelf *shelf, const char *key)
+{
+    return g_strconcat(shelf->user.namespace, "/", shelf->tool, "/", key, NULL);
+}
+
+static void forget(const Shelf *shelf, const char *key)
+{
+    g_autofree char *name = recent_name(shelf, key);
+    recent_forget(shelf->farm->recent, name);
+}
+
+typedef struct {
+    const CacheUser *user;
+    NewEntry entry;
+} Put;
+
+static bool record_entry(Db *db, const void *context, GError **error)
+{
+    const Put *put = context;
+    return cache_put(db, put->user, &put->entry, error);
+}
+
+bool entries_put(const Shelf *shelf, const char *key, const Digest *digest, int64_t size, GError **error)
+{
+    g_autofree char *namespace = storage_cache_of(shelf->user.namespace);
+    Put put = {&shelf->user, {shelf->tool, key, *digest, size}};
+    bool stored = storage_grant_with(shelf->farm, namespace, digest, size, record_entry, &put, error);
+    forget(shelf, key);
+    return stored;
+}
+
+bool entries_delete(const Shelf *shelf, const char *key, GError **error)
+{
+    bool deleted = db_discard(cache_delete(shelf->farm->db, &shelf->user, shelf->tool, key, error));
+    forget(shelf, key);
+    return deleted;
+}
+
+static json_int_t changed_at(const struct stat *status)
+{
+    return status->st_ctim.tv_sec * INT64_C(1000000000) + status->st_ctim.tv_nsec;
+}
+
+static void remember(const Shelf *shelf, const char *key, int64_t mark, const Digest *digest, int fd)
+{
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return;
+    g_autofree char *name = recent_name(shelf, key);
+    g_autoptr(json_t) seen = json_pack("{ss sI sI}", "digest", digest->hex, "size", (json_int_t)status.st_size,
+                                       "changed", changed_at(&status));
+    recent_put(shelf->farm->recent, name, shelf->user.scope, mark, seen);
+}
+
+int entries_reopen(const Shelf *shelf, const char *key, int64_t *size)
+{
+    g_autofree char *name = recent_name(shelf, key);
+    g_autoptr(json_t) seen = recent_get(shelf->farm->recent, name, shelf->user.scope);
+    Digest digest;
+    auto_fd int fd =
+        digest_parse(json_text(seen, "digest"), &digest) ? store_open_blob(shelf->farm->store, &digest, NULL) : -1;
+    struct stat status;
+    *size = json_int(seen, "size");
+    bool same = fd >= 0 && fstat(fd, &status) == 0 && status.st_size == *size &&
+                changed_at(&status) == json_int(seen, "changed");
+    return same ? g_steal_fd(&fd) : -1;
+}
+
+int entries_open(const Shelf *shelf, const char *key, EntryCheck *check, int64_t *size, GError **error)
+{
+    int64_t mark = recent_mark();
+    g_autofree char *namespace = storage_cache_of(shelf->user.namespace);
+    g_autoptr(json_t) rows = cache_find(shelf->farm->db, &shelf->user, shelf->tool, key, error);
+    json_each (row, rows) {
+        Digest digest;
+        g_autoptr(GError) cause = NULL;
+        auto_fd int fd = json_digest(row, "digest", &digest, &cause)
+                             ? storage_open(shelf->farm, namespace, &digest, size, &cause)
+                             : -1;
+        bool whole = fd >= 0;
+        if (!whole && !error_is(cause, FARM_ERROR_NOT_FOUND)) {
+            fail_with(error, &cause);
+            return -1;
+        }
+        if (whole && check && !check(shelf, fd, &whole, error))
+            return -1;
+        if (whole && !check)
+            remember(shelf, key, mark, &digest, fd);
+        if (whole)
+            return g_steal_fd(&fd);
+    }
+    if (rows)
+        fail(error, FARM_ERROR_NOT_FOUND, "the cache has no %s entry '%s'", shelf->tool, key);
+    return -1;
+}
+
+bool entries_has(const Shelf *shelf, const char *key, bool *found, GError **error)
+{
+    g_autofree char *namespace = storage_cache_of(shelf->user.namespace);
+    g_autoptr(json_t) rows = cache_find(shelf->farm->db, &shelf->user, shelf->tool, key, error);
+    int64_t size = -1;
+    json_each (row, rows) {
+        Digest digest;
+        if (size < 0 && (!json_digest(row, "digest", &digest, error) ||
+                         !storage_size(shelf->farm, namespace, &digest, &size, error)))
+            return false;
+    }
+    *found = size >= 0;
+    return rows;
+}

@@ -1,0 +1,83 @@
+#include "server/db/cache.h"
+
+#define CHUNKS_PER_TRANSACTION 500
+
+bool cache_put(Db *db, const CacheUser *user, const NewEntry *entry, GError **error)
+{
+    return db_run(db, error,
+                  "INSERT INTO cache_entries (namespace, tool, scope, key, digest, size, key_name, created_at)"
+                  " VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (namespace, tool, scope, key)"
+                  " DO UPDATE SET digest = $5, size = $6, key_name = $7, created_at = $8",
+                  TEXT(user->namespace), TEXT(entry->tool), TEXT(user->scope), TEXT(entry->key),
+                  TEXT(entry->digest.hex), INT(entry->size), TEXT(user->key_name), INT(g_get_real_time()));
+}
+
+json_t *cache_find(Db *db, const CacheUser *user, const char *tool, const char *key, GError **error)
+{
+    return db_rows(db, error,
+                   "SELECT digest FROM cache_entries WHERE namespace = $1 AND tool = $2 AND scope IN ($3, 'main')"
+                   " AND key = $4 ORDER BY scope = 'main'",
+                   TEXT(user->namespace), TEXT(tool), TEXT(user->scope), TEXT(key));
+}
+
+json_t *cache_delete(Db *db, const CacheUser *user, const char *tool, const char *key, GError **error)
+{
+    return db_row(db, error,
+                  "DELETE FROM cache_entries WHERE namespace = $1 AND tool = $2 AND scope = $3 AND key = $4"
+                  " RETURNING *",
+                  TEXT(user->namespace), TEXT(tool), TEXT(user->scope), TEXT(key));
+}
+
+json_t *cache_archives(Db *db, const CacheUser *user, const char *prefix, bool exact, int64_t most, GError **error)
+{
+    return db_rows(db, error,
+                   "SELECT * FROM cache_entries AS entry WHERE namespace = $1 AND tool = 'archive'"
+                   " AND scope IN (COALESCE($2, scope), 'main') AND SUBSTR(key, 1, LENGTH($3)) = $3"
+                   " AND ($4 = 0 OR key = $3)"
+                   " AND EXISTS (SELECT 1 FROM blobs WHERE digest = entry.digest AND namespace = $1 || '/cache')"
+                   " ORDER BY scope <> COALESCE($2, scope), created_at DESC LIMIT $5",
+                   TEXT(user->namespace), TEXT(user->scope), TEXT(prefix), INT(exact), INT(most));
+}
+
+json_t *cache_archive_of(Db *db, const CacheUser *user, const Digest *listing, GError **error)
+{
+    return db_row(db, error,
+                  "SELECT key FROM cache_entries WHERE tool = 'archive' AND digest = $1 AND namespace = $2"
+                  " AND scope IN ($3, 'main') LIMIT 1",
+                  TEXT(listing->hex), TEXT(user->namespace), TEXT(user->scope));
+}
+
+bool cache_hold_chunks(Db *db, const CacheUser *user, const GPtrArray *digests, const char *listing, GError **error)
+{
+    for (unsigned i = 0; i < digests->len;) {
+        g_autoptr(Transaction) transaction = db_begin(db, error);
+        if (!transaction)
+            return false;
+        for (unsigned end = MIN(digests->len, i + CHUNKS_PER_TRANSACTION); i < end; i++)
+            if (!db_run(
+                    db, error,
+                    "INSERT INTO cache_chunks (namespace, scope, digest, listing) VALUES ($1, $2, $3, $4) ON"
+                    " CONFLICT (namespace, scope, digest) DO UPDATE SET listing = COALESCE($4, cache_chunks.listing)",
+                    TEXT(user->namespace), TEXT(user->scope), TEXT(digests->pdata[i]), TEXT(listing)))
+                return false;
+        if (!db_commit(transaction, error))
+            return false;
+    }
+    return true;
+}
+
+json_t *cache_find_chunk(Db *db, const CacheUser *user, const char *digest, GError **error)
+{
+    return db_row(
+        db, error,
+        "SELECT scope FROM cache_chunks AS chunk WHERE namespace = $1 AND scope IN ($2, 'main') AND digest = $3"
+        " AND (scope = $2 OR EXISTS (SELECT 1 FROM cache_entries WHERE tool = 'archive'"
+        " AND digest = chunk.listing AND namespace = $1 AND scope = 'main')) LIMIT 1",
+        TEXT(user->namespace), TEXT(user->scope), TEXT(digest));
+}
+
+bool cache_release_chunks(Db *db, const CacheUser *user, const char *listing, GError **error)
+{
+    return db_run(db, error, "DELETE FROM cache_chunks WHERE namespace = $1 AND scope = $2 AND listing = $3",
+                  TEXT(user->namespace), TEXT(user->scope), TEXT(listing));
+}

@@ -1,0 +1,43 @@
+/* The CI cache's entries, and which scope has shown that it holds which chunk. Rows are as db.h gives them. */
+#pragma once
+
+#include "server/db/db.h"
+
+/* The scope that everyone reads. */
+#define MAIN_SCOPE "main"
+/* The tool of the entries that `accelfarm cache save` writes. Their blob is a listing.h. */
+#define ARCHIVE_TOOL "archive"
+
+/* A caller's place in the cache. It writes to `scope`, and reads that and then MAIN_SCOPE. */
+typedef struct {
+    const char *namespace;
+    const char *scope;
+    const char *key_name;
+} CacheUser;
+
+typedef struct {
+    const char *tool;
+    const char *key;
+    Digest digest;
+    int64_t size;
+} NewEntry;
+
+/* Replaces an entry with that key. */
+bool cache_put(Db *db, const CacheUser *user, const NewEntry *entry, GError **error);
+/* Rows with "digest", the user's own first. */
+json_t *cache_find(Db *db, const CacheUser *user, const char *tool, const char *key, GError **error);
+/* The row that was in the user's own scope, or JSON null. */
+json_t *cache_delete(Db *db, const CacheUser *user, const char *tool, const char *key, GError **error);
+
+/* Whole rows of the archives whose keys start with `prefix`, or else equal it: the user's own first, then the newest.
+ * A NULL scope lists every scope. */
+json_t *cache_archives(Db *db, const CacheUser *user, const char *prefix, bool exact, int64_t most, GError **error);
+/* A row of an archive with this listing that the user may read, or JSON null. */
+json_t *cache_archive_of(Db *db, const CacheUser *user, const Digest *listing, GError **error);
+
+/* Notes that the user's scope holds `digests`, which are hex strings, and the listing that names them, if one does.
+ * Call it outside a transaction. */
+bool cache_hold_chunks(Db *db, const CacheUser *user, const GPtrArray *digests, const char *listing, GError **error);
+/* A row if the user's scope holds the chunk or an archive of MAIN_SCOPE names it, and otherwise JSON null. */
+json_t *cache_find_chunk(Db *db, const CacheUser *user, const char *digest, GError **error);
+bool cache_release_chunks(Db *db, const CacheUser *user, const char *listing, GError **error);

@@ -1,0 +1,157 @@
+#include "server/routes/routes.h"
+
+#include "common/bounds.h"
+#include "common/cache_key.h"
+#include "common/squeeze.h"
+#include "server/cache/archives.h"
+#include "server/job_view.h"
+#include "server/routes/cache_user.h"
+#include "server/routes/outflow.h"
+#include "server/upkeep/evictor.h"
+
+#include <string.h>
+
+static json_t *entry_view(const json_t *row)
+{
+    return json_pack("{ss ss ss sI ss so}", "key", json_text(row, "key"), "scope", json_text(row, "scope"), "listing",
+                     json_text(row, "digest"), "size", (json_int_t)json_int(row, "size"), "saved_by",
+                     json_text(row, "key_name"), "saved", view_time(row, "created_at"));
+}
+
+static bool header_names_zstd(const Request *request, const char *name)
+{
+    const char *value = g_hash_table_lookup(request->message.headers, name);
+    return value && strstr(value, "zstd");
+}
+
+bool handle_chunks_missing(Request *request, GError **error)
+{
+    CacheUser user = cache_user(request);
+    g_autoptr(json_t) body = request_json(request, error);
+    if (!body || !evictor_admits(request->farm->evictor, json_int(body, "size"), error))
+        return false;
+    const json_t *list = json_object_get(body, "digests");
+    bool valid = json_is_array(list) && json_array_size(list) <= MAX_BATCH_BLOBS;
+    json_each (item, list)
+        valid = valid && digest_parse(json_string_value(item), &(Digest){0});
+    if (!valid)
+        return fail(error, FARM_ERROR_INVALID, "'digests' must be a list of at most %d digests", MAX_BATCH_BLOBS);
+    g_autoptr(GPtrArray) digests = json_to_words(list);
+    g_autoptr(GPtrArray) missing = archives_missing(request->farm, &user, digests, error);
+    return missing &&
+           reply_json(request, MHD_HTTP_OK, json_pack("{so}", "missing", json_from_words(text_list_words(missing))));
+}
+
+static bool read_batch(Request *request, BatchReader *reader, GError **error)
+{
+    g_autoptr(GBytes) body = request_body(request, error);
+    if (!body)
+        return false;
+    size_t size;
+    const void *data = g_bytes_get_data(body, &size);
+    g_autoptr(Expander) expander =
+        header_names_zstd(request, "content-encoding") ? expander_new(reader, MAX_CHUNK_BATCH_SIZE) : NULL;
+    return (expander ? expander_feed(expander, data, size, error) : batch_reader_feed(reader, data, size, error)) &&
+           batch_reader_finish(reader, error);
+}
+
+bool handle_chunks_put(Request *request, GError **error)
+{
+    CacheUser user = cache_user(request);
+    g_autoptr(BatchReader) reader = batch_reader_new(request->farm->store);
+    const GPtrArray *stored = batch_reader_stored(reader);
+    bool whole = read_batch(request, reader, error);
+    /* What came before a fault is on disk, and must be on record too. */
+    return archives_receive(request->farm, &user, stored, whole ? error : NULL) && whole &&
+           reply_json(request, MHD_HTTP_CREATED, json_pack("{si}", "stored", stored->len));
+}
+
+/* `wanted` has a character for each chunk, which follow the listing in `blobs`. Without it, the listing is wanted. */
+static GPtrArray *choose_blobs(const GPtrArray *blobs, const char *wanted, GError **error)
+{
+    if (wanted && (strlen(wanted) != blobs->len - 1 || wanted[strspn(wanted, "01")])) {
+        fail(error, FARM_ERROR_INVALID, "'wanted' must hold a 0 or a 1 for each of the %u chunks", blobs->len - 1);
+        return NULL;
+    }
+    GPtrArray *chosen = text_list_new();
+    for (unsigned i = 0; i < blobs->len; i++)
+        if (i == 0 ? !wanted : wanted && wanted[i - 1] == '1')
+            g_ptr_array_add(chosen, g_strdup(blobs->pdata[i]));
+    return chosen;
+}
+
+bool handle_chunks_fetch(Request *request, GError **error)
+{
+    CacheUser user = cache_user(request);
+    Digest listing;
+    g_autoptr(json_t) body = request_json(request, error);
+    g_autoptr(GPtrArray) blobs = body && json_digest(body, "listing", &listing, error)
+                                     ? archives_blobs(request->farm, &user, &listing, error)
+                                     : NULL;
+    GPtrArray *chosen = blobs ? choose_blobs(blobs, json_text(body, "wanted"), error) : NULL;
+    return chosen && reply_chunks(request, chosen, header_names_zstd(request, "accept-encoding"));
+}
+
+bool handle_archive_put(Request *request, GError **error)
+{
+    CacheUser user = cache_user(request);
+    Digest listing;
+    g_autoptr(json_t) body = request_json(request, error);
+    const char *key = json_text(body, "key");
+    return body && cache_key_check(key, error) && json_digest(body, "listing", &listing, error) &&
+           archives_commit(request->farm, &user, key, &listing, error) &&
+           reply_json(request, MHD_HTTP_CREATED, json_pack("{ss ss}", "key", key, "scope", user.scope));
+}
+
+bool handle_archive_lookup(Request *request, GError **error)
+{
+    CacheUser user = cache_user(request);
+    g_autoptr(json_t) body = request_json(request, error);
+    const json_t *fallbacks = json_object_get(body, "fallbacks");
+    if (!body || !cache_key_check(json_text(body, "key"), error))
+        return false;
+    if (fallbacks && (!json_is_array(fallbacks) || json_array_size(fallbacks) > MAX_FALLBACKS))
+        return fail(error, FARM_ERROR_INVALID, "'fallbacks' must be a list of at most %d prefixes", MAX_FALLBACKS);
+    g_autoptr(json_t) row = archives_find(request->farm, &user, json_text(body, "key"), true, error);
+    json_each (prefix, fallbacks)
+        if (json_is_null(row))
+            row = cache_key_check(json_string_value(prefix), error)
+                      ? archives_find(request->farm, &user, json_string_value(prefix), false, error)
+                      : NULL;
+    return row &&
+           reply_json(request, MHD_HTTP_OK, json_pack("{so}", "entry", json_is_null(row) ? row : entry_view(row)));
+}
+
+bool handle_archive_list(Request *request, GError **error)
+{
+    CacheUser user = cache_user(request);
+    const char *prefix = request_parameter(request, "prefix");
+    int64_t limit = 1000;
+    if (!request_number(request, "limit", 100000, &limit, error) || (prefix && !cache_key_check(prefix, error)))
+        return false;
+    if (request->role == ROLE_ADMIN)
+        user.scope = NULL;
+    g_autoptr(json_t) rows = cache_archives(request->farm->db, &user, prefix ? prefix : "", false, limit, error);
+    g_autoptr(json_t) entries = json_array();
+    json_each (row, rows)
+        json_array_append_new(entries, entry_view(row));
+    return rows && reply_json(request, MHD_HTTP_OK, json_pack("{sO}", "entries", entries));
+}
+
+bool handle_archive_delete(Request *request, GError **error)
+{
+    Db *db = request->farm->db;
+    CacheUser user = cache_user(request);
+    const char *key = request_parameter(request, "key"), *scope = request_parameter(request, "scope");
+    if (!cache_key_check(key, error))
+        return false;
+    if (scope && request->role != ROLE_ADMIN && !g_str_equal(scope, user.scope))
+        return fail(error, FARM_ERROR_FORBIDDEN, "only an admin can delete outside its own scope, '%s'", user.scope);
+    user.scope = scope ? scope : user.scope;
+    g_autoptr(json_t) row = cache_delete(db, &user, ARCHIVE_TOOL, key, error);
+    if (json_is_null(row))
+        return fail(error, FARM_ERROR_NOT_FOUND, "the scope '%s' has no entry '%s'; see 'accelfarm cache list'",
+                    user.scope, key);
+    return row && cache_release_chunks(db, &user, json_text(row, "digest"), error) &&
+           reply_json(request, MHD_HTTP_OK, entry_view(row));
+}

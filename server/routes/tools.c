@@ -1,0 +1,123 @@
+/* The protocols of ccache, sccache, Bazel and Gradle, which all come down to GET and PUT of a path. */
+#include "server/routes/routes.h"
+
+#include "common/cache_key.h"
+#include "common/fs.h"
+#include "common/path.h"
+#include "server/cache/bazel.h"
+#include "server/routes/cache_user.h"
+#include "server/upkeep/evictor.h"
+
+#include <string.h>
+#include <unistd.h>
+
+/* Up to this size, one write of head and body is quicker than sendfile. */
+#define SMALL_ENTRY (16 * KIB)
+
+static const char *const tools[] = {"ccache", "sccache", "bazel", "gradle", NULL};
+
+typedef struct {
+    Shelf shelf;
+    const char *key;
+    bool is_result;  /* Bazel's /ac */
+    Digest contents; /* for Bazel's /cas; otherwise empty */
+} Place;
+
+/* Whatever stands before "ac/" or "cas/" keeps results apart. Contents are the same under any such prefix. */
+static bool read_bazel_key(Place *place, GError **error)
+{
+    const char *hash = path_name(place->key), *kind = hash > place->key ? hash - 1 : hash;
+    while (kind > place->key && kind[-1] != '/')
+        kind--;
+    Digest digest;
+    place->is_result = g_str_has_prefix(kind, "ac/");
+    if (!digest_parse(hash, &digest) || (!place->is_result && !g_str_has_prefix(kind, "cas/")))
+        return fail(error, FARM_ERROR_INVALID, "a path of Bazel's must end in ac/SHA256 or cas/SHA256");
+    if (!place->is_result) {
+        place->key = kind;
+        place->contents = digest;
+    }
+    return true;
+}
+
+static bool read_place(const Request *request, Place *place, GError **error)
+{
+    *place = (Place){{request->farm, cache_user(request)}, request->subject};
+    strv_each (tool, tools)
+        if (g_str_has_prefix(request->route->pattern + strlen("/cache/"), tool))
+            place->shelf.tool = tool;
+    return cache_key_check(place->key, error) &&
+           (g_strcmp0(place->shelf.tool, "bazel") != 0 || read_bazel_key(place, error));
+}
+
+/* Takes over `fd`. */
+static bool reply_entry(Request *request, int fd, int64_t size)
+{
+    g_autofree char *small = size <= SMALL_ENTRY ? g_malloc((size_t)size + 1) : NULL;
+    if (!small || pread(fd, small, (size_t)size, 0) != size)
+        return reply_with(request, MHD_HTTP_OK, BYTES_TYPE, MHD_create_response_from_fd64((uint64_t)size, fd));
+    close(fd);
+    return reply_bytes(request, MHD_HTTP_OK, BYTES_TYPE, g_bytes_new_take(g_steal_pointer(&small), (size_t)size));
+}
+
+bool hurry_tool_get(Request *request)
+{
+    Place place;
+    int64_t size;
+    int fd = read_place(request, &place, NULL) ? entries_reopen(&place.shelf, place.key, &size) : -1;
+    return fd >= 0 && reply_entry(request, fd, size);
+}
+
+bool handle_tool_get(Request *request, GError **error)
+{
+    Place place;
+    int64_t size;
+    int fd = read_place(request, &place, error)
+                 ? entries_open(&place.shelf, place.key, place.is_result ? bazel_check_result : NULL, &size, error)
+                 : -1;
+    return fd >= 0 && reply_entry(request, fd, size);
+}
+
+static bool reply_empty(Request *request, unsigned status)
+{
+    return reply_bytes(request, status, "text/plain", g_bytes_new_static("", 0));
+}
+
+bool handle_tool_put(Request *request, GError **error)
+{
+    Place place;
+    int64_t size = request->spool ? temp_file_size(request->spool) : (int64_t)request->body->len;
+    return read_place(request, &place, error) && evictor_admits(request->farm->evictor, size, error) &&
+           request_store_body(request, place.contents.hex[0] ? &place.contents : NULL, error) &&
+           entries_put(&place.shelf, place.key, temp_file_digest(request->spool), size, error) &&
+           reply_empty(request, MHD_HTTP_CREATED);
+}
+
+bool handle_tool_delete(Request *request, GError **error)
+{
+    Place place;
+    return read_place(request, &place, error) && entries_delete(&place.shelf, place.key, error) &&
+           reply_empty(request, MHD_HTTP_NO_CONTENT);
+}
+
+/* Every folder exists, so that sccache never asks to make one. Entries have no time that a client could use. */
+bool handle_tool_propfind(Request *request, GError **error)
+{
+    Place place;
+    int64_t size = 0;
+    bool is_folder = !*request->subject || g_str_has_suffix(request->subject, "/");
+    auto_fd int fd = !is_folder && read_place(request, &place, error)
+                         ? entries_open(&place.shelf, place.key, NULL, &size, error)
+                         : -1;
+    if (!is_folder && fd < 0)
+        return false;
+    g_autofree char *path = g_uri_escape_string(request->subject, "/", false);
+    char *text = g_strdup_printf(
+        "<?xml version=\"1.0\" encoding=\"utf-8\"?>\n<D:multistatus xmlns:D=\"DAV:\"><D:response>"
+        "<D:href>/cache/sccache/%s</D:href><D:propstat><D:prop>"
+        "<D:getlastmodified>Thu, 01 Jan 1970 00:00:00 GMT</D:getlastmodified>"
+        "<D:getcontentlength>%" G_GINT64_FORMAT "</D:getcontentlength><D:resourcetype>%s</D:resourcetype>"
+        "</D:prop><D:status>HTTP/1.1 200 OK</D:status></D:propstat></D:response></D:multistatus>\n",
+        path, size, is_folder ? "<D:collection/>" : "");
+    return reply_bytes(request, MHD_HTTP_MULTI_STATUS, "application/xml", g_bytes_new_take(text, strlen(text)));
+}

@@ -1,0 +1,236 @@
+"""accelfarm cache: what comes back, what travels, and what a restore refuses."""
+
+import os
+import random
+from pathlib import Path
+
+import pytest
+from caching import MIB, Token, Wire, describe, tls_options, write_noise
+from harness import Farm, tool, unique, write
+from protocol import sha256
+
+
+@pytest.fixture(scope="module")
+def farm(tmp_path_factory):
+    shared = Farm(tmp_path_factory.mktemp("farm"), "--no-local-worker")
+    yield shared
+    shared.stop()
+
+
+@pytest.fixture
+def ci(farm):
+    return Token(farm, "cache")
+
+
+def save(client, key, folder, **options):
+    return client.json("cache", "save", key, ".", "--dir", folder, **options)
+
+
+def restore(client, key, folder, *arguments, **options):
+    return client.json("cache", "restore", key, "--dir", folder, *arguments, **options)
+
+
+def test_a_folder_comes_back_as_it_was(ci, tmp_path):
+    files = {"run": "#!/bin/sh\n", "deep/er/empty": "", "odd \n\udcff": "x", "sealed/file": "y", "same": "y"}
+    out = write(tmp_path / "a/out", files)
+    (out / "run").chmod(0o755)
+    (out / "hollow").mkdir()
+    (out / "near").symlink_to("deep/er")
+    (out / "far").symlink_to("/usr/bin/python3")
+    (out / "sealed").chmod(0o555)
+    os.utime(out / "same", ns=(0, -1_500_000_001))
+    write_noise(out / "large", 5)
+    write(tmp_path / "a", {"single": "s", "unnamed": "u"})
+    saved = ci.json("cache", "save", "k", "out/", "./out/deep", tmp_path / "a/single", cwd=tmp_path / "a")
+    (tmp_path / "a/unnamed").unlink()
+    assert restore(ci, "k", tmp_path / "b")["files"] == saved["files"] == 7
+    assert describe(tmp_path / "b") == describe(tmp_path / "a")
+
+    write(tmp_path / "b", {"out/run": "edited", "out/sealed/file": "z", "extra": "kept"})
+    assert restore(ci, "k", tmp_path / "b")["downloaded"] < 2000
+    assert (tmp_path / "b/extra").read_text() == "kept"
+    assert describe(tmp_path / "b/out") == describe(out)
+    restore(ci, "k", tmp_path / "c", "single")
+    assert list(describe(tmp_path / "c")) == ["single"]
+
+
+def test_a_restored_build_folder_does_not_rebuild(ci, tmp_path):
+    project = write(
+        tmp_path,
+        {"a.c": "int main(void){}", "build/build.ninja": "rule cc\n command = cc $in -o $out\nbuild a: cc ../a.c\n"},
+    )
+    tool("ninja", "-C", project / "build")
+    ci.run("cache", "save", "k", "build", cwd=project)
+    tool("rm", "-r", project / "build")
+    ci.run("cache", "restore", "k", cwd=project)
+    assert "no work to do" in tool("ninja", "-C", project / "build")
+    tool(project / "build/a")
+
+
+def test_fallbacks_go_in_order_and_take_the_newest(ci, tmp_path):
+    for key in ("deps-linux-2", "deps-linux-1", "deps-mac-1", "100%_é/&"):
+        save(ci, key, write(tmp_path / "a", {"which": key}))
+
+    def found(key, *prefixes):
+        report = restore(ci, key, tmp_path / "b", *(f"--fallback={prefix}" for prefix in prefixes))
+        assert (tmp_path / "b/which").read_text() == report["key"] and report["exact"] == (key == report["key"])
+        return report["key"]
+
+    assert found("deps-linux-2", "deps-") == "deps-linux-2"
+    assert found("deps-linux-3", "none", "deps-linux-", "deps-") == "deps-linux-1"
+    assert found("deps-linux-3", "deps-") == "deps-mac-1"
+    assert found("x", "100%_é") == "100%_é/&"
+    assert not restore(ci, "deps-linux", tmp_path / "b", "--fallback=%", "--fallback=DEPS", status=1)["hit"]
+    listed = ci.json("cache", "list", "deps-l")["entries"]
+    assert [entry["key"] for entry in listed] == ["deps-linux-1", "deps-linux-2"]
+    ci.run("cache", "delete", "deps-linux-1")
+    assert found("x", "deps-linux-") == "deps-linux-2"
+    ci.run("cache", "delete", "100%_é/&")
+    assert "deps-mac-1" in ci.run("cache", "list").stdout
+    assert "has no entry" in ci.run("cache", "delete", "deps-linux-1", status=3).stderr
+
+
+def test_a_key_follows_the_names_and_contents_of_files(ci, tmp_path):
+    def key(folder, files):
+        return ci.run("cache", "key", "deps-", "**/*.lock", "conf", cwd=write(tmp_path / folder, files)).stdout
+
+    files = {"a.lock": "1", "sub/b.lock": "2", "conf/x": "3"}
+    first = key("a", files)
+    assert first.startswith("deps-") and key("b", files | {"other": "4"}) == first
+    others = [files | {"sub/b.lock": "5"}, files | {"conf/x": "5"}, {"c.lock": "1", "sub/b.lock": "2", "conf/x": "3"}]
+    assert len({first, *(key(f"c{n}", other) for n, other in enumerate(others))}) == 4
+    assert "no file matches 'no/*.txt'" in ci.run("cache", "key", "k", "no/*.txt", cwd=tmp_path, status=2).stderr
+
+
+def test_bad_usage_names_its_cause(ci, tmp_path):
+    write(tmp_path, {"a": "", ".git/config": ""})
+    for arguments, cause in [
+        (["k", "absent"], "cannot read 'absent'"),
+        (["k", "../x"], "--dir"),
+        (["k", ".git/config"], "repository"),
+        (["k\n", "a"], "cannot be a cache key"),
+    ]:
+        assert cause in ci.run("cache", "save", *arguments, cwd=tmp_path, status=2).stderr
+    assert save(ci, "k", tmp_path)["files"] == 1
+    assert "guest token" in ci.run("cache", "list", env={"ACCELFARM_TOKEN": ""}, status=3).stderr
+    assert "set ACCELFARM_URL" in ci.run("cache", "list", env={"ACCELFARM_URL": None}, status=2).stderr
+
+
+def test_only_what_changed_travels(farm, ci, tmp_path):
+    write_noise(tmp_path / "a/large", 160)
+    assert save(ci, "one", tmp_path / "a")["uploaded"] > 160 * MIB
+    restore(ci, "one", tmp_path / "b")
+    write_noise(tmp_path / "a/large", 160, insert_at=7)
+    with Wire(farm) as wire:
+        save(ci, "two", tmp_path / "a", env=wire.env)
+        assert 0 < wire.passed < 0.02 * 160 * MIB
+        restore(ci, "two", tmp_path / "b", env=wire.env)
+        assert wire.passed < 0.04 * 160 * MIB
+    tool("cmp", tmp_path / "a/large", tmp_path / "b/large")
+
+
+def test_text_is_compressed_and_equal_files_go_once(farm, ci, tmp_path):
+    text, noise = "".join(f"line {n} of a log\n" for n in range(500_000)), random.randbytes(MIB // 4)
+    write(tmp_path / "a", {"log": text} | {f"copy{n}": noise for n in range(20)})
+    with Wire(farm) as wire:
+        save(ci, "k", tmp_path / "a", env=wire.env)
+        restore(ci, "k", tmp_path / "b", env=wire.env)
+        assert wire.passed < len(text) / 4
+    assert describe(tmp_path / "b") == describe(tmp_path / "a")
+
+
+def test_more_files_than_one_batch_holds(ci, tmp_path):
+    save(ci, "k", write(tmp_path / "a", {f"{n % 7}/{n}": str(n) for n in range(10_100)}))
+    restore(ci, "k", tmp_path / "b")
+    assert describe(tmp_path / "b") == describe(tmp_path / "a")
+
+
+@pytest.mark.parametrize("killed", [False, True], ids=["connection", "process"])
+def test_a_cut_transfer_resumes(farm, ci, tmp_path, killed):
+    write_noise(tmp_path / "a/large", 40)
+    write(tmp_path / "b", {"large": "earlier"})
+    for command in (["save", "k", "large", "--dir", tmp_path / "a"], ["restore", "k", "--dir", tmp_path / "b"]):
+        with Wire(farm, limit=30 * MIB, stall=killed) as wire:
+            if killed:
+                with ci.spawn("cache", *command, env=wire.env) as process:
+                    reached = wire.reached.wait(60)
+                    process.kill()
+                assert reached and [path.read_text() for path in (tmp_path / "b").iterdir()] == ["earlier"]
+            ci.run("cache", *command, env=wire.env)
+            assert wire.reached.is_set() and 40 * MIB < wire.passed < 56 * MIB
+    assert describe(tmp_path / "b") == describe(tmp_path / "a")
+    assert not list(Path(ci.env["HOME"], ".cache/accelfarm/restores").iterdir())
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(b"x" * 33)], ids=["evicted", "damaged"])
+def test_an_entry_without_its_chunk_is_a_miss_until_saved_again(farm, ci, tmp_path, harm):
+    contents = unique().encode()
+    save(ci, "k-old", write(tmp_path / "a", {"file": "old"}))
+    save(ci, "k-new", write(tmp_path / "a", {"file": contents}))
+    harm(farm.blob(sha256(contents)))
+    assert restore(ci, "k-new", tmp_path / "b", "--fallback=k-")["key"] == "k-old"
+    save(ci, "k-new", tmp_path / "a")
+    restore(ci, "k-new", tmp_path / "b")
+    assert (tmp_path / "b/file").read_bytes() == contents
+
+
+def forge(client, *items):
+    """Saves a listing of (kind, path, value) as it is given. Each file holds "x"."""
+    listing = "".join(f"{kind} 493 0 0 1\0{path}\0{value}\0" for kind, path, value in items).encode()
+    batch = b"".join(f"{sha256(blob)} {len(blob)}\n".encode() + blob for blob in (b"x", listing))
+    assert client.call("POST", "/v1/cache/chunks", batch).status == 201
+    return client.call("POST", "/v1/cache/entries", {"key": "k", "listing": sha256(listing)})
+
+
+def test_a_restore_stays_inside_its_folder(ci, tmp_path):
+    x, outside, inside = sha256(b"x"), write(tmp_path / "outside", {"file": "mine"}), tmp_path / "inside"
+    before = describe(outside)
+    for path in ("../outside/file", f"{outside}/file"):
+        assert "leaves its folder" in forge(ci, ("f", path, x)).detail
+    for items in (
+        [("l", "a", outside), ("f", "a/file", x)],
+        [("l", "b", tmp_path), ("f", "b/outside/file", x)],
+        [("d", "c", ""), ("l", "c", outside), ("f", "c/file", x)],
+        [("f", ".git/hooks/pre-commit", x)],
+    ):
+        assert forge(ci, *items).status == 201
+        assert ci.run("cache", "restore", "k", "--dir", inside, status=None).returncode in (2, 3)
+    assert not (inside / ".git").exists()
+
+    (inside / "folder").symlink_to(outside)
+    (inside / "link").symlink_to(outside / "file")
+    (inside / "twin").hardlink_to(outside / "file")
+    forge(ci, ("f", "folder/file", x))
+    assert "leads through a link" in ci.run("cache", "restore", "k", "--dir", inside, status=2).stderr
+    forge(ci, ("d", "folder", ""), ("f", "folder/file", x), ("f", "link", x), ("f", "twin", x))
+    restore(ci, "k", inside)
+    assert {(inside / name).read_text() for name in ("folder/file", "link", "twin")} == {"x"}
+    assert describe(outside) == before
+
+
+def test_a_folder_in_the_way_stops_a_restore_before_it_writes(ci, tmp_path):
+    save(ci, "k", write(tmp_path / "a", {"first": "new", "second": "new"}))
+    before = describe(write(tmp_path / "b", {"first": "old", "second/work": "mine"}))
+    assert "'second' is a folder here" in ci.run("cache", "restore", "k", cwd=tmp_path / "b", status=2).stderr
+    assert describe(tmp_path / "b") == before
+
+
+def test_a_small_store_refuses_what_cannot_fit_and_evicts_the_rest(start_farm, tmp_path):
+    small = start_farm("--no-local-worker", "--max-size", "8M")
+    write_noise(tmp_path / "huge/huge", 9)
+    assert "--max-size" in small.run("cache", "save", "k", "huge", cwd=tmp_path, status=2).stderr
+    for name in "abcde":
+        write_noise(tmp_path / name / name, 3)
+        save(small, name, tmp_path / name)
+    restore(small, "a", tmp_path / "out", status=1)
+    restore(small, "e", tmp_path / "out")
+    assert describe(tmp_path / "out") == describe(tmp_path / "e")
+    assert "a" not in [entry["key"] for entry in small.json("cache", "list")["entries"]]
+
+
+def test_a_token_pins_the_farm(start_farm, tmp_path):
+    ci = Token(start_farm("--no-local-worker", *tls_options(tmp_path)), "cache")
+    save(ci, "k", write(tmp_path / "a", {"file": "x"}))
+    assert restore(ci, "k", tmp_path / "b")["hit"]
+    for pin in (None, "sha256//" + "A" * 43 + "="):
+        assert "ACCELFARM_TLS_PIN" in ci.run("cache", "list", env={"ACCELFARM_TLS_PIN": pin}, status=3).stderr
