@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 from caching import MIB, Token, tls_options
-from harness import DEPS, Service, environment, tool, unique, write
+from harness import DEPS, Service, environment, processes_with, tool, unique, wait_until, write
 from protocol import Caller
 
 
@@ -91,11 +91,11 @@ def test_bazel(cache, tmp_path):
     stub, registry = write(tmp_path / "stub", BAZEL_TOOLS), write(tmp_path / "registry", {"empty": ""})
     prefix, logs, outputs = DEPS / "bazel", [], set()
     for project, token, env in machines(cache, tmp_path, BAZEL_PROJECT):
-        start = [prefix / "bin/bazel", "--batch", f"--output_base={project.parent}/base"]
+        start = [prefix / "bin/bazel", f"--output_base={project.parent}/base"]
         start += ["--host_jvm_args=-XX:TieredStopAtLevel=1"]
         offline = [f"--registry=file://{registry}", "--lockfile_mode=off", "--incompatible_autoload_externally="]
         offline += [f"--override_repository=bazel_tools={stub}"]
-        remote = [f"--remote_cache={cache.url}/cache/bazel", f"--remote_header=Authorization=Bearer {token}"]
+        remote = [f"--remote_cache={cache.url.replace('//', f'//ci:{token}@')}/cache/bazel"]
         env |= {"CONDA_PREFIX": str(prefix), "JAVA_HOME": str(prefix / "lib/jvm")}
         done = subprocess.run(
             [*start, "build", *offline, *remote, "//:all"],
@@ -139,11 +139,14 @@ tasks.register('noise') {
 
 @pytest.mark.slow
 def test_gradle(cache, tmp_path):
-    prefix, hits, outputs = DEPS / "gradle", [], set()
+    prefix, hits, outputs, marker = DEPS / "gradle", [], set(), unique()
     for project, token, env in machines(cache, tmp_path, GRADLE_PROJECT):
         env |= {"CACHE_URL": f"{cache.url}/cache/gradle/", "ACCELFARM_TOKEN": token, "GRADLE_USER_HOME": env["HOME"]}
         env |= {"JAVA_HOME": str(prefix / "lib/jvm"), "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}
-        log = tool(prefix / "bin/gradle", "--offline", "--no-daemon", "--build-cache", "noise", cwd=project, env=env)
+        # Even so it starts a daemon for the one build, which ends a little after it.
+        once = ["--no-daemon", f"-Dorg.gradle.jvmargs=-D{marker}"]
+        log = tool(prefix / "bin/gradle", *once, "--build-cache", "noise", cwd=project, env=env)
+        wait_until(lambda: not processes_with(marker))
         hits.append("1 from cache" in log)
         outputs.add((project / "noise.txt").read_text())
     assert hits == [False, True] and len(outputs) == 1
