@@ -72,17 +72,32 @@ bool storage_grant(const Farm *farm, const char *namespace, const GPtrArray *dig
     return false;
 }
 
-bool storage_grant_with(const Farm *farm, const char *namespace, const Digest *digest, int64_t size, StorageWrite *also,
-                        const void *context, GError **error)
+typedef struct {
+    const char *namespace;
+    const Digest *digest;
+    int64_t size;
+    DbWrite *also;
+    void *context;
+    bool is_new;
+} Grant;
+
+static bool write_grant(Db *db, void *context, GError **error)
 {
-    Transaction *transaction = db_begin(farm->db, error);
-    g_autoptr(json_t) known = transaction ? blobs_find(farm->db, namespace, digest, error) : NULL;
-    bool recorded = known &&
-                    blobs_record(farm->db, namespace, digest, size, g_get_real_time() + hold_for(namespace), error) &&
-                    also(farm->db, context, error) && db_commit(transaction, error);
-    g_clear_pointer(&transaction, db_end);
-    if (recorded)
-        return evictor_make_room(farm->evictor, json_is_null(known) ? blob_footprint(size) : 0, error);
+    Grant *grant = context;
+    g_autoptr(json_t) known = blobs_find(db, grant->namespace, grant->digest, error);
+    grant->is_new = json_is_null(known);
+    return known &&
+           blobs_record(db, grant->namespace, grant->digest, grant->size,
+                        g_get_real_time() + hold_for(grant->namespace), error) &&
+           grant->also(db, grant->context, error);
+}
+
+bool storage_grant_with(const Farm *farm, const char *namespace, const Digest *digest, int64_t size, DbWrite *also,
+                        void *context, GError **error)
+{
+    Grant grant = {namespace, digest, size, also, context};
+    if (db_write_together(farm->db, write_grant, &grant, error))
+        return evictor_make_room(farm->evictor, grant.is_new ? blob_footprint(size) : 0, error);
     drop_if_unrecorded(farm, digest);
     return false;
 }
@@ -106,11 +121,26 @@ static void note_uses(const Farm *farm, const char *namespace, const GPtrArray *
     record(farm, namespace, used, NULL, NULL);
 }
 
+typedef struct {
+    const Farm *farm;
+    const char *namespace;
+    const Digest *digest;
+} Use;
+
+static bool write_use(Db *db, void *context, GError **error)
+{
+    const Use *use = context;
+    int64_t size = store_size(use->farm->store, use->digest);
+    return size < 0 ||
+           blobs_record(db, use->namespace, use->digest, size, g_get_real_time() + hold_for(use->namespace), error);
+}
+
 bool storage_size(const Farm *farm, const char *namespace, const Digest *digest, int64_t *size, GError **error)
 {
     g_autoptr(GPtrArray) used = text_list_new();
     bool looked = look_up(farm, namespace, digest, size, used, error);
-    note_uses(farm, namespace, used);
+    if (used->len > 0)
+        db_write_together(farm->db, write_use, &(Use){farm, namespace, digest}, NULL);
     return looked;
 }
 

@@ -16,9 +16,8 @@ char *storage_cache_of(const char *namespace);
 bool storage_grant(const Farm *farm, const char *namespace, const GPtrArray *digests, GError **error);
 
 /* The same for one blob, in one transaction with what `also` writes. */
-typedef bool StorageWrite(Db *db, const void *context, GError **error);
-bool storage_grant_with(const Farm *farm, const char *namespace, const Digest *digest, int64_t size, StorageWrite *also,
-                        const void *context, GError **error);
+bool storage_grant_with(const Farm *farm, const char *namespace, const Digest *digest, int64_t size, DbWrite *also,
+                        void *context, GError **error);
 
 /* Sets `*size`, to -1 where the namespace lacks the blob. */
 bool storage_size(const Farm *farm, const char *namespace, const Digest *digest, int64_t *size, GError **error);

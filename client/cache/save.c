@@ -123,9 +123,20 @@ static bool is_covered(Words paths, size_t index)
     return false;
 }
 
+/* A link that was named is more likely meant as what it leads to than one that was found. */
+static void warn_of_link(int root, const char *path)
+{
+    g_autofree char *target = fs_read_link(root, path, NULL);
+    g_autofree char *shown = text_printable(path);
+    if (target)
+        fprintf(stderr, "accelfarm: '%s' is a link, and is saved without what it leads to\n", shown);
+}
+
 static bool list_paths(Save *save, Words paths, GError **error)
 {
     g_autoptr(GError) cause = NULL;
+    strv_each (path, paths)
+        warn_of_link(save->root, path);
     for (size_t i = 0; paths[i]; i++)
         if (!is_covered(paths, i) && !walk_below(save->root, paths[i], list_item, save, &cause))
             return fail_as(error, FARM_ERROR_INVALID, &cause);

@@ -20,7 +20,7 @@ typedef struct {
     NewEntry entry;
 } Put;
 
-static bool record_entry(Db *db, const void *context, GError **error)
+static bool record_entry(Db *db, void *context, GError **error)
 {
     const Put *put = context;
     return cache_put(db, put->user, &put->entry, error);

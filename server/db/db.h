@@ -59,6 +59,11 @@ bool db_commit(Transaction *transaction, GError **error);
 void db_end(Transaction *transaction);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Transaction, db_end)
 
+/* Runs `write` in a transaction, on any thread, together with those that other threads ask for meanwhile. They share
+ * the cost of one commit, and fail together. Call it outside a transaction. */
+typedef bool DbWrite(Db *db, void *context, GError **error);
+bool db_write_together(Db *db, DbWrite *write, void *context, GError **error);
+
 /* Within a transaction: tells the listener of `topic` once it has committed. Set the listener before any thread runs.
  */
 #define TOPIC_WITHDRAWN "withdrawn" /* a key, a token or cache entries */

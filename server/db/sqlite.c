@@ -16,6 +16,7 @@ struct Db {
     sqlite3 *connection;
     GHashTable *statements; /* by the address of their SQL */
     Transaction *transaction;
+    GAsyncQueue *writes; /* of Write */
     void (*listener)(const char *topic, void *context);
     void *listener_context;
 };
@@ -37,6 +38,7 @@ Db *db_open(const char *path, GError **error)
 {
     g_autoptr(Db) db = g_new0(Db, 1);
     g_rec_mutex_init(&db->lock);
+    db->writes = g_async_queue_new();
     db->statements = g_hash_table_new_full(NULL, NULL, NULL, finalize);
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     bool ready =
@@ -52,6 +54,7 @@ Db *db_open(const char *path, GError **error)
 void db_free(Db *db)
 {
     g_hash_table_unref(db->statements);
+    g_async_queue_unref(db->writes);
     sqlite3_close(db->connection);
     g_rec_mutex_clear(&db->lock);
     g_free(db);
@@ -193,6 +196,39 @@ void db_end(Transaction *transaction)
             db->listener(topic, db->listener_context);
     g_ptr_array_unref(transaction->topics);
     g_free(transaction);
+}
+
+typedef struct {
+    DbWrite *run;
+    void *context;
+    bool done;
+    GError *error;
+} Write;
+
+static void run_writes(Db *db)
+{
+    g_autoptr(GPtrArray) writes = g_ptr_array_new();
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Transaction) transaction = db_begin(db, &error);
+    for (Write *write; (write = g_async_queue_try_pop(db->writes));) {
+        g_ptr_array_add(writes, write);
+        if (!error)
+            write->run(db, write->context, &error);
+    }
+    if (!error)
+        db_commit(transaction, &error);
+    for (unsigned i = 0; i < writes->len; i++)
+        *(Write *)writes->pdata[i] = (Write){.done = true, .error = error ? g_error_copy(error) : NULL};
+}
+
+bool db_write_together(Db *db, DbWrite *write, void *context, GError **error)
+{
+    Write own = {write, context};
+    g_async_queue_push(db->writes, &own);
+    g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&db->lock);
+    if (!own.done)
+        run_writes(db);
+    return !own.error || fail_with(error, &own.error);
 }
 
 void db_notify(Db *db, const char *topic)

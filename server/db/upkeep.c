@@ -1,5 +1,7 @@
 #include "server/db/upkeep.h"
 
+#define ROWS_PER_PAGE 1000
+
 json_t *upkeep_open_actions(Db *db, GError **error)
 {
     return db_rows(
@@ -48,17 +50,62 @@ bool upkeep_forget_jobs(Db *db, int64_t before, int64_t most, GError **error)
     return unused && db_commit(transaction, error);
 }
 
+/* These two go page by page, because one statement over millions of rows would hold up every request. */
+static bool forget_dead_entries(Db *db, GError **error)
+{
+    g_autoptr(json_t) last = json_object();
+    while (json_is_object(last)) {
+        g_autoptr(json_t) from = g_steal_pointer(&last);
+        const char *namespace = json_text_or(from, "namespace", ""), *tool = json_text_or(from, "tool", ""),
+                   *scope = json_text_or(from, "scope", ""), *key = json_text_or(from, "key", "");
+        last = db_row(db, error,
+                      "SELECT namespace, tool, scope, key FROM cache_entries"
+                      " WHERE (namespace, tool, scope, key) >= ($1, $2, $3, $4)"
+                      " ORDER BY namespace, tool, scope, key LIMIT 1 OFFSET $5",
+                      TEXT(namespace), TEXT(tool), TEXT(scope), TEXT(key), INT(ROWS_PER_PAGE));
+        if (!last ||
+            !db_run(db, error,
+                    "DELETE FROM cache_entries WHERE (namespace, tool, scope, key) IN ("
+                    "SELECT namespace, tool, scope, key FROM (SELECT * FROM cache_entries"
+                    " WHERE (namespace, tool, scope, key) >= ($1, $2, $3, $4)"
+                    " ORDER BY namespace, tool, scope, key LIMIT $5) AS page WHERE NOT EXISTS ("
+                    "SELECT 1 FROM blobs WHERE digest = page.digest AND namespace = page.namespace || '/cache'))",
+                    TEXT(namespace), TEXT(tool), TEXT(scope), TEXT(key), INT(ROWS_PER_PAGE)))
+            return false;
+    }
+    return true;
+}
+
+static bool forget_dead_chunks(Db *db, GError **error)
+{
+    g_autoptr(json_t) last = json_object();
+    while (json_is_object(last)) {
+        g_autoptr(json_t) from = g_steal_pointer(&last);
+        const char *namespace = json_text_or(from, "namespace", ""), *scope = json_text_or(from, "scope", ""),
+                   *digest = json_text_or(from, "digest", "");
+        last = db_row(db, error,
+                      "SELECT * FROM cache_chunks WHERE (namespace, scope, digest) >= ($1, $2, $3)"
+                      " ORDER BY namespace, scope, digest LIMIT 1 OFFSET $4",
+                      TEXT(namespace), TEXT(scope), TEXT(digest), INT(ROWS_PER_PAGE));
+        if (!last ||
+            !db_run(db, error,
+                    "DELETE FROM cache_chunks WHERE (namespace, scope, digest) IN ("
+                    "SELECT namespace, scope, digest FROM (SELECT * FROM cache_chunks"
+                    " WHERE (namespace, scope, digest) >= ($1, $2, $3)"
+                    " ORDER BY namespace, scope, digest LIMIT $4) AS page WHERE NOT EXISTS ("
+                    "SELECT 1 FROM blobs WHERE digest = page.digest AND namespace = page.namespace || '/cache'))",
+                    TEXT(namespace), TEXT(scope), TEXT(digest), INT(ROWS_PER_PAGE)))
+            return false;
+    }
+    return true;
+}
+
 bool upkeep_forget_evicted(Db *db, GError **error)
 {
     return db_run(db, error,
                   "DELETE FROM unit_records WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE digest = record AND namespace "
                   "= unit_records.namespace)") &&
-           db_run(db, error,
-                  "DELETE FROM cache_entries WHERE NOT EXISTS (SELECT 1 FROM blobs"
-                  " WHERE digest = cache_entries.digest AND namespace = cache_entries.namespace || '/cache')") &&
-           db_run(db, error,
-                  "DELETE FROM cache_chunks WHERE NOT EXISTS (SELECT 1 FROM blobs"
-                  " WHERE digest = cache_chunks.digest AND namespace = cache_chunks.namespace || '/cache')");
+           forget_dead_entries(db, error) && forget_dead_chunks(db, error);
 }
 
 static bool add_count(json_t *counts, const char *name, json_t *deleted)

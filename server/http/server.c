@@ -174,6 +174,8 @@ static bool keep_body(Request *request, const char *data, size_t size, GError **
     }
     if (request->spool)
         return temp_file_write(request->spool, data, size, error);
+    if (request->body->len == 0 && request->declared_size > 0)
+        g_string_truncate(g_string_set_size(request->body, (size_t)MIN(request->declared_size, SMALL_BODY)), 0);
     g_string_append_len(request->body, data, (gssize)size);
     return true;
 }

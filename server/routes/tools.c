@@ -11,8 +11,9 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Up to this size, one write of head and body is quicker than sendfile. */
-#define SMALL_ENTRY (16 * KIB)
+/* From memory, head and body go out in one write. libmicrohttpd sends a file in pieces of 128 KiB. */
+#define READ_SIZE (32 * KIB)
+#define MAPPED_SIZE (2 * MIB)
 
 static const char *const tools[] = {"ccache", "sccache", "bazel", "gradle", NULL};
 
@@ -50,14 +51,27 @@ static bool read_place(const Request *request, Place *place, GError **error)
            (g_strcmp0(place->shelf.tool, "bazel") != 0 || read_bazel_key(place, error));
 }
 
+/* NULL for an entry that is better sent from its file. */
+static GBytes *entry_in_memory(const Request *request, int fd, int64_t size)
+{
+    if (size <= READ_SIZE) {
+        g_autofree char *data = g_malloc((size_t)size + 1);
+        return pread(fd, data, (size_t)size, 0) == size ? g_bytes_new_take(g_steal_pointer(&data), (size_t)size) : NULL;
+    }
+    /* Under TLS the daemon itself would read the mapping, and a fault of the disk would kill it. */
+    bool mappable = size <= MAPPED_SIZE && g_str_equal(request->message.scheme, "http");
+    g_autoptr(GMappedFile) file = mappable ? g_mapped_file_new_from_fd(fd, false, NULL) : NULL;
+    return file ? g_mapped_file_get_bytes(file) : NULL;
+}
+
 /* Takes over `fd`. */
 static bool reply_entry(Request *request, int fd, int64_t size)
 {
-    g_autofree char *small = size <= SMALL_ENTRY ? g_malloc((size_t)size + 1) : NULL;
-    if (!small || pread(fd, small, (size_t)size, 0) != size)
+    GBytes *contents = entry_in_memory(request, fd, size);
+    if (!contents)
         return reply_with(request, MHD_HTTP_OK, BYTES_TYPE, MHD_create_response_from_fd64((uint64_t)size, fd));
     close(fd);
-    return reply_bytes(request, MHD_HTTP_OK, BYTES_TYPE, g_bytes_new_take(g_steal_pointer(&small), (size_t)size));
+    return reply_bytes(request, MHD_HTTP_OK, BYTES_TYPE, contents);
 }
 
 bool hurry_tool_get(Request *request)

@@ -1,7 +1,10 @@
 """accelfarm cache: what comes back, what travels, and what a restore refuses."""
 
+import contextlib
 import os
 import random
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -112,6 +115,8 @@ def test_bad_usage_names_its_cause(ci, tmp_path):
     ]:
         assert cause in ci.run("cache", "save", *arguments, cwd=tmp_path, status=2).stderr
     assert save(ci, "k", tmp_path)["files"] == 1
+    (tmp_path / "link").symlink_to(".")
+    assert "'link' is a link" in ci.run("cache", "save", "k", "link", cwd=tmp_path).stderr
     assert "guest token" in ci.run("cache", "list", env={"ACCELFARM_TOKEN": ""}, status=3).stderr
     assert "set ACCELFARM_URL" in ci.run("cache", "list", env={"ACCELFARM_URL": None}, status=2).stderr
 
@@ -226,6 +231,42 @@ def test_a_small_store_refuses_what_cannot_fit_and_evicts_the_rest(start_farm, t
     restore(small, "e", tmp_path / "out")
     assert describe(tmp_path / "out") == describe(tmp_path / "e")
     assert "a" not in [entry["key"] for entry in small.json("cache", "list")["entries"]]
+
+
+def test_check_forgets_the_entries_whose_blobs_are_gone(start_farm, tmp_path):
+    farm = start_farm("--no-local-worker")
+    ci, bodies = Token(farm, "cache"), [str(number).encode() for number in range(1100)]
+    save(ci, "k", write(tmp_path, {body.decode(): body for body in bodies}))
+    for body in bodies:
+        ci.call("PUT", f"/cache/gradle/{body.decode()}", body)
+    for body in bodies[100:]:
+        farm.blob(sha256(body)).unlink()
+    farm.stop()
+    tool(farm.programs / "accelfarmd", "--state", farm.state, "check")
+    with contextlib.closing(sqlite3.connect(farm.state / "farm.db")) as database:
+        for table in ("cache_entries", "cache_chunks"):
+            assert database.execute(f"SELECT COUNT(*) FROM {table}").fetchone() == (101,)
+
+
+def test_eight_writers_overfill_the_store_and_get_only_whole_hits(start_farm, tmp_path):
+    small = start_farm("--no-local-worker", "--max-size", "24M")
+
+    def work(number):
+        ci, folder, hits = Token(small, "cache"), tmp_path / str(number), 0
+        for turn in range(16):
+            body = random.randbytes(MIB)
+            assert ci.call("PUT", f"/cache/ccache/{turn}", body).status == 201
+            save(ci, f"k{turn}", write(folder / f"in{turn}", {"a": body[1:]}))
+            reply, earlier = ci.call("GET", f"/cache/ccache/{turn}"), turn - turn % 3
+            assert reply.status == 404 or reply.body == body
+            status = ci.run("cache", "restore", f"k{earlier}", "--dir", folder / "out", status=None).returncode
+            assert status == 1 or (status == 0 and describe(folder / "out") == describe(folder / f"in{earlier}"))
+            hits += status == 0
+        return hits
+
+    with ThreadPoolExecutor(8) as pool:
+        assert sum(pool.map(work, range(8))) > 0
+    assert sum(path.stat().st_size for path in small.state.glob("blobs/*/*")) <= 24 * MIB
 
 
 def test_a_token_pins_the_farm(start_farm, tmp_path):

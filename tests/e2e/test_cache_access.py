@@ -135,7 +135,7 @@ def test_a_digest_alone_grants_nothing(farm, main, pull, guest, tmp_path):
 
 def test_replacement_deletion_and_purge_take_effect_at_once(farm):
     token, path = Token(farm, "cache"), new_path("ccache/")
-    for body in (b"", b"small", random.randbytes(3 * MIB)):
+    for body in (b"", b"small", random.randbytes(MIB), random.randbytes(3 * MIB)):
         token.call("PUT", path, body)
         assert read(token, path) == body
         assert token.call("HEAD", path).headers["Content-Length"] == str(len(body))
