@@ -116,8 +116,8 @@ def large(folder):
                 tool(*measure, token.program, "cache", *command, env=token.env | wire.env)
             assert wire.reached.is_set()
             print(
-                f"5 GiB {command[0]}, cut at 3 GiB: {time.perf_counter() - started:.0f} s, {wire.passed / MIB:.0f} MiB on"
-                f" the wire; client {int((folder / 'peak').read_text()) / 1024:.0f} MiB,"
+                f"5 GiB {command[0]}, cut at 3 GiB: {time.perf_counter() - started:.0f} s,"
+                f" {wire.passed / MIB:.0f} MiB on the wire; client {int((folder / 'peak').read_text()) / 1024:.0f} MiB,"
                 f" daemon {peak_memory(farm.daemon.process.pid) / MIB:.0f} MiB",
                 flush=True,
             )
