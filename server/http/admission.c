@@ -145,7 +145,7 @@ static bool identify(Request *request, bool *fresh, GError **error)
         return identify_token(request, id, error);
     if (request->route->roles & OR_TOKEN && !g_hash_table_contains(request->message.headers, "signature"))
         return fail(error, FARM_ERROR_UNAUTHENTICATED,
-                    "the request is not signed and has no token; send one as Bearer, or as Basic's password");
+                    "the request has no signature and no token; send a token as Bearer, or as Basic's password");
     return identify_signer(request, fresh, error);
 }
 
