@@ -100,7 +100,10 @@ void reply_problem(Request *request, const GError *error)
     unsigned status = error_http_status(code);
     if (code == FARM_ERROR_SYSTEM || code == FARM_ERROR_DISK_FULL)
         g_warning("%s %s: %s", request->message.method, request->message.target, error->message);
-    g_autofree char *detail = text_printable(error->message);
+    /* The name of one of the farm's files would make a client think that its own disk was full. */
+    g_autofree char *detail = text_printable(code == FARM_ERROR_DISK_FULL
+                                                 ? "the farm's disk is full; it takes writes again once there is room"
+                                                 : error->message);
     reply_json_as(request, status, "application/problem+json",
                   json_pack("{ss ss si ss}", "type", error_problem_type(code), "title",
                             MHD_get_reason_phrase_for(status), "status", (int)status, "detail", detail));
