@@ -336,7 +336,7 @@ paths:
   /v1/units/{id}:
     parameters: *id
     get:
-      summary: A unit; with wait, once it has ended. One that nobody asks about for 30 s is cancelled.
+      summary: A unit; with wait, once it has ended. One that nobody asks about for 6 s is cancelled.
       x-roles: *running
       parameters: [*wait, *lease]
       responses: {200: {$ref: '#/components/responses/Records'}, default: *problem}

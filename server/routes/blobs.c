@@ -6,8 +6,6 @@
 #include "server/storage.h"
 #include "server/upkeep/evictor.h"
 
-#define BYTES_TYPE "application/octet-stream"
-
 static bool read_subject(const Request *request, Digest *digest, GError **error)
 {
     return digest_parse(request->subject, digest) ||

@@ -2,8 +2,10 @@
 
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from caching import Token
 from compiling import Desk
 from harness import BUILD, script, unique, wait_until, write
 from protocol import Caller, sha256
@@ -41,6 +43,46 @@ def test_inputs_of_a_waiting_job_outlast_newer_blobs(start_farm, tmp_path):
 
     big = os.urandom(11 * MIB)
     assert "--max-size" in caller.call("PUT", f"/v1/blobs/{sha256(big)}", big).detail
+
+
+def test_ten_times_the_store_from_eight_clients_while_builds_run(start_farm, tmp_path):
+    limit, size = 32 * MIB, MIB // 4
+    farm = start_farm("--max-size", "32M")
+    tokens = [Token(farm, "cache") for _ in range(8)]
+    building = True
+
+    def flood(token):
+        digests, answers = [], set()
+        while building or len(digests) * size * len(tokens) < 10 * limit:
+            body = os.urandom(size)
+            digests.append(sha256(body))
+            assert token.call("PUT", f"/cache/ccache/{digests[-1]}", body).status == 201
+            earlier = digests[-min(len(digests), 1 << len(digests) % 8)]
+            reply = token.call("GET", f"/cache/ccache/{earlier}")
+            assert reply.status == 404 or sha256(reply.body) == earlier
+            answers.add(reply.status)
+        return answers
+
+    def watch():
+        sizes = []
+        while not all(writer.done() for writer in writers):
+            sizes.append(farm.json("status")["cache"]["bytes"])
+        return max(sizes)
+
+    with ThreadPoolExecutor(9) as pool:
+        writers = [pool.submit(flood, token) for token in tokens]
+        watcher = pool.submit(watch)
+        try:
+            for value in (1, 2, 1, 3, 2):
+                project = write(tmp_path / "project", {"a.c": f"int a = {value};", "b.c": "int b;"})
+                for artifact in farm.build_one(project, "--target", "s390x")["artifacts"]:
+                    assert (
+                        sha256((project / "accelfarm-out/s390x" / artifact["path"]).read_bytes()) == artifact["sha256"]
+                    )
+        finally:
+            building = False
+    assert all(writer.result() == {200, 404} for writer in writers)
+    assert limit / 2 < watcher.result() <= 1.1 * limit and size_of(farm.state / "blobs") <= 1.1 * limit
 
 
 def test_evicted_result_is_built_again(start_farm, tmp_path):
