@@ -4,7 +4,8 @@ import json
 import subprocess
 
 import pytest
-from harness import BUILD, Client, Service, environment, script, tool, write
+from caching import tls_options
+from harness import BUILD, Client, Service, environment, script, write
 
 
 def refusal(tmp_path, *arguments):
@@ -63,10 +64,7 @@ def test_keys_survive_a_restart_and_a_lost_owner_key_is_replaced(start_farm):
 
 
 def test_given_certificate_is_pinned(start_farm, tmp_path):
-    certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    subject = ["-subj", "/CN=farm", "-keyout", key, "-out", certificate]
-    tool("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", *subject)
-    farm = start_farm("--tls-cert", certificate, "--tls-key", key)
+    farm = start_farm(*tls_options(tmp_path))
     user = farm.add_key("build")
     project = write(tmp_path / "project", {"accelfarm.json": script("head -c 6M /dev/urandom > $PREFIX/a")})
     assert farm.url.startswith("https://") and user.build_one(project)["artifacts"][0]["size"] == 6 << 20
