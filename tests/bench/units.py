@@ -25,6 +25,12 @@ UNITS = {
         "void f(thrust::device_vector<int> &v) { thrust::sort(v.begin(), v.end()); }\n",
     ),
 }
+# The same headers with more to compile, so that it takes about a second.
+LONGER = (
+    "g++",
+    "d.cpp",
+    UNITS["C++"][2] + "void g(vector<pair<string, double>> &v) { stable_sort(v.begin(), v.end()); }\n",
+)
 NGINX = """daemon off; master_process off; pid {0}/pid; error_log {0}/log; events {{}}
 http {{ access_log off; client_body_temp_path {0}/body; client_max_body_size 0; sendfile on;
   server {{ listen 127.0.0.1:{1}; root {0}/files; dav_methods PUT; create_full_put_path on; }} }}
@@ -77,9 +83,9 @@ def hits(folder):
 
 
 def misses(folder):
-    edits = itertools.count()
+    edits, units = itertools.count(), UNITS | {"longer C++": LONGER}
     with project_and_farm(folder) as (project, farm):
-        for (label, (compiler, name, source)), rounds in zip(UNITS.items(), (60, 15, 3), strict=True):
+        for (label, (compiler, name, source)), rounds in zip(units.items(), (60, 15, 3, 15), strict=True):
 
             def compile_edited(*launcher, compiler=compiler, name=name, source=source):
                 (project / name).write_text(f"{source}int edit{next(edits)};\n")

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import DEPS, QEMU, tool, unique, write
+from harness import BUILD, DEPS, QEMU, tool, unique, write
 
 CMAKE_PROJECT = {
     "CMakeLists.txt": """cmake_minimum_required(VERSION 3.20)
@@ -62,11 +62,11 @@ def test_make_with_nvcc_and_another_local_gcc(desk):
 def test_any_working_folder(desk, place):
     source = f'#include <stdio.h>\n#include <h.h>\nint {unique()};\nint main() {{ printf("%d %s", V, __FILE__); }}\n'
     desk.write({"a.c": source, "h.h": "#define V 5\n"})
-    # The test's own folder may lie below /tmp too.
+    # The test's own folder and the programs may lie below /tmp too.
     with tempfile.TemporaryDirectory(dir="/var/tmp") as cache:
         config = write(cache, {"client.json": desk.farm.config.read_bytes()}) / "client.json"
         room = ["--tmpfs", Path(place).parent] if place.endswith("/app") else []
-        desk.without_vendor_toolchains(*room, "--bind", desk.folder, place, "--chdir", place)
+        desk.without_vendor_toolchains(*room, "--bind", desk.folder, place, "--ro-bind", BUILD, BUILD, "--chdir", place)
         script = "c() { $A s390x-linux-gnu-gcc -Inew -I. $PWD/a.c -o app; }; c; c; $A stats --json"
         script += "; mkdir new; echo '#define V 6' > new/h.h; c"
         result = desk.sh(script, ACCELFARM_CACHE_DIR=cache, ACCELFARM_CONFIG=str(config))
