@@ -16,6 +16,7 @@ typedef struct {
     char *path;             /* on this machine */
     const json_t *artifact; /* of a file or a link */
     char *staged;           /* a file's new contents, beside it */
+    bool is_private;
 } Change;
 
 typedef struct {
@@ -88,6 +89,26 @@ static bool plan(Delivery *delivery, const json_t *result, GError **error)
     return true;
 }
 
+/* The sandbox does not know which inputs are private. One that the command has copied or moved stays so. */
+static void mark_private(Delivery *delivery, const Record *record)
+{
+    const Invocation *invocation = delivery->launch->invocation;
+    g_autoptr(GHashTable) digests = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (unsigned i = 0; invocation->mode == MODE_RUN && i < record->seen->len; i++) {
+        const Seen *seen = &g_array_index(record->seen, Seen, i);
+        g_autofree char *path = seen_is_read(seen->kind) && !seen->toolchain ? seen_path(seen) : NULL;
+        g_autofree char *local = path ? invocation_to_local(invocation, path) : NULL;
+        struct stat status;
+        if (local && stat(local, &status) == 0 && status.st_size > 0 && !(status.st_mode & (S_IRWXG | S_IRWXO)))
+            g_hash_table_add(digests, g_strndup(seen->value, DIGEST_LENGTH));
+    }
+    for (unsigned i = 0; i < delivery->changes->len; i++) {
+        Change *change = &g_array_index(delivery->changes, Change, i);
+        change->is_private = json_flag(change->artifact, "private") ||
+                             g_hash_table_contains(digests, json_text_or(change->artifact, "sha256", ""));
+    }
+}
+
 /* Reads a blob as text that names paths: a list of dependencies, or messages. */
 static GString *read_text(const Delivery *delivery, const char *hex, bool is_depfile, GError **error)
 {
@@ -112,7 +133,7 @@ static bool set_mode(const Change *change, int parent, int fd)
         return true;
     mode_t run = old.st_mode & S_IXUSR ? old.st_mode & 0111 : (old.st_mode & 0444) >> 2;
     mode_t mode = (old.st_mode & 0666) | (json_flag(change->artifact, "executable") ? run | S_IXUSR : 0);
-    return fchmod(fd, json_flag(change->artifact, "private") ? mode & S_IRWXU : mode) == 0 || errno == EPERM;
+    return fchmod(fd, change->is_private ? mode & S_IRWXU : mode) == 0 || errno == EPERM;
 }
 
 static bool stage_file(const Delivery *delivery, Change *change, int parent, GError **error)
@@ -120,9 +141,9 @@ static bool stage_file(const Delivery *delivery, Change *change, int parent, GEr
     g_autofree char *folder = g_path_get_dirname(change->path);
     g_autofree char *random = text_random_hex(8);
     change->staged = g_strconcat(folder, "/.accelfarm-", random, NULL);
-    auto_fd int fd = openat(parent, path_name(change->staged), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                            (json_flag(change->artifact, "executable") ? 0777 : 0666) &
-                                (json_flag(change->artifact, "private") ? 0700 : 0777));
+    auto_fd int fd =
+        openat(parent, path_name(change->staged), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+               (json_flag(change->artifact, "executable") ? 0777 : 0666) & (change->is_private ? 0700 : 0777));
     if (fd < 0 || !set_mode(change, parent, fd))
         return fail_errno(error, "cannot write '%s'", change->path);
     const char *hex = json_text(change->artifact, "sha256");
@@ -178,6 +199,7 @@ bool deliver(const Launch *launch, const Record *record, GError **error)
     g_autoptr(GString) err = out ? read_text(&delivery, json_text(record->result, "stderr"), false, error) : NULL;
     if (!err)
         return false;
+    mark_private(&delivery, record);
     for (int pass = 0; pass < 2; pass++)
         for (unsigned i = 0; i < delivery.changes->len; i++)
             if (!(pass ? commit : prepare)(&delivery, &g_array_index(delivery.changes, Change, i), error))

@@ -39,6 +39,8 @@ def test_stdin_reaches_a_command_that_reads_it_and_no_other(desk):
 def test_private_files_stay_private(desk):
     desk.write({"s": "a", "p": ""}).sh(f"chmod 640 s; {R} sed -i s/a/b/ s; {R} sh -c 'chmod 600 p; umask 77; : > k'")
     assert desk.sh("stat -c %a s p k; cat s").stdout.split() == ["640", "600", "600", "b"]
+    desk.sh(f"echo secret > k; {R} sh -c 'cp k copy; mv k moved'")
+    assert desk.sh("stat -c %a copy moved").stdout.split() == ["600", "600"]
 
 
 def test_outputs_keep_the_order_of_their_times(desk):
