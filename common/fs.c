@@ -273,3 +273,8 @@ char *fs_find_program(const char *name, GError **error)
     fail(error, FARM_ERROR_SYSTEM, "'%s' is not installed with '%s'; install accelfarm again", name, self);
     return NULL;
 }
+
+int64_t fs_nanoseconds(struct timespec time)
+{
+    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
+}

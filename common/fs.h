@@ -47,3 +47,6 @@ char *fs_real_path(const char *path);
 
 /* One of accelfarm's programs: beside the running one, or in the installation's bin or libexec. */
 char *fs_find_program(const char *name, GError **error);
+
+/* One of a file's times, as one number. */
+int64_t fs_nanoseconds(struct timespec time);

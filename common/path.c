@@ -62,6 +62,14 @@ const char *path_below(const char *path, const char *folder)
     return path[length] == '/' ? path + length + 1 : NULL;
 }
 
+bool path_any_holds(const char *const *folders, const char *path)
+{
+    strv_each (folder, folders)
+        if (path_below(path, folder))
+            return true;
+    return false;
+}
+
 char *path_join(const char *folder, const char *name)
 {
     return g_strconcat(folder, *folder && *name && !g_str_has_suffix(folder, "/") ? "/" : "", name, NULL);

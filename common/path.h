@@ -15,6 +15,9 @@ bool path_link_is_inside(const char *path, const char *target);
 /* What follows `folder` in `path`: "" for the folder itself, NULL for a path elsewhere. Borrows from `path`. */
 const char *path_below(const char *path, const char *folder);
 
+/* Whether `path` is one of `folders`, a list that ends with NULL, or lies below one. */
+bool path_any_holds(const char *const *folders, const char *path);
+
 /* `name` below `folder`, where an empty folder is the root of a relative path. The caller owns the result. */
 char *path_join(const char *folder, const char *name);
 

@@ -135,3 +135,8 @@ bool store_touch(Store *store, const Digest *digest)
 {
     return utimensat(store->root, blob_path(digest).text, NULL, 0) == 0;
 }
+
+int64_t store_footprint(int64_t size)
+{
+    return (size / STORE_BLOCK + 1) * STORE_BLOCK;
+}

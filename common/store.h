@@ -42,3 +42,7 @@ void store_remove(Store *store, const Digest *digest);
 
 /* Marks a blob as just used, for trim.h, and says whether there is one. */
 bool store_touch(Store *store, const Digest *digest);
+
+/* The room that a blob is taken to need on a disk. The daemon evicts by it, and clients tell it in advance. */
+#define STORE_BLOCK 4096
+int64_t store_footprint(int64_t size);

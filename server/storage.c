@@ -43,7 +43,7 @@ static bool record(const Farm *farm, const char *namespace, const GPtrArray *dig
                                                       g_get_real_time() + hold_for(namespace), error)))
                 return false;
             if (bytes && size >= 0 && json_is_null(known))
-                *bytes += blob_footprint(size);
+                *bytes += store_footprint(size);
         }
         if (!db_commit(transaction, error))
             return false;
@@ -97,7 +97,7 @@ bool storage_grant_with(const Farm *farm, const char *namespace, const Digest *d
 {
     Grant grant = {namespace, digest, size, also, context};
     if (db_write_together(farm->db, write_grant, &grant, error))
-        return evictor_make_room(farm->evictor, grant.is_new ? blob_footprint(size) : 0, error);
+        return evictor_make_room(farm->evictor, grant.is_new ? store_footprint(size) : 0, error);
     drop_if_unrecorded(farm, digest);
     return false;
 }

@@ -82,10 +82,7 @@ static bool download(Restore *restore, const Unpacker *unpacker, const GPtrArray
 
 static bool is_chosen(const Wish *wish, const char *path)
 {
-    strv_each (chosen, wish->paths)
-        if (path_below(path, chosen))
-            return true;
-    return !wish->paths[0];
+    return !wish->paths[0] || path_any_holds(wish->paths, path);
 }
 
 static GArray *choose_items(Restore *restore, const GArray *items)

@@ -5,12 +5,12 @@
 #include "common/listing.h"
 #include "common/path.h"
 #include "common/squeeze.h"
+#include "common/store.h"
 
 #include <stdio.h>
 #include <unistd.h>
 
 #define BATCH_SIZE (4 * MIB)
-#define BLOCK 4096
 #define ATTEMPTS 3
 #define PATIENCE_SECONDS 60
 
@@ -60,7 +60,7 @@ static void add_piece(Save *save, Piece piece)
     Piece *copy = g_memdup2(&piece, sizeof piece);
     g_ptr_array_add(save->pieces, copy);
     g_hash_table_insert(save->by_digest, copy->digest.hex, copy);
-    save->footprint += (int64_t)(piece.size / BLOCK + 1) * BLOCK;
+    save->footprint += store_footprint((int64_t)piece.size);
 }
 
 static bool note_chunk(const Chunk *chunk, void *context, GError **error G_GNUC_UNUSED)

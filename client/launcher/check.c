@@ -43,8 +43,7 @@ static void enter(Cursor *cursor, const char *folder)
 static bool time_matches(const char *value, const struct stat *status)
 {
     const char *time = strchr(value, '@');
-    return !time || g_ascii_strtoll(time + 1, NULL, 10) ==
-                        status->st_mtim.tv_sec * INT64_C(1000000000) + status->st_mtim.tv_nsec;
+    return !time || g_ascii_strtoll(time + 1, NULL, 10) == fs_nanoseconds(status->st_mtim);
 }
 
 static bool file_matches(const Cursor *cursor, const Seen *seen, const struct stat *status)

@@ -134,9 +134,7 @@ static bool supply_file(Inputs *inputs, const char *path, const char *local, con
     bool program = status->st_mode & S_IXUSR;
     g_autofree char *size = g_strdup_printf("%jd", (intmax_t)status->st_size);
     SeenKind kind = contents ? (program ? SEEN_READ_PROGRAM : SEEN_READ) : program ? SEEN_PROBED_PROGRAM : SEEN_PROBED;
-    return put_in_folder(inputs, path,
-                         (Input){kind, contents ? digest.hex : size,
-                                 status->st_mtim.tv_sec * INT64_C(1000000000) + status->st_mtim.tv_nsec}) &&
+    return put_in_folder(inputs, path, (Input){kind, contents ? digest.hex : size, fs_nanoseconds(status->st_mtim)}) &&
            contents;
 }
 

@@ -20,11 +20,10 @@ struct Policy {
 /* Naming one of these, as "-ccbin /usr/bin/g++" or "--sysroot=/" does, gives away nothing and replaces nothing. */
 static bool is_system(const char *path)
 {
-    strv_each (folder, WORDS("/usr/bin", "/usr/sbin", "/usr/libexec", "/usr/lib/gcc", "/usr/lib/gcc-cross", "/etc",
-                             "/proc", "/sys"))
-        if (path_below(path, folder))
-            return true;
-    return g_strv_contains(WORDS("/", "/usr", "/usr/lib", "/usr/local", "/dev", "/var"), path);
+    return path_any_holds(WORDS("/usr/bin", "/usr/sbin", "/usr/libexec", "/usr/lib/gcc", "/usr/lib/gcc-cross", "/etc",
+                                "/proc", "/sys"),
+                          path) ||
+           g_strv_contains(WORDS("/", "/usr", "/usr/lib", "/usr/local", "/dev", "/var"), path);
 }
 
 static bool holds_any(const char *folder, Words names)
@@ -58,18 +57,10 @@ static char *find_project(const Policy *policy, const char *start)
     return g_steal_pointer(&best);
 }
 
-static bool any_holds(const GPtrArray *folders, const char *path)
-{
-    strv_each (folder, folders->pdata)
-        if (path_below(path, folder))
-            return true;
-    return false;
-}
-
 static void add_project(Policy *policy, const char *folder)
 {
-    if (is_system(folder) ||
-        (any_holds(policy->projects, folder) && !path_below(policy->home, policy->projects->pdata[0])))
+    if (is_system(folder) || (path_any_holds(text_list_words(policy->projects), folder) &&
+                              !path_below(policy->home, policy->projects->pdata[0])))
         return;
     g_autofree char *project = policy->invocation->mode == MODE_RUN ? g_strdup(folder) : find_project(policy, folder);
     text_list_add_once(policy->projects, project);
@@ -85,7 +76,7 @@ static void add_name(Policy *policy, const Name *name)
     if (name->role != NAME_OPERAND || !S_ISREG(name->type) || !names_is_source(name->physical))
         return;
     /* A source in one of the project's hidden folders needs the headers beside it. */
-    if (strstr(folder, "/.") && any_holds(policy->projects, folder))
+    if (strstr(folder, "/.") && path_any_holds(text_list_words(policy->projects), folder))
         text_list_add_once(policy->named, folder);
     add_project(policy, folder);
 }
@@ -125,8 +116,8 @@ void policy_free(Policy *policy)
 
 bool policy_is_callers(const Policy *policy, const char *path)
 {
-    return policy->invocation->mode != MODE_IN_JOB &&
-           (any_holds(policy->projects, path) || any_holds(policy->named, path));
+    return policy->invocation->mode != MODE_IN_JOB && (path_any_holds(text_list_words(policy->projects), path) ||
+                                                       path_any_holds(text_list_words(policy->named), path));
 }
 
 bool policy_owns_below(const Policy *policy, const char *path, const char *root)
@@ -177,7 +168,7 @@ static bool may_reach(const Policy *policy, const char *path, bool hidden_too)
 
 bool policy_may_send(const Policy *policy, const char *path)
 {
-    return may_reach(policy, path, false) && !any_holds(policy->secrets, path);
+    return may_reach(policy, path, false) && !path_any_holds(text_list_words(policy->secrets), path);
 }
 
 bool policy_may_describe(const Policy *policy, const char *path)
@@ -233,7 +224,7 @@ bool policy_may_write(const Policy *policy, const char *path, WriteKind kind)
     const char *relative = path_below(path, invocation->directory);
     if (invocation->mode == MODE_IN_JOB)
         return true;
-    if (any_holds(policy->secrets, path))
+    if (path_any_holds(text_list_words(policy->secrets), path))
         return false;
     if (invocation->mode == MODE_RUN)
         return relative && *relative && !is_in_git(path);

@@ -61,10 +61,9 @@ Digest observation_listing(const GPtrArray *names)
 
 bool observation_is_reserved(const char *path)
 {
-    strv_each (folder, WORDS("/proc", "/sys", "/dev", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/ld.so.cache"))
-        if (path_below(path, folder))
-            return !path_below(path, UNIT_SHARED_MEMORY);
-    return false;
+    return path_any_holds(
+               WORDS("/proc", "/sys", "/dev", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/ld.so.cache"), path) &&
+           !path_below(path, UNIT_SHARED_MEMORY);
 }
 
 bool seen_is_read(SeenKind kind)

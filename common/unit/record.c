@@ -61,3 +61,8 @@ GString *record_signed_text(const char *digest)
 {
     return g_string_append(g_string_new("accelfarm unit record "), digest);
 }
+
+bool record_command_is_run(const json_t *command)
+{
+    return json_flag(command, "timed") && json_flag(command, "exact");
+}

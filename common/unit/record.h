@@ -35,3 +35,6 @@ GPtrArray *record_blobs(const json_t *result);
 
 /* What the farm signs to vouch for a record. */
 GString *record_signed_text(const char *digest);
+
+/* Whether a record's command comes from `accelfarm run`: no compiler's is both timed and exact. */
+bool record_command_is_run(const json_t *command);

@@ -42,11 +42,6 @@ bool entries_delete(const Shelf *shelf, const char *key, GError **error)
     return deleted;
 }
 
-static json_int_t changed_at(const struct stat *status)
-{
-    return status->st_ctim.tv_sec * INT64_C(1000000000) + status->st_ctim.tv_nsec;
-}
-
 static void remember(const Shelf *shelf, const char *key, int64_t mark, const Digest *digest, int fd)
 {
     struct stat status;
@@ -54,7 +49,7 @@ static void remember(const Shelf *shelf, const char *key, int64_t mark, const Di
         return;
     g_autofree char *name = recent_name(shelf, key);
     g_autoptr(json_t) seen = json_pack("{ss sI sI}", "digest", digest->hex, "size", (json_int_t)status.st_size,
-                                       "changed", changed_at(&status));
+                                       "changed", (json_int_t)fs_nanoseconds(status.st_ctim));
     recent_put(shelf->farm->recent, name, shelf->user.scope, mark, seen);
 }
 
@@ -68,7 +63,7 @@ int entries_reopen(const Shelf *shelf, const char *key, int64_t *size)
     struct stat status;
     *size = json_int(seen, "size");
     bool same = fd >= 0 && fstat(fd, &status) == 0 && status.st_size == *size &&
-                changed_at(&status) == json_int(seen, "changed");
+                fs_nanoseconds(status.st_ctim) == json_int(seen, "changed");
     return same ? g_steal_fd(&fd) : -1;
 }
 

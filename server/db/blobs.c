@@ -1,6 +1,6 @@
 #include "server/db/blobs.h"
 
-#define BLOCK 4096
+#include "common/store.h"
 
 bool blobs_record(Db *db, const char *namespace, const Digest *digest, int64_t size, int64_t used_at, GError **error)
 {
@@ -45,14 +45,9 @@ json_t *blobs_after(Db *db, const char *digest, GError **error)
                    TEXT(digest));
 }
 
-int64_t blob_footprint(int64_t size)
-{
-    return (size / BLOCK + 1) * BLOCK;
-}
-
 json_t *blobs_footprint(Db *db, GError **error)
 {
-    return db_row(db, error, "SELECT CAST(SUM((size / $1 + 1) * $1) AS BIGINT) AS bytes FROM blobs", INT(BLOCK));
+    return db_row(db, error, "SELECT CAST(SUM((size / $1 + 1) * $1) AS BIGINT) AS bytes FROM blobs", INT(STORE_BLOCK));
 }
 
 json_t *blobs_totals(Db *db, const char *namespace, GError **error)

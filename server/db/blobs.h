@@ -17,8 +17,7 @@ bool blobs_forget(Db *db, const char *namespace, const Digest *digest, bool *las
 json_t *blobs_oldest(Db *db, int64_t used_before, int64_t skip, int64_t count, GError **error);
 json_t *blobs_after(Db *db, const char *digest, GError **error);
 
-/* About what a blob takes on disk; and as "bytes", the same for all, counting each once per namespace. */
-int64_t blob_footprint(int64_t size);
+/* As "bytes", the sum of store_footprint() over all blobs, counting each once per namespace. */
 json_t *blobs_footprint(Db *db, GError **error);
 
 /* {"blobs", "bytes"} */

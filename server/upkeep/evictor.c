@@ -160,8 +160,8 @@ static bool drop_round(Evictor *evictor, GHashTable *needed, int64_t before, int
          */
         if (last)
             store_remove(farm->store, &digest);
-        *excess -= blob_footprint(json_int(blob, "size"));
-        evictor->size -= blob_footprint(json_int(blob, "size"));
+        *excess -= store_footprint(json_int(blob, "size"));
+        evictor->size -= store_footprint(json_int(blob, "size"));
     }
     return oldest && db_commit(transaction, error);
 }

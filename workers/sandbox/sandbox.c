@@ -52,7 +52,7 @@ void sandbox_mount(Sandbox *sandbox, const char *root)
 
     g_autoptr(GPtrArray) masked = text_list_new();
     strv_each (path, below->pdata) {
-        if (view_covers(text_list_words(masked), path))
+        if (path_any_holds(text_list_words(masked), path))
             continue;
         g_ptr_array_add(masked, g_strdup(path));
         if (g_file_test(path, G_FILE_TEST_IS_DIR)) {
@@ -66,7 +66,7 @@ void sandbox_mount(Sandbox *sandbox, const char *root)
 
 void sandbox_show(Sandbox *sandbox, const char *path)
 {
-    if (!view_covers(view_system_roots, path) || view_covers(sandbox->hidden, path))
+    if (!path_any_holds(view_system_roots, path) || path_any_holds(sandbox->hidden, path))
         sandbox_mount(sandbox, path);
 }
 

@@ -24,11 +24,3 @@ GPtrArray *view_hidden(Words extra)
     }
     return hidden;
 }
-
-bool view_covers(Words folders, const char *path)
-{
-    strv_each (folder, folders)
-        if (path_below(path, folder))
-            return true;
-    return false;
-}

@@ -12,6 +12,3 @@ extern const char *const view_top_folders[];
 
 /* The system's private places, followed by `extra`, all without links. A text list that the caller owns. */
 GPtrArray *view_hidden(Words extra);
-
-/* Whether `path` is one of `folders` or lies below one. */
-bool view_covers(Words folders, const char *path);

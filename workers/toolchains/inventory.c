@@ -1,5 +1,7 @@
 #include "workers/toolchains/inventory.h"
 
+#include "common/path.h"
+
 #include "workers/sandbox/view.h"
 
 typedef struct {
@@ -41,7 +43,7 @@ static Digest stamp_site(Stamps *stamps, const Site *site, Words hidden, DigestM
     g_autoptr(GPtrArray) roots = site_roots(site);
     strv_each (root, roots->pdata) {
         hasher_add_text(hasher, root);
-        if (!view_covers(view_system_roots, root) || view_covers(hidden, root))
+        if (!path_any_holds(view_system_roots, root) || path_any_holds(hidden, root))
             stamp_roots(stamps, WORDS(root), hasher);
     }
     return hasher_finish(hasher);

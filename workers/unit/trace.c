@@ -2,7 +2,6 @@
 
 #include "common/fs.h"
 #include "common/path.h"
-#include "workers/sandbox/view.h"
 #include "workers/unit/interpreter.h"
 
 #include <string.h>
@@ -40,12 +39,12 @@ static GPtrArray *find_sandbox_folders(const World *world, const json_t *command
 
 static bool is_sandboxes(const Trace *trace, const char *path)
 {
-    if (view_covers(WORDS("/proc", "/sys", "/dev"), path))
+    if (path_any_holds(WORDS("/proc", "/sys", "/dev"), path))
         return !path_below(path, UNIT_SHARED_MEMORY) || !world_input(trace->world, UNIT_SHARED_MEMORY);
     if (g_str_has_prefix(path, "/etc/alternatives/") || g_str_has_prefix(path, "/etc/ld.so.conf") ||
         strstr(path, "/../") || world_input(trace->world, path))
         return false;
-    return view_covers(text_list_words(trace->sandbox_folders), path) || strstr(path, "/gconv/gconv-modules") ||
+    return path_any_holds(text_list_words(trace->sandbox_folders), path) || strstr(path, "/gconv/gconv-modules") ||
            g_strv_contains(
                WORDS("/opt", "/etc/ld.so.cache", "/etc/ld.so.preload", "/etc/localtime", "/usr/lib/os-release"), path);
 }
@@ -317,5 +316,5 @@ void trace_note_private_tmp(Trace *trace)
 bool trace_wrote(const Trace *trace, const char *path)
 {
     const Own *own = g_hash_table_lookup(trace->own, path);
-    return (own && own->kind != OWN_NOTHING) || view_covers(text_list_words(trace->moved), path);
+    return (own && own->kind != OWN_NOTHING) || path_any_holds(text_list_words(trace->moved), path);
 }

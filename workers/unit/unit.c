@@ -139,8 +139,7 @@ static void take_spare_if_it_fits(Unit *unit)
 /* Scripts under `accelfarm run` expect a /tmp, whatever TMPDIR says. */
 static void give_private_tmp(Unit *unit)
 {
-    if (json_flag(unit->command, "timed") && json_flag(unit->command, "exact") &&
-        world_find(unit->world, "/tmp")->kind == SEEN_ABSENT &&
+    if (record_command_is_run(unit->command) && world_find(unit->world, "/tmp")->kind == SEEN_ABSENT &&
         symlinkat(UNIT_TMP, stage_root(unit->stage), "tmp") == 0)
         trace_note_private_tmp(unit->trace);
 }

@@ -2,6 +2,7 @@
 
 #include "common/fs.h"
 #include "common/path.h"
+#include "common/unit/record.h"
 
 #include <string.h>
 
@@ -113,7 +114,5 @@ const char *verdict_on(const Run *run)
     if (names_the_clock(run) || wrote_the_time(run))
         return "clock";
     /* Compilers draw random names for their temporary files. For any other command, the bytes may be the point. */
-    return json_flag(command_of(run), "timed") && json_flag(command_of(run), "exact") && trace_read_random(run->trace)
-               ? "random"
-               : NULL;
+    return record_command_is_run(command_of(run)) && trace_read_random(run->trace) ? "random" : NULL;
 }

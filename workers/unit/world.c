@@ -118,7 +118,7 @@ const Node *world_input(const World *world, const char *path)
 
 bool world_is_mounted(const World *world, const char *path)
 {
-    return view_covers(text_list_words(world->roots), path);
+    return path_any_holds(text_list_words(world->roots), path);
 }
 
 static size_t deepest_cover(Words folders, const char *path)
@@ -133,7 +133,7 @@ static size_t deepest_cover(Words folders, const char *path)
 bool world_shows(const World *world, const char *path)
 {
     return deepest_cover(text_list_words(world->roots), path) > deepest_cover(world->task->toolchain->hidden, path) &&
-           !view_covers(text_list_words(world->own_folders), path);
+           !path_any_holds(text_list_words(world->own_folders), path);
 }
 
 const Node *world_find(World *world, const char *path)
