@@ -1,14 +1,14 @@
 """The CI cache: beside nginx, and with entries at full size."""
 
+import contextlib
 import os
 import re
-import socket
 import statistics
-import subprocess
 import time
 
 from caching import MIB, Token, Wire, peak_memory, write_noise
-from harness import Farm, tool, unique, wait_until, write
+from harness import Farm, tool, unique, write
+from web_server import running_nginx
 
 # As many as accelfarmd has I/O threads.
 THREADS = min(max(len(os.sched_getaffinity(0)), 2), 8)
@@ -39,16 +39,6 @@ end
 """
 
 
-def start_nginx(folder):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    user = "user root;" if os.geteuid() == 0 else ""
-    write(folder, {"nginx.conf": NGINX.format(user=user, threads=THREADS, port=port), "root/cache/gradle/-": ""})
-    process = subprocess.Popen(["/usr/sbin/nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf"])
-    wait_until((folder / "pid").exists)
-    return process, f"http://127.0.0.1:{port}"
-
-
 def rate(folder, url, token, script):
     write(folder, {"load.lua": script})
     os.sync()
@@ -68,9 +58,12 @@ def compare(work, folder, urls, token, make_script):
 
 
 def nginx(folder):
+    write(folder / "nginx", {"root/cache/gradle/-": ""})
+    user = "user root;" if os.geteuid() == 0 else ""
     farm = Farm(folder / "farm", "--no-local-worker")
-    server, url = start_nginx(folder / "nginx")
-    try:
+    with contextlib.ExitStack() as stack:
+        stack.callback(farm.stop)
+        url = stack.enter_context(running_nginx(folder / "nginx", NGINX, user=user, threads=THREADS))
         token = Token(farm, "cache")
         for label, size, count in (("1 MiB", MIB, 200), ("4 KiB", 4096, 1000), ("4 KiB", 4096, 30_000)):
             name = unique()
@@ -81,10 +74,6 @@ def nginx(folder):
             script = GET.format(name=name, count=count)
             compare(f"GET {label}, {count:,} entries", folder, (farm.url, url), token, lambda script=script: script)
         compare("PUT 64 KiB", folder, (farm.url, url), token, lambda: PUT.format(name=unique()))
-    finally:
-        server.terminate()
-        server.wait()
-        farm.stop()
 
 
 def insertion(folder):

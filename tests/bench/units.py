@@ -2,12 +2,11 @@
 
 import contextlib
 import itertools
-import socket
-import subprocess
 import time
 
-from harness import DEPS, Farm, tool, wait_until, write
+from harness import DEPS, Farm, tool, write
 from timing import interleaved, report, run_once
+from web_server import running_nginx
 
 UNITS = {
     "C": ("gcc", "a.c", "#include <stdio.h>\n#include <string.h>\nint f(char *s) { return puts(s) + strlen(s); }\n"),
@@ -31,24 +30,10 @@ LONGER = (
     "d.cpp",
     UNITS["C++"][2] + "void g(vector<pair<string, double>> &v) { stable_sort(v.begin(), v.end()); }\n",
 )
-NGINX = """daemon off; master_process off; pid {0}/pid; error_log {0}/log; events {{}}
-http {{ access_log off; client_body_temp_path {0}/body; client_max_body_size 0; sendfile on;
-  server {{ listen 127.0.0.1:{1}; root {0}/files; dav_methods PUT; create_full_put_path on; }} }}
+NGINX = """daemon off; master_process off; pid {folder}/pid; error_log {folder}/log; events {{}}
+http {{ access_log off; client_body_temp_path {folder}/body; client_max_body_size 0; sendfile on;
+  server {{ listen 127.0.0.1:{port}; root {folder}/files; dav_methods PUT; create_full_put_path on; }} }}
 """
-
-
-@contextlib.contextmanager
-def nginx(folder):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    write(folder, {"nginx.conf": NGINX.format(folder, port)})
-    server = subprocess.Popen(["/usr/sbin/nginx", "-e", folder / "log", "-c", folder / "nginx.conf"])
-    try:
-        wait_until((folder / "pid").exists)
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        server.terminate()
-        server.wait()
 
 
 @contextlib.contextmanager
@@ -65,7 +50,7 @@ def project_and_farm(folder):
 
 def hits(folder):
     ccache = DEPS / "ccache/bin/ccache"
-    with project_and_farm(folder) as (project, farm), nginx(folder / "nginx") as url:
+    with project_and_farm(folder) as (project, farm), running_nginx(folder / "nginx", NGINX) as url:
         here = farm.env | {"CCACHE_DIR": str(folder / "ccache")}
         away = here | {"ACCELFARM_LOCAL_CACHE": "off", "CCACHE_REMOTE_STORAGE": url, "CCACHE_REMOTE_ONLY": "1"}
         for (label, (compiler, name, _)), (place, env) in itertools.product(
