@@ -53,3 +53,5 @@ executable(
 )
 
 subdir('tests/unit')
+subdir('tests/fuzz')
+subdir('tests/bench')

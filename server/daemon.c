@@ -2,6 +2,7 @@
 
 #include "common/config.h"
 #include "common/fs.h"
+#include "server/activity.h"
 #include "server/cache/recent.h"
 #include "server/db/cache.h"
 #include "server/db/keys.h"
@@ -13,6 +14,7 @@
 #include "server/nonces.h"
 #include "server/routes/routes.h"
 #include "server/scheduler.h"
+#include "server/slurm/slurm.h"
 #include "server/tls.h"
 #include "server/upkeep/evictor.h"
 #include "server/upkeep/janitor.h"
@@ -28,13 +30,18 @@ typedef struct {
     char *url; /* as this machine calls it */
     Server *server;
     LocalWorker *worker;
+    Slurm *slurm;
     bool troubled; /* so that a lasting fault is logged once */
 } Daemon;
 
 static void daemon_clear(Daemon *daemon)
 {
+    g_clear_pointer(&daemon->slurm, slurm_stop);
     g_clear_pointer(&daemon->worker, local_worker_stop);
     g_clear_pointer(&daemon->server, server_stop);
+    if (daemon->farm.activity)
+        activity_tend(&daemon->farm, g_get_real_time(), NULL);
+    g_clear_pointer(&daemon->farm.activity, activity_free);
     g_clear_pointer(&daemon->tls, tls_free);
     g_clear_pointer(&daemon->listener, listener_free);
     g_clear_pointer(&daemon->farm.git, git_access_free);
@@ -78,6 +85,7 @@ static bool open_state(Daemon *daemon, GError **error)
     farm->memo = digest_memo_open(daemon->options->state);
     farm->nonces = nonces_new(farm->db);
     farm->recent = recent_new();
+    farm->activity = activity_new();
     farm->evictor = evictor_new(farm, blobs, daemon->options->max_bytes, daemon->options->free_bytes);
     return key_load_or_create(key, &farm->key, error) && evictor_recount(farm->evictor, error) &&
            scheduler_resume(farm, error);
@@ -158,7 +166,8 @@ static bool start(Daemon *daemon, const Latch *stop, GError **error)
         if (!daemon->worker)
             return false;
     }
-    return write_config(daemon, owner_path, &owner, error);
+    daemon->slurm = slurm_start(&daemon->farm, (Words)daemon->options->slurm, daemon->options->state, error);
+    return daemon->slurm && write_config(daemon, owner_path, &owner, error);
 }
 
 static void tend(Daemon *daemon, unsigned round)

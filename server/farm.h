@@ -9,10 +9,12 @@
 /* The owner's namespace. Its admins also manage the keys of all others. */
 #define DEFAULT_NAMESPACE "default"
 
+typedef struct Activity Activity;
 typedef struct Evictor Evictor;
 typedef struct GitAccess GitAccess;
 typedef struct Nonces Nonces;
 typedef struct Recent Recent;
+typedef struct Slurm Slurm;
 
 typedef struct {
     Db *db;
@@ -21,6 +23,7 @@ typedef struct {
     Evictor *evictor;
     Nonces *nonces;
     Recent *recent;
+    Activity *activity;
     KeyPair key; /* signs results */
     char *public_url;
     char *tls_pin; /* for new clients; NULL where they need none */

@@ -3,22 +3,12 @@
 #include "common/dsse.h"
 #include "common/provenance.h"
 #include "server/db/actions.h"
-#include "server/db/workers.h"
+#include "server/waiting.h"
 
 json_t *view_time(const json_t *row, const char *column)
 {
     g_autofree char *text = json_int(row, column) ? text_time(json_int(row, column)) : NULL;
     return text ? json_string(text) : json_null();
-}
-
-static json_t *describe_wait(const Farm *farm, const json_t *action, GError **error)
-{
-    const char *selector = json_text(action, "selector");
-    g_autoptr(json_t) offers = workers_offers(farm->db, json_text(action, "namespace"), error);
-    json_each (offer, offers)
-        if (g_str_equal(json_text(offer, "selector"), selector))
-            return json_sprintf("a free slot on a worker with %s", selector);
-    return offers ? json_sprintf("a worker with %s to connect", selector) : NULL;
 }
 
 static void add_result(json_t *view, const json_t *result, bool cached)
@@ -46,7 +36,7 @@ json_t *job_view(const Farm *farm, const json_t *row, bool full, GError **error)
                   json_object_get(row, "source"), "created", view_time(row, "created_at"), "started",
                   view_time(action, "started_at"), "finished", view_time(action, "finished_at"));
     if (g_str_equal(state, "queued") &&
-        json_object_set_new(view, "waiting_for", describe_wait(farm, action, error)) < 0)
+        json_object_set_new(view, "waiting_for", waiting_describe(farm, action, error)) < 0)
         return NULL;
     /* The row was read first, so the action may be ahead of it, or have gone on for another job. */
     if (g_str_equal(state, json_text_or(action, "state", "")))

@@ -53,11 +53,14 @@ server_sources = files(
     'tls.c',
     'token.c',
 )
+subdir('slurm')
 subdir('upkeep')
+subdir('web')
 server_dependencies = [
     common,
     dependency('libgit2'),
     dependency('libmicrohttpd'),
+    dependency('libpq', version: '>= 14'),
     dependency('sqlite3', version: '>= 3.35'),
 ]
 server_library = static_library('server', server_sources, dependencies: server_dependencies)

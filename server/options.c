@@ -101,6 +101,8 @@ Options *options_parse(char **argv, GError **error)
          "Git URLs that the farm may fetch (default: none)", "PREFIX[,namespace=NAME][,credentials=FILE]"},
         {"git-timeout", 0, 0, G_OPTION_ARG_FILENAME, &options->git_timeout,
          "How long one request may wait for git servers (default: 600)", "SECONDS"},
+        {"slurm", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->slurm,
+         "Start workers with sbatch while work for this target waits", "TARGET,partition=NAME[,KEY=VALUE]..."},
         {"no-local-worker", 0, 0, G_OPTION_ARG_NONE, &options->no_local_worker,
          "Leave all builds to workers that dial in", NULL},
         {"public-url", 0, 0, G_OPTION_ARG_FILENAME, &options->public_url, "The address that new keys are told to call",
@@ -136,6 +138,7 @@ void options_free(Options *options)
     g_free(options->min_free);
     g_strfreev(options->toolchains);
     g_strfreev(options->allow_git);
+    g_strfreev(options->slurm);
     g_free(options->git_timeout);
     g_free(options->public_url);
     g_free(options->tls_cert);

@@ -11,6 +11,7 @@ typedef struct {
     char *slots;
     char **toolchains;
     char **allow_git;
+    char **slurm;
     char *git_timeout;
     int git_seconds; /* `git_timeout` as a number */
     char *max_size;

@@ -30,11 +30,11 @@ json_t *actions_add(Db *db, const NewAction *action, GError **error)
         return NULL;
     return db_row(db, error,
                   "INSERT INTO actions (id, namespace, kind, selector, request_key, state, deadline, created_at, "
-                  "watched_at, wanted, fresh)"
-                  " VALUES ($1, $2, $3, $4, $5, 'queued', $6, $6, $6, $7, $8) RETURNING id, state",
+                  "watched_at, wanted, fresh, parent_id)"
+                  " VALUES ($1, $2, $3, $4, $5, 'queued', $6, $6, $6, $7, $8, $9) RETURNING id, state",
                   TEXT(id), TEXT(action->namespace), TEXT(action->kind), TEXT(action->selector),
                   TEXT(action->request_key.hex), INT(g_get_real_time()), TEXT(action->wanted ? action->wanted : ""),
-                  INT(action->fresh));
+                  INT(action->fresh), TEXT(action->parent));
 }
 
 json_t *actions_get(Db *db, const char *id, GError **error)

@@ -21,6 +21,7 @@ typedef struct {
     Digest request_key;
     const char *wanted; /* how a worker's fingerprint must start; may be NULL */
     bool fresh;         /* its units are not answered from the cache either */
+    const char *parent; /* the action of the job that a unit is part of; may be NULL */
 } NewAction;
 
 /* These give a row with at least "id" and "state", or JSON null where there is none. */

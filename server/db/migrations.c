@@ -79,6 +79,14 @@ static const char *const migrations[] = {
     "CREATE TABLE cache_chunks ("
     "  namespace TEXT NOT NULL, scope TEXT NOT NULL, digest TEXT NOT NULL, listing TEXT,"
     "  PRIMARY KEY (namespace, scope, digest));",
+
+/* 5 */
+#include "server/db/step_scheduling.inc"
+    ,
+
+/* 6 */
+#include "server/db/step_activity.inc"
+    ,
 };
 
 bool db_migrate(Db *db, GError **error)

@@ -223,7 +223,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 static void on_change(const char *topic, void *context)
 {
     const Server *server = context;
-    if (g_str_equal(topic, TOPIC_WITHDRAWN))
+    if (!topic || g_str_equal(topic, TOPIC_WITHDRAWN))
         recent_forget(server->farm->recent, NULL);
     waiters_notify(server->waiters, topic);
 }

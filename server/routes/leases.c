@@ -2,6 +2,7 @@
 
 #include "common/artifact.h"
 #include "common/toolchain.h"
+#include "server/activity.h"
 #include "server/db/units.h"
 #include "server/db/workers.h"
 #include "server/routes/worker_id.h"
@@ -91,6 +92,9 @@ bool handle_lease_finish(Request *request, GError **error)
     if (json_is_null(action))
         return fail(error, FARM_ERROR_GONE,
                     "this worker does not hold that lease: it lapsed, or the work was cancelled");
-    return action && record(request->farm, action, body, error) && db_commit(transaction, error) &&
-           reply_json(request, MHD_HTTP_OK, json_object());
+    if (!action || !record(request->farm, action, body, error) || !db_commit(transaction, error))
+        return false;
+    db_end(g_steal_pointer(&transaction));
+    activity_note_report(request->farm, action, body);
+    return reply_json(request, MHD_HTTP_OK, json_object());
 }

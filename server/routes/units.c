@@ -3,6 +3,7 @@
 #include "common/bounds.h"
 #include "common/toolchain.h"
 #include "common/unit/record.h"
+#include "server/activity.h"
 #include "server/db/units.h"
 #include "server/db/workers.h"
 #include "server/routes/outflow.h"
@@ -88,6 +89,7 @@ bool handle_unit_lookup(Request *request, GError **error)
         return false;
     g_autoptr(json_t) rows =
         json_int(parent, "fresh") ? json_array() : units_find(request->farm->db, request->namespace, &key, error);
+    activity_note_lookup(request->farm, request->namespace, parent, rows);
     g_autoptr(json_t) head = json_pack("{s[] sb}", "records", "fresh", json_int(parent, "fresh") != 0);
     g_autoptr(GPtrArray) blobs = text_list_new();
     json_each (row, rows) {
@@ -157,7 +159,8 @@ bool handle_unit_submit(Request *request, GError **error)
                         unit,
                         json_canonical_digest(timeless),
                         wanted,
-                        json_int(parent, "fresh") || json_flag(unit, "no_cache")};
+                        json_int(parent, "fresh") || json_flag(unit, "no_cache"),
+                        json_text(parent, "id")};
     g_autoptr(Transaction) transaction = db_begin(request->farm->db, error);
     g_autoptr(json_t) queued =
         transaction ? scheduler_enqueue(request->farm, &action, offers, !action.fresh, error) : NULL;

@@ -1,6 +1,7 @@
 #include "server/upkeep/janitor.h"
 
 #include "common/signature.h"
+#include "server/activity.h"
 #include "server/db/upkeep.h"
 #include "server/nonces.h"
 #include "server/scheduler.h"
@@ -18,7 +19,7 @@ bool janitor_round(const Farm *farm, const char *state, unsigned round, int64_t 
     int64_t max_size = evictor_max_size(farm->evictor);
     /* Making room comes first, because on a full disk all that follows fails. */
     if ((round % 60 == 0 && !evictor_recount(farm->evictor, error)) || !evictor_make_room(farm->evictor, 0, error) ||
-        !scheduler_sweep(farm, now, error))
+        !scheduler_sweep(farm, now, error) || !activity_tend(farm, now, error))
         return false;
     if (round % 10 == 0 && (!nonces_forget(farm->nonces, now / G_USEC_PER_SEC - SIGNATURE_WINDOW_SECONDS - 60, error) ||
                             !upkeep_trim_logs(db, max_size / LOGS_SHARE, error)))

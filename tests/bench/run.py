@@ -7,9 +7,8 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
 
-benchmarks = {
-    run.__name__: run for module in ("jobs", "units", "cache") for run in importlib.import_module(module).BENCHMARKS
-}
+modules = [importlib.import_module(path.stem) for path in sorted(Path(__file__).parent.glob("*.py")) if path.stem != "run"]
+benchmarks = {run.__name__: run for module in modules for run in getattr(module, "BENCHMARKS", ())}
 if unknown := set(sys.argv[1:]) - set(benchmarks):
     sys.exit(f"no benchmark {', '.join(unknown)}; there are: {', '.join(benchmarks)}")
 for name in sys.argv[1:] or benchmarks:

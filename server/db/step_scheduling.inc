@@ -1,0 +1,1 @@
+"ALTER TABLE actions ADD COLUMN parent_id TEXT;"

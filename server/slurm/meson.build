@@ -1,0 +1,1 @@
+server_sources += files('slurm.c', '../waiting.c')

@@ -1,0 +1,1 @@
+server_sources += files('../activity.c')
