@@ -69,12 +69,11 @@ static bool search_matches(const Cursor *cursor, const Seen *seen)
 {
     const Invocation *invocation = cursor->launch->invocation;
     g_autofree char *path = seen_path(seen);
-    g_autofree char *theirs = fs_real_path(path);
     g_autofree char *found = invocation_find_program(seen->name);
-    g_autofree char *ours = found ? fs_real_path(found) : NULL;
     /* nvcc puts its own folder first. */
     bool vendors = g_str_equal(invocation->tool, "nvcc") && !g_strv_contains(WORDS("/usr/bin", "/bin"), seen->folder);
-    return !ours || vendors || g_str_equal(seen->name, invocation->tool) || g_strcmp0(ours, theirs) == 0;
+    return !found || vendors || g_str_equal(seen->name, invocation->tool) || g_str_equal(found, path) ||
+           invocation_same_program(found, path);
 }
 
 static bool entry_holds(Cursor *cursor, const Seen *seen)

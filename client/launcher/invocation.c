@@ -12,6 +12,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#define MAX_FORWARDING_SCRIPT (4 * KIB)
+#define MAX_FORWARDS 8
+
 /* The variables that reach a tool. All of them are part of its key; it gets no others. */
 static const struct {
     const char *tools;
@@ -59,6 +62,46 @@ char *invocation_find_program(const char *name)
             return g_steal_pointer(&path);
     }
     return NULL;
+}
+
+/* The whole of a script that can only run one program with the same arguments: a shell, comments, and that call. */
+#define COMMENTS "(?:[ \\t]*(?:#[^\\n]*)?\\n)*"
+#define FORWARDING_SCRIPT                                                                                              \
+    "\\A#! ?(?:/usr/bin/env |/usr/bin/|/bin/)(?:ba|da)?sh(?: -e)? *\\n" COMMENTS                                       \
+    "[ \\t]*(?:exec[ \\t]+)?([\"']?)(?<program>/[A-Za-z0-9_./+@-]+)\\1[ \\t]+\"\\$(?:@|\\{@\\})\"[ \\t]*"              \
+    "(?:\\n" COMMENTS ")?\\z"
+
+static char *forwarded_program(const char *path)
+{
+    struct stat status;
+    bool is_small = stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= MAX_FORWARDING_SCRIPT;
+    g_autoptr(GBytes) script = is_small ? fs_read_file(AT_FDCWD, path, MAX_FORWARDING_SCRIPT, NULL) : NULL;
+    /* bash runs that file first, and it may do anything. */
+    if (!script || g_bytes_get_size(script) == 0 || g_getenv("BASH_ENV"))
+        return NULL;
+    g_autoptr(GRegex) pattern = g_regex_new(FORWARDING_SCRIPT, G_REGEX_RAW | G_REGEX_NEWLINE_LF, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    g_regex_match_full(pattern, g_bytes_get_data(script, NULL), (gssize)g_bytes_get_size(script), 0, 0, &match, NULL);
+    g_autofree char *program = g_match_info_matches(match) ? g_match_info_fetch_named(match, "program") : NULL;
+    return program && is_program(program) && !is_launcher(program) ? g_steal_pointer(&program) : NULL;
+}
+
+static char *see_through(const char *path)
+{
+    char *program = g_strdup(path), *next;
+    for (int depth = 0; depth < MAX_FORWARDS && (next = forwarded_program(program)); depth++) {
+        g_free(program);
+        program = next;
+    }
+    return program;
+}
+
+bool invocation_same_program(const char *path, const char *other)
+{
+    g_autofree char *one = see_through(path), *another = see_through(other);
+    struct stat first, second;
+    return stat(one, &first) == 0 && stat(another, &second) == 0 && first.st_ino == second.st_ino &&
+           first.st_dev == second.st_dev;
 }
 
 char *invocation_path_without_shims(const char *name)
@@ -186,6 +229,11 @@ Invocation *invocation_new(Words argv, Mode mode, GError **error)
         g_clear_pointer(&invocation->local, g_free);
     if (mode == MODE_LOCAL_COMPILER && !invocation->local)
         invocation->mode = MODE_FARM_COMPILER;
+    if (invocation->mode == MODE_LOCAL_COMPILER) {
+        g_autofree char *found = invocation->local;
+        invocation->local = see_through(found);
+        invocation->tool = path_name(invocation->local);
+    }
     invocation->root = invocation->project = root && *root ? fs_real_path(root) : NULL;
     if (root && *root && (!invocation->root || g_str_equal(invocation->root, "/"))) {
         fail(error, FARM_ERROR_INVALID, "ACCELFARM_ROOT: '%s' is not a project's folder", root);

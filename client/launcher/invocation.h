@@ -48,6 +48,8 @@ char *invocation_to_local(const Invocation *invocation, const char *path);
 
 /* The program that PATH finds, passing over accelfarm's shims and other launchers'. The caller owns it. */
 char *invocation_find_program(const char *name);
+/* Whether two paths come down to one program, past links and past scripts that do nothing but forward. */
+bool invocation_same_program(const char *path, const char *other);
 /* PATH without the folders that hold a shim named `name`. The caller owns it. */
 char *invocation_path_without_shims(const char *name);
 

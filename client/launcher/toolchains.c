@@ -58,11 +58,9 @@ const char *toolchains_program(const Launch *launch)
 static bool has_local_program(const Launch *launch, const json_t *toolchain)
 {
     const json_t *tools = contents(toolchain, "tools");
-    struct stat local, offered;
-    if (launch->invocation->local && stat(launch->invocation->local, &local) == 0)
+    if (launch->invocation->local)
         json_each_member (name, tools)
-            if (stat(json_text_or(tools, name, ""), &offered) == 0 && offered.st_ino == local.st_ino &&
-                offered.st_dev == local.st_dev)
+            if (invocation_same_program(launch->invocation->local, json_text_or(tools, name, "")))
                 return true;
     return false;
 }

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from compiling import Desk
-from harness import DEPS, tool, wait_until
+from harness import DEPS, tool, wait_until, write
 
 KERNEL = '#include "v.h"\n__global__ void k(int *a) { *a = V; }\nint host = HOST;\n'
 VALUES = "#define V 1\n#ifdef __CUDA_ARCH__\n#define HOST 0\n#else\n#define HOST {}\n#endif\n"
@@ -79,6 +79,59 @@ def test_one_source_twice_still_device_links(desk):
         desk.sh("rm -f *.o; for o in a b; do $A nvcc -dc k.cu -o $o.o; done")
         desk.sh("$A nvcc -dlink a.o b.o -o l.o; ld -r ?.o -o all")
         assert desk.outcomes() == {outcome: 3}
+
+
+def with_scripts(desk, **scripts):
+    """Puts them first on PATH."""
+    for name, text in scripts.items():
+        write(desk.base / "bin", {name: text})
+        (desk.base / "bin" / name).chmod(0o755)
+    desk.env["PATH"] = f"{desk.base}/bin:{desk.env['PATH']}"
+    return desk.write({"a.c": "int a = V;\n"})
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        '#!/bin/sh\nexec /usr/bin/gcc "$@"\n',
+        '#! /bin/bash -e\n# Made by a package.\n\n  exec "/usr/bin/gcc" "${@}"\n\n# The end.\n',
+        '#!/usr/bin/env bash\n/usr/bin/gcc "$@"',
+    ],
+)
+def test_script_that_only_forwards_is_seen_through(desk, script):
+    with_scripts(desk, mycc=script, gcc=f'#!/bin/sh\nexec {desk.base}/bin/mycc "$@"\n')
+    with_scripts(desk, **{"as": '#!/bin/sh\nexec /usr/bin/as "$@"\n'})
+    for name in ("gcc", "mycc"):
+        assert desk.compare(f"$L {name} -g -DV=1 -c a.c -o out/a.o")[0] == 0
+    assert desk.outcomes() == {"farm_runs": 1, "local_hits": 1}
+    with_scripts(desk, mycc='#!/bin/sh\nexec /usr/bin/g++ "$@"\n').compare("$L gcc -g -DV=1 -c a.c -o out/a.o")
+    assert desk.outcomes() == {"farm_runs": 1}
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        '#!/bin/sh\nexec /usr/bin/gcc "$@" -DV=$VALUE\n',
+        '#!/bin/sh\nexec /usr/bin/gcc -DV=2 "$@"\n',
+        '#!/bin/sh\nset -- -DV=$VALUE "$@"\nexec /usr/bin/gcc "$@"\n',
+        '#!/bin/sh\n/usr/bin/gcc "$@"\necho done\n',
+        '#!/bin/sh\n# \\\necho first\nexec /usr/bin/gcc "$@"\n',
+        '#!/bin/sh -x\nexec /usr/bin/gcc "$@"\n',
+        "#!/bin/sh\nexec /usr/bin/gcc $@\n",
+        '#!/bin/sh\nexec /usr/bin/gcc "$@"\r\n',
+    ],
+)
+def test_any_other_script_runs_here(desk, script):
+    with_scripts(desk, gcc=script)
+    command = "$L gcc -w -DV=1 -S a.c -o out/a.s"
+    assert "is a script that the farm's toolchain lacks" in desk.produce(command, desk.env["A"], VALUE="2")[2]
+    desk.compare(command, VALUE="3")
+    assert desk.outcomes() == {"local_runs": 2}
+
+
+def test_forwarding_script_runs_here_when_bash_would_read_a_file_first(desk):
+    with_scripts(desk, gcc='#!/bin/bash\nexec /usr/bin/gcc "$@"\n').write({"first.sh": 'set -- "$@" -DV=7'})
+    assert ".long\t7" in desk.sh("BASH_ENV=first.sh $A gcc -S a.c -o -").stdout
 
 
 def test_why_names_what_differed(desk):
