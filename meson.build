@@ -17,12 +17,22 @@ add_project_arguments(
     '-fstack-protector-strong',
     language: 'c',
 )
+if get_option('fuzz')
+    add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
 root = include_directories('.')
 
 subdir('common')
 subdir('client')
-subdir('server')
-subdir('workers')
+# Whatever depends on a part that is left out is left out too.
+server = disabler()
+worker = disabler()
+if get_option('daemon')
+    subdir('server')
+endif
+if get_option('worker')
+    subdir('workers')
+endif
 
 # The programs find each other side by side, so they are all built here.
 executable(
@@ -45,13 +55,15 @@ executable('accelfarm-worker', 'workers/main.c', dependencies: worker, install: 
 executable(
     'accelfarm-entry',
     'workers/entry_main.c',
-    include_directories: root,
+    dependencies: worker.partial_dependency(includes: true),
     # It runs under the sandbox's limits and the observer, where a sanitizer's own work would show.
     override_options: ['b_sanitize=none'],
     install: true,
     install_dir: 'libexec/accelfarm',
 )
 
-subdir('tests/unit')
-subdir('tests/fuzz')
-subdir('tests/bench')
+if get_option('tests')
+    subdir('tests/unit')
+    subdir('tests/fuzz')
+    subdir('tests/bench')
+endif

@@ -17,6 +17,15 @@ GBytes *record_encode(const json_t *command, const json_t *result, GArray *seen)
     return g_string_free_to_bytes(text);
 }
 
+static bool check_result(const json_t *result, GError **error)
+{
+    Digest digest;
+    strv_each (stream, WORDS("stdout", "stderr"))
+        if (json_object_get(result, stream) && !json_digest(result, stream, &digest, error))
+            return false;
+    return artifacts_check(json_object_get(result, "outputs"), error);
+}
+
 static bool parse(Record *record, GError **error)
 {
     size_t size;
@@ -29,7 +38,7 @@ static bool parse(Record *record, GError **error)
     record->command_length = (size_t)(first - data);
     record->result = json_parse(first + 1, (size_t)(second - first - 1), "a unit's record", error);
     record->seen = record->result ? observation_decode(second + 1, (size_t)(end - second - 1), error) : NULL;
-    return record->seen && artifacts_check(json_object_get(record->result, "outputs"), error);
+    return record->seen && check_result(record->result, error);
 }
 
 Record *record_load(Store *store, const Digest *digest, GError **error)

@@ -31,7 +31,9 @@ static char *assemble(const GMatchInfo *match)
     g_autoptr(GString) path = g_string_new(given);
     while (g_string_replace(path, "//", "/", 0) > 0)
         continue;
-    if (g_str_has_suffix(path->str, "/"))
+    /* Without its slash, "file:///" would be no address, and "user@host:/" would mean a home folder. */
+    bool is_root = path->len == 1 && (!*scheme || !*host);
+    if (g_str_has_suffix(path->str, "/") && !is_root)
         g_string_truncate(path, path->len - 1);
     if (!*scheme)
         return g_strconcat(user, host, ":", path->str, NULL);
@@ -86,7 +88,7 @@ bool url_is_below(const char *url, const char *prefix)
     if (strncmp(url, prefix, length) != 0)
         return false;
     const char *rest = url + length + (has_path && g_str_has_prefix(url + length, ".git") ? strlen(".git") : 0);
-    return !*rest || *rest == '/' || prefix[length - 1] == ':';
+    return !*rest || *rest == '/' || prefix[length - 1] == ':' || g_str_has_suffix(prefix, "/");
 }
 
 bool url_is_http(const char *url)
