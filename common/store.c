@@ -45,10 +45,15 @@ void store_drop_unfinished(Store *store)
         unlinkat(store->unfinished, name, 0);
 }
 
+bool store_stat(Store *store, const Digest *digest, struct stat *status)
+{
+    return fstatat(store->root, blob_path(digest).text, status, 0) == 0;
+}
+
 int64_t store_size(Store *store, const Digest *digest)
 {
     struct stat status;
-    return fstatat(store->root, blob_path(digest).text, &status, 0) == 0 ? status.st_size : -1;
+    return store_stat(store, digest, &status) ? status.st_size : -1;
 }
 
 int store_open_blob(Store *store, const Digest *digest, GError **error)

@@ -18,7 +18,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_free)
 /* Removes what a killed writer left. Only for a process that knows itself to be the only writer. */
 void store_drop_unfinished(Store *store);
 
-/* -1 where there is no such blob. */
+/* False, and -1, where there is no such blob. */
+bool store_stat(Store *store, const Digest *digest, struct stat *status);
 int64_t store_size(Store *store, const Digest *digest);
 
 /* Opens a blob without checking it. Returns -1 on failure. */

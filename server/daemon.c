@@ -3,19 +3,18 @@
 #include "common/config.h"
 #include "common/fs.h"
 #include "server/activity.h"
+#include "server/bucket/copies.h"
 #include "server/cache/recent.h"
-#include "server/db/cache.h"
-#include "server/db/keys.h"
 #include "server/db/workers.h"
 #include "server/git/access.h"
 #include "server/http/server.h"
+#include "server/identity.h"
 #include "server/listener.h"
 #include "server/local_worker.h"
 #include "server/nonces.h"
 #include "server/routes/routes.h"
-#include "server/scheduler.h"
 #include "server/slurm/slurm.h"
-#include "server/tls.h"
+#include "server/state.h"
 #include "server/upkeep/evictor.h"
 #include "server/upkeep/janitor.h"
 
@@ -31,13 +30,16 @@ typedef struct {
     Server *server;
     LocalWorker *worker;
     Slurm *slurm;
-    bool troubled; /* so that a lasting fault is logged once */
+    Janitor *janitor;
 } Daemon;
 
 static void daemon_clear(Daemon *daemon)
 {
     g_clear_pointer(&daemon->slurm, slurm_stop);
     g_clear_pointer(&daemon->worker, local_worker_stop);
+    g_clear_pointer(&daemon->janitor, janitor_stop);
+    if (daemon->farm.copies)
+        copies_close(daemon->farm.copies);
     g_clear_pointer(&daemon->server, server_stop);
     if (daemon->farm.activity)
         activity_tend(&daemon->farm, g_get_real_time(), NULL);
@@ -49,52 +51,44 @@ static void daemon_clear(Daemon *daemon)
     g_clear_pointer(&daemon->farm.nonces, nonces_free);
     g_clear_pointer(&daemon->farm.recent, recent_free);
     g_clear_pointer(&daemon->farm.memo, digest_memo_free);
-    g_clear_pointer(&daemon->farm.store, store_free);
-    g_clear_pointer(&daemon->farm.db, db_free);
+    g_clear_pointer(&daemon->farm.copies, copies_free);
+    state_close(&daemon->farm);
     g_free(daemon->farm.public_url);
     g_free(daemon->url);
     fd_close(&daemon->lock);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Daemon, daemon_clear)
 
-static char *state_path(const Daemon *daemon, const char *name)
+static bool check_company(const Daemon *daemon, GError **error)
 {
-    return g_build_filename(daemon->options->state, name, NULL);
+    bool alone = true;
+    return (daemon->farm.bucket || db_claim(daemon->farm.db, &alone, error)) &&
+           (alone || fail(error, FARM_ERROR_CONFLICT,
+                          "another daemon serves this database; several can only do so with --blobs"));
 }
 
-static bool open_state(Daemon *daemon, GError **error)
+static bool open_state(Daemon *daemon, const Latch *stop, GError **error)
 {
-    g_autofree char *lock = state_path(daemon, "lock");
-    g_autofree char *database = state_path(daemon, "farm.db");
-    g_autofree char *blobs = state_path(daemon, "blobs");
-    g_autofree char *key = state_path(daemon, "farm.key");
-    auto_fd int folder = fs_make_folder(daemon->options->state, 0700, error);
-    if (folder < 0)
-        return false;
-    daemon->lock = fs_lock(lock, error);
-    if (daemon->lock < 0) {
-        g_prefix_error(error, "is accelfarmd already running here? ");
-        return false;
-    }
+    const Options *options = daemon->options;
     Farm *farm = &daemon->farm;
-    farm->db = db_open(database, error);
-    farm->store = farm->db ? store_open(blobs, error) : NULL;
-    if (!farm->store)
+    daemon->lock = state_lock(options, error);
+    if (daemon->lock < 0 || !state_open(options, stop, farm, error) || !check_company(daemon, error))
         return false;
+    g_autofree char *blobs = state_path(options, "blobs");
     store_drop_unfinished(farm->store);
-    farm->memo = digest_memo_open(daemon->options->state);
+    farm->memo = digest_memo_open(options->state);
+    farm->copies = farm->bucket ? copies_new(farm, blobs, options->cache_bytes) : NULL;
     farm->nonces = nonces_new(farm->db);
     farm->recent = recent_new();
     farm->activity = activity_new();
-    farm->evictor = evictor_new(farm, blobs, daemon->options->max_bytes, daemon->options->free_bytes);
-    return key_load_or_create(key, &farm->key, error) && evictor_recount(farm->evictor, error) &&
-           scheduler_resume(farm, error);
+    farm->evictor = evictor_new(farm, blobs, options->max_bytes, options->free_bytes);
+    return identity_signing_key(farm->db, &farm->key, error);
 }
 
 static bool open_git(Daemon *daemon, const Latch *stop, GError **error)
 {
     const Options *options = daemon->options;
-    g_autofree char *mirrors = state_path(daemon, "git");
+    g_autofree char *mirrors = state_path(options, "git");
     daemon->farm.git = git_access_new(mirrors, (Words)options->allow_git, options->git_seconds, stop, error);
     return daemon->farm.git;
 }
@@ -107,7 +101,7 @@ static bool open_listener(Daemon *daemon, GError **error)
         return false;
     if (options->tls_cert || !daemon->listener->loopback) {
         daemon->tls = options->tls_cert ? tls_load(options->tls_cert, options->tls_key, error)
-                                        : tls_load_own(options->state, error);
+                                        : identity_certificate(daemon->farm.db, error);
         if (!daemon->tls)
             return false;
         daemon->farm.tls_pin = daemon->tls->self_signed ? daemon->tls->pin : NULL;
@@ -119,23 +113,6 @@ static bool open_listener(Daemon *daemon, GError **error)
     return true;
 }
 
-/* Keeps the key in `path` while the farm accepts it. A lost or revoked one is replaced, so the owner cannot be locked
- * out. */
-static bool provide_key(const Daemon *daemon, const char *path, const char *name, const char *role, KeyPair *key,
-                        GError **error)
-{
-    Db *db = daemon->farm.db;
-    g_autoptr(Config) config = config_load(path, NULL);
-    g_autoptr(json_t) known = config ? keys_find(db, config->key.public_key.hex, error) : json_null();
-    if (config && json_is_object(known) && json_int(known, "revoked_at") == 0) {
-        *key = config->key;
-        return true;
-    }
-    *key = key_generate();
-    return known && db_discard(keys_revoke(db, DEFAULT_NAMESPACE, NULL, name, error)) &&
-           keys_add(db, &(NewKey){key->public_key.hex, DEFAULT_NAMESPACE, name, role, MAIN_SCOPE, 0, "key"}, error);
-}
-
 static bool write_config(const Daemon *daemon, const char *path, const KeyPair *key, GError **error)
 {
     g_autoptr(json_t) config =
@@ -144,16 +121,25 @@ static bool write_config(const Daemon *daemon, const char *path, const KeyPair *
     return fs_write_secret(path, text, error);
 }
 
+/* A local worker's toolchains may have changed while the daemon was down. */
+static bool provide_worker(const Daemon *daemon, const char *path, GError **error)
+{
+    KeyPair key;
+    if (daemon->options->no_local_worker && !g_file_test(path, G_FILE_TEST_EXISTS))
+        return true;
+    return identity_worker_key(daemon->farm.db, daemon->options, path, &key, error) &&
+           write_config(daemon, path, &key, error) && workers_distrust(daemon->farm.db, key.public_key.hex, error);
+}
+
 static bool start(Daemon *daemon, const Latch *stop, GError **error)
 {
-    g_autofree char *owner_path = state_path(daemon, "client.json");
-    g_autofree char *worker_path = state_path(daemon, "worker.json");
-    KeyPair owner, worker;
-    if (!open_state(daemon, error) || !open_git(daemon, stop, error) || !open_listener(daemon, error) ||
-        !provide_key(daemon, owner_path, "owner", "admin", &owner, error) ||
-        !provide_key(daemon, worker_path, "local-worker", "worker", &worker, error) ||
-        !write_config(daemon, worker_path, &worker, error) ||
-        !workers_distrust(daemon->farm.db, worker.public_key.hex, error))
+    const Options *options = daemon->options;
+    g_autofree char *owner_path = state_path(options, "client.json");
+    g_autofree char *worker_path = state_path(options, "worker.json");
+    KeyPair owner;
+    if (!open_state(daemon, stop, error) || !open_git(daemon, stop, error) || !open_listener(daemon, error) ||
+        !identity_owner_key(daemon->farm.db, options, owner_path, &owner, error) ||
+        !provide_worker(daemon, worker_path, error))
         return false;
 
     const Tls *tls = daemon->tls;
@@ -161,35 +147,25 @@ static bool start(Daemon *daemon, const Latch *stop, GError **error)
                                   tls ? tls->certificate : NULL, tls ? tls->key : NULL, error);
     if (!daemon->server)
         return false;
-    if (!daemon->options->no_local_worker) {
-        daemon->worker = local_worker_start(daemon->options, worker_path, stop, error);
+    daemon->janitor = janitor_start(&daemon->farm, options->state);
+    if (!options->no_local_worker) {
+        daemon->worker = local_worker_start(options, worker_path, stop, error);
         if (!daemon->worker)
             return false;
     }
-    daemon->slurm = slurm_start(&daemon->farm, (Words)daemon->options->slurm, daemon->options->state, error);
+    daemon->slurm = slurm_start(&daemon->farm, (Words)options->slurm, options->state, error);
     return daemon->slurm && write_config(daemon, owner_path, &owner, error);
-}
-
-static void tend(Daemon *daemon, unsigned round)
-{
-    g_autoptr(GError) error = NULL;
-    bool troubled = !janitor_round(&daemon->farm, daemon->options->state, round, g_get_real_time(), &error);
-    if (troubled && !daemon->troubled)
-        g_warning("%s", error->message);
-    daemon->troubled = troubled;
-    if (daemon->worker)
-        local_worker_tend(daemon->worker);
 }
 
 bool daemon_run(const Options *options, const Latch *stop, GError **error)
 {
-    umask(077);
     g_auto(Daemon) daemon = {.options = options, .lock = -1};
     if (!start(&daemon, stop, error))
         return false;
     printf("listening on %s\n", daemon.url);
     fflush(stdout);
-    for (unsigned round = 0; !latch_wait(stop, 1000); round++)
-        tend(&daemon, round);
+    while (!latch_wait(stop, 1000))
+        if (daemon.worker)
+            local_worker_tend(daemon.worker);
     return true;
 }

@@ -10,6 +10,8 @@
 #define DEFAULT_NAMESPACE "default"
 
 typedef struct Activity Activity;
+typedef struct Bucket Bucket;
+typedef struct Copies Copies;
 typedef struct Evictor Evictor;
 typedef struct GitAccess GitAccess;
 typedef struct Nonces Nonces;
@@ -20,6 +22,8 @@ typedef struct {
     Db *db;
     Store *store;
     DigestMemo *memo; /* of the store's files */
+    Bucket *bucket;   /* where it is set, the store holds only copies */
+    Copies *copies;
     Evictor *evictor;
     Nonces *nonces;
     Recent *recent;

@@ -1,14 +1,27 @@
 #include "common/program.h"
 #include "server/daemon.h"
+#include "server/identity.h"
 #include "server/upkeep/check.h"
+#include "server/upkeep/move.h"
+
+#include <curl/curl.h>
+#include <sys/stat.h>
+
+static bool run(const Options *options, GError **error)
+{
+    if (!options->command)
+        return daemon_run(options, latch_for_signals(), error);
+    if (g_str_equal(options->command, "check"))
+        return check_farm(options, error);
+    return g_str_equal(options->command, "move") ? move_farm(options, error) : identity_rotate(options, error);
+}
 
 int main(int argc G_GNUC_UNUSED, char **argv)
 {
     program_init("accelfarmd");
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+    umask(077);
     g_autoptr(GError) error = NULL;
     g_autoptr(Options) options = options_parse(argv, &error);
-    if (!options)
-        return program_fail(error);
-    bool done = options->check ? check_state(options->state, &error) : daemon_run(options, latch_for_signals(), &error);
-    return done ? 0 : program_fail(error);
+    return options && run(options, &error) ? 0 : program_fail(error);
 }

@@ -7,10 +7,15 @@ server_sources = files(
     'db/actions.c',
     'db/blobs.c',
     'db/cache.c',
+    'db/copy.c',
+    'db/db.c',
     'db/jobs.c',
     'db/keys.c',
     'db/logs.c',
     'db/migrations.c',
+    'db/postgres.c',
+    'db/relay.c',
+    'db/settings.c',
     'db/sqlite.c',
     'db/units.c',
     'db/upkeep.c',
@@ -27,6 +32,7 @@ server_sources = files(
     'http/request.c',
     'http/server.c',
     'http/waiters.c',
+    'identity.c',
     'job_view.c',
     'listener.c',
     'local_worker.c',
@@ -48,11 +54,13 @@ server_sources = files(
     'routes/units.c',
     'routes/workers.c',
     'scheduler.c',
+    'state.c',
     'storage.c',
     'submission.c',
     'tls.c',
     'token.c',
 )
+subdir('bucket')
 subdir('slurm')
 subdir('upkeep')
 subdir('web')

@@ -4,6 +4,7 @@
 #include "common/config.h"
 #include "common/git_program.h"
 #include "common/program.h"
+#include "server/db/db.h"
 
 static char *scalar_text(const json_t *value)
 {
@@ -66,11 +67,15 @@ static bool complete(Options *options, GError **error)
         options->listen = g_strdup("127.0.0.1:7440");
     options->max_bytes = 20 * GIB;
     options->free_bytes = -1;
-    if ((options->max_size && !text_parse_size(options->max_size, &options->max_bytes, error)) ||
+    options->cache_bytes = 10 * GIB;
+    if ((options->cache_size && !text_parse_size(options->cache_size, &options->cache_bytes, error)) ||
+        (options->max_size && !text_parse_size(options->max_size, &options->max_bytes, error)) ||
         (options->min_free && !text_parse_size(options->min_free, &options->free_bytes, error)))
         return false;
     if (options->max_bytes < MIB)
         return fail(error, FARM_ERROR_INVALID, "--max-size must be at least 1M; a number without a unit is in bytes");
+    if (options->database && !db_is_url(options->database))
+        return fail(error, FARM_ERROR_INVALID, "--database takes a URL such as postgresql://USER@HOST:5432/NAME");
     int slots;
     options->git_seconds = 600;
     if (!options->tls_cert != !options->tls_key)
@@ -79,6 +84,20 @@ static bool complete(Options *options, GError **error)
            program_parse_number("--git-timeout", options->git_timeout, 1, MAX_GIT_SECONDS, &options->git_seconds,
                                 error) &&
            (!options->public_url || config_check_url(options->public_url, error));
+}
+
+static const char summary[] = "Runs a build farm, or else one of these commands:\n"
+                              "  check   reads the whole store, and drops what is damaged\n"
+                              "  move    takes the farm in --state to --database and --blobs\n"
+                              "  rotate  has the next start make a new key for signing results, or a new certificate";
+
+static bool read_command(Options *options, char **words, GError **error)
+{
+    if (*words && g_strv_contains(WORDS("check", "move", "rotate"), *words))
+        options->command = g_strdup(*words++);
+    if (*words && g_strcmp0(options->command, "rotate") == 0)
+        options->subject = g_strdup(*words++);
+    return !*words || fail(error, FARM_ERROR_INVALID, "unexpected argument '%s'; see 'accelfarmd --help'", *words);
 }
 
 Options *options_parse(char **argv, GError **error)
@@ -94,6 +113,13 @@ Options *options_parse(char **argv, GError **error)
         {"max-size", 0, 0, G_OPTION_ARG_FILENAME, &options->max_size, "The size of the store (default: 20G)", "SIZE"},
         {"min-free", 0, 0, G_OPTION_ARG_FILENAME, &options->min_free,
          "Disk space to keep free (default: 5% of the disk, at most 1G)", "SIZE"},
+        {"database", 0, 0, G_OPTION_ARG_FILENAME, &options->database,
+         "A PostgreSQL database (default: SQLite, in --state)", "postgresql://..."},
+        {"blobs", 0, 0, G_OPTION_ARG_FILENAME, &options->blobs,
+         "A bucket for the store, reached with the AWS_* variables (default: a folder in --state)",
+         "s3://BUCKET/PREFIX"},
+        {"cache-size", 0, 0, G_OPTION_ARG_FILENAME, &options->cache_size,
+         "The space for copies of blobs from that bucket (default: 10G)", "SIZE"},
         {"toolchain", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->toolchains,
          "A toolchain for the local worker, beside those that it finds",
          "TARGET=DIR[,name=NAME][,sysroot=DIR][,prefix=DIR]..."},
@@ -114,16 +140,10 @@ Options *options_parse(char **argv, GError **error)
         {0},
     };
     g_auto(GStrv) arguments = g_strdupv(argv);
-    if (!program_parse_options(&arguments, "[check]",
-                               "Runs a build farm. With 'check', reads its whole store and drops what is damaged.",
-                               entries, error))
+    if (!program_parse_options(&arguments, "[check | move | rotate signing-key | rotate certificate]", summary, entries,
+                               error) ||
+        !read_command(options, arguments + 1, error))
         return NULL;
-    options->check = g_strcmp0(arguments[1], "check") == 0;
-    if (arguments[1 + options->check]) {
-        fail(error, FARM_ERROR_INVALID, "unexpected argument '%s'; see 'accelfarmd --help'",
-             arguments[1 + options->check]);
-        return NULL;
-    }
     return (!options->config || apply_file(entries, options->config, error)) && complete(options, error)
                ? g_steal_pointer(&options)
                : NULL;
@@ -136,6 +156,11 @@ void options_free(Options *options)
     g_free(options->slots);
     g_free(options->max_size);
     g_free(options->min_free);
+    g_free(options->database);
+    g_free(options->blobs);
+    g_free(options->cache_size);
+    g_free(options->command);
+    g_free(options->subject);
     g_strfreev(options->toolchains);
     g_strfreev(options->allow_git);
     g_strfreev(options->slurm);

@@ -18,7 +18,12 @@ typedef struct {
     char *min_free;
     int64_t max_bytes; /* those two as numbers; the second is -1 for the default */
     int64_t free_bytes;
-    bool check; /* `accelfarmd check` */
+    char *database;
+    char *blobs;
+    char *cache_size;
+    int64_t cache_bytes; /* as a number */
+    char *command;       /* such as "check"; NULL to serve */
+    char *subject;       /* the word after it */
     gboolean no_local_worker;
     char *public_url;
     char *tls_cert;

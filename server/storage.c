@@ -1,11 +1,14 @@
 #include "server/storage.h"
 
 #include "common/fs.h"
+#include "server/bucket/bucket.h"
+#include "server/bucket/copies.h"
 #include "server/db/blobs.h"
 #include "server/upkeep/evictor.h"
 
 /* How many blobs share a transaction: enough to be quick, and few enough to let other requests in between. */
-#define BLOBS_PER_TRANSACTION 500
+#define BLOBS_PER_TRANSACTION 512
+#define UPLOADS_AT_ONCE 64
 /* Long enough for the request that follows: the job after its upload, or the download after a hit. */
 #define BUILD_HOLD (20 * G_TIME_SPAN_SECOND)
 #define CACHE_SUFFIX "/cache"
@@ -26,147 +29,209 @@ static bool parse_item(const GPtrArray *digests, unsigned index, Digest *digest,
            fail(error, FARM_ERROR_INVALID, "item %u is not a SHA-256 digest in lower-case hex", index + 1);
 }
 
-/* Adds the space that they take to `*bytes`. */
-static bool record(const Farm *farm, const char *namespace, const GPtrArray *digests, int64_t *bytes, GError **error)
+typedef struct {
+    const char *namespace;
+    json_t *added;   /* rows with "digest", "size" and perhaps "object" */
+    GPtrArray *used; /* borrowed digests that it has already */
+    DbWrite *also;
+    void *context;
+} Change;
+
+static Change change_new(const char *namespace)
 {
-    for (unsigned i = 0; i < digests->len;) {
-        g_autoptr(Transaction) transaction = db_begin(farm->db, error);
-        if (!transaction)
+    return (Change){namespace, json_array(), g_ptr_array_new()};
+}
+
+static void change_clear(Change *change)
+{
+    json_decref(change->added);
+    g_ptr_array_unref(change->used);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Change, change_clear)
+
+static bool write_change(Db *db, void *context, GError **error)
+{
+    const Change *change = context;
+    int64_t hold = hold_for(change->namespace);
+    Digest digest;
+    for (unsigned i = 0; i < change->used->len; i++)
+        if (!blobs_touch(db, change->namespace, change->used->pdata[i], g_get_real_time() + hold, error))
             return false;
-        for (unsigned end = MIN(digests->len, i + BLOBS_PER_TRANSACTION); i < end; i++) {
-            Digest digest;
-            if (!parse_item(digests, i, &digest, error))
-                return false;
-            int64_t size = store_size(farm->store, &digest);
-            g_autoptr(json_t) known = bytes ? blobs_find(farm->db, namespace, &digest, error) : json_true();
-            if (!known || (size >= 0 && !blobs_record(farm->db, namespace, &digest, size,
-                                                      g_get_real_time() + hold_for(namespace), error)))
-                return false;
-            if (bytes && size >= 0 && json_is_null(known))
-                *bytes += store_footprint(size);
-        }
-        if (!db_commit(transaction, error))
+    json_each (blob, change->added)
+        if (!json_digest(blob, "digest", &digest, error) ||
+            !blobs_add(db, change->namespace, &digest, json_int(blob, "size"), json_text(blob, "object"),
+                       g_get_real_time() + hold, error))
             return false;
+    return !change->also || change->also(db, change->context, error);
+}
+
+/* Uploads those of the new blobs that the bucket lacks. */
+static bool publish(const Farm *farm, Change *change, Words digests, size_t count, GError **error)
+{
+    g_autoptr(json_t) known = blobs_find(farm->db, change->namespace, digests, count, error);
+    g_autoptr(json_t) unsent = json_array();
+    for (size_t i = 0; known && i < count; i++) {
+        const json_t *blob = json_array_get(change->added, i);
+        copies_count(farm->copies, store_footprint(json_int(blob, "size")));
+        if (json_object_get(known, digests[i]))
+            g_ptr_array_add(change->used, (char *)digests[i]);
+        else
+            json_array_append(unsent, (json_t *)blob);
     }
+    if (!known || !bucket_put(farm->bucket, unsent, error))
+        return false;
+    json_array_clear(change->added);
+    json_each (blob, unsent)
+        if (json_text(blob, "object"))
+            json_array_append(change->added, blob);
     return true;
 }
 
-/* Eviction finds only what is recorded. */
-static void drop_if_unrecorded(const Farm *farm, const Digest *digest)
+static bool grant_some(const Farm *farm, Change *change, Words digests, size_t count, GError **error)
 {
+    g_autoptr(GPtrArray) present = g_ptr_array_new();
+    for (size_t i = 0; i < count; i++) {
+        Digest digest;
+        int64_t size = digest_parse(digests[i], &digest) ? store_size(farm->store, &digest) : -1;
+        if (size < 0)
+            continue;
+        g_ptr_array_add(present, (char *)digests[i]);
+        json_array_append_new(change->added, json_pack("{ss sI}", "digest", digests[i], "size", (json_int_t)size));
+    }
+    return (!farm->bucket || publish(farm, change, (Words)present->pdata, present->len, error)) &&
+           db_write_together(farm->db, write_change, change, error);
+}
+
+/* Eviction finds only what is recorded. */
+static void drop_unrecorded(const Farm *farm, Words digests, size_t count)
+{
+    Digest digest;
     bool known;
-    if (blobs_is_known(farm->db, digest, &known, NULL) && !known)
-        store_remove(farm->store, digest);
+    for (size_t i = 0; i < count && !farm->bucket; i++)
+        if (digest_parse(digests[i], &digest) && blobs_is_known(farm->db, &digest, &known, NULL) && !known)
+            store_remove(farm->store, &digest);
+}
+
+static bool grant(const Farm *farm, const char *namespace, Words digests, size_t count, DbWrite *also, void *context,
+                  GError **error)
+{
+    size_t step = farm->bucket ? UPLOADS_AT_ONCE : BLOBS_PER_TRANSACTION;
+    int64_t bytes = 0;
+    for (size_t at = 0; at < count; at += step) {
+        g_auto(Change) change = change_new(namespace);
+        change.also = also;
+        change.context = context;
+        if (!grant_some(farm, &change, digests + at, MIN(step, count - at), error)) {
+            drop_unrecorded(farm, digests + at, count - at);
+            return false;
+        }
+        json_each (blob, change.added)
+            bytes += store_footprint(json_int(blob, "size"));
+    }
+    return evictor_make_room(farm->evictor, bytes, error);
 }
 
 bool storage_grant(const Farm *farm, const char *namespace, const GPtrArray *digests, GError **error)
 {
-    int64_t bytes = 0;
-    if (record(farm, namespace, digests, &bytes, error))
-        return evictor_make_room(farm->evictor, bytes, error);
-    for (unsigned i = 0; i < digests->len; i++) {
-        Digest digest;
-        if (parse_item(digests, i, &digest, NULL))
-            drop_if_unrecorded(farm, &digest);
-    }
-    return false;
+    return grant(farm, namespace, (Words)digests->pdata, digests->len, NULL, NULL, error);
 }
 
-typedef struct {
-    const char *namespace;
-    const Digest *digest;
-    int64_t size;
-    DbWrite *also;
-    void *context;
-    bool is_new;
-} Grant;
-
-static bool write_grant(Db *db, void *context, GError **error)
+bool storage_grant_with(const Farm *farm, const char *namespace, const Digest *digest, DbWrite *also, void *context,
+                        GError **error)
 {
-    Grant *grant = context;
-    g_autoptr(json_t) known = blobs_find(db, grant->namespace, grant->digest, error);
-    grant->is_new = json_is_null(known);
-    return known &&
-           blobs_record(db, grant->namespace, grant->digest, grant->size,
-                        g_get_real_time() + hold_for(grant->namespace), error) &&
-           grant->also(db, grant->context, error);
+    return grant(farm, namespace, WORDS(digest->hex), 1, also, context, error);
 }
 
-bool storage_grant_with(const Farm *farm, const char *namespace, const Digest *digest, int64_t size, DbWrite *also,
-                        void *context, GError **error)
+/* A loss of power can leave a recorded blob short or missing. */
+static bool is_whole(const Farm *farm, const Digest *digest, const json_t *blob)
 {
-    Grant grant = {namespace, digest, size, also, context};
-    if (db_write_together(farm->db, write_grant, &grant, error))
-        return evictor_make_room(farm->evictor, grant.is_new ? store_footprint(size) : 0, error);
-    drop_if_unrecorded(farm, digest);
-    return false;
+    return blob && (farm->bucket || store_size(farm->store, digest) == json_int(blob, "size"));
 }
 
-/* Adds the blob to `used` where its last use is worth noting anew. Noting every one would make each read a write. */
-static bool look_up(const Farm *farm, const char *namespace, const Digest *digest, int64_t *size, GPtrArray *used,
-                    GError **error)
+/* Noting every use would make each read a write. */
+static bool is_worth_noting(const char *namespace, const json_t *blob)
 {
-    g_autoptr(json_t) blob = blobs_find(farm->db, namespace, digest, error);
-    /* A loss of power can leave a recorded blob short or missing. */
-    *size =
-        json_is_object(blob) && store_size(farm->store, digest) == json_int(blob, "size") ? json_int(blob, "size") : -1;
-    if (*size >= 0 && json_int(blob, "used_at") < g_get_real_time() + hold_for(namespace) / 2 - G_TIME_SPAN_SECOND / 10)
-        g_ptr_array_add(used, g_strdup(digest->hex));
-    return blob;
+    return json_int(blob, "used_at") < g_get_real_time() + hold_for(namespace) / 2 - G_TIME_SPAN_SECOND / 10;
 }
 
 /* On a full disk a use goes unnoted, and the read goes on. */
-static void note_uses(const Farm *farm, const char *namespace, const GPtrArray *used)
+static void note_uses(const Farm *farm, Change *change)
 {
-    record(farm, namespace, used, NULL, NULL);
-}
-
-typedef struct {
-    const Farm *farm;
-    const char *namespace;
-    const Digest *digest;
-} Use;
-
-static bool write_use(Db *db, void *context, GError **error)
-{
-    const Use *use = context;
-    int64_t size = store_size(use->farm->store, use->digest);
-    return size < 0 ||
-           blobs_record(db, use->namespace, use->digest, size, g_get_real_time() + hold_for(use->namespace), error);
+    if (change->used->len > 0)
+        db_write_together(farm->db, write_change, change, NULL);
 }
 
 bool storage_size(const Farm *farm, const char *namespace, const Digest *digest, int64_t *size, GError **error)
 {
-    g_autoptr(GPtrArray) used = text_list_new();
-    bool looked = look_up(farm, namespace, digest, size, used, error);
-    if (used->len > 0)
-        db_write_together(farm->db, write_use, &(Use){farm, namespace, digest}, NULL);
-    return looked;
+    g_autoptr(json_t) found = blobs_find(farm->db, namespace, WORDS(digest->hex), 1, error);
+    const json_t *blob = json_object_get(found, digest->hex);
+    *size = is_whole(farm, digest, blob) ? json_int(blob, "size") : -1;
+    if (*size < 0 || !is_worth_noting(namespace, blob))
+        return found;
+    g_auto(Change) change = change_new(namespace);
+    if (hold_for(namespace))
+        g_ptr_array_add(change.used, (char *)digest->hex);
+    else
+        evictor_note_use(farm->evictor, namespace, digest);
+    note_uses(farm, &change);
+    return true;
+}
+
+bool storage_fetch(const Farm *farm, const char *namespace, Words digests, size_t count, GError **error)
+{
+    return !farm->copies || copies_fetch(farm->copies, namespace, digests, count, INT64_MAX, error);
 }
 
 int storage_open(const Farm *farm, const char *namespace, const Digest *digest, int64_t *size, GError **error)
 {
     if (!storage_size(farm, namespace, digest, size, error))
         return -1;
-    int fd = *size < 0 ? -1 : store_open_checked(farm->store, farm->memo, digest);
-    if (fd < 0)
+    g_autoptr(GError) cause = NULL;
+    int fd = -1;
+    /* A damaged copy is dropped by the first try, and fetched anew by the second. */
+    for (int tries = farm->bucket ? 2 : 1; *size >= 0 && fd < 0 && tries > 0 && !cause; tries--)
+        if (storage_fetch(farm, namespace, WORDS(digest->hex), 1, &cause))
+            fd = store_open_checked(farm->store, farm->memo, digest);
+    if (cause && !error_is(cause, FARM_ERROR_INCOMPLETE))
+        fail_with(error, &cause);
+    else if (fd < 0)
         fail(error, FARM_ERROR_NOT_FOUND, "the farm has no blob %s", digest->hex);
     return fd;
 }
 
+GBytes *storage_read(const Farm *farm, const char *namespace, const Digest *digest, int64_t limit, GError **error)
+{
+    return storage_fetch(farm, namespace, WORDS(digest->hex), 1, error) ? store_read(farm->store, digest, limit, error)
+                                                                        : NULL;
+}
+
+static bool find_missing(const Farm *farm, const char *namespace, Words digests, size_t count, GPtrArray *missing,
+                         GError **error)
+{
+    g_autoptr(json_t) found = blobs_find(farm->db, namespace, digests, count, error);
+    g_auto(Change) change = change_new(namespace);
+    for (size_t i = 0; found && i < count; i++) {
+        Digest digest;
+        const json_t *blob = json_object_get(found, digests[i]);
+        if (!digest_parse(digests[i], &digest) || !is_whole(farm, &digest, blob))
+            g_ptr_array_add(missing, g_strdup(digests[i]));
+        else if (is_worth_noting(namespace, blob))
+            g_ptr_array_add(change.used, (char *)digests[i]);
+    }
+    note_uses(farm, &change);
+    return found;
+}
+
 GPtrArray *storage_missing(const Farm *farm, const char *namespace, const GPtrArray *digests, GError **error)
 {
-    g_autoptr(GPtrArray) missing = text_list_new();
-    g_autoptr(GPtrArray) used = text_list_new();
-    for (unsigned i = 0; i < digests->len; i++) {
-        Digest digest;
-        int64_t size;
-        if (!parse_item(digests, i, &digest, error) || !look_up(farm, namespace, &digest, &size, used, error))
+    for (unsigned i = 0; i < digests->len; i++)
+        if (!parse_item(digests, i, &(Digest){0}, error))
             return NULL;
-        if (size < 0)
-            g_ptr_array_add(missing, g_strdup(digest.hex));
-    }
-    note_uses(farm, namespace, used);
+    g_autoptr(GPtrArray) missing = text_list_new();
+    for (unsigned at = 0; at < digests->len; at += BLOBS_PER_TRANSACTION)
+        if (!find_missing(farm, namespace, (Words)digests->pdata + at, MIN(digests->len - at, BLOBS_PER_TRANSACTION),
+                          missing, error))
+            return NULL;
     return g_steal_pointer(&missing);
 }
 
@@ -187,7 +252,8 @@ typedef struct {
 static bool require_level(GPtrArray *digests, void *context, GError **error)
 {
     const Reader *reader = context;
-    return storage_require(reader->farm, reader->namespace, digests, error);
+    return storage_require(reader->farm, reader->namespace, digests, error) &&
+           storage_fetch(reader->farm, reader->namespace, (Words)digests->pdata, digests->len, error);
 }
 
 GPtrArray *storage_list_tree(const Farm *farm, const char *namespace, const Digest *root, GError **error)

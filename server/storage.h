@@ -1,4 +1,4 @@
-/* Blobs as one namespace sees them: those that it has uploaded, and that are still on disk.
+/* Blobs as one namespace sees them: those that it has uploaded, and that are still in the store or the bucket.
  *
  * What clients put in the CI cache is kept apart from the builds' blobs, as if in a namespace of its own. Each lookup
  * counts as a use, and keeps a build's blob from eviction for some seconds.
@@ -16,11 +16,16 @@ char *storage_cache_of(const char *namespace);
 bool storage_grant(const Farm *farm, const char *namespace, const GPtrArray *digests, GError **error);
 
 /* The same for one blob, in one transaction with what `also` writes. */
-bool storage_grant_with(const Farm *farm, const char *namespace, const Digest *digest, int64_t size, DbWrite *also,
-                        void *context, GError **error);
+bool storage_grant_with(const Farm *farm, const char *namespace, const Digest *digest, DbWrite *also, void *context,
+                        GError **error);
 
 /* Sets `*size`, to -1 where the namespace lacks the blob. */
 bool storage_size(const Farm *farm, const char *namespace, const Digest *digest, int64_t *size, GError **error);
+
+/* Makes blobs that the namespace has readable in the store. Without a bucket they always are. */
+bool storage_fetch(const Farm *farm, const char *namespace, Words digests, size_t count, GError **error);
+/* Fetches one, and reads it as store_read() does. */
+GBytes *storage_read(const Farm *farm, const char *namespace, const Digest *digest, int64_t limit, GError **error);
 
 /* Opens a blob for reading, once its file is known to have that digest: a damaged one is dropped. Fails with
  * FARM_ERROR_NOT_FOUND and returns -1 where the namespace lacks it. A file is read again only after it has changed. */

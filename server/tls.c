@@ -1,10 +1,9 @@
 #include "server/tls.h"
 
-#include "common/fs.h"
-
 #include <openssl/pem.h>
 #include <openssl/sha.h>
 #include <openssl/x509v3.h>
+#include <stdint.h>
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(BIO, BIO_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(X509, X509_free)
@@ -23,21 +22,28 @@ static char *pin_of(const X509 *certificate)
     return g_strconcat("sha256//", encoded, NULL);
 }
 
-Tls *tls_load(const char *certificate_path, const char *key_path, GError **error)
+Tls *tls_parse(const char *pem, const char *key, const char *origin, GError **error)
 {
-    g_autoptr(Tls) tls = g_new0(Tls, 1);
-    if (!g_file_get_contents(certificate_path, &tls->certificate, NULL, error) ||
-        !g_file_get_contents(key_path, &tls->key, NULL, error))
-        return NULL;
+    g_autoptr(Tls) tls = g_new(Tls, 1);
+    *tls = (Tls){g_strdup(pem), g_strdup(key)};
     g_autoptr(BIO) text = BIO_new_mem_buf(tls->certificate, -1);
     g_autoptr(X509) certificate = PEM_read_bio_X509(text, NULL, NULL, NULL);
     if (!certificate) {
-        fail(error, FARM_ERROR_INVALID, "'%s' holds no certificate in PEM form", certificate_path);
+        fail(error, FARM_ERROR_INVALID, "'%s' holds no certificate in PEM form", origin);
         return NULL;
     }
     tls->pin = pin_of(certificate);
     tls->self_signed = X509_self_signed(certificate, 0) == 1;
     return g_steal_pointer(&tls);
+}
+
+Tls *tls_load(const char *certificate_path, const char *key_path, GError **error)
+{
+    g_autofree char *pem = NULL;
+    g_autofree char *key = NULL;
+    return g_file_get_contents(certificate_path, &pem, NULL, error) && g_file_get_contents(key_path, &key, NULL, error)
+               ? tls_parse(pem, key, certificate_path, error)
+               : NULL;
 }
 
 static bool fill_certificate(X509 *certificate, EVP_PKEY *key)
@@ -56,23 +62,19 @@ static bool fill_certificate(X509 *certificate, EVP_PKEY *key)
     return filled;
 }
 
-static bool create_own(const char *path, GError **error)
+char *tls_generate(GError **error)
 {
     g_autoptr(EVP_PKEY) key = EVP_EC_gen("P-256");
     g_autoptr(X509) certificate = X509_new();
     g_autoptr(BIO) text = BIO_new(BIO_s_mem());
     if (!key || !fill_certificate(certificate, key) || !PEM_write_bio_X509(text, certificate) ||
-        !PEM_write_bio_PrivateKey(text, key, NULL, NULL, 0, NULL, NULL) || BIO_write(text, "", 1) != 1)
-        return fail(error, FARM_ERROR_SYSTEM, "cannot make a TLS certificate; give one with --tls-cert and --tls-key");
+        !PEM_write_bio_PrivateKey(text, key, NULL, NULL, 0, NULL, NULL) || BIO_write(text, "", 1) != 1) {
+        fail(error, FARM_ERROR_SYSTEM, "cannot make a TLS certificate; give one with --tls-cert and --tls-key");
+        return NULL;
+    }
     char *pem;
     BIO_get_mem_data(text, &pem);
-    return fs_write_secret(path, pem, error);
-}
-
-Tls *tls_load_own(const char *state, GError **error)
-{
-    g_autofree char *path = g_build_filename(state, "tls.pem", NULL);
-    return g_file_test(path, G_FILE_TEST_EXISTS) || create_own(path, error) ? tls_load(path, path, error) : NULL;
+    return g_strdup(pem);
 }
 
 void tls_free(Tls *tls)

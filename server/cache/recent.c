@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define BUCKETS 4096
+#define SETS 4096
 #define WAYS 4
 #define LIFE (2 * G_TIME_SPAN_SECOND)
 
@@ -16,13 +16,13 @@ typedef struct {
 typedef struct {
     Slot slots[WAYS];
     int64_t forgotten_at;
-} Bucket;
+} Set;
 
 struct Recent {
     GMutex lock;
     uint8_t hash_key[crypto_shorthash_KEYBYTES];
     int64_t forgotten_at;
-    Bucket buckets[BUCKETS];
+    Set sets[SETS];
 };
 
 Recent *recent_new(void)
@@ -42,17 +42,17 @@ static void slot_clear(Slot *slot)
 
 void recent_free(Recent *recent)
 {
-    for (size_t i = 0; i < BUCKETS * WAYS; i++)
-        slot_clear(&recent->buckets[i / WAYS].slots[i % WAYS]);
+    for (size_t i = 0; i < SETS * WAYS; i++)
+        slot_clear(&recent->sets[i / WAYS].slots[i % WAYS]);
     g_mutex_clear(&recent->lock);
     g_free(recent);
 }
 
-static Bucket *bucket_of(Recent *recent, const char *name)
+static Set *set_of(Recent *recent, const char *name)
 {
     uint64_t hash;
     crypto_shorthash((uint8_t *)&hash, (const uint8_t *)name, strlen(name), recent->hash_key);
-    return &recent->buckets[hash % BUCKETS];
+    return &recent->sets[hash % SETS];
 }
 
 static bool slot_is_for(const Slot *slot, const char *name, const char *viewer)
@@ -61,10 +61,10 @@ static bool slot_is_for(const Slot *slot, const char *name, const char *viewer)
 }
 
 /* The slot that has this name, or else the oldest. */
-static Slot *slot_of(Bucket *bucket, const char *name, const char *viewer)
+static Slot *slot_of(Set *set, const char *name, const char *viewer)
 {
-    Slot *oldest = bucket->slots;
-    for (Slot *slot = bucket->slots; slot < bucket->slots + WAYS; slot++) {
+    Slot *oldest = set->slots;
+    for (Slot *slot = set->slots; slot < set->slots + WAYS; slot++) {
         if (slot_is_for(slot, name, viewer))
             return slot;
         if (slot->mark < oldest->mark)
@@ -75,11 +75,11 @@ static Slot *slot_of(Bucket *bucket, const char *name, const char *viewer)
 
 json_t *recent_get(Recent *recent, const char *name, const char *viewer)
 {
-    Bucket *bucket = bucket_of(recent, name);
+    Set *set = set_of(recent, name);
     int64_t too_old = recent_mark() - LIFE;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&recent->lock);
-    const Slot *slot = slot_of(bucket, name, viewer);
-    bool current = slot->mark > MAX(too_old, MAX(bucket->forgotten_at, recent->forgotten_at));
+    const Slot *slot = slot_of(set, name, viewer);
+    bool current = slot->mark > MAX(too_old, MAX(set->forgotten_at, recent->forgotten_at));
     return current && slot_is_for(slot, name, viewer) ? json_incref(slot->value) : NULL;
 }
 
@@ -90,16 +90,16 @@ int64_t recent_mark(void)
 
 void recent_put(Recent *recent, const char *name, const char *viewer, int64_t mark, json_t *value)
 {
-    Bucket *bucket = bucket_of(recent, name);
+    Set *set = set_of(recent, name);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&recent->lock);
-    Slot *slot = slot_of(bucket, name, viewer);
+    Slot *slot = slot_of(set, name, viewer);
     slot_clear(slot);
     *slot = (Slot){g_strdup(name), g_strdup(viewer), json_incref(value), mark};
 }
 
 void recent_forget(Recent *recent, const char *name)
 {
-    int64_t *forgotten_at = name ? &bucket_of(recent, name)->forgotten_at : &recent->forgotten_at;
+    int64_t *forgotten_at = name ? &set_of(recent, name)->forgotten_at : &recent->forgotten_at;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&recent->lock);
     *forgotten_at = recent_mark();
 }

@@ -2,18 +2,57 @@
 
 #include "common/store.h"
 
-bool blobs_record(Db *db, const char *namespace, const Digest *digest, int64_t size, int64_t used_at, GError **error)
+bool blobs_add(Db *db, const char *namespace, const Digest *digest, int64_t size, const char *object, int64_t used_at,
+               GError **error)
 {
     return db_run(db, error,
-                  "INSERT INTO blobs (digest, namespace, size, used_at) VALUES ($1, $2, $3, $4)"
+                  "INSERT INTO blob_totals (namespace, blobs, bytes, footprint) SELECT $2, 1, $3, $4"
+                  " WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE digest = $1 AND namespace = $2)"
+                  " ON CONFLICT (namespace) DO UPDATE SET blobs = blob_totals.blobs + 1,"
+                  " bytes = blob_totals.bytes + $3, footprint = blob_totals.footprint + $4",
+                  TEXT(digest->hex), TEXT(namespace), INT(size), INT(store_footprint(size))) &&
+           (!object ||
+            db_run(db, error, "INSERT INTO dead_objects SELECT $3 FROM blobs WHERE digest = $1 AND namespace = $2",
+                   TEXT(digest->hex), TEXT(namespace), TEXT(object))) &&
+           db_run(db, error,
+                  "INSERT INTO blobs (digest, namespace, size, used_at, object) VALUES ($1, $2, $3, $4, $5)"
                   " ON CONFLICT (digest, namespace) DO UPDATE SET used_at = $4 WHERE blobs.used_at < $4",
-                  TEXT(digest->hex), TEXT(namespace), INT(size), INT(used_at));
+                  TEXT(digest->hex), TEXT(namespace), INT(size), INT(used_at), TEXT(object));
 }
 
-json_t *blobs_find(Db *db, const char *namespace, const Digest *digest, GError **error)
+bool blobs_touch(Db *db, const char *namespace, const char *digest, int64_t used_at, GError **error)
 {
-    return db_row(db, error, "SELECT size, used_at FROM blobs WHERE digest = $1 AND namespace = $2", TEXT(digest->hex),
-                  TEXT(namespace));
+    /* The sum keeps a planner from taking the index of uses. */
+    return db_run(db, error, "UPDATE blobs SET used_at = $3 WHERE digest = $1 AND namespace = $2 AND used_at + 0 < $3",
+                  TEXT(digest), TEXT(namespace), INT(used_at));
+}
+
+static json_t *find_some(Db *db, const char *namespace, Words digests, size_t count, GError **error)
+{
+    if (count == 1)
+        return db_rows(db, error, "SELECT * FROM blobs WHERE namespace = $1 AND digest = $2", TEXT(namespace),
+                       TEXT(digests[0]));
+    DbValue values[BLOBS_PER_LOOKUP + 2] = {TEXT(namespace)};
+    for (size_t i = 0; i < BLOBS_PER_LOOKUP; i++)
+        values[i + 1] = TEXT(digests[MIN(i, count - 1)]);
+    return db_execute(
+        db,
+        "SELECT * FROM blobs WHERE namespace = $1 AND digest IN ($2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, "
+        "$14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33)",
+        values, error);
+}
+
+json_t *blobs_find(Db *db, const char *namespace, Words digests, size_t count, GError **error)
+{
+    g_autoptr(json_t) found = json_object();
+    for (size_t at = 0; at < count; at += BLOBS_PER_LOOKUP) {
+        g_autoptr(json_t) rows = find_some(db, namespace, digests + at, count - at, error);
+        if (!rows)
+            return NULL;
+        json_each (row, rows)
+            json_object_set(found, json_text(row, "digest"), row);
+    }
+    return g_steal_pointer(&found);
 }
 
 bool blobs_is_known(Db *db, const Digest *digest, bool *known, GError **error)
@@ -23,14 +62,35 @@ bool blobs_is_known(Db *db, const Digest *digest, bool *known, GError **error)
     return blob;
 }
 
-bool blobs_forget(Db *db, const char *namespace, const Digest *digest, bool *last, GError **error)
+bool blobs_has_object(Db *db, const char *digest, const char *object, bool *known, GError **error)
 {
-    bool known = true;
-    bool done = db_run(db, error, "DELETE FROM blobs WHERE digest = $1 AND namespace = COALESCE($2, namespace)",
-                       TEXT(digest->hex), TEXT(namespace)) &&
-                blobs_is_known(db, digest, &known, error);
-    *last = !known;
-    return done;
+    g_autoptr(json_t) blob =
+        db_row(db, error, "SELECT size FROM blobs WHERE digest = $1 AND object = $2", TEXT(digest), TEXT(object));
+    *known = !json_is_null(blob);
+    return blob;
+}
+
+bool blobs_forget(Db *db, const json_t *row, GError **error)
+{
+    const char *namespace = json_text(row, "namespace"), *object = json_text(row, "object");
+    int64_t size = json_int(row, "size");
+    g_autoptr(json_t) gone =
+        db_row(db, error,
+               "DELETE FROM blobs WHERE digest = $1 AND namespace = $2 AND COALESCE(object, '') = $3 RETURNING size",
+               TEXT(json_text(row, "digest")), TEXT(namespace), TEXT(object ? object : ""));
+    if (!json_is_object(gone))
+        return gone;
+    return db_run(db, error,
+                  "UPDATE blob_totals SET blobs = blobs - 1, bytes = bytes - $2, footprint = footprint - $3"
+                  " WHERE namespace = $1",
+                  TEXT(namespace), INT(size), INT(store_footprint(size))) &&
+           (!object || db_run(db, error, "INSERT INTO dead_objects VALUES ($1)", TEXT(object)));
+}
+
+bool blobs_set_object(Db *db, const json_t *row, const char *object, GError **error)
+{
+    return db_run(db, error, "UPDATE blobs SET object = $3 WHERE digest = $1 AND namespace = $2",
+                  TEXT(json_text(row, "digest")), TEXT(json_text(row, "namespace")), TEXT(object));
 }
 
 json_t *blobs_oldest(Db *db, int64_t used_before, int64_t skip, int64_t count, GError **error)
@@ -39,21 +99,32 @@ json_t *blobs_oldest(Db *db, int64_t used_before, int64_t skip, int64_t count, G
                    INT(used_before), INT(count), INT(skip));
 }
 
-json_t *blobs_after(Db *db, const char *digest, GError **error)
+json_t *blobs_after(Db *db, const json_t *row, GError **error)
 {
-    return db_rows(db, error, "SELECT DISTINCT digest FROM blobs WHERE digest > $1 ORDER BY digest LIMIT 1000",
-                   TEXT(digest));
+    return db_rows(db, error,
+                   "SELECT * FROM blobs WHERE (digest, namespace) > ($1, $2) ORDER BY digest, namespace LIMIT 64",
+                   TEXT(json_text_or(row, "digest", "")), TEXT(json_text_or(row, "namespace", "")));
+}
+
+json_t *blobs_dead_objects(Db *db, GError **error)
+{
+    return db_rows(db, error, "SELECT object FROM dead_objects LIMIT 64");
+}
+
+bool blobs_forget_object(Db *db, const char *object, GError **error)
+{
+    return db_run(db, error, "DELETE FROM dead_objects WHERE object = $1", TEXT(object));
 }
 
 json_t *blobs_footprint(Db *db, GError **error)
 {
-    return db_row(db, error, "SELECT CAST(SUM((size / $1 + 1) * $1) AS BIGINT) AS bytes FROM blobs", INT(STORE_BLOCK));
+    return db_row(db, error, "SELECT CAST(SUM(footprint) AS BIGINT) AS bytes FROM blob_totals");
 }
 
 json_t *blobs_totals(Db *db, const char *namespace, GError **error)
 {
     return db_row(db, error,
-                  "SELECT COUNT(*) AS blobs, CAST(COALESCE(SUM(size), 0) AS BIGINT) AS bytes FROM blobs WHERE "
-                  "namespace IN ($1, $1 || '/cache')",
+                  "SELECT CAST(COALESCE(SUM(blobs), 0) AS BIGINT) AS blobs, CAST(COALESCE(SUM(bytes), 0) AS BIGINT) AS"
+                  " bytes FROM blob_totals WHERE namespace IN ($1, $1 || '/cache')",
                   TEXT(namespace));
 }

@@ -9,10 +9,13 @@
 
 typedef struct Db Db;
 
-/* Creates the file if it is missing, and migrates it. The caller owns the result. */
-Db *db_open(const char *path, GError **error);
+/* `place` is a postgresql:// URL, or else SQLite's file, which is created if it is missing. Migrates the database. The
+ * caller owns the result. While a server is away, calls fail with FARM_ERROR_UNREACHABLE. */
+Db *db_open(const char *place, GError **error);
 void db_free(Db *db);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Db, db_free)
+
+bool db_is_url(const char *place);
 
 typedef struct {
     enum {
@@ -35,23 +38,30 @@ typedef struct {
 /* Each runs one statement, a string literal whose $1, $2... stand for the values.
  *
  * db_rows() gives an array with an object per row, and db_row() the first row or JSON null; both give NULL on failure.
- * A column that is NULL is left out, and one named X_json is parsed and given as X. */
+ * A column that is NULL is left out, and one named X_json is parsed and given as X. Within a transaction, db_run() need
+ * not wait for the server: its failure may show at the next call instead. */
 #define db_rows(db, error, sql, ...) db_execute(db, sql, DB_VALUES(__VA_ARGS__), error)
 #define db_row(db, error, sql, ...) db_take_first(db_rows(db, error, sql, __VA_ARGS__))
-#define db_run(db, error, sql, ...) db_discard(db_rows(db, error, sql, __VA_ARGS__))
+#define db_run(db, error, sql, ...) db_send(db, sql, DB_VALUES(__VA_ARGS__), error)
+/* A SELECT for the I/O threads. It gives NULL where it would have to wait for a lock or for the network. */
+#define db_peek(db, sql, ...) db_execute_at_once(db, sql, DB_VALUES(__VA_ARGS__))
 
 json_t *db_execute(Db *db, const char *sql, const DbValue *values, GError **error);
+json_t *db_execute_at_once(Db *db, const char *sql, const DbValue *values);
+bool db_send(Db *db, const char *sql, const DbValue *values, GError **error);
 json_t *db_take_first(json_t *rows);
 bool db_discard(json_t *rows);
 
 /* Runs several statements that take no values. */
 bool db_script(Db *db, const char *sql, GError **error);
 bool db_migrate(Db *db, GError **error);
-/* Reads the whole database, and fails if it is damaged. */
+/* Reads all of an embedded database, and fails if it is damaged. */
 bool db_check(Db *db, GError **error);
+/* Sets `*alone` to whether no other daemon has made the same claim. */
+bool db_claim(Db *db, bool *alone, GError **error);
 
-/* Ending a transaction without a commit rolls it back. They do not nest. A commit survives the death of the process;
- * that of a durable transaction also survives a loss of power. */
+/* One transaction runs at a time, among all daemons. Ending it without a commit rolls it back. They do not nest. A
+ * commit survives the death of the process; that of a durable transaction also survives a loss of power. */
 typedef struct Transaction Transaction;
 Transaction *db_begin(Db *db, GError **error);
 Transaction *db_begin_durable(Db *db, GError **error);
@@ -64,8 +74,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Transaction, db_end)
 typedef bool DbWrite(Db *db, void *context, GError **error);
 bool db_write_together(Db *db, DbWrite *write, void *context, GError **error);
 
-/* Within a transaction: tells the listener of `topic` once it has committed. Set the listener before any thread runs.
- */
+/* Within a transaction: tells every daemon's listener of `topic` once it has committed. A listener gets NULL where it
+ * may have missed some. Set it before other threads use the database, and clear it after they have ended. */
 #define TOPIC_WITHDRAWN "withdrawn" /* a key, a token or cache entries */
 void db_notify(Db *db, const char *topic);
-void db_listen(Db *db, void (*listener)(const char *topic, void *context), void *context);
+typedef void DbListener(const char *topic, void *context);
+void db_listen(Db *db, DbListener *listener, void *context);

@@ -87,6 +87,15 @@ static const char *const migrations[] = {
 /* 6 */
 #include "server/db/step_activity.inc"
     ,
+
+    /* 7 */
+    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);"
+    "ALTER TABLE blobs ADD COLUMN object TEXT;"
+    "CREATE TABLE dead_objects (object TEXT PRIMARY KEY);"
+    "CREATE TABLE blob_totals ("
+    "  namespace TEXT PRIMARY KEY, blobs BIGINT NOT NULL, bytes BIGINT NOT NULL, footprint BIGINT NOT NULL);"
+    "INSERT INTO blob_totals"
+    "  SELECT namespace, COUNT(*), SUM(size), SUM((size / 4096 + 1) * 4096) FROM blobs GROUP BY namespace;",
 };
 
 bool db_migrate(Db *db, GError **error)

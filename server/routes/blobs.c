@@ -46,7 +46,8 @@ bool handle_blob_check(Request *request, GError **error)
     Digest digest;
     int64_t size;
     g_autoptr(GError) damage = NULL;
-    if (!find_subject(request, &digest, &size, error))
+    if (!find_subject(request, &digest, &size, error) ||
+        !storage_fetch(request->farm, request->namespace, WORDS(digest.hex), 1, error))
         return false;
     if (!store_check(request->farm->store, &digest, &damage))
         g_warning("%s", damage->message);

@@ -1,10 +1,10 @@
 #include "server/upkeep/check.h"
 
 #include "common/fs.h"
-#include "common/path.h"
-#include "common/store.h"
+#include "server/bucket/bucket.h"
 #include "server/db/blobs.h"
 #include "server/db/upkeep.h"
+#include "server/state.h"
 
 #include <stdio.h>
 
@@ -14,34 +14,59 @@
 typedef struct {
     Db *db;
     Store *store;
+    Bucket *bucket;
     int intact, damaged, missing, stray;
 } Check;
 
-static bool check_blob(Check *check, const Digest *digest, GError **error)
+/* These two set "lost" on the blobs that are. */
+static bool examine_files(const Check *check, json_t *blobs, GError **error)
 {
-    g_autoptr(GError) cause = NULL;
-    if (store_check(check->store, digest, &cause)) {
-        check->intact++;
-        return true;
+    json_each (blob, blobs) {
+        Digest digest;
+        g_autoptr(GError) cause = NULL;
+        if (json_digest(blob, "digest", &digest, &cause) && store_check(check->store, &digest, &cause))
+            continue;
+        if (!error_is(cause, FARM_ERROR_NOT_FOUND) && !error_is(cause, FARM_ERROR_CORRUPT))
+            return fail_with(error, &cause);
+        json_object_set_new(blob, "lost", json_string(error_is(cause, FARM_ERROR_CORRUPT) ? "damaged" : "missing"));
     }
-    bool missing = error_is(cause, FARM_ERROR_NOT_FOUND), last;
-    if (!missing && !error_is(cause, FARM_ERROR_CORRUPT))
-        return fail_with(error, &cause);
-    printf("blob %s is %s\n", digest->hex, missing ? "missing" : "damaged");
-    ++*(missing ? &check->missing : &check->damaged);
-    store_remove(check->store, digest);
-    return blobs_forget(check->db, NULL, digest, &last, error);
+    return true;
+}
+
+static bool examine_objects(const Check *check, json_t *blobs, GError **error)
+{
+    /* A damaged copy here goes too. It counts for nothing, as the bucket may have the blob whole. */
+    Digest digest;
+    json_each (blob, blobs)
+        if (digest_parse(json_text(blob, "digest"), &digest))
+            store_check(check->store, &digest, NULL);
+    return bucket_check(check->bucket, blobs, error);
+}
+
+static bool settle(Check *check, const json_t *blob, GError **error)
+{
+    const char *lost = json_text(blob, "lost");
+    ++*(!lost ? &check->intact : g_str_equal(lost, "missing") ? &check->missing : &check->damaged);
+    if (!lost)
+        return true;
+    printf("blob %s is %s\n", json_text(blob, "digest"), lost);
+    g_autoptr(Transaction) transaction = db_begin(check->db, error);
+    return transaction && blobs_forget(check->db, blob, error) && db_commit(transaction, error);
 }
 
 static bool check_recorded(Check *check, GError **error)
 {
-    for (Digest digest = {""};;) {
-        g_autoptr(json_t) rows = blobs_after(check->db, digest.hex, error);
-        if (json_array_size(rows) == 0)
-            return rows;
-        json_each (row, rows)
-            if (!json_digest(row, "digest", &digest, error) || !check_blob(check, &digest, error))
+    for (g_autoptr(json_t) last = NULL;;) {
+        g_autoptr(json_t) blobs = blobs_after(check->db, last, error);
+        if (json_array_size(blobs) == 0)
+            return blobs;
+        if (!(check->bucket ? examine_objects : examine_files)(check, blobs, error))
+            return false;
+        json_each (blob, blobs)
+            if (!settle(check, blob, error))
                 return false;
+        json_decref(last);
+        last = json_incref(json_array_get(blobs, json_array_size(blobs) - 1));
     }
 }
 
@@ -66,23 +91,41 @@ static bool drop_strays(Check *check, const char *folder, GError **error)
     return true;
 }
 
-bool check_state(const char *state, GError **error)
+static bool drop_stray_objects(Check *check, GError **error)
 {
-    g_autofree char *database = path_join(state, "farm.db");
-    g_autofree char *blobs = path_join(state, "blobs");
-    if (!g_file_test(database, G_FILE_TEST_EXISTS))
-        return fail(error, FARM_ERROR_INVALID, "'%s' holds no farm; name its folder with --state", state);
-    g_autoptr(Db) db = db_open(database, error);
-    g_autoptr(Store) store = db && db_check(db, error) ? store_open(blobs, error) : NULL;
-    Check check = {db, store};
-    if (!store || !check_recorded(&check, error))
+    g_autofree char *last = NULL;
+    do {
+        g_autoptr(json_t) objects = bucket_list(check->bucket, &last, error);
+        g_autoptr(json_t) strays = json_array();
+        json_each (object, objects) {
+            bool known = true;
+            if (json_int(object, "written_at") < g_get_real_time() - UNRECORDED_SECONDS * G_TIME_SPAN_SECOND &&
+                !blobs_has_object(check->db, json_text(object, "digest"), json_text(object, "object"), &known, error))
+                return false;
+            if (!known)
+                json_array_append(strays, object);
+        }
+        check->stray += (int)json_array_size(strays);
+        if (!objects || !bucket_delete(check->bucket, strays, error))
+            return false;
+    } while (last);
+    return true;
+}
+
+bool check_farm(const Options *options, GError **error)
+{
+    g_auto(Farm) farm = {0};
+    if (!state_check_exists(options, error) || !state_open(options, NULL, &farm, error) || !db_check(farm.db, error))
         return false;
-    for (unsigned byte = 0; byte < 256; byte++) {
-        g_autofree char *folder = g_strdup_printf("%s/%02x", blobs, byte);
+    Check check = {farm.db, farm.store, farm.bucket};
+    if (!check_recorded(&check, error) || (farm.bucket && !drop_stray_objects(&check, error)))
+        return false;
+    for (unsigned byte = 0; byte < 256 && !farm.bucket; byte++) {
+        g_autofree char *folder = g_strdup_printf("%s/blobs/%02x", options->state, byte);
         if (!drop_strays(&check, folder, error))
             return false;
     }
     printf("%d blobs are intact; dropped %d damaged, %d missing and %d unrecorded\n", check.intact, check.damaged,
            check.missing, check.stray);
-    return upkeep_forget_evicted(db, error);
+    return upkeep_forget_evicted(farm.db, error);
 }

@@ -1,7 +1,7 @@
-/* `accelfarmd check`: reads every blob, and drops what is damaged. The daemon may be running meanwhile. */
+/* `accelfarmd check`: reads the database and every blob, drops what is damaged, and prints what it found. */
 #pragma once
 
-#include "common/error.h"
+#include "server/options.h"
 
-/* Prints what it found. It fails only where the state cannot be read, or the database itself is damaged. */
-bool check_state(const char *state, GError **error);
+/* Daemons may be running. */
+bool check_farm(const Options *options, GError **error);

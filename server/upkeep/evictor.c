@@ -1,10 +1,10 @@
 #include "server/upkeep/evictor.h"
 
 #include "common/bounds.h"
-#include "common/tree.h"
-#include "server/db/actions.h"
+#include "server/bucket/copies.h"
 #include "server/db/blobs.h"
-#include "server/db/upkeep.h"
+#include "server/upkeep/needs.h"
+#include "server/upkeep/uses.h"
 
 #include <stdatomic.h>
 #include <sys/statvfs.h>
@@ -18,9 +18,10 @@ struct Evictor {
     char *folder;
     int64_t max_size;
     int64_t min_free;
-    _Atomic int64_t size; /* may be too high between two counts, as a blob that comes twice counts twice */
+    _Atomic int64_t size; /* the database's last count, and what this daemon has been sent since */
+    Uses *uses;
     GMutex evicting;
-    GHashTable *needs; /* for each unfinished action, the set of its inputs; under `evicting` */
+    Needs *needs; /* under `evicting` */
     GMutex pinning;
     GHashTable *pins; /* counts, by digest */
 };
@@ -32,16 +33,6 @@ static int64_t disk_space(const char *folder, bool free)
                                          : INT64_MAX;
 }
 
-static void free_set(void *set)
-{
-    g_hash_table_unref(set);
-}
-
-static GHashTable *new_set(GDestroyNotify free_value)
-{
-    return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_value);
-}
-
 Evictor *evictor_new(const Farm *farm, const char *folder, int64_t max_size, int64_t min_free)
 {
     Evictor *evictor = g_new(Evictor, 1);
@@ -50,8 +41,9 @@ Evictor *evictor_new(const Farm *farm, const char *folder, int64_t max_size, int
                          g_strdup(folder),
                          max_size,
                          min_free < 0 ? usual_floor : min_free,
-                         .needs = new_set(free_set),
-                         .pins = new_set(NULL)};
+                         .uses = uses_new(),
+                         .needs = needs_new(farm),
+                         .pins = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     g_mutex_init(&evictor->evicting);
     g_mutex_init(&evictor->pinning);
     return evictor;
@@ -59,7 +51,8 @@ Evictor *evictor_new(const Farm *farm, const char *folder, int64_t max_size, int
 
 void evictor_free(Evictor *evictor)
 {
-    g_hash_table_unref(evictor->needs);
+    needs_free(evictor->needs);
+    uses_free(evictor->uses);
     g_hash_table_unref(evictor->pins);
     g_mutex_clear(&evictor->evicting);
     g_mutex_clear(&evictor->pinning);
@@ -67,7 +60,7 @@ void evictor_free(Evictor *evictor)
     g_free(evictor);
 }
 
-bool evictor_recount(Evictor *evictor, GError **error)
+static bool recount(Evictor *evictor, GError **error)
 {
     int64_t before = evictor->size;
     g_autoptr(json_t) total = blobs_footprint(evictor->farm->db, error);
@@ -76,104 +69,54 @@ bool evictor_recount(Evictor *evictor, GError **error)
     return total;
 }
 
-static bool take_as_there(GPtrArray *digests G_GNUC_UNUSED, void *context G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
-{
-    return true;
-}
-
-static void add_digest(GHashTable *set, const char *hex)
-{
-    if (hex)
-        g_hash_table_add(set, g_strdup(hex));
-}
-
-static GHashTable *inputs_of(Store *store, const json_t *request)
-{
-    GHashTable *set = new_set(NULL);
-    Digest root;
-    g_autoptr(GPtrArray) listing =
-        digest_parse(json_text(request, "tree"), &root) ? tree_list(store, &root, take_as_there, NULL, NULL) : NULL;
-    for (unsigned i = 0; listing && i < listing->len; i++)
-        add_digest(set, ((const TreeEntry *)listing->pdata[i])->digest.hex);
-    add_digest(set, json_text(request, "tree"));
-    add_digest(set, json_text(request, "history"));
-    add_digest(set, json_text(json_object_get(request, "command"), "stdin"));
-    json_each (dependency, json_object_get(request, "deps"))
-        add_digest(set, json_text(dependency, "history"));
-    json_each (input, json_object_get(request, "inputs"))
-        add_digest(set, json_string_value(json_array_get(input, 2)));
-    return set;
-}
-
-/* Gives the union, which borrows from `needs`. A tree is read once for each action, however often room is made. */
-static GHashTable *gather_needs(Evictor *evictor, GError **error)
-{
-    Db *db = evictor->farm->db;
-    g_autoptr(json_t) open = upkeep_open_actions(db, error);
-    g_autoptr(GHashTable) earlier = evictor->needs;
-    g_autoptr(GHashTable) all = g_hash_table_new(g_str_hash, g_str_equal);
-    evictor->needs = new_set(free_set);
-    json_each (action, open) {
-        void *id = NULL, *set = NULL, *hex;
-        if (!g_hash_table_steal_extended(earlier, json_text(action, "id"), &id, &set)) {
-            g_autoptr(json_t) whole = actions_get_body(db, json_text(action, "id"), error);
-            if (!whole)
-                return NULL;
-            id = g_strdup(json_text(action, "id"));
-            set = inputs_of(evictor->farm->store, json_object_get(whole, "request"));
-        }
-        g_hash_table_insert(evictor->needs, id, set);
-        GHashTableIter iterator;
-        for (g_hash_table_iter_init(&iterator, set); g_hash_table_iter_next(&iterator, &hex, NULL);)
-            g_hash_table_add(all, hex);
-    }
-    return open ? g_steal_pointer(&all) : NULL;
-}
-
 static bool is_pinned(Evictor *evictor, const char *hex)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&evictor->pinning);
     return g_hash_table_contains(evictor->pins, hex);
 }
 
-/* Drops the oldest blobs that were last used before `before`. Sets `*skipped` to how many at the front must stay. */
-static bool drop_round(Evictor *evictor, GHashTable *needed, int64_t before, int64_t *excess, int64_t *skipped,
-                       bool *more, GError **error)
+static int64_t disk_shortfall(const Evictor *evictor)
+{
+    return evictor->min_free - disk_space(evictor->folder, true);
+}
+
+typedef struct {
+    GHashTable *needed;
+    int64_t before;  /* only blobs that were last used before this go */
+    int64_t goal;    /* the size to reach, which other daemons may be working towards too */
+    int64_t skipped; /* how many of the oldest must stay */
+    bool done;
+} Eviction;
+
+static bool drop_round(Evictor *evictor, Eviction *eviction, GError **error)
 {
     const Farm *farm = evictor->farm;
     g_autoptr(Transaction) transaction = db_begin(farm->db, error);
-    g_autoptr(json_t) oldest = transaction ? blobs_oldest(farm->db, before, *skipped, BLOBS_PER_ROUND, error) : NULL;
-    *more = json_array_size(oldest) == BLOBS_PER_ROUND;
+    g_autoptr(json_t) oldest = transaction && recount(evictor, error)
+                                   ? blobs_oldest(farm->db, eviction->before, eviction->skipped, BLOBS_PER_ROUND, error)
+                                   : NULL;
+    eviction->done = json_array_size(oldest) < BLOBS_PER_ROUND;
     json_each (blob, oldest) {
         Digest digest;
-        bool last;
-        if (*excess <= 0)
+        bool shared;
+        if (evictor->size <= eviction->goal) {
+            eviction->done = true;
             break;
-        if (!digest_parse(json_text(blob, "digest"), &digest) || g_hash_table_contains(needed, digest.hex) ||
+        }
+        if (!digest_parse(json_text(blob, "digest"), &digest) || g_hash_table_contains(eviction->needed, digest.hex) ||
             is_pinned(evictor, digest.hex)) {
-            ++*skipped;
+            eviction->skipped++;
             continue;
         }
-        if (!blobs_forget(farm->db, json_text(blob, "namespace"), &digest, &last, error))
+        if (!blobs_forget(farm->db, blob, error) || !blobs_is_known(farm->db, &digest, &shared, error))
             return false;
         /* The file goes before the commit, which on a full disk needs the room. A row without a file counts as absent.
          */
-        if (last)
+        if (!shared)
             store_remove(farm->store, &digest);
-        *excess -= store_footprint(json_int(blob, "size"));
         evictor->size -= store_footprint(json_int(blob, "size"));
     }
     return oldest && db_commit(transaction, error);
-}
-
-static bool drop(Evictor *evictor, int64_t excess, int64_t before, GError **error)
-{
-    g_autoptr(GHashTable) needed = gather_needs(evictor, error);
-    int64_t skipped = 0;
-    for (bool more = needed; more && excess > 0;)
-        if (!drop_round(evictor, needed, before, &excess, &skipped, &more, error))
-            return false;
-    return needed;
 }
 
 /* How much must go, where a store past `high` percent of its size is brought down to 5% less. */
@@ -181,23 +124,50 @@ static int64_t excess_of(const Evictor *evictor, int high)
 {
     int64_t size = evictor->size, percent = evictor->max_size / 100;
     int64_t over_size = size > high * percent ? size - (high - 5) * percent : 0;
-    int64_t short_of_floor = evictor->min_free - disk_space(evictor->folder, true);
+    int64_t short_of_floor = evictor->farm->bucket ? 0 : disk_shortfall(evictor);
     /* Where something else has filled the disk, emptying the cache would not help, and reads can still be served. */
     return MAX(over_size, short_of_floor > 0 && short_of_floor < size / 2 ? short_of_floor + size / 20 : 0);
+}
+
+static bool drop(Evictor *evictor, int high, int64_t before, GError **error)
+{
+    int64_t excess = excess_of(evictor, high);
+    if (excess <= 0)
+        return true;
+    Eviction eviction = {NULL, before, evictor->size - excess};
+    uses_save(evictor->uses, evictor->farm->db);
+    g_autoptr(GHashTable) needed = eviction.needed = needs_gather(evictor->needs, error);
+    while (needed && !eviction.done)
+        if (!drop_round(evictor, &eviction, error))
+            return false;
+    return needed;
+}
+
+static bool evict(Evictor *evictor, GError **error)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&evictor->evicting);
+    /* Blobs that are held for a build go only when nothing else would keep the store within its bounds. */
+    return recount(evictor, error) && drop(evictor, USUAL_PERCENT, g_get_real_time(), error) &&
+           drop(evictor, 100, INT64_MAX, error);
 }
 
 bool evictor_make_room(Evictor *evictor, int64_t bytes, GError **error)
 {
     evictor->size += bytes;
-    if (excess_of(evictor, USUAL_PERCENT) <= 0)
-        return true;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&evictor->evicting);
-    int64_t excess = excess_of(evictor, USUAL_PERCENT);
-    if (excess > 0 && !drop(evictor, excess, g_get_real_time(), error))
-        return false;
-    /* Blobs that are held for a build go only when nothing else would keep the store within its bounds. */
-    excess = excess_of(evictor, 100);
-    return excess <= 0 || drop(evictor, excess, INT64_MAX, error);
+    return excess_of(evictor, USUAL_PERCENT) <= 0 || evict(evictor, error);
+}
+
+bool evictor_tend(Evictor *evictor, GError **error)
+{
+    if (evictor->farm->copies)
+        copies_trim(evictor->farm->copies, disk_shortfall(evictor));
+    uses_save(evictor->uses, evictor->farm->db);
+    return evict(evictor, error);
+}
+
+void evictor_note_use(Evictor *evictor, const char *namespace, const Digest *digest)
+{
+    uses_note(evictor->uses, namespace, digest);
 }
 
 bool evictor_admits(const Evictor *evictor, int64_t size, GError **error)

@@ -2,6 +2,8 @@
 
 #include "common/signature.h"
 #include "server/activity.h"
+#include "server/bucket/bucket.h"
+#include "server/db/blobs.h"
 #include "server/db/upkeep.h"
 #include "server/nonces.h"
 #include "server/scheduler.h"
@@ -12,21 +14,102 @@
 #define MAX_JOBS 200000
 #define LOGS_SHARE 20
 #define MIRRORS_SHARE 4
+/* Longer than this between two sweeps, and workers may not have been able to reach the farm either. */
+#define OUTAGE (5 * G_TIME_SPAN_SECOND)
 
-bool janitor_round(const Farm *farm, const char *state, unsigned round, int64_t now, GError **error)
+typedef struct {
+    Janitor *janitor;
+    bool (*run)(Janitor *janitor, unsigned round, int64_t now, GError **error);
+    GThread *thread;
+} Chore;
+
+struct Janitor {
+    const Farm *farm;
+    const char *state;
+    Latch *stop;
+    int64_t swept_at;
+    Chore chores[2];
+};
+
+static bool tend_queue(Janitor *janitor, unsigned round G_GNUC_UNUSED, int64_t now, GError **error)
 {
-    Db *db = farm->db;
+    const Farm *farm = janitor->farm;
+    if ((ABS(now - janitor->swept_at) > OUTAGE && !scheduler_resume(farm, error)) || !scheduler_sweep(farm, now, error))
+        return false;
+    janitor->swept_at = now;
+    return activity_tend(farm, now, error);
+}
+
+static bool forget_objects(Db *db, void *rows, GError **error)
+{
+    json_each (row, rows)
+        if (!blobs_forget_object(db, json_text(row, "object"), error))
+            return false;
+    return true;
+}
+
+static bool delete_dead_objects(const Janitor *janitor, GError **error)
+{
+    const Farm *farm = janitor->farm;
+    for (int64_t until = g_get_monotonic_time() + G_TIME_SPAN_SECOND; g_get_monotonic_time() < until;) {
+        g_autoptr(json_t) dead = blobs_dead_objects(farm->db, error);
+        if (json_array_size(dead) == 0)
+            return dead;
+        if (!bucket_delete(farm->bucket, dead, error) || !db_write_together(farm->db, forget_objects, dead, error))
+            return false;
+    }
+    return true;
+}
+
+static bool tend_store(Janitor *janitor, unsigned round, int64_t now, GError **error)
+{
+    const Farm *farm = janitor->farm;
     int64_t max_size = evictor_max_size(farm->evictor);
     /* Making room comes first, because on a full disk all that follows fails. */
-    if ((round % 60 == 0 && !evictor_recount(farm->evictor, error)) || !evictor_make_room(farm->evictor, 0, error) ||
-        !scheduler_sweep(farm, now, error) || !activity_tend(farm, now, error))
+    if (!evictor_tend(farm->evictor, error))
         return false;
     if (round % 10 == 0 && (!nonces_forget(farm->nonces, now / G_USEC_PER_SEC - SIGNATURE_WINDOW_SECONDS - 60, error) ||
-                            !upkeep_trim_logs(db, max_size / LOGS_SHARE, error)))
+                            !upkeep_trim_logs(farm->db, max_size / LOGS_SHARE, error)))
         return false;
-    if (round % 600 != 0)
-        return true;
-    g_autofree char *mirrors = g_build_filename(state, "git", NULL);
-    mirrors_trim(mirrors, now, MAX_AGE, max_size / MIRRORS_SHARE);
-    return upkeep_forget_jobs(db, now - MAX_AGE, MAX_JOBS, error) && upkeep_forget_evicted(db, error);
+    if (round % 600 == 0) {
+        g_autofree char *mirrors = g_build_filename(janitor->state, "git", NULL);
+        mirrors_trim(mirrors, now, MAX_AGE, max_size / MIRRORS_SHARE);
+        if (!upkeep_forget_jobs(farm->db, now - MAX_AGE, MAX_JOBS, error) || !upkeep_forget_evicted(farm->db, error))
+            return false;
+    }
+    return !farm->bucket || delete_dead_objects(janitor, error);
+}
+
+static void *repeat(void *data)
+{
+    const Chore *chore = data;
+    bool troubled = false; /* so that a lasting fault is logged once */
+    int64_t due = g_get_monotonic_time() + G_TIME_SPAN_SECOND;
+    for (unsigned round = 0; !latch_wait(chore->janitor->stop, (int)MAX((due - g_get_monotonic_time()) / 1000, 0));
+         round++) {
+        g_autoptr(GError) error = NULL;
+        due = g_get_monotonic_time() + G_TIME_SPAN_SECOND;
+        if (!chore->run(chore->janitor, round, g_get_real_time(), &error) && !troubled)
+            g_warning("%s", error->message);
+        troubled = error;
+    }
+    return NULL;
+}
+
+Janitor *janitor_start(const Farm *farm, const char *state)
+{
+    Janitor *janitor = g_new(Janitor, 1);
+    *janitor = (Janitor){farm, state, latch_new(), .chores = {{janitor, tend_queue}, {janitor, tend_store}}};
+    for (size_t i = 0; i < G_N_ELEMENTS(janitor->chores); i++)
+        janitor->chores[i].thread = g_thread_new("janitor", repeat, &janitor->chores[i]);
+    return janitor;
+}
+
+void janitor_stop(Janitor *janitor)
+{
+    latch_set(janitor->stop);
+    for (size_t i = 0; i < G_N_ELEMENTS(janitor->chores); i++)
+        g_thread_join(janitor->chores[i].thread);
+    latch_free(janitor->stop);
+    g_free(janitor);
 }

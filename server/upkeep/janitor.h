@@ -1,7 +1,10 @@
-/* What the daemon does unasked: it ends what is overdue, and bounds all that would otherwise grow. */
+/* What the daemon does by the clock. The queue has a thread of its own, so that a slow store never delays it. */
 #pragma once
 
 #include "server/farm.h"
 
-/* Call about once a second, counting `round` from 0. `state` is the daemon's folder. */
-bool janitor_round(const Farm *farm, const char *state, unsigned round, int64_t now, GError **error);
+typedef struct Janitor Janitor;
+
+/* Borrows its arguments. The caller owns the result. */
+Janitor *janitor_start(const Farm *farm, const char *state);
+void janitor_stop(Janitor *janitor);

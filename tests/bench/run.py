@@ -7,7 +7,9 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
 
-modules = [importlib.import_module(path.stem) for path in sorted(Path(__file__).parent.glob("*.py")) if path.stem != "run"]
+modules = [
+    importlib.import_module(path.stem) for path in sorted(Path(__file__).parent.glob("*.py")) if path.stem != "run"
+]
 benchmarks = {run.__name__: run for module in modules for run in getattr(module, "BENCHMARKS", ())}
 if unknown := set(sys.argv[1:]) - set(benchmarks):
     sys.exit(f"no benchmark {', '.join(unknown)}; there are: {', '.join(benchmarks)}")

@@ -1,22 +1,51 @@
+import os
+
 import pytest
 from compiling import Desk
+from engines import Backend, Minio, Postgres
 from harness import XTDK, Farm
 
 
 @pytest.fixture(scope="session")
-def farm(tmp_path_factory):
+def postgres():
+    engine = Postgres()
+    yield engine
+    engine.remove()
+
+
+@pytest.fixture(scope="session")
+def minio():
+    engine = Minio()
+    yield engine
+    engine.remove()
+
+
+@pytest.fixture(scope="session")
+def usual_backend(request):
+    """Gives what a farm runs on where its test does not say: with ACCELFARM_TEST_BACKEND=shared, PostgreSQL and S3."""
+    if os.environ.get("ACCELFARM_TEST_BACKEND") != "shared":
+        return lambda: None
+    engines = request.getfixturevalue("postgres"), request.getfixturevalue("minio")
+    return lambda: Backend(*engines)
+
+
+@pytest.fixture(scope="session")
+def farm(tmp_path_factory, usual_backend):
     """A farm with every target, shared by the tests that leave it as they found it."""
-    shared = Farm(tmp_path_factory.mktemp("farm"), "--toolchain", f"xpu={XTDK}", "--slots", "2")
+    folder = tmp_path_factory.mktemp("farm")
+    shared = Farm(folder, "--toolchain", f"xpu={XTDK}", "--slots", "2", backend=usual_backend())
     yield shared
     shared.stop()
 
 
 @pytest.fixture
-def start_farm(tmp_path_factory):
+def start_farm(tmp_path_factory, usual_backend):
     """Starts farms of the test's own."""
     farms = []
 
     def start(*arguments, folder=None, **options):
+        if "backend" not in options:
+            options["backend"] = usual_backend()
         farms.append(Farm(folder or tmp_path_factory.mktemp("farm"), *arguments, **options))
         return farms[-1]
 

@@ -1,11 +1,13 @@
 """Runs the real programs for tests and benchmarks."""
 
+import contextlib
 import json
 import os
 import re
 import select
 import shutil
 import signal
+import sqlite3
 import subprocess
 import time
 import uuid
@@ -148,13 +150,18 @@ class Client:
 class Farm(Client):
     """A daemon, and its owner's client."""
 
-    def __init__(self, folder, *arguments, programs=BUILD, wrapper=(), **options):
+    def __init__(self, folder, *arguments, programs=BUILD, wrapper=(), backend=None, **options):
+        self.backend = backend
         self.folder, self.state, self.programs = Path(folder), Path(folder, "state"), Path(programs)
         super().__init__(self.state / "client.json", self.folder / "home", programs, **options)
         self.workers = []
         self.service_options = {"env": environment(self.folder / "home", FARM_SECRET="hush")} | options
         command = [self.programs / "accelfarmd", "--listen", "127.0.0.1:0", "--state", self.state, *arguments]
-        self.daemon = Service([*wrapper, *command], self.folder / "daemon.log", **self.service_options)
+        daemon_options = self.service_options
+        if backend:
+            command += backend.arguments
+            daemon_options = daemon_options | {"env": daemon_options["env"] | backend.env}
+        self.daemon = Service([*wrapper, *command], self.folder / "daemon.log", **daemon_options)
         self.url = self.daemon.greeting.removeprefix("listening on ")
         self.daemon.command[len(wrapper) + 2] = self.url.partition("://")[2]
 
@@ -183,6 +190,19 @@ class Farm(Client):
 
     def blob(self, digest):
         return self.state / "blobs" / digest[:2] / digest
+
+    def only_copy(self, digest):
+        """The blob's file, once the bucket no longer has the blob. What is done to it then is done to the blob."""
+        for target in self.backend.objects(digest) if self.backend else ():
+            self.backend.minio.call("DELETE", target)
+        return self.blob(digest)
+
+    def sql(self, statement):
+        """The rows as text, a line each."""
+        if self.backend:
+            return self.backend.sql(statement)
+        with contextlib.closing(sqlite3.connect(self.state / "farm.db", timeout=30)) as database, database:
+            return "\n".join("|".join(map(str, row)) for row in database.execute(statement))
 
     def stop(self):
         try:

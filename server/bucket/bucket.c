@@ -1,0 +1,237 @@
+#include "server/bucket/bucket.h"
+
+#include "common/bounds.h"
+#include "common/fs.h"
+#include "server/bucket/s3.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define PART_SIZE (64 * MIB)
+
+struct Bucket {
+    char *url;
+    char *prefix; /* empty, or with a final slash */
+    Store *store;
+    S3 *s3;
+};
+
+Bucket *bucket_open(const char *url, Store *store, const Latch *stop, GError **error)
+{
+    g_autoptr(GRegex) form = g_regex_new("^s3://([a-z0-9][a-z0-9.-]*)((?:/[\\w-][\\w.-]*)*)/?$",
+                                         G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    if (!g_str_is_ascii(url) || !g_regex_match(form, url, 0, &match)) {
+        fail(error, FARM_ERROR_INVALID, "--blobs takes s3://BUCKET/PREFIX, in letters, digits and '._-'");
+        return NULL;
+    }
+    g_autofree char *name = g_match_info_fetch(match, 1);
+    g_autofree char *path = g_match_info_fetch(match, 2);
+    S3 *s3 = s3_open(name, stop, error);
+    if (!s3)
+        return NULL;
+    Bucket *bucket = g_new(Bucket, 1);
+    *bucket = (Bucket){g_strconcat("s3://", name, path, NULL), *path ? g_strconcat(path + 1, "/", NULL) : g_strdup(""),
+                       store, s3};
+    return bucket;
+}
+
+void bucket_free(Bucket *bucket)
+{
+    s3_free(bucket->s3);
+    g_free(bucket->prefix);
+    g_free(bucket->url);
+    g_free(bucket);
+}
+
+const char *bucket_url(const Bucket *bucket)
+{
+    return bucket->url;
+}
+
+static S3Call *add_call(const Bucket *bucket, GArray *calls, const char *method, const char *object, const char *query)
+{
+    g_array_append_vals(calls, &(S3Call){method, g_strconcat(bucket->prefix, object, query, NULL), .file = -1}, 1);
+    return &g_array_index(calls, S3Call, calls->len - 1);
+}
+
+/* Gives the reply to one call, which sends `text` unless that is NULL. */
+static GString *ask(Bucket *bucket, const char *method, const char *object, const char *query, const char *text,
+                    GError **error)
+{
+    g_autoptr(GArray) calls = s3_calls_new();
+    S3Call *call = add_call(bucket, calls, method, object, query);
+    if (text) {
+        call->text = text;
+        call->size = (int64_t)strlen(text);
+        call->digest = digest_of(text, strlen(text));
+    }
+    return s3_run(bucket->s3, calls, error) ? g_steal_pointer(&call->reply) : NULL;
+}
+
+bool bucket_try(Bucket *bucket, GError **error)
+{
+    g_autoptr(GString) written = ask(bucket, "PUT", "probe", NULL, "accelfarm\n", error);
+    g_autoptr(GString) removed = written ? ask(bucket, "DELETE", "probe", NULL, NULL, error) : NULL;
+    return removed;
+}
+
+static bool hash_part(S3Call *call, GError **error)
+{
+    g_autoptr(Hasher) hasher = hasher_new();
+    char buffer[64 * KIB];
+    for (int64_t at = 0; at < call->size;) {
+        ssize_t got = pread(call->file, buffer, MIN(sizeof buffer, (size_t)(call->size - at)), call->offset + at);
+        if (got <= 0)
+            return fail_errno(error, "cannot read a blob");
+        hasher_add(hasher, buffer, (size_t)got);
+        at += got;
+    }
+    call->digest = hasher_finish(hasher);
+    return true;
+}
+
+static bool send_parts(Bucket *bucket, const char *object, const char *upload, int file, int64_t size, GError **error)
+{
+    g_autoptr(GArray) calls = s3_calls_new();
+    for (int64_t offset = 0; offset < size; offset += PART_SIZE) {
+        g_autofree char *query = g_strdup_printf("?partNumber=%u&%s", calls->len + 1, upload + 1);
+        S3Call *call = add_call(bucket, calls, "PUT", object, query);
+        call->file = file;
+        call->offset = offset;
+        call->size = MIN(PART_SIZE, size - offset);
+        if (!hash_part(call, error))
+            return false;
+    }
+    if (!s3_run(bucket->s3, calls, error))
+        return false;
+    g_autoptr(GString) list = g_string_new("<CompleteMultipartUpload>");
+    for (unsigned i = 0; i < calls->len; i++) {
+        const char *etag = g_array_index(calls, S3Call, i).etag;
+        g_autofree char *part =
+            g_markup_printf_escaped("<Part><PartNumber>%u</PartNumber><ETag>%s</ETag></Part>", i + 1, etag ? etag : "");
+        g_string_append(list, part);
+    }
+    g_string_append(list, "</CompleteMultipartUpload>");
+    g_autoptr(GString) reply = ask(bucket, "POST", object, upload, list->str, error);
+    return reply;
+}
+
+static bool put_in_parts(Bucket *bucket, const char *object, int file, int64_t size, GError **error)
+{
+    g_autoptr(GString) reply = ask(bucket, "POST", object, "?uploads=", "", error);
+    if (!reply)
+        return false;
+    g_autoptr(GPtrArray) ids = s3_texts(reply, "UploadId");
+    g_autofree char *id = g_uri_escape_string(ids->len ? ids->pdata[0] : "", NULL, false);
+    g_autofree char *upload = g_strconcat("?uploadId=", id, NULL);
+    if (send_parts(bucket, object, upload, file, size, error))
+        return true;
+    g_autoptr(GString) aborted G_GNUC_UNUSED = ask(bucket, "DELETE", object, upload, NULL, NULL);
+    return false;
+}
+
+static bool plan_upload(Bucket *bucket, json_t *blob, GArray *calls, GError **error)
+{
+    Digest digest;
+    struct stat status;
+    json_object_del(blob, "object");
+    auto_fd int file = digest_parse(json_text(blob, "digest"), &digest) && store_check(bucket->store, &digest, NULL)
+                           ? store_open_blob(bucket->store, &digest, NULL)
+                           : -1;
+    if (file < 0 || fstat(file, &status) < 0)
+        return true;
+    g_autofree char *random = text_random_hex(8);
+    g_autofree char *object = g_strconcat(digest.hex, "-", random, NULL);
+    json_object_set_new(blob, "object", json_string(object));
+    if (status.st_size > PART_SIZE)
+        return put_in_parts(bucket, object, file, status.st_size, error);
+    S3Call *call = add_call(bucket, calls, "PUT", object, NULL);
+    call->digest = digest;
+    call->file = g_steal_fd(&file);
+    call->size = status.st_size;
+    return true;
+}
+
+bool bucket_put(Bucket *bucket, json_t *blobs, GError **error)
+{
+    g_autoptr(GArray) calls = s3_calls_new();
+    bool fine = true;
+    json_each (blob, blobs)
+        fine = fine && plan_upload(bucket, blob, calls, error);
+    fine = fine && s3_run(bucket->s3, calls, error);
+    for (unsigned i = 0; i < calls->len; i++)
+        fd_close(&g_array_index(calls, S3Call, i).file);
+    return fine;
+}
+
+static TempFile *begin_blob(void *store, GError **error)
+{
+    return store_begin(store, error);
+}
+
+static bool download(Bucket *bucket, json_t *blobs, bool keep, GError **error)
+{
+    g_autoptr(GArray) calls = s3_calls_new();
+    json_each (blob, blobs) {
+        S3Call *call = add_call(bucket, calls, "GET", json_text_or(blob, "object", "none"), NULL);
+        call->begin_file = begin_blob;
+        call->context = bucket->store;
+    }
+    if (!s3_run(bucket->s3, calls, error))
+        return false;
+    json_each (blob, blobs) {
+        const S3Call *call = &g_array_index(calls, S3Call, blob_index);
+        if (call->status != 200 || !g_str_equal(temp_file_digest(call->received)->hex, json_text(blob, "digest")))
+            json_object_set_new(blob, "lost", json_string(call->status == 200 ? "damaged" : "missing"));
+        else if (keep && !store_commit(bucket->store, call->received, NULL, error))
+            return false;
+    }
+    return true;
+}
+
+bool bucket_get(Bucket *bucket, json_t *blobs, GError **error)
+{
+    return download(bucket, blobs, true, error);
+}
+
+bool bucket_check(Bucket *bucket, json_t *blobs, GError **error)
+{
+    return download(bucket, blobs, false, error);
+}
+
+bool bucket_delete(Bucket *bucket, const json_t *blobs, GError **error)
+{
+    g_autoptr(GArray) calls = s3_calls_new();
+    json_each (blob, blobs)
+        add_call(bucket, calls, "DELETE", json_text(blob, "object"), NULL);
+    return s3_run(bucket->s3, calls, error);
+}
+
+json_t *bucket_list(Bucket *bucket, char **last, GError **error)
+{
+    g_autofree char *given = g_steal_pointer(last);
+    g_autofree char *after = g_uri_escape_string(given ? given : "", NULL, false);
+    g_autofree char *prefix = g_uri_escape_string(bucket->prefix, NULL, false);
+    g_autoptr(GArray) calls = s3_calls_new();
+    g_array_append_vals(calls,
+                        &(S3Call){"GET", g_strdup_printf("?list-type=2&prefix=%s&start-after=%s", prefix, after)}, 1);
+    if (!s3_run(bucket->s3, calls, error))
+        return NULL;
+    const GString *reply = g_array_index(calls, S3Call, 0).reply;
+    g_autoptr(GPtrArray) keys = s3_texts(reply, "Key");
+    g_autoptr(GPtrArray) times = s3_texts(reply, "LastModified");
+    json_t *rows = json_array();
+    for (unsigned i = 0; i < MIN(keys->len, times->len); i++) {
+        /* Other programs' objects, and other farms', may lie below the same prefix. */
+        const char *key = keys->pdata[i],
+                   *object = g_str_has_prefix(key, bucket->prefix) ? key + strlen(bucket->prefix) : "";
+        g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(times->pdata[i], NULL);
+        if (time && g_regex_match_simple("^[0-9a-f]{64}-[0-9a-f]{16}$", object, G_REGEX_DOLLAR_ENDONLY, 0))
+            json_array_append_new(rows,
+                                  json_pack("{ss ss# sI}", "object", object, "digest", object, DIGEST_LENGTH,
+                                            "written_at", (json_int_t)g_date_time_to_unix(time) * G_USEC_PER_SEC));
+    }
+    *last = keys->len ? g_strdup(keys->pdata[keys->len - 1]) : NULL;
+    return rows;
+}

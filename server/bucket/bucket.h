@@ -1,0 +1,37 @@
+/* Blobs as objects in S3. An object's name is its blob's digest and a random part.
+ *
+ * `blobs` are arrays of rows as in db/blobs.h, some dozens at a time. Any thread may call any function except
+ * bucket_free().
+ */
+#pragma once
+
+#include "common/json.h"
+#include "common/latch.h"
+#include "common/store.h"
+
+typedef struct Bucket Bucket;
+
+/* `url` is s3://BUCKET/PREFIX. Borrows `store` and `stop`. The caller owns the result. */
+Bucket *bucket_open(const char *url, Store *store, const Latch *stop, GError **error);
+void bucket_free(Bucket *bucket);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Bucket, bucket_free)
+
+/* In a normal form. */
+const char *bucket_url(const Bucket *bucket);
+
+/* Writes and removes an object, to show that the bucket and the credentials are good. */
+bool bucket_try(Bucket *bucket, GError **error);
+
+/* Uploads each "digest" from the store, and sets its "object". One that the store lacks gets none. */
+bool bucket_put(Bucket *bucket, json_t *blobs, GError **error);
+
+/* Downloads each "object" into the store. Sets "lost" on one that is missing or damaged. */
+bool bucket_get(Bucket *bucket, json_t *blobs, GError **error);
+/* The same, but keeps nothing. */
+bool bucket_check(Bucket *bucket, json_t *blobs, GError **error);
+
+bool bucket_delete(Bucket *bucket, const json_t *blobs, GError **error);
+
+/* Rows of "object", "digest" and "written_at" for a page of the objects after `*last`, which starts as NULL and which
+ * the caller frees. Sets `*last` to NULL after the final page. */
+json_t *bucket_list(Bucket *bucket, char **last, GError **error);

@@ -1,0 +1,1 @@
+server_sources += files('bucket.c', 'copies.c', 's3.c')

@@ -1,0 +1,10 @@
+/* Copies a whole farm from SQLite to PostgreSQL. */
+#pragma once
+
+#include "server/db/db.h"
+
+/* Fails with FARM_ERROR_CONFLICT if a farm has ever run on `db`. */
+bool copy_check_unused(Db *db, GError **error);
+
+/* All or nothing. Sets `*rows` to how many there were. */
+bool copy_tables(Db *from, Db *to, int64_t *rows, GError **error);

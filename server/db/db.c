@@ -1,0 +1,273 @@
+#include "server/db/engine.h"
+#include "server/db/postgres.h"
+#include "server/db/relay.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+typedef struct {
+    GRecMutex lock;
+    Connection *connection; /* made when it is needed */
+} Link;
+
+struct Transaction {
+    Db *db;
+    bool durable;
+    bool committed;
+    json_t *topics; /* as keys */
+};
+
+/* Queueing on a mutex for the writer's connection is far quicker than waiting for a lock of the database. */
+struct Db {
+    const Engine *engine;
+    char *place;
+    char *name; /* tells this process's news from other daemons' */
+    Link writer;
+    Link *readers;
+    atomic_uint turn;
+    _Atomic(GThread *) owner; /* of the transaction */
+    Transaction *transaction;
+    GAsyncQueue *writes; /* of Write */
+    DbListener *listener;
+    void *listener_context;
+    Relay *relay;
+};
+
+bool db_is_url(const char *place)
+{
+    return g_str_has_prefix(place, "postgresql://") || g_str_has_prefix(place, "postgres://");
+}
+
+Db *db_open(const char *place, GError **error)
+{
+    g_autoptr(Db) db = g_new(Db, 1);
+    const Engine *engine = db_is_url(place) ? &postgres_engine : &sqlite_engine;
+    *db = (Db){engine, g_strdup(place), text_random_hex(8), .readers = g_new0(Link, engine->readers),
+               .writes = g_async_queue_new()};
+    g_rec_mutex_init(&db->writer.lock);
+    for (unsigned i = 0; i < engine->readers; i++)
+        g_rec_mutex_init(&db->readers[i].lock);
+    if (db_migrate(db, error))
+        return g_steal_pointer(&db);
+    if (engine->embedded)
+        g_prefix_error(error, "%s: ", place);
+    return NULL;
+}
+
+static void link_clear(const Db *db, Link *link)
+{
+    g_clear_pointer(&link->connection, db->engine->disconnect);
+    g_rec_mutex_clear(&link->lock);
+}
+
+void db_free(Db *db)
+{
+    for (unsigned i = 0; i < db->engine->readers; i++)
+        link_clear(db, &db->readers[i]);
+    link_clear(db, &db->writer);
+    g_async_queue_unref(db->writes);
+    g_free(db->readers);
+    g_free(db->name);
+    g_free(db->place);
+    g_free(db);
+}
+
+static bool in_transaction(const Db *db)
+{
+    return db->owner == g_thread_self();
+}
+
+static Link *take_idle_reader(Db *db)
+{
+    for (unsigned i = 0; i < db->engine->readers; i++)
+        if (g_rec_mutex_trylock(&db->readers[i].lock))
+            return &db->readers[i];
+    return NULL;
+}
+
+static Link *take_link(Db *db)
+{
+    bool writer = db->engine->embedded || in_transaction(db);
+    Link *link = writer ? NULL : take_idle_reader(db);
+    if (!link) {
+        link = writer ? &db->writer : &db->readers[db->turn++ % db->engine->readers];
+        g_rec_mutex_lock(&link->lock);
+    }
+    return link;
+}
+
+static void release_link(Link *link)
+{
+    g_rec_mutex_unlock(&link->lock);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Link, release_link)
+
+static bool connect_link(const Db *db, Link *link, GError **error)
+{
+    if (link->connection && !in_transaction(db) && !db->engine->is_alive(link->connection))
+        g_clear_pointer(&link->connection, db->engine->disconnect);
+    if (!link->connection)
+        link->connection = db->engine->connect(db->place, error);
+    return link->connection;
+}
+
+json_t *db_execute(Db *db, const char *sql, const DbValue *values, GError **error)
+{
+    g_autoptr(Link) link = take_link(db);
+    return connect_link(db, link, error) ? db->engine->execute(link->connection, sql, values, error) : NULL;
+}
+
+json_t *db_execute_at_once(Db *db, const char *sql, const DbValue *values)
+{
+    g_autoptr(Link) link = db->engine->embedded ? take_idle_reader(db) : NULL;
+    return link && connect_link(db, link, NULL) ? db->engine->execute(link->connection, sql, values, NULL) : NULL;
+}
+
+bool db_send(Db *db, const char *sql, const DbValue *values, GError **error)
+{
+    return in_transaction(db) && !db->transaction->committed
+               ? db->engine->send(db->writer.connection, sql, values, error)
+               : db_discard(db_execute(db, sql, values, error));
+}
+
+bool db_script(Db *db, const char *sql, GError **error)
+{
+    g_autoptr(Link) link = take_link(db);
+    return connect_link(db, link, error) && db->engine->script(link->connection, sql, error);
+}
+
+void engine_set_text(json_t *row, const char *name, const char *data, size_t size)
+{
+    if (g_str_has_suffix(name, "_json"))
+        json_object_setn_new(row, name, strlen(name) - strlen("_json"), json_parse(data, size, name, NULL));
+    else
+        json_object_set_new_nocheck(row, name, json_stringn_nocheck(size ? data : "", size));
+}
+
+json_t *db_take_first(json_t *rows)
+{
+    json_t *first = json_array_size(rows) ? json_incref(json_array_get(rows, 0)) : rows ? json_null() : NULL;
+    json_decref(rows);
+    return first;
+}
+
+bool db_discard(json_t *rows)
+{
+    bool succeeded = rows;
+    json_decref(rows);
+    return succeeded;
+}
+
+bool db_check(Db *db, GError **error)
+{
+    if (!db->engine->embedded)
+        return true;
+    g_autoptr(json_t) verdict = db_row(db, error, "PRAGMA integrity_check(1)");
+    const char *text = json_text_or(verdict, "integrity_check", "");
+    return verdict &&
+           (g_str_equal(text, "ok") ||
+            fail(error, FARM_ERROR_CORRUPT, "the database is damaged (%s); restore farm.db from a backup", text));
+}
+
+bool db_claim(Db *db, bool *alone, GError **error)
+{
+    g_autoptr(json_t) claim =
+        db->engine->embedded ? json_pack("{si}", "alone", 1) : db_row(db, error, POSTGRES_CLAIM " AS alone");
+    *alone = json_int(claim, "alone");
+    return claim;
+}
+
+static Transaction *begin(Db *db, bool durable, GError **error)
+{
+    g_assert(!in_transaction(db));
+    g_rec_mutex_lock(&db->writer.lock);
+    if (!connect_link(db, &db->writer, error)) {
+        release_link(&db->writer);
+        return NULL;
+    }
+    g_autoptr(Transaction) transaction = g_new(Transaction, 1);
+    *transaction = (Transaction){.db = db, .durable = durable, .topics = json_object()};
+    db->transaction = transaction;
+    db->owner = g_thread_self();
+    return db->engine->begin(db->writer.connection, durable, error) ? g_steal_pointer(&transaction) : NULL;
+}
+
+Transaction *db_begin(Db *db, GError **error)
+{
+    return begin(db, false, error);
+}
+
+Transaction *db_begin_durable(Db *db, GError **error)
+{
+    return begin(db, true, error);
+}
+
+bool db_commit(Transaction *transaction, GError **error)
+{
+    Db *db = transaction->db;
+    g_autoptr(GPtrArray) news = db->engine->embedded ? text_list_new() : relay_pack(db->name, transaction->topics);
+    transaction->committed = db->engine->commit(db->writer.connection, text_list_words(news), error);
+    return transaction->committed;
+}
+
+void db_end(Transaction *transaction)
+{
+    Db *db = transaction->db;
+    db->engine->end(db->writer.connection, transaction->durable);
+    db->transaction = NULL;
+    db->owner = NULL;
+    release_link(&db->writer);
+
+    if (transaction->committed && db->listener)
+        json_each_member (topic, transaction->topics)
+            db->listener(topic, db->listener_context);
+    json_decref(transaction->topics);
+    g_free(transaction);
+}
+
+typedef struct {
+    DbWrite *run;
+    void *context;
+    bool done;
+    GError *error;
+} Write;
+
+static void run_writes(Db *db)
+{
+    g_autoptr(GPtrArray) writes = g_ptr_array_new();
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Transaction) transaction = db_begin(db, &error);
+    for (Write *write; (write = g_async_queue_try_pop(db->writes));) {
+        g_ptr_array_add(writes, write);
+        if (!error)
+            write->run(db, write->context, &error);
+    }
+    if (!error)
+        db_commit(transaction, &error);
+    for (unsigned i = 0; i < writes->len; i++)
+        *(Write *)writes->pdata[i] = (Write){.done = true, .error = error ? g_error_copy(error) : NULL};
+}
+
+bool db_write_together(Db *db, DbWrite *write, void *context, GError **error)
+{
+    Write own = {write, context};
+    g_async_queue_push(db->writes, &own);
+    g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&db->writer.lock);
+    if (!own.done)
+        run_writes(db);
+    return !own.error || fail_with(error, &own.error);
+}
+
+void db_notify(Db *db, const char *topic)
+{
+    json_object_set_new_nocheck(db->transaction->topics, topic, json_true());
+}
+
+void db_listen(Db *db, DbListener *listener, void *context)
+{
+    g_clear_pointer(&db->relay, relay_stop);
+    db->listener = listener;
+    db->listener_context = context;
+    if (listener && !db->engine->embedded)
+        db->relay = relay_start(db->place, db->name, listener, context);
+}

@@ -1,0 +1,31 @@
+/* What db.c needs of SQLite and of PostgreSQL. A connection belongs to one thread at a time. */
+#pragma once
+
+#include "server/db/db.h"
+
+typedef struct Connection Connection;
+
+typedef struct {
+    unsigned readers; /* connections beside the one for transactions */
+    bool embedded;    /* it has one writer, and its reads wait for nothing */
+
+    Connection *(*connect)(const char *place, GError **error);
+    void (*disconnect)(Connection *connection);
+    /* Between transactions: whether it is still worth using. */
+    bool (*is_alive)(Connection *connection);
+
+    json_t *(*execute)(Connection *connection, const char *sql, const DbValue *values, GError **error);
+    /* Within a transaction. */
+    bool (*send)(Connection *connection, const char *sql, const DbValue *values, GError **error);
+    bool (*script)(Connection *connection, const char *sql, GError **error);
+
+    bool (*begin)(Connection *connection, bool durable, GError **error);
+    /* `news` is a list of texts for other daemons' relays. */
+    bool (*commit)(Connection *connection, Words news, GError **error);
+    void (*end)(Connection *connection, bool durable);
+} Engine;
+
+extern const Engine sqlite_engine, postgres_engine;
+
+/* Adds a column of text or bytes to a row, as db.h describes. */
+void engine_set_text(json_t *row, const char *name, const char *data, size_t size);

@@ -1,0 +1,17 @@
+/* What the PostgreSQL engine shares with the rest of this folder. */
+#pragma once
+
+#include "common/error.h"
+
+#include <libpq-fe.h>
+
+/* An advisory lock covers a whole database. With the schema in its name, one database can hold several farms. */
+#define POSTGRES_LOCK(number) "hashtext('accelfarm ' || current_schema()), " #number
+#define POSTGRES_CLAIM "SELECT pg_try_advisory_lock(" POSTGRES_LOCK(2) ")"
+#define POSTGRES_CHANNEL "accelfarm"
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PGconn, PQfinish)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PGresult, PQclear)
+
+/* Connects, and runs `setup`. The caller owns the result. */
+PGconn *postgres_connect(const char *url, const char *setup, GError **error);

@@ -1,0 +1,16 @@
+/* Uses of blobs that are yet to be written down. Any thread may call any function except uses_free(). */
+#pragma once
+
+#include "server/db/db.h"
+
+typedef struct Uses Uses;
+
+/* The caller owns the result. */
+Uses *uses_new(void);
+void uses_free(Uses *uses);
+
+/* Never waits for the database. */
+void uses_note(Uses *uses, const char *namespace, const Digest *digest);
+
+/* Outside a transaction. Uses that cannot be written, as on a full disk, are dropped. */
+void uses_save(Uses *uses, Db *db);
