@@ -11,7 +11,7 @@ struct Latch {
 };
 
 /* A signal handler can reach nothing but a global. */
-static Latch *signalled;
+static Latch *signalled, *draining;
 
 Latch *latch_new(void)
 {
@@ -26,18 +26,41 @@ static void on_signal(int number G_GNUC_UNUSED)
 {
     int saved = errno;
     latch_set(signalled);
+    if (draining)
+        latch_set(draining);
     errno = saved;
+}
+
+static void handle(int number, void (*handler)(int))
+{
+    sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = (int)(SA_RESTART | SA_RESETHAND)}, NULL);
 }
 
 Latch *latch_for_signals(void)
 {
     signalled = latch_new();
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = (int)(SA_RESTART | SA_RESETHAND)}, hangup;
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
+    handle(SIGINT, on_signal);
+    handle(SIGTERM, on_signal);
     /* nohup works by ignoring this one. */
+    struct sigaction hangup;
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-        sigaction(SIGHUP, &action, NULL);
+        handle(SIGHUP, on_signal);
+    return signalled;
+}
+
+static void on_first_termination(int number)
+{
+    int saved = errno;
+    handle(number, on_signal);
+    latch_set(draining);
+    errno = saved;
+}
+
+Latch *latch_for_signals_after_drain(Latch **drain)
+{
+    *drain = draining = latch_new();
+    latch_for_signals();
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = on_first_termination, .sa_flags = SA_RESTART}, NULL);
     return signalled;
 }
 

@@ -10,6 +10,8 @@ Latch *latch_new(void);
 /* A latch that SIGINT, SIGTERM and SIGHUP set. A second signal ends the process. Call it before any thread starts.
  * It lasts as long as the process. */
 Latch *latch_for_signals(void);
+/* The same, except that a first SIGTERM sets only `*drain`. Any other of the signals sets both. */
+Latch *latch_for_signals_after_drain(Latch **drain);
 
 void latch_set(Latch *latch);
 void latch_clear(Latch *latch);

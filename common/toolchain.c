@@ -1,5 +1,7 @@
 #include "common/toolchain.h"
 
+#include "common/manifest.h"
+
 #include <string.h>
 
 char *toolchain_fingerprint(const json_t *toolchain)
@@ -26,4 +28,19 @@ bool toolchain_is_better(const json_t *toolchain, const json_t *other)
     return rank != other_rank
                ? rank < other_rank
                : strverscmp(json_text_or(toolchain, "version", ""), json_text_or(other, "version", "")) > 0;
+}
+
+json_t *toolchain_test_needs(const json_t *settings)
+{
+    json_t *archs = json_object_get(settings, "arch");
+    return json_array_size(archs) ? json_copy(archs)
+                                  : json_pack("[s]", manifest_has_feature(settings, "sycl") ? "sycl" : "default");
+}
+
+bool toolchain_can_test(const json_t *toolchain, const json_t *needs)
+{
+    json_each (need, needs)
+        if (json_has_word(json_object_get(toolchain, "runs"), json_string_value(need)))
+            return true;
+    return false;
 }

@@ -11,3 +11,9 @@ char *toolchain_selector(const json_t *toolchain);
 bool toolchain_has_name(const json_t *toolchain, const char *wanted);
 /* Whether it is to be chosen over `other`, where both would do. */
 bool toolchain_is_better(const json_t *toolchain, const json_t *other);
+
+/* The hardware of which a job's test needs any one, from the job's settings: its architectures, or else "sycl" or
+ * "default". The caller owns the list. */
+json_t *toolchain_test_needs(const json_t *settings);
+/* Whether one of `needs` is among the toolchain's "runs", which are what its machine can run. */
+bool toolchain_can_test(const json_t *toolchain, const json_t *needs);

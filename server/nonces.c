@@ -23,11 +23,29 @@ void nonces_free(Nonces *nonces)
     g_free(nonces);
 }
 
+typedef struct {
+    const char *public_key;
+    const char *nonce;
+    int64_t created;
+    bool *fresh;
+} Use;
+
+static bool write_use(Db *db, void *context, GError **error)
+{
+    const Use *use = context;
+    return keys_use_nonce(db, use->public_key, use->nonce, use->created, use->fresh, error);
+}
+
 bool nonces_use(Nonces *nonces, const char *public_key, const char *nonce, int64_t created, bool *fresh, GError **error)
 {
-    /* A nonce that the database has causes no write, so a full disk means that this one is not there. */
+    Use use = {public_key, nonce, created, fresh};
     g_autoptr(GError) cause = NULL;
-    bool saved = keys_use_nonce(nonces->db, public_key, nonce, created, fresh, &cause);
+    bool saved = db_write_together(nonces->db, write_use, &use, &cause);
+    /* A nonce that the database has causes no write, so if it fails alone on a full disk, this one is not there. */
+    if (error_is(cause, FARM_ERROR_DISK_FULL)) {
+        g_clear_error(&cause);
+        saved = write_use(nonces->db, &use, &cause);
+    }
     if (!saved && !error_is(cause, FARM_ERROR_DISK_FULL))
         return fail_with(error, &cause);
     g_autofree char *name = g_strconcat(public_key, nonce, NULL);

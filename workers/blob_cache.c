@@ -6,6 +6,8 @@
 
 #include <stdatomic.h>
 
+#define MAX_DOWNLOADS 3
+
 struct BlobCache {
     Store *store;
     char *folder;
@@ -55,7 +57,7 @@ void blob_cache_release(BlobHold *hold)
         trim_and_unlock(hold);
 }
 
-bool blob_cache_fetch(BlobCache *cache, Api *api, const GPtrArray *digests, GError **error)
+static bool fetch_lacking(BlobCache *cache, Api *api, const GPtrArray *digests, GError **error)
 {
     g_autoptr(GPtrArray) lacking = g_ptr_array_new();
     Digest digest;
@@ -67,4 +69,16 @@ bool blob_cache_fetch(BlobCache *cache, Api *api, const GPtrArray *digests, GErr
         if (digest_parse(lacking->pdata[i], &digest))
             cache->used += store_size(cache->store, &digest) + 4 * KIB;
     return whole;
+}
+
+/* A download that breaks off is taken up where it stopped. The next one waits for the farm to come back. */
+bool blob_cache_fetch(BlobCache *cache, Api *api, const GPtrArray *digests, GError **error)
+{
+    for (int attempt = 1;; attempt++) {
+        g_autoptr(GError) cause = NULL;
+        if (fetch_lacking(cache, api, digests, &cause))
+            return true;
+        if (attempt == MAX_DOWNLOADS || !error_is(cause, FARM_ERROR_UNREACHABLE))
+            return fail_with(error, &cause);
+    }
 }

@@ -9,5 +9,6 @@ int main(int argc G_GNUC_UNUSED, char **argv)
     curl_global_init(CURL_GLOBAL_DEFAULT);
     g_autoptr(GError) error = NULL;
     g_autoptr(Options) options = options_parse(argv, &error);
-    return options && worker_run(options, latch_for_signals(), &error) ? 0 : program_fail(error);
+    Latch *drain, *stop = latch_for_signals_after_drain(&drain);
+    return options && worker_run(options, drain, stop, &error) ? 0 : program_fail(error);
 }

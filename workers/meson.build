@@ -8,6 +8,8 @@ worker_sources = files(
     'job/repositories.c',
     'job/script.c',
     'job/wrappers.c',
+    'lease.c',
+    'memory.c',
     'options.c',
     'recipes/build_systems.c',
     'recipes/plan.c',

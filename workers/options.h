@@ -12,6 +12,8 @@ typedef struct {
     char **toolchains;
     char **hide;
     int slots;
+    int idle_exit; /* seconds, or 0 */
+    int64_t memory;
     int64_t max_disk;
     int64_t cache_size;
 } Options;

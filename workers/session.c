@@ -1,8 +1,11 @@
-#include "workers/session.h"
+#include "workers/session_state.h"
 
 #include "common/bounds.h"
+#include "common/fs.h"
 
 #include <poll.h>
+#include <string.h>
+#include <unistd.h>
 
 #define BUSY_BEAT_MILLISECONDS 1000
 #define IDLE_BEAT_MILLISECONDS 4000
@@ -10,36 +13,41 @@
 #define BEAT_GAP_MILLISECONDS 25
 #define LOG_PER_BEAT (4 * MIB)
 #define LOG_PER_LEASE (512 * KIB)
-#define LEASE_WAIT_SECONDS 50
+/* One request may be refused because it lay too long on its way. */
+#define MAX_REFUSALS 3
 
-struct Session {
-    SessionSettings settings;
-    Api *api;
-    json_t *registered; /* the toolchains that the farm knows of; NULL when it needs to be told */
-    GThread *thread;
-    GMutex lock;
-    GCond progress;
-    GHashTable *leases; /* by id */
-};
-
-static json_t *call(const Session *session, Api *api, const char *method, const char *route, const json_t *body,
-                    int wait, GError **error)
+/* It gives up on a dead connection soon enough to try another before a lease lapses. */
+static json_t *call(const Session *session, const char *method, const char *route, const json_t *body, GError **error)
 {
-    g_autofree char *target = g_strconcat("/v1/workers/", session->settings.id, route, NULL);
-    return api_json_waiting(api, method, target, body, wait, error);
+    g_autofree char *target = g_strconcat(session->route, route, NULL);
+    char *text = body ? json_canonical(body) : NULL;
+    g_autoptr(GBytes) bytes = text ? g_bytes_new_take(text, strlen(text)) : NULL;
+    ApiCall request = {method, target, body ? "application/json" : NULL, bytes, .wait_seconds = 3, .impatient = true};
+    g_autoptr(GBytes) reply = api_call(session->api, &request, error);
+    return reply ? json_parse_bytes(reply, "the farm's reply", error) : NULL;
 }
 
 static bool keep_registered(Session *session, bool restarted, GError **error)
 {
-    g_autoptr(json_t) toolchains = toolbox_describe(session->settings.toolbox);
-    if (json_equal(toolchains, session->registered))
+    const Options *options = session->settings.options;
+    g_autoptr(json_t) body = json_pack("{ss si sI so sb}", "name", options->name, "slots", options->slots, "memory",
+                                       (json_int_t)options->memory, "toolchains",
+                                       toolbox_describe(session->settings.toolbox), "draining", session->draining);
+    if (json_equal(body, session->registered))
         return true;
-    g_autoptr(json_t) body = json_pack("{ss si sO sb}", "name", session->settings.name, "slots",
-                                       session->settings.slots, "toolchains", toolchains, "restarted", restarted);
-    g_autoptr(json_t) reply = call(session, session->api, "PUT", "", body, 0, error);
+    json_object_set_new(body, "restarted", json_boolean(restarted));
+    g_autoptr(json_t) reply = call(session, "PUT", "", body, error);
+    json_object_del(body, "restarted");
     json_decref(session->registered);
-    session->registered = reply ? g_steal_pointer(&toolchains) : NULL;
+    session->registered = reply ? g_steal_pointer(&body) : NULL;
     return reply;
+}
+
+static void show_alive(const Session *session)
+{
+    auto_fd int fd = open(session->settings.alive, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+    if (fd >= 0)
+        futimens(fd, NULL);
 }
 
 static json_t *gather_reports(Session *session)
@@ -69,7 +77,8 @@ static void note_reply(Session *session, const json_t *reports, const json_t *lo
             continue;
         lease->sent += json_int(report, "size");
         g_string_erase(lease->unsent, 0, json_int(report, "size"));
-        if (json_has_word(lost, json_text(report, "lease")))
+        /* Its own result may be what ended it, and the reply to that may hold the next lease. */
+        if (json_has_word(lost, json_text(report, "lease")) && !lease->reporting)
             latch_set(lease->lost);
         else if (lease->unsent->len > 0)
             latch_set(session->settings.news);
@@ -80,10 +89,12 @@ static void note_reply(Session *session, const json_t *reports, const json_t *lo
 static bool beat(Session *session, GError **error)
 {
     g_autoptr(json_t) body = json_pack("{so}", "leases", gather_reports(session));
-    g_autoptr(json_t) reply = call(session, session->api, "POST", "/heartbeat", body, 0, error);
-    if (reply)
-        note_reply(session, json_object_get(body, "leases"), json_object_get(reply, "lost"));
-    return reply;
+    g_autoptr(json_t) reply = call(session, "POST", "/heartbeat", body, error);
+    if (!reply)
+        return false;
+    note_reply(session, json_object_get(body, "leases"), json_object_get(reply, "lost"));
+    show_alive(session);
+    return true;
 }
 
 static void lose_all(Session *session)
@@ -96,26 +107,60 @@ static void lose_all(Session *session)
     g_cond_broadcast(&session->progress);
 }
 
+static bool has_idled_out(const Session *session)
+{
+    int seconds = session->settings.options->idle_exit;
+    return seconds > 0 && g_get_monotonic_time() - session->busy_at >= seconds * G_TIME_SPAN_SECOND;
+}
+
+/* Starts or ends a drain where that is due, and gives the number of leases. */
+static unsigned review_work(Session *session)
+{
+    const SessionSettings *settings = &session->settings;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&session->lock);
+    unsigned count = g_hash_table_size(session->leases);
+    if (latch_is_set(settings->stop))
+        return count;
+    if (count == 0 && has_idled_out(session)) {
+        g_message("there has been no work for %d s; leaving", settings->options->idle_exit);
+        latch_set(settings->drain);
+    }
+    if (!latch_is_set(settings->drain))
+        return count;
+    if (count == 0)
+        latch_set(settings->stop);
+    else if (!session->draining)
+        g_message("draining: finishing the work under way; another signal hands it back at once");
+    session->draining = true;
+    return count;
+}
+
 /* Says whether the worker goes on. */
 static bool await_next_beat(Session *session, bool connected)
 {
     const SessionSettings *settings = &session->settings;
     struct pollfd events[] = {{latch_fd(settings->stop), POLLIN, 0},
+                              {session->draining ? -1 : latch_fd(settings->drain), POLLIN, 0},
                               {connected ? latch_fd(settings->news) : -1, POLLIN, 0}};
-    bool busy = !connected;
-    for (int waited = 0; !busy || waited == 0; waited += BUSY_BEAT_MILLISECONDS) {
-        if (waited >= IDLE_BEAT_MILLISECONDS || poll(events, G_N_ELEMENTS(events), BUSY_BEAT_MILLISECONDS) > 0)
-            break;
-        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&session->lock);
-        busy |= g_hash_table_size(session->leases) > 0;
+    bool due = false;
+    for (int waited = 0; !due && waited < IDLE_BEAT_MILLISECONDS; waited += BUSY_BEAT_MILLISECONDS) {
+        due = poll(events, G_N_ELEMENTS(events), BUSY_BEAT_MILLISECONDS) != 0 || !connected;
+        if (due)
+            latch_clear(settings->news);
+        due |= review_work(session) > 0;
     }
-    latch_clear(settings->news);
     return !latch_is_set(settings->stop);
+}
+
+static bool is_refusal(const GError *error)
+{
+    return error_is(error, FARM_ERROR_UNAUTHENTICATED) || error_is(error, FARM_ERROR_FORBIDDEN);
 }
 
 static void *keep_alive(void *data)
 {
     Session *session = data;
+    int refusals = 0;
     for (bool connected = true; await_next_beat(session, connected);) {
         g_autoptr(GError) error = NULL;
         bool answered = keep_registered(session, false, &error) && beat(session, &error);
@@ -123,9 +168,14 @@ static void *keep_alive(void *data)
             g_clear_pointer(&session->registered, json_decref);
         if (answered && !connected)
             g_message("the farm answers again");
-        else if (!answered && connected && !error_is(error, FARM_ERROR_CANCELLED))
-            g_warning("%s", error->message);
+        else if (!answered && connected && !error_is(error, FARM_ERROR_CANCELLED) && !is_refusal(error))
+            g_warning("%s; trying again", error->message);
         connected = answered;
+        refusals = is_refusal(error) ? refusals + 1 : 0;
+        if (refusals == MAX_REFUSALS) {
+            session->fault = g_steal_pointer(&error);
+            latch_set(session->settings.stop);
+        }
         latch_wait(session->settings.stop, BEAT_GAP_MILLISECONDS);
     }
     lose_all(session);
@@ -134,90 +184,59 @@ static void *keep_alive(void *data)
 
 static bool register_first(Session *session, GError **error)
 {
-    g_autoptr(GError) cause = NULL;
-    if (keep_registered(session, true, &cause))
-        return true;
-    if (!error_is(cause, FARM_ERROR_UNREACHABLE))
-        return fail_with(error, &cause);
-    g_warning("%s; waiting for it", cause->message);
-    api_set_patience(session->api, INT32_MAX);
-    bool registered = keep_registered(session, true, error);
-    api_set_patience(session->api, 0);
-    return registered;
-}
-
-Session *session_open(const SessionSettings *settings, GError **error)
-{
-    g_autoptr(Session) session = g_new(Session, 1);
-    *session = (Session){*settings, api_new(settings->config, settings->stop),
-                         .leases = g_hash_table_new(g_str_hash, g_str_equal)};
-    g_mutex_init(&session->lock);
-    g_cond_init(&session->progress);
-    if (!register_first(session, error))
-        return NULL;
-    session->thread = g_thread_new("session", keep_alive, session);
-    return g_steal_pointer(&session);
-}
-
-void session_close(Session *session)
-{
-    if (session->thread) {
-        g_thread_join(session->thread);
-        api_set_cancel(session->api, NULL);
-        json_decref(call(session, session->api, "DELETE", "", NULL, 0, NULL));
+    for (bool told = false;; told = true) {
+        g_autoptr(GError) cause = NULL;
+        if (keep_registered(session, true, &cause))
+            return true;
+        bool passing = error_is(cause, FARM_ERROR_UNREACHABLE) || error_is(cause, FARM_ERROR_DISK_FULL);
+        if (!passing || has_idled_out(session))
+            return fail_with(error, &cause);
+        if (!told)
+            g_warning("%s; waiting for it", cause->message);
+        if (latch_wait(session->settings.drain, BUSY_BEAT_MILLISECONDS))
+            return fail(error, FARM_ERROR_CANCELLED, "stopped before the farm answered");
     }
+}
+
+static void session_free(Session *session)
+{
+    unlink(session->settings.alive);
     api_free(session->api);
+    g_free(session->route);
     json_decref(session->registered);
     g_hash_table_unref(session->leases);
     g_cond_clear(&session->progress);
     g_mutex_clear(&session->lock);
     g_free(session);
 }
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Session, session_free)
 
-Lease *session_take_lease(Session *session, Api *api, const char *kind, GError **error)
+Session *session_open(const SessionSettings *settings, GError **error)
 {
-    g_autofree char *route = g_strdup_printf("/lease?kind=%s&wait=%d", kind, LEASE_WAIT_SECONDS);
-    g_autoptr(json_t) grant = call(session, api, "POST", route, NULL, LEASE_WAIT_SECONDS, error);
-    if (!json_text(grant, "lease"))
+    g_autoptr(Session) session = g_new(Session, 1);
+    *session = (Session){*settings, g_strconcat("/v1/workers/", settings->id, NULL),
+                         .api = api_new(settings->config, settings->stop),
+                         .leases = g_hash_table_new(g_str_hash, g_str_equal), .busy_at = g_get_monotonic_time()};
+    g_mutex_init(&session->lock);
+    g_cond_init(&session->progress);
+    unlink(settings->alive);
+    if (!register_first(session, error))
         return NULL;
-    Lease *lease = g_new(Lease, 1);
-    *lease = (Lease){g_steal_pointer(&grant), latch_new(), session, g_string_new(NULL), 0};
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&session->lock);
-    g_hash_table_insert(session->leases, (char *)json_text(lease->grant, "lease"), lease);
-    if (latch_is_set(session->settings.stop))
-        latch_set(lease->lost);
-    return lease;
+    show_alive(session);
+    session->busy_at = g_get_monotonic_time();
+    session->thread = g_thread_new("session", keep_alive, session);
+    return g_steal_pointer(&session);
 }
 
-void lease_free(Lease *lease)
+bool session_close(Session *session, GError **error)
 {
-    g_mutex_lock(&lease->session->lock);
-    g_hash_table_remove(lease->session->leases, json_text(lease->grant, "lease"));
-    g_mutex_unlock(&lease->session->lock);
-    json_decref(lease->grant);
-    latch_free(lease->lost);
-    g_string_free(lease->unsent, true);
-    g_free(lease);
-}
-
-void lease_log(Lease *lease, const char *data, size_t size)
-{
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lease->session->lock);
-    g_string_append_len(lease->unsent, data, (gssize)size);
-    latch_set(lease->session->settings.news);
-}
-
-bool lease_finish(Lease *lease, Api *api, const char *state, const char *message, const json_t *result, GError **error)
-{
-    Session *session = lease->session;
-    g_mutex_lock(&session->lock);
-    while (lease->unsent->len > 0 && !latch_is_set(lease->lost))
-        g_cond_wait(&session->progress, &session->lock);
-    g_mutex_unlock(&session->lock);
-
-    g_autofree char *line = message ? text_printable(message) : NULL;
-    g_autoptr(json_t) body = json_pack("{ss ss ss* sO*}", "lease", json_text(lease->grant, "lease"), "state", state,
-                                       "message", line, "result", result);
-    g_autoptr(json_t) reply = call(session, api, "POST", "/result", body, 0, error);
-    return reply;
+    g_autoptr(Session) closing = session;
+    g_thread_join(closing->thread);
+    if (closing->fault) {
+        g_prefix_error(&closing->fault, "the farm no longer accepts this worker: ");
+        return fail_with(error, &closing->fault);
+    }
+    api_set_cancel(closing->api, NULL);
+    json_decref(call(closing, "DELETE", "", NULL, NULL));
+    return true;
 }

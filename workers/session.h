@@ -1,46 +1,26 @@
 /* A worker's standing with the farm: its registration, and the leases that it holds.
  *
- * One thread keeps both alive, and carries every lease's log. Any thread may call any function except session_close().
+ * One thread keeps both alive, carries every lease's log, and decides when the worker is done.
  */
 #pragma once
 
-#include "common/api.h"
+#include "workers/lease.h"
+#include "workers/options.h"
 #include "workers/toolchains/toolbox.h"
 
-typedef struct Session Session;
-
 typedef struct {
+    const Options *options;
     const Config *config;
-    const char *id; /* the same after a restart */
-    const char *name;
-    int slots;
+    const char *id;    /* the same after a restart */
+    const char *alive; /* a file to touch whenever the farm answers */
     Toolbox *toolbox;
-    Latch *news; /* wakes the session's thread; the toolbox sets it */
-    const Latch *stop;
+    Latch *news;  /* wakes the session's thread; the toolbox sets it */
+    Latch *drain; /* take no new work; the session sets it when the worker has been idle too long */
+    Latch *stop;  /* the session sets it once drained, or when the farm refuses the key */
 } SessionSettings;
 
 /* Waits until the farm takes the registration. Borrows what `settings` points to. The caller owns the result. */
 Session *session_open(const SessionSettings *settings, GError **error);
-/* Hands unfinished work back to the farm. Every lease must have been freed. */
-void session_close(Session *session);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Session, session_close)
-
-typedef struct {
-    json_t *grant; /* "kind", "toolchain" and "request" */
-    Latch *lost;   /* set when the work is no longer wanted, or the worker stops */
-
-    /* For session.c. */
-    Session *session;
-    GString *unsent;
-    int64_t sent;
-} Lease;
-
-/* Waits a while for work of that kind. Gives NULL without an error if none came. */
-Lease *session_take_lease(Session *session, Api *api, const char *kind, GError **error);
-void lease_free(Lease *lease);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Lease, lease_free)
-
-void lease_log(Lease *lease, const char *data, size_t size);
-
-/* Sends the rest of the log, then the outcome. `message` and `result` may be NULL. */
-bool lease_finish(Lease *lease, Api *api, const char *state, const char *message, const json_t *result, GError **error);
+/* Call once `stop` is set and every lease has been freed. Hands unfinished work back to the farm, and frees the
+ * session. Fails if it was the farm that ended it. */
+bool session_close(Session *session, GError **error);

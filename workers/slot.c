@@ -6,8 +6,6 @@
 #include "workers/unit/spare.h"
 #include "workers/unit/unit.h"
 
-#include <sys/sysinfo.h>
-
 /* The farm may be restarting. A lease that is lost meanwhile ends the wait. */
 #define PATIENCE_SECONDS 900
 
@@ -18,10 +16,11 @@ typedef struct {
     const char *name;
     json_t *(*execute)(const Task *task, GError **error);
     bool has_spares;
+    bool serves_jobs; /* so it goes on during a drain */
 } Kind;
 
 /* Each kind has slots of its own, so a job that waits for its units never keeps them from running. */
-static const Kind kinds[] = {{"job", job_execute, false}, {"unit", unit_execute, true}};
+static const Kind kinds[] = {{"job", job_execute, false, false}, {"unit", unit_execute, true, true}};
 
 typedef struct {
     const Worker *worker;
@@ -31,12 +30,15 @@ typedef struct {
 
 Limits task_limits(const Task *task, const char *memory, int64_t seconds)
 {
-    struct sysinfo machine = {0};
-    sysinfo(&machine);
-    int64_t ram = (int64_t)machine.totalram * machine.mem_unit, bytes = ram / 2;
+    const Options *options = task->worker->options;
+    int64_t bytes = options->memory / 2;
     text_parse_size(memory ? memory : "", &bytes, NULL);
-    return (Limits){seconds ? seconds : DEFAULT_SECONDS, MIN(bytes, ram / 10 * 9), MAX_PROCESSES, MAX_LOG_SIZE,
-                    task->worker->options->max_disk,     task->workspace};
+    return (Limits){seconds ? seconds : DEFAULT_SECONDS,
+                    MIN(bytes, options->memory),
+                    MAX_PROCESSES,
+                    MAX_LOG_SIZE,
+                    options->max_disk,
+                    task->workspace};
 }
 
 static json_t *execute(const Slot *slot, Task *task, GError **error)
@@ -61,7 +63,8 @@ static json_t *execute(const Slot *slot, Task *task, GError **error)
     return g_steal_pointer(&result);
 }
 
-static void serve(const Slot *slot, Api *api, Lease *lease, Spare *spare)
+/* Gives the slot's next lease, if the farm had one at hand. */
+static Lease *serve(const Slot *slot, Api *api, Lease *lease, Spare *spare)
 {
     g_autofree char *name = text_random_hex(8);
     g_autofree char *workspace = g_build_filename(slot->worker->workspaces, name, NULL);
@@ -70,12 +73,13 @@ static void serve(const Slot *slot, Api *api, Lease *lease, Spare *spare)
     api_set_cancel(api, lease->lost);
     api_set_patience(api, PATIENCE_SECONDS);
 
+    Lease *next = NULL;
     g_autoptr(json_t) result = execute(slot, &task, &error);
     if (result)
-        lease_finish(lease, api, json_text(result, "state"), json_text(result, "message"), result, &error);
+        lease_finish(lease, api, json_text(result, "state"), json_text(result, "message"), result, &next, &error);
     if (error && !latch_is_set(lease->lost) && !error_is(error, FARM_ERROR_GONE)) {
         g_warning("%s", error->message);
-        lease_finish(lease, api, "error", error->message, NULL, NULL);
+        lease_finish(lease, api, "error", error->message, NULL, NULL, NULL);
     }
 
     api_set_cancel(api, slot->worker->stop);
@@ -83,6 +87,7 @@ static void serve(const Slot *slot, Api *api, Lease *lease, Spare *spare)
     g_clear_error(&error);
     if (!fs_remove(AT_FDCWD, workspace, &error))
         g_warning("%s", error->message);
+    return next;
 }
 
 static void *run_slot(void *data)
@@ -91,12 +96,15 @@ static void *run_slot(void *data)
     const Worker *worker = slot->worker;
     g_autoptr(Api) api = api_new(worker->config, worker->stop);
     g_autoptr(Spare) spare = NULL;
-    while (!latch_is_set(worker->stop)) {
+    g_autoptr(Lease) next = NULL;
+    const Latch *end = slot->kind->serves_jobs ? worker->stop : worker->drain;
+    while (!latch_is_set(worker->stop) && (next || !latch_is_set(end))) {
         /* The session reports trouble with the farm, and mends the registration. */
         g_autoptr(GError) error = NULL;
-        g_autoptr(Lease) lease = session_take_lease(worker->session, api, slot->kind->name, &error);
+        g_autoptr(Lease) lease =
+            next ? g_steal_pointer(&next) : lease_take(worker->session, api, slot->kind->name, &error);
         if (lease)
-            serve(slot, api, lease, spare);
+            next = serve(slot, api, lease, spare);
         else if (error)
             latch_wait(worker->stop, 500);
         /* A slot that got no work for a whole poll keeps no spare. */

@@ -11,6 +11,7 @@ typedef struct {
     Worker worker;
     int lock;
     char *id;
+    char *alive;
     GPtrArray *hidden;
     Latch *news;
 } Parts;
@@ -18,7 +19,6 @@ typedef struct {
 static void parts_clear(Parts *parts)
 {
     Worker *worker = &parts->worker;
-    g_clear_pointer(&worker->session, session_close);
     g_clear_pointer(&worker->toolbox, toolbox_free);
     g_clear_pointer(&worker->memo, digest_memo_free);
     g_clear_pointer(&worker->blobs, blob_cache_free);
@@ -28,6 +28,7 @@ static void parts_clear(Parts *parts)
     g_free(worker->workspaces);
     g_free(worker->launcher);
     g_free(parts->id);
+    g_free(parts->alive);
     latch_free(parts->news);
     fd_close(&parts->lock);
 }
@@ -59,6 +60,7 @@ static bool open_state(Parts *parts, GError **error)
         return false;
     }
     worker->workspaces = g_build_filename(state, "work", NULL);
+    parts->alive = g_build_filename(state, "alive", NULL);
     worker->memo = digest_memo_open(state);
     worker->store = store_open(blobs, error);
     if (!worker->store || !load_id(parts, id, error) || !fs_remove(folder, "work", error))
@@ -109,8 +111,8 @@ static bool start(Parts *parts, GError **error)
 
     worker->toolbox =
         toolbox_open((Words)options->toolchains, text_list_words(parts->hidden), worker->memo, parts->news, error);
-    SessionSettings settings = {worker->config,  parts->id,   options->name, options->slots,
-                                worker->toolbox, parts->news, worker->stop};
+    SessionSettings settings = {options,         worker->config, parts->id,     parts->alive,
+                                worker->toolbox, parts->news,    worker->drain, worker->stop};
     worker->session = worker->toolbox ? session_open(&settings, error) : NULL;
     return worker->session;
 }
@@ -128,13 +130,14 @@ static void announce(const Worker *worker)
     fflush(stdout);
 }
 
-bool worker_run(const Options *options, const Latch *stop, GError **error)
+bool worker_run(const Options *options, Latch *drain, Latch *stop, GError **error)
 {
     sandbox_init_process();
-    g_auto(Parts) parts = {.worker = {.options = options, .stop = stop}, .lock = -1, .news = latch_new()};
-    if (!start(&parts, error))
-        return false;
+    g_auto(Parts) parts = {.worker = {options, drain, stop}, .lock = -1, .news = latch_new()};
+    g_autoptr(GError) cause = NULL;
+    if (!start(&parts, &cause))
+        return (error_is(cause, FARM_ERROR_CANCELLED) && latch_is_set(drain)) || fail_with(error, &cause);
     announce(&parts.worker);
     slots_run(&parts.worker);
-    return true;
+    return session_close(parts.worker.session, error);
 }

@@ -8,7 +8,8 @@
 /* Filled in before the slots start, and only read afterwards. */
 typedef struct {
     const Options *options;
-    const Latch *stop;
+    Latch *drain; /* take no new work */
+    Latch *stop;
     Config *config;
     char *workspaces; /* the folder that holds them */
     char *launcher;   /* the accelfarm program, which is every job's compiler */
@@ -19,5 +20,5 @@ typedef struct {
     Session *session;
 } Worker;
 
-/* Returns once `stop` is set, or the worker cannot start. */
-bool worker_run(const Options *options, const Latch *stop, GError **error);
+/* Returns once the worker has drained or `stop` is set. Fails if it cannot start, or the farm refuses its key. */
+bool worker_run(const Options *options, Latch *drain, Latch *stop, GError **error);

@@ -46,6 +46,17 @@ json_t *keys_revoke(Db *db, const char *namespace, const char *kind, const char 
     return key && db_commit(transaction, error) ? g_steal_pointer(&key) : NULL;
 }
 
+bool keys_prolong(Db *db, const char *public_key, int64_t expires_at, GError **error)
+{
+    return db_run(db, error, "UPDATE keys SET expires_at = $1 WHERE public_key = $2 AND revoked_at = 0",
+                  INT(expires_at), TEXT(public_key));
+}
+
+bool keys_forget(Db *db, const char *scope, int64_t expired_before, GError **error)
+{
+    return db_run(db, error, "DELETE FROM keys WHERE scope = $1 AND expires_at < $2", TEXT(scope), INT(expired_before));
+}
+
 bool keys_use_nonce(Db *db, const char *public_key, const char *nonce, int64_t created, bool *fresh, GError **error)
 {
     g_autoptr(json_t) added = db_row(

@@ -20,6 +20,9 @@ json_t *keys_find(Db *db, const char *public_key, GError **error);
 json_t *keys_list(Db *db, const char *namespace, const char *kind, GError **error);
 /* The key that was revoked, or JSON null. A NULL kind stands for both. */
 json_t *keys_revoke(Db *db, const char *namespace, const char *kind, const char *name, GError **error);
+bool keys_prolong(Db *db, const char *public_key, int64_t expires_at, GError **error);
+/* Drops the keys of a scope that ran out before that time. */
+bool keys_forget(Db *db, const char *scope, int64_t expired_before, GError **error);
 
 /* `created` is in seconds. Sets `*fresh` to whether the nonce was new. */
 bool keys_use_nonce(Db *db, const char *public_key, const char *nonce, int64_t created, bool *fresh, GError **error);

@@ -39,14 +39,15 @@ json_t *units_find_earlier(Db *db, const char *namespace, const char *lineage, c
         TEXT(namespace), TEXT(lineage), TEXT(place));
 }
 
-bool units_watch(Db *db, const char *action, GError **error)
+bool units_watch(Db *db, const char *action, const char *worker, GError **error)
 {
-    return db_run(db, error, "UPDATE actions SET watched_at = $1 WHERE id = $2", INT(g_get_real_time()), TEXT(action));
+    return db_run(db, error, "UPDATE actions SET watched_at = $1, watched_by = COALESCE($2, watched_by) WHERE id = $3",
+                  INT(g_get_real_time()), TEXT(worker), TEXT(action));
 }
 
 json_t *units_abandoned(Db *db, int64_t watched_before, GError **error)
 {
-    return db_rows(db, error, "SELECT id FROM actions WHERE finished_at IS NULL AND kind = 'unit' AND watched_at < $1",
+    return db_rows(db, error, "SELECT * FROM actions WHERE finished_at IS NULL AND kind = 'unit' AND watched_at < $1",
                    INT(watched_before));
 }
 

@@ -15,9 +15,9 @@ json_t *units_find(Db *db, const char *namespace, const Digest *key, GError **er
 /* One row, or JSON null. */
 json_t *units_find_earlier(Db *db, const char *namespace, const char *lineage, const char *place, GError **error);
 
-/* Notes that someone still waits for a unit's action. */
-bool units_watch(Db *db, const char *action, GError **error);
-/* Unfinished actions that nobody has waited for since then, as rows with "id". */
+/* Notes that someone still waits for a unit's action: a job on `worker`, or for NULL anyone else. */
+bool units_watch(Db *db, const char *action, const char *worker, GError **error);
+/* Unfinished actions that nobody has waited for since then. */
 json_t *units_abandoned(Db *db, int64_t watched_before, GError **error);
 /* Drops the actions, which only those who waited for them read. */
 bool units_forget(Db *db, int64_t finished_before, GError **error);

@@ -10,20 +10,22 @@ static bool add_toolchain(Db *db, const char *worker, const json_t *toolchain, G
     g_autoptr(json_t) brief = json_copy((json_t *)toolchain);
     json_object_del(brief, "contents");
     return db_run(db, error,
-                  "INSERT INTO toolchains (worker_id, selector, fingerprint, toolchain_json, contents_json) VALUES "
-                  "($1, $2, $3, $4, $5)"
-                  " ON CONFLICT DO NOTHING",
+                  "INSERT INTO toolchains (worker_id, selector, fingerprint, toolchain_json, contents_json, runs_json)"
+                  " VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
                   TEXT(worker), TEXT(selector), TEXT(fingerprint), JSON(brief),
-                  JSON(json_object_get(toolchain, "contents")));
+                  JSON(json_object_get(toolchain, "contents")), JSON(json_object_get(toolchain, "runs")));
 }
 
 bool workers_register(Db *db, const Registration *worker, GError **error)
 {
+    Digest profile = json_canonical_digest(worker->toolchains);
     if (!workers_remove(db, worker->id, error) ||
         !db_run(db, error,
-                "INSERT INTO workers (id, namespace, public_key, name, slots, seen_at) VALUES ($1, $2, $3, $4, $5, $6)",
+                "INSERT INTO workers (id, namespace, public_key, name, slots, seen_at, memory, draining, profile)"
+                " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
                 TEXT(worker->id), TEXT(worker->namespace), TEXT(worker->public_key), TEXT(worker->name),
-                INT(worker->slots), INT(g_get_real_time())))
+                INT(worker->slots), INT(g_get_real_time()), INT(worker->memory), INT(worker->draining),
+                TEXT(profile.hex)))
         return false;
     json_each (toolchain, worker->toolchains)
         if (!add_toolchain(db, worker->id, toolchain, error))
@@ -33,7 +35,9 @@ bool workers_register(Db *db, const Registration *worker, GError **error)
 
 bool workers_remove(Db *db, const char *id, GError **error)
 {
-    return db_run(db, error, "DELETE FROM toolchains WHERE worker_id = $1", TEXT(id)) &&
+    db_notify(db, id);
+    return db_run(db, error, "UPDATE lanes SET held_by = NULL WHERE held_by = $1", TEXT(id)) &&
+           db_run(db, error, "DELETE FROM toolchains WHERE worker_id = $1", TEXT(id)) &&
            db_run(db, error, "DELETE FROM workers WHERE id = $1", TEXT(id));
 }
 
@@ -44,32 +48,46 @@ bool workers_forget(Db *db, int64_t seen_before, GError **error)
            db_run(db, error, "DELETE FROM workers WHERE seen_at < $1", INT(seen_before));
 }
 
-json_t *workers_touch(Db *db, const char *id, const char *public_key, GError **error)
+json_t *workers_get(Db *db, const char *id, const char *kind, GError **error)
 {
-    json_t *worker = db_row(db, error, "UPDATE workers SET seen_at = $1 WHERE id = $2 AND public_key = $3 RETURNING *",
-                            INT(g_get_real_time()), TEXT(id), TEXT(public_key));
+    json_t *worker =
+        db_row(db, error,
+               "SELECT id, namespace, name, slots, seen_at, memory, draining, asked, plain FROM workers,"
+               " (SELECT CAST(SUM(memory) AS BIGINT) AS asked, COUNT(*) - COUNT(NULLIF(memory, 0)) AS plain"
+               " FROM actions WHERE state = 'running' AND worker_id = $1 AND kind = $2) AS work"
+               " WHERE id = $1",
+               TEXT(id), TEXT(kind));
     if (!json_is_null(worker))
         return worker;
     fail(error, FARM_ERROR_GONE, "this worker is not registered; register again");
     return NULL;
 }
 
+bool workers_touch(Db *db, const char *id, int64_t seen_at, GError **error)
+{
+    return db_run(db, error, "UPDATE workers SET seen_at = $1 WHERE id = $2", INT(seen_at), TEXT(id));
+}
+
 bool workers_distrust(Db *db, const char *public_key, GError **error)
 {
-    return db_run(
-        db, error,
-        "UPDATE toolchains SET fingerprint = '' WHERE worker_id IN (SELECT id FROM workers WHERE public_key = $1)",
-        TEXT(public_key));
+    return db_run(db, error, "UPDATE workers SET profile = id WHERE public_key = $1", TEXT(public_key)) &&
+           db_run(db, error,
+                  "UPDATE toolchains SET fingerprint = ''"
+                  " WHERE worker_id IN (SELECT id FROM workers WHERE public_key = $1)",
+                  TEXT(public_key));
 }
 
 json_t *workers_list(Db *db, const char *namespace, GError **error)
 {
-    return db_rows(
+    json_t *workers = db_rows(
         db, error,
-        "SELECT id, name, slots, seen_at,"
+        "SELECT id, name, slots, seen_at, memory, draining,"
         " (SELECT COUNT(*) FROM actions WHERE state = 'running' AND worker_id = workers.id AND kind = 'job') AS busy"
         " FROM workers WHERE namespace = $1 AND seen_at > $2 ORDER BY name, id",
         TEXT(namespace), INT(g_get_real_time() - WORKER_SILENCE));
+    json_each (worker, workers)
+        json_object_set_new(worker, "draining", json_boolean(json_int(worker, "draining")));
+    return workers;
 }
 
 json_t *workers_offers(Db *db, const char *namespace, GError **error)
@@ -90,10 +108,13 @@ json_t *workers_toolchains(Db *db, const char *namespace, GError **error)
                    TEXT(namespace), INT(g_get_real_time() - WORKER_SILENCE));
 }
 
-json_t *workers_capacity(Db *db, const char *namespace, const char *selector, GError **error)
+json_t *workers_distinct_offers(Db *db, const char *namespace, const char *selector, int64_t now, GError **error)
 {
-    return db_row(db, error,
-                  "SELECT CAST(SUM(slots) AS BIGINT) AS slots FROM toolchains JOIN workers ON id = worker_id"
-                  " WHERE namespace = $1 AND selector = $2 AND seen_at > $3",
-                  TEXT(namespace), TEXT(selector), INT(g_get_real_time() - WORKER_SILENCE));
+    return db_rows(db, error,
+                   "SELECT selector, fingerprint, runs_json, draining, memory, slots,"
+                   " CASE WHEN CAST($3 AS TEXT) IS NULL THEN toolchain_json END AS toolchain_json"
+                   " FROM (SELECT MIN(id) AS id, draining, MAX(memory) AS memory, CAST(SUM(slots) AS BIGINT) AS slots"
+                   " FROM workers WHERE namespace = $1 AND seen_at > $2 GROUP BY profile, draining) AS alike"
+                   " JOIN toolchains ON worker_id = alike.id WHERE selector = COALESCE($3, selector) ORDER BY selector",
+                   TEXT(namespace), INT(now - WORKER_SILENCE), TEXT(selector));
 }

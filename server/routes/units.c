@@ -6,6 +6,7 @@
 #include "server/activity.h"
 #include "server/db/units.h"
 #include "server/db/workers.h"
+#include "server/matching.h"
 #include "server/routes/outflow.h"
 #include "server/scheduler.h"
 #include "server/storage.h"
@@ -120,20 +121,40 @@ static bool check_unit(const Request *request, const json_t *unit, GError **erro
            storage_require(request->farm, request->namespace, digests, error);
 }
 
-/* The workers that can run the unit. `wanted` is how their fingerprint must start. */
-static json_t *find_offers(const Request *request, const char *selector, const char *wanted, GError **error)
+/* Those of `offers` that can run a unit. `wanted` is how their fingerprint must start. A draining worker still runs the
+ * units of its own jobs. */
+static json_t *find_fitting(const json_t *offers, const char *selector, const char *wanted, const json_t *parent,
+                            GError **error)
 {
-    g_autoptr(json_t) offers = workers_offers(request->farm->db, request->namespace, error);
     g_autoptr(json_t) fitting = json_array();
     json_each (offer, offers)
-        if (g_str_equal(json_text(offer, "selector"), selector) &&
-            g_str_has_prefix(json_text(offer, "fingerprint"), wanted))
+        if (g_str_has_prefix(json_text(offer, "fingerprint"), wanted) &&
+            (json_is_object(parent) || !json_int(offer, "draining")))
             json_array_append(fitting, offer);
     if (json_array_size(fitting) > 0)
         return g_steal_pointer(&fitting);
     if (offers)
         fail(error, FARM_ERROR_NO_TOOLCHAIN, "no worker offers that build of %.200s now", selector);
     return NULL;
+}
+
+static json_t *find_offers(const Request *request, const char *selector, GError **error)
+{
+    return workers_distinct_offers(request->farm->db, request->namespace, selector, g_get_real_time(), error);
+}
+
+/* A job's code writes its units, so it is the job that says how much memory they may take. */
+static json_t *need_of(json_t *unit, const json_t *parent, GError **error)
+{
+    int64_t memory = json_int(parent, "memory");
+    if (!json_is_object(parent) && *json_text_or(unit, "memory", "") &&
+        !text_parse_size(json_text(unit, "memory"), &memory, error))
+        return NULL;
+    json_object_del(unit, "memory");
+    if (memory == 0)
+        return json_object();
+    json_object_set_new(unit, "memory", json_sprintf("%" G_GINT64_FORMAT, memory));
+    return json_pack("{sI}", "memory", (json_int_t)memory);
 }
 
 bool handle_unit_submit(Request *request, GError **error)
@@ -144,8 +165,10 @@ bool handle_unit_submit(Request *request, GError **error)
         return false;
     const char *selector = json_text_or(parent, "selector", json_text_or(unit, "toolchain", ""));
     const char *wanted = json_text_or(unit, "fingerprint", "");
-    g_autoptr(json_t) offers = find_offers(request, selector, wanted, error);
-    if (!offers)
+    g_autoptr(json_t) need = need_of(unit, parent, error);
+    g_autoptr(json_t) all = need ? find_offers(request, selector, error) : NULL;
+    g_autoptr(json_t) offers = find_fitting(all, selector, wanted, parent, error);
+    if (!offers || !matching_keep_roomy(offers, need, error))
         return false;
 
     /* Two machines' copies of a file seldom have one time, and mostly that changes nothing. */
@@ -153,19 +176,17 @@ bool handle_unit_submit(Request *request, GError **error)
     if (!json_flag(json_object_get(unit, "command"), "timed") && !json_flag(unit, "again"))
         json_object_del(timeless, "times");
     json_object_set(unit, "key", json_object_get(request->key, "name"));
-    NewAction action = {request->namespace,
-                        "unit",
-                        selector,
-                        unit,
-                        json_canonical_digest(timeless),
-                        wanted,
-                        json_int(parent, "fresh") || json_flag(unit, "no_cache"),
-                        json_text(parent, "id")};
-    g_autoptr(Transaction) transaction = db_begin(request->farm->db, error);
-    g_autoptr(json_t) queued =
-        transaction ? scheduler_enqueue(request->farm, &action, offers, !action.fresh, error) : NULL;
-    return queued && db_commit(transaction, error) &&
-           reply_json(request, MHD_HTTP_CREATED, json_pack("{ss}", "id", json_text(queued, "id")));
+    Lane lane = {request->namespace,
+                 "unit",
+                 selector,
+                 wanted,
+                 json_text_or(parent, "owner", request->public_key),
+                 need,
+                 .slots = matching_slots(all, selector)};
+    NewAction action = {lane, unit, json_canonical_digest(timeless),
+                        json_int(parent, "fresh") || json_flag(unit, "no_cache"), parent};
+    g_autoptr(json_t) queued = scheduler_submit_unit(request->farm, &action, offers, error);
+    return queued && reply_json(request, MHD_HTTP_CREATED, json_pack("{ss}", "id", json_text(queued, "id")));
 }
 
 static bool reply_unit(Request *request, const json_t *action, GError **error)
@@ -198,8 +219,12 @@ bool handle_unit_get(Request *request, GError **error)
         return !json_int(action, "finished_at") || reply_unit(request, action, error);
 
     /* The caller would otherwise wait for a toolchain that has gone, or changed. */
-    bool queued = g_str_equal(json_text(action, "state"), "queued");
-    g_autoptr(json_t) offers =
-        queued ? find_offers(request, json_text(action, "selector"), json_text(action, "wanted"), error) : json_null();
-    return offers && units_watch(db, request->subject, error) && reply_unit(request, action, error);
+    if (g_str_equal(json_text(action, "state"), "queued")) {
+        const char *selector = json_text(action, "selector");
+        g_autoptr(json_t) all = find_offers(request, selector, error);
+        if (!db_discard(find_fitting(all, selector, json_text(action, "wanted"), parent, error)))
+            return false;
+    }
+    return units_watch(db, request->subject, json_text(parent, "worker_id"), error) &&
+           reply_unit(request, action, error);
 }

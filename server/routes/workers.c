@@ -3,9 +3,12 @@
 #include "common/bounds.h"
 #include "common/target.h"
 #include "server/db/logs.h"
-#include "server/db/workers.h"
+#include "server/db/pools.h"
 #include "server/routes/worker_id.h"
 #include "server/scheduler.h"
+
+#define MAX_SLOTS 1024
+#define MAX_MEMORY (MIB * GIB)
 
 static bool check_toolchain(const json_t *toolchain, GError **error)
 {
@@ -32,24 +35,25 @@ bool handle_worker_register(Request *request, GError **error)
                            request->public_key,
                            json_text(body, "name"),
                            json_int(body, "slots"),
-                           json_object_get(body, "toolchains")};
+                           json_object_get(body, "toolchains"),
+                           json_int(body, "memory"),
+                           json_flag(body, "draining")};
     if (!body || !text_check_name("a worker's name", worker.name, error))
         return false;
+    if (!json_is_array(worker.toolchains) || worker.slots < 1 || worker.slots > MAX_SLOTS || worker.memory < 0 ||
+        worker.memory > MAX_MEMORY)
+        return fail(error, FARM_ERROR_INVALID,
+                    "a worker needs a list of 'toolchains' and 1 to %d 'slots', and has at most 1 PiB of 'memory'",
+                    MAX_SLOTS);
     json_each (toolchain, worker.toolchains)
         if (!check_toolchain(toolchain, error))
             return false;
 
     g_autoptr(Transaction) transaction = db_begin(db, error);
-    if (!transaction || !workers_register(db, &worker, error) ||
-        (json_flag(body, "restarted") &&
-         !scheduler_release_worker(request->farm, worker.id, "the worker died", true, error)))
-        return false;
-    /* Its slots may be waiting while work for a new toolchain lies in the queue. */
-    strv_each (kind, WORDS("job", "unit")) {
-        g_autofree char *topic = actions_queue_topic(request->namespace, kind);
-        db_notify(db, topic);
-    }
-    return db_commit(transaction, error) && reply_json(request, MHD_HTTP_OK, json_object());
+    return transaction && workers_register(db, &worker, error) && pools_note_worker(db, &worker, error) &&
+           (!json_flag(body, "restarted") ||
+            scheduler_release_worker(request->farm, worker.id, "the worker died", true, error)) &&
+           db_commit(transaction, error) && reply_json(request, MHD_HTTP_OK, json_object());
 }
 
 bool handle_worker_leave(Request *request, GError **error)
@@ -73,22 +77,33 @@ static bool append_log(Db *db, const json_t *action, const json_t *report, GErro
            logs_append(db, json_text(action, "id"), data + skip, size - skip, error);
 }
 
+typedef struct {
+    const char *worker;
+    const json_t *reports;
+    json_t *lost;
+} Heartbeat;
+
+static bool write_heartbeat(Db *db, void *context, GError **error)
+{
+    const Heartbeat *heartbeat = context;
+    json_each (report, heartbeat->reports) {
+        g_autoptr(json_t) action = actions_renew(db, heartbeat->worker, json_text(report, "lease"), error);
+        if (json_is_null(action))
+            json_array_append(heartbeat->lost, json_object_get(report, "lease"));
+        else if (!action || !append_log(db, action, report, error))
+            return false;
+    }
+    return workers_touch(db, heartbeat->worker, g_get_real_time(), error);
+}
+
 bool handle_worker_heartbeat(Request *request, GError **error)
 {
     Db *db = request->farm->db;
     Digest id = worker_id(request);
     g_autoptr(json_t) body = request_json(request, error);
-    g_autoptr(Transaction) transaction = body ? db_begin(db, error) : NULL;
-    g_autoptr(json_t) worker = transaction ? workers_touch(db, id.hex, request->public_key, error) : NULL;
-    if (!worker)
-        return false;
+    g_autoptr(json_t) worker = body ? workers_get(db, id.hex, NULL, error) : NULL;
     g_autoptr(json_t) lost = json_array();
-    json_each (report, json_object_get(body, "leases")) {
-        g_autoptr(json_t) action = actions_renew(db, id.hex, json_text(report, "lease"), error);
-        if (json_is_null(action))
-            json_array_append(lost, json_object_get(report, "lease"));
-        else if (!action || !append_log(db, action, report, error))
-            return false;
-    }
-    return db_commit(transaction, error) && reply_json(request, MHD_HTTP_OK, json_pack("{sO}", "lost", lost));
+    Heartbeat heartbeat = {id.hex, json_object_get(body, "leases"), lost};
+    return worker && db_write_together(db, write_heartbeat, &heartbeat, error) &&
+           reply_json(request, MHD_HTTP_OK, json_pack("{sO}", "lost", lost));
 }

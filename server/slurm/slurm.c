@@ -1,22 +1,176 @@
 #include "server/slurm/slurm.h"
 
+#include "common/fs.h"
+#include "server/db/lanes.h"
+#include "server/job_view.h"
+#include "server/slurm/launches.h"
+#include "server/slurm/prospects.h"
+
+#define ROUND_MILLISECONDS 500
+/* Each review is a request to Slurm's controller, which the whole cluster shares. */
+#define ROUNDS_PER_REVIEW 10
+
+/* Each pool has a thread, so that one partition's slow sbatch holds up no other. */
+typedef struct {
+    Launcher launcher;
+    Spec *spec;
+    GThread *thread;
+    int64_t demand;    /* in the last round */
+    int64_t needed_at; /* on the monotonic clock */
+} Keeper;
+
 struct Slurm {
-    const Farm *farm;
+    Latch *stop;
+    GPtrArray *keepers;
 };
 
-Slurm *slurm_start(const Farm *farm, Words specs G_GNUC_UNUSED, const char *state G_GNUC_UNUSED,
-                   GError **error G_GNUC_UNUSED)
+static bool tend_pool(const Keeper *keeper, GError **error)
 {
-    return g_memdup2(&(Slurm){farm}, sizeof(Slurm));
+    Db *db = keeper->launcher.farm->db;
+    g_autoptr(Transaction) transaction = db_begin(db, error);
+    return transaction && pools_tend(db, &keeper->spec->pool, error) && db_commit(transaction, error);
+}
+
+/* Work does not give up on a worker that stands in Slurm's queue, however long that takes. */
+static bool keep_waiting(Db *db, const json_t *pool, const json_t *lane, GError **error)
+{
+    int64_t now = g_get_real_time(), since = json_int(lane, "lacking_since");
+    if (since == 0 || since > now - G_TIME_SPAN_MINUTE)
+        return true;
+    g_autoptr(json_t) launches = launches_list(db, json_text(pool, "id"), error);
+    bool pending = false;
+    json_each (launch, launches)
+        pending |= g_str_equal(json_text(launch, "state"), "PENDING") && *json_text(launch, "reason");
+    if (!pending)
+        return launches;
+    g_autoptr(Transaction) transaction = db_begin(db, error);
+    return transaction && lanes_note_offers(db, json_text(lane, "id"), false, json_int(lane, "slots"), now, error) &&
+           db_commit(transaction, error);
+}
+
+/* The slots that the pool's workers could fill. A worker has as many for jobs as for units. */
+static bool measure_demand(const Keeper *keeper, int64_t *demand, GError **error)
+{
+    Db *db = keeper->launcher.farm->db;
+    g_autoptr(json_t) pool = pools_get(db, keeper->spec->pool.id, error);
+    g_autoptr(json_t) lanes = pool ? lanes_list(db, error) : NULL;
+    int64_t jobs = 0, units = 0;
+    json_each (lane, lanes) {
+        if (json_int(lane, "queued") == 0 || json_is_null(pool) || !prospects_may_serve(pool, lane))
+            continue;
+        *(g_str_equal(json_text(lane, "kind"), "job") ? &jobs : &units) += json_int(lane, "queued");
+        if (!keep_waiting(db, pool, lane, error))
+            return false;
+    }
+    *demand = MAX(jobs, units);
+    return lanes;
+}
+
+static bool run_round(Keeper *keeper, unsigned round, GError **error)
+{
+    const Spec *spec = keeper->spec;
+    int64_t now = g_get_monotonic_time(), earlier = keeper->demand;
+    if (!measure_demand(keeper, &keeper->demand, error))
+        return false;
+    if (keeper->demand > 0)
+        keeper->needed_at = now;
+    bool unwanted = now - keeper->needed_at > spec->idle_seconds * G_TIME_SPAN_SECOND;
+    if (round % ROUNDS_PER_REVIEW == 0 &&
+        (!tend_pool(keeper, error) || !launches_review(&keeper->launcher, unwanted, error)))
+        return false;
+    /* Work that was queued only for a moment has not waited. */
+    return launches_start(&keeper->launcher, (MIN(earlier, keeper->demand) + spec->cpus - 1) / spec->cpus, error);
+}
+
+static void *keep_pool(void *data)
+{
+    Keeper *keeper = data;
+    g_autofree char *trouble = NULL;
+    for (unsigned round = 0; !latch_wait(keeper->launcher.stop, ROUND_MILLISECONDS); round++) {
+        g_autoptr(GError) error = NULL;
+        if (run_round(keeper, round, &error) || error_is(error, FARM_ERROR_CANCELLED) ||
+            g_strcmp0(trouble, error->message) == 0)
+            continue;
+        g_warning("Slurm's partition '%s': %s", keeper->spec->pool.partition, error->message);
+        g_free(trouble);
+        trouble = g_strdup(error->message);
+    }
+    return NULL;
+}
+
+static void keeper_free(void *data)
+{
+    Keeper *keeper = data;
+    if (keeper->thread)
+        g_thread_join(keeper->thread);
+    spec_free(keeper->spec);
+    g_free(keeper);
+}
+
+static bool add_keeper(Slurm *slurm, const Farm *farm, const char *text, const char *state, GError **error)
+{
+    g_autoptr(Spec) spec = spec_parse(text, state, error);
+    if (!spec)
+        return false;
+    for (unsigned i = 0; i < slurm->keepers->len; i++)
+        if (g_str_equal(((Keeper *)slurm->keepers->pdata[i])->spec->pool.id, spec->pool.id))
+            return fail(error, FARM_ERROR_INVALID, "--slurm names the partition '%s' twice for %s",
+                        spec->pool.partition, spec->pool.target);
+    auto_fd int logs = fs_make_folder(spec->logs, 0700, error);
+    if (logs < 0)
+        return false;
+    Keeper *keeper = g_new(Keeper, 1);
+    *keeper = (Keeper){{farm, spec, slurm->stop}, .needed_at = g_get_monotonic_time()};
+    keeper->spec = g_steal_pointer(&spec);
+    g_ptr_array_add(slurm->keepers, keeper);
+    return true;
+}
+
+Slurm *slurm_start(const Farm *farm, Words specs, const char *state, GError **error)
+{
+    g_autoptr(Slurm) slurm = g_new(Slurm, 1);
+    *slurm = (Slurm){latch_new(), g_ptr_array_new_with_free_func(keeper_free)};
+    strv_each (text, specs)
+        if (!add_keeper(slurm, farm, text, state, error))
+            return NULL;
+    for (unsigned i = 0; i < slurm->keepers->len; i++) {
+        Keeper *keeper = slurm->keepers->pdata[i];
+        if (!tend_pool(keeper, error))
+            return NULL;
+        keeper->thread = g_thread_new("slurm", keep_pool, keeper);
+    }
+    return g_steal_pointer(&slurm);
 }
 
 void slurm_stop(Slurm *slurm)
 {
+    latch_set(slurm->stop);
+    g_ptr_array_unref(slurm->keepers);
+    latch_free(slurm->stop);
     g_free(slurm);
 }
 
-json_t *slurm_describe(const Farm *farm G_GNUC_UNUSED, const char *namespace G_GNUC_UNUSED,
-                       GError **error G_GNUC_UNUSED)
+static json_t *describe_pool(const json_t *pool, const json_t *launches)
 {
-    return json_array();
+    json_int_t running = 0;
+    json_each (launch, launches)
+        running += json_int(launch, "connected");
+    return json_pack("{sO sO sO sI sI sO ss? so}", "target", json_object_get(pool, "target"), "partition",
+                     json_object_get(pool, "partition_name"), "limit", json_object_get(pool, "most"), "running",
+                     running, "pending", (json_int_t)json_array_size(launches) - running, "failures",
+                     json_object_get(pool, "failures"), "error", json_text(pool, "message"), "retry",
+                     view_time(pool, "retry_at"));
+}
+
+json_t *slurm_describe(const Farm *farm, const char *namespace, GError **error)
+{
+    g_autoptr(json_t) pools = pools_list(farm->db, namespace, error);
+    g_autoptr(json_t) list = json_array();
+    json_each (pool, pools) {
+        g_autoptr(json_t) launches = launches_list(farm->db, json_text(pool, "id"), error);
+        if (!launches)
+            return NULL;
+        json_array_append_new(list, describe_pool(pool, launches));
+    }
+    return pools ? g_steal_pointer(&list) : NULL;
 }

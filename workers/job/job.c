@@ -3,6 +3,7 @@
 #include "common/fs.h"
 #include "common/path.h"
 #include "common/survey.h"
+#include "common/toolchain.h"
 #include "common/unit/observation.h"
 #include "workers/job/checkout.h"
 #include "workers/job/environment.h"
@@ -87,6 +88,12 @@ bool job_is_debug(const Job *job)
     return g_str_equal(json_text_or(job->settings, "build_type", ""), "debug");
 }
 
+bool job_has_hardware(const Job *job)
+{
+    g_autoptr(json_t) needs = toolchain_test_needs(json_object_get(job->task->request, "settings"));
+    return toolchain_can_test(job->toolchain->description, needs);
+}
+
 static void job_clear(Job *job)
 {
     json_decref(job->settings);
@@ -148,8 +155,7 @@ static bool run(const Job *job, Outcome *outcome, json_t *result, GError **error
     toolchain_mount(job->toolchain, sandbox);
     environment_apply(job, sandbox);
     if (json_object_get(job->settings, "test"))
-        strv_each (device, job->target->devices)
-            sandbox_option(sandbox, WORDS("--dev-bind-try", device, device));
+        toolchain_show_devices(job->toolchain, sandbox);
     Lease *lease = job->task->lease;
     Command command = {WORDS("/bin/bash", LAYOUT_PLAN "/job.sh"),
                        job->project,
@@ -170,11 +176,10 @@ static bool build(Job *job, json_t *result, GError **error)
         return false;
     json_object_set_new(result, "exit_status", json_integer(outcome.status));
     g_autofree char *stage = script_last_stage(job);
-    if (json_object_get(job->settings, "test"))
-        json_object_set_new(result, "test",
-                            json_string(!g_str_equal(stage, "test") ? "not run"
-                                        : outcome.status            ? "failed"
-                                                                    : "passed"));
+    if (json_object_get(job->settings, "test")) {
+        const char *verdict = !g_str_equal(stage, "test") ? "not run" : outcome.status ? "failed" : "passed";
+        json_object_update_new(result, json_pack("{ss sb}", "test", verdict, "had_hardware", job_has_hardware(job)));
+    }
     if (outcome.limit)
         return fail(error, FARM_ERROR_INVALID, "the job was stopped: %s", outcome.limit);
     if (outcome.status != 0)

@@ -44,3 +44,5 @@ bool job_link(const Job *job, const char *name, const char *target, GError **err
 /* A list among the settings, as a text list that the caller owns. */
 GPtrArray *job_words(const Job *job, const char *key);
 bool job_is_debug(const Job *job);
+/* Whether this worker has told the farm that it can run such a job's test. */
+bool job_has_hardware(const Job *job);

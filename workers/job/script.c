@@ -30,7 +30,8 @@ static void add_test(Job *job)
         g_string_append_printf(job->script, "export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}%s\n", quoted);
     }
     g_autoptr(GPtrArray) command = text_list_new();
-    flags_add(command, WORDS("test_where", job->target->can_run));
+    const char *declared = job_has_hardware(job) ? "true" : "false";
+    flags_add(command, WORDS("test_where", job->target->can_run ? job->target->can_run : declared));
     flags_add(command, text_list_words(lines));
     job_add_command(job, text_list_words(command));
 }

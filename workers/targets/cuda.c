@@ -13,7 +13,8 @@ static const char probe[] =
     "fact NVCC \"$nvcc\"\n"
     "tool nvcc \"$nvcc\"\n"
     "fact version \"$(\"$nvcc\" --version | sed -n 's/^Cuda compilation tools.* V//p')\"\n"
-    "\"$nvcc\" --help | grep -o \"'sm_[0-9a-z]*'\" | tr -d \\' | sort -uV | sed 's/^/arch /'\n"
+    "\"$nvcc\" --help | grep -o \"'sm_[0-9a-z]*'\" | tr -d \\' | sort -uV >archs\n"
+    "sed 's/^/arch /' archs\n"
     "if \"$nvcc\" --help | grep -q frandom-seed; then fact seeded yes; fi\n"
     "\"$nvcc\" --dryrun -c -x cu /dev/null >steps 2>&1 || { cat steps >&2; exit 1; }\n"
     "for folder in $(sed -n 's/^#\\$ LIBRARIES=//p' steps | tr -d '\"' | sed 's/-L//g'); do\n"
@@ -27,6 +28,18 @@ static const char probe[] =
     "parts \"$nvcc\" \"$DIR/nvvm/bin/cicc\" \"$DIR/bin/ptxas\" \"$DIR/bin/cudafe++\" \"$DIR/bin/fatbinary\" "
     "\"$DIR/bin/nvlink\"\n"
     "\"$nvcc\" -E -x cu /dev/null >/dev/null\n";
+
+/* A GPU runs the code of its own generation, and the PTX of earlier ones, which a suffix rules out. */
+static const char runs[] = "if [ -w /dev/nvidia0 ]; then\n"
+                           "    gpu=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader | sed -n "
+                           "'1s/^\\([0-9]*\\)\\.\\([0-9]\\)$/\\1\\2/p')\n"
+                           "    while read -r arch; do\n"
+                           "        case ${gpu:+${arch#sm_}} in\n"
+                           "        '' | \"$gpu\"[a-z]) fact runs \"$arch\" ;;\n"
+                           "        *[0-9]) [ \"${arch#sm_}\" -gt \"$gpu\" ] || fact runs \"$arch\" ;;\n"
+                           "        esac\n"
+                           "    done <archs\n"
+                           "fi\n";
 
 static const char *number_of(const char *arch)
 {
@@ -220,7 +233,7 @@ const Target target_cuda = {
     .default_arch = WORDS("sm_75"),
     .default_product = "static",
     .devices = WORDS("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia0"),
-    .can_run = "[ -w /dev/nvidia0 ]",
+    .runs = runs,
     .set_up = set_up,
     .compile_kernel = compile_kernel,
     .before_link = before_link,

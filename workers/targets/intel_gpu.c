@@ -35,6 +35,14 @@ static const char icpx_probe[] =
     "for name in clang sycl-post-link llvm-link llvm-spirv; do parts \"$DIR/bin/compiler/$name\"; done\n"
     "if command -v ocloc >/dev/null; then\n" OCLOC_FACTS "fi\n";
 
+/* SYCL that is not compiled ahead of time also runs on a CPU's runtime. */
+static const char runs[] =
+    "if [ -w /dev/dri/renderD128 ]; then\n"
+    "    fact runs any\n"
+    "elif [ -x \"$DIR/bin/sycl-ls\" ] && LD_LIBRARY_PATH=$DIR/lib sycl-ls 2>&1 | grep -q :cpu; then\n"
+    "    fact runs sycl\n"
+    "fi\n";
+
 static void add_cxx_flags(GPtrArray *words, const json_t *settings)
 {
     if (!manifest_has_feature(settings, "sycl"))
@@ -148,6 +156,7 @@ const Target target_intel_gpu = {
     .default_arch = WORDS("dg2", "pvc"),
     .default_product = "binary",
     .devices = WORDS("/dev/dri"),
+    .runs = runs,
     .can_run = "[ -w /dev/dri/renderD128 ] || { [ -z \"$ACCELFARM_ARCH\" ] && sycl-ls | grep -q :cpu; }",
     .add_cxx_flags = add_cxx_flags,
     .compile_kernel = compile_kernel,

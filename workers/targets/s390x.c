@@ -31,7 +31,7 @@ const Target target_s390x = {
     .drivers = (const Driver[]){{"gcc", "s390x-linux-gnu-gcc", NULL, probe}, {0}},
     .default_arch = WORDS("z14"),
     .default_product = "static",
-    .can_run = "[ -n \"$ACCELFARM_RUN\" ] || [ \"$(/bin/uname -m)\" = s390x ]",
+    .runs = "if [ \"$(uname -m)\" = s390x ] || [ -x \"${qemu:-}\" ]; then fact runs any; fi\n",
     .add_host_flags = add_host_flags,
     .set_up = set_up,
 };

@@ -23,8 +23,10 @@ typedef struct {
     const Driver *drivers; /* the preferred first; ends with an empty row */
     Words default_arch;
     const char *default_product;
-    Words devices;       /* shown to a job that has a test */
-    const char *can_run; /* shell: whether this machine can run what the job built */
+    Words devices;    /* shown to the probe, and to a job that has a test */
+    const char *runs; /* shell, after each driver's probe: states the architectures that this machine can run */
+    /* Shell, in a job: whether this machine can run what it built. NULL where `runs` tells. */
+    const char *can_run;
 
     /* Append to a text list: for all host code, and for C++ alone. */
     void (*add_host_flags)(GPtrArray *words, const json_t *settings);

@@ -36,6 +36,18 @@ static void add_host_flags(GPtrArray *words, const json_t *settings)
     flags_add_printf(words, "-march=%s", targets_arch(settings));
 }
 
+/* One compile tries every -march name against the extensions that this CPU lacks; a process for each takes a second. */
+static const char runs[] =
+    "lacking=$(gcc -march=native -Q --help=target |\n"
+    "    sed -En 's/^ +-m((avx|amx|sse|ssse|fma|f16c|bmi)[^[:space:]]*).*\\[disabled.*/\\1/p' | tr a-z.- A-Z__ |\n"
+    "    sed 's/.*/ || defined __&__/' | tr -d '\\n')\n"
+    "[ -z \"$lacking\" ] || march_names gcc | while read -r _ arch; do\n"
+    "    printf '#pragma GCC %s\\n' push_options \"target \\\"arch=$arch\\\"\"\n"
+    "    printf '#if !(0%s)\\n#pragma message \"runs %s\"\\n#endif\\n' \"$lacking\" \"$arch\"\n"
+    "    echo '#pragma GCC pop_options'\n"
+    "done | gcc -march=x86-64 -fsyntax-only -fno-diagnostics-show-caret -x c - 2>&1 | grep -o 'runs [a-z0-9-]*' |\n"
+    "    sed -e p -e 's/ x86-64$/ baseline/' -e 's/ x86-64-v3$/ avx2/' -e 's/ x86-64-v4$/ avx512/'\n";
+
 /* Every vector extension that the job's flags turn on must be one that this CPU has. */
 static const char can_run[] = "extensions() { \"$@\" -dM -E -x c /dev/null | grep -oE "
                               "'__(AVX|AMX|SSE|SSSE|FMA|F16C|BMI)[0-9A-Z_]*__' | sort -u; }\n"
@@ -46,6 +58,7 @@ const Target target_x86_avx512 = {
     .drivers = (const Driver[]){{"gcc", "gcc", NULL, gcc_probe}, {"clang", "clang", NULL, clang_probe}, {0}},
     .default_arch = WORDS("avx512"),
     .default_product = "static",
+    .runs = runs,
     .can_run = can_run,
     .add_host_flags = add_host_flags,
 };

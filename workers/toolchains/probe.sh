@@ -2,6 +2,7 @@
 # What every driver's probe starts with. A probe runs in the toolchain's sandbox, with DIR and SYSROOT set. It prints
 # facts as "KEY VALUE" lines, and fails if the toolchain does not work:
 #   version, arch, feature   what the farm matches jobs against
+#   runs ARCH                this machine can run a test of it; 'any' for all, 'sycl' for SYCL without one
 #   part PATH                a program or library that belongs to the toolchain's identity
 #   tool NAME PATH           a program that a user may call by that name
 #   CC, CXX, AR and so on    a variable of every job; see workers/job/environment.c

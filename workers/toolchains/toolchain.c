@@ -38,6 +38,12 @@ void toolchain_mount(const Toolchain *toolchain, Sandbox *sandbox)
         sandbox_show(sandbox, root);
 }
 
+void toolchain_show_devices(const Toolchain *toolchain, Sandbox *sandbox)
+{
+    strv_each (device, toolchain->site->target->devices)
+        sandbox_option(sandbox, WORDS("--dev-bind-try", device, device));
+}
+
 char *toolchain_path(const Toolchain *toolchain)
 {
     GString *path = g_string_new(NULL);
@@ -75,11 +81,12 @@ static bool run_probe(Toolchain *toolchain, GError **error)
     g_autoptr(Sandbox) sandbox = sandbox_new(toolchain->hidden);
     sandbox_option(sandbox, WORDS("--size", "268435456", "--tmpfs", "/tmp"));
     toolchain_mount(toolchain, sandbox);
+    toolchain_show_devices(toolchain, sandbox);
     sandbox_set_variable(sandbox, "PATH", path);
     sandbox_set_variable(sandbox, "DIR", site->folder);
     sandbox_set_variable(sandbox, "SYSROOT", site->sysroot ? site->sysroot : "");
 
-    g_autofree char *script = g_strconcat(script_probe, site->driver->probe, NULL);
+    g_autofree char *script = g_strconcat(script_probe, site->driver->probe, site->target->runs, NULL);
     g_autoptr(GString) facts = g_string_new(NULL);
     g_autoptr(GString) complaints = g_string_new(NULL);
     Command command = {WORDS("/bin/sh", "-c", script),
@@ -126,6 +133,21 @@ static json_t *copy_facts(const Toolchain *toolchain, const char *key)
     return values ? json_deep_copy(values) : json_array();
 }
 
+/* In the words of toolchain_test_needs(). */
+static json_t *describe_runs(const Toolchain *toolchain)
+{
+    bool any = json_has_word(toolchain_facts(toolchain, "runs"), "any");
+    json_t *runs = copy_facts(toolchain, any ? "arch" : "runs");
+    bool by_default = any;
+    strv_each (arch, toolchain->site->target->default_arch)
+        by_default |= json_has_word(runs, arch);
+    if (by_default)
+        json_array_append_new(runs, json_string("default"));
+    if (any && json_has_word(toolchain_facts(toolchain, "feature"), "sycl"))
+        json_array_append_new(runs, json_string("sycl"));
+    return runs;
+}
+
 /* What a launcher needs: the programs by name, the files that make up the identity, and the folders that are the
  * farm's. */
 static json_t *describe_contents(const Toolchain *toolchain, json_t *parts)
@@ -165,6 +187,7 @@ Toolchain *toolchain_probe(const Site *site, Words hidden, const Digest *stamp, 
         json_pack("{ss ss ss ss ss si so so}", "target", site->target->name, "name", name, "version", version,
                   "identity", identity.hex, "stamp", stamp->hex, "rank", site->rank, "archs",
                   copy_facts(toolchain, "arch"), "features", copy_facts(toolchain, "feature"));
+    json_object_set_new(toolchain->description, "runs", describe_runs(toolchain));
     json_object_set_new(toolchain->description, "contents", describe_contents(toolchain, parts));
     toolchain->selector = toolchain_selector(toolchain->description);
     return g_steal_pointer(&toolchain);

@@ -25,8 +25,9 @@ const json_t *toolchain_facts(const Toolchain *toolchain, const char *key);
 /* What a result says of its toolchain. The caller owns it. */
 json_t *toolchain_summary(const Toolchain *toolchain);
 
-/* Shows the toolchain's folders in a sandbox. */
+/* Show the toolchain's folders, and its target's devices, in a sandbox. */
 void toolchain_mount(const Toolchain *toolchain, Sandbox *sandbox);
+void toolchain_show_devices(const Toolchain *toolchain, Sandbox *sandbox);
 
 /* The PATH that finds its programs first. The caller owns it. */
 char *toolchain_path(const Toolchain *toolchain);
