@@ -3,6 +3,9 @@
 #include "common/fs.h"
 #include "server/cache/recent.h"
 #include "server/storage.h"
+#include "server/upkeep/evictor.h"
+
+#include <unistd.h>
 
 static char *recent_name(const Shelf *shelf, const char *key)
 {
@@ -67,6 +70,30 @@ int entries_reopen(const Shelf *shelf, const char *key, int64_t *size)
     return same ? g_steal_fd(&fd) : -1;
 }
 
+bool entries_miss(const Shelf *shelf, const char *key, GError **error)
+{
+    return fail(error, FARM_ERROR_NOT_FOUND, "the cache has no %s entry '%s'", shelf->tool, key);
+}
+
+GBytes *entries_peek(const Shelf *shelf, const char *key, int64_t most, bool *absent)
+{
+    int64_t mark = recent_mark();
+    g_autoptr(json_t) row = cache_peek(shelf->farm->db, &shelf->user, shelf->tool, key);
+    *absent = json_is_null(row);
+    size_t size = (size_t)json_int(row, "size");
+    Digest digest;
+    auto_fd int fd = digest_parse(json_text(row, "digest"), &digest) && (int64_t)size <= most
+                         ? store_open_blob(shelf->farm->store, &digest, NULL)
+                         : -1;
+    g_autofree char *data = fd < 0 ? NULL : g_malloc(size + 1);
+    if (!data || pread(fd, data, size + 1, 0) != (ssize_t)size || !g_str_equal(digest_of(data, size).hex, digest.hex))
+        return NULL;
+    g_autofree char *namespace = storage_cache_of(shelf->user.namespace);
+    evictor_note_use(shelf->farm->evictor, namespace, &digest);
+    remember(shelf, key, mark, &digest, fd);
+    return g_bytes_new_take(g_steal_pointer(&data), size);
+}
+
 int entries_open(const Shelf *shelf, const char *key, EntryCheck *check, int64_t *size, GError **error)
 {
     int64_t mark = recent_mark();
@@ -91,7 +118,7 @@ int entries_open(const Shelf *shelf, const char *key, EntryCheck *check, int64_t
             return g_steal_fd(&fd);
     }
     if (rows)
-        fail(error, FARM_ERROR_NOT_FOUND, "the cache has no %s entry '%s'", shelf->tool, key);
+        entries_miss(shelf, key, error);
     return -1;
 }
 

@@ -28,3 +28,9 @@ int entries_reopen(const Shelf *shelf, const char *key, int64_t *size);
 
 /* Counts as a use, and does not read the blob. */
 bool entries_has(const Shelf *shelf, const char *key, bool *found, GError **error);
+
+/* Without waiting for a lock or the network: an intact entry of at most `most` bytes, which the caller owns. Otherwise
+ * NULL, with `*absent` set to whether there is certainly none. */
+GBytes *entries_peek(const Shelf *shelf, const char *key, int64_t most, bool *absent);
+/* Fails as entries_open() does for a miss. */
+bool entries_miss(const Shelf *shelf, const char *key, GError **error);

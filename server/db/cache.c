@@ -20,6 +20,23 @@ json_t *cache_find(Db *db, const CacheUser *user, const char *tool, const char *
                    TEXT(user->namespace), TEXT(tool), TEXT(user->scope), TEXT(key));
 }
 
+static json_t *peek_in(Db *db, const CacheUser *user, const char *scope, const char *tool, const char *key)
+{
+    return db_peek(db,
+                   "SELECT entry.digest, entry.size FROM cache_entries AS entry WHERE namespace = $1 AND tool = $2"
+                   " AND scope = $3 AND key = $4"
+                   " AND EXISTS (SELECT 1 FROM blobs WHERE digest = entry.digest AND namespace = $1 || '/cache')",
+                   TEXT(user->namespace), TEXT(tool), TEXT(scope), TEXT(key));
+}
+
+json_t *cache_peek(Db *db, const CacheUser *user, const char *tool, const char *key)
+{
+    g_autoptr(json_t) own = db_take_first(peek_in(db, user, user->scope, tool, key));
+    return json_is_null(own) && !g_str_equal(user->scope, MAIN_SCOPE)
+               ? db_take_first(peek_in(db, user, MAIN_SCOPE, tool, key))
+               : g_steal_pointer(&own);
+}
+
 json_t *cache_delete(Db *db, const CacheUser *user, const char *tool, const char *key, GError **error)
 {
     return db_row(db, error,

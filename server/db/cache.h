@@ -26,6 +26,8 @@ typedef struct {
 bool cache_put(Db *db, const CacheUser *user, const NewEntry *entry, GError **error);
 /* Rows with "digest", the user's own first. */
 json_t *cache_find(Db *db, const CacheUser *user, const char *tool, const char *key, GError **error);
+/* The first of those whose blob is on record, with its "size", or JSON null; NULL where that would mean waiting. */
+json_t *cache_peek(Db *db, const CacheUser *user, const char *tool, const char *key);
 /* The row that was in the user's own scope, or JSON null. */
 json_t *cache_delete(Db *db, const CacheUser *user, const char *tool, const char *key, GError **error);
 

@@ -38,7 +38,9 @@ static Connection *connect_to(const char *path, GError **error)
     connection->statements = g_hash_table_new_full(NULL, NULL, NULL, finalize);
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     if ((sqlite3_open_v2(path, &connection->handle, flags, NULL) == SQLITE_OK || fail_sqlite(connection, error)) &&
-        script(connection, "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL",
+        script(connection,
+               "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+               " PRAGMA cache_size = -12000",
                error))
         return connection;
     disconnect(connection);

@@ -78,8 +78,20 @@ bool hurry_tool_get(Request *request)
 {
     Place place;
     int64_t size;
-    int fd = read_place(request, &place, NULL) ? entries_reopen(&place.shelf, place.key, &size) : -1;
-    return fd >= 0 && reply_entry(request, fd, size);
+    bool absent;
+    if (!read_place(request, &place, NULL))
+        return false;
+    int fd = entries_reopen(&place.shelf, place.key, &size);
+    if (fd >= 0)
+        return reply_entry(request, fd, size);
+    /* Only the pool can tell whether a result of Bazel's is whole. */
+    GBytes *contents = entries_peek(&place.shelf, place.key, place.is_result ? -1 : READ_SIZE, &absent);
+    if (contents)
+        return reply_bytes(request, MHD_HTTP_OK, BYTES_TYPE, contents);
+    g_autoptr(GError) miss = NULL;
+    if (absent && !entries_miss(&place.shelf, place.key, &miss))
+        reply_problem(request, miss);
+    return absent;
 }
 
 bool handle_tool_get(Request *request, GError **error)

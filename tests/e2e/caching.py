@@ -69,7 +69,7 @@ class Wire:
     def __init__(self, farm, limit=None, stall=False):
         self.port, self.limit, self.stall = int(farm.url.rpartition(":")[2]), limit, stall
         self.passed, self.reached, self.closing = 0, threading.Event(), threading.Event()
-        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.listener, self.accepted = socket.create_server(("127.0.0.1", 0)), []
         self.env = {"ACCELFARM_URL": f"http://127.0.0.1:{self.listener.getsockname()[1]}"}
 
     def __enter__(self):
@@ -84,9 +84,21 @@ class Wire:
     def accept(self):
         with contextlib.suppress(OSError):
             while True:
-                ends = self.listener.accept()[0], socket.create_connection(("127.0.0.1", self.port))
+                near = self.listener.accept()[0]
+                try:
+                    ends = near, socket.create_connection(("127.0.0.1", self.port))
+                except OSError:
+                    near.close()
+                    continue
+                self.accepted.append(near)
                 for pair in (ends, ends[::-1]):
                     threading.Thread(target=self.carry, args=pair, daemon=True).start()
+
+    def cut(self):
+        """Breaks every connection that there is now."""
+        while self.accepted:
+            with contextlib.suppress(OSError):
+                self.accepted.pop().shutdown(socket.SHUT_RDWR)
 
     def carry(self, source, sink):
         with contextlib.suppress(OSError):

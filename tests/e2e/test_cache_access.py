@@ -55,6 +55,7 @@ def test_a_token_is_shown_once_and_stored_hashed(farm):
     assert listed["expires"] and secret not in str(listed) and name not in farm.run("key", "list").stdout
     for path in [*farm.state.glob("farm.db*"), farm.daemon.log]:
         assert secret[-32:].encode() not in path.read_bytes()
+    assert name in (stored := farm.sql("SELECT * FROM keys")) and secret[-32:] not in stored
     assert "guest, read or cache" in farm.run("token", "create", "x", "--role", "admin", status=2).stderr
 
 
@@ -151,7 +152,7 @@ def test_a_damaged_or_evicted_entry_is_a_miss(farm, main):
     for harm in (lambda blob: blob.write_bytes(body.upper()), lambda blob: blob.unlink()):
         main.call("PUT", path, body)
         assert read(main, path) == body
-        harm(farm.blob(sha256(body)))
+        harm(farm.only_copy(sha256(body)))
         assert read(main, path) is None
 
 
@@ -184,7 +185,9 @@ def test_a_bazel_result_is_a_hit_only_with_all_its_blobs(farm, main, pull, absen
         (pull if index == absent else main).call("PUT", f"/cache/bazel/cas/{sha256(blob)}", blob)
     main.call("PUT", path, result)
     assert (read(main, path), read(pull, path)) == (None, result)
-    farm.blob(sha256(blobs[absent])).unlink()
+    farm.only_copy(sha256(blobs[absent])).unlink()
+    # Nobody knows that a bucket has lost an object until it is asked for.
+    assert not farm.backend or read(pull, f"/cache/bazel/cas/{sha256(blobs[absent])}") is None
     assert read(pull, path) is None
 
 

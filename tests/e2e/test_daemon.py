@@ -51,7 +51,7 @@ def test_broken_toolchain_is_not_offered(tmp_path):
 
 
 def test_keys_survive_a_restart_and_a_lost_owner_key_is_replaced(start_farm):
-    farm = start_farm("--no-local-worker")
+    farm = start_farm("--no-local-worker", backend=None)
     reader, before = farm.add_key("read"), farm.config.read_text()
     for lose in (False, True):
         farm.daemon.stop()

@@ -89,10 +89,10 @@ def test_failure_is_not_cached(farm, tmp_path):
 
 def test_lost_or_damaged_blobs_are_built_again(farm, tmp_path):
     project = write(tmp_path, {"accelfarm.json": script("echo $UNIQUE > $PREFIX/a")})
-    blob = farm.blob(farm.build_one(project)["artifacts"][0]["sha256"])
-    good = blob.read_bytes()
-    for harm in (blob.unlink, lambda: blob.write_bytes(good.upper())):
-        harm()
+    digest = farm.build_one(project)["artifacts"][0]["sha256"]
+    good = farm.blob(digest).read_bytes()
+    for harm in (lambda blob: blob.unlink(), lambda blob: blob.write_bytes(good.upper())):
+        harm(farm.only_copy(digest))
         shutil.rmtree(project / "accelfarm-out")
         assert not farm.build_one(project)["cached"]
         assert (project / "accelfarm-out/x86-avx512/a").read_bytes() == good

@@ -107,7 +107,7 @@ def farm_on_a_small_disk(start_farm, folder, *arguments):
     (folder / "state").mkdir()
     mount = f'mount -t tmpfs -o size=64M small {folder}/state && exec "$@"'
     wrapper = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", mount, "-"]
-    farm = start_farm("--no-local-worker", *arguments, folder=folder, wrapper=wrapper)
+    farm = start_farm("--no-local-worker", *arguments, folder=folder, wrapper=wrapper, backend=None)
     disk = Path(f"/proc/{farm.daemon.process.pid}/root{farm.state}")
     farm.config.write_bytes((disk / "client.json").read_bytes())
     return farm, disk
@@ -137,7 +137,7 @@ def test_full_disk(start_farm, tmp_path):
 
 
 def test_check_drops_what_is_damaged(start_farm, tmp_path):
-    farm = start_farm("--no-local-worker")
+    farm = start_farm("--no-local-worker", backend=None)
     caller = Caller(farm)
     good, damaged, missing, served = (caller.put(os.urandom(100)) for _ in range(4))
     assert has(caller, served)
