@@ -61,6 +61,7 @@ client_sources = files(
     'commands/targets.c',
     'commands/token.c',
     'commands/verify.c',
+    'commands/web.c',
     'commands/why.c',
     'folder/ignore.c',
     'folder/snapshot.c',

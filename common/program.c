@@ -1,20 +1,62 @@
 #include "common/program.h"
 
-#include "common/text.h"
-
 #include <locale.h>
 #include <signal.h>
 #include <sodium.h>
 #include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define SECRET_PREFIX "accelfarm_"
+#define SECRET_DIGITS 16
+
+static _Thread_local const char *current_request;
+
+/* A message may quote a token that was typed where a name belongs. */
+static void hide_secrets(char *text)
+{
+    while ((text = strstr(text, SECRET_PREFIX))) {
+        text += strlen(SECRET_PREFIX);
+        size_t digits = strspn(text, "0123456789abcdef");
+        if (digits >= SECRET_DIGITS)
+            memset(text, '*', digits);
+    }
+}
+
+static char *line_for_terminal(json_t *entry)
+{
+    g_autoptr(GString) line = g_string_new(NULL);
+    bool plain = g_str_equal(json_text(entry, "level"), "info");
+    g_string_printf(line, "%s %s: %s%s%s", json_text(entry, "time"), json_text(entry, "program"),
+                    plain ? "" : json_text(entry, "level"), plain ? "" : ": ", json_text(entry, "message"));
+    if (json_text(entry, "request_id"))
+        g_string_append_printf(line, " (request %s)", json_text(entry, "request_id"));
+    return g_string_free(g_steal_pointer(&line), false);
+}
+
+void program_log(const char *level, const char *message, json_t *fields)
+{
+    g_autoptr(GDateTime) now = g_date_time_new_now_utc();
+    g_autofree char *time = g_date_time_format(now, "%Y-%m-%dT%H:%M:%S.%fZ");
+    g_autofree char *text = text_printable(message);
+    g_autoptr(json_t) entry = json_pack("{ss ss ss ss ss*}", "time", time, "level", level, "program", g_get_prgname(),
+                                        "message", text, "request_id", current_request);
+    json_object_update_new(entry, fields);
+    g_autofree char *line = isatty(STDERR_FILENO) ? line_for_terminal(entry) : json_dumps(entry, JSON_COMPACT);
+    hide_secrets(line);
+    fprintf(stderr, "%s\n", line);
+}
+
+void program_set_request(const char *id)
+{
+    current_request = id;
+}
 
 static void write_log(const char *domain G_GNUC_UNUSED, GLogLevelFlags level, const char *message,
                       void *data G_GNUC_UNUSED)
 {
-    if (level & (G_LOG_LEVEL_DEBUG | G_LOG_LEVEL_INFO))
-        return;
-    g_autofree char *time = text_time(g_get_real_time());
-    g_autofree char *line = text_printable(message);
-    fprintf(stderr, "%s %s: %s%s\n", time, g_get_prgname(), level & G_LOG_LEVEL_MESSAGE ? "" : "warning: ", line);
+    if (!(level & (G_LOG_LEVEL_DEBUG | G_LOG_LEVEL_INFO)))
+        program_log(level & G_LOG_LEVEL_MESSAGE ? "info" : "warning", message, NULL);
 }
 
 void program_init(const char *name)

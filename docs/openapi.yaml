@@ -11,12 +11,15 @@ info:
     **Tokens.** A route whose `security` lists them also takes a token, as Bearer or as the password of Basic. In the CI
     cache a caller writes to its scope, and reads that and then `main`. A guest reads only `main`.
 
+    **Cookies.** A route whose `security` lists `cookie` also takes a browser's session; see web.md.
+
     **Listings.** A saved folder is a blob of items, each folder before what it holds. An item is
     `KIND MODE SECONDS NANOSECONDS SIZE\0PATH\0VALUE\0`, where KIND is `f`, `d` or `l`, the numbers are decimal, and VALUE
     is a link's target or the digests of a file's chunks, run together.
 
     **Errors** are RFC 9457 problem documents. The type `urn:accelfarm:incomplete` (409) means: upload the missing blobs,
-    and ask again.
+    and ask again. Every reply has an `X-Request-Id`, which a problem repeats as `request_id`, and the daemon's log too.
+    A request whose `Accept` starts with `text/html` gets its error as a page.
 
     **Trees.** A folder is a blob of entries sorted by the bytes of their names. Each is `KIND NAME\0VALUE\0`, where KIND
     is `file`, `exec`, `dir` or `link`, and VALUE is a digest or the link's target.
@@ -39,7 +42,7 @@ paths:
   /v1/status:
     get:
       summary: The namespace's workers, queue and cache
-      security: &tokens [{signature: []}, {bearer: []}, {basic: []}]
+      security: &viewers [{signature: []}, {bearer: []}, {basic: []}, {cookie: []}]
       x-roles: &reading [read, cache, build, admin]
       responses:
         200:
@@ -47,15 +50,52 @@ paths:
           content:
             application/json:
               schema:
-                required: [version, workers, queue, cache]
+                required: [version, namespace, targets, workers, queue, cache, slurm]
                 properties:
+                  targets:
+                    description: One for each of the five. A worker's slots, and its busy ones, count for each of its targets.
+                    items:
+                      required: [target, workers, slots, busy, toolchains, queued, running]
+                      properties: {queued: &kinds {required: [job, unit]}, running: *kinds}
                   workers:
                     items:
                       required: [id, name, slots, busy, seen, toolchains]
                       properties: {toolchains: {items: {$ref: '#/components/schemas/Toolchain'}}}
                   queue: {required: [queued, running, by_toolchain]}
-                  cache: {required: [results, blobs, bytes]}
+                  cache:
+                    description: Past 10,000 results, their count may be up to a minute old.
+                    required: [results, blobs, bytes, max_bytes]
+                  slurm: {type: array, items: {type: object}}
         default: *problem
+  /v1/history:
+    get:
+      summary: What the namespace has done, on all daemons, in 30 to 60 stretches of time that end with the present one
+      security: *viewers
+      x-roles: *reading
+      parameters: [{name: range, in: query, schema: {enum: [hour, day, week, month], default: day}}]
+      responses:
+        200:
+          description: Sums
+          content:
+            application/json:
+              schema:
+                required: [start, step, series, mean_unit_microseconds]
+                properties:
+                  start: {type: integer, description: Seconds since 1970}
+                  step: {type: integer, description: The seconds in a stretch}
+                  mean_unit_microseconds: {type: integer, description: Of the units kept in the last month}
+                  series:
+                    required: [job_hits, job_misses, job_microseconds_saved, job_waits, job_microseconds_waited,
+                               unit_lookups, unit_misses, unit_waits, unit_microseconds_waited, units_kept,
+                               units_kept_microseconds, cache_hits, cache_misses]
+                    additionalProperties: {items: {type: integer}}
+        default: *problem
+  /metrics:
+    get:
+      summary: The namespace's metrics; see monitoring.md
+      security: &tokens [{signature: []}, {bearer: []}, {basic: []}]
+      x-roles: *reading
+      responses: {200: {description: The text format of Prometheus, content: {text/plain: {}}}, default: *problem}
   /v1/toolchains:
     get:
       summary: The distinct toolchains of live workers, with their contents
@@ -176,6 +216,32 @@ paths:
                 listing: {$ref: '#/components/schemas/Digest'}
                 wanted: {type: string, description: 'A 0 or a 1 for each distinct chunk, in the order of first use'}
       responses: {200: {description: The batch, content: {application/vnd.accelfarm.blobs: {}}}, default: *problem}
+  /v1/cache/scopes:
+    get:
+      summary: Entries and bytes for each tool, in the scopes that the caller may read; for an admin, in all
+      description: Past 10,000 entries, the figures may be up to a minute old.
+      security: *viewers
+      x-roles: *reading
+      responses:
+        200:
+          description: Scopes
+          content: {application/json: {schema: {required: [scopes], properties: {scopes: {items: {required: [scope, tool, entries, bytes, saved]}}}}}}
+        default: *problem
+  /v1/cache/scope:
+    get:
+      summary: Up to 100 of one tool's entries in one scope, in the order of their keys
+      security: *viewers
+      x-roles: *reading
+      parameters:
+        - {name: scope, in: query, required: true, schema: {type: string}}
+        - {name: tool, in: query, required: true, schema: {enum: [archive, ccache, sccache, bazel, gradle]}}
+        - {name: prefix, in: query, schema: {type: string}}
+        - {name: after, in: query, schema: {type: string}, description: The "next" of the page before}
+      responses:
+        200:
+          description: Entries
+          content: {application/json: {schema: {required: [entries, next], properties: {entries: {items: {required: [key, size, saved, saved_by]}}}}}}
+        default: *problem
 
   /v1/blobs:
     post:
@@ -245,22 +311,26 @@ paths:
       responses: {201: &job {$ref: '#/components/responses/Job'}, default: *problem}
     get:
       summary: Recent jobs, newest first, without their manifest, misses and provenance
-      security: *tokens
+      security: *viewers
       x-roles: *reading
       parameters:
         - {name: state, in: query, schema: {type: string}}
         - {name: target, in: query, schema: {type: string}}
+        - {name: key, in: query, schema: {type: string}, description: The name of the key that submitted them}
+        - {name: commit, in: query, schema: {type: string}, description: 'The commit of a git source, or its start'}
+        - {name: before, in: query, schema: {type: string}, description: The "next" of the page before}
+        - {name: brief, in: query, schema: {enum: [0, 1]}, description: 'Leaves out the result and waiting_for, and so is quick for jobs of any size'}
         - {name: limit, in: query, schema: {type: integer, default: 50, maximum: 1000}}
       responses:
         200:
           description: Jobs
-          content: {application/json: {schema: {required: [jobs], properties: {jobs: {items: {$ref: '#/components/schemas/Job'}}}}}}
+          content: {application/json: {schema: {required: [jobs, next], properties: {next: {type: [string, 'null']}, jobs: {items: {$ref: '#/components/schemas/Job'}}}}}}
         default: *problem
   /v1/jobs/{id}:
     parameters: *id
     get:
       summary: One job; with wait, once it has ended
-      security: *tokens
+      security: *viewers
       x-roles: *reading
       parameters: [&wait {$ref: '#/components/parameters/Wait'}]
       responses: {200: *job, default: *problem}
@@ -268,7 +338,7 @@ paths:
     parameters: *id
     get:
       summary: About 4 MiB of the log; with wait, once there is more
-      security: *tokens
+      security: *viewers
       x-roles: *reading
       parameters:
         - *wait
@@ -282,6 +352,35 @@ paths:
             Accelfarm-Log-Complete: {schema: {enum: ['?0', '?1']}, description: Whether nothing follows these bytes}
           content: {text/plain: {}}
         default: *problem
+  /v1/jobs/{id}/units:
+    parameters: *id
+    get:
+      summary: When and where the job's units ran; for a cached job, those of its build
+      description: Times are milliseconds since 1970. A unit that ends is missing for up to a second.
+      security: *viewers
+      x-roles: *reading
+      responses:
+        200:
+          description: The timeline
+          content:
+            application/json:
+              schema:
+                required: [now, queued, started, finished, units, truncated]
+                properties:
+                  truncated: {type: boolean, description: Only the first 5000 to end are kept}
+                  units:
+                    items:
+                      required: [id, worker, state, queued, started, finished]
+                      properties: {name: {type: string}, state: {enum: [running, kept, not kept]}}
+        default: *problem
+  /v1/jobs/{id}/artifact:
+    parameters: *id
+    get:
+      summary: Download one artifact, always as an attachment
+      security: *viewers
+      x-roles: *reading
+      parameters: [{name: path, in: query, required: true, schema: {type: string}}]
+      responses: {200: {description: Its bytes, content: {application/octet-stream: {}}}, default: *problem}
   /v1/jobs/{id}/cancel:
     parameters: *id
     post:
@@ -462,11 +561,53 @@ paths:
                 result: {description: '"toolchain", with a job''s "artifacts", or a unit''s "record", "blobs" and "keep"'}
       responses: {200: {description: Taken}, 410: {description: The lease has ended}, default: *problem}
 
+  /:
+    get: &page
+      summary: A status page; see web.md
+      security: *viewers
+      x-roles: *reading
+      responses: {200: {description: The page, content: {text/html: {}}}, default: *problem}
+  /jobs: {get: *page}
+  /jobs/{id}: {parameters: *id, get: *page}
+  /workers: {get: *page}
+  /cache: {get: *page}
+  /assets/{id}:
+    parameters: *id
+    get:
+      summary: A script, a style sheet or an image of the pages
+      security: *viewers
+      x-roles: *reading
+      responses: {200: {description: The file}, default: *problem}
+  /v1/logins:
+    post:
+      summary: Make a link that logs one browser in, to read as the calling key
+      x-roles: *reading
+      responses: {201: {description: '{"url": URL, "expires_in": SECONDS}'}, default: *problem}
+  /login:
+    parameters: [{name: to, in: query, schema: {type: string, default: /}, description: The page to go on to}]
+    get:
+      summary: Trade a login link for a cookie; without a good code the answer is 401
+      security: []
+      parameters: [{name: code, in: query, required: true, schema: {type: string}}]
+      responses: {303: {description: With Set-Cookie}, default: *problem}
+    post:
+      summary: Trade a token with the role read or cache for a cookie
+      security: []
+      requestBody: {content: {application/x-www-form-urlencoded: {schema: {required: [token]}}}}
+      responses: {303: {description: With Set-Cookie}, default: *problem}
+  /logout:
+    post:
+      summary: End the session of the request's cookie
+      security: *viewers
+      x-roles: *reading
+      responses: {303: {description: To the overview}, default: *problem}
+
 components:
   securitySchemes:
     signature: {type: apiKey, in: header, name: Signature, description: RFC 9421}
     bearer: {type: http, scheme: bearer}
     basic: {type: http, scheme: basic}
+    cookie: {type: apiKey, in: cookie, name: accelfarm-FARM, description: As /login sets it}
   parameters:
     Id: {name: id, in: path, required: true, schema: {type: string}}
     Wait: {name: wait, in: query, schema: {type: integer, default: 0}, description: 'Seconds to wait; at most 300 count'}
@@ -478,7 +619,7 @@ components:
   responses:
     Problem:
       description: An error
-      content: {application/problem+json: {schema: {required: [type, title, status, detail]}}}
+      content: {application/problem+json: {schema: {required: [type, title, status, detail, request_id]}}}
     Job:
       description: The job
       content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}
@@ -538,10 +679,13 @@ components:
             kernels: {items: {type: string}}
         link: {type: string, description: 'For a symbolic link: its target, which the digest and size then describe'}
     Job:
-      required: [id, name, target, state, cached, worker, artifacts, units, message, key, source, created, started, finished]
+      description: Only a brief list leaves out "artifacts" and "units".
+      required: [id, url, name, target, state, cached, worker, message, key, source, created, started, finished]
       additionalProperties: false
       properties:
         id: {type: string}
+        url: {type: string, description: Its page}
+        project: {type: string, description: 'The name in its manifest, if that has one'}
         name: {type: string}
         target: {type: string}
         state: {enum: [queued, running, succeeded, failed, cancelled, error]}

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "server/activity/totals.h"
 #include "server/farm.h"
 
 /* The caller owns the result. */
@@ -17,3 +18,17 @@ void activity_note_report(const Farm *farm, const json_t *action, const json_t *
 void activity_note_job(const Farm *farm, const json_t *job);
 /* A launcher's lookup: `parent` is its job's action or JSON null, and `rows` are the records that were found. */
 void activity_note_lookup(const Farm *farm, const char *namespace, const json_t *parent, const json_t *rows);
+/* The compile that `key` has just looked up, or `submitted`. Submitting makes the lookup a miss, however many runs it
+ * then takes. Either name may be NULL. */
+void activity_note_compile(const Farm *farm, const json_t *key, const char *lineage, const char *place, bool submitted);
+
+/* `tool`, `method` and `route` are string constants. `time` is -1 for a long poll. */
+void activity_note_cache(const Farm *farm, const char *namespace, const char *tool, bool hit);
+void activity_note_request(const Farm *farm, const char *namespace, const char *method, const char *route,
+                           unsigned status, int64_t time);
+
+/* Appends this process's counters, as Prometheus reads them. */
+void activity_write_counters(const Farm *farm, const char *namespace, GString *text);
+
+/* As totals_get(). */
+json_t *activity_sum(const Farm *farm, Sum *sum, const char *counter, const char *namespace, GError **error);

@@ -11,7 +11,8 @@ typedef enum {
     ROLE_ADMIN = 1 << 4,
     ROLE_WORKER = 1 << 5,
     ROLE_UNSIGNED = 1 << 6,
-    OR_TOKEN = 1 << 7, /* in a route's set: a token will do in place of a signature */
+    OR_TOKEN = 1 << 7,   /* in a route's set: a token will do in place of a signature */
+    OR_SESSION = 1 << 8, /* and so will a browser's cookie; only for reading, and for logging out */
 
     /* Sets of roles, for routes. A worker's key lies on many machines, so it gets only what a worker needs. */
     ROLES_BUILDING = ROLE_BUILD | ROLE_ADMIN,
@@ -19,6 +20,7 @@ typedef enum {
     ROLES_READING = ROLE_READ | ROLES_WRITING,
     ROLES_CACHE_READING = ROLE_GUEST | ROLES_READING | OR_TOKEN,
     ROLES_CACHE_WRITING = ROLES_WRITING | OR_TOKEN,
+    ROLES_VIEWING = ROLES_READING | OR_TOKEN | OR_SESSION,
     ROLES_OF_TOKENS = ROLE_GUEST | ROLE_READ | ROLE_CACHE,
     ROLES_SIGNED = ROLE_GUEST | ROLES_READING | ROLE_WORKER,
 } Role;

@@ -163,6 +163,15 @@ void display_status(DisplayRow *row, const char *format, ...)
     va_end(args);
 }
 
+void display_note(DisplayRow *row, const char *text)
+{
+    g_autofree char *line = text_printable(text);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&row->display->lock);
+    g_string_append_printf(row->display->out, "%s: %s\n", row->name, line);
+    row->display->speaker = NULL;
+    refresh(row->display);
+}
+
 void display_end(DisplayRow *row, const char *format, ...)
 {
     display_flush(row);

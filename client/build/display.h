@@ -27,5 +27,8 @@ void display_log(DisplayRow *row, const char *data, size_t size);
 void display_status(DisplayRow *row, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void display_end(DisplayRow *row, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
+/* A line about the job that stays, beside its status. */
+void display_note(DisplayRow *row, const char *text);
+
 /* Prints a last line that has no line break. */
 void display_flush(DisplayRow *row);

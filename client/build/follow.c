@@ -54,10 +54,20 @@ static bool narrate_state(const Follower *follower, GError **error)
     return job;
 }
 
+static bool narrate_page(const Follower *follower, GError **error)
+{
+    g_autoptr(json_t) job = api_json(follower->api, "GET", follower->route, NULL, error);
+    if (json_text(job, "url"))
+        display_note(follower->row, json_text(job, "url"));
+    return job;
+}
+
 json_t *follow_job(Api *api, const char *id, DisplayRow *row, bool narrate, GError **error)
 {
     g_autofree char *route = cli_route("/v1/jobs/%s", id);
     Follower follower = {api, route, row, .state = "queued"};
+    if (narrate && !narrate_page(&follower, error))
+        return NULL;
     /* Most jobs are leased at once, so a wait is mentioned only after a second. */
     for (int seconds = 1; !follower.complete; seconds = POLL_SECONDS) {
         g_autoptr(GBytes) log = await_log(&follower, seconds, error);

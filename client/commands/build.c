@@ -1,5 +1,6 @@
 #include "client/commands/commands.h"
 
+#include "client/build/display.h"
 #include "client/build/install.h"
 #include "client/build/run.h"
 
@@ -58,8 +59,18 @@ static bool attempt(Cli *cli, const BuildRequest *request, DigestMemo *memo, con
     return build_run(cli, request, &project, memo, *stop, jobs, error);
 }
 
+/* A job that was followed has had its page printed, while it ran. */
+static void print_pages(const BuildRequest *request, const json_t *jobs)
+{
+    g_autoptr(Display) display = display_new(stderr, NULL, false);
+    json_each (job, jobs)
+        if ((request->detach || json_flag(job, "cached")) && json_text(job, "url"))
+            display_note(display_add_row(display, json_text_or(job, "name", "")), json_text(job, "url"));
+}
+
 static void print_jobs(const Cli *cli, const BuildRequest *request, json_t *jobs)
 {
+    print_pages(request, jobs);
     json_each (job, jobs) {
         json_object_del(job, "provenance");
         if (!cli->json && request->detach)

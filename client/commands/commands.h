@@ -17,4 +17,4 @@ CommandFunction command_key_create, command_key_generate, command_key_add, comma
 CommandFunction command_token_create, command_token_list, command_token_revoke, command_proxy;
 CommandFunction command_cache_save, command_cache_restore, command_cache_key, command_cache_list, command_cache_delete;
 CommandFunction command_run, command_shims, command_why, command_stats, command_purge;
-CommandFunction command_login, command_doctor, command_init, command_verify;
+CommandFunction command_login, command_doctor, command_init, command_verify, command_web;

@@ -6,11 +6,11 @@ json_t *jobs_add(Db *db, const NewJob *job, const json_t *action, bool cached, G
     return db_row(
         db, error,
         "INSERT INTO jobs (id, namespace, public_key, key_name, name, target, source_json, action_id, cached, state,"
-        " patience, watched_at, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $12) RETURNING "
-        "*",
+        " patience, watched_at, created_at, commit_id)"
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $12, $13) RETURNING *",
         TEXT(id), TEXT(job->namespace), TEXT(job->public_key), TEXT(job->key_name), TEXT(job->name), TEXT(job->target),
         JSON(job->source), TEXT(json_text(action, "id")), INT(cached), TEXT(json_text(action, "state")),
-        INT(job->patience), INT(g_get_real_time()));
+        INT(job->patience), INT(g_get_real_time()), TEXT(json_text(job->source, "commit")));
 }
 
 json_t *jobs_get(Db *db, const char *namespace, const char *id, GError **error)
@@ -18,13 +18,23 @@ json_t *jobs_get(Db *db, const char *namespace, const char *id, GError **error)
     return db_row(db, error, "SELECT * FROM jobs WHERE id = $1 AND namespace = $2", TEXT(id), TEXT(namespace));
 }
 
-json_t *jobs_list(Db *db, const char *namespace, const char *state, const char *target, int64_t limit, GError **error)
+/* One index holds every column that is filtered on, so that a filter that matches nothing reads no row. */
+json_t *jobs_list(Db *db, const JobFilter *filter, int64_t limit, GError **error)
 {
-    return db_rows(
-        db, error,
-        "SELECT * FROM jobs WHERE namespace = $1 AND state = COALESCE($2, state) AND target = COALESCE($3, target)"
-        " ORDER BY created_at DESC LIMIT $4",
-        TEXT(namespace), TEXT(state), TEXT(target), INT(limit));
+    return db_rows(db, error,
+                   "SELECT * FROM jobs WHERE namespace = $1 AND (created_at, id) < ($2, $3)"
+                   " AND ($4 IS NULL OR state = $4) AND ($5 IS NULL OR target = $5) AND ($6 IS NULL OR key_name = $6)"
+                   " AND ($7 IS NULL OR SUBSTR(commit_id, 1, LENGTH($7)) = $7)"
+                   " ORDER BY created_at DESC, id DESC LIMIT $8",
+                   TEXT(filter->namespace), INT(filter->before), TEXT(filter->before_id), TEXT(filter->state),
+                   TEXT(filter->target), TEXT(filter->key_name), TEXT(filter->commit), INT(limit));
+}
+
+json_t *jobs_get_action(Db *db, const json_t *job, GError **error)
+{
+    return db_row(db, error,
+                  "SELECT actions.*, request_json FROM actions JOIN action_bodies ON action_id = id WHERE id = $1",
+                  TEXT(json_text(job, "action_id")));
 }
 
 json_t *jobs_abandoned(Db *db, int64_t now, GError **error)

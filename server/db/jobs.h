@@ -13,11 +13,25 @@ typedef struct {
     int64_t patience; /* how long it may go unwatched before it is cancelled; 0 for ever */
 } NewJob;
 
+typedef struct {
+    const char *namespace;
+    /* Each of these may be NULL. */
+    const char *state;
+    const char *target;
+    const char *key_name;
+    const char *commit; /* or its start */
+    /* Only jobs that are older, or as old and with a lower id. */
+    int64_t before;
+    const char *before_id;
+} JobFilter;
+
 /* These give rows of the table; the first two give one, or JSON null. */
 json_t *jobs_add(Db *db, const NewJob *job, const json_t *action, bool cached, GError **error);
 json_t *jobs_get(Db *db, const char *namespace, const char *id, GError **error);
-/* Newest first. `state` and `target` may be NULL. */
-json_t *jobs_list(Db *db, const char *namespace, const char *state, const char *target, int64_t limit, GError **error);
+/* Newest first. */
+json_t *jobs_list(Db *db, const JobFilter *filter, int64_t limit, GError **error);
+/* The job's row in db/actions.h, with its "request" but not its result, which may be large. */
+json_t *jobs_get_action(Db *db, const json_t *job, GError **error);
 json_t *jobs_abandoned(Db *db, int64_t now, GError **error);
 
 bool jobs_is_open(const json_t *job);

@@ -4,6 +4,7 @@
 #include "server/db/keys.h"
 #include "server/nonces.h"
 #include "server/token.h"
+#include "server/web/session.h"
 
 #include <string.h>
 
@@ -47,6 +48,12 @@ static bool match_path(const char *pattern, const char *path, char **subject)
     return *subject;
 }
 
+static bool is_text(const char *target)
+{
+    g_autofree char *plain = g_uri_unescape_string(target, NULL);
+    return plain && g_utf8_validate(plain, -1, NULL);
+}
+
 bool admission_route(Request *request, const Route *routes, GError **error)
 {
     MHD_get_connection_values(request->connection, MHD_HEADER_KIND, collect_header, request->message.headers);
@@ -69,6 +76,8 @@ bool admission_route(Request *request, const Route *routes, GError **error)
     if (!request->route)
         return fail(error, path_exists ? FARM_ERROR_METHOD : FARM_ERROR_NOT_FOUND,
                     "this farm has no route %.20s %.200s", method, path);
+    if (request->route->roles & OR_SESSION && !is_text(target))
+        return fail(error, FARM_ERROR_INVALID, "the path and the query must be UTF-8 text, with %% only in escapes");
     if (request->declared_size > request->route->max_body)
         return fail(error, FARM_ERROR_TOO_LARGE,
                     "the body is larger than this route's limit of %" G_GINT64_FORMAT " bytes",
@@ -108,8 +117,6 @@ static char *presented_token_id(const Request *request)
 
 static bool identify_token(Request *request, const char *id, GError **error)
 {
-    if (!(request->route->roles & OR_TOKEN))
-        return fail(error, FARM_ERROR_UNAUTHENTICATED, "this route takes no token; sign the request with a key");
     int64_t mark = recent_mark();
     request->key = keys_find(request->farm->db, id, error);
     if (json_is_null(request->key))
@@ -138,23 +145,47 @@ static bool identify_signer(Request *request, bool *fresh, GError **error)
     return adopt_key(request, error);
 }
 
+static bool identify_browser(Request *request, GError **error)
+{
+    request->key = session_find_key(request, error);
+    request->by_cookie = true;
+    return request->key && check_key(request->key, g_get_real_time(), error) && adopt_key(request, error);
+}
+
 static bool identify(Request *request, bool *fresh, GError **error)
 {
     g_autofree char *id = presented_token_id(request);
+    if (id && !(request->route->roles & OR_TOKEN))
+        return fail(error, FARM_ERROR_UNAUTHENTICATED, "this route takes no token; sign the request with a key");
     if (id)
         return identify_token(request, id, error);
-    if (request->route->roles & OR_TOKEN && !g_hash_table_contains(request->message.headers, "signature"))
+    bool is_signed = request_header(request, "signature");
+    if (request->route->roles & OR_SESSION && !is_signed && session_is_presented(request))
+        return identify_browser(request, error);
+    if (request->route->roles & OR_TOKEN && !is_signed)
         return fail(error, FARM_ERROR_UNAUTHENTICATED,
                     "the request has no signature and no token; send a token as Bearer, or as Basic's password");
     return identify_signer(request, fresh, error);
 }
 
-static bool check_role(const Request *request, GError **error)
+static bool check_role(const Request *request, Role roles, GError **error)
 {
-    return (request->role & request->route->roles) ||
+    return (request->role & roles) ||
            fail(error, FARM_ERROR_FORBIDDEN, "the %s '%s' has the role '%s', and this needs '%s'",
                 json_text(request->key, "kind"), json_text(request->key, "name"), role_name(request->role),
-                role_name(request->route->roles));
+                role_name(roles));
+}
+
+bool admission_check_token(Request *request, const char *token, Role roles, GError **error)
+{
+    g_autofree char *id = token_id(token);
+    return identify_token(request, id, error) && check_role(request, roles, error);
+}
+
+bool admission_check_key(Request *request, const char *public_key, GError **error)
+{
+    request->key = keys_find(request->farm->db, public_key, error);
+    return request->key && check_key(request->key, g_get_real_time(), error) && adopt_key(request, error);
 }
 
 bool admission_recognize(Request *request)
@@ -162,8 +193,9 @@ bool admission_recognize(Request *request)
     g_autofree char *id = request->route->roles & OR_TOKEN ? presented_token_id(request) : NULL;
     request->key = id ? recent_get(request->farm->recent, id, "") : NULL;
     if (request->key && check_key(request->key, g_get_real_time(), NULL) && adopt_key(request, NULL) &&
-        check_role(request, NULL))
+        check_role(request, request->route->roles, NULL))
         return true;
+    request->namespace = request->public_key = NULL;
     json_decref(g_steal_pointer(&request->key));
     return false;
 }
@@ -172,7 +204,8 @@ bool admission_authorize(Request *request)
 {
     g_autoptr(GError) error = NULL;
     bool fresh = true;
-    if (request->route->roles == ROLE_UNSIGNED || (identify(request, &fresh, &error) && check_role(request, &error)))
+    if (request->route->roles == ROLE_UNSIGNED ||
+        (identify(request, &fresh, &error) && check_role(request, request->route->roles, &error)))
         return true;
     reply_problem(request, error);
     if (!fresh)

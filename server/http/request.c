@@ -1,8 +1,15 @@
 #include "server/http/request.h"
 
+#include "server/web/pages.h"
+
 #include <string.h>
 
 #define MAX_WAIT_SECONDS 300
+
+const char *request_header(const Request *request, const char *name)
+{
+    return g_hash_table_lookup(request->message.headers, name);
+}
 
 const char *request_parameter(const Request *request, const char *name)
 {
@@ -33,6 +40,8 @@ json_t *request_json(Request *request, GError **error)
         fail(error, FARM_ERROR_INVALID, "the request must be a JSON object");
         return NULL;
     }
+    if (request->route->note && !request->json)
+        request->json = json_incref(json);
     return g_steal_pointer(&json);
 }
 
@@ -66,6 +75,7 @@ bool reply_with(Request *request, unsigned status, const char *media_type, struc
     reply_header(request, "Content-Type", media_type);
     reply_header(request, "X-Content-Type-Options", "nosniff");
     reply_header(request, "Cache-Control", "no-store");
+    reply_header(request, "X-Request-Id", request->id);
     return true;
 }
 
@@ -82,11 +92,16 @@ bool reply_bytes(Request *request, unsigned status, const char *media_type, GByt
                       MHD_create_response_from_buffer_with_free_callback_cls(size, data, release_bytes, body));
 }
 
+bool reply_text(Request *request, unsigned status, const char *media_type, char *body)
+{
+    return reply_bytes(request, status, media_type, g_bytes_new_take(body, strlen(body)));
+}
+
 static bool reply_json_as(Request *request, unsigned status, const char *media_type, json_t *body)
 {
     char *text = json_canonical(body);
     json_decref(body);
-    return reply_bytes(request, status, media_type, g_bytes_new_take(text, strlen(text)));
+    return reply_text(request, status, media_type, text);
 }
 
 bool reply_json(Request *request, unsigned status, json_t *body)
@@ -98,19 +113,27 @@ void reply_problem(Request *request, const GError *error)
 {
     FarmError code = error_code(error);
     unsigned status = error_http_status(code);
-    if (code == FARM_ERROR_SYSTEM || code == FARM_ERROR_DISK_FULL)
-        g_warning("%s %s: %s", request->message.method, request->message.target, error->message);
+    g_clear_error(&request->problem);
+    request->problem = g_error_copy(error);
     /* The name of one of the farm's files would make a client think that its own disk was full. */
     g_autofree char *detail = text_printable(code == FARM_ERROR_DISK_FULL
                                                  ? "the farm's disk is full; it takes writes again once there is room"
                                                  : error->message);
-    reply_json_as(request, status, "application/problem+json",
-                  json_pack("{ss ss si ss}", "type", error_problem_type(code), "title",
-                            MHD_get_reason_phrase_for(status), "status", (int)status, "detail", detail));
+    const char *accepted = request_header(request, "accept");
+    bool wants_page = accepted && g_str_has_prefix(accepted, "text/html");
+    if (wants_page)
+        pages_reply_problem(request, status, detail);
+    else
+        reply_json_as(request, status, "application/problem+json",
+                      json_pack("{ss ss si ss ss}", "type", error_problem_type(code), "title",
+                                MHD_get_reason_phrase_for(status), "status", (int)status, "detail", detail,
+                                "request_id", request->id));
     if (code != FARM_ERROR_UNAUTHENTICATED)
         return;
     reply_header(request, "WWW-Authenticate", "Signature");
-    if (request->route && request->route->roles & OR_TOKEN)
+    /* A browser would cover the page with a dialog for a password. */
+    bool from_browser = wants_page || request_header(request, "sec-fetch-site");
+    if (request->route && request->route->roles & OR_TOKEN && !from_browser)
         reply_header(request, "WWW-Authenticate", "Basic realm=\"accelfarm\"");
 }
 

@@ -26,6 +26,8 @@ typedef struct {
     bool (*handle)(Request *request, GError **error);
     /* Optional. Runs first, on an I/O thread, and says whether it could reply without blocking. */
     bool (*hurry)(Request *request);
+    /* Optional. Sees an admitted request with its reply, perhaps on an I/O thread, to count it or to log it. */
+    void (*note)(const Request *request);
 } Route;
 
 struct Request {
@@ -33,12 +35,15 @@ struct Request {
     const Route *route;
     char *subject;
     HttpMessage message;
+    char id[17];  /* for the log, and for the caller to quote */
+    json_t *json; /* what request_json() gave, until the route's `note` has run */
 
     /* Who sent it: a row of db/keys.h, and parts of that row. */
     json_t *key;
     const char *namespace;
     const char *public_key;
     Role role;
+    bool by_cookie;
 
     /* For the files of this folder. */
     struct MHD_Connection *connection;
@@ -50,8 +55,12 @@ struct Request {
     GString *body;
     TempFile *spool; /* takes the place of `body` for a large one */
     unsigned status;
+    GError *problem; /* what a failure's reply stands for */
     struct MHD_Response *response;
 };
+
+/* `name` is in lower case. NULL where there is none. */
+const char *request_header(const Request *request, const char *name);
 
 /* A query parameter, or NULL. */
 const char *request_parameter(const Request *request, const char *name);
@@ -71,7 +80,9 @@ bool request_watch(Request *request, const char *topic);
 /* These take over their last argument, and return true. reply_json() returns false for NULL, to pass on a failure. */
 bool reply_json(Request *request, unsigned status, json_t *body);
 bool reply_bytes(Request *request, unsigned status, const char *media_type, GBytes *body);
+bool reply_text(Request *request, unsigned status, const char *media_type, char *body);
 bool reply_with(Request *request, unsigned status, const char *media_type, struct MHD_Response *response);
+/* A problem document; for a browser that opens a page, a page. */
 void reply_problem(Request *request, const GError *error);
 /* After one of the above. */
 void reply_header(Request *request, const char *name, const char *value);

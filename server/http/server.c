@@ -1,8 +1,10 @@
 #include "server/http/server.h"
 
 #include "common/bounds.h"
+#include "common/program.h"
 #include "server/cache/recent.h"
 #include "server/http/admission.h"
+#include "server/http/journal.h"
 
 #include <sys/resource.h>
 
@@ -18,6 +20,7 @@ struct Server {
     struct MHD_Daemon *daemon;
     GThreadPool *pool;
     Waiters *waiters;
+    Journal *journal;
     GMutex lock;
     GCond changed;
     unsigned suspended;
@@ -36,6 +39,7 @@ typedef struct {
     Phase phase;
     bool authorized;
     bool body_checked;
+    bool noted;
     int64_t received;
 } Exchange;
 
@@ -54,6 +58,7 @@ static void *on_target(void *context, const char *target, struct MHD_Connection 
         .arrived_at = g_get_monotonic_time(),
         .body = g_string_new(NULL),
     };
+    journal_name(server->journal, &exchange->request);
     return exchange;
 }
 
@@ -71,6 +76,7 @@ static void on_completed(void *context G_GNUC_UNUSED, struct MHD_Connection *con
     g_free((char *)request->message.target);
     g_free(request->subject);
     json_decref(request->key);
+    g_clear_error(&request->problem);
     g_free(exchange);
 }
 
@@ -103,14 +109,31 @@ static bool run_handler(Server *server, Exchange *exchange)
     return true;
 }
 
+/* Before the reply leaves, so that whoever has it also finds it counted. */
+static void note_reply(const Server *server, Exchange *exchange)
+{
+    Request *request = &exchange->request;
+    if (!request->response || exchange->noted)
+        return;
+    exchange->noted = true;
+    if (exchange->authorized && request->route->note)
+        request->route->note(request);
+    json_decref(g_steal_pointer(&request->json));
+    journal_note(server->journal, request);
+}
+
 static void work(void *data, void *context)
 {
     Server *server = context;
     Exchange *exchange = data;
     Request *request = &exchange->request;
+    program_set_request(request->id);
     exchange->authorized = exchange->authorized || admission_authorize(request);
-    if (exchange->authorized && exchange->phase == PHASE_HANDLING && !run_handler(server, exchange))
+    bool parked = exchange->authorized && exchange->phase == PHASE_HANDLING && !run_handler(server, exchange);
+    program_set_request(NULL);
+    if (parked)
         return;
+    note_reply(server, exchange);
     waiters_leave(server->waiters, &request->waiter);
     MHD_resume_connection(request->connection);
 
@@ -136,19 +159,21 @@ static enum MHD_Result hand_over(Server *server, Exchange *exchange, Phase phase
     return MHD_YES;
 }
 
-static enum MHD_Result send_reply(Request *request)
+static enum MHD_Result send_reply(const Server *server, Exchange *exchange)
 {
+    const Request *request = &exchange->request;
+    note_reply(server, exchange);
     return MHD_queue_response(request->connection, request->status, request->response);
 }
 
 /* Replying before the body closes the connection, and a sender that did not ask first may then miss the reply. */
-static enum MHD_Result go_on_to_body(Exchange *exchange)
+static enum MHD_Result go_on_to_body(const Server *server, Exchange *exchange)
 {
     Request *request = &exchange->request;
     exchange->phase = PHASE_RECEIVING;
     bool worth_draining = request->declared_size >= 0 && request->declared_size <= MAX_BATCH_SIZE &&
                           !g_hash_table_contains(request->message.headers, "expect");
-    return request->response && !worth_draining ? send_reply(request) : MHD_YES;
+    return request->response && !worth_draining ? send_reply(server, exchange) : MHD_YES;
 }
 
 static enum MHD_Result begin(Server *server, Exchange *exchange, const char *method)
@@ -162,7 +187,7 @@ static enum MHD_Result begin(Server *server, Exchange *exchange, const char *met
         exchange->authorized = true;
     else if (request->declared_size < 0 || request->declared_size > SMALL_BODY)
         return hand_over(server, exchange, PHASE_ADMITTING);
-    return go_on_to_body(exchange);
+    return go_on_to_body(server, exchange);
 }
 
 static bool keep_body(Request *request, const char *data, size_t size, GError **error)
@@ -208,7 +233,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     if (exchange->phase == PHASE_NEW)
         return begin(context, exchange, method);
     if (exchange->phase == PHASE_ADMITTING)
-        return go_on_to_body(exchange);
+        return go_on_to_body(context, exchange);
     if (*size > 0) {
         enum MHD_Result result = receive(exchange, data, *size);
         *size = 0;
@@ -217,7 +242,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     Request *request = &exchange->request;
     bool replied =
         request->response || (exchange->authorized && request->route->hurry && request->route->hurry(request));
-    return replied ? send_reply(request) : hand_over(context, exchange, PHASE_HANDLING);
+    return replied ? send_reply(context, exchange) : hand_over(context, exchange, PHASE_HANDLING);
 }
 
 static void on_change(const char *topic, void *context)
@@ -248,6 +273,7 @@ Server *server_start(const Farm *farm, const Route *routes, int socket, const ch
     g_thread_pool_set_max_unused_threads(16);
     server->pool = g_thread_pool_new(work, server, MAX_HANDLERS, false, NULL);
     server->waiters = waiters_new(wake, server);
+    server->journal = journal_new();
     db_listen(farm->db, on_change, server);
 
     struct MHD_OptionItem tls[] = {{MHD_OPTION_HTTPS_MEM_CERT, 0, (void *)certificate},
@@ -285,6 +311,7 @@ void server_stop(Server *server)
     g_clear_pointer(&server->daemon, MHD_stop_daemon);
     db_listen(server->farm->db, NULL, NULL);
     waiters_free(server->waiters);
+    journal_free(server->journal);
     g_cond_clear(&server->changed);
     g_mutex_clear(&server->lock);
     g_free(server);

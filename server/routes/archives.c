@@ -3,7 +3,9 @@
 #include "common/bounds.h"
 #include "common/cache_key.h"
 #include "common/squeeze.h"
+#include "server/activity.h"
 #include "server/cache/archives.h"
+#include "server/http/journal.h"
 #include "server/job_view.h"
 #include "server/routes/cache_user.h"
 #include "server/routes/outflow.h"
@@ -20,7 +22,7 @@ static json_t *entry_view(const json_t *row)
 
 static bool header_names_zstd(const Request *request, const char *name)
 {
-    const char *value = g_hash_table_lookup(request->message.headers, name);
+    const char *value = request_header(request, name);
     return value && strstr(value, "zstd");
 }
 
@@ -98,9 +100,11 @@ bool handle_archive_put(Request *request, GError **error)
     Digest listing;
     g_autoptr(json_t) body = request_json(request, error);
     const char *key = json_text(body, "key");
-    return body && cache_key_check(key, error) && json_digest(body, "listing", &listing, error) &&
-           archives_commit(request->farm, &user, key, &listing, error) &&
-           reply_json(request, MHD_HTTP_CREATED, json_pack("{ss ss}", "key", key, "scope", user.scope));
+    if (!body || !cache_key_check(key, error) || !json_digest(body, "listing", &listing, error) ||
+        !archives_commit(request->farm, &user, key, &listing, error))
+        return false;
+    journal_cache_change(request, false, ARCHIVE_TOOL, user.scope, key);
+    return reply_json(request, MHD_HTTP_CREATED, json_pack("{ss ss}", "key", key, "scope", user.scope));
 }
 
 bool handle_archive_lookup(Request *request, GError **error)
@@ -118,6 +122,8 @@ bool handle_archive_lookup(Request *request, GError **error)
             row = cache_key_check(json_string_value(prefix), error)
                       ? archives_find(request->farm, &user, json_string_value(prefix), false, error)
                       : NULL;
+    if (row)
+        activity_note_cache(request->farm, request->namespace, ARCHIVE_TOOL, !json_is_null(row));
     return row &&
            reply_json(request, MHD_HTTP_OK, json_pack("{so}", "entry", json_is_null(row) ? row : entry_view(row)));
 }
@@ -152,6 +158,8 @@ bool handle_archive_delete(Request *request, GError **error)
     if (json_is_null(row))
         return fail(error, FARM_ERROR_NOT_FOUND, "the scope '%s' has no entry '%s'; see 'accelfarm cache list'",
                     user.scope, key);
+    if (row)
+        journal_cache_change(request, true, ARCHIVE_TOOL, user.scope, key);
     return row && cache_release_chunks(db, &user, json_text(row, "digest"), error) &&
            reply_json(request, MHD_HTTP_OK, entry_view(row));
 }

@@ -1,10 +1,15 @@
 #include "server/routes/routes.h"
 
 #include "common/bounds.h"
+#include "common/path.h"
+#include "server/activity.h"
+#include "server/activity/timeline.h"
 #include "server/db/logs.h"
 #include "server/job_view.h"
 #include "server/scheduler.h"
+#include "server/storage.h"
 #include "server/submission.h"
+#include "server/web/pages.h"
 
 #define LOG_PER_REPLY (4 * MIB)
 
@@ -12,21 +17,41 @@ bool handle_job_submit(Request *request, GError **error)
 {
     g_autoptr(json_t) body = request_json(request, error);
     g_autoptr(json_t) job = body ? submission_accept(request->farm, request->key, body, error) : NULL;
-    return job && reply_json(request, MHD_HTTP_CREATED, job_view(request->farm, job, true, error));
+    if (job)
+        activity_note_job(request->farm, job);
+    return job && reply_json(request, MHD_HTTP_CREATED, job_view(request->farm, job, VIEW_FULL, error));
+}
+
+/* A page starts after "TIME-ID", which is that of the last job on the page before. */
+static bool read_cursor(const char *text, JobFilter *filter, GError **error)
+{
+    char *rest = NULL;
+    filter->before = text ? g_ascii_strtoll(text, &rest, 10) : INT64_MAX;
+    filter->before_id = rest && *rest ? rest + 1 : "";
+    return !text || (rest > text && *rest == '-') ||
+           fail(error, FARM_ERROR_INVALID, "'before' must be the 'next' of an earlier reply");
 }
 
 bool handle_job_list(Request *request, GError **error)
 {
-    int64_t limit = 50;
-    if (!request_number(request, "limit", 1000, &limit, error))
+    int64_t limit = 50, brief = 0;
+    const char *given = request_parameter(request, "commit");
+    g_autofree char *commit = given ? g_ascii_strdown(given, -1) : NULL;
+    JobFilter filter = {request->namespace, request_parameter(request, "state"), request_parameter(request, "target"),
+                        request_parameter(request, "key"), commit};
+    if (!request_number(request, "limit", 1000, &limit, error) || !request_number(request, "brief", 1, &brief, error) ||
+        !read_cursor(request_parameter(request, "before"), &filter, error))
         return false;
-    g_autoptr(json_t) rows = jobs_list(request->farm->db, request->namespace, request_parameter(request, "state"),
-                                       request_parameter(request, "target"), limit, error);
+    g_autoptr(json_t) rows = jobs_list(request->farm->db, &filter, limit + 1, error);
     g_autoptr(json_t) jobs = json_array();
     json_each (row, rows)
-        if (json_array_append_new(jobs, job_view(request->farm, row, false, error)) < 0)
+        if (row_index < (size_t)limit &&
+            json_array_append_new(jobs, job_view(request->farm, row, brief ? VIEW_BRIEF : VIEW_LISTED, error)) < 0)
             return false;
-    return rows && reply_json(request, MHD_HTTP_OK, json_pack("{sO}", "jobs", jobs));
+    const json_t *last = json_array_size(rows) > (size_t)limit ? json_array_get(rows, (size_t)limit - 1) : NULL;
+    json_t *next =
+        last ? json_sprintf("%" G_GINT64_FORMAT "-%s", json_int(last, "created_at"), json_text(last, "id")) : NULL;
+    return rows && reply_json(request, MHD_HTTP_OK, json_pack("{sO so?}", "jobs", jobs, "next", next));
 }
 
 static json_t *find_job(const Request *request, GError **error)
@@ -44,7 +69,8 @@ static json_t *watch_job(Request *request, bool *may_wait, GError **error)
     int64_t seconds;
     g_autoptr(json_t) job =
         request_number(request, "wait", INT32_MAX, &seconds, error) ? find_job(request, error) : NULL;
-    if (!job || !jobs_watch(request->farm->db, job, error))
+    /* A page that was left open must not keep a job alive whose client has gone. */
+    if (!job || (!request->by_cookie && !jobs_watch(request->farm->db, job, error)))
         return NULL;
     *may_wait = jobs_is_open(job) && request_watch(request, json_text(job, "action_id"));
     if (!*may_wait)
@@ -58,7 +84,7 @@ bool handle_job_get(Request *request, GError **error)
 {
     bool may_wait = false;
     g_autoptr(json_t) job = watch_job(request, &may_wait, error);
-    return job && (may_wait || reply_json(request, MHD_HTTP_OK, job_view(request->farm, job, true, error)));
+    return job && (may_wait || reply_json(request, MHD_HTTP_OK, job_view(request->farm, job, VIEW_FULL, error)));
 }
 
 bool handle_job_log(Request *request, GError **error)
@@ -81,6 +107,32 @@ bool handle_job_log(Request *request, GError **error)
     return true;
 }
 
+bool handle_job_units(Request *request, GError **error)
+{
+    g_autoptr(json_t) job = find_job(request, error);
+    return job && reply_json(request, MHD_HTTP_OK, timeline_describe(request->farm->db, job, error));
+}
+
+bool handle_job_artifact(Request *request, GError **error)
+{
+    const char *path = request_parameter(request, "path");
+    g_autoptr(json_t) job = find_job(request, error);
+    g_autoptr(json_t) view = job ? job_view(request->farm, job, VIEW_LISTED, error) : NULL;
+    json_each (artifact, json_object_get(view, "artifacts")) {
+        Digest digest;
+        int64_t size;
+        if (g_strcmp0(json_text(artifact, "path"), path) != 0 || json_text(artifact, "link") ||
+            !json_digest(artifact, "sha256", &digest, NULL))
+            continue;
+        int fd = storage_open(request->farm, request->namespace, &digest, &size, error);
+        if (fd < 0 && error_is(*error, FARM_ERROR_NOT_FOUND))
+            g_prefix_error(error, "this artifact has left the store, so run the build again: ");
+        return fd >= 0 && pages_reply_download(request, path_name(path), fd, size);
+    }
+    return view && fail(error, FARM_ERROR_NOT_FOUND, "job %s has no file '%.200s' among its artifacts",
+                        request->subject, path ? path : "");
+}
+
 static bool cancel_job(const Request *request, GError **error)
 {
     g_autoptr(Transaction) transaction = db_begin(request->farm->db, error);
@@ -98,5 +150,5 @@ static bool cancel_job(const Request *request, GError **error)
 bool handle_job_cancel(Request *request, GError **error)
 {
     g_autoptr(json_t) job = cancel_job(request, error) ? find_job(request, error) : NULL;
-    return job && reply_json(request, MHD_HTTP_OK, job_view(request->farm, job, false, error));
+    return job && reply_json(request, MHD_HTTP_OK, job_view(request->farm, job, VIEW_LISTED, error));
 }

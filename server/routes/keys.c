@@ -2,6 +2,7 @@
 
 #include "server/db/cache.h"
 #include "server/db/keys.h"
+#include "server/http/journal.h"
 #include "server/job_view.h"
 #include "server/token.h"
 
@@ -74,8 +75,11 @@ static json_t *admit(const Request *request, const json_t *body, NewKey key, GEr
         !check_namespace(request, key.namespace, error) || !check_scope(key.scope, error) ||
         !keys_add(request->farm->db, &key, error))
         return NULL;
-    g_message("key '%s' added the %s %s '%s' to '%s'", json_text(request->key, "name"), key.role, key.kind, key.name,
-              key.namespace);
+    g_autofree char *action = g_strconcat(key.kind, ".add", NULL);
+    journal_audit(
+        request, action,
+        json_pack("{ss ss ss ss}", "name", key.name, "namespace", key.namespace, "role", key.role, "scope", key.scope),
+        "added the %s %s '%s' to '%s'", key.role, key.kind, key.name, key.namespace);
     return keys_find(request->farm->db, key.public_key, error);
 }
 
@@ -146,9 +150,10 @@ static bool revoke_named(Request *request, const char *kind, GError **error)
         return fail(error, FARM_ERROR_NOT_FOUND,
                     "the namespace '%s' has no %s named '%s' in use; see 'accelfarm %s list'", namespace, kind,
                     request->subject, kind);
+    g_autofree char *action = g_strconcat(kind, ".revoke", NULL);
     if (key)
-        g_message("key '%s' revoked the %s '%s' of '%s'", json_text(request->key, "name"), kind, request->subject,
-                  namespace);
+        journal_audit(request, action, json_pack("{ss ss}", "name", request->subject, "namespace", namespace),
+                      "revoked the %s '%s' of '%s'", kind, request->subject, namespace);
     return key && reply_json(request, MHD_HTTP_OK, key_view(key));
 }
 

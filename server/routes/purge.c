@@ -2,6 +2,7 @@
 
 #include "server/db/jobs.h"
 #include "server/db/upkeep.h"
+#include "server/http/journal.h"
 
 bool handle_purge(Request *request, GError **error)
 {
@@ -18,13 +19,9 @@ bool handle_purge(Request *request, GError **error)
     if (json_is_null(job))
         return fail(error, FARM_ERROR_NOT_FOUND, "there is no job '%s'; see 'accelfarm jobs'", id);
     json_t *counts = job ? upkeep_purge(db, request->namespace, id, key, worker, error) : NULL;
+    const char *kind = id ? "job" : key ? "key" : "worker", *name = json_text(body, kind);
     if (counts)
-        g_message("key '%s' purged the results of %s '%s'", json_text(request->key, "name"),
-                  id    ? "job"
-                  : key ? "key"
-                        : "worker",
-                  id    ? id
-                  : key ? key
-                        : worker);
+        journal_audit(request, "results.purge", json_pack("{ss sO}", kind, name, "removed", counts),
+                      "purged the results of %s '%s'", kind, name);
     return reply_json(request, MHD_HTTP_OK, counts);
 }

@@ -6,6 +6,7 @@ import re
 import jsonschema
 import pytest
 import yaml
+from browsing import Viewer
 from caching import Token
 from harness import DEPS, ROOT, script, tool, unique, write
 from protocol import Caller
@@ -41,16 +42,34 @@ def test_openapi_tells_where_a_token_will_do(farm, role):
         status = token.call(method, re.sub(r"{\w+}", "x", path)).status
         if "x-roles" in operation and {"bearer": []} not in operation.get("security", []):
             assert status == 401, (method, path)
-        else:
+        elif path != "/login":
             assert status != 401 and (status == 403) == (role not in operation.get("x-roles", [role])), (method, path)
+
+
+def test_openapi_tells_where_a_cookie_will_do_and_what_is_open(farm):
+    viewer, answered = Viewer(farm), []
+    for (method, path), operation in OPERATIONS.items():
+        target = re.sub(r"{\w+}", "x", path)
+        if (method, path) != ("POST", "/logout") and "x-roles" in operation:
+            admitted = viewer.call(method, target).status != 401
+            assert admitted == ({"cookie": []} in operation.get("security", [])), (method, path)
+            assert method == "GET" or not admitted, "a cookie only reads"
+        if (
+            viewer.caller.send(method, target, b"token=x" if (method, path) == ("POST", "/login") else None).status
+            != 401
+        ):
+            answered.append(path)
+    assert answered == ["/healthz"]
 
 
 def test_replies_fit_their_schemas(farm, tmp_path):
     job = farm.build_one(write(tmp_path, {"accelfarm.json": script("touch $PREFIX/a", test="true")}))
     Token(farm, "cache").run("cache", "save", "k", "accelfarm.json", cwd=tmp_path)
-    for name in ("self", "status", "toolchains", "keys", "tokens", "cache/entries", "jobs", "jobs/{id}"):
+    farm.run("cache", "save", unique(), "accelfarm.json", cwd=tmp_path)
+    names = "self status history toolchains keys tokens jobs jobs?brief=1 jobs/{id} jobs/{id}/units cache/entries"
+    for name in [*names.split(), "cache/scopes", "cache/scope?scope=main&tool=archive"]:
         path = f"/v1/{name}"
-        response = OPERATIONS["GET", path]["responses"][200]
+        response = OPERATIONS["GET", path.partition("?")[0]]["responses"][200]
         response = API["components"]["responses"].get(response.get("$ref", "").rpartition("/")[2], response)
         schema = response["content"]["application/json"]["schema"] | {"components": API["components"]}
         jsonschema.validate(Caller(farm).call("GET", path.format(id=job["id"])).json, schema)

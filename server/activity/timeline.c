@@ -1,0 +1,130 @@
+#include "server/activity/timeline.h"
+
+#include "common/path.h"
+#include "common/target.h"
+#include "server/db/actions.h"
+#include "server/db/spans.h"
+
+#define MAX_PER_JOB 5000
+#define MAX_KEPT 200000
+#define MAX_AGE (30 * G_TIME_SPAN_DAY)
+#define MAX_RUNNING_SHOWN 256
+#define MAX_NAME_LENGTH 200
+/* A name costs a read of the unit's whole request. Past this time, a flush or a reply goes on without names. */
+#define NAMING_TIME_IN_FLUSH (200 * G_TIME_SPAN_MILLISECOND)
+#define NAMING_TIME_IN_REPLY (20 * G_TIME_SPAN_MILLISECOND)
+
+struct Timeline {
+    GMutex lock;
+    json_t *pending; /* lists of units, by their job's action */
+};
+
+Timeline *timeline_new(void)
+{
+    Timeline *timeline = g_new(Timeline, 1);
+    g_mutex_init(&timeline->lock);
+    timeline->pending = json_object();
+    return timeline;
+}
+
+void timeline_free(Timeline *timeline)
+{
+    json_decref(timeline->pending);
+    g_mutex_clear(&timeline->lock);
+    g_free(timeline);
+}
+
+static json_t *milliseconds(int64_t time)
+{
+    return time ? json_integer(time / G_TIME_SPAN_MILLISECOND) : json_null();
+}
+
+static json_t *describe_unit(const json_t *action, const char *state, int64_t finished_at)
+{
+    return json_pack("{ss ss? ss so so so}", "id", json_text(action, "id"), "worker", json_text(action, "worker_name"),
+                     "state", state, "queued", milliseconds(json_int(action, "created_at")), "started",
+                     milliseconds(json_int(action, "started_at")), "finished", milliseconds(finished_at));
+}
+
+void timeline_add(Timeline *timeline, const json_t *action, bool kept, int64_t now)
+{
+    const char *parent = json_text(action, "parent_id");
+    g_autoptr(json_t) unit = describe_unit(action, kept ? "kept" : "not kept", now);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&timeline->lock);
+    if (!json_object_get(timeline->pending, parent))
+        json_object_set_new(timeline->pending, parent, json_array());
+    json_t *units = json_object_get(timeline->pending, parent);
+    if (json_array_size(units) < MAX_PER_JOB)
+        json_array_append_new(units, g_steal_pointer(&unit));
+}
+
+/* As the launcher names it among a job's misses: by its source, or else by its output. */
+static json_t *name_of(const json_t *command)
+{
+    const char *directory = json_text_or(command, "directory", ""), *source = NULL, *output = NULL, *previous = "";
+    json_each (argument, json_object_get(command, "argv")) {
+        const char *word = json_is_string(argument) ? json_string_value(argument) : "";
+        if (g_str_equal(previous, "-o") || g_str_equal(previous, "-output"))
+            output = word;
+        else if (!source && *word != '-' && target_language_of(word))
+            source = word;
+        previous = word;
+    }
+    if ((!source && !output) || *directory != '/')
+        return NULL;
+    g_autofree char *path = g_canonicalize_filename(source ? source : output, directory);
+    const char *name = path_below(path, directory) ? path_below(path, directory) : path;
+    return json_string(g_utf8_offset_to_pointer(name, MAX(0, g_utf8_strlen(name, -1) - MAX_NAME_LENGTH)));
+}
+
+static bool add_names(Db *db, json_t *units, int64_t deadline, GError **error)
+{
+    json_each (unit, units) {
+        g_autoptr(json_t) action =
+            g_get_monotonic_time() < deadline ? actions_get_body(db, json_text(unit, "id"), error) : json_null();
+        if (!action)
+            return false;
+        json_object_set_new(unit, "name", name_of(json_object_get(json_object_get(action, "request"), "command")));
+    }
+    return true;
+}
+
+bool timeline_flush(Timeline *timeline, Db *db, int64_t now, bool tidy, GError **error)
+{
+    g_mutex_lock(&timeline->lock);
+    g_autoptr(json_t) pending = timeline->pending;
+    timeline->pending = json_object();
+    g_mutex_unlock(&timeline->lock);
+
+    int64_t deadline = g_get_monotonic_time() + NAMING_TIME_IN_FLUSH;
+    json_each_member (parent, pending) {
+        json_t *units = json_object_get(pending, parent);
+        g_autoptr(json_t) kept = spans_count(db, parent, error);
+        size_t room = (size_t)MAX(0, MAX_PER_JOB - json_int(kept, "count"));
+        while (json_array_size(units) > room)
+            json_array_remove(units, json_array_size(units) - 1);
+        if (!kept || (room > 0 && (!add_names(db, units, deadline, error) || !spans_add(db, parent, units, error))))
+            return false;
+    }
+    return !tidy || spans_forget(db, now - MAX_AGE, MAX_KEPT, error);
+}
+
+json_t *timeline_describe(Db *db, const json_t *job, GError **error)
+{
+    const char *id = json_text(job, "action_id");
+    g_autoptr(json_t) action = actions_get(db, id, error);
+    g_autoptr(json_t) ended = action ? spans_read(db, id, error) : NULL;
+    g_autoptr(json_t) running = ended ? spans_running(db, id, MAX_RUNNING_SHOWN, error) : NULL;
+    g_autoptr(json_t) units = json_array();
+    json_each (unit, running)
+        json_array_append_new(units, describe_unit(unit, "running", 0));
+    if (!running || !add_names(db, units, g_get_monotonic_time() + NAMING_TIME_IN_REPLY, error))
+        return NULL;
+    json_each (row, ended)
+        json_array_extend(units, json_object_get(row, "units"));
+    return json_pack("{so so so so sO sb}", "now", milliseconds(g_get_real_time()), "queued",
+                     milliseconds(json_int(action, "created_at")), "started",
+                     milliseconds(json_int(action, "started_at")), "finished",
+                     milliseconds(json_int(action, "finished_at")), "units", units, "truncated",
+                     json_array_size(units) - json_array_size(running) >= MAX_PER_JOB);
+}

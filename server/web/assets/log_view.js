@@ -1,0 +1,197 @@
+// A job's log. The browser holds all of it, and shows a window of lines.
+
+import { colour } from "./ansi.js";
+import { repeat, request } from "./api.js";
+import { h, render, save } from "./dom.js";
+import { count, number, size, withoutRoot } from "./format.js";
+import { LogText } from "./log_text.js";
+
+const WINDOW = 400;
+const LONG_LINE = 1000;
+const LONGEST_LINE = 200000;
+const WAIT_SECONDS = 20;
+
+// As on a terminal, what follows a carriage return replaces what came before it.
+function lastStroke(line) {
+  const text = line.endsWith("\r") ? line.slice(0, -1) : line;
+  return text.slice(text.lastIndexOf("\r") + 1);
+}
+
+export class LogView {
+  element = h("section.card.log");
+  #head = h("header");
+  #pane = h("div.pane", { tabindex: 0, role: "region", "aria-label": "Log" });
+  #text = new LogText();
+  #pieces = [];
+  #size = 0;
+  #state = "";
+  #complete = false;
+  #first = 0;
+  #following = true;
+  #marked = null;
+  #wanted = null;
+  #unfolded = new Set();
+  #searchNote = "";
+  #id;
+
+  // Calls `onState` whenever the job's state is another.
+  constructor(id, onState) {
+    this.#id = id;
+    this.element.append(this.#head, this.#pane);
+    this.#pane.addEventListener("scroll", () => this.#noteScroll());
+    addEventListener("hashchange", () => this.#readHash());
+    this.#readHash();
+    const decoder = new TextDecoder();
+    repeat(async () => {
+      const parameters = { offset: this.#size, state: this.#state || "unknown", wait: WAIT_SECONDS };
+      const reply = await request(`/v1/jobs/${id}/log`, parameters);
+      const bytes = await reply.arrayBuffer();
+      const before = this.#state;
+      this.#state = reply.headers.get("Accelfarm-Job-State");
+      this.#complete = reply.headers.get("Accelfarm-Log-Complete") === "?1";
+      this.#size += bytes.byteLength;
+      this.#pieces.push(new Blob([bytes]));
+      this.#take(decoder.decode(bytes, { stream: !this.#complete }));
+      if (before && before !== this.#state) onState();
+      return !this.#complete;
+    }, 50);
+  }
+
+  #readHash() {
+    const line = Number(/^#L(\d+)$/.exec(location.hash)?.[1]);
+    this.#wanted = line > 0 ? line - 1 : null;
+    if (this.#wanted !== null && this.#wanted < this.#text.length) this.#jump(this.#wanted);
+  }
+
+  #take(text) {
+    this.#text.add(text);
+    if (this.#complete) this.#text.finish();
+    const failed = this.#state === "failed" && this.#complete && this.#following;
+    const goal = this.#wanted ?? (failed ? this.#text.firstError : null);
+    if (goal !== null && goal < this.#text.length) this.#jump(goal);
+    else if (this.#following) this.#follow();
+    else this.#draw();
+  }
+
+  #noteScroll() {
+    const { scrollTop, scrollHeight, clientHeight } = this.#pane;
+    const atEnd = scrollHeight - scrollTop - clientHeight < 30 && this.#first + WINDOW >= this.#text.length;
+    if (atEnd === this.#following) return;
+    this.#following = atEnd;
+    this.#drawHead();
+  }
+
+  #follow() {
+    this.#following = true;
+    this.#first = Math.max(0, this.#text.length - WINDOW);
+    this.#draw();
+    this.#pane.scrollTop = this.#pane.scrollHeight;
+  }
+
+  // Puts the line that far down the pane.
+  #show(index, share) {
+    this.#following = false;
+    this.#first = Math.max(0, Math.min(index - WINDOW / 2, this.#text.length - WINDOW));
+    this.#draw();
+    this.#pane.scrollTop = (this.#line(index)?.offsetTop ?? 0) - this.#pane.clientHeight * share;
+  }
+
+  #line(index) {
+    return this.#pane.querySelector(`[data-line="${index + 1}"]`);
+  }
+
+  #jump(index) {
+    [this.#marked, this.#wanted] = [index, null];
+    this.#show(index, 0.25);
+  }
+
+  #go(index) {
+    history.replaceState(null, "", `#L${index + 1}`);
+    this.#jump(index);
+  }
+
+  #search(event) {
+    event.preventDefault();
+    const wanted = event.target.elements.text.value;
+    const found = wanted ? (this.#text.find(wanted, (this.#marked ?? -1) + 1) ?? this.#text.find(wanted, 0)) : null;
+    this.#searchNote = wanted && found === null ? "Not found" : "";
+    if (found === null) this.#drawHead();
+    else this.#go(found);
+  }
+
+  #drawHead() {
+    const { firstError, length } = this.#text;
+    const button = (label, onclick, more) => h("button", { type: "button", onclick, ...more }, label);
+    const toError = () => {
+      this.#go(firstError);
+      this.#pane.focus();
+    };
+    render(
+      this.#head,
+      h("h2", "Log ", h("span.soft.small", length > 0 && `${count(length, "line")}, ${size(this.#size)}`)),
+      h(
+        "div.tools",
+        { hidden: length === 0 },
+        h(
+          "form",
+          { role: "search", onsubmit: (event) => this.#search(event) },
+          h("span.soft.small", { role: "status" }, this.#searchNote),
+          h("input", { name: "text", type: "search", placeholder: "Find", "aria-label": "Find in the log" }),
+        ),
+        button("First error", toError, { class: "danger", hidden: firstError === null }),
+        button("Start", () => this.#show(0, 1)),
+        button(this.#complete ? "End" : "Follow", () => this.#follow(), {
+          "aria-pressed": !this.#complete && String(this.#following),
+        }),
+        button("Download", () => save(`${this.#id}.log`, this.#pieces)),
+      ),
+    );
+  }
+
+  #drawLine(line, index, style) {
+    const whole = lastStroke(line);
+    const shown = whole.slice(0, this.#unfolded.has(index) ? LONGEST_LINE : LONG_LINE);
+    const [nodes, after] = colour(withoutRoot(shown), style);
+    const unfold = () => {
+      this.#unfolded.add(index);
+      this.#draw();
+    };
+    const more = `… ${count(whole.length - shown.length, "more character")}`;
+    const kinds = [index === this.#marked && "marked", index === this.#text.firstError && "error"];
+    const element = h(
+      "div.line",
+      { id: `line-${index}`, "data-line": index + 1, class: kinds.filter(Boolean).join(" ") },
+      h("a", { href: `#L${index + 1}`, tabindex: -1, "data-number": index + 1, "aria-label": `Line ${index + 1}` }),
+      h("span", nodes, shown !== whole && h("button", { onclick: unfold, disabled: this.#unfolded.has(index) }, more)),
+    );
+    return [element, shown === whole ? after : {}];
+  }
+
+  #draw() {
+    const { length } = this.#text;
+    const end = Math.min(this.#first + WINDOW, length);
+    let style = {};
+    const lines = this.#text.slice(this.#first, end).map((line, offset) => {
+      const [element, after] = this.#drawLine(line, this.#first + offset, style);
+      style = after;
+      return element;
+    });
+    // Lines that are still in the window keep their nodes, and with them a selection.
+    const shown = this.#pane.querySelector(".lines");
+    while (shown?.firstChild && shown.firstChild.dataset.line <= this.#first) shown.firstChild.remove();
+    const more = (label, amount, onclick) =>
+      h("button.more", { hidden: !amount, onclick }, `${number(amount)} ${label}`);
+    const silence = this.#complete
+      ? "There is no log: the job printed nothing, or it made room for newer logs."
+      : "Nothing yet.";
+    this.#pane.style.setProperty("--digits", String(end).length);
+    render(
+      this.#pane,
+      more("earlier lines", this.#first, () => this.#show(this.#first, 0.8)),
+      h("div.lines", lines),
+      more("later lines", length - end, () => this.#show(end, 0.2)),
+      length === 0 && h("p.note", silence),
+    );
+    this.#drawHead();
+  }
+}

@@ -1,0 +1,113 @@
+// What a job compiled and made, and where that came from.
+
+import { address } from "./api.js";
+import { h, save } from "./dom.js";
+import { count, duration, number, size, sourceName, sum, visible } from "./format.js";
+import { card, chips, facts, table } from "./parts.js";
+
+const KERNELS_SHOWN = 6;
+
+// Shows the first rows of a long list. `shown` has its limit, and a function that draws the page anew.
+function shortened(rows, columns, shown) {
+  const onclick = () => {
+    shown.limit += 500;
+    shown.redraw();
+  };
+  return [
+    table(rows.slice(0, shown.limit), columns),
+    rows.length > shown.limit &&
+      h("button.more", { onclick }, `Show more: ${number(rows.length - shown.limit)} are left`),
+  ];
+}
+
+// A job can report anything as its misses, so nothing is taken for granted of their shape.
+function compiles(misses, units) {
+  const rows = new Map();
+  const row = (name) => rows.get(name) ?? rows.set(name, { name, reasons: new Set(), workers: new Set() }).get(name);
+  for (const { name, reasons } of misses)
+    for (const reason of [reasons ?? []].flat()) row(String(name)).reasons.add(visible(reason));
+  for (const { name, worker, queued, started, finished } of units.filter((unit) => unit.name && unit.finished)) {
+    const own = row(name);
+    own.workers.add(worker);
+    own.ran = (own.ran ?? 0) + (finished - started) / 1000;
+    own.waited = (own.waited ?? 0) + (started - queued) / 1000;
+  }
+  return [...rows.values()].sort((a, b) => (b.ran ?? 0) - (a.ran ?? 0));
+}
+
+export function missesCard(job, units, shown) {
+  const rows = compiles(job.misses ?? [], units);
+  const reasons = (row) => [...row.reasons].map((reason) => h("div", sourceName(reason)));
+  const columns = [
+    ["File", (row) => h("code", sourceName(row.name)), "lead"],
+    [
+      "Why it missed",
+      (row) => (row.reasons.size ? reasons(row) : !job.finished && h("span.soft", "known when the job ends")),
+      "bare wide",
+    ],
+    ["Worker", (row) => visible([...row.workers].join(", "))],
+    ["Waited", (row) => row.waited !== undefined && duration(row.waited), "number"],
+    ["Ran", (row) => row.ran !== undefined && duration(row.ran), "number"],
+  ];
+  return (
+    rows.length > 0 && card("Compiles that missed", h("span.soft", "slowest first"), shortened(rows, columns, shown))
+  );
+}
+
+function holdings({ holds, link }) {
+  if (link) return h("span.soft", `a link to ${visible(link)}`);
+  if (!holds) return "";
+  const { machines, instruction_set, gpu_archs, glibc, kernel_count, kernels = [] } = holds;
+  const names = (list) => h("code", visible(list.join(", ")));
+  const all = [names(kernels), kernel_count > kernels.length && " …"];
+  return [
+    chips([machines, instruction_set, gpu_archs, glibc && `needs glibc ${glibc}`].flat().filter(Boolean)),
+    kernel_count > KERNELS_SHOWN
+      ? h("details.small", h("summary", count(kernel_count, "kernel")), all)
+      : kernel_count > 0 && h("div.small", `${count(kernel_count, "kernel")}: `, all),
+  ];
+}
+
+export function artifactsCard({ id, artifacts }, shown) {
+  const name = ({ path, link }) =>
+    link ? visible(path) : h("a", { href: address(`/v1/jobs/${id}/artifact`, { path }) }, visible(path));
+  const columns = [
+    ["File", name, "lead"],
+    ["Holds", holdings, "bare wide"],
+    ["Size", (artifact) => size(artifact.size), "number bare"],
+    ["SHA-256", ({ sha256 }) => h("code.soft", { title: sha256 }, sha256.slice(0, 12)), "number"],
+  ];
+  const total = `${count(artifacts.length, "file")}, ${size(sum(artifacts, (artifact) => artifact.size))}`;
+  return artifacts.length > 0 && card("Artifacts", h("span.soft", total), shortened(artifacts, columns, shown));
+}
+
+export function provenanceCard({ name, provenance, source, toolchain, manifest, deps = [], worker }) {
+  const code = (text) => text && h("code", visible(text));
+  const repository = ({ git, commit, path }) =>
+    h("div", code([git, commit, path && `at ${path}`].filter(Boolean).join(" ")));
+  const others = [...(source.submodules ?? []), ...deps];
+  const onclick = () => save(`${name}.provenance.json`, [`${JSON.stringify(provenance, null, 2)}\n`]);
+  return card(
+    provenance ? "Provenance" : "Inputs",
+    provenance && h("button", { onclick }, "Download, signed"),
+    h(
+      "div.listed",
+      facts([
+        ["Repository", code(source.git && [source.git, source.ref].filter(Boolean).join(" "))],
+        ["Commit", code(source.commit)],
+        ["Source tree", code(source.tree)],
+        ["Also uses", others.length > 0 && others.map(repository)],
+        ["Toolchain", toolchain && visible(`${toolchain.name} ${toolchain.version} on ${worker}`)],
+        ["Its programs", code(toolchain?.identity)],
+        ["Its other files", code(toolchain?.stamp)],
+        ["Signed by", provenance && code(JSON.parse(atob(provenance.payload)).predicate.runDetails.builder.id)],
+        ["To check a file", provenance && code("accelfarm verify FILE")],
+      ]),
+    ),
+    h(
+      "details.settings",
+      h("summary", "Settings from the manifest"),
+      h("pre", visible(JSON.stringify(manifest, null, 2))),
+    ),
+  );
+}

@@ -1,0 +1,95 @@
+import { get, repeat } from "./api.js";
+import { h, render, setTitle } from "./dom.js";
+import { count, size, visible } from "./format.js";
+import { card, chips, jobLink, meter, noWorkers, runTime, table, time } from "./parts.js";
+
+const NAMES_SHOWN = 3;
+
+export function slurmCard(pools) {
+  const trouble = ({ error, failures, retry }) =>
+    error && [
+      h("div.problem", visible(error)),
+      h(
+        "div.soft.small",
+        count(failures, "failure"),
+        retry && `; no new try before ${new Date(retry).toLocaleTimeString()}`,
+      ),
+    ];
+  const columns = [
+    ["Target", (pool) => pool.target, "lead strong"],
+    ["Partition", (pool) => visible(pool.partition)],
+    ["Running", (pool) => pool.running, "number"],
+    ["Pending", (pool) => pool.pending, "number"],
+    ["Limit", (pool) => pool.limit, "number"],
+    ["Last failure", trouble, "bare wide"],
+  ];
+  return pools.length > 0 && card("Workers from Slurm", null, table(pools, columns));
+}
+
+function workerTable(workers, running) {
+  const state = ({ draining, busy }) => (draining ? "draining" : busy ? "running" : "idle");
+  const targets = ({ toolchains }) =>
+    toolchains.length
+      ? chips([...new Set(toolchains.map(({ target }) => target))])
+      : h("span.problem", "It found no toolchain. Install one there, or start it with --toolchain TARGET=DIR.");
+  const jobs = ({ name }) =>
+    running
+      .filter((job) => job.worker === name)
+      .map((job) => h("div", jobLink(job), " ", h("span.soft", runTime(job))));
+  return table(workers, [
+    ["Worker", (worker) => visible(worker.name), "lead strong"],
+    ["State", (worker) => h("span.badge", { class: state(worker) }, state(worker)), "bare"],
+    ["Busy slots", ({ slots, busy }) => h("span.slots", meter(slots, ["jobs", busy]), `${busy} of ${slots}`)],
+    ["Targets", targets, "bare wide"],
+    ["Jobs", jobs, "bare wide"],
+    ["Memory", (worker) => worker.memory > 0 && size(worker.memory), "number"],
+    ["Last heard", (worker) => time(worker.seen), "number"],
+  ]);
+}
+
+// Workers whose files differ are told apart, since they share no results.
+function toolchainTable(workers) {
+  const rows = new Map();
+  for (const worker of workers) {
+    for (const toolchain of worker.toolchains) {
+      const key = ["target", "name", "version", "identity", "stamp"].map((part) => toolchain[part]).join(" ");
+      (rows.get(key) ?? rows.set(key, { ...toolchain, names: [] }).get(key)).names.push(worker.name);
+    }
+  }
+  const accepts = ({ archs = [], features = [] }) =>
+    archs.length + features.length > 0 &&
+    h("details", h("summary", [count(archs.length, "architecture"), ...features].join(", ")), chips(archs));
+  const offered = ({ names }) =>
+    names.length > NAMES_SHOWN
+      ? h("details", h("summary", count(names.length, "worker")), visible(names.join(", ")))
+      : visible(names.join(", "));
+  const digest = (hex) => h("code.soft", { title: hex }, hex ? hex.slice(0, 8) : "probing again");
+  return table(
+    [...rows.keys()].sort().map((key) => rows.get(key)),
+    [
+      ["Target", (row) => visible(row.target), "tight strong bare"],
+      ["Toolchain", (row) => visible(`${row.name} ${row.version}`), "tight bare"],
+      ["Accepts", accepts, "bare wide"],
+      ["On", offered],
+      ["Programs", (row) => digest(row.identity), "number desktop"],
+      ["Other files", (row) => digest(row.stamp), "number desktop"],
+    ],
+  );
+}
+
+export function showWorkers(main) {
+  setTitle("Workers");
+  const list = h("div.stack");
+  main.append(h("h1", "Workers"), list);
+  repeat(async () => {
+    const running = { state: "running", brief: 1, limit: 200 };
+    const [{ workers, slurm }, { jobs }] = await Promise.all([get("/v1/status"), get("/v1/jobs", running)]);
+    const none = slurm.length ? h("p.note", "No worker is connected. Slurm starts one when a job waits.") : noWorkers();
+    render(
+      list,
+      h("section.card", workers.length ? workerTable(workers, jobs) : none),
+      workers.some(({ toolchains }) => toolchains.length) && card("Toolchains", null, toolchainTable(workers)),
+      slurmCard(slurm),
+    );
+  });
+}

@@ -1,0 +1,263 @@
+"""The status pages, in headless Chromium."""
+
+import json
+import re
+
+import pytest
+from browsing import Browser
+from caching import Token, tls_options
+from git_host import commit, git
+from harness import Farm, script, unique, wait_until, write
+from protocol import Caller
+from selenium.webdriver import ActionChains, Keys
+
+pytestmark = pytest.mark.slow
+
+MARKUP = "<img src=x onerror=alert(1)><b class=planted>"
+
+
+@pytest.fixture(scope="module")
+def farm(tmp_path_factory, usual_backend):
+    allowed = f"--allow-git=file://{tmp_path_factory.getbasetemp()}"
+    own = Farm(tmp_path_factory.mktemp("farm"), "--slots", "2", allowed, backend=usual_backend())
+    yield own
+    own.stop()
+
+
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    with Browser(tmp_path_factory.mktemp("browser")) as own:
+        yield own
+
+
+@pytest.fixture
+def browser(chromium):
+    chromium.emulate()
+    yield chromium
+    complaints = chromium.complaints()
+    chromium.get("about:blank")
+    chromium.execute_cdp_cmd("Network.clearBrowserCookies", {})
+    assert not complaints
+
+
+def library(folder, **files):
+    manifest = {"name": "k", "sources": ["*.c"], "produce": ["static"], "defines": [unique()], "targets": {"s390x": {}}}
+    return write(folder, {"accelfarm.json": manifest} | {f"{name}.c": text for name, text in files.items()})
+
+
+def test_the_link_that_build_prints_shows_the_log_as_it_grows(farm, browser, tmp_path):
+    write(tmp_path, {"accelfarm.json": script("for n in $(seq 3000); do echo tick $n; sleep 0.1; done")})
+    build = farm.spawn("build", cwd=tmp_path)
+    page = next(match for line in build.stderr if (match := re.fullmatch(r"x86-avx512: (http\S+)\n", line)))[1]
+    browser.get(page)
+    assert browser.texts("h1") == ["Log in"] and "tick" not in browser.page_source
+    browser.get(farm.run(*browser.texts("pre")[0].split()[1:]).stdout)
+    assert browser.current_url == page
+    browser.await_text("tick", ".lines")
+    browser.await_text("running", ".badge")
+    later = len(browser.texts(".line")) + 10
+    browser.await_text(f"tick {later}", ".lines")
+    assert [line for line in browser.texts(".line") if line.startswith("tick")][:later] == [
+        f"tick {n + 1}" for n in range(later)
+    ]
+
+    farm.run("cancel", page.rpartition("/")[2])
+    browser.await_text("cancelled by 'owner'", ".notice")
+    farm.finish(build, 1)
+
+
+def test_a_job_shows_its_units_and_hands_over_its_artifacts(farm, browser, tmp_path):
+    project = library(tmp_path / "project", one='#include "n.h"\nint one = N;', two="int two;")
+    farm.build(write(project, {"n.h": "#define N 1"}))
+    job = farm.build_one(write(project, {"n.h": "#define N 2"}))
+    browser.log_in(farm, job["id"])
+    browser.await_text("1 ran, 1 cached", ".facts")
+    browser.await_text("one.c: ", "rect.units")
+    browser.await_text(job["worker"], ".band:has(rect.units)")
+    (miss,) = (row for row in browser.texts("tbody tr") if ".c" in row)
+    assert miss.startswith("one.cn.h changed" + job["worker"])
+    browser.await_text("s390x", "td .chips")
+
+    browser.click("libk.a")
+    browser.click("Download, signed")
+    write(tmp_path, {"s390x/libk.a": browser.download("libk.a")})
+    write(tmp_path, {"s390x.provenance.json": browser.download("s390x.provenance.json")})
+    assert (tmp_path / "s390x/libk.a").read_bytes() == (project / "accelfarm-out/s390x/libk.a").read_bytes()
+    farm.run("verify", tmp_path / "s390x/libk.a")
+
+
+def test_a_failed_job_opens_at_its_first_error_in_colour(farm, browser, tmp_path):
+    noise = "".join(f'#warning "error: this is only warning {n}"\n' for n in range(150))
+    job = farm.build_one(
+        library(tmp_path, bad=f"{noise}int f(void) {{ return missing; }}\n" + "int 1;\n" * 150), status=1
+    )
+    browser.log_in(farm, job["id"])
+    browser.await_text("missing", ".line.error.marked")
+    assert browser.texts(".line.error .colour-1.bold") == ["error: "]
+    in_view = """
+        const [line, pane] = [".line.error", ".pane"].map(name => document.querySelector(name)?.getBoundingClientRect())
+        return line !== undefined && line.top >= pane.top && line.bottom <= pane.bottom"""
+    assert browser.execute_script(in_view)
+    browser.click("End")
+    assert not browser.execute_script(in_view)
+    browser.click("First error")
+    assert browser.execute_script(in_view)
+
+    browser.element(".log input").send_keys('WARNING 7"', Keys.ENTER)
+    browser.await_text('warning 7"', ".line.marked")
+    shared = browser.current_url
+    browser.get("about:blank")
+    browser.get(shared)
+    browser.await_text('warning 7"', ".line.marked")
+    browser.click("Download")
+    assert browser.download(f"{job['id']}.log") == Caller(farm).call("GET", f"/v1/jobs/{job['id']}/log").body
+
+
+def test_markup_and_escapes_stay_text(farm, browser, tmp_path):
+    name = f"{MARKUP}\x1b[31m\u202e.html"
+    page = "<script>document.title = 'ran'</script>"
+    printed = f"{MARKUP}\x1b]8;;javascript:alert(1)\x07link\x1b]8;;\x07 \x1b[2J\x1b]0;title\x07\x07 old\n1%\r100%\r\n"
+    steps = ['cat printed; cp made/* "$PREFIX"', 'printf \'\\377\\n\'; cd made; cp /dev/null "$ODD.c"; $CC -c "$ODD.c"']
+    manifest = script(*steps, env={"ODD": MARKUP, "UNIQUE": unique()})
+    project = write(tmp_path, {"accelfarm.json": manifest, "printed": printed, f"made/{name}": page})
+    job = farm.build_one(project)
+    # A job's name cannot hold markup; the pages must not count on that.
+    assert Caller(farm).call("POST", "/v1/jobs", {"target": MARKUP, "source": job["source"]}).status == 400
+    farm.sql(f"UPDATE jobs SET name = '{MARKUP}', message = '{MARKUP}' WHERE id = '{job['id']}'")
+    scope = "<b/class=planted>"
+    Token(farm, "cache", "--scope", scope).run("cache", "save", MARKUP, "printed", cwd=project)
+
+    def check(text, selector):
+        browser.await_text(text, selector)
+        assert not browser.texts(".planted, main img, main script, a[href^=javascript]")
+
+    browser.log_in(farm, job["id"])
+    check(MARKUP, "h1")
+    check(f"{MARKUP}.c", "rect.units")
+    check("\ufffd", ".line")
+    assert {f"{MARKUP}link ␇ old", "100%"} <= set(browser.texts(".line"))
+    check(f"{MARKUP}␛[31m\ufffd.html", "td a")
+    before = set(browser.downloads.iterdir())
+    browser.get(browser.element("td a").get_attribute("href"))
+    (saved,) = wait_until(lambda: set(browser.downloads.glob("*.html")) - before)
+    assert browser.download(saved.name).decode() == page and browser.title != "ran"
+
+    for target in ("/", "/jobs", f"/jobs?key={MARKUP}&x=", "/cache"):
+        browser.get(farm.url + target)
+        check({"/cache": scope}.get(target, "No job matches" if "?" in target else MARKUP), "main")
+    browser.element("td a[href*=planted]").click()
+    check(MARKUP, "td")
+    browser.get(f"{farm.url}/v1/jobs/{job['id']}/artifact?path={MARKUP}")
+    check(MARKUP, ".detail")
+
+
+def test_the_policy_stops_a_script_that_would_parse_html(farm, browser):
+    browser.log_in(farm)
+    assert "TrustedHTML" in browser.execute_script(
+        "try { document.body.innerHTML = '<b>' } catch (e) { return e.message }"
+    )
+    assert browser.complaints()
+
+
+def test_jobs_are_filtered_and_paged_by_keyboard(farm, browser, tmp_path):
+    key = farm.add_key("build")
+    git(write(tmp_path, {"accelfarm.json": script("touch $PREFIX/a")}), "init", "--quiet")
+    head = commit(tmp_path)
+    first = key.build_one(tmp_path, "--git", f"file://{tmp_path}")
+    body = {"target": "x86-avx512", "source": {"tree": first["source"]["tree"]}}
+    ids = [first["id"], *(Caller(key).call("POST", "/v1/jobs", body).json["id"] for _ in range(55))][::-1]
+    farm.build(tmp_path)
+
+    def await_rows(expected):
+        wait_until(lambda: browser.texts("td.lead code") == expected, 60)
+
+    browser.log_in(farm)
+    ActionChains(browser).send_keys(Keys.TAB * 4, Keys.ENTER).perform()
+    browser.await_text("Jobs", "h1")
+    ActionChains(browser).send_keys(Keys.TAB, Keys.ENTER, Keys.TAB, "x", Keys.TAB, "su", Keys.TAB, key.name).perform()
+    await_rows(ids[:50])
+    assert browser.current_url == f"{farm.url}/jobs?target=x86-avx512&state=succeeded&key={key.name}"
+    assert browser.switch_to.active_element.get_attribute("name") == "key"
+    browser.element(".pager a").send_keys(Keys.ENTER)
+    await_rows(ids[50:])
+    assert browser.texts(".pager a") == ["Newest"]
+    browser.element("[name=commit]").send_keys(head[:7].upper())
+    await_rows([first["id"]])
+    for narrower in ("state=failed", "target=s390x"):
+        browser.get(f"{farm.url}/jobs?key={key.name}&{narrower}")
+        browser.await_text("No job matches")
+
+
+def test_an_empty_farm_says_what_to_do_and_fills_in_live(farm, browser, tmp_path):
+    namespace = unique()
+    admin = farm.add_key("admin", "--namespace", namespace)
+    browser.log_in(admin)
+    for page, advice in {"jobs": "accelfarm build", "workers": "accelfarm-worker", "cache": "cache save"}.items():
+        browser.get(f"{farm.url}/{page}")
+        browser.await_text(advice, ".advice")
+    browser.get(farm.url)
+    browser.await_text("No worker is connected")
+    browser.await_text("No jobs yet")
+
+    worker = farm.add_worker("late", "--slots", "3", namespace=namespace)
+    browser.await_text("0 of 3 slots busy", ".tile")
+    library(tmp_path, a="int a;")
+    for _ in range(4):
+        admin.build(tmp_path)
+    admin.run("cache", "save", "sources", "a.c", cwd=tmp_path)
+    admin.run("cache", "restore", "sources", cwd=tmp_path)
+    admin.run("cache", "restore", "absent", cwd=tmp_path, status=1)
+    wait_until(lambda: browser.texts(".chart:first-child dd") == ["75%", "0%", "50%"], 60)
+    assert len(browser.texts("td.lead code")) == 4 and not browser.texts(".advice")
+    assert browser.texts(".chart:last-child dd")[0] != "0 s"
+    browser.element(".plot").send_keys(Keys.LEFT * 3)
+    assert browser.texts(".chart:first-child dd") == ["–"] * 3
+    browser.click("Workers")
+    browser.await_text("late", "td.lead")
+    browser.await_text("z15", "details")
+    worker.stop()
+    browser.await_text("No worker is connected")
+
+
+def test_pages_fit_a_phone_and_follow_its_dark_mode(farm, browser, tmp_path):
+    job = farm.build_one(library(tmp_path, **{"long_" * 30: "int a;"}))
+    farm.run("cache", "save", "k" * 300, "accelfarm.json", cwd=tmp_path)
+    browser.log_in(farm)
+    browser.emulate(360, 700, "dark")
+    overflowing = """return [...document.querySelectorAll("html, .card, .pane")]
+        .filter(element => element.scrollWidth > element.clientWidth).map(element => element.textContent)"""
+    for page in ("", "jobs", f"jobs/{job['id']}", "workers", "cache", "cache?scope=main&tool=archive"):
+        browser.get(f"{farm.url}/{page}")
+        browser.element("tbody tr")
+        assert not browser.execute_script(overflowing), page
+
+    def brightness():
+        return int(re.search(r"\d+", browser.element("body").value_of_css_property("background-color"))[0])
+
+    assert brightness() < 50
+    browser.emulate(360, 700, "light")
+    assert brightness() > 200
+
+
+def test_a_token_logs_in_over_tls_and_the_page_outlives_a_restart(start_farm, browser, tmp_path):
+    farm = start_farm("--no-local-worker", *tls_options(tmp_path))
+    secret = farm.run("token", "create", "wall", "--role", "read").stdout.strip()
+    browser.get(f"{farm.url}/jobs?state=failed")
+    browser.element("#token").send_keys("wrong", Keys.ENTER)
+    browser.await_text("does not know the token")
+    browser.element("#token").send_keys(secret, Keys.ENTER)
+    browser.await_text("No job matches")
+    (cookie,) = browser.get_cookies()
+    assert (cookie["secure"], cookie["httpOnly"], cookie["sameSite"]) == (True, True, "Lax")
+    assert secret not in json.dumps(cookie)
+
+    farm.daemon.stop()
+    browser.await_text("does not answer", "#trouble")
+    farm.daemon.start()
+    wait_until(lambda: browser.texts("#trouble") == [""], 60)
+    browser.click("Log out")
+    browser.await_text("Log in", "h1")
+    browser.element("#token").send_keys(secret, Keys.ENTER)
+    browser.await_text("wall in default", ".viewer")
+    farm.run("token", "revoke", "wall")
+    browser.await_text("the token 'wall' was revoked")
