@@ -90,13 +90,14 @@ static json_t *read_path(json_t *value, const Key *key, const char *where, GErro
     const char *text = json_string_value(value);
     g_auto(GStrv) names = g_strsplit_set(text, "/\\", -1);
     g_autoptr(GString) path = g_string_new(NULL);
-    bool outside = *text == '/' || *text == '\\' || (g_ascii_isalpha(*text) && text[1] == ':');
+    bool outside = *text == '/' || *text == '\\';
     strv_each (name, names) {
         outside |= g_str_equal(name, "..");
         if (*name && !g_str_equal(name, "."))
             g_string_append(g_string_append(path, path->len ? "/" : ""), name);
     }
-    if (outside || (path->len && !path_is_inside(path->str)))
+    bool has_drive = g_ascii_isalpha(*path->str) && path->str[1] == ':';
+    if (outside || has_drive || (path->len && !path_is_inside(path->str)))
         return mistake(error, where, "'%s' lies outside the project; write a path below its folder, without '..'",
                        text);
     return json_string(path->len ? path->str : ".");
