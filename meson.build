@@ -35,7 +35,7 @@ if get_option('worker')
 endif
 
 # The programs find each other side by side, so they are all built here.
-executable(
+accelfarm = executable(
     'accelfarm',
     'client/main.c',
     'client/launcher/relayed_api.c',
@@ -43,15 +43,15 @@ executable(
     dependencies: [launcher, dependency('libcrypto', static: true)],
     install: true,
 )
-executable(
+helper = executable(
     'accelfarm-helper',
     'client/helper_main.c',
     dependencies: client,
     install: true,
     install_dir: 'libexec/accelfarm',
 )
-executable('accelfarmd', 'server/main.c', dependencies: server, install: true)
-executable('accelfarm-worker', 'workers/main.c', dependencies: worker, install: true)
+accelfarmd = executable('accelfarmd', 'server/main.c', dependencies: server, install: true)
+accelfarm_worker = executable('accelfarm-worker', 'workers/main.c', dependencies: worker, install: true)
 executable(
     'accelfarm-entry',
     'workers/entry_main.c',
@@ -62,6 +62,7 @@ executable(
     install_dir: 'libexec/accelfarm',
 )
 
+subdir('packaging')
 if get_option('tests')
     subdir('tests/unit')
     subdir('tests/fuzz')
