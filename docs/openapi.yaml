@@ -18,8 +18,8 @@ info:
     is a link's target or the digests of a file's chunks, run together.
 
     **Errors** are RFC 9457 problem documents. The type `urn:accelfarm:incomplete` (409) means: upload the missing blobs,
-    and ask again. Every reply has an `X-Request-Id`, which a problem repeats as `request_id`, and the daemon's log too.
-    A request whose `Accept` starts with `text/html` gets its error as a page.
+    and ask again. Every reply has an `X-Request-Id`, which a problem repeats as `request_id`, unless it is routine, as a miss of
+    the CI cache is. A request whose `Accept` starts with `text/html` gets its error as a page.
 
     **Trees.** A folder is a blob of entries sorted by the bytes of their names. Each is `KIND NAME\0VALUE\0`, where KIND
     is `file`, `exec`, `dir` or `link`, and VALUE is a digest or the link's target.
@@ -240,7 +240,7 @@ paths:
       responses:
         200:
           description: Entries
-          content: {application/json: {schema: {required: [entries, next], properties: {entries: {items: {required: [key, size, saved, saved_by]}}}}}}
+          content: {application/json: {schema: {required: [entries], properties: {entries: {items: {required: [key, size, saved, saved_by]}}}}}}
         default: *problem
 
   /v1/blobs:
@@ -324,7 +324,7 @@ paths:
       responses:
         200:
           description: Jobs
-          content: {application/json: {schema: {required: [jobs, next], properties: {next: {type: [string, 'null']}, jobs: {items: {$ref: '#/components/schemas/Job'}}}}}}
+          content: {application/json: {schema: {required: [jobs], properties: {next: {type: string, description: Absent on the last page}, jobs: {items: {$ref: '#/components/schemas/Job'}}}}}}
         default: *problem
   /v1/jobs/{id}:
     parameters: *id
@@ -337,7 +337,7 @@ paths:
   /v1/jobs/{id}/log:
     parameters: *id
     get:
-      summary: About 4 MiB of the log; with wait, once there is more
+      summary: About 1 MiB of the log; with wait, once there is more
       security: *viewers
       x-roles: *reading
       parameters:
@@ -619,7 +619,7 @@ components:
   responses:
     Problem:
       description: An error
-      content: {application/problem+json: {schema: {required: [type, title, status, detail, request_id]}}}
+      content: {application/problem+json: {schema: {required: [type, title, status, detail], properties: {request_id: {type: string}}}}}
     Job:
       description: The job
       content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}

@@ -18,16 +18,19 @@ json_t *jobs_get(Db *db, const char *namespace, const char *id, GError **error)
     return db_row(db, error, "SELECT * FROM jobs WHERE id = $1 AND namespace = $2", TEXT(id), TEXT(namespace));
 }
 
-/* One index holds every column that is filtered on, so that a filter that matches nothing reads no row. */
+#define LIST_WHERE(condition)                                                                                          \
+    "SELECT * FROM jobs WHERE " condition " AND namespace = $1 AND (created_at, id) < ($2, $3)"                        \
+    " AND ($5 IS NULL OR target = $5) AND ($6 IS NULL OR key_name = $6)"                                               \
+    " AND ($7 IS NULL OR SUBSTR(commit_id, 1, LENGTH($7)) = $7) ORDER BY created_at DESC, id DESC LIMIT $8"
+
+/* One index holds every column that is filtered on, so that a filter that matches nothing reads no row. The few jobs
+ * that run have their own, which only a statement that names the state can use. */
 json_t *jobs_list(Db *db, const JobFilter *filter, int64_t limit, GError **error)
 {
-    return db_rows(db, error,
-                   "SELECT * FROM jobs WHERE namespace = $1 AND (created_at, id) < ($2, $3)"
-                   " AND ($4 IS NULL OR state = $4) AND ($5 IS NULL OR target = $5) AND ($6 IS NULL OR key_name = $6)"
-                   " AND ($7 IS NULL OR SUBSTR(commit_id, 1, LENGTH($7)) = $7)"
-                   " ORDER BY created_at DESC, id DESC LIMIT $8",
-                   TEXT(filter->namespace), INT(filter->before), TEXT(filter->before_id), TEXT(filter->state),
-                   TEXT(filter->target), TEXT(filter->key_name), TEXT(filter->commit), INT(limit));
+    const char *sql = g_strcmp0(filter->state, "running") == 0 ? LIST_WHERE("state = 'running'")
+                                                               : LIST_WHERE("($4 IS NULL OR state = $4)");
+    return db_rows(db, error, sql, TEXT(filter->namespace), INT(filter->before), TEXT(filter->before_id),
+                   TEXT(filter->state), TEXT(filter->target), TEXT(filter->key_name), TEXT(filter->commit), INT(limit));
 }
 
 json_t *jobs_get_action(Db *db, const json_t *job, GError **error)

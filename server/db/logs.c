@@ -1,5 +1,8 @@
 #include "server/db/logs.h"
 
+/* A reader gets whole pieces, however little it wants. */
+#define PIECE_SIZE 65536U
+
 bool logs_append(Db *db, const char *action, const void *data, size_t size, GError **error)
 {
     if (size == 0)
@@ -8,8 +11,14 @@ bool logs_append(Db *db, const char *action, const void *data, size_t size, GErr
     g_autoptr(json_t) grown =
         db_row(db, error, "UPDATE actions SET log_size = log_size + $1 WHERE id = $2 RETURNING log_size", INT(size),
                TEXT(action));
-    return grown && db_run(db, error, "INSERT INTO logs (action_id, finish, data) VALUES ($1, $2, $3)", TEXT(action),
-                           INT(json_int(grown, "log_size")), BLOB(data, size));
+    int64_t start = json_int(grown, "log_size") - (int64_t)size;
+    for (size_t at = 0, length; grown && at < size; at += length) {
+        length = MIN(size - at, PIECE_SIZE);
+        if (!db_run(db, error, "INSERT INTO logs (action_id, finish, data) VALUES ($1, $2, $3)", TEXT(action),
+                    INT(start + (int64_t)(at + length)), BLOB((const char *)data + at, length)))
+            return false;
+    }
+    return grown;
 }
 
 GBytes *logs_read(Db *db, const char *action, int64_t offset, int64_t enough, GError **error)

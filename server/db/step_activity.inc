@@ -2,6 +2,7 @@
 "UPDATE jobs SET commit_id = SUBSTR(source_json, 12, 40) WHERE source_json LIKE '{\"commit\":\"%';"
 "DROP INDEX jobs_by_age;"
 "CREATE INDEX jobs_by_age ON jobs (namespace, created_at, id, state, target, key_name, commit_id);"
+"CREATE INDEX jobs_running ON jobs (namespace, created_at, id) WHERE state = 'running';"
 
 "CREATE TABLE sessions ("
 "  id TEXT PRIMARY KEY, kind TEXT NOT NULL, public_key TEXT NOT NULL, expires_at BIGINT NOT NULL);"

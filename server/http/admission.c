@@ -22,8 +22,8 @@ static enum MHD_Result collect_header(void *context, enum MHD_ValueKind kind G_G
 /* libmicrohttpd lets framings pass that a proxy in front might read differently. */
 static bool read_framing(Request *request, GError **error)
 {
-    const char *length = g_hash_table_lookup(request->message.headers, "content-length");
-    const char *encoding = g_hash_table_lookup(request->message.headers, "transfer-encoding");
+    const char *length = request_header(request, "content-length");
+    const char *encoding = request_header(request, "transfer-encoding");
     request->declared_size = encoding ? -1 : 0;
     if (encoding ? !length && g_ascii_strcasecmp(encoding, "chunked") == 0
                  : !length || g_ascii_string_to_signed(length, 10, 0, INT64_MAX, &request->declared_size, NULL))
@@ -106,12 +106,11 @@ static bool adopt_key(Request *request, GError **error)
     return role_parse(json_text(request->key, "role"), &request->role, error);
 }
 
-/* A signature counts before an Authorization header, which may be meant for a proxy in front. */
+/* A signature or a cookie counts before an Authorization header, which may be meant for a proxy in front. */
 static char *presented_token_id(const Request *request)
 {
-    const char *header = g_hash_table_lookup(request->message.headers, "authorization");
-    g_autofree char *token =
-        header && !g_hash_table_contains(request->message.headers, "signature") ? token_from_header(header) : NULL;
+    const char *header = request_header(request, "authorization");
+    g_autofree char *token = header && !request_header(request, "signature") ? token_from_header(header) : NULL;
     return token ? token_id(token) : NULL;
 }
 
@@ -154,14 +153,14 @@ static bool identify_browser(Request *request, GError **error)
 
 static bool identify(Request *request, bool *fresh, GError **error)
 {
+    bool is_signed = request_header(request, "signature");
+    if (request->route->roles & OR_SESSION && !is_signed && session_is_presented(request))
+        return identify_browser(request, error);
     g_autofree char *id = presented_token_id(request);
     if (id && !(request->route->roles & OR_TOKEN))
         return fail(error, FARM_ERROR_UNAUTHENTICATED, "this route takes no token; sign the request with a key");
     if (id)
         return identify_token(request, id, error);
-    bool is_signed = request_header(request, "signature");
-    if (request->route->roles & OR_SESSION && !is_signed && session_is_presented(request))
-        return identify_browser(request, error);
     if (request->route->roles & OR_TOKEN && !is_signed)
         return fail(error, FARM_ERROR_UNAUTHENTICATED,
                     "the request has no signature and no token; send a token as Bearer, or as Basic's password");

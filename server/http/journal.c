@@ -47,15 +47,6 @@ static json_t *describe_sender(const Request *request)
                      "namespace", json_text(request->key, "namespace"));
 }
 
-/* A miss, a call for blobs and a peer that stops waiting are how the protocols work. */
-static bool is_routine(const Request *request)
-{
-    return !request->problem || error_is(request->problem, FARM_ERROR_INCOMPLETE) ||
-           error_is(request->problem, FARM_ERROR_CANCELLED) ||
-           (request->status == MHD_HTTP_NOT_FOUND && request->route &&
-            g_str_has_prefix(request->route->pattern, "/cache/"));
-}
-
 void journal_note(const Journal *journal, const Request *request)
 {
     const Route *route = request->route;
@@ -64,7 +55,7 @@ void journal_note(const Journal *journal, const Request *request)
     activity_note_request(request->farm, request->namespace ? request->namespace : DEFAULT_NAMESPACE,
                           route ? route->method : "other", route ? route->pattern : "other", request->status,
                           could_wait ? -1 : time);
-    bool routine = is_routine(request);
+    bool routine = !request_has_failed(request);
     if (routine && !journal->log_all)
         return;
 

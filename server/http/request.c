@@ -109,6 +109,14 @@ bool reply_json(Request *request, unsigned status, json_t *body)
     return body && reply_json_as(request, status, "application/json", body);
 }
 
+bool request_has_failed(const Request *request)
+{
+    bool is_miss = error_is(request->problem, FARM_ERROR_NOT_FOUND) && request->route &&
+                   g_str_has_prefix(request->route->pattern, "/cache/");
+    return request->problem && !is_miss && !error_is(request->problem, FARM_ERROR_INCOMPLETE) &&
+           !error_is(request->problem, FARM_ERROR_CANCELLED);
+}
+
 void reply_problem(Request *request, const GError *error)
 {
     FarmError code = error_code(error);
@@ -125,9 +133,9 @@ void reply_problem(Request *request, const GError *error)
         pages_reply_problem(request, status, detail);
     else
         reply_json_as(request, status, "application/problem+json",
-                      json_pack("{ss ss si ss ss}", "type", error_problem_type(code), "title",
+                      json_pack("{ss ss si ss ss*}", "type", error_problem_type(code), "title",
                                 MHD_get_reason_phrase_for(status), "status", (int)status, "detail", detail,
-                                "request_id", request->id));
+                                "request_id", request_has_failed(request) ? request->id : NULL));
     if (code != FARM_ERROR_UNAUTHENTICATED)
         return;
     reply_header(request, "WWW-Authenticate", "Signature");

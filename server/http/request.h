@@ -86,3 +86,6 @@ bool reply_with(Request *request, unsigned status, const char *media_type, struc
 void reply_problem(Request *request, const GError *error);
 /* After one of the above. */
 void reply_header(Request *request, const char *name, const char *value);
+
+/* Once it has its reply. A miss, a call for blobs and a peer that stops waiting are only how the protocols work. */
+bool request_has_failed(const Request *request);

@@ -11,7 +11,7 @@
 #include "server/submission.h"
 #include "server/web/pages.h"
 
-#define LOG_PER_REPLY (4 * MIB)
+#define LOG_PER_REPLY MIB
 
 bool handle_job_submit(Request *request, GError **error)
 {
@@ -51,7 +51,7 @@ bool handle_job_list(Request *request, GError **error)
     const json_t *last = json_array_size(rows) > (size_t)limit ? json_array_get(rows, (size_t)limit - 1) : NULL;
     json_t *next =
         last ? json_sprintf("%" G_GINT64_FORMAT "-%s", json_int(last, "created_at"), json_text(last, "id")) : NULL;
-    return rows && reply_json(request, MHD_HTTP_OK, json_pack("{sO so?}", "jobs", jobs, "next", next));
+    return rows && reply_json(request, MHD_HTTP_OK, json_pack("{sO so*}", "jobs", jobs, "next", next));
 }
 
 static json_t *find_job(const Request *request, GError **error)

@@ -46,5 +46,5 @@ bool handle_scope_get(Request *request, GError **error)
     const json_t *last =
         json_array_size(rows) > ENTRIES_PER_PAGE ? json_array_get(entries, ENTRIES_PER_PAGE - 1) : NULL;
     return rows &&
-           reply_json(request, MHD_HTTP_OK, json_pack("{sO ss?}", "entries", entries, "next", json_text(last, "key")));
+           reply_json(request, MHD_HTTP_OK, json_pack("{sO ss*}", "entries", entries, "next", json_text(last, "key")));
 }

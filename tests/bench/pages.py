@@ -15,7 +15,7 @@ from harness import Farm, script, wait_until, write
 from timing import report
 
 JOBS = 100_000
-LOG_LINES = 625_000  # of 80 bytes
+LOG_LINES = 690_000  # of 77 bytes
 ROUNDS = 15
 NUMBERS = f"WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {JOBS})"
 LONGEST_TASK = """const observer = new PerformanceObserver(() => {});
@@ -88,11 +88,13 @@ def calls(job):
     }
 
 
-def answer_time(viewer, targets):
-    started = time.perf_counter()
+def answer_time(farm, viewer, targets):
+    """Milliseconds on the clock, and of the daemon's CPU time, which a busy machine does not stretch."""
+    clocks = time.CLOCK_MONOTONIC, ~farm.daemon.process.pid << 3 | 2
+    before = [time.clock_gettime(clock) for clock in clocks]
     for target in targets:
         assert viewer.call("GET", target).status == 200, target
-    return 1000 * (time.perf_counter() - started)
+    return [1000 * (time.clock_gettime(clock) - start) for clock, start in zip(clocks, before, strict=True)]
 
 
 def browse(farm, job):
@@ -101,9 +103,11 @@ def browse(farm, job):
         browser.await_text("Recent jobs")
         steps = {
             "open at the first error": (lambda: browser.get(f"{farm.url}/jobs/{job}"), "the needle", ".marked"),
+            "then fetch the rest": (lambda: None, "End", ".log button"),
             "go to the start": (lambda: browser.click("Start"), "k0000001.cu", ".lines"),
-            "find a line": (lambda: browser.element(".log input").send_keys("k0312499\n"), "k0312499", ".marked"),
+            "find a line": (lambda: browser.element(".log input").send_keys("k0344999\n"), "k0344999", ".marked"),
         }
+        browser.execute_cdp_cmd("Performance.enable", {"timeDomain": "threadTicks"})
         for name, (act, text, selector) in steps.items():
             started = time.perf_counter()
             act()
@@ -111,7 +115,10 @@ def browse(farm, job):
             seconds = time.perf_counter() - started
             longest = browser.execute_script(LONGEST_TASK)
             print(f"browser: {name:25} {1000 * seconds:9.1f} ms  longest task so far {longest:9.1f} ms", flush=True)
-        print("browser:", browser.texts(".log h2")[0])
+        used = {
+            each["name"]: each["value"] for each in browser.execute_cdp_cmd("Performance.getMetrics", {})["metrics"]
+        }
+        print(f"browser: {browser.texts('.log h2')[0]}; the page's CPU {1000 * used['TaskDuration']:.0f} ms in all")
         assert not browser.complaints()
 
 
@@ -130,11 +137,14 @@ def pages(folder):
         farms[0].daemon.start()
         # The daemon tidies up in its first seconds.
         time.sleep(5)
-        sides = [(Viewer(farm), calls(job)) for farm, job in zip(farms, jobs, strict=True)]
-        for page in sides[0][1]:
-            rounds = [[answer_time(viewer, targets[page]) for viewer, targets in sides] for _ in range(ROUNDS)]
-            large, small = zip(*rounds, strict=True)
-            report(page, statistics.median(large), f"slowest {max(large):4.0f}; one job", statistics.median(small))
+        sides = [(farm, Viewer(farm), calls(job)) for farm, job in zip(farms, jobs, strict=True)]
+        for page in sides[0][2]:
+            rounds = [[answer_time(farm, viewer, each[page]) for farm, viewer, each in sides] for _ in range(ROUNDS)]
+            (large, cpu), (small, _) = (zip(*side, strict=True) for side in zip(*rounds, strict=True))
+            report(page, statistics.median(large), "with one small job", statistics.median(small))
+            print(
+                f"  slowest {max(large):.1f} ms; daemon's CPU {statistics.median(cpu):.1f} ms, at most {max(cpu):.1f} ms"
+            )
         browse(farms[0], jobs[0])
 
 

@@ -139,7 +139,7 @@ def test_a_failure_gives_its_request_id_and_the_log_has_it(farm):
         assert (line["status"], line["peer"], "key" in line) == (reply.status, "127.0.0.1", key_is_known)
         assert re.fullmatch(r"\d{4}-.*Z", line["time"]) and "private" not in str(line)
     miss = Token(farm, "read").call("GET", "/cache/ccache/absent")
-    assert miss.status == 404 and miss.json["request_id"] not in farm.daemon.log.read_text()
+    assert miss.status == 404 and miss.headers["X-Request-Id"] not in farm.daemon.log.read_text()
 
 
 def test_each_change_by_an_admin_has_an_audit_line(farm, tmp_path):

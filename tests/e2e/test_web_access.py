@@ -34,7 +34,7 @@ def test_a_link_works_once_and_not_for_long(farm):
     assert viewer.caller.send("GET", "/login?code=" + viewer.cookie.partition("=")[2]).status == 401
     farm.sql("UPDATE sessions SET expires_at = expires_at - 300000000 WHERE kind = 'link'")
     assert viewer.caller.send("GET", link).status == 401
-    assert viewer.call("GET", "/").status == 200
+    assert viewer.call("GET", "/", Authorization="Bearer meant-for-a-proxy").status == 200
     assert code not in farm.sql("SELECT id FROM sessions")
 
 
@@ -106,7 +106,7 @@ def test_scopes_are_listed_as_far_as_they_can_be_read(farm):
 
     def page(more):
         reply = own.call("GET", f"/v1/cache/scope?scope=pr-1&tool=gradle&{more}").json
-        return [entry["key"] for entry in reply["entries"]], reply["next"]
+        return [entry["key"] for entry in reply["entries"]], reply.get("next")
 
     assert [page(""), page("after=k099"), page("prefix=k12")] == [
         (keys[:100], "k099"),

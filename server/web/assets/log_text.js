@@ -5,7 +5,7 @@ import { plain } from "./ansi.js";
 const BLOCK = 1 << 16;
 // Only so much of a line is searched for an error, which keeps the search linear.
 const SEARCHED = 2000;
-const SUSPECT = /error|undefined reference|multiple definition|fatal|FAILED:|\*\*\* |not found/gi;
+const SUSPECT = /(?<!W)error\b|undefined reference|multiple definition|fatal|FAILED:|\*\*\* |not found/gi;
 // What a compiler or a linker says counts before a build tool's word that something failed.
 const DIAGNOSIS =
   /(^|[\s:])([Ee]rror|ERROR|fatal)( #?[\w-]+|\[\w+\])? *:|undefined reference to|multiple definition of|^CMake Error/;
@@ -31,6 +31,10 @@ export class LogText {
   // The index of its line, or null.
   get firstError() {
     return this.#diagnosis ?? this.#failure;
+  }
+
+  get hasDiagnosis() {
+    return this.#diagnosis !== null;
   }
 
   add(text) {

@@ -10,6 +10,9 @@ const WINDOW = 400;
 const LONG_LINE = 1000;
 const LONGEST_LINE = 200000;
 const WAIT_SECONDS = 20;
+// After a reply of this size, more is waiting.
+const FULL_REPLY = 1 << 20;
+const GATHER_MILLISECONDS = 100;
 
 // As on a terminal, what follows a carriage return replaces what came before it.
 function lastStroke(line) {
@@ -51,10 +54,11 @@ export class LogView {
       this.#complete = reply.headers.get("Accelfarm-Log-Complete") === "?1";
       this.#size += bytes.byteLength;
       this.#pieces.push(new Blob([bytes]));
-      this.#take(decoder.decode(bytes, { stream: !this.#complete }));
+      this.#take(decoder.decode(bytes, { stream: !this.#complete }), before && bytes.byteLength >= FULL_REPLY);
       if (before && before !== this.#state) onState();
+      if (bytes.byteLength < FULL_REPLY) await new Promise((go) => setTimeout(go, GATHER_MILLISECONDS));
       return !this.#complete;
-    }, 50);
+    }, 0);
   }
 
   #readHash() {
@@ -63,12 +67,14 @@ export class LogView {
     if (this.#wanted !== null && this.#wanted < this.#text.length) this.#jump(this.#wanted);
   }
 
-  #take(text) {
+  #take(text, catchingUp) {
     this.#text.add(text);
     if (this.#complete) this.#text.finish();
-    const failed = this.#state === "failed" && this.#complete && this.#following;
+    // A later diagnostic may yet count before a build tool's word of failure.
+    const failed = this.#state === "failed" && (this.#complete || this.#text.hasDiagnosis) && this.#following;
     const goal = this.#wanted ?? (failed ? this.#text.firstError : null);
     if (goal !== null && goal < this.#text.length) this.#jump(goal);
+    else if (catchingUp) this.#drawHead();
     else if (this.#following) this.#follow();
     else this.#draw();
   }

@@ -5,6 +5,8 @@ import { count, duration, sourceName, visible } from "./format.js";
 
 const WIDTH = 1000;
 const LANE = 10;
+// Only the longest get an element of their own, with a name to point at. Thousands would stall the page.
+const NAMED_BARS = 400;
 const KINDS = { kept: "units", "not kept": "lost", running: "live" };
 
 // Each unit goes into the first lane that is free when it starts.
@@ -14,7 +16,7 @@ function pack(units, now) {
     const free = ends.findIndex((end) => end <= unit.started);
     const lane = free < 0 ? ends.length : free;
     ends[lane] = unit.finished ?? now;
-    return { ...unit, lane };
+    return [unit, lane];
   });
   return [placed, ends.length];
 }
@@ -27,31 +29,38 @@ function band(label, detail, lanes, shapes) {
 
 export function timeline({ queued, started, finished, now, units }, jobWorker) {
   const end = Math.max(finished ?? now, queued + 1);
-  const x = (time) => (WIDTH * (Math.min(Math.max(time, queued), end) - queued)) / (end - queued);
-  const bar = (kind, lane, from, to, title) => {
-    const width = Math.max(x(to) - x(from) - 0.8, 0.8);
-    return svg("rect", { class: kind, x: x(from), y: lane * LANE + 1, width, height: LANE - 2 }, svg("title", title));
-  };
+  const x = (time) => (WIDTH * (Math.min(Math.max(time ?? end, queued), end) - queued)) / (end - queued);
   const took = (from, to) => duration(((to ?? end) - from) / 1000);
-  const unitBar = (unit) => {
-    const times = `${took(unit.started, unit.finished)}, after ${took(unit.queued, unit.started)} in the queue`;
-    return bar(
-      KINDS[unit.state],
-      unit.lane,
-      unit.started,
-      unit.finished ?? end,
-      `${sourceName(unit.name ?? "a compile")}: ${times}`,
-    );
+  const outline = (from, to, lane = 0) => {
+    const width = Math.max(x(to) - x(from) - 0.8, 0.8).toFixed(1);
+    return `M${x(from).toFixed(1)} ${lane * LANE + 1}h${width}v${LANE - 2}h-${width}z`;
   };
+  const shape = (kind, d, title) => svg("path", { class: kind, d }, title && svg("title", title));
+  const length = (unit) => (unit.finished ?? end) - unit.started;
+  const longest = new Set([...units].sort((a, b) => length(b) - length(a)).slice(0, NAMED_BARS));
+
+  function bars(placed) {
+    const rest = Object.fromEntries(Object.values(KINDS).map((kind) => [kind, ""]));
+    const named = [];
+    for (const [unit, lane] of placed) {
+      const [kind, d] = [KINDS[unit.state], outline(unit.started, unit.finished, lane)];
+      const times = () => `${took(unit.started, unit.finished)}, after ${took(unit.queued, unit.started)} in the queue`;
+      if (longest.has(unit))
+        named.push(shape(`named ${kind}`, d, `${sourceName(unit.name ?? "a compile")}: ${times()}`));
+      else rest[kind] += d;
+    }
+    return [Object.entries(rest).map(([kind, d]) => shape(kind, d)), named];
+  }
+
   const workers = [...new Set(units.map((unit) => unit.worker))].sort();
   const bands = workers.map((worker) => {
     const own = units.filter((unit) => unit.worker === worker).sort((a, b) => a.started - b.started);
     const [placed, lanes] = pack(own, end);
-    return band(visible(worker), count(own.length, "run"), lanes, placed.map(unitBar));
+    return band(visible(worker), count(own.length, "run"), lanes, bars(placed));
   });
   const job = band("The job", jobWorker && `on ${visible(jobWorker)}`, 1, [
-    bar("others", 0, queued, started ?? end, `waited ${took(queued, started)}`),
-    started && bar("jobs", 0, started, end, `ran ${took(started, finished)}`),
+    shape("others", outline(queued, started)),
+    started && shape("jobs", outline(started, end)),
   ]);
   const key = (kind, text) => h("span", h("i.swatch", { class: kind }), text);
   const has = (state) => units.some((unit) => unit.state === state);
