@@ -1,10 +1,25 @@
-"""Whole jobs: the daemon's start, and a project that has not changed."""
+"""Whole jobs: the daemon's start, and a project that has not changed, and a real one beside a local build."""
 
+import os
 import shutil
 import time
+from functools import partial
 
-from harness import Farm, tool, write
-from timing import interleaved, report, run_once
+from harness import Farm, environment, tool, unique, write
+from timing import interleaved, report, report_pairs, run_once
+
+# What the farm's cmake recipe comes to for s390x.
+CROSS_OPTIONS = [
+    "-GNinja",
+    "-DCMAKE_BUILD_TYPE=Release",
+    "-DCMAKE_POSITION_INDEPENDENT_CODE=ON",
+    "-DCMAKE_SYSTEM_NAME=Linux",
+    "-DCMAKE_SYSTEM_PROCESSOR=s390x",
+    "-DCMAKE_C_COMPILER=s390x-linux-gnu-gcc",
+    "-DCMAKE_CXX_COMPILER=s390x-linux-gnu-g++",
+    "-DCMAKE_C_FLAGS=-march=z14",
+    "-DCMAKE_CXX_FLAGS=-march=z14",
+]
 
 
 def start(folder):
@@ -20,23 +35,75 @@ def start(folder):
     report("daemon ready, empty state", ours, "du -s /usr", theirs)
 
 
+def write_checkout(folder, count):
+    """A git checkout of `count` files, 25 to a folder, of which a job compiles ten."""
+    names = (f"src/{n // 1000}/d{n // 25 % 40}/f{n}.{'c' if n < 10 else 'h'}" for n in range(count))
+    write(folder, {name: f"int f{n}(void) {{ return {n}; }}\n" for n, name in enumerate(names)})
+    write(folder, {".gitignore": "*.o\naccelfarm-out/\n"})
+    tool("git", "init", "-q", folder)
+    # The index is all that `git status` needs of the files, so their objects are left unwritten.
+    listed = tool("git", "ls-files", "--others", cwd=folder)
+    tool("git", "update-index", "--add", "--info-only", "--stdin", input=listed, cwd=folder)
+    tool("git", "update-ref", "HEAD", commit_index(folder), cwd=folder)
+    return folder
+
+
+def commit_index(folder):
+    tree = tool("git", "write-tree", "--missing-ok", cwd=folder).strip()
+    identity = ["-c", "user.name=bench", "-c", "user.email=bench@example.com"]
+    return tool("git", *identity, "commit-tree", "-m", "All", tree, cwd=folder).strip()
+
+
 def unchanged(folder):
-    files = {f"src/d{n % 40}/f{n}.{'h' if n % 10 else 'c'}": f"int f{n}(void) {{ return {n}; }}\n" for n in range(1000)}
-    project = write(folder / "project", files | {".gitignore": "*.o\naccelfarm-out/\n"})
-    tool("git", "init", "-q", project)
-    tool("git", "-C", project, "add", ".")
     farm = Farm(folder / "farm")
     try:
-        farm.build(project, "--target", "s390x")
-        tool("git", "-C", project, "status")
-        ours, theirs = interleaved(
-            30,
-            lambda: run_once([farm.program, "build", "--target", "s390x"], project, farm.env),
-            lambda: run_once(["git", "status"], project, farm.env),
-        )
+        for count, rounds in ((1000, 30), (100_000, 9)):
+            project = write_checkout(folder / str(count), count)
+            farm.build(project, "--target", "s390x")
+            assert farm.build_one(project, "--target", "s390x")["cached"]
+            assert "nothing to commit" in tool("git", "status", cwd=project)
+            commands = [farm.program, "build", "--target", "s390x"], ["git", "status"]
+            ours, theirs = interleaved(rounds, *(partial(run_once, command, project, farm.env) for command in commands))
+            report(f"unchanged job, {count:,} files", ours, "git status", theirs)
+            report("", ours, "3 times that, and 30 ms", 3 * theirs + 30)
     finally:
         farm.stop()
-    report("unchanged job, 1,000 files", ours, "git status", theirs)
 
 
-BENCHMARKS = [start, unchanged]
+def googletest(folder):
+    project = shutil.copytree("/usr/src/googletest", folder / "googletest")
+    edited = project / "googletest/src/gtest_main.cc"
+    cores = str(len(os.sched_getaffinity(0)))
+    env = environment(folder / "home")
+
+    def configure(name):
+        shutil.rmtree(folder / name, ignore_errors=True)
+        return run_once(["cmake", "-S", project, "-B", folder / name, *CROSS_OPTIONS], folder, env)
+
+    def build():
+        return run_once(["ninja", "-C", folder / "local", "-j", cores], folder, env)
+
+    def job(farm, compiled):
+        started = time.perf_counter()
+        units = farm.build_one(project, "--target", "s390x", "--out", farm.folder / "out")["units"]
+        assert units["compiled"] == compiled
+        return time.perf_counter() - started
+
+    def edit():
+        edited.write_text(f"{edited.read_text()}int {unique()};\n")
+
+    cold, warm = [], []
+    for number in range(2):
+        farm = Farm(folder / f"farm{number}", "--slots", cores)
+        try:
+            cold.append((job(farm, 4), configure("local") + build()))
+            for _ in range(3):
+                edit()
+                warm.append((job(farm, 1), configure("again") + build()))
+        finally:
+            farm.stop()
+    report_pairs("cold job, googletest for s390x", cold, "CMake and Ninja")
+    report_pairs("that job after one edit", warm, "configure, compile, link")
+
+
+BENCHMARKS = [start, unchanged, googletest]

@@ -27,3 +27,9 @@ def interleaved(rounds, *contenders):
 
 def report(work, ours, beside, theirs):
     print(f"{work:34} {ours:9.1f} ms  {beside:24} {theirs:9.1f} ms  ratio {ours / theirs:5.2f}", flush=True)
+
+
+def report_pairs(work, pairs, beside):
+    """Reports the medians of pairs of seconds, ours and theirs."""
+    ours, theirs = (1000 * statistics.median(times) for times in zip(*pairs, strict=True))
+    report(work, ours, beside, theirs)

@@ -2,11 +2,13 @@
 
 import contextlib
 import itertools
+import json
 import time
 
+from delay_line import far_away
 from harness import DEPS, Farm, tool, write
 from timing import interleaved, report, run_once
-from web_server import running_nginx
+from web_server import FILE_STORE, running_nginx
 
 UNITS = {
     "C": ("gcc", "a.c", "#include <stdio.h>\n#include <string.h>\nint f(char *s) { return puts(s) + strlen(s); }\n"),
@@ -30,10 +32,7 @@ LONGER = (
     "d.cpp",
     UNITS["C++"][2] + "void g(vector<pair<string, double>> &v) { stable_sort(v.begin(), v.end()); }\n",
 )
-NGINX = """daemon off; master_process off; pid {folder}/pid; error_log {folder}/log; events {{}}
-http {{ access_log off; client_body_temp_path {folder}/body; client_max_body_size 0; sendfile on;
-  server {{ listen 127.0.0.1:{port}; root {folder}/files; dav_methods PUT; create_full_put_path on; }} }}
-"""
+ROUND_TRIP = 0.04
 
 
 @contextlib.contextmanager
@@ -48,29 +47,42 @@ def project_and_farm(folder):
         farm.stop()
 
 
-def hits(folder):
+def compare_hits(work, project, farm, command, env, rounds):
     ccache = DEPS / "ccache/bin/ccache"
-    with project_and_farm(folder) as (project, farm), running_nginx(folder / "nginx", NGINX) as url:
+    pair = [lambda program=program: run_once([program, *command], project, env) for program in (farm.program, ccache)]
+    interleaved(2, *pair)
+    farm.run("stats", "--zero")
+    tool(ccache, "--zero-stats", env=env)
+    ours, theirs = interleaved(rounds, *pair)
+    is_remote = "CCACHE_REMOTE_ONLY" in env
+    assert farm.json("stats")["farm_hits" if is_remote else "local_hits"] == rounds
+    assert f"direct_cache_hit\t{rounds}" in tool(ccache, "--print-stats", env=env)
+    report(work, ours, "ccache over HTTP" if is_remote else "ccache", theirs)
+
+
+def hits(folder):
+    with (
+        project_and_farm(folder) as (project, farm),
+        running_nginx(folder / "nginx", FILE_STORE) as nginx,
+        far_away(farm.url, ROUND_TRIP) as far_farm,
+        far_away(nginx, ROUND_TRIP) as far_nginx,
+    ):
+        write(folder, {"far.json": json.loads(farm.config.read_text()) | {"url": far_farm}})
+        (folder / "far.json").chmod(0o600)
         here = farm.env | {"CCACHE_DIR": str(folder / "ccache")}
-        away = here | {"ACCELFARM_LOCAL_CACHE": "off", "CCACHE_REMOTE_STORAGE": url, "CCACHE_REMOTE_ONLY": "1"}
-        for (label, (compiler, name, _)), (place, env) in itertools.product(
-            UNITS.items(), [("local", here), ("farm", away)]
-        ):
+        near = here | {"ACCELFARM_LOCAL_CACHE": "off", "CCACHE_REMOTE_STORAGE": nginx, "CCACHE_REMOTE_ONLY": "1"}
+        far = near | {"ACCELFARM_CONFIG": str(folder / "far.json"), "CCACHE_REMOTE_STORAGE": far_nginx}
+        for label, (compiler, name, _) in UNITS.items():
             command = [compiler, "-O2", "-c", name, "-o", "out.o"]
-            pair = [lambda c=[program, *command], e=env: run_once(c, project, e) for program in (farm.program, ccache)]
-            interleaved(2, *pair)
-            farm.run("stats", "--zero")
-            tool(ccache, "--zero-stats", env=env)
-            ours, theirs = interleaved(60, *pair)
-            assert farm.json("stats")[f"{place}_hits"] == 60
-            assert "direct_cache_hit\t60" in tool(ccache, "--print-stats", env=env)
-            report(f"{place} hit, {label}", ours, "ccache" + (" over HTTP" if env is away else ""), theirs)
+            compare_hits(f"local hit, {label}", project, farm, command, here, 100)
+            compare_hits(f"farm hit, {label}", project, farm, command, near, 100)
+            compare_hits(f"farm hit, {ROUND_TRIP * 1000:.0f} ms away, {label}", project, farm, command, far, 10)
 
 
 def misses(folder):
     edits, units = itertools.count(), UNITS | {"longer C++": LONGER}
     with project_and_farm(folder) as (project, farm):
-        for (label, (compiler, name, source)), rounds in zip(units.items(), (60, 15, 3, 15), strict=True):
+        for (label, (compiler, name, source)), rounds in zip(units.items(), (60, 9, 3, 15), strict=True):
 
             def compile_edited(*launcher, compiler=compiler, name=name, source=source):
                 (project / name).write_text(f"{source}int edit{next(edits)};\n")

@@ -6,6 +6,12 @@ import subprocess
 
 from harness import wait_until, write
 
+# Stores what is PUT, and serves it.
+FILE_STORE = """daemon off; master_process off; pid {folder}/pid; error_log {folder}/log; events {{}}
+http {{ access_log off; client_body_temp_path {folder}/body; client_max_body_size 0; sendfile on;
+  server {{ listen 127.0.0.1:{port}; root {folder}/files; dav_methods PUT; create_full_put_path on; }} }}
+"""
+
 
 @contextlib.contextmanager
 def running_nginx(folder, config, **fields):
