@@ -1,6 +1,7 @@
 #include "common/temp_file.h"
 
 #include "common/fs.h"
+#include "common/path.h"
 #include "common/text.h"
 
 #include <stdio.h>
@@ -85,6 +86,18 @@ bool temp_file_commit(TempFile *temp, int to, const char *name, GError **error)
         return fail_errno(error, "cannot write '%s'", name);
     g_clear_pointer(&temp->name, g_free);
     return true;
+}
+
+bool temp_file_replace(const char *path, const void *data, size_t size)
+{
+    g_autofree char *above = g_path_get_dirname(path);
+    auto_fd int folder = fs_make_folder(above, 0700, NULL);
+    g_autoptr(TempFile) temp = folder < 0 ? NULL : temp_file_new(folder, 0600, NULL);
+    if (!temp || !fs_write_all(temp->fd, data, size, path, NULL))
+        return false;
+    /* ext4 flushes a file that is renamed over another. After an exchange, the old one goes with `temp`. */
+    return renameat2(folder, temp->name, folder, path_name(path), RENAME_EXCHANGE) == 0 ||
+           temp_file_commit(temp, folder, path_name(path), NULL);
 }
 
 void temp_file_free(TempFile *temp)

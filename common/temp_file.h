@@ -23,3 +23,6 @@ const Digest *temp_file_digest(TempFile *temp);
 bool temp_file_commit(TempFile *temp, int to, const char *name, GError **error);
 void temp_file_free(TempFile *temp);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TempFile, temp_file_free)
+
+/* Replaces a private file in one step, without waiting for the disk: for what is remembered only to save time. */
+bool temp_file_replace(const char *path, const void *data, size_t size);

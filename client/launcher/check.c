@@ -12,7 +12,8 @@ typedef struct {
     const Launch *launch;
     const char *folder;
     char *local;
-    int fd; /* -1 where the folder cannot be opened */
+    int fd;                  /* -1 where the folder cannot be opened */
+    const char *last_absent; /* so all below it is absent too */
     bool is_absent;
     bool is_callers;
 } Cursor;
@@ -35,8 +36,12 @@ static void enter(Cursor *cursor, const char *folder)
     cursor_clear(cursor);
     cursor->folder = folder;
     cursor->local = invocation_to_local(cursor->launch->invocation, folder);
-    cursor->fd = open(cursor->local, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    cursor->is_absent = cursor->fd < 0 && is_absence(errno);
+    cursor->is_absent = cursor->last_absent && path_below(folder, cursor->last_absent);
+    if (!cursor->is_absent) {
+        cursor->fd = open(cursor->local, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        cursor->is_absent = cursor->fd < 0 && is_absence(errno);
+        cursor->last_absent = cursor->is_absent ? folder : NULL;
+    }
     cursor->is_callers = policy_is_callers(cursor->launch->policy, cursor->local);
 }
 
@@ -68,12 +73,13 @@ static bool listing_matches(const Cursor *cursor, const Seen *seen)
 static bool search_matches(const Cursor *cursor, const Seen *seen)
 {
     const Invocation *invocation = cursor->launch->invocation;
-    g_autofree char *path = seen_path(seen);
-    g_autofree char *found = invocation_find_program(seen->name);
     /* nvcc puts its own folder first. */
     bool vendors = g_str_equal(invocation->tool, "nvcc") && !g_strv_contains(WORDS("/usr/bin", "/bin"), seen->folder);
-    return !found || vendors || g_str_equal(seen->name, invocation->tool) || g_str_equal(found, path) ||
-           invocation_same_program(found, path);
+    if (vendors || g_str_equal(seen->name, invocation->tool))
+        return true;
+    g_autofree char *path = seen_path(seen);
+    g_autofree char *found = invocation_find_program(seen->name);
+    return !found || g_str_equal(found, path) || invocation_same_program(found, path);
 }
 
 static bool entry_holds(Cursor *cursor, const Seen *seen)

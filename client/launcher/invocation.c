@@ -171,7 +171,7 @@ static json_t *read_variables(const Invocation *invocation)
             json_object_set_new(variables, name, json_from_bytes(setting + strlen(name) + 1));
     }
     /* Of the locale, only its character set shows in a compiler's messages. The farm may lack the locale itself. */
-    locale_t locale = newlocale(LC_ALL_MASK, "", (locale_t)0);
+    locale_t locale = newlocale(LC_CTYPE_MASK, "", (locale_t)0);
     bool utf8 = locale && g_str_equal(nl_langinfo_l(CODESET, locale), "UTF-8");
     if (locale)
         freelocale(locale);

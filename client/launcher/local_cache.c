@@ -131,10 +131,8 @@ void local_cache_keep(LocalCache *cache, const Digest *key, const Digest *record
     strv_each (other, earlier->pdata)
         if (!g_str_equal(other, record->hex) && list->len < RECORDS_PER_COMMAND * DIGEST_LENGTH)
             g_string_append(list, other);
-    g_autofree char *path = g_strdup_printf("%s/%.2s", cache->commands, key->hex);
-    auto_fd int folder = fs_make_folder(path, 0700, NULL);
-    g_autoptr(TempFile) temp = folder < 0 ? NULL : temp_file_new(folder, 0600, NULL);
-    if (temp && temp_file_write(temp, list->str, list->len, NULL) && temp_file_commit(temp, folder, key->hex, NULL))
+    g_autofree char *path = g_strdup_printf("%s/%.2s/%s", cache->commands, key->hex, key->hex);
+    if (temp_file_replace(path, list->str, list->len))
         cache->added += BLOCK;
 }
 

@@ -48,11 +48,8 @@ static void note_miss(const Launch *launch, const Record *record, json_t *reason
     json_object_update_new(
         report, json_pack("{so ss}", "directory", json_from_bytes(launch->invocation->directory), "time", time));
     g_autofree char *text = json_canonical(report);
-    auto_fd int folder = fs_open_folder(AT_FDCWD, launch->folder, NULL);
-    g_autoptr(TempFile) temp = folder < 0 ? NULL : temp_file_new(folder, 0600, NULL);
-    unlinkat(folder, REPORT_LAST_MISS, 0);
-    if (temp && temp_file_write(temp, text, strlen(text), NULL))
-        temp_file_commit(temp, folder, REPORT_LAST_MISS, NULL);
+    g_autofree char *path = path_join(launch->folder, REPORT_LAST_MISS);
+    temp_file_replace(path, text, strlen(text));
 }
 
 void report_hit(const Launch *launch, const char *counter, const Record *record)

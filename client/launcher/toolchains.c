@@ -35,8 +35,7 @@ static json_t *load_list(Launch *launch, GError **error)
     g_autoptr(GError) cause = NULL;
     g_autoptr(GBytes) text = remote_call(launch, &(ApiCall){"GET", "/v1/toolchains", .impatient = true}, &cause);
     if (text)
-        g_file_set_contents_full(path, g_bytes_get_data(text, NULL), (gssize)g_bytes_get_size(text),
-                                 G_FILE_SET_CONTENTS_CONSISTENT, 0600, NULL);
+        temp_file_replace(path, g_bytes_get_data(text, NULL), g_bytes_get_size(text));
     else if (remembered && error_is(cause, FARM_ERROR_UNREACHABLE))
         return g_steal_pointer(&remembered);
     else

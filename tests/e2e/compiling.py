@@ -70,8 +70,8 @@ class Desk:
     def without_vendor_toolchains(self, *more):
         """From now on, commands run where those toolchains do not exist. `more` are further options for bubblewrap."""
         self.wrapper = ["bwrap", "--dev-bind", "/", "/"]
-        for path in filter(os.path.isdir, VENDOR_PATHS):
-            self.wrapper += ["--tmpfs", str(path)]
+        for path in {os.path.realpath(path) for path in VENDOR_PATHS if os.path.isdir(path)}:
+            self.wrapper += ["--tmpfs", path]
         for path in {os.path.realpath(path) for path in VENDOR_PROGRAMS if os.path.isfile(path)}:
             self.wrapper += ["--ro-bind", "/dev/null", path]
         self.wrapper += map(str, more)
