@@ -10,6 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define QUICK_REALPATH "/dev/accelfarm-realpath.preload"
+
 struct Sandbox {
     Words hidden;
     GPtrArray *argv;
@@ -17,6 +19,7 @@ struct Sandbox {
     GPtrArray *sealed; /* file systems in memory, made read-only once all else is mounted */
     GStrv variables;
     Launched launched;
+    bool has_quick_realpath;
 };
 
 void sandbox_option(Sandbox *sandbox, Words words)
@@ -62,6 +65,20 @@ void sandbox_mount(Sandbox *sandbox, const char *root)
             sandbox_option(sandbox, WORDS("--ro-bind", "/dev/null", path));
         }
     }
+}
+
+void sandbox_offer_quick_realpath(Sandbox *sandbox)
+{
+    g_autofree char *library = fs_find_program(path_name(QUICK_REALPATH), NULL);
+    sandbox->has_quick_realpath = library;
+    if (library)
+        sandbox_bind(sandbox, library, QUICK_REALPATH, false);
+}
+
+void sandbox_use_quick_realpath(Sandbox *sandbox)
+{
+    if (sandbox->has_quick_realpath)
+        sandbox_set_variable(sandbox, "LD_PRELOAD", QUICK_REALPATH);
 }
 
 void sandbox_show(Sandbox *sandbox, const char *path)

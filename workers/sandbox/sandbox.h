@@ -35,6 +35,10 @@ void sandbox_bind(Sandbox *sandbox, const char *source, const char *destination,
 void sandbox_option(Sandbox *sandbox, Words words);
 void sandbox_set_variable(Sandbox *sandbox, const char *name, const char *value);
 
+/* Mounts quick_realpath.c's library, before the sandbox starts; and has the command load it. */
+void sandbox_offer_quick_realpath(Sandbox *sandbox);
+void sandbox_use_quick_realpath(Sandbox *sandbox);
+
 typedef enum {
     STDERR_PIPE,
     STDERR_MERGED, /* with stdout, in order */

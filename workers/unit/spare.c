@@ -13,6 +13,7 @@ Spare *spare_start(const Worker *worker, const json_t *grant)
     if (!spare->toolchain || mkdir(spare->workspace, 0755) < 0 || !sandbox_give(AT_FDCWD, spare->workspace, NULL))
         return NULL;
     spare->sandbox = sandbox_new_in(spare->workspace, spare->toolchain->hidden);
+    sandbox_offer_quick_realpath(spare->sandbox);
     toolchain_mount(spare->toolchain, spare->sandbox);
     return sandbox_start(spare->sandbox, spare->terminal ? STDERR_TERMINAL : STDERR_PIPE, NULL)
                ? g_steal_pointer(&spare)

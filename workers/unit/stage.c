@@ -175,6 +175,7 @@ Sandbox *stage_sandbox(Stage *stage, GError **error)
     g_autofree char *shared_memory = g_strconcat(stage->task->workspace, UNIT_SHARED_MEMORY, NULL);
     if (world_input(stage->world, UNIT_SHARED_MEMORY))
         sandbox_bind(sandbox, shared_memory, UNIT_SHARED_MEMORY, true);
+    sandbox_offer_quick_realpath(sandbox);
     toolchain_mount(stage->task->toolchain, sandbox);
     g_autoptr(GHashTable) replaced = find_replaced(stage);
     const GPtrArray *inputs = world_inputs(stage->world);

@@ -59,6 +59,8 @@ static void set_variables(const Unit *unit, Sandbox *sandbox)
     }
     sandbox_set_variable(sandbox, "PATH", unit->search_path);
     sandbox_set_variable(sandbox, "TMPDIR", UNIT_TMP);
+    if (!record_command_is_run(unit->command))
+        sandbox_use_quick_realpath(sandbox);
 }
 
 static void keep_output(int stream, const char *data, size_t size, void *unit)
