@@ -33,10 +33,12 @@ GPtrArray *archives_missing(const Farm *farm, const CacheUser *user, const GPtrA
 }
 
 /* The listing comes first, so that eviction takes it before its chunks. Sets `*size` to that of the files. */
-static GPtrArray *read_blobs(const Farm *farm, const Digest *listing, int64_t *size, GError **error)
+static GPtrArray *read_blobs(const Farm *farm, const CacheUser *user, const Digest *listing, int64_t *size,
+                             GError **error)
 {
+    g_autofree char *namespace = storage_cache_of(user->namespace);
     g_autoptr(GError) cause = NULL;
-    g_autoptr(GBytes) text = store_read(farm->store, listing, MAX_DIRECTORY_SIZE, &cause);
+    g_autoptr(GBytes) text = storage_read(farm, namespace, listing, MAX_DIRECTORY_SIZE, &cause);
     g_autoptr(GArray) items = text ? listing_parse(text, &cause) : NULL;
     if (!items) {
         bool gone = error_is(cause, FARM_ERROR_CORRUPT) || error_is(cause, FARM_ERROR_NOT_FOUND);
@@ -66,7 +68,7 @@ bool archives_commit(const Farm *farm, const CacheUser *user, const char *key, c
     g_ptr_array_add(alone, g_strdup(listing->hex));
     NewEntry entry = {ARCHIVE_TOOL, key, *listing};
     g_autoptr(GPtrArray) blobs =
-        require(farm, user, alone, error) ? read_blobs(farm, listing, &entry.size, error) : NULL;
+        require(farm, user, alone, error) ? read_blobs(farm, user, listing, &entry.size, error) : NULL;
     return blobs && require(farm, user, blobs, error) &&
            cache_hold_chunks(farm->db, user, blobs, listing->hex, error) && cache_put(farm->db, user, &entry, error);
 }
@@ -76,7 +78,7 @@ static GPtrArray *whole_blobs(const Farm *farm, const CacheUser *user, const Dig
     int64_t size;
     g_autofree char *namespace = storage_cache_of(user->namespace);
     g_autoptr(GError) cause = NULL;
-    g_autoptr(GPtrArray) blobs = read_blobs(farm, listing, &size, &cause);
+    g_autoptr(GPtrArray) blobs = read_blobs(farm, user, listing, &size, &cause);
     if (blobs && storage_require(farm, namespace, blobs, &cause))
         return g_steal_pointer(&blobs);
     if (error_is(cause, FARM_ERROR_INCOMPLETE))
