@@ -8,15 +8,21 @@
 #include <string.h>
 #include <unistd.h>
 
-#define BUCKETS (1U << 16)
+#define PAGES (1U << 15)
+#define BUCKETS_PER_PAGE 8
 #define WAYS 8
+/* Files that were made together have inodes in a row. Keeping them on one page keeps the sparse table small. */
+#define INODES_PER_RUN 16
+/* In place of the offset that names a part. */
+#define WHOLE_FILE (-1)
 
 struct DigestMemo {
     int fd;
 };
 
 typedef struct {
-    uint64_t file;     /* hash of device and inode */
+    uint32_t subject;  /* hash of device, inode and part */
+    uint32_t size;     /* of a part */
     uint8_t state[16]; /* hash of those, the size and the times */
     uint8_t digest[DIGEST_BYTES];
     uint64_t checksum;
@@ -31,12 +37,12 @@ static uint64_t short_hash(const void *data, size_t size)
     return hash;
 }
 
-static Record record_for(const struct stat *status)
+static Record record_for(const struct stat *status, int64_t part)
 {
-    const int64_t facts[] = {(int64_t)status->st_dev, (int64_t)status->st_ino, status->st_size,
-                             status->st_mtim.tv_sec,  status->st_mtim.tv_nsec, status->st_ctim.tv_sec,
-                             status->st_ctim.tv_nsec};
-    Record record = {.file = short_hash(facts, 2 * sizeof *facts)};
+    const int64_t facts[] = {(int64_t)status->st_dev, (int64_t)status->st_ino, part,
+                             status->st_size,         status->st_mtim.tv_sec,  status->st_mtim.tv_nsec,
+                             status->st_ctim.tv_sec,  status->st_ctim.tv_nsec};
+    Record record = {.subject = (uint32_t)short_hash(facts, 3 * sizeof *facts)};
     crypto_shorthash_siphashx24(record.state, (const uint8_t *)facts, sizeof facts, hash_key);
     return record;
 }
@@ -70,21 +76,45 @@ void digest_memo_free(DigestMemo *memo)
 static size_t choose_way(const Record *bucket, const Record *record)
 {
     for (size_t way = 0; way < WAYS; way++)
-        if (bucket[way].file == record->file || bucket[way].file == 0)
+        if (bucket[way].subject == record->subject || bucket[way].subject == 0)
             return way;
     return record->state[0] % WAYS;
+}
+
+/* Where a record belongs in the table, and what is there now. */
+typedef struct {
+    Record record; /* has its digest and size if `is_known` */
+    off_t offset;
+    bool is_known;
+} Place;
+
+static Place look_up(const DigestMemo *memo, const struct stat *status, int64_t part)
+{
+    const int64_t run[] = {(int64_t)status->st_dev, (int64_t)status->st_ino / INODES_PER_RUN, part};
+    uint64_t index = short_hash(run, sizeof run) % PAGES * BUCKETS_PER_PAGE + status->st_ino % BUCKETS_PER_PAGE;
+    Record record = record_for(status, part), bucket[WAYS] = {{0}};
+    ssize_t got G_GNUC_UNUSED = pread(memo->fd, bucket, sizeof bucket, (off_t)(index * sizeof bucket));
+    size_t way = choose_way(bucket, &record);
+    const Record *found = &bucket[way];
+    bool is_known =
+        memcmp(found->state, record.state, sizeof record.state) == 0 && found->checksum == record_checksum(found);
+    return (Place){is_known ? *found : record, (off_t)(index * sizeof bucket + way * sizeof record), is_known};
+}
+
+static void keep(const DigestMemo *memo, Place place, const Digest *digest, uint32_t size)
+{
+    text_unhex(digest->hex, place.record.digest, sizeof place.record.digest);
+    place.record.size = size;
+    place.record.checksum = record_checksum(&place.record);
+    ssize_t wrote G_GNUC_UNUSED = pwrite(memo->fd, &place.record, sizeof place.record, place.offset);
 }
 
 bool digest_memo_get(DigestMemo *memo, int at, const char *path, const struct stat *status, Digest *digest,
                      GError **error)
 {
-    Record record = record_for(status), bucket[WAYS] = {{0}};
-    off_t offset = (off_t)(record.file % BUCKETS * sizeof bucket);
-    bool usable = pread(memo->fd, bucket, sizeof bucket, offset) >= 0;
-    size_t way = choose_way(bucket, &record);
-    const Record *known = &bucket[way];
-    if (memcmp(known->state, record.state, sizeof record.state) == 0 && known->checksum == record_checksum(known)) {
-        *digest = digest_from_raw(known->digest);
+    Place place = look_up(memo, status, WHOLE_FILE);
+    if (place.is_known) {
+        *digest = digest_from_raw(place.record.digest);
         return true;
     }
 
@@ -94,13 +124,25 @@ bool digest_memo_get(DigestMemo *memo, int at, const char *path, const struct st
         return fail_errno(error, "cannot read '%s'", path);
     if (!digest_of_fd(fd, path, digest, error))
         return false;
-
     struct stat after;
-    if (usable && is_settled(status, started) && fstat(fd, &after) == 0 &&
-        memcmp(record_for(&after).state, record.state, sizeof record.state) == 0) {
-        text_unhex(digest->hex, record.digest, sizeof record.digest);
-        record.checksum = record_checksum(&record);
-        ssize_t wrote G_GNUC_UNUSED = pwrite(memo->fd, &record, sizeof record, offset + (off_t)(way * sizeof record));
-    }
+    if (is_settled(status, started) && fstat(fd, &after) == 0 && fs_is_unchanged(status, &after))
+        keep(memo, place, digest, 0);
     return true;
+}
+
+bool digest_memo_find_part(DigestMemo *memo, const struct stat *status, int64_t offset, FilePart *part)
+{
+    Place place = look_up(memo, status, offset);
+    *part = (FilePart){digest_from_raw(place.record.digest), place.record.size};
+    return place.is_known;
+}
+
+void digest_memo_keep_parts(DigestMemo *memo, const struct stat *status, int64_t known_at, const GArray *parts)
+{
+    int64_t offset = 0;
+    for (unsigned i = 0; i < parts->len && is_settled(status, known_at); i++) {
+        const FilePart *part = &g_array_index(parts, FilePart, i);
+        keep(memo, look_up(memo, status, offset), &part->digest, part->size);
+        offset += part->size;
+    }
 }

@@ -1,7 +1,7 @@
 /* Remembers the digests of files, by inode, size and both of their times.
  *
- * The table is a file of fixed size that any number of threads and processes share without locks: each record carries a
- * checksum, so a torn one is only a miss. Where the file cannot be written, every lookup reads the file asked about.
+ * The table is a sparse, bounded file that any number of threads and processes share without locks: each record carries
+ * a checksum, so a torn one is only a miss. Where the file cannot be written, every lookup reads the file asked about.
  */
 #pragma once
 
@@ -20,3 +20,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(DigestMemo, digest_memo_free)
 /* `status` is what stat() just said of the regular file at `path`. */
 bool digest_memo_get(DigestMemo *memo, int at, const char *path, const struct stat *status, Digest *digest,
                      GError **error);
+
+/* For a caller that cuts files into parts, none of them empty. */
+typedef struct {
+    Digest digest;
+    uint32_t size;
+} FilePart;
+
+bool digest_memo_find_part(DigestMemo *memo, const struct stat *status, int64_t offset, FilePart *part);
+/* `parts`, an array of FilePart, is what the file held at the time `known_at`, when it had that status. */
+void digest_memo_keep_parts(DigestMemo *memo, const struct stat *status, int64_t known_at, const GArray *parts);

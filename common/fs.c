@@ -278,3 +278,10 @@ int64_t fs_nanoseconds(struct timespec time)
 {
     return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
 }
+
+bool fs_is_unchanged(const struct stat *before, const struct stat *after)
+{
+    return before->st_dev == after->st_dev && before->st_ino == after->st_ino && before->st_size == after->st_size &&
+           memcmp(&before->st_mtim, &after->st_mtim, sizeof after->st_mtim) == 0 &&
+           memcmp(&before->st_ctim, &after->st_ctim, sizeof after->st_ctim) == 0;
+}

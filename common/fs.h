@@ -50,3 +50,6 @@ char *fs_find_program(const char *name, GError **error);
 
 /* One of a file's times, as one number. */
 int64_t fs_nanoseconds(struct timespec time);
+
+/* Whether two statuses are of one file, with the same size and both of the same times. */
+bool fs_is_unchanged(const struct stat *before, const struct stat *after);

@@ -2,7 +2,8 @@
 
 #include <zstd.h>
 
-#define LEVEL 3
+/* The daemon compresses as it sends, and higher levels fall behind a fast network. */
+#define LEVEL 1
 /* Bounds the memory that a sender can make its peer take. */
 #define MAX_WINDOW_LOG 23
 

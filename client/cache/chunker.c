@@ -1,5 +1,8 @@
 #include "client/cache/chunker.h"
 
+#include "common/fs.h"
+#include "common/path.h"
+
 #include <string.h>
 #include <unistd.h>
 
@@ -8,13 +11,15 @@
 #define CUT_BITS 19
 
 struct Chunker {
+    DigestMemo *memo;
     uint64_t gear[256];
     uint8_t buffer[2 * MAX_CHUNK_SIZE];
 };
 
-Chunker *chunker_new(void)
+Chunker *chunker_new(DigestMemo *memo)
 {
     Chunker *chunker = g_new(Chunker, 1);
+    chunker->memo = memo;
     for (unsigned i = 0; i < G_N_ELEMENTS(chunker->gear); i++) {
         Digest digest = digest_of(&(uint8_t){(uint8_t)i}, 1);
         digest.hex[16] = '\0';
@@ -65,4 +70,52 @@ bool chunker_cut(Chunker *chunker, int fd, const char *name, ChunkVisit *visit, 
         held -= size;
     }
     return true;
+}
+
+static bool recall(const Chunker *chunker, const struct stat *status, GArray *parts)
+{
+    FilePart part;
+    int64_t size = 0;
+    for (; size < status->st_size && digest_memo_find_part(chunker->memo, status, size, &part); size += part.size)
+        g_array_append_val(parts, part);
+    return size == status->st_size;
+}
+
+static bool add_part(const Chunk *chunk, void *parts, GError **error G_GNUC_UNUSED)
+{
+    g_array_append_vals(parts, &(FilePart){chunk->digest, (uint32_t)chunk->size}, 1);
+    return true;
+}
+
+GArray *chunker_list(Chunker *chunker, int parent, const char *path, struct stat *status, GError **error)
+{
+    g_autoptr(GArray) parts = g_array_new(false, false, sizeof(FilePart));
+    if (recall(chunker, status, parts))
+        return g_steal_pointer(&parts);
+    g_array_set_size(parts, 0);
+    int64_t started = g_get_real_time(), size = 0;
+    auto_fd int fd = openat(parent, path_name(path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, status) < 0) {
+        fail_errno(error, "cannot read '%s'", path);
+        return NULL;
+    }
+    if (S_ISREG(status->st_mode) && !chunker_cut(chunker, fd, path, add_part, parts, error))
+        return NULL;
+    for (unsigned i = 0; i < parts->len; i++)
+        size += g_array_index(parts, FilePart, i).size;
+    struct stat after;
+    if (!S_ISREG(status->st_mode) || fstat(fd, &after) < 0 || size != status->st_size ||
+        memcmp(&after.st_mtim, &status->st_mtim, sizeof after.st_mtim) != 0) {
+        chunker_fail_changed(path, error);
+        return NULL;
+    }
+    if (fs_is_unchanged(status, &after))
+        digest_memo_keep_parts(chunker->memo, status, started, parts);
+    return g_steal_pointer(&parts);
+}
+
+bool chunker_fail_changed(const char *path, GError **error)
+{
+    return fail(error, FARM_ERROR_CONFLICT, "'%s' changed while it was being saved; save it once nothing writes it",
+                path);
 }

@@ -16,6 +16,7 @@
 
 typedef struct {
     Api *api;
+    DigestMemo *memo;
     const Wish *wish;
     Digest listing;
     Store *arrivals;
@@ -110,7 +111,7 @@ static bool download_and_write(Restore *restore, GError **error)
         return false;
     g_autoptr(GPtrArray) chunks = listing_chunks(items);
     g_autoptr(GArray) chosen = choose_items(restore, items);
-    g_autoptr(Unpacker) unpacker = unpacker_plan(restore->wish->root, chosen, restore->arrivals, error);
+    g_autoptr(Unpacker) unpacker = unpacker_plan(restore->wish->root, chosen, restore->arrivals, restore->memo, error);
     return unpacker && download(restore, unpacker, chunks, error) && unpacker_write(unpacker, error);
 }
 
@@ -168,9 +169,9 @@ static json_t *report(const Restore *restore, const json_t *entry)
                      (json_int_t)restore->size, "downloaded", (json_int_t)restore->downloaded);
 }
 
-json_t *restore_entry(Api *api, const Wish *wish, GError **error)
+json_t *restore_entry(Api *api, DigestMemo *memo, const Wish *wish, GError **error)
 {
-    Restore restore = {api, wish};
+    Restore restore = {api, memo, wish};
     g_autoptr(json_t) question = json_pack("{ss so}", "key", wish->key, "fallbacks", json_array());
     strv_each (prefix, wish->fallbacks)
         json_array_append_new(json_object_get(question, "fallbacks"), json_string(prefix));

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/api.h"
+#include "common/digest_memo.h"
 
 typedef struct {
     const char *key;
@@ -16,4 +17,4 @@ typedef struct {
 
 /* The caller owns the report: "hit" and "exact", and for a hit "key", "scope", "files", "size", and as "downloaded" the
  * bytes on the wire. */
-json_t *restore_entry(Api *api, const Wish *wish, GError **error);
+json_t *restore_entry(Api *api, DigestMemo *memo, const Wish *wish, GError **error);

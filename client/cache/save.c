@@ -11,6 +11,8 @@
 #include <unistd.h>
 
 #define BATCH_SIZE (4 * MIB)
+/* While one waits for the farm, others read and compress. */
+#define SENDERS 3
 #define ATTEMPTS 3
 #define PATIENCE_SECONDS 60
 
@@ -23,33 +25,32 @@ typedef struct {
 } Piece;
 
 typedef struct {
+    const Config *config;
     Api *api;
     int root;
     Chunker *chunker;
-    Squeezer *squeezer;
     GString *listing;
     GStringChunk *paths;
     GPtrArray *pieces;
     GHashTable *by_digest;
-    const char *path; /* of the file being cut, with its digests and length so far */
-    GString *digests;
-    int64_t length;
-    GString *batch;
-    GString *squeezed;
-    int64_t files, size, footprint, uploaded;
+    int64_t files, size, footprint;
+
+    /* The senders share these. */
+    GMutex lock;
+    GQueue unsent; /* of Piece */
+    int64_t uploaded;
+    GError *error;
 } Save;
 
 static void save_clear(Save *save)
 {
     chunker_free(save->chunker);
-    squeezer_free(save->squeezer);
     g_string_chunk_free(save->paths);
     g_hash_table_unref(save->by_digest);
     g_ptr_array_unref(save->pieces);
     g_string_free(save->listing, true);
-    g_string_free(save->digests, true);
-    g_string_free(save->batch, true);
-    g_string_free(save->squeezed, true);
+    g_queue_clear(&save->unsent);
+    g_mutex_clear(&save->lock);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Save, save_clear)
 
@@ -63,36 +64,24 @@ static void add_piece(Save *save, Piece piece)
     save->footprint += store_footprint((int64_t)piece.size);
 }
 
-static bool note_chunk(const Chunk *chunk, void *context, GError **error G_GNUC_UNUSED)
+static bool list_file(Save *save, const Found *found, GError **error)
 {
-    Save *save = context;
-    add_piece(save, (Piece){chunk->digest, save->path, chunk->offset, chunk->size});
-    g_string_append(save->digests, chunk->digest.hex);
-    save->length += (int64_t)chunk->size;
-    return true;
-}
-
-static bool fail_changed(const char *path, GError **error)
-{
-    return fail(error, FARM_ERROR_CONFLICT, "'%s' changed while it was being saved; save it once nothing writes it",
-                path);
-}
-
-static bool list_file(Save *save, const char *path, GError **error)
-{
-    struct stat before, after;
-    auto_fd int fd = fs_open_file_inside(save->root, path, &before, error);
-    save->path = g_string_chunk_insert(save->paths, path);
-    save->length = 0;
-    g_string_truncate(save->digests, 0);
-    if (fd < 0 || !chunker_cut(save->chunker, fd, path, note_chunk, save, error))
+    struct stat status = found->status;
+    g_autoptr(GArray) parts = chunker_list(save->chunker, found->parent, found->path, &status, error);
+    if (!parts)
         return false;
-    if (fstat(fd, &after) < 0 || save->length != before.st_size || after.st_mtim.tv_sec != before.st_mtim.tv_sec ||
-        after.st_mtim.tv_nsec != before.st_mtim.tv_nsec)
-        return fail_changed(path, error);
-    listing_append(save->listing, path, &before, save->digests->str);
+    const char *path = g_string_chunk_insert(save->paths, found->path);
+    g_autoptr(GString) digests = g_string_new(NULL);
+    int64_t offset = 0;
+    for (unsigned i = 0; i < parts->len; i++) {
+        const FilePart *part = &g_array_index(parts, FilePart, i);
+        add_piece(save, (Piece){part->digest, path, offset, part->size});
+        g_string_append(digests, part->digest.hex);
+        offset += part->size;
+    }
+    listing_append(save->listing, path, &status, digests->str);
     save->files++;
-    save->size += save->length;
+    save->size += offset;
     return true;
 }
 
@@ -101,7 +90,7 @@ static bool list_item(const Found *found, void *context, GError **error)
     Save *save = context;
     mode_t mode = found->status.st_mode;
     if (S_ISREG(mode))
-        return list_file(save, found->path, error);
+        return list_file(save, found, error);
     if (!S_ISDIR(mode) && !S_ISLNK(mode)) {
         g_autofree char *shown = text_printable(found->path);
         fprintf(stderr, "accelfarm: leaving out '%s', which is a socket, a pipe or a device\n", shown);
@@ -146,42 +135,94 @@ static bool list_paths(Save *save, Words paths, GError **error)
                 save->files);
 }
 
-static bool send_batch(Save *save, GError **error)
+/* The farm checks each digest. So `check` is only for finding out which file it was that changed. */
+static bool add_to_batch(const Save *save, const Piece *piece, bool check, GString *batch, GError **error)
 {
-    if (save->batch->len == 0)
-        return true;
-    g_string_truncate(save->squeezed, 0);
-    squeezer_add(save->squeezer, save->batch->str, save->batch->len, true, save->squeezed);
-    bool pays = save->squeezed->len < save->batch->len - save->batch->len / 32;
-    const GString *chosen = pays ? save->squeezed : save->batch;
-    g_autoptr(GBytes) body = g_bytes_new_static(chosen->str, chosen->len);
-    ApiCall call = {"POST", "/v1/cache/chunks", BATCH_MEDIA_TYPE, body,
-                    .headers = pays ? WORDS("Content-Encoding: zstd") : NULL};
-    g_autoptr(GBytes) reply = api_call(save->api, &call, error);
-    save->uploaded += (int64_t)chosen->len;
-    g_string_truncate(save->batch, 0);
-    return reply;
-}
-
-static bool add_to_batch(Save *save, const Piece *piece, GError **error)
-{
-    batch_append_header(save->batch, &piece->digest, (int64_t)piece->size);
+    batch_append_header(batch, &piece->digest, (int64_t)piece->size);
     if (!piece->path) {
-        g_string_append_len(save->batch, save->listing->str, (gssize)piece->size);
+        g_string_append_len(batch, save->listing->str, (gssize)piece->size);
         return true;
     }
     struct stat status;
     auto_fd int fd = fs_open_file_inside(save->root, piece->path, &status, error);
     if (fd < 0)
         return false;
-    size_t start = save->batch->len;
-    char *data = g_string_set_size(save->batch, start + piece->size)->str + start;
+    size_t start = batch->len;
+    char *data = g_string_set_size(batch, start + piece->size)->str + start;
     bool same = pread(fd, data, piece->size, piece->offset) == (ssize_t)piece->size &&
-                g_str_equal(digest_of(data, piece->size).hex, piece->digest.hex);
-    return same || fail_changed(piece->path, error);
+                (!check || g_str_equal(digest_of(data, piece->size).hex, piece->digest.hex));
+    return same || chunker_fail_changed(piece->path, error);
 }
 
-/* Deals with as many pieces from `first` on as one batch may hold. */
+static bool fill_batch(const Save *save, const GPtrArray *pieces, bool check, GString *batch, GError **error)
+{
+    g_string_truncate(batch, 0);
+    for (unsigned i = 0; i < pieces->len; i++)
+        if (!add_to_batch(save, pieces->pdata[i], check, batch, error))
+            return false;
+    return true;
+}
+
+/* False once there is nothing more to send, or a sender has failed. */
+static bool take_pieces(Save *save, GPtrArray *pieces)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&save->lock);
+    g_ptr_array_set_size(pieces, 0);
+    for (size_t size = 0; !save->error && save->unsent.length > 0 && size < BATCH_SIZE;) {
+        Piece *piece = g_queue_pop_head(&save->unsent);
+        g_ptr_array_add(pieces, piece);
+        size += piece->size;
+    }
+    return pieces->len > 0;
+}
+
+static bool send_batches(Save *save, Api *api, int64_t *uploaded, GError **error)
+{
+    g_autoptr(Squeezer) squeezer = squeezer_new();
+    g_autoptr(GString) batch = g_string_new(NULL);
+    g_autoptr(GString) squeezed = g_string_new(NULL);
+    g_autoptr(GPtrArray) pieces = g_ptr_array_new();
+    while (take_pieces(save, pieces)) {
+        if (!fill_batch(save, pieces, false, batch, error))
+            return false;
+        squeezer_add(squeezer, batch->str, batch->len, true, g_string_truncate(squeezed, 0));
+        bool pays = squeezed->len < batch->len - batch->len / 32;
+        const GString *chosen = pays ? squeezed : batch;
+        g_autoptr(GBytes) body = g_bytes_new_static(chosen->str, chosen->len);
+        ApiCall call = {"POST", "/v1/cache/chunks", BATCH_MEDIA_TYPE, body,
+                        .headers = pays ? WORDS("Content-Encoding: zstd") : NULL};
+        g_autoptr(GError) cause = NULL;
+        g_autoptr(GBytes) reply = api_call(api, &call, &cause);
+        *uploaded += (int64_t)chosen->len;
+        if (!reply)
+            return (!error_is(cause, FARM_ERROR_CORRUPT) || fill_batch(save, pieces, true, batch, error)) &&
+                   fail_with(error, &cause);
+    }
+    return true;
+}
+
+static void run_sender(Save *save, Api *api)
+{
+    g_autoptr(GError) error = NULL;
+    int64_t uploaded = 0;
+    /* A farm that is down fails the step at once; one that was there is worth waiting for. */
+    api_set_patience(api, PATIENCE_SECONDS);
+    send_batches(save, api, &uploaded, &error);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&save->lock);
+    save->uploaded += uploaded;
+    if (!save->error)
+        save->error = g_steal_pointer(&error);
+}
+
+static void *run_other_sender(void *data)
+{
+    Save *save = data;
+    g_autoptr(Api) api = api_new(save->config, NULL);
+    run_sender(save, api);
+    return NULL;
+}
+
+/* Deals with as many pieces from `first` on as one question may name. */
 static bool upload_some(Save *save, unsigned first, GError **error)
 {
     json_t *digests = json_array();
@@ -189,17 +230,25 @@ static bool upload_some(Save *save, unsigned first, GError **error)
         json_array_append_new(digests, json_string(((const Piece *)save->pieces->pdata[i])->digest.hex));
     g_autoptr(json_t) question = json_pack("{so sI}", "digests", digests, "size", (json_int_t)save->footprint);
     g_autoptr(json_t) answer = api_json(save->api, "POST", "/v1/cache/chunks/missing", question, error);
-    /* A farm that is down fails the step at once; one that was there is worth waiting for. */
-    api_set_patience(save->api, PATIENCE_SECONDS);
+    if (!answer)
+        return false;
+    size_t size = 0;
+    g_queue_clear(&save->unsent);
     json_each (digest, json_object_get(answer, "missing")) {
-        const Piece *piece =
-            json_is_string(digest) ? g_hash_table_lookup(save->by_digest, json_string_value(digest)) : NULL;
-        if (!piece)
+        Piece *piece = json_is_string(digest) ? g_hash_table_lookup(save->by_digest, json_string_value(digest)) : NULL;
+        if (!piece || save->unsent.length == MAX_BATCH_BLOBS)
             return fail(error, FARM_ERROR_FORBIDDEN, "the farm asked for a chunk that was not offered");
-        if (!add_to_batch(save, piece, error) || (save->batch->len >= BATCH_SIZE && !send_batch(save, error)))
-            return false;
+        g_queue_push_tail(&save->unsent, piece);
+        size += piece->size;
     }
-    return answer && send_batch(save, error);
+    GThread *others[SENDERS - 1];
+    size_t count = MIN(size / BATCH_SIZE, G_N_ELEMENTS(others));
+    for (size_t i = 0; i < count; i++)
+        others[i] = g_thread_new("sender", run_other_sender, save);
+    run_sender(save, save->api);
+    for (size_t i = 0; i < count; i++)
+        g_thread_join(others[i]);
+    return !save->error || fail_with(error, &save->error);
 }
 
 static json_t *upload_and_commit(Save *save, const char *key, const Digest *listing, GError **error)
@@ -211,19 +260,18 @@ static json_t *upload_and_commit(Save *save, const char *key, const Digest *list
     return api_json_waiting(save->api, "POST", "/v1/cache/entries", entry, 300, error);
 }
 
-json_t *save_entry(Api *api, const char *key, int root, Words paths, GError **error)
+json_t *save_entry(const Config *config, Api *api, DigestMemo *memo, const char *key, int root, Words paths,
+                   GError **error)
 {
-    g_auto(Save) save = {api,
+    g_auto(Save) save = {config,
+                         api,
                          root,
-                         chunker_new(),
-                         squeezer_new(),
+                         chunker_new(memo),
                          .listing = g_string_new(NULL),
                          .paths = g_string_chunk_new(64 * KIB),
                          .pieces = g_ptr_array_new_with_free_func(g_free),
-                         .by_digest = g_hash_table_new(g_str_hash, g_str_equal),
-                         .digests = g_string_new(NULL),
-                         .batch = g_string_new(NULL),
-                         .squeezed = g_string_new(NULL)};
+                         .by_digest = g_hash_table_new(g_str_hash, g_str_equal)};
+    g_mutex_init(&save.lock);
     if (!list_paths(&save, paths, error))
         return NULL;
     Digest listing = digest_of(save.listing->str, save.listing->len);

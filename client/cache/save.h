@@ -2,7 +2,9 @@
 #pragma once
 
 #include "common/api.h"
+#include "common/digest_memo.h"
 
 /* `paths` are as walk_relative() gives them, inside `root`. The caller owns the report: "key", "scope", "files",
  * "size", and as "uploaded" the bytes of chunks on the wire. */
-json_t *save_entry(Api *api, const char *key, int root, Words paths, GError **error);
+json_t *save_entry(const Config *config, Api *api, DigestMemo *memo, const char *key, int root, Words paths,
+                   GError **error);

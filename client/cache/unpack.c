@@ -9,28 +9,64 @@
 #include <string.h>
 #include <unistd.h>
 
+#define MAX_WRITERS 8
+
+/* What becomes of one item. */
+typedef struct {
+    bool has_contents; /* the file here is the listed one */
+    bool is_done;      /* and has its mode and time, too */
+    GArray *parts;     /* of a file that has been written, and its status then */
+    struct stat status;
+    GError *error;
+} Fate;
+
 struct Unpacker {
     int root;
     const GArray *items;
     Store *chunks;
+    DigestMemo *memo;
     Chunker *chunker;
     GHashTable *needed;
-    bool *in_place; /* for each item */
+    Fate *fates;
     mode_t umask;
 };
 
+/* A listing goes folder by folder, so the last item's folder is mostly the next one's. */
 typedef struct {
-    const Listed *item;
-    size_t matched; /* how much of its value the file here has matched so far */
-} Comparison;
+    char *path;
+    int fd;
+} Parent;
 
-static bool compare_chunk(const Chunk *chunk, void *context, GError **error G_GNUC_UNUSED)
+static void parent_clear(Parent *parent)
 {
-    Comparison *comparison = context;
-    if (strncmp(comparison->item->value + comparison->matched, chunk->digest.hex, DIGEST_LENGTH) != 0)
-        return false;
-    comparison->matched += DIGEST_LENGTH;
-    return true;
+    g_clear_pointer(&parent->path, g_free);
+    fd_close(&parent->fd);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Parent, parent_clear)
+
+static bool enter_parent(Parent *parent, int root, const char *path, GError **error)
+{
+    g_autofree char *above = g_path_get_dirname(path);
+    if (parent->fd >= 0 && g_str_equal(parent->path, above))
+        return true;
+    parent_clear(parent);
+    *parent = (Parent){g_steal_pointer(&above), fs_open_parent_inside(root, path, false, error)};
+    return parent->fd >= 0;
+}
+
+static bool has_chunks(const Listed *item, const GArray *parts)
+{
+    bool same = parts && parts->len == listed_chunk_count(item);
+    for (size_t i = 0; same && i < parts->len; i++)
+        same =
+            memcmp(item->value + i * DIGEST_LENGTH, g_array_index(parts, FilePart, i).digest.hex, DIGEST_LENGTH) == 0;
+    return same;
+}
+
+static bool has_metadata(const Unpacker *unpacker, const Listed *item, const struct stat *status)
+{
+    return (status->st_mode & 07777) == (item->mode & ~unpacker->umask) &&
+           status->st_mtim.tv_sec == item->modified.tv_sec && status->st_mtim.tv_nsec == item->modified.tv_nsec;
 }
 
 static bool keep_if_needed(const Chunk *chunk, void *context, GError **error)
@@ -42,25 +78,30 @@ static bool keep_if_needed(const Chunk *chunk, void *context, GError **error)
     return store_put(unpacker->chunks, contents, &(Digest){0}, error);
 }
 
-static bool plan_file(Unpacker *unpacker, const Listed *item, bool *in_place, GError **error)
+/* The fate's status is that of what is here now, or all zeros. */
+static bool plan_file(Unpacker *unpacker, int parent, const Listed *item, Fate *fate, GError **error)
 {
-    struct stat status;
-    auto_fd int fd = fs_open_file_inside(unpacker->root, item->path, &status, NULL);
-    Comparison comparison = {item};
+    struct stat *status = &fate->status;
     /* Setting the times of a file with a second name would change it elsewhere too. */
-    *in_place = fd >= 0 && status.st_size == item->size && status.st_nlink == 1 && status.st_uid == geteuid() &&
-                chunker_cut(unpacker->chunker, fd, item->path, compare_chunk, &comparison, NULL) &&
-                !item->value[comparison.matched];
-    if (*in_place)
+    bool may_stay = S_ISREG(status->st_mode) && status->st_size == item->size && status->st_nlink == 1 &&
+                    status->st_uid == geteuid();
+    g_autoptr(GArray) parts = may_stay ? chunker_list(unpacker->chunker, parent, item->path, status, NULL) : NULL;
+    fate->has_contents = has_chunks(item, parts);
+    fate->is_done = fate->has_contents && has_metadata(unpacker, item, status);
+    if (fate->has_contents)
         return true;
     size_t count = listed_chunk_count(item);
     for (size_t i = 0; i < count; i++)
         g_hash_table_add(unpacker->needed, g_strdup(listed_chunk(item, i).hex));
-    return fd < 0 || count < 2 || chunker_cut(unpacker->chunker, fd, item->path, keep_if_needed, unpacker, error);
+    auto_fd int fd =
+        count > 1 && S_ISREG(status->st_mode) ? fs_open_file_inside(parent, path_name(item->path), status, NULL) : -1;
+    return fd < 0 || chunker_cut(unpacker->chunker, fd, item->path, keep_if_needed, unpacker, error);
 }
 
-/* `listed` holds the earlier items by path. A folder among them takes the place of whatever is in its way. */
-static bool check_place(const Unpacker *unpacker, GHashTable *listed, const Listed *item, GError **error)
+/* `listed` holds the earlier items by path. A folder among them takes the place of whatever is in its way.
+ * Sets `*status` where something is at the item's path. */
+static bool check_place(const Unpacker *unpacker, GHashTable *listed, Parent *parent, const Listed *item,
+                        struct stat *status, GError **error)
 {
     if (walk_is_repository(item->path) || g_hash_table_contains(listed, item->path))
         return fail(error, FARM_ERROR_FORBIDDEN, "refusing an entry that holds '%s' twice, or in the repository",
@@ -71,31 +112,32 @@ static bool check_place(const Unpacker *unpacker, GHashTable *listed, const List
         return fail(error, FARM_ERROR_FORBIDDEN, "refusing an entry that holds '%s' below a link or a file",
                     item->path);
     g_autoptr(GError) cause = NULL;
-    auto_fd int parent = fs_open_parent_inside(unpacker->root, item->path, false, &cause);
-    if (parent < 0)
+    if (!enter_parent(parent, unpacker->root, item->path, &cause))
         return folder || error_is(cause, FARM_ERROR_NOT_FOUND) || fail_with(error, &cause);
-    struct stat status;
-    return item->kind == LISTED_FOLDER || fstatat(parent, path_name(item->path), &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-           !S_ISDIR(status.st_mode) ||
+    return item->kind == LISTED_FOLDER || fstatat(parent->fd, path_name(item->path), status, AT_SYMLINK_NOFOLLOW) < 0 ||
+           !S_ISDIR(status->st_mode) ||
            fail(error, FARM_ERROR_INVALID, "'%s' is a folder here, and not in the entry; remove it first", item->path);
 }
 
-Unpacker *unpacker_plan(int root, const GArray *items, Store *chunks, GError **error)
+Unpacker *unpacker_plan(int root, const GArray *items, Store *chunks, DigestMemo *memo, GError **error)
 {
     g_autoptr(Unpacker) unpacker = g_new(Unpacker, 1);
     *unpacker = (Unpacker){root,
                            items,
                            chunks,
-                           chunker_new(),
+                           memo,
+                           chunker_new(memo),
                            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-                           g_new0(bool, items->len),
+                           g_new0(Fate, items->len),
                            umask(0)};
     umask(unpacker->umask);
     g_autoptr(GHashTable) listed = g_hash_table_new(g_str_hash, g_str_equal);
+    g_auto(Parent) parent = {NULL, -1};
     for (unsigned i = 0; i < items->len; i++) {
         Listed *item = &g_array_index(items, Listed, i);
-        if (!check_place(unpacker, listed, item, error) ||
-            (item->kind == LISTED_FILE && !plan_file(unpacker, item, &unpacker->in_place[i], error)))
+        Fate *fate = &unpacker->fates[i];
+        if (!check_place(unpacker, listed, &parent, item, &fate->status, error) ||
+            (item->kind == LISTED_FILE && !plan_file(unpacker, parent.fd, item, fate, error)))
             return NULL;
         g_hash_table_insert(listed, (char *)item->path, item);
     }
@@ -123,18 +165,36 @@ static bool set_metadata_at(const Unpacker *unpacker, const Listed *item, GError
     return fd < 0 ? fail_errno(error, "cannot open '%s'", item->path) : set_metadata(unpacker, fd, item, error);
 }
 
-static bool write_file(const Unpacker *unpacker, int parent, const Listed *item, GError **error)
+/* Its time is the listed one only until someone writes to it. */
+static void note_written(int parent, const Listed *item, GArray *parts, Fate *fate)
 {
-    g_autoptr(TempFile) temp = temp_file_new_unnamed(parent, 0600, error);
+    if (fstatat(parent, path_name(item->path), &fate->status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        memcmp(&fate->status.st_mtim, &item->modified, sizeof item->modified) == 0)
+        fate->parts = g_array_ref(parts);
+}
+
+static bool write_file(const Unpacker *unpacker, const Listed *item, Fate *fate, GError **error)
+{
+    auto_fd int parent = fs_open_parent_inside(unpacker->root, item->path, true, error);
+    g_autoptr(TempFile) temp = parent < 0 ? NULL : temp_file_new_unnamed(parent, 0600, error);
     if (!temp)
         return false;
-    for (size_t i = 0, count = listed_chunk_count(item); i < count; i++) {
+    g_autoptr(GArray) parts = g_array_new(false, false, sizeof(FilePart));
+    size_t count = listed_chunk_count(item);
+    for (size_t i = 0; i < count; i++) {
         Digest digest = listed_chunk(item, i);
+        int64_t size = store_size(unpacker->chunks, &digest);
         if (!store_copy_to(unpacker->chunks, &digest, temp_file_fd(temp), item->path, error))
             return false;
+        if (size > 0 && size <= MAX_CHUNK_SIZE)
+            g_array_append_vals(parts, &(FilePart){digest, (uint32_t)size}, 1);
     }
-    return set_metadata(unpacker, temp_file_fd(temp), item, error) &&
-           temp_file_commit(temp, parent, path_name(item->path), error);
+    if (!set_metadata(unpacker, temp_file_fd(temp), item, error) ||
+        !temp_file_commit(temp, parent, path_name(item->path), error))
+        return false;
+    if (parts->len == count)
+        note_written(parent, item, parts, fate);
+    return true;
 }
 
 static bool write_link(int parent, const Listed *item)
@@ -156,15 +216,41 @@ static bool write_folder(int parent, const Listed *item)
     return (unlinkat(parent, name, 0) == 0 || errno == ENOENT) && mkdirat(parent, name, item->mode | 0700) == 0;
 }
 
-static bool write_item(const Unpacker *unpacker, const Listed *item, GError **error)
+static bool write_folder_or_link(const Unpacker *unpacker, const Listed *item, GError **error)
 {
     auto_fd int parent = fs_open_parent_inside(unpacker->root, item->path, true, error);
-    if (parent < 0)
-        return false;
-    if (item->kind == LISTED_FILE)
-        return write_file(unpacker, parent, item, error);
-    return (item->kind == LISTED_LINK ? write_link(parent, item) : write_folder(parent, item)) ||
-           fail_errno(error, "cannot write '%s'", item->path);
+    return parent >= 0 && ((item->kind == LISTED_LINK ? write_link(parent, item) : write_folder(parent, item)) ||
+                           fail_errno(error, "cannot write '%s'", item->path));
+}
+
+static void settle_file(void *data, void *context)
+{
+    const Unpacker *unpacker = context;
+    Fate *fate = data;
+    const Listed *item = &g_array_index(unpacker->items, Listed, fate - unpacker->fates);
+    if (fate->has_contents)
+        set_metadata_at(unpacker, item, &fate->error);
+    else
+        write_file(unpacker, item, fate, &fate->error);
+}
+
+/* Remembering what they hold spares the next save from reading them. */
+static bool write_files(const Unpacker *unpacker, GError **error)
+{
+    const GArray *items = unpacker->items;
+    GThreadPool *writers =
+        g_thread_pool_new(settle_file, (void *)unpacker, (int)MIN(g_get_num_processors(), MAX_WRITERS), false, NULL);
+    for (unsigned i = 0; i < items->len; i++)
+        if (g_array_index(items, Listed, i).kind == LISTED_FILE && !unpacker->fates[i].is_done)
+            g_thread_pool_push(writers, &unpacker->fates[i], NULL);
+    g_thread_pool_free(writers, false, true);
+    for (Fate *fate = unpacker->fates; fate < unpacker->fates + items->len; fate++) {
+        if (fate->error)
+            return fail_with(error, &fate->error);
+        if (fate->parts)
+            digest_memo_keep_parts(unpacker->memo, &fate->status, g_get_real_time(), fate->parts);
+    }
+    return true;
 }
 
 bool unpacker_write(const Unpacker *unpacker, GError **error)
@@ -172,9 +258,11 @@ bool unpacker_write(const Unpacker *unpacker, GError **error)
     const GArray *items = unpacker->items;
     for (unsigned i = 0; i < items->len; i++) {
         const Listed *item = &g_array_index(items, Listed, i);
-        if (!(unpacker->in_place[i] ? set_metadata_at(unpacker, item, error) : write_item(unpacker, item, error)))
+        if (item->kind != LISTED_FILE && !write_folder_or_link(unpacker, item, error))
             return false;
     }
+    if (!write_files(unpacker, error))
+        return false;
     for (unsigned i = items->len; i-- > 0;) {
         const Listed *item = &g_array_index(items, Listed, i);
         /* A mount point or a shared folder may belong to someone else, and no build looks at a folder's mode. */
@@ -186,8 +274,12 @@ bool unpacker_write(const Unpacker *unpacker, GError **error)
 
 void unpacker_free(Unpacker *unpacker)
 {
+    for (unsigned i = 0; i < unpacker->items->len; i++) {
+        g_clear_pointer(&unpacker->fates[i].parts, g_array_unref);
+        g_clear_error(&unpacker->fates[i].error);
+    }
     chunker_free(unpacker->chunker);
     g_hash_table_unref(unpacker->needed);
-    g_free(unpacker->in_place);
+    g_free(unpacker->fates);
     g_free(unpacker);
 }

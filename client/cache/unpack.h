@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "common/digest_memo.h"
 #include "common/listing.h"
 #include "common/store.h"
 
@@ -11,7 +12,7 @@ typedef struct Unpacker Unpacker;
 
 /* Changes nothing below `root`. It refuses items that cannot be written, and copies to `chunks` what an earlier version
  * of a file shares with the new one. The caller owns the result. */
-Unpacker *unpacker_plan(int root, const GArray *items, Store *chunks, GError **error);
+Unpacker *unpacker_plan(int root, const GArray *items, Store *chunks, DigestMemo *memo, GError **error);
 
 /* Whether a file that is still to be written holds this chunk. */
 bool unpacker_needs(const Unpacker *unpacker, const char *digest);

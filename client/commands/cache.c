@@ -61,8 +61,11 @@ bool command_cache_save(Cli *cli, GError **error)
     const char *folder = given ? given : ".";
     g_autoptr(GPtrArray) paths = read_paths(cli, folder, error);
     auto_fd int root = paths && connect_cache(cli, error) ? fs_open_folder(AT_FDCWD, folder, error) : -1;
+    g_autofree char *cache = config_cache_folder();
+    g_autoptr(DigestMemo) memo = digest_memo_open(cache);
     g_autoptr(json_t) report =
-        root < 0 ? NULL : save_entry(cli->api, cli->arguments[1], root, text_list_words(paths), error);
+        root < 0 ? NULL
+                 : save_entry(cli->config, cli->api, memo, cli->arguments[1], root, text_list_words(paths), error);
     if (report && cli->json)
         cli_print_json(report);
     else if (report)
@@ -88,10 +91,12 @@ bool command_cache_restore(Cli *cli, GError **error)
     const char *folder = given ? given : ".";
     g_autoptr(GPtrArray) paths = read_paths(cli, folder, error);
     auto_fd int root = paths && connect_cache(cli, error) ? fs_make_folder(folder, 0777, error) : -1;
+    g_autofree char *cache = config_cache_folder();
+    g_autoptr(DigestMemo) memo = digest_memo_open(cache);
     g_autoptr(json_t) report =
         root < 0 ? NULL
-                 : restore_entry(cli->api, &(Wish){cli->arguments[1], (Words)fallbacks, root, text_list_words(paths)},
-                                 error);
+                 : restore_entry(cli->api, memo,
+                                 &(Wish){cli->arguments[1], (Words)fallbacks, root, text_list_words(paths)}, error);
     if (!report)
         return false;
     cli->status = json_flag(report, "hit") ? 0 : EXIT_MISS;

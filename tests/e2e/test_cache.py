@@ -3,13 +3,16 @@
 import contextlib
 import os
 import random
+import re
+import signal
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from caching import MIB, Token, Wire, describe, tls_options, write_noise
-from harness import Farm, tool, unique, write
+from harness import Farm, tool, unique, wait_until, write
 from protocol import sha256
 
 
@@ -55,6 +58,49 @@ def test_a_folder_comes_back_as_it_was(ci, tmp_path):
     assert describe(tmp_path / "b/out") == describe(out)
     restore(ci, "k", tmp_path / "c", "single")
     assert list(describe(tmp_path / "c")) == ["single"]
+
+
+def test_a_file_is_read_again_only_once_it_has_changed(ci, tmp_path):
+    def files_read(*arguments):
+        trace = ["strace", "-fqo", tmp_path / "calls", "-e", "trace=pread64", "-y"]
+        tool(*trace, ci.program, "cache", *arguments, env=ci.env | {"ASAN_OPTIONS": "detect_leaks=0"})
+        return set(re.findall(rf"<{tmp_path}/[ab]/(\w+)>", (tmp_path / "calls").read_text()))
+
+    def edit_keeping_size_and_time(path):
+        before = path.stat()
+        path.write_bytes(path.read_bytes()[::-1])
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    write_noise(write(tmp_path / "a", {"small": unique(), "other": unique()}) / "large", 3)
+    time.sleep(0.1)
+    assert files_read("save", "one", ".", "--dir", tmp_path / "a") == {"small", "other", "large"}
+    restore(ci, "one", tmp_path / "b")
+    time.sleep(0.1)
+    restore(ci, "one", tmp_path / "b")
+    for name in ("small", "large"):
+        edit_keeping_size_and_time(tmp_path / "a" / name)
+    assert files_read("save", "two", ".", "--dir", tmp_path / "a") == {"small", "large"}
+    assert "other" not in files_read("restore", "two", "--dir", tmp_path / "b")
+    assert describe(tmp_path / "b") == describe(tmp_path / "a")
+    edit_keeping_size_and_time(tmp_path / "b/other")
+    (tmp_path / "b/small").chmod(0o600)
+    restore(ci, "two", tmp_path / "b")
+    assert describe(tmp_path / "b") == describe(tmp_path / "a")
+
+
+def test_a_file_that_changes_during_its_save_is_named(farm, ci, tmp_path):
+    write(tmp_path, {"busy": unique()})
+    farm.daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        with Wire(farm) as wire:
+            saving = ci.spawn("cache", "save", "k", "busy", cwd=tmp_path, env=wire.env)
+            wait_until(lambda: wire.passed)
+            write(tmp_path, {"busy": unique()})
+            farm.daemon.process.send_signal(signal.SIGCONT)
+            assert "'busy' changed while it was being saved" in ci.finish(saving, status=None).stderr
+    finally:
+        farm.daemon.process.send_signal(signal.SIGCONT)
+    assert saving.returncode != 0 and not restore(ci, "k", tmp_path / "b", status=1)["hit"]
 
 
 def test_a_restored_build_folder_does_not_rebuild(ci, tmp_path):
