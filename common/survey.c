@@ -21,33 +21,40 @@ const char *survey_recipe(const GPtrArray *listing, const json_t *settings)
 {
     if (json_text(settings, "recipe"))
         return json_text(settings, "recipe");
-    for (size_t i = 0; i < G_N_ELEMENTS(markers); i++) {
-        g_autofree char *path = path_join(survey_subdir(settings), markers[i].file);
-        const TreeEntry *entry = tree_entries_find(listing, path);
-        if (entry && entry->kind != TREE_FOLDER)
-            return markers[i].recipe;
+    const char *subdir = survey_subdir(settings);
+    size_t best = G_N_ELEMENTS(markers);
+    for (unsigned i = 0; i < listing->len; i++) {
+        const TreeEntry *entry = listing->pdata[i];
+        const char *path = entry->kind == TREE_FOLDER ? NULL : path_below(entry->path, subdir);
+        for (size_t n = 0; path && n < best; n++)
+            if (*path == *markers[n].file && g_str_equal(path, markers[n].file))
+                best = n;
     }
-    return "sources";
+    return best < G_N_ELEMENTS(markers) ? markers[best].recipe : "sources";
 }
 
-static bool holds_kernels(const GPtrArray *listing, const char *subdir, Words extensions)
+/* Of the files that are not hidden. The table borrows from the listing. */
+static GHashTable *find_extensions(const GPtrArray *listing, const char *subdir)
 {
-    for (unsigned i = 0; extensions && i < listing->len; i++) {
+    GHashTable *extensions = g_hash_table_new(g_str_hash, g_str_equal);
+    for (unsigned i = 0; i < listing->len; i++) {
         const TreeEntry *entry = listing->pdata[i];
-        const char *path = path_below(entry->path, subdir);
-        if (path && entry->kind != TREE_FOLDER && g_strv_contains(extensions, path_extension(path)) &&
-            path_matches("**/*.*", path))
-            return true;
+        const char *path = entry->kind == TREE_FOLDER ? NULL : path_below(entry->path, subdir);
+        const char *extension = path ? path_extension(path) : "";
+        if (*extension && !g_hash_table_contains(extensions, extension) && path_matches("**/*.*", path))
+            g_hash_table_add(extensions, (char *)extension);
     }
-    return false;
+    return extensions;
 }
 
 GPtrArray *survey_targets(const GPtrArray *listing, const json_t *settings)
 {
     g_autoptr(GPtrArray) names = target_names();
+    g_autoptr(GHashTable) extensions = find_extensions(listing, survey_subdir(settings));
     GPtrArray *found = text_list_new();
     strv_each (name, names->pdata)
-        if (holds_kernels(listing, survey_subdir(settings), target_find(name)->kernel_extensions))
-            g_ptr_array_add(found, g_strdup(name));
+        strv_each (extension, target_find(name)->kernel_extensions)
+            if (g_hash_table_contains(extensions, extension))
+                text_list_add_once(found, name);
     return found;
 }

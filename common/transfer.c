@@ -7,52 +7,57 @@
 #define MAX_BATCHED_BLOB (4 * MIB)
 #define DOWNLOAD_ATTEMPTS 4
 
+/* Most offers are never taken up, so adding to one does no more than note the source. */
 struct Offer {
-    GHashTable *sources; /* by digest */
+    GArray *sources;
+    GStringChunk *paths;
 };
 
 typedef struct {
     Digest digest;
-    GBytes *contents;
     int folder;
-    char *path;
+    const char *path;
+    GBytes *contents;
 } Source;
 
-static void source_free(void *data)
+static void source_clear(void *source)
 {
-    Source *source = data;
-    g_bytes_unref(source->contents);
-    g_free(source->path);
-    g_free(source);
+    g_bytes_unref(((Source *)source)->contents);
 }
 
 Offer *offer_new(void)
 {
     Offer *offer = g_new(Offer, 1);
-    offer->sources = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, source_free);
+    *offer = (Offer){g_array_new(false, false, sizeof(Source)), g_string_chunk_new(16 * KIB)};
+    g_array_set_clear_func(offer->sources, source_clear);
     return offer;
-}
-
-static void offer_add(Offer *offer, Source source)
-{
-    Source *copy = g_memdup2(&source, sizeof source);
-    g_hash_table_replace(offer->sources, copy->digest.hex, copy);
 }
 
 void offer_add_file(Offer *offer, const Digest *digest, int folder, const char *path)
 {
-    offer_add(offer, (Source){.digest = *digest, .folder = folder, .path = g_strdup(path)});
+    g_array_append_vals(offer->sources, &(Source){*digest, folder, g_string_chunk_insert(offer->paths, path)}, 1);
 }
 
 void offer_add_bytes(Offer *offer, const Digest *digest, GBytes *contents)
 {
-    offer_add(offer, (Source){.digest = *digest, .contents = g_bytes_ref(contents)});
+    g_array_append_vals(offer->sources, &(Source){*digest, .contents = g_bytes_ref(contents)}, 1);
 }
 
 void offer_free(Offer *offer)
 {
-    g_hash_table_unref(offer->sources);
+    g_array_unref(offer->sources);
+    g_string_chunk_free(offer->paths);
     g_free(offer);
+}
+
+static GHashTable *sources_by_digest(const Offer *offer)
+{
+    GHashTable *sources = g_hash_table_new(g_str_hash, g_str_equal);
+    for (unsigned i = 0; i < offer->sources->len; i++) {
+        Source *source = &g_array_index(offer->sources, Source, i);
+        g_hash_table_insert(sources, source->digest.hex, source);
+    }
+    return sources;
 }
 
 typedef struct {
@@ -119,8 +124,9 @@ static json_t *digest_request(Words digests, size_t count)
 
 bool transfer_upload(Api *api, const Offer *offer, TransferCount *count, GError **error)
 {
+    g_autoptr(GHashTable) sources = sources_by_digest(offer);
     unsigned total;
-    g_autofree const char **digests = (const char **)g_hash_table_get_keys_as_array(offer->sources, &total);
+    g_autofree const char **digests = (const char **)g_hash_table_get_keys_as_array(sources, &total);
     g_autoptr(GString) batch = g_string_new(NULL);
     Upload upload = {api, batch, count ? *count : (TransferCount){0}};
     for (unsigned done = 0; done < total; done += MAX_BATCH_BLOBS) {
@@ -130,7 +136,7 @@ bool transfer_upload(Api *api, const Offer *offer, TransferCount *count, GError 
             return false;
         json_each (digest, json_object_get(answer, "missing")) {
             const Source *source =
-                json_is_string(digest) ? g_hash_table_lookup(offer->sources, json_string_value(digest)) : NULL;
+                json_is_string(digest) ? g_hash_table_lookup(sources, json_string_value(digest)) : NULL;
             if (!source)
                 return fail(error, FARM_ERROR_FORBIDDEN, "the farm asked for a blob that was not offered");
             if (!send_source(&upload, source, error))

@@ -5,13 +5,27 @@
 #include "common/fs.h"
 #include "common/path.h"
 
+#include <dirent.h>
 #include <errno.h>
+
+#define MAX_READERS 8
+
+/* One thread lists the folders, others look at their files, and then the first puts the digests together. */
+typedef struct {
+    const char *path;
+    GArray *entries;       /* of TreeEntry; one that turns out to be no part of the tree loses its path */
+    GPtrArray *subfolders; /* borrowed, in the order of their entries */
+    bool is_empty;
+    GError *error;
+} Folder;
 
 typedef struct {
     Snapshot *snapshot;
     const char *root;
     GPtrArray *left_out; /* relative to the root */
     DigestMemo *memo;
+    GThreadPool *readers;
+    unsigned count;
 } Walk;
 
 /* The rules in force, and the folder that they take paths from. A checkout within a checkout has its own. */
@@ -20,92 +34,164 @@ typedef struct {
     const char *base;
 } Rules;
 
-static bool add_folder(const Walk *walk, Rules rules, int folder, const char *path, Digest *digest, bool *keep,
-                       GError **error);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(DIR, closedir)
 
-static bool add_subfolder(const Walk *walk, Rules rules, int parent, const char *path, Digest *digest, bool *keep,
-                          GError **error)
+static void folder_free(void *data)
 {
-    auto_fd int folder = fs_open_folder(parent, path_name(path), error);
-    if (folder < 0)
-        return false;
-    struct stat status;
-    if (fstatat(folder, ".git", &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return add_folder(walk, rules, folder, path, digest, keep, error);
-    g_autofree char *absolute = path_join(walk->root, path);
-    g_autoptr(Ignore) own = ignore_open(absolute, error);
-    return own && add_folder(walk, (Rules){own, path}, folder, path, digest, keep, error);
+    Folder *folder = data;
+    g_array_unref(folder->entries);
+    g_ptr_array_unref(folder->subfolders);
+    g_clear_error(&folder->error);
+    g_free(folder);
 }
 
-static bool add_entry(const Walk *walk, Rules rules, int folder, const char *path, GPtrArray *entries, GError **error)
+static bool read_file(const Walk *walk, int folder, TreeEntry *entry, GError **error)
 {
-    const char *name = path_name(path);
-    struct stat status;
-    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return errno == ENOENT || fail_errno(error, "cannot read '%s'", path);
-    if (g_str_equal(name, ".git") || g_strv_contains(text_list_words(walk->left_out), path) ||
-        ignore_applies(rules.ignore, path_below(path, rules.base), S_ISDIR(status.st_mode)))
+    struct stat status = {0};
+    if (fstatat(folder, path_name(entry->path), &status, AT_SYMLINK_NOFOLLOW) < 0 && errno != ENOENT)
+        return fail_errno(error, "cannot read '%s'", entry->path);
+    if (!S_ISREG(status.st_mode)) {
+        entry->path = NULL;
         return true;
-    if (!path_is_inside(path) || walk->snapshot->listing->len == MAX_TREE_ENTRIES)
+    }
+    if (status.st_size > MAX_BLOB_SIZE)
+        return fail(error, FARM_ERROR_TOO_LARGE, "'%s' passes the limit of 64 GiB for one file; add it to .gitignore",
+                    entry->path);
+    entry->kind = status.st_mode & S_IXUSR ? TREE_EXECUTABLE : TREE_FILE;
+    return digest_memo_get(walk->memo, walk->snapshot->folder, entry->path, &status, &entry->digest, error);
+}
+
+static void read_files(void *data, void *context)
+{
+    Folder *folder = data;
+    const Walk *walk = context;
+    auto_fd int fd = fs_open_folder(walk->snapshot->folder, *folder->path ? folder->path : ".", &folder->error);
+    for (unsigned i = 0; i < folder->entries->len && !folder->error; i++)
+        if (g_array_index(folder->entries, TreeEntry, i).kind == TREE_FILE)
+            read_file(walk, fd, &g_array_index(folder->entries, TreeEntry, i), &folder->error);
+}
+
+static unsigned char type_of(int folder, const struct dirent *item)
+{
+    struct stat status;
+    bool must_ask = item->d_type == DT_UNKNOWN && fstatat(folder, item->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    return must_ask ? IFTODT(status.st_mode) : item->d_type;
+}
+
+static Folder *list_folder(Walk *walk, Rules rules, int parent, const char *path, GError **error);
+
+static bool list_entry(Walk *walk, Rules rules, int at, const struct dirent *item, Folder *folder, GError **error)
+{
+    g_autofree char *path = path_join(folder->path, item->d_name);
+    unsigned char type = type_of(at, item);
+    if (g_str_equal(item->d_name, ".git") || g_strv_contains(text_list_words(walk->left_out), path) ||
+        ignore_applies(rules.ignore, path_below(path, rules.base), type == DT_DIR))
+        return true;
+    if (!path_is_inside(path) || walk->count++ == MAX_TREE_ENTRIES)
         return fail(
             error, FARM_ERROR_TOO_LARGE,
             "'%.200s' passes the limit of %d folders or %d bytes in a path, or of %d files; add it to .gitignore", path,
             MAX_TREE_DEPTH, MAX_PATH_LENGTH, MAX_TREE_ENTRIES);
 
-    Digest digest = {0};
-    g_autofree char *target = NULL;
-    TreeKind kind = S_ISDIR(status.st_mode)    ? TREE_FOLDER
-                    : S_ISLNK(status.st_mode)  ? TREE_LINK
-                    : status.st_mode & S_IXUSR ? TREE_EXECUTABLE
-                                               : TREE_FILE;
-    bool keep = kind == TREE_LINK || S_ISREG(status.st_mode);
-    if (kind == TREE_FOLDER) {
-        if (!add_subfolder(walk, rules, folder, path, &digest, &keep, error))
+    TreeEntry entry = {.kind = type == DT_DIR   ? TREE_FOLDER
+                               : type == DT_LNK ? TREE_LINK
+                                                : TREE_FILE,
+                       .path = g_string_chunk_insert(walk->snapshot->strings, path)};
+    if (entry.kind == TREE_FOLDER) {
+        Folder *subfolder = list_folder(walk, rules, at, entry.path, error);
+        if (!subfolder)
             return false;
-    } else if (kind == TREE_LINK) {
-        target = fs_read_link(folder, name, error);
+        g_ptr_array_add(folder->subfolders, subfolder);
+    } else if (entry.kind == TREE_LINK) {
+        g_autofree char *target = fs_read_link(at, item->d_name, error);
         if (!target)
             return false;
-    } else if (keep) {
-        if (status.st_size > MAX_BLOB_SIZE)
-            return fail(error, FARM_ERROR_TOO_LARGE,
-                        "'%s' passes the limit of 64 GiB for one file; add it to .gitignore", path);
-        if (!digest_memo_get(walk->memo, walk->snapshot->folder, path, &status, &digest, error))
-            return false;
-        offer_add_file(walk->snapshot->offer, &digest, walk->snapshot->folder, path);
+        entry.target = g_string_chunk_insert(walk->snapshot->strings, target);
     }
-    if (keep) {
-        tree_entries_add(entries, kind, name, target ? target : digest.hex);
-        tree_entries_add(walk->snapshot->listing, kind, path, target ? target : digest.hex);
-    }
+    g_array_append_val(folder->entries, entry);
     return true;
 }
 
-static bool add_folder(const Walk *walk, Rules rules, int folder, const char *path, Digest *digest, bool *keep,
-                       GError **error)
+/* The result belongs to the snapshot. */
+static Folder *list_folder(Walk *walk, Rules rules, int parent, const char *path, GError **error)
 {
-    g_autoptr(GPtrArray) names = fs_list(folder, path, error);
-    g_autoptr(GPtrArray) entries = tree_entries_new();
-    if (!names)
-        return false;
-    strv_each (name, names->pdata) {
-        g_autofree char *child = path_join(path, name);
-        if (!add_entry(walk, rules, folder, child, entries, error))
-            return false;
+    int fd = fs_open_folder(parent, *path ? path_name(path) : ".", error);
+    if (fd < 0)
+        return NULL;
+    g_autoptr(DIR) stream = fdopendir(fd);
+    struct stat status;
+    g_autofree char *checkout =
+        *path && fstatat(fd, ".git", &status, AT_SYMLINK_NOFOLLOW) == 0 ? path_join(walk->root, path) : NULL;
+    g_autoptr(Ignore) own = checkout ? ignore_open(checkout, error) : NULL;
+    if (checkout && !own)
+        return NULL;
+
+    Folder *folder = g_new(Folder, 1);
+    *folder = (Folder){path, g_array_new(false, false, sizeof(TreeEntry)), g_ptr_array_new(), true};
+    g_ptr_array_add(walk->snapshot->folders, folder);
+    for (const struct dirent *item; stream && (errno = 0, item = readdir(stream));) {
+        if (!path_is_name(item->d_name))
+            continue;
+        folder->is_empty = false;
+        if (!list_entry(walk, own ? (Rules){own, path} : rules, fd, item, folder, error))
+            return NULL;
     }
-    /* A folder of nothing but ignored files came from a local build, and must not make the tree another one. */
-    *keep = entries->len > 0 || names->len == 0;
-    g_autoptr(GBytes) encoded = tree_encode(entries);
+    if (!stream || errno) {
+        fail_errno(error, "cannot list '%s'", path);
+        return NULL;
+    }
+    g_thread_pool_push(walk->readers, folder, NULL);
+    return folder;
+}
+
+/* False for a folder of nothing but ignored files. That came from a local build, and must not make the tree another. */
+static bool add_folder(Snapshot *snapshot, const Folder *folder, Digest *digest)
+{
+    g_autofree TreeEntry *named = g_new(TreeEntry, folder->entries->len);
+    g_autoptr(GPtrArray) kept = g_ptr_array_sized_new(folder->entries->len);
+    for (unsigned i = 0, subfolders = 0; i < folder->entries->len; i++) {
+        TreeEntry *entry = &g_array_index(folder->entries, TreeEntry, i);
+        if (entry->kind == TREE_FOLDER ? !add_folder(snapshot, folder->subfolders->pdata[subfolders++], &entry->digest)
+                                       : !entry->path)
+            continue;
+        if (tree_entry_is_file(entry))
+            offer_add_file(snapshot->offer, &entry->digest, snapshot->folder, entry->path);
+        g_ptr_array_add(snapshot->listing, entry);
+        named[i] = *entry;
+        named[i].path = (char *)path_name(entry->path);
+        g_ptr_array_add(kept, &named[i]);
+    }
+    g_autoptr(GBytes) encoded = tree_encode(kept);
     *digest = digest_of(g_bytes_get_data(encoded, NULL), g_bytes_get_size(encoded));
-    offer_add_bytes(walk->snapshot->offer, digest, encoded);
+    offer_add_bytes(snapshot->offer, digest, encoded);
+    return kept->len > 0 || folder->is_empty;
+}
+
+static bool walk_all(Walk *walk, Ignore *ignore, GError **error)
+{
+    Snapshot *snapshot = walk->snapshot;
+    walk->readers = g_thread_pool_new(read_files, walk, (int)MIN(g_get_num_processors(), MAX_READERS), false, NULL);
+    const Folder *top = list_folder(walk, (Rules){ignore, ""}, snapshot->folder, "", error);
+    g_thread_pool_free(walk->readers, !top, true);
+    if (!top)
+        return false;
+    for (unsigned i = 0; i < snapshot->folders->len; i++) {
+        Folder *folder = snapshot->folders->pdata[i];
+        if (folder->error)
+            return fail_with(error, &folder->error);
+    }
+    add_folder(snapshot, top, &snapshot->root);
     return true;
 }
 
 Snapshot *snapshot_take(const char *folder, Words left_out, DigestMemo *memo, GError **error)
 {
     g_autoptr(Snapshot) snapshot = g_new(Snapshot, 1);
-    *snapshot = (Snapshot){
-        .listing = tree_entries_new(), .offer = offer_new(), .folder = fs_open_folder(AT_FDCWD, folder, error)};
+    *snapshot = (Snapshot){.listing = g_ptr_array_new(),
+                           .offer = offer_new(),
+                           .folder = fs_open_folder(AT_FDCWD, folder, error),
+                           .folders = g_ptr_array_new_with_free_func(folder_free),
+                           .strings = g_string_chunk_new(64 * KIB)};
     g_autofree char *root = fs_real_path(folder);
     g_autoptr(Ignore) ignore = snapshot->folder < 0 ? NULL : ignore_open(root, error);
     if (!ignore)
@@ -116,16 +202,14 @@ Snapshot *snapshot_take(const char *folder, Words left_out, DigestMemo *memo, GE
         if (real && path_below(real, root))
             text_list_add_once(relative, path_below(real, root));
     }
-    bool keep;
-    Walk walk = {snapshot, root, relative, memo};
-    return add_folder(&walk, (Rules){ignore, ""}, snapshot->folder, "", &snapshot->root, &keep, error)
-               ? g_steal_pointer(&snapshot)
-               : NULL;
+    return walk_all(&(Walk){snapshot, root, relative, memo}, ignore, error) ? g_steal_pointer(&snapshot) : NULL;
 }
 
 void snapshot_free(Snapshot *snapshot)
 {
     g_ptr_array_unref(snapshot->listing);
+    g_ptr_array_unref(snapshot->folders);
+    g_string_chunk_free(snapshot->strings);
     offer_free(snapshot->offer);
     fd_close(&snapshot->folder);
     g_free(snapshot);

@@ -10,6 +10,8 @@ typedef struct {
     GPtrArray *listing; /* as from tree_list(), but in no particular order */
     Offer *offer;       /* every blob of the tree */
     int folder;
+    GPtrArray *folders; /* these two hold what the listing points to */
+    GStringChunk *strings;
 } Snapshot;
 
 /* Leaves out the files and folders in `left_out`, wherever they lie. The caller owns the result. */
