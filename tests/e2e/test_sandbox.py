@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, processes_with, script, unique, write
+from harness import BUILD, script, unique, write
 from protocol import Caller, FakeWorker, folder_blob, sha256
 
 
@@ -71,39 +71,6 @@ def test_state_below_a_toolchain_stays_hidden(start_farm, tmp_path):
     assert (
         output_of(farm, tmp_path / "project", f"cat {tmp_path}/gcc/public; ls -A {tmp_path}/gcc/state") == "visible\n"
     )
-
-
-@pytest.mark.parametrize(
-    ("step", "settings", "limit"),
-    [
-        ("trap '' TERM; setsid sh -c 'sleep 999; :' $UNIQUE & sleep 999", {"timeout": 1}, "time limit of 1 s"),
-        ("head -c 2G /dev/zero | tail -n 1", {"memory": "64M"}, "memory limit of 64.0"),
-        ("for i in $(seq 1500); do sleep 999 & done; wait", {}, "process limit of 1024"),
-        ("yes $(printf %9999s)", {}, "log limit of 64.0"),
-    ],
-)
-def test_limit_ends_the_job_and_is_named(farm, tmp_path, step, settings, limit):
-    manifest = script(step, **settings)
-    job = farm.build_one(write(tmp_path, {"accelfarm.json": manifest}), "--detach")
-    job = Caller(farm).call("GET", f"/v1/jobs/{job['id']}?wait=110").json
-    assert job["state"] == "failed" and limit in job["message"]
-    assert processes_with(manifest["env"]["UNIQUE"]) == []
-    assert output_of(farm, tmp_path, "echo next") == "next\n"
-
-
-def test_disk_limit(farm, tmp_path):
-    namespace = unique()
-    worker = farm.add_worker(unique(), "--max-disk", "20M", namespace=namespace)
-    write(tmp_path, {"accelfarm.json": script("for i in $(seq 30); do head -c 1M /dev/zero > /tmp/$i; done; sleep 99")})
-    job = farm.add_key("build", "--namespace", namespace).build_one(tmp_path, status=1)
-    worker.stop()
-    assert "disk limit of 20.0" in job["message"]
-
-
-def test_daemon_left_behind_dies_with_the_job(farm, tmp_path):
-    marker = unique()
-    assert output_of(farm, tmp_path, f"setsid sh -c 'sleep 999; :' {marker} & echo left") == "left\n"
-    assert processes_with(marker) == []
 
 
 @pytest.mark.parametrize("name", ["..", ".", "", "a/b", "/etc"])

@@ -13,6 +13,18 @@ note() {
     echo "accelfarm: $*" >&2
 }
 
+name_leftovers() {
+    local file text
+    for file in /proc/[0-9]*/stat; do
+        [[ $file != /proc/1/stat && $file != /proc/$$/stat ]] && read -r text 2>/dev/null <"$file" || continue
+        [[ ${text##*) } != Z* ]] || continue
+        text=${text#*(}
+        note "stopping '${text%)*}' and whatever else is still running: no process may outlive its job"
+        break
+    done
+}
+trap name_leftovers EXIT
+
 # One shell line of the manifest's.
 line() {
     echo "\$ $1" >&2

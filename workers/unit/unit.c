@@ -7,6 +7,7 @@
 #include "workers/unit/spare.h"
 #include "workers/unit/verdict.h"
 
+#include <string.h>
 #include <unistd.h>
 
 /* Preprocessed source goes to stdout, and may be long. */
@@ -165,6 +166,9 @@ static json_t *execute(Unit *unit, GError **error)
         return NULL;
     int64_t ended_at = g_get_real_time();
     if (outcome.limit) {
+        /* Outside a job there is no manifest that could raise it. */
+        if (!json_text(task->request, "memory") && strstr(outcome.limit, "manifest"))
+            outcome.limit[strcspn(outcome.limit, ";")] = '\0';
         fail(error, FARM_ERROR_TOO_LARGE, "the command was stopped: %s", outcome.limit);
         return NULL;
     }
