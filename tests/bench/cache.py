@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import statistics
+import sys
 import time
 
 from caching import MIB, Token, Wire, peak_memory, write_noise
@@ -115,4 +116,5 @@ def large(folder):
         farm.stop()
 
 
-BENCHMARKS = [nginx, insertion, large]
+# The last takes minutes and 20 GB of disk, so it runs only when it is named.
+BENCHMARKS = [nginx, insertion] + [large] * ("large" in sys.argv)
