@@ -54,7 +54,7 @@ json_t *workers_get(Db *db, const char *id, const char *kind, GError **error)
         db_row(db, error,
                "SELECT id, namespace, name, slots, seen_at, memory, draining, asked, plain FROM workers,"
                " (SELECT CAST(SUM(memory) AS BIGINT) AS asked, COUNT(*) - COUNT(NULLIF(memory, 0)) AS plain"
-               " FROM actions WHERE state = 'running' AND worker_id = $1 AND kind = $2) AS work"
+               " FROM actions WHERE state = 'running' AND worker_id = $1 AND kind = COALESCE($2, kind)) AS work"
                " WHERE id = $1",
                TEXT(id), TEXT(kind));
     if (!json_is_null(worker))

@@ -1,0 +1,1 @@
+executable('queue_load', 'queue_load.c', dependencies: common)

@@ -85,8 +85,11 @@ class FakeWorker(Caller):
         body = {"name": "fake", "slots": 1, "toolchains": [self.TOOLCHAIN]}
         assert self.call("PUT", "/v1/workers/w", body).status == 200
 
+    def take(self, kind):
+        return self.call("POST", f"/v1/workers/w/lease?kind={kind}&wait=60").json
+
     def lease(self):
-        return self.call("POST", "/v1/workers/w/lease?wait=60").json["lease"]
+        return self.take("job")["lease"]
 
     def finish(self, lease, artifacts):
         result = {"artifacts": artifacts, "toolchain": self.TOOLCHAIN}
