@@ -34,18 +34,27 @@ static bool review_hold(Db *db, const json_t *lane, bool changed, int64_t now, G
            lanes_hold(db, lane, NULL, error);
 }
 
-/* Brings a lane with queued actions up to date with the workers that have come and gone. */
-static bool review_offers(Db *db, const json_t *lane, int64_t now, GError **error)
+/* Borrows from `known`, so that the lanes of many keys share one look at the workers. */
+static const json_t *offers_for(Db *db, const json_t *lane, json_t *known, int64_t now, GError **error)
 {
-    const char *selector = json_text(lane, "selector");
-    g_autoptr(json_t) offers = workers_distinct_offers(db, json_text(lane, "namespace"), selector, now, error);
+    const char *namespace = json_text(lane, "namespace"), *selector = json_text(lane, "selector");
+    g_autofree char *name = g_strjoin(" ", namespace, selector, NULL);
+    if (!json_object_get(known, name))
+        json_object_set_new(known, name, workers_distinct_offers(db, namespace, selector, now, error));
+    return json_object_get(known, name);
+}
+
+/* Brings a lane with queued actions up to date with the workers that have come and gone. */
+static bool review_offers(Db *db, const json_t *lane, json_t *known, int64_t now, GError **error)
+{
+    const json_t *offers = offers_for(db, lane, known, now, error);
     bool offered = false, testable = false, for_jobs = g_str_equal(json_text(lane, "kind"), "job");
     json_each (offer, offers) {
         bool fits = matching_fits(offer, lane) && !(for_jobs && json_int(offer, "draining"));
         offered |= fits;
         testable |= fits && matching_can_test(offer, json_object_get(lane, "need"));
     }
-    int64_t slots = matching_slots(offers, selector), known_since = json_int(lane, "lacking_since");
+    int64_t slots = matching_slots(offers, json_text(lane, "selector")), known_since = json_int(lane, "lacking_since");
     int64_t since = offered ? 0 : known_since ? known_since : now;
     bool changed = testable != (json_int(lane, "testable") != 0);
     if (!offers || !review_hold(db, lane, changed, now, error) ||
@@ -60,10 +69,10 @@ static bool review_offers(Db *db, const json_t *lane, int64_t now, GError **erro
     return offered || since > limit || end_unserved(db, lane, limit, error);
 }
 
-static bool sweep_lane(Db *db, const json_t *lane, int64_t now, GError **error)
+static bool sweep_lane(Db *db, const json_t *lane, json_t *known, int64_t now, GError **error)
 {
     if (json_int(lane, "queued") > 0)
-        return review_offers(db, lane, now, error);
+        return review_offers(db, lane, known, now, error);
     bool unused = json_int(lane, "running") == 0 && json_int(lane, "served_at") < now - EMPTY_LANE_TIME;
     return review_hold(db, lane, false, now, error) && (!unused || lanes_remove(db, json_text(lane, "id"), error));
 }
@@ -91,8 +100,9 @@ static json_t *sweep(const Farm *farm, int64_t now, GError **error)
         if (!scheduler_retry(farm, action, "the worker stopped answering", true, error))
             return NULL;
     g_autoptr(json_t) lanes = actions && sweep_units(db, now, error) ? lanes_list(db, error) : NULL;
+    g_autoptr(json_t) known = json_object();
     json_each (lane, lanes)
-        if (!sweep_lane(db, lane, now, error))
+        if (!sweep_lane(db, lane, known, now, error))
             return NULL;
     return lanes && workers_forget(db, now - G_TIME_SPAN_HOUR, error) && db_commit(transaction, error)
                ? g_steal_pointer(&lanes)

@@ -70,7 +70,7 @@ json_t *actions_find_open(Db *db, const NewAction *action, GError **error)
 {
     return db_rows(db, error,
                    "SELECT * FROM actions WHERE namespace = $1 AND request_key = $2 AND finished_at IS NULL"
-                   " AND selector = $3 ORDER BY created_at",
+                   " AND selector = $3",
                    TEXT(action->lane.namespace), TEXT(action->request_key.hex), TEXT(action->lane.selector));
 }
 

@@ -38,7 +38,7 @@ json_t *lanes_get(Db *db, const char *id, GError **error)
 
 json_t *lanes_list(Db *db, GError **error)
 {
-    return db_rows(db, error, "SELECT * FROM lanes ORDER BY namespace");
+    return db_rows(db, error, "SELECT * FROM lanes");
 }
 
 json_t *lanes_for_worker(Db *db, const json_t *worker, const char *kind, GError **error)

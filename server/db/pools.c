@@ -14,7 +14,7 @@ bool pools_tend(Db *db, const Pool *pool, GError **error)
                   TEXT(pool->settings), INT(pool->limit), INT(pool->memory), INT(now)) &&
            db_run(db, error,
                   "UPDATE slurm_pools SET offered_at = $1 WHERE id = $2"
-                  " AND EXISTS (SELECT 1 FROM slurm_launches WHERE pool_id = $2 AND connected = 1)",
+                  " AND EXISTS (SELECT 1 FROM slurm_launches WHERE pool_id = $2 AND connected_at > 0)",
                   INT(now), TEXT(pool->id));
 }
 
@@ -54,9 +54,10 @@ static json_t *offers_of(const Registration *worker)
 
 bool pools_note_worker(Db *db, const Registration *worker, GError **error)
 {
-    g_autoptr(json_t) launch =
-        db_row(db, error, "UPDATE slurm_launches SET connected = 1 WHERE public_key = $1 RETURNING pool_id",
-               TEXT(worker->public_key));
+    g_autoptr(json_t) launch = db_row(db, error,
+                                      "UPDATE slurm_launches SET connected_at = COALESCE(NULLIF(connected_at, 0), $1)"
+                                      " WHERE public_key = $2 RETURNING pool_id",
+                                      INT(g_get_real_time()), TEXT(worker->public_key));
     if (!json_is_object(launch) || worker->draining)
         return launch;
     g_autoptr(json_t) offers = offers_of(worker);

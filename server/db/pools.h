@@ -2,7 +2,7 @@
  *
  * A pool's row has what Pool has, with "most" for the limit; "failures" in a row, with the last "message" and
  * "retry_at"; and the "offers" of its latest worker, which were true at "offered_at". A launch has the "name" of its
- * batch job, worker and key; Slurm's "job", "state" and "reason"; and whether its worker has "connected".
+ * batch job, worker and key; Slurm's "job", "state" and "reason"; and "connected_at", 0 until its worker is there.
  * Call whatever writes within a transaction.
  */
 #pragma once

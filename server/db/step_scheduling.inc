@@ -25,6 +25,7 @@
 "ALTER TABLE workers ADD COLUMN draining BIGINT NOT NULL DEFAULT 0;"
 "ALTER TABLE workers ADD COLUMN profile TEXT NOT NULL DEFAULT '';"
 "UPDATE workers SET profile = id;"
+"CREATE INDEX workers_alike ON workers (namespace, profile, draining);"
 "ALTER TABLE toolchains ADD COLUMN runs_json TEXT;"
 
 "CREATE TABLE slurm_pools ("
@@ -34,4 +35,4 @@
 "  offers_json TEXT, offered_at BIGINT NOT NULL DEFAULT 0);"
 "CREATE TABLE slurm_launches ("
 "  name TEXT PRIMARY KEY, pool_id TEXT NOT NULL, public_key TEXT NOT NULL, created_at BIGINT NOT NULL,"
-"  job TEXT, state TEXT NOT NULL, reason TEXT NOT NULL, connected BIGINT NOT NULL DEFAULT 0);"
+"  job TEXT, state TEXT NOT NULL, reason TEXT NOT NULL, connected_at BIGINT NOT NULL DEFAULT 0);"

@@ -50,13 +50,14 @@ bool workers_forget(Db *db, int64_t seen_before, GError **error)
 
 json_t *workers_get(Db *db, const char *id, const char *kind, GError **error)
 {
-    json_t *worker =
-        db_row(db, error,
-               "SELECT id, namespace, name, slots, seen_at, memory, draining, asked, plain FROM workers,"
-               " (SELECT CAST(SUM(memory) AS BIGINT) AS asked, COUNT(*) - COUNT(NULLIF(memory, 0)) AS plain"
-               " FROM actions WHERE state = 'running' AND worker_id = $1 AND kind = COALESCE($2, kind)) AS work"
-               " WHERE id = $1",
-               TEXT(id), TEXT(kind));
+    /* SQLite would compile the statement anew each time for a plain "kind = $2", which might fit a partial index. */
+    json_t *worker = db_row(db, error,
+                            "SELECT workers.id, workers.namespace, name, slots, seen_at, workers.memory, draining,"
+                            " CAST(SUM(actions.memory) AS BIGINT) AS asked,"
+                            " COUNT(actions.memory) - COUNT(NULLIF(actions.memory, 0)) AS plain"
+                            " FROM workers LEFT JOIN actions ON state = 'running' AND worker_id = $1"
+                            " AND kind = COALESCE($2, kind) WHERE workers.id = $1 GROUP BY workers.id",
+                            TEXT(id), TEXT(kind));
     if (!json_is_null(worker))
         return worker;
     fail(error, FARM_ERROR_GONE, "this worker is not registered; register again");

@@ -70,6 +70,8 @@ static bool check_success(const Request *request, const json_t *result, GError *
     if (!json_digest(toolchain, "identity", &digest, error) || !json_digest(toolchain, "stamp", &digest, error) ||
         !(artifacts ? artifacts_check(artifacts, error) : json_digest(result, "record", &digest, error)))
         return false;
+    if (!artifacts && !json_is_array(json_object_get(result, "blobs")))
+        return fail(error, FARM_ERROR_INVALID, "a unit's result needs a list of 'blobs'");
     g_autoptr(GPtrArray) digests =
         artifacts ? artifacts_digests(artifacts) : json_to_words(json_object_get(result, "blobs"));
     if (!artifacts)

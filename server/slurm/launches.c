@@ -7,6 +7,8 @@
 #define KEY_LIFE G_TIME_SPAN_HOUR
 /* No key that an admin makes has a space in its scope. */
 #define KEY_SCOPE "slurm worker"
+/* A worker that has just connected has not taken its part of the queue yet. */
+#define SETTLING_TIME (5 * G_TIME_SPAN_SECOND)
 #define FIRST_PAUSE (5 * G_TIME_SPAN_SECOND)
 #define LONGEST_PAUSE (5 * G_TIME_SPAN_MINUTE)
 
@@ -32,7 +34,7 @@ static bool end_launch(const Launcher *launcher, const char *name, const char *f
         return false;
     g_autoptr(Transaction) transaction = db_begin(db, error);
     g_autoptr(json_t) launch = transaction ? launches_remove(db, name, error) : NULL;
-    bool failed = failure && json_is_object(launch) && !json_int(launch, "connected");
+    bool failed = failure && json_is_object(launch) && !json_int(launch, "connected_at");
     return launch && (!failed || back_off(db, pool, failure, error)) &&
            keys_forget(db, KEY_SCOPE, g_get_real_time() - G_TIME_SPAN_DAY, error) && db_commit(transaction, error);
 }
@@ -48,7 +50,8 @@ static bool claim(const Launcher *launcher, int64_t wanted, const char *name, co
     g_autoptr(json_t) launches = row ? launches_list(db, pool->id, error) : NULL;
     int64_t coming = 0;
     json_each (launch, launches)
-        coming += !json_int(launch, "connected");
+        coming +=
+            !json_int(launch, "connected_at") || json_int(launch, "connected_at") > g_get_real_time() - SETTLING_TIME;
     /* After a failure, one worker has to connect before more are tried. */
     *claimed = launches && coming < (json_int(row, "failures") ? 1 : wanted) &&
                json_array_size(launches) < (size_t)pool->limit && json_int(row, "retry_at") <= g_get_real_time();

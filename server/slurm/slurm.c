@@ -154,7 +154,7 @@ static json_t *describe_pool(const json_t *pool, const json_t *launches)
 {
     json_int_t running = 0;
     json_each (launch, launches)
-        running += json_int(launch, "connected");
+        running += json_int(launch, "connected_at") > 0;
     return json_pack("{sO sO sO sI sI sO ss? so}", "target", json_object_get(pool, "target"), "partition",
                      json_object_get(pool, "partition_name"), "limit", json_object_get(pool, "most"), "running",
                      running, "pending", (json_int_t)json_array_size(launches) - running, "failures",

@@ -36,14 +36,17 @@ def worker_keys(farm):
 
 
 def test_job_is_built_by_a_worker_that_slurm_started(slurm, start_pools, tmp_path):
-    farm = start_pools("x86-avx512,partition=open,idle=2,memory=1G,option=--comment=a\\,b")
-    project = write(tmp_path / "project", {"accelfarm.json": script("echo started; sleep 1; echo x > $PREFIX/x")})
+    farm = start_pools("x86-avx512,partition=open,idle=3,memory=1G,option=--comment=a\\,b")
+    project = write(tmp_path / "project", {"accelfarm.json": script("echo started; sleep 2; echo x > $PREFIX/x")})
     too_large = write(tmp_path / "large", {"accelfarm.json": script("true", memory="2G")})
     assert "the largest has 1.0" in farm.run("build", cwd=too_large, status=3).stderr
     assert farm.json("status")["workers"] == slurm.jobs("open") == []
 
+    slurm.run("scontrol", "update", "partition=open", "state=down")
     build = farm.spawn("build", "--json", cwd=project)
-    assert "waits for a worker for x86-avx512 to connect; in Slurm's partition 'open'" in build.stderr.readline()
+    reason = next(line for line in build.stderr if " waits for " in line)
+    assert "a worker for x86-avx512 to connect; in Slurm's partition 'open'" in reason
+    slurm.run("scontrol", "update", "partition=open", "state=up")
     assert "started\n" in build.stderr
     (key,) = worker_keys(farm)
     (config,) = tmp_path.glob("accelfarm-worker.*/client.json")

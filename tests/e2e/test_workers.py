@@ -13,13 +13,17 @@ from protocol import Caller, FakeWorker
 
 
 def project(folder, *steps, **more):
-    return write(folder / unique(), {"accelfarm.json": script(*steps, **more), "a.c": f"int {unique()};"})
+    return write(folder / unique(), {"accelfarm.json": script(*steps, "touch $PREFIX/done", **more), "a.c": f"int {unique()};"})
 
 
 def start_build(farm, folder):
     build = farm.spawn("build", "--json", cwd=folder)
     assert "started\n" in build.stderr
     return build
+
+
+def waits_for(build):
+    return next(line for line in build.stderr if " waits for " in line)
 
 
 def worker_command(config, folder, *arguments):
@@ -123,7 +127,7 @@ def test_test_goes_to_a_worker_that_can_run_it(start_farm, tmp_path):
 
     farm.build(project(tmp_path, "true", test="sleep 999", targets={"s390x": {}}), "--detach")
     waiting = farm.spawn("build", cwd=project(tmp_path, "true", test="true", targets={"s390x": {}}))
-    assert waiting.stderr.readline().endswith("and the hardware for its test\n")
+    assert waits_for(waiting).endswith("and the hardware for its test\n")
     waiting.send_signal(signal.SIGINT)
     farm.finish(waiting, status=130)
 
@@ -151,7 +155,7 @@ def test_jobs_are_admitted_by_memory(start_farm, tmp_path):
     assert "of memory; the largest has 2.0" in refusal
     first = farm.build_one(project(tmp_path, "sleep 999", memory="1G"), "--detach")
     build = farm.spawn("build", "--json", cwd=project(tmp_path, "$CC -c a.c -o $PREFIX/a.o", memory="2G"))
-    assert "of free memory on a worker with x86-avx512/gcc" in build.stderr.readline()
+    assert "of free memory on a worker with x86-avx512/gcc" in waits_for(build)
     farm.run("cancel", first["id"])
     assert json.loads(farm.finish(build).stdout)["jobs"][0]["units"]["compiled"] == 1
 
