@@ -16,7 +16,7 @@ RESTORE = "curl -sSf $URL | zstd -qd | tar -xf -"
 
 
 def write_build_tree(folder, size, chance):
-    """Copies of this project's own. Each has its byte values shuffled, so it is new, and compresses as well as before."""
+    """Copies of this project's own. Each has its byte values shuffled, so it is new and compresses as well."""
     files = {path.relative_to(BUILD): path.read_bytes() for path in BUILD.rglob("*") if path.is_file()}
     for copy in range(max(1, round(size / sum(map(len, files.values()))))):
         table = bytes(chance.sample(range(256), 256))

@@ -16,7 +16,8 @@ note() {
 name_leftovers() {
     local file text
     for file in /proc/[0-9]*/stat; do
-        [[ $file != /proc/1/stat && $file != /proc/$$/stat ]] && read -r text 2>/dev/null <"$file" || continue
+        [[ $file != /proc/1/stat && $file != /proc/$$/stat ]] || continue
+        read -r text 2>/dev/null <"$file" || continue
         [[ ${text##*) } != Z* ]] || continue
         text=${text#*(}
         note "stopping '${text%)*}' and whatever else is still running: no process may outlive its job"
