@@ -39,6 +39,18 @@ CHANGES = {
         GCC + " -isystem $PWD/long",
         "ln -sf ../2 long/h.h",
     ),
+    "system folder becomes a link": (
+        "#include <d/../h.h>\nint v = V;",
+        "value long/h.h 1; value 2/h.h 2; mkdir long/d 2/d",
+        GCC + " -g -MD -isystem $PWD/long",
+        "rmdir long/d; ln -s ../2/d long/d",
+    ),
+    "chain of system links": (
+        "#include <d/h.h>\nint v = V;",
+        "value 1/h.h 1; value 2/h.h 2; mkdir long; ln -s ../now long/d; ln -s 1 now",
+        GCC + " -g -MD -isystem long",
+        "ln -sfn 2 now",
+    ),
     "dots through a link": (
         '#include "i/../h.h"\nint v = V;',
         "value 1/h.h 1; value 2/h.h 2; mkdir 1/d 2/d; ln -s 1/d i",
