@@ -5,6 +5,8 @@
 #include "server/db/actions.h"
 #include "server/db/spans.h"
 
+#include <string.h>
+
 #define MAX_PER_JOB 5000
 #define MAX_KEPT 200000
 #define MAX_AGE (30 * G_TIME_SPAN_DAY)
@@ -109,7 +111,16 @@ bool timeline_flush(Timeline *timeline, Db *db, int64_t now, bool tidy, GError *
     return !tidy || spans_forget(db, now - MAX_AGE, MAX_KEPT, error);
 }
 
-json_t *timeline_describe(Db *db, const json_t *job, GError **error)
+/* Parsing thousands of units only to print them again would take most of a page's time. */
+static void append_items(GString *list, const char *array)
+{
+    size_t length = strlen(array) - strlen("[]");
+    if (length > 0 && list->len > 0)
+        g_string_append_c(list, ',');
+    g_string_append_len(list, array + 1, (gssize)length);
+}
+
+char *timeline_describe(Db *db, const json_t *job, GError **error)
 {
     const char *id = json_text(job, "action_id");
     g_autoptr(json_t) action = actions_get(db, id, error);
@@ -120,11 +131,18 @@ json_t *timeline_describe(Db *db, const json_t *job, GError **error)
         json_array_append_new(units, describe_unit(unit, "running", 0));
     if (!running || !add_names(db, units, g_get_monotonic_time() + NAMING_TIME_IN_REPLY, error))
         return NULL;
-    json_each (row, ended)
-        json_array_extend(units, json_object_get(row, "units"));
-    return json_pack("{so so so so sO sb}", "now", milliseconds(g_get_real_time()), "queued",
-                     milliseconds(json_int(action, "created_at")), "started",
-                     milliseconds(json_int(action, "started_at")), "finished",
-                     milliseconds(json_int(action, "finished_at")), "units", units, "truncated",
-                     json_array_size(units) - json_array_size(running) >= MAX_PER_JOB);
+    g_autofree char *first = json_canonical(units);
+    g_autoptr(GString) list = g_string_new(NULL);
+    append_items(list, first);
+    int64_t count = 0;
+    json_each (row, ended) {
+        append_items(list, json_text(row, "text"));
+        count += json_int(row, "count");
+    }
+    g_autoptr(json_t) times =
+        json_pack("{so so so so sb}", "now", milliseconds(g_get_real_time()), "queued",
+                  milliseconds(json_int(action, "created_at")), "started", milliseconds(json_int(action, "started_at")),
+                  "finished", milliseconds(json_int(action, "finished_at")), "truncated", count >= MAX_PER_JOB);
+    g_autofree char *members = json_canonical(times);
+    return g_strconcat("{\"units\":[", list->str, "],", members + strlen("{"), NULL);
 }

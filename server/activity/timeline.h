@@ -15,5 +15,5 @@ void timeline_add(Timeline *timeline, const json_t *action, bool kept, int64_t n
 /* Writes what has gathered; on a failure that is lost. With `tidy`, it also drops the oldest. */
 bool timeline_flush(Timeline *timeline, Db *db, int64_t now, bool tidy, GError **error);
 
-/* The reply of GET /v1/jobs/ID/units, for a row of db/jobs.h. The caller owns it. */
-json_t *timeline_describe(Db *db, const json_t *job, GError **error);
+/* The reply of GET /v1/jobs/ID/units as text, for a row of db/jobs.h. The caller owns it. */
+char *timeline_describe(Db *db, const json_t *job, GError **error);

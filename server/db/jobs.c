@@ -18,17 +18,22 @@ json_t *jobs_get(Db *db, const char *namespace, const char *id, GError **error)
     return db_row(db, error, "SELECT * FROM jobs WHERE id = $1 AND namespace = $2", TEXT(id), TEXT(namespace));
 }
 
-#define LIST_WHERE(condition)                                                                                          \
-    "SELECT * FROM jobs WHERE " condition " AND namespace = $1 AND (created_at, id) < ($2, $3)"                        \
-    " AND ($5 IS NULL OR target = $5) AND ($6 IS NULL OR key_name = $6)"                                               \
-    " AND ($7 IS NULL OR SUBSTR(commit_id, 1, LENGTH($7)) = $7) ORDER BY created_at DESC, id DESC LIMIT $8"
+#define LIST_FROM(jobs)                                                                                                \
+    "SELECT * FROM " jobs " AND namespace = $1 AND (created_at, id) < ($2, $3) AND ($4 IS NULL OR state = $4)"         \
+    " AND ($5 IS NULL OR target = $5) ORDER BY created_at DESC, id DESC LIMIT $8"
 
-/* One index holds every column that is filtered on, so that a filter that matches nothing reads no row. The few jobs
- * that run have their own, which only a statement that names the state can use. */
+/* An index serves only a statement that always has its condition. Those by age and by key also hold the state and the
+ * target, so that a filter that matches nothing reads no row. */
 json_t *jobs_list(Db *db, const JobFilter *filter, int64_t limit, GError **error)
 {
-    const char *sql = g_strcmp0(filter->state, "running") == 0 ? LIST_WHERE("state = 'running'")
-                                                               : LIST_WHERE("($4 IS NULL OR state = $4)");
+    const char *sql = LIST_FROM("jobs WHERE TRUE");
+    if (filter->commit)
+        sql = "WITH built AS MATERIALIZED (SELECT * FROM jobs WHERE commit_id >= $7 AND commit_id < $7 || "
+              "'g') " LIST_FROM("built WHERE ($6 IS NULL OR key_name = $6)");
+    else if (filter->key_name)
+        sql = LIST_FROM("jobs WHERE key_name = $6");
+    else if (g_strcmp0(filter->state, "running") == 0)
+        sql = LIST_FROM("jobs WHERE state = 'running'");
     return db_rows(db, error, sql, TEXT(filter->namespace), INT(filter->before), TEXT(filter->before_id),
                    TEXT(filter->state), TEXT(filter->target), TEXT(filter->key_name), TEXT(filter->commit), INT(limit));
 }

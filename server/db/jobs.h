@@ -19,7 +19,7 @@ typedef struct {
     const char *state;
     const char *target;
     const char *key_name;
-    const char *commit; /* or its start */
+    const char *commit; /* or its start, in lower-case hex */
     /* Only jobs that are older, or as old and with a lower id. */
     int64_t before;
     const char *before_id;

@@ -14,7 +14,7 @@ bool spans_add(Db *db, const char *action, const json_t *units, GError **error)
 
 json_t *spans_read(Db *db, const char *action, GError **error)
 {
-    return db_rows(db, error, "SELECT units_json FROM spans WHERE action_id = $1", TEXT(action));
+    return db_rows(db, error, "SELECT count, units_json AS text FROM spans WHERE action_id = $1", TEXT(action));
 }
 
 json_t *spans_running(Db *db, const char *action, int64_t most, GError **error)

@@ -6,7 +6,7 @@
 /* As "count", how many are kept for a job's action. */
 json_t *spans_count(Db *db, const char *action, GError **error);
 bool spans_add(Db *db, const char *action, const json_t *units, GError **error);
-/* Rows with "units". */
+/* Rows with a list's "count", and its JSON as "text". */
 json_t *spans_read(Db *db, const char *action, GError **error);
 
 /* Rows of db/actions.h for the job's units that run now. */

@@ -1,7 +1,9 @@
 "ALTER TABLE jobs ADD COLUMN commit_id TEXT;"
 "UPDATE jobs SET commit_id = SUBSTR(source_json, 12, 40) WHERE source_json LIKE '{\"commit\":\"%';"
 "DROP INDEX jobs_by_age;"
-"CREATE INDEX jobs_by_age ON jobs (namespace, created_at, id, state, target, key_name, commit_id);"
+"CREATE INDEX jobs_by_age ON jobs (namespace, created_at, id, state, target);"
+"CREATE INDEX jobs_by_key ON jobs (namespace, key_name, created_at, id, state, target);"
+"CREATE INDEX jobs_by_commit ON jobs (commit_id) WHERE commit_id IS NOT NULL;"
 "CREATE INDEX jobs_running ON jobs (namespace, created_at, id) WHERE state = 'running';"
 
 "CREATE TABLE sessions ("

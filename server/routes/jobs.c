@@ -11,6 +11,8 @@
 #include "server/submission.h"
 #include "server/web/pages.h"
 
+#include <string.h>
+
 #define LOG_PER_REPLY MIB
 
 bool handle_job_submit(Request *request, GError **error)
@@ -42,6 +44,8 @@ bool handle_job_list(Request *request, GError **error)
     if (!request_number(request, "limit", 1000, &limit, error) || !request_number(request, "brief", 1, &brief, error) ||
         !read_cursor(request_parameter(request, "before"), &filter, error))
         return false;
+    if (commit && commit[strspn(commit, "0123456789abcdef")])
+        return reply_json(request, MHD_HTTP_OK, json_pack("{s[]}", "jobs"));
     g_autoptr(json_t) rows = jobs_list(request->farm->db, &filter, limit + 1, error);
     g_autoptr(json_t) jobs = json_array();
     json_each (row, rows)
@@ -110,7 +114,8 @@ bool handle_job_log(Request *request, GError **error)
 bool handle_job_units(Request *request, GError **error)
 {
     g_autoptr(json_t) job = find_job(request, error);
-    return job && reply_json(request, MHD_HTTP_OK, timeline_describe(request->farm->db, job, error));
+    char *text = job ? timeline_describe(request->farm->db, job, error) : NULL;
+    return text && reply_text(request, MHD_HTTP_OK, "application/json", text);
 }
 
 bool handle_job_artifact(Request *request, GError **error)

@@ -17,6 +17,7 @@ from timing import report
 JOBS = 100_000
 LOG_LINES = 690_000  # of 77 bytes
 ROUNDS = 15
+COMPACT = (",", ":")
 NUMBERS = f"WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {JOBS})"
 LONGEST_TASK = """const observer = new PerformanceObserver(() => {});
     observer.observe({type: "longtask", buffered: true});
@@ -66,7 +67,7 @@ def fill(farm, job):
             | {"started": int(int(start) + n * step), "finished": int(int(start) + (n + 40) * step)}
             for n in range(first, first + 250)
         ]
-        farm.sql(f"INSERT INTO spans VALUES ('{action}', {now}, 250, '{json.dumps(units)}')")
+        farm.sql(f"INSERT INTO spans VALUES ('{action}', {now}, 250, '{json.dumps(units, separators=COMPACT)}')")
     if farm.backend:
         farm.sql("ANALYZE")
 
@@ -79,7 +80,9 @@ def calls(job):
         "jobs": ["/jobs", jobs],
         "jobs, far back": ["/jobs", f"{jobs}&before={time.time_ns() // 1000 - JOBS * 9_000_000}-0"],
         "jobs, one old commit": ["/jobs", f"{jobs}&commit=99999c"],
-        "jobs, filters that match none": ["/jobs", f"{jobs}&target=cuda&state=failed&key=ci-1"],
+        "jobs, a commit's first digit": ["/jobs", f"{jobs}&commit=9"],
+        "jobs, a key that matches none": ["/jobs", f"{jobs}&state=failed&key=ci-1"],
+        "jobs, a state that matches none": ["/jobs", f"{jobs}&target=cuda&state=error"],
         "job, with the log's first part": [f"{at}/jobs/{job}" for at in ("", "/v1")]
         + [f"/v1/jobs/{job}/{part}" for part in ("units", "log")],
         "workers": ["/workers", "/v1/status", f"{jobs}&state=running&limit=200"],
@@ -142,9 +145,7 @@ def pages(folder):
             rounds = [[answer_time(farm, viewer, each[page]) for farm, viewer, each in sides] for _ in range(ROUNDS)]
             (large, cpu), (small, _) = (zip(*side, strict=True) for side in zip(*rounds, strict=True))
             report(page, statistics.median(large), "with one small job", statistics.median(small))
-            print(
-                f"  slowest {max(large):.1f} ms; daemon's CPU {statistics.median(cpu):.1f} ms, at most {max(cpu):.1f} ms"
-            )
+            print(f"  slowest {max(large):.1f} ms; CPU {statistics.median(cpu):.1f} ms, at most {max(cpu):.1f} ms")
         browse(farms[0], jobs[0])
 
 

@@ -5,6 +5,7 @@ import { plain } from "./ansi.js";
 const BLOCK = 1 << 16;
 // Only so much of a line is searched for an error, which keeps the search linear.
 const SEARCHED = 2000;
+const BUSY_MILLISECONDS = 30;
 const SUSPECT = /(?<!W)error\b|undefined reference|multiple definition|fatal|FAILED:|\*\*\* |not found/gi;
 // What a compiler or a linker says counts before a build tool's word that something failed.
 const DIAGNOSIS =
@@ -82,9 +83,14 @@ export class LogText {
   }
 
   // The index of the first line at `from` or after it that holds the text, or null.
-  find(wanted, from) {
+  async find(wanted, from) {
     const pattern = new RegExp(wanted.replace(/[^\w\s]/g, "\\$&"), "i");
+    let rested = performance.now();
     for (const { text, first, count } of this.#blocks) {
+      if (performance.now() - rested > BUSY_MILLISECONDS) {
+        await new Promise((go) => setTimeout(go));
+        rested = performance.now();
+      }
       const searched = first + count > from ? plain(text) : "";
       if (!pattern.test(searched)) continue;
       const found = searched.split("\n", count).findIndex((line, index) => first + index >= from && pattern.test(line));

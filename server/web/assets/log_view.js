@@ -116,11 +116,14 @@ export class LogView {
     this.#jump(index);
   }
 
-  #search(event) {
+  async #search(event) {
     event.preventDefault();
     const wanted = event.target.elements.text.value;
-    const found = wanted ? (this.#text.find(wanted, (this.#marked ?? -1) + 1) ?? this.#text.find(wanted, 0)) : null;
-    this.#searchNote = wanted && found === null ? "Not found" : "";
+    if (!wanted) return;
+    this.#searchNote = "Searching…";
+    this.#drawHead();
+    const found = (await this.#text.find(wanted, (this.#marked ?? -1) + 1)) ?? (await this.#text.find(wanted, 0));
+    this.#searchNote = found === null ? "Not found" : "";
     if (found === null) this.#drawHead();
     else this.#go(found);
   }
