@@ -59,7 +59,8 @@ paths:
                       properties: {queued: &kinds {required: [job, unit]}, running: *kinds}
                   workers:
                     items:
-                      required: [id, name, slots, busy, seen, toolchains]
+                      description: It runs "busy" jobs and "units" units.
+                      required: [id, name, slots, busy, units, seen, toolchains]
                       properties: {toolchains: {items: {$ref: '#/components/schemas/Toolchain'}}}
                   queue: {required: [queued, running, by_toolchain]}
                   cache:

@@ -5,6 +5,7 @@
 #include "server/activity.h"
 #include "server/db/actions.h"
 #include "server/db/blobs.h"
+#include "server/db/spans.h"
 #include "server/db/workers.h"
 #include "server/job_view.h"
 #include "server/slurm/slurm.h"
@@ -14,16 +15,20 @@ static json_t *describe_workers(Db *db, const char *namespace, GError **error)
 {
     g_autoptr(json_t) workers = workers_list(db, namespace, error);
     g_autoptr(json_t) offers = workers ? workers_offers(db, namespace, error) : NULL;
+    g_autoptr(json_t) loads = offers ? spans_running_by_worker(db, namespace, error) : NULL;
+    g_autoptr(json_t) by_id = json_object();
     json_each (worker, workers) {
-        json_t *toolchains = json_array();
-        json_each (offer, offers)
-            if (json_equal(json_object_get(offer, "worker_id"), json_object_get(worker, "id")))
-                json_array_append(toolchains, json_object_get(offer, "toolchain"));
-        json_object_set_new(worker, "toolchains", toolchains);
-        json_object_set_new(worker, "seen", view_time(worker, "seen_at"));
+        json_object_update_new(
+            worker, json_pack("{s[] si so}", "toolchains", "units", 0, "seen", view_time(worker, "seen_at")));
         json_object_del(worker, "seen_at");
+        json_object_set(by_id, json_text(worker, "id"), worker);
     }
-    return offers ? g_steal_pointer(&workers) : NULL;
+    json_each (offer, offers)
+        json_array_append(json_object_get(json_object_get(by_id, json_text(offer, "worker_id")), "toolchains"),
+                          json_object_get(offer, "toolchain"));
+    json_each (load, loads)
+        json_object_set(json_object_get(by_id, json_text(load, "worker_id")), "units", json_object_get(load, "count"));
+    return loads ? g_steal_pointer(&workers) : NULL;
 }
 
 static json_t *describe_queue(Db *db, const char *namespace, GError **error)

@@ -79,7 +79,7 @@ static json_t *name_of(const json_t *command)
     return json_string(g_utf8_offset_to_pointer(name, MAX(0, g_utf8_strlen(name, -1) - MAX_NAME_LENGTH)));
 }
 
-static bool add_names(Db *db, json_t *units, int64_t deadline, GError **error)
+static bool add_details(Db *db, json_t *units, int64_t deadline, GError **error)
 {
     json_each (unit, units) {
         g_autoptr(json_t) action =
@@ -87,6 +87,9 @@ static bool add_names(Db *db, json_t *units, int64_t deadline, GError **error)
         if (!action)
             return false;
         json_object_set_new(unit, "name", name_of(json_object_get(json_object_get(action, "request"), "command")));
+        /* Its slot may have had its next lease before the report was noted. */
+        if (json_int(unit, "finished") && json_int(action, "finished_at"))
+            json_object_set_new(unit, "finished", milliseconds(json_int(action, "finished_at")));
     }
     return true;
 }
@@ -105,7 +108,7 @@ bool timeline_flush(Timeline *timeline, Db *db, int64_t now, bool tidy, GError *
         size_t room = (size_t)MAX(0, MAX_PER_JOB - json_int(kept, "count"));
         while (json_array_size(units) > room)
             json_array_remove(units, json_array_size(units) - 1);
-        if (!kept || (room > 0 && (!add_names(db, units, deadline, error) || !spans_add(db, parent, units, error))))
+        if (!kept || (room > 0 && (!add_details(db, units, deadline, error) || !spans_add(db, parent, units, error))))
             return false;
     }
     return !tidy || spans_forget(db, now - MAX_AGE, MAX_KEPT, error);
@@ -129,7 +132,7 @@ char *timeline_describe(Db *db, const json_t *job, GError **error)
     g_autoptr(json_t) units = json_array();
     json_each (unit, running)
         json_array_append_new(units, describe_unit(unit, "running", 0));
-    if (!running || !add_names(db, units, g_get_monotonic_time() + NAMING_TIME_IN_REPLY, error))
+    if (!running || !add_details(db, units, g_get_monotonic_time() + NAMING_TIME_IN_REPLY, error))
         return NULL;
     g_autofree char *first = json_canonical(units);
     g_autoptr(GString) list = g_string_new(NULL);

@@ -23,6 +23,14 @@ json_t *spans_running(Db *db, const char *action, int64_t most, GError **error)
                    INT(most));
 }
 
+json_t *spans_running_by_worker(Db *db, const char *namespace, GError **error)
+{
+    return db_rows(db, error,
+                   "SELECT worker_id, COUNT(*) AS count FROM actions"
+                   " WHERE state = 'running' AND kind = 'unit' AND namespace = $1 GROUP BY worker_id",
+                   TEXT(namespace));
+}
+
 bool spans_forget(Db *db, int64_t before, int64_t most, GError **error)
 {
     g_autoptr(json_t) last = db_row(db, error,

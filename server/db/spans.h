@@ -12,5 +12,8 @@ json_t *spans_read(Db *db, const char *action, GError **error);
 /* Rows of db/actions.h for the job's units that run now. */
 json_t *spans_running(Db *db, const char *action, int64_t most, GError **error);
 
+/* Rows of "worker_id" and "count", for all units that run now. */
+json_t *spans_running_by_worker(Db *db, const char *namespace, GError **error);
+
 /* Drops those from before that time, and those past the newest `most` units. */
 bool spans_forget(Db *db, int64_t before, int64_t most, GError **error);

@@ -209,3 +209,22 @@ def test_the_manual_names_each_metric_and_its_examples_pass_promtool(tmp_path):
     write(tmp_path, {"config": config, "rules": rules, "accelfarm.token": ""})
     for kind in ("config", "rules"):
         tool(DEPS / "promtool/bin/promtool", "check", kind, tmp_path / kind)
+
+
+def test_a_unit_shows_while_it_runs_and_after_its_row_has_gone(farm, tmp_path):
+    slow = "".join(f"int f{n}(int x) {{ return x * {n} % 7; }}\n" for n in range(2000))
+    write(tmp_path, {"accelfarm.json": script("$CC -O2 -c slow.c -o $PREFIX/slow.o"), "slow.c": slow})
+    token, job = Token(farm, "read"), farm.run("build", "--detach", cwd=tmp_path).stdout.strip()
+    seen = set()
+
+    def units():
+        found = token.call("GET", f"/v1/jobs/{job}/units").json["units"]
+        seen.update((unit["name"], unit["worker"], unit["state"]) for unit in found)
+        seen.update(worker["units"] for worker in token.call("GET", "/v1/status").json["workers"])
+        return [unit for unit in found if unit["finished"]]
+
+    (unit,) = wait_until(units)
+    assert seen >= {("slow.c", "local", "running"), ("slow.c", "local", "kept"), 1}
+    assert unit["queued"] <= unit["started"] < unit["finished"]
+    farm.sql(f"DELETE FROM actions WHERE id = '{unit['id']}'")
+    assert units() == [unit]

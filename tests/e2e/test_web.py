@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 from browsing import Browser
@@ -261,3 +262,13 @@ def test_a_token_logs_in_over_tls_and_the_page_outlives_a_restart(start_farm, br
     browser.await_text("wall in default", ".viewer")
     farm.run("token", "revoke", "wall")
     browser.await_text("the token 'wall' was revoked")
+
+
+def test_the_overview_shows_why_slurm_starts_no_worker(farm, browser):
+    namespace, now = unique(), time.time_ns() // 1000
+    columns = "id, namespace, target, partition_name, settings, most, memory, tended_at, failures, retry_at, message"
+    values = f"'{namespace}', '{namespace}', 'cuda', 'gpu', '', 4, 0, {now + 10**9}, 2, {now}, 'invalid partition'"
+    farm.sql(f"INSERT INTO slurm_pools ({columns}) VALUES ({values})")
+    browser.log_in(farm.add_key("read", "--namespace", namespace))
+    browser.await_text("cudagpu004invalid partition2 failures", "tr")
+    assert "No worker is connected" not in browser.texts("main")[0]

@@ -1,6 +1,7 @@
 // Calls the farm, and keeps calling while the page is in view.
 
 const POLL_MILLISECONDS = 2000;
+const REFUSED_MILLISECONDS = 60000;
 
 export const query = Object.fromEntries(new URLSearchParams(location.search));
 
@@ -66,7 +67,8 @@ export function repeat(step, pause = POLL_MILLISECONDS) {
         if (error.status === 401) return location.reload();
         if (error.name !== "AbortError") showTrouble(step, error);
         if (!error.status && error.name !== "AbortError") console.warn(error);
-        wait = POLL_MILLISECONDS;
+        // Each refusal is a line in the farm's log.
+        wait = error.status < 500 ? REFUSED_MILLISECONDS : POLL_MILLISECONDS;
       }
       await Promise.race([woken, new Promise((go) => setTimeout(go, wait))]);
     }

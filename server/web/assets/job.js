@@ -65,7 +65,7 @@ export function showJob(main, id) {
       bottom,
       artifactsCard(job, shownArtifacts),
       card("Timeline", note, timeline({ ...times, units }, job.worker)),
-      missesCard(job, units, shownMisses),
+      !job.cached && missesCard(job, units, shownMisses),
       provenanceCard(job),
     );
   }

@@ -10,6 +10,8 @@ const SUSPECT = /(?<!W)error\b|undefined reference|multiple definition|fatal|FAI
 // What a compiler or a linker says counts before a build tool's word that something failed.
 const DIAGNOSIS =
   /(^|[\s:])([Ee]rror|ERROR|fatal)( #?[\w-]+|\[\w+\])? *:|undefined reference to|multiple definition of|^CMake Error/;
+// Source behind a bar, a step behind "$" and the text of a warning may hold any word.
+const QUOTATION = /^ *\d* \| |^\$ |\bwarning: /;
 const FAILURE = /^FAILED:|: \*\*\* |: (command )?not found$/;
 
 function countLines(text, end = text.length) {
@@ -64,9 +66,7 @@ export class LogText {
     for (let match = SUSPECT.exec(text); match && this.#diagnosis === null; match = SUSPECT.exec(text)) {
       const [start, end] = [text.lastIndexOf("\n", match.index) + 1, text.indexOf("\n", match.index)];
       const line = plain(text.slice(start, Math.min(end, start + SEARCHED))).trimEnd();
-      // A compiler quotes source lines behind a bar, and those may hold any word.
-      if (DIAGNOSIS.test(line) && !/^ *\d* \| |\bwarning: /.test(line))
-        this.#diagnosis = this.#ended + countLines(text, start);
+      if (DIAGNOSIS.test(line) && !QUOTATION.test(line)) this.#diagnosis = this.#ended + countLines(text, start);
       else if (this.#failure === null && FAILURE.test(line)) this.#failure = this.#ended + countLines(text, start);
       SUSPECT.lastIndex = end;
     }

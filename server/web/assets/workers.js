@@ -27,7 +27,7 @@ export function slurmCard(pools) {
 }
 
 function workerTable(workers, running) {
-  const state = ({ draining, busy }) => (draining ? "draining" : busy ? "running" : "idle");
+  const state = ({ draining, busy, units }) => (draining ? "draining" : busy + units ? "running" : "idle");
   const targets = ({ toolchains }) =>
     toolchains.length
       ? chips([...new Set(toolchains.map(({ target }) => target))])
@@ -40,6 +40,7 @@ function workerTable(workers, running) {
     ["Worker", (worker) => visible(worker.name), "lead strong"],
     ["State", (worker) => h("span.badge", { class: state(worker) }, state(worker)), "bare"],
     ["Busy slots", ({ slots, busy }) => h("span.slots", meter(slots, ["jobs", busy]), `${busy} of ${slots}`)],
+    ["Compiles", (worker) => worker.units, "number"],
     ["Targets", targets, "bare wide"],
     ["Jobs", jobs, "bare wide"],
     ["Memory", (worker) => worker.memory > 0 && size(worker.memory), "number"],
