@@ -212,7 +212,7 @@ def test_the_manual_names_each_metric_and_its_examples_pass_promtool(tmp_path):
 
 
 def test_a_unit_shows_while_it_runs_and_after_its_row_has_gone(farm, tmp_path):
-    slow = "".join(f"int f{n}(int x) {{ return x * {n} % 7; }}\n" for n in range(2000))
+    slow = "".join(f"int f{n}(int x) {{ return x * {n} % 7; }}\n" for n in range(1200))
     write(tmp_path, {"accelfarm.json": script("$CC -O2 -c slow.c -o $PREFIX/slow.o"), "slow.c": slow})
     token, job = Token(farm, "read"), farm.run("build", "--detach", cwd=tmp_path).stdout.strip()
     seen = set()
