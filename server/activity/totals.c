@@ -43,10 +43,9 @@ json_t *totals_get(Totals *totals, Db *db, Sum *sum, const char *counter, const 
     int64_t end = g_get_monotonic_time(), rows = json_int(value, counter);
     json_each (part, value)
         rows += json_int(part, counter);
+    json_int_t until = end + MIN((end - start) * REUSE_FACTOR, LONGEST_REUSE);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&totals->lock);
     if (rows > FEW_ROWS)
-        json_object_set_new(totals->known, name,
-                            json_pack("{so sI}", "value", json_deep_copy(value), "until",
-                                      (json_int_t)(end + MIN((end - start) * REUSE_FACTOR, LONGEST_REUSE))));
+        json_object_set_new(totals->known, name, json_pack("{so sI}", "value", json_deep_copy(value), "until", until));
     return value;
 }
