@@ -6,6 +6,7 @@
 #include <sodium.h>
 #include <stddef.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define PAGES (1U << 15)
@@ -18,6 +19,7 @@
 
 struct DigestMemo {
     int fd;
+    rlim_t room; /* a write past the limit on a file's size would kill the process */
 };
 
 typedef struct {
@@ -62,8 +64,10 @@ static bool is_settled(const struct stat *status, int64_t now)
 DigestMemo *digest_memo_open(const char *folder)
 {
     auto_fd int at = fs_make_folder(folder, 0700, NULL);
+    struct rlimit file_size = {0};
+    getrlimit(RLIMIT_FSIZE, &file_size);
     DigestMemo *memo = g_new(DigestMemo, 1);
-    memo->fd = openat(at, "digests", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    *memo = (DigestMemo){openat(at, "digests", O_RDWR | O_CREAT | O_CLOEXEC, 0600), file_size.rlim_cur};
     return memo;
 }
 
@@ -103,6 +107,8 @@ static Place look_up(const DigestMemo *memo, const struct stat *status, int64_t 
 
 static void keep(const DigestMemo *memo, Place place, const Digest *digest, uint32_t size)
 {
+    if ((rlim_t)place.offset + sizeof place.record > memo->room)
+        return;
     text_unhex(digest->hex, place.record.digest, sizeof place.record.digest);
     place.record.size = size;
     place.record.checksum = record_checksum(&place.record);

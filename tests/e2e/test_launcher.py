@@ -168,6 +168,11 @@ def test_damaged_blobs_are_never_delivered(desk):
         assert desk.produce("$L gcc -c a.c -o out/a.o", desk.env["A"]) == good
 
 
+def test_small_limit_on_file_sizes(desk):
+    desk.write({"a.c": "#include <stdio.h>\n"}).compare("ulimit -f 1024; $L gcc -c a.c -o out/a.o")
+    assert desk.outcomes() == {"farm_runs": 1}
+
+
 def test_farm_that_is_down(start_farm, tmp_path):
     farm = start_farm("--no-local-worker")
     farm.daemon.stop()
