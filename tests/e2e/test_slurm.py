@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from engines import Backend
 from harness import BUILD, environment, processes_with, script, wait_until, write
+from holding import HELD, release
 from slurm_cluster import SlurmCluster
 
 
@@ -37,7 +38,7 @@ def worker_keys(farm):
 
 def test_job_is_built_by_a_worker_that_slurm_started(slurm, start_pools, tmp_path):
     farm = start_pools("x86-avx512,partition=open,idle=3,memory=1G,option=--comment=a\\,b")
-    project = write(tmp_path / "project", {"accelfarm.json": script("echo started; sleep 2; echo x > $PREFIX/x")})
+    project = write(tmp_path / "project", {"accelfarm.json": script(HELD, "echo x > $PREFIX/x")})
     too_large = write(tmp_path / "large", {"accelfarm.json": script("true", memory="2G")})
     assert "the largest has 1.0" in farm.run("build", cwd=too_large, status=3).stderr
     assert farm.json("status")["workers"] == slurm.jobs("open") == []
@@ -55,6 +56,7 @@ def test_job_is_built_by_a_worker_that_slurm_started(slurm, start_pools, tmp_pat
     assert "SLURM_JOB_ID=" in variables and "hush" not in variables and secret not in variables
     assert not processes_with(secret) and key["expires"] and config.stat().st_mode & 0o077 == 0
     assert "Comment=a,b" in slurm.run("scontrol", "show", "job")
+    release(config.parent)
     (job,) = json.loads(farm.finish(build).stdout)["jobs"]
     assert job["worker"] == key["name"] and (project / "accelfarm-out/x86-avx512/x").read_text() == "x\n"
 

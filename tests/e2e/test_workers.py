@@ -6,14 +6,17 @@ import shutil
 import signal
 import subprocess
 import threading
+import time
 
 from caching import tls_options
 from harness import BUILD, Service, environment, script, unique, wait_until, write
+from holding import HELD, release
 from protocol import Caller, FakeWorker
 
 
 def project(folder, *steps, **more):
-    return write(folder / unique(), {"accelfarm.json": script(*steps, "touch $PREFIX/done", **more), "a.c": f"int {unique()};"})
+    manifest = script(*steps, "touch $PREFIX/done", **more)
+    return write(folder / unique(), {"accelfarm.json": manifest, "a.c": f"int {unique()};"})
 
 
 def start_build(farm, folder):
@@ -34,23 +37,30 @@ def test_two_commands_over_tls_until_idle(start_farm, tmp_path):
     farm = start_farm("--no-local-worker", *tls_options(tmp_path))
     config = farm.add_key("worker").config
     assert json.loads(config.read_text())["url"].startswith("https://")
-    command = worker_command(config, tmp_path, "--name=far", "--idle-exit=3")
-    farm.workers.append(worker := Service(command, tmp_path / "log", env=environment(tmp_path / "home")))
-    build = start_build(farm, project(tmp_path, "echo started; sleep 4"))
+    worker = Service(worker_command(config, tmp_path), tmp_path / "log", env=environment(tmp_path / "home"))
+    farm.workers.append(worker)
+    job = farm.build_one(project(tmp_path, HELD), "--detach")
     beat = (tmp_path / "worker/alive").stat().st_mtime
     wait_until(lambda: (tmp_path / "worker/alive").stat().st_mtime > beat)
-    assert json.loads(farm.finish(build).stdout)["jobs"][0]["worker"] == "far"
-    assert worker.process.wait(60) == 0 and "no work for 3 s" in worker.log.read_text()
+    worker.stop()
+
+    worker.command.append("--idle-exit=2")
+    worker.start()
+    time.sleep(3)
+    release(tmp_path / "worker")
+    assert worker.process.wait(60) == 0 and "no work for 2 s" in worker.log.read_text()
+    assert farm.job(job["id"])["state"] == "succeeded" and "draining" not in worker.log.read_text()
     assert farm.json("status")["workers"] == [] and not (tmp_path / "worker/alive").exists()
 
 
 def test_sigterm_finishes_the_job_with_its_units(start_farm, tmp_path):
     farm = start_farm("--no-local-worker")
     worker = farm.add_worker("only", "--slots=2")
-    build = start_build(farm, project(tmp_path, "echo started; sleep 3", "$CC -c a.c -o $PREFIX/a.o"))
+    build = start_build(farm, project(tmp_path, HELD, "$CC -c a.c -o $PREFIX/a.o"))
     worker.process.terminate()
     wait_until(lambda: all(seen["draining"] for seen in farm.json("status")["workers"]))
     later = farm.build_one(project(tmp_path, "true"), "--detach")
+    release(farm.folder / "only")
     (job,) = json.loads(farm.finish(build).stdout)["jobs"]
     assert job["units"]["compiled"] == 1 and worker.process.wait(60) == 0
     wait_until(lambda: farm.job(later["id"])["waiting_for"].endswith("to connect"))

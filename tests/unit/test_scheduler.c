@@ -56,7 +56,7 @@ static void submit(Fixture *fixture, const char *name, const char *kind, const c
 static void queue(Fixture *fixture, const char *owner, int64_t gibibytes, Words names)
 {
     strv_each (name, names)
-        submit(fixture, name, "job", owner, json_pack("{sI}", "memory", (json_int_t)(gibibytes * GIB)), NULL);
+        submit(fixture, name, "job", owner, json_pack("{sI}", "memory", (json_int_t)gibibytes * GIB), NULL);
 }
 
 static json_t *find(const Fixture *fixture, const char *name)
@@ -170,7 +170,7 @@ static void test_jobs_leave_memory_for_units(Fixture *fixture, const void *data 
     queue(fixture, "me", 4, WORDS("a", "b", "c"));
     expect_jobs(fixture, "box", WORDS("a", "b", ""));
     strv_each (name, WORDS("u1", "u2"))
-        submit(fixture, name, "unit", "me", json_pack("{sI}", "memory", (json_int_t)(12 * GIB)), NULL);
+        submit(fixture, name, "unit", "me", json_pack("{sI}", "memory", (json_int_t)12 * GIB), NULL);
     g_assert_cmpstr(take(fixture, "box", "unit"), ==, "u1");
     g_assert_cmpstr(take(fixture, "box", "unit"), ==, "");
     finish(fixture, "a");
