@@ -20,9 +20,10 @@ class Place:
 
 def places(program: Command) -> dict[str, Place]:
     """By the words that lead there, longest first."""
-    modes = re.findall(r"(?<![\w-])[a-z]+\b", program.usage)
-    found = {"": Place(dict.fromkeys(modes, ""), program.options)}
-    for command in program.commands:
+    # The daemon's commands are only named in its usage, and share its options.
+    modes = [Command(name, options=program.options) for name in re.findall(r"[a-z-]+(?: [a-z-]+)?", program.usage)]
+    found = {"": Place(options=program.options)}
+    for command in program.commands + modes:
         group, _, last = command.name.rpartition(" ")
         found[command.name] = Place(options=command.options)
         found.setdefault(group, Place()).words[last] = command.summary

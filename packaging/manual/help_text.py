@@ -36,4 +36,4 @@ def read(program: Path, name: str = "") -> Command:
         own = [Option("h", "help", "", "List the commands"), Option("", "version", "", "Print the version")]
         return Command(program.name, options=own, commands=commands)
     options = [Option(*parts) for parts in OPTION.findall(text)]
-    return Command(name or program.name, head[1].strip(), " ".join(head[2].split()), options)
+    return Command(name or program.name, head[1].strip(), head[2].strip(), options)

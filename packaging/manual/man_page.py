@@ -16,6 +16,13 @@ def describe(options: list[Option]) -> list[str]:
     return lines
 
 
+def paragraphs(summary: str) -> str:
+    """An indented line is a word and its meaning."""
+    first, *rows = summary.splitlines() or [""]
+    items = [".TP\n.B {}\n{}".format(*map(escape, row.split(maxsplit=1))) for row in rows]
+    return "\n".join([escape(first), *items])
+
+
 def man_page(program: Command, outline: str, version: str) -> str:
     """Options that every command takes are listed once."""
     first, *others = program.commands or [program]
@@ -27,7 +34,7 @@ def man_page(program: Command, outline: str, version: str) -> str:
     parts = {
         "VERSION": version,
         "USAGE": escape(program.usage),
-        "SUMMARY": escape(program.summary),
+        "SUMMARY": paragraphs(program.summary),
         "OPTIONS": "\n".join(describe(shared)),
         "COMMANDS": "\n".join(commands),
     }

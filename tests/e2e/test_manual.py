@@ -47,6 +47,7 @@ def test_completions(shell, tmp_path):
         ("accelfarm key create ci --role wo", "rker"),
         ("accelfarm gcc -c not", "es.json"),
         ("accelfarmd che", "ck"),
+        ("accelfarmd rotate sig", "ning-key"),
         ("accelfarmd --slots 2 --allow-g", "it"),
         ("accelfarm-worker --config not", "es.json"),
     ):
