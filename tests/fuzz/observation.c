@@ -6,7 +6,7 @@ static void check_observation(GArray *entries)
 {
     for (unsigned i = 0; i < entries->len; i++) {
         g_autofree char *path = seen_path(&g_array_index(entries, Seen, i));
-        g_assert_cmpint(*path, ==, '/');
+        g_assert_true(*path == '/');
     }
     g_autoptr(GString) encoded = g_string_new(NULL);
     observation_encode(entries, encoded);
