@@ -1,5 +1,7 @@
 #include "server/db/scopes.h"
 
+#include <string.h>
+
 json_t *scopes_totals(Db *db, const char *namespace, GError **error)
 {
     return db_rows(db, error,
@@ -10,11 +12,14 @@ json_t *scopes_totals(Db *db, const char *namespace, GError **error)
 
 json_t *scopes_entries(Db *db, const EntryFilter *filter, int64_t limit, GError **error)
 {
+    /* Keys sort by their bytes, so a prefix is a range of the index. It ends with Unicode's last character. */
+    const char *first = strcmp(filter->after, filter->prefix) > 0 ? filter->after : filter->prefix;
+    g_autofree char *last = g_strconcat(filter->prefix, "\U0010FFFF", NULL);
     return db_rows(db, error,
                    "SELECT * FROM cache_entries AS entry WHERE namespace = $1 AND tool = $2 AND scope = $3"
-                   " AND key > $4 AND SUBSTR(key, 1, LENGTH($5)) = $5"
+                   " AND key BETWEEN $4 AND $5 AND key <> $6"
                    " AND EXISTS (SELECT 1 FROM blobs WHERE digest = entry.digest AND namespace = $1 || '/cache')"
-                   " ORDER BY key LIMIT $6",
-                   TEXT(filter->namespace), TEXT(filter->tool), TEXT(filter->scope), TEXT(filter->after),
-                   TEXT(filter->prefix), INT(limit));
+                   " ORDER BY key LIMIT $7",
+                   TEXT(filter->namespace), TEXT(filter->tool), TEXT(filter->scope), TEXT(first), TEXT(last),
+                   TEXT(filter->after), INT(limit));
 }

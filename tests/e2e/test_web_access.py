@@ -113,6 +113,7 @@ def test_scopes_are_listed_as_far_as_they_can_be_read(farm):
         (keys[100:], None),
         (keys[120:], None),
     ]
+    assert page("prefix=k05&after=k057") == (["k058", "k059"], None)
 
 
 def test_pages_have_a_strict_policy_and_artifacts_are_only_saved(farm, job):
