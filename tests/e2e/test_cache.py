@@ -1,11 +1,9 @@
 """accelfarm cache: what comes back, what travels, and what a restore refuses."""
 
-import contextlib
 import os
 import random
 import re
 import signal
-import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,8 +15,8 @@ from protocol import sha256
 
 
 @pytest.fixture(scope="module")
-def farm(tmp_path_factory):
-    shared = Farm(tmp_path_factory.mktemp("farm"), "--no-local-worker")
+def farm(tmp_path_factory, usual_backend):
+    shared = Farm(tmp_path_factory.mktemp("farm"), "--no-local-worker", backend=usual_backend())
     yield shared
     shared.stop()
 
@@ -218,7 +216,7 @@ def test_an_entry_without_its_chunk_is_a_miss_until_saved_again(farm, ci, tmp_pa
     contents = unique().encode()
     save(ci, "k-old", write(tmp_path / "a", {"file": "old"}))
     save(ci, "k-new", write(tmp_path / "a", {"file": contents}))
-    harm(farm.blob(sha256(contents)))
+    harm(farm.only_copy(sha256(contents)))
     assert restore(ci, "k-new", tmp_path / "b", "--fallback=k-")["key"] == "k-old"
     save(ci, "k-new", tmp_path / "a")
     restore(ci, "k-new", tmp_path / "b")
@@ -280,7 +278,7 @@ def test_a_small_store_refuses_what_cannot_fit_and_evicts_the_rest(start_farm, t
 
 
 def test_check_forgets_the_entries_whose_blobs_are_gone(start_farm, tmp_path):
-    farm = start_farm("--no-local-worker")
+    farm = start_farm("--no-local-worker", backend=None)
     ci, bodies = Token(farm, "cache"), [str(number).encode() for number in range(1100)]
     save(ci, "k", write(tmp_path, {body.decode(): body for body in bodies}))
     for body in bodies:
@@ -289,9 +287,8 @@ def test_check_forgets_the_entries_whose_blobs_are_gone(start_farm, tmp_path):
         farm.blob(sha256(body)).unlink()
     farm.stop()
     tool(farm.programs / "accelfarmd", "--state", farm.state, "check")
-    with contextlib.closing(sqlite3.connect(farm.state / "farm.db")) as database:
-        for table in ("cache_entries", "cache_chunks"):
-            assert database.execute(f"SELECT COUNT(*) FROM {table}").fetchone() == (101,)
+    for table in ("cache_entries", "cache_chunks"):
+        assert farm.sql(f"SELECT COUNT(*) FROM {table}") == "101"
 
 
 def test_eight_writers_overfill_the_store_and_get_only_whole_hits(start_farm, tmp_path):
