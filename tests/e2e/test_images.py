@@ -26,7 +26,6 @@ class Images:
     """A store of images and containers, apart from the machine's own."""
 
     def __init__(self, folder, tree):
-        self.folder = folder
         storage = f'[storage]\ndriver = "overlay"\ngraphroot = "{folder}/graph"\nrunroot = "{folder}/run"\n'
         engine = f'[engine]\ntmp_dir = "{folder}/tmp"\nevents_logger = "none"\ncgroup_manager = "cgroupfs"\n'
         # runc, unlike crun, also runs where both versions of cgroups are mounted.
@@ -50,6 +49,11 @@ class Images:
         result = subprocess.run(command, env=self.env, cwd=ROOT / "docker", capture_output=True, text=True)
         assert result.returncode == 0, f"{command}:\n{result.stdout[-5000:]}{result.stderr[-5000:]}"
         return result.stdout
+
+    def clear(self):
+        for container in self.call("podman", "ps", "--all", "--quiet").split():
+            self.call("podman", "rm", "--depend", "--force", "--ignore", "--time=0", container)
+        self.call("buildah", "rmi", "--all", "--force")
 
     def build(self, service):
         build = service["build"]
@@ -85,8 +89,7 @@ class Images:
 def images(tmp_path_factory):
     made = Images(tmp_path_factory.mktemp("images"), debian_tree(tmp_path_factory))
     yield made
-    made.call("podman", "rm", "--all", "--depend", "--force", "--time=0")
-    made.call("buildah", "rmi", "--all", "--force")
+    made.clear()
 
 
 def test_each_worker_builds_for_the_daemon(images, tmp_path):
