@@ -69,7 +69,7 @@ def processes_with(marker):
 
 
 def environment(home, **more):
-    kept = ("PATH", "G_SLICE", "UBSAN_OPTIONS", "ASAN_OPTIONS")
+    kept = ("PATH", "G_SLICE", "UBSAN_OPTIONS", "ASAN_OPTIONS", "TSAN_OPTIONS")
     Path(home).mkdir(parents=True, exist_ok=True)
     base = {name: os.environ[name] for name in kept if name in os.environ}
     return base | {"HOME": str(home), "LC_ALL": "C.UTF-8", "ACCELFARM_FALLBACK": "off"} | more

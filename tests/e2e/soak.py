@@ -188,7 +188,9 @@ class Soak:
         """How many the daemon and each worker have open, with connections apart."""
         counts = []
         for service in (self.farm.daemon, *self.workers):
-            names = tool("find", f"/proc/{service.process.pid}/fd", "-ignore_readdir_race", "-type", "l", "-printf", "%l\\n")
+            names = tool(
+                "find", f"/proc/{service.process.pid}/fd", "-ignore_readdir_race", "-type", "l", "-printf", "%l\\n"
+            )
             sockets = names.count("socket:")
             counts.append((len(names.splitlines()) - sockets, sockets))
         return counts

@@ -9,7 +9,7 @@ import pytest
 from cluster import Cluster
 from harness import script, tool, unique, wait_until, write
 
-pytestmark = [pytest.mark.root, pytest.mark.slow]
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import pytest
 from harness import wait_until
 from protocol import Caller
 from soak import Soak
@@ -19,7 +18,6 @@ def offspring(pid):
     return [child for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()]
 
 
-@pytest.mark.root
 def test_soak(tmp_path, usual_backend):
     with contextlib.ExitStack() as cleanup:
         soak = Soak(tmp_path, SEED, usual_backend(), cleanup)
