@@ -1,0 +1,60 @@
+#include "server/limits/crowd.h"
+#include "server/limits/rates.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+static bool is_open(int socket)
+{
+    char byte;
+    return recv(socket, &byte, 1, MSG_DONTWAIT) < 0;
+}
+
+static void test_only_strangers_run_out_of_time(void)
+{
+    Crowd *crowd = crowd_new();
+    int ends[3][2];
+    Visitor *visitors[3];
+    for (int i = 0; i < 3; i++) {
+        g_assert_cmpint(socketpair(AF_UNIX, SOCK_STREAM, 0, ends[i]), ==, 0);
+        visitors[i] = crowd_enter(crowd, ends[i][0]);
+    }
+    crowd_welcome(crowd, visitors[1], true);
+    crowd_welcome(crowd, visitors[2], false);
+    crowd_sweep(crowd, g_get_monotonic_time());
+    g_assert_true(is_open(ends[0][1]));
+    crowd_sweep(crowd, g_get_monotonic_time() + G_TIME_SPAN_MINUTE);
+    for (int i = 0; i < 3; i++) {
+        g_assert_true(is_open(ends[i][1]) == (i > 0));
+        crowd_leave(crowd, visitors[i]);
+        close(ends[i][0]);
+        close(ends[i][1]);
+    }
+    crowd_free(crowd);
+}
+
+static int admitted_at(Rates *rates, const json_t *key, int64_t second)
+{
+    int count = 0;
+    while (rates_admit(rates, key, second * G_TIME_SPAN_SECOND, NULL))
+        count++;
+    return count;
+}
+
+static void test_a_rate_allows_one_burst(void)
+{
+    Rates *rates = rates_new(10);
+    g_autoptr(json_t) key = json_pack("{ss ss ss}", "public_key", "k", "kind", "key", "name", "ci");
+    g_assert_cmpint(admitted_at(rates, key, 100), ==, 200);
+    g_assert_cmpint(admitted_at(rates, key, 101), ==, 10);
+    g_assert_cmpint(admitted_at(rates, key, 9999), ==, 200);
+    rates_free(rates);
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/limits/strangers", test_only_strangers_run_out_of_time);
+    g_test_add_func("/limits/rate", test_a_rate_allows_one_burst);
+    return g_test_run();
+}
