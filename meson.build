@@ -61,6 +61,17 @@ executable(
     install: true,
     install_dir: 'libexec/accelfarm',
 )
+shared_module(
+    'accelfarm-realpath',
+    'workers/sandbox/quick_realpath.c',
+    dependencies: worker.partial_dependency(includes: true),
+    name_prefix: '',
+    name_suffix: 'preload',
+    # Compilers load it, and they have no sanitizer's runtime.
+    override_options: ['b_sanitize=none'],
+    install: true,
+    install_dir: 'libexec/accelfarm',
+)
 
 subdir('packaging')
 if get_option('tests')

@@ -134,6 +134,13 @@ def test_forwarding_script_runs_here_when_bash_would_read_a_file_first(desk):
     assert ".long\t7" in desk.sh("BASH_ENV=first.sh $A gcc -S a.c -o -").stdout
 
 
+def test_compilers_get_the_quick_realpath_and_other_commands_do_not(desk):
+    count = "grep -c accelfarm-realpath /proc/self/maps"
+    desk.write({"a.c": "", "b/cc1": f"#!/bin/sh\n{count}\n"}).sh("chmod +x b/cc1")
+    assert int(desk.sh("$A gcc -Bb/ -E a.c").stdout) > 0
+    assert desk.sh("$A run --target x86-avx512 -- sh b/cc1", status=1).stdout == "0\n"
+
+
 def test_why_names_what_differed(desk):
     desk.write({"a.c": '#include "h.h"\n', "j/h.h": "", "i/other": ""}).sh("$A gcc -Ii -Ij -c a.c")
     for change, flags, reason in [
