@@ -26,6 +26,7 @@ static const struct {
     [FARM_ERROR_UNREACHABLE] = {503, PROBLEM("unavailable")},
     [FARM_ERROR_DISK_FULL] = {507, PROBLEM("disk-full")},
     [FARM_ERROR_CANCELLED] = {503, PROBLEM("unavailable")},
+    [FARM_ERROR_TOO_OFTEN] = {429, PROBLEM("unavailable")},
 };
 
 bool fail(GError **error, FarmError code, const char *format, ...)

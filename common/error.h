@@ -24,6 +24,7 @@ typedef enum {
     FARM_ERROR_UNREACHABLE,
     FARM_ERROR_DISK_FULL,
     FARM_ERROR_CANCELLED,
+    FARM_ERROR_TOO_OFTEN, /* the caller gets it as FARM_ERROR_UNREACHABLE */
 } FarmError;
 
 /* Both record a failure and return false. fail_errno() appends the text for errno. */

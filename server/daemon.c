@@ -9,6 +9,9 @@
 #include "server/git/access.h"
 #include "server/http/server.h"
 #include "server/identity.h"
+#include "server/limits/allowance.h"
+#include "server/limits/crowd.h"
+#include "server/limits/rates.h"
 #include "server/listener.h"
 #include "server/local_worker.h"
 #include "server/nonces.h"
@@ -50,6 +53,9 @@ static void daemon_clear(Daemon *daemon)
     g_clear_pointer(&daemon->farm.evictor, evictor_free);
     g_clear_pointer(&daemon->farm.nonces, nonces_free);
     g_clear_pointer(&daemon->farm.recent, recent_free);
+    g_clear_pointer(&daemon->farm.allowance, allowance_free);
+    g_clear_pointer(&daemon->farm.crowd, crowd_free);
+    g_clear_pointer(&daemon->farm.rates, rates_free);
     g_clear_pointer(&daemon->farm.memo, digest_memo_free);
     g_clear_pointer(&daemon->farm.copies, copies_free);
     state_close(&daemon->farm);
@@ -80,6 +86,9 @@ static bool open_state(Daemon *daemon, const Latch *stop, GError **error)
     farm->copies = farm->bucket ? copies_new(farm, blobs, options->cache_bytes) : NULL;
     farm->nonces = nonces_new(farm->db);
     farm->recent = recent_new();
+    farm->allowance = allowance_new();
+    farm->crowd = crowd_new();
+    farm->rates = rates_new(options->requests_per_second);
     farm->activity = activity_new();
     farm->evictor = evictor_new(farm, blobs, options->max_bytes, options->free_bytes);
     return identity_signing_key(farm->db, &farm->key, error);
@@ -164,8 +173,10 @@ bool daemon_run(const Options *options, const Latch *stop, GError **error)
         return false;
     printf("listening on %s\n", daemon.url);
     fflush(stdout);
-    while (!latch_wait(stop, 1000))
+    while (!latch_wait(stop, 1000)) {
+        crowd_sweep(daemon.farm.crowd, g_get_monotonic_time());
         if (daemon.worker)
             local_worker_tend(daemon.worker);
+    }
     return true;
 }

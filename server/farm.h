@@ -10,11 +10,14 @@
 #define DEFAULT_NAMESPACE "default"
 
 typedef struct Activity Activity;
+typedef struct Allowance Allowance;
 typedef struct Bucket Bucket;
 typedef struct Copies Copies;
+typedef struct Crowd Crowd;
 typedef struct Evictor Evictor;
 typedef struct GitAccess GitAccess;
 typedef struct Nonces Nonces;
+typedef struct Rates Rates;
 typedef struct Recent Recent;
 typedef struct Slurm Slurm;
 
@@ -28,6 +31,9 @@ typedef struct {
     Nonces *nonces;
     Recent *recent;
     Activity *activity;
+    Allowance *allowance;
+    Crowd *crowd;
+    Rates *rates;
     KeyPair key; /* signs results */
     char *public_url;
     char *tls_pin; /* for new clients; NULL where they need none */

@@ -61,6 +61,7 @@ server_sources = files(
     'token.c',
 )
 subdir('bucket')
+subdir('limits')
 subdir('slurm')
 subdir('upkeep')
 subdir('web')

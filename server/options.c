@@ -78,9 +78,12 @@ static bool complete(Options *options, GError **error)
         return fail(error, FARM_ERROR_INVALID, "--database takes a URL such as postgresql://USER@HOST:5432/NAME");
     int slots;
     options->git_seconds = 600;
+    options->requests_per_second = 5000;
     if (!options->tls_cert != !options->tls_key)
         return fail(error, FARM_ERROR_INVALID, "--tls-cert and --tls-key go together");
     return program_parse_number("--slots", options->slots, 1, 1024, &slots, error) &&
+           program_parse_number("--rate-limit", options->rate_limit, 1, 10000000, &options->requests_per_second,
+                                error) &&
            program_parse_number("--git-timeout", options->git_timeout, 1, MAX_GIT_SECONDS, &options->git_seconds,
                                 error) &&
            (!options->public_url || config_check_url(options->public_url, error));
@@ -131,6 +134,8 @@ Options *options_parse(char **argv, GError **error)
          "Start workers with sbatch while work for this target waits", "TARGET,partition=NAME[,KEY=VALUE]..."},
         {"no-local-worker", 0, 0, G_OPTION_ARG_NONE, &options->no_local_worker,
          "Leave all builds to workers that dial in", NULL},
+        {"rate-limit", 0, 0, G_OPTION_ARG_FILENAME, &options->rate_limit,
+         "Requests a second for each key or token (default: 5000)", "N"},
         {"public-url", 0, 0, G_OPTION_ARG_FILENAME, &options->public_url, "The address that new keys are told to call",
          "URL"},
         {"tls-cert", 0, 0, G_OPTION_ARG_FILENAME, &options->tls_cert,
@@ -156,6 +161,7 @@ void options_free(Options *options)
     g_free(options->slots);
     g_free(options->max_size);
     g_free(options->min_free);
+    g_free(options->rate_limit);
     g_free(options->database);
     g_free(options->blobs);
     g_free(options->cache_size);

@@ -18,6 +18,8 @@ typedef struct {
     char *min_free;
     int64_t max_bytes; /* those two as numbers; the second is -1 for the default */
     int64_t free_bytes;
+    char *rate_limit;
+    int requests_per_second; /* as a number */
     char *database;
     char *blobs;
     char *cache_size;

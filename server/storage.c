@@ -4,6 +4,8 @@
 #include "server/bucket/bucket.h"
 #include "server/bucket/copies.h"
 #include "server/db/blobs.h"
+#include "server/limits/allowance.h"
+#include "server/limits/tree_weight.h"
 #include "server/upkeep/evictor.h"
 
 /* How many blobs share a transaction: enough to be quick, and few enough to let other requests in between. */
@@ -11,6 +13,8 @@
 #define UPLOADS_AT_ONCE 64
 /* Long enough for the request that follows: the job after its upload, or the download after a hit. */
 #define BUILD_HOLD (20 * G_TIME_SPAN_SECOND)
+/* What a blob that is read whole takes, with what is parsed from it. */
+#define PARSED_FACTOR 4
 #define CACHE_SUFFIX "/cache"
 
 char *storage_cache_of(const char *namespace)
@@ -201,8 +205,9 @@ int storage_open(const Farm *farm, const char *namespace, const Digest *digest, 
 
 GBytes *storage_read(const Farm *farm, const char *namespace, const Digest *digest, int64_t limit, GError **error)
 {
-    return storage_fetch(farm, namespace, WORDS(digest->hex), 1, error) ? store_read(farm->store, digest, limit, error)
-                                                                        : NULL;
+    bool ready = storage_fetch(farm, namespace, WORDS(digest->hex), 1, error) &&
+                 allowance_take(farm->allowance, PARSED_FACTOR * MIN(store_size(farm->store, digest), limit), error);
+    return ready ? store_read(farm->store, digest, limit, error) : NULL;
 }
 
 static bool find_missing(const Farm *farm, const char *namespace, Words digests, size_t count, GPtrArray *missing,
@@ -259,7 +264,12 @@ static bool require_level(GPtrArray *digests, void *context, GError **error)
 GPtrArray *storage_list_tree(const Farm *farm, const char *namespace, const Digest *root, GError **error)
 {
     g_autoptr(GError) cause = NULL;
-    g_autoptr(GPtrArray) listing = tree_list(farm->store, root, require_level, &(Reader){farm, namespace}, &cause);
+    Reader reader = {farm, namespace};
+    int64_t bytes;
+    g_autoptr(GPtrArray) listing = tree_weigh(farm->store, root, require_level, &reader, &bytes, &cause) &&
+                                           allowance_take(farm->allowance, bytes, &cause)
+                                       ? tree_list(farm->store, root, require_level, &reader, &cause)
+                                       : NULL;
     if (!listing) {
         /* The store has dropped a damaged folder, so another upload mends it. */
         fail_as(error, error_is(cause, FARM_ERROR_CORRUPT) ? FARM_ERROR_INCOMPLETE : error_code(cause), &cause);

@@ -24,7 +24,7 @@ bool storage_size(const Farm *farm, const char *namespace, const Digest *digest,
 
 /* Makes blobs that the namespace has readable in the store. Without a bucket they always are. */
 bool storage_fetch(const Farm *farm, const char *namespace, Words digests, size_t count, GError **error);
-/* Fetches one, and reads it as store_read() does. */
+/* For a request's handler: fetches one, and reads it as store_read() does. */
 GBytes *storage_read(const Farm *farm, const char *namespace, const Digest *digest, int64_t limit, GError **error);
 
 /* Opens a blob for reading, once its file is known to have that digest: a damaged one is dropped. Fails with

@@ -16,11 +16,11 @@ GPtrArray *archives_missing(const Farm *farm, const CacheUser *user, const GPtrA
 {
     g_autoptr(GPtrArray) missing = text_list_new();
     g_autoptr(GPtrArray) known = g_ptr_array_new();
+    g_autoptr(json_t) held = cache_find_chunks(farm->db, user, (Words)digests->pdata, digests->len, error);
+    if (!held)
+        return NULL;
     strv_each (digest, digests->pdata) {
-        g_autoptr(json_t) chunk = cache_find_chunk(farm->db, user, digest, error);
-        if (!chunk)
-            return NULL;
-        if (json_is_null(chunk))
+        if (!json_object_get(held, digest))
             g_ptr_array_add(missing, g_strdup(digest));
         else
             g_ptr_array_add(known, (char *)digest);
@@ -73,19 +73,28 @@ bool archives_commit(const Farm *farm, const CacheUser *user, const char *key, c
            cache_hold_chunks(farm->db, user, blobs, listing->hex, error) && cache_put(farm->db, user, &entry, error);
 }
 
-static GPtrArray *whole_blobs(const Farm *farm, const CacheUser *user, const Digest *listing, GError **error)
+static bool fail_if_evicted(GError **cause, GError **error)
+{
+    return error_is(*cause, FARM_ERROR_INCOMPLETE)
+               ? fail(error, FARM_ERROR_NOT_FOUND, "a part of the entry has been evicted; save it again")
+               : fail_with(error, cause);
+}
+
+static GPtrArray *entry_blobs(const Farm *farm, const CacheUser *user, const Digest *listing, GError **error)
 {
     int64_t size;
+    g_autoptr(GError) cause = NULL;
+    GPtrArray *blobs = read_blobs(farm, user, listing, &size, &cause);
+    if (!blobs)
+        fail_if_evicted(&cause, error);
+    return blobs;
+}
+
+bool archives_check_present(const Farm *farm, const CacheUser *user, const GPtrArray *blobs, GError **error)
+{
     g_autofree char *namespace = storage_cache_of(user->namespace);
     g_autoptr(GError) cause = NULL;
-    g_autoptr(GPtrArray) blobs = read_blobs(farm, user, listing, &size, &cause);
-    if (blobs && storage_require(farm, namespace, blobs, &cause))
-        return g_steal_pointer(&blobs);
-    if (error_is(cause, FARM_ERROR_INCOMPLETE))
-        fail(error, FARM_ERROR_NOT_FOUND, "a part of the entry has been evicted; save it again");
-    else
-        fail_with(error, &cause);
-    return NULL;
+    return storage_require(farm, namespace, blobs, &cause) || fail_if_evicted(&cause, error);
 }
 
 json_t *archives_find(const Farm *farm, const CacheUser *user, const char *prefix, bool exact, GError **error)
@@ -95,8 +104,8 @@ json_t *archives_find(const Farm *farm, const CacheUser *user, const char *prefi
         Digest listing;
         g_autoptr(GError) cause = NULL;
         g_autoptr(GPtrArray) blobs =
-            json_digest(row, "digest", &listing, &cause) ? whole_blobs(farm, user, &listing, &cause) : NULL;
-        if (blobs)
+            json_digest(row, "digest", &listing, &cause) ? entry_blobs(farm, user, &listing, &cause) : NULL;
+        if (blobs && archives_check_present(farm, user, blobs, &cause))
             return json_incref(row);
         if (!error_is(cause, FARM_ERROR_NOT_FOUND)) {
             fail_with(error, &cause);
@@ -111,5 +120,5 @@ GPtrArray *archives_blobs(const Farm *farm, const CacheUser *user, const Digest 
     g_autoptr(json_t) archive = cache_archive_of(farm->db, user, listing, error);
     if (json_is_null(archive))
         fail(error, FARM_ERROR_NOT_FOUND, "no entry that you may read has the listing %s", listing->hex);
-    return json_is_object(archive) ? whole_blobs(farm, user, listing, error) : NULL;
+    return json_is_object(archive) ? entry_blobs(farm, user, listing, error) : NULL;
 }

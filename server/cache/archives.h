@@ -21,5 +21,7 @@ bool archives_commit(const Farm *farm, const CacheUser *user, const char *key, c
 json_t *archives_find(const Farm *farm, const CacheUser *user, const char *prefix, bool exact, GError **error);
 
 /* The listing's digest, and then its listing_chunks(). Fails with FARM_ERROR_NOT_FOUND unless an archive that the user
- * may read has this listing, and is whole. */
+ * may read has this listing. */
 GPtrArray *archives_blobs(const Farm *farm, const CacheUser *user, const Digest *listing, GError **error);
+/* Fails with FARM_ERROR_NOT_FOUND if one of those has been evicted. */
+bool archives_check_present(const Farm *farm, const CacheUser *user, const GPtrArray *blobs, GError **error);

@@ -27,32 +27,14 @@ bool blobs_touch(Db *db, const char *namespace, const char *digest, int64_t used
                   TEXT(digest), TEXT(namespace), INT(used_at));
 }
 
-static json_t *find_some(Db *db, const char *namespace, Words digests, size_t count, GError **error)
-{
-    if (count == 1)
-        return db_rows(db, error, "SELECT * FROM blobs WHERE namespace = $1 AND digest = $2", TEXT(namespace),
-                       TEXT(digests[0]));
-    DbValue values[BLOBS_PER_LOOKUP + 2] = {TEXT(namespace)};
-    for (size_t i = 0; i < BLOBS_PER_LOOKUP; i++)
-        values[i + 1] = TEXT(digests[MIN(i, count - 1)]);
-    return db_execute(
-        db,
-        "SELECT * FROM blobs WHERE namespace = $1 AND digest IN ($2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, "
-        "$14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33)",
-        values, error);
-}
-
 json_t *blobs_find(Db *db, const char *namespace, Words digests, size_t count, GError **error)
 {
-    g_autoptr(json_t) found = json_object();
-    for (size_t at = 0; at < count; at += BLOBS_PER_LOOKUP) {
-        g_autoptr(json_t) rows = find_some(db, namespace, digests + at, count - at, error);
-        if (!rows)
-            return NULL;
-        json_each (row, rows)
-            json_object_set(found, json_text(row, "digest"), row);
-    }
-    return g_steal_pointer(&found);
+    if (count != 1)
+        return db_find_each(db, "SELECT * FROM blobs WHERE namespace = $33 AND digest IN " DB_EACH, digests, count,
+                            DB_VALUES(TEXT(namespace)), error);
+    g_autoptr(json_t) row = db_row(db, error, "SELECT * FROM blobs WHERE namespace = $1 AND digest = $2",
+                                   TEXT(namespace), TEXT(digests[0]));
+    return json_is_object(row) ? json_pack("{sO}", digests[0], row) : row ? json_object() : NULL;
 }
 
 bool blobs_is_known(Db *db, const Digest *digest, bool *known, GError **error)

@@ -4,8 +4,6 @@
 
 #include "server/db/db.h"
 
-#define BLOBS_PER_LOOKUP 32
-
 /* `used_at` may lie ahead, which holds the blob until then. It never moves back. Call blobs_add() in a transaction;
  * its `object` is NULL without a bucket, and is given up if the namespace has the blob already. */
 bool blobs_add(Db *db, const char *namespace, const Digest *digest, int64_t size, const char *object, int64_t used_at,

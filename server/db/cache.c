@@ -83,14 +83,14 @@ bool cache_hold_chunks(Db *db, const CacheUser *user, const GPtrArray *digests, 
     return true;
 }
 
-json_t *cache_find_chunk(Db *db, const CacheUser *user, const char *digest, GError **error)
+json_t *cache_find_chunks(Db *db, const CacheUser *user, Words digests, size_t count, GError **error)
 {
-    return db_row(
-        db, error,
-        "SELECT scope FROM cache_chunks AS chunk WHERE namespace = $1 AND scope IN ($2, 'main') AND digest = $3"
-        " AND (scope = $2 OR EXISTS (SELECT 1 FROM cache_entries WHERE tool = 'archive'"
-        " AND digest = chunk.listing AND namespace = $1 AND scope = 'main')) LIMIT 1",
-        TEXT(user->namespace), TEXT(user->scope), TEXT(digest));
+    return db_find_each(db,
+                        "SELECT digest FROM cache_chunks AS chunk WHERE namespace = $33 AND scope IN ($34, 'main')"
+                        " AND digest IN " DB_EACH
+                        " AND (scope = $34 OR EXISTS (SELECT 1 FROM cache_entries WHERE tool = 'archive'"
+                        " AND digest = chunk.listing AND namespace = $33 AND scope = 'main'))",
+                        digests, count, DB_VALUES(TEXT(user->namespace), TEXT(user->scope)), error);
 }
 
 bool cache_release_chunks(Db *db, const CacheUser *user, const char *listing, GError **error)

@@ -40,6 +40,6 @@ json_t *cache_archive_of(Db *db, const CacheUser *user, const Digest *listing, G
 /* Notes that the user's scope holds `digests`, which are hex strings, and the listing that names them, if one does.
  * Call it outside a transaction. */
 bool cache_hold_chunks(Db *db, const CacheUser *user, const GPtrArray *digests, const char *listing, GError **error);
-/* A row if the user's scope holds the chunk or an archive of MAIN_SCOPE names it, and otherwise JSON null. */
-json_t *cache_find_chunk(Db *db, const CacheUser *user, const char *digest, GError **error);
+/* An object whose keys are those chunks that the user's scope holds, or that an archive of MAIN_SCOPE names. */
+json_t *cache_find_chunks(Db *db, const CacheUser *user, Words digests, size_t count, GError **error);
 bool cache_release_chunks(Db *db, const CacheUser *user, const char *listing, GError **error);

@@ -5,6 +5,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#define EACH_COUNT 32 /* of DB_EACH */
+
 typedef struct {
     GRecMutex lock;
     Connection *connection; /* made when it is needed */
@@ -128,6 +130,24 @@ bool db_send(Db *db, const char *sql, const DbValue *values, GError **error)
     return in_transaction(db) && !db->transaction->committed
                ? db->engine->send(db->writer.connection, sql, values, error)
                : db_discard(db_execute(db, sql, values, error));
+}
+
+json_t *db_find_each(Db *db, const char *sql, Words digests, size_t count, const DbValue *more, GError **error)
+{
+    DbValue values[2 * EACH_COUNT] = {0};
+    for (size_t i = 0; more[i].type != DB_END; i++)
+        values[EACH_COUNT + i] = more[i];
+    g_autoptr(json_t) found = json_object();
+    for (size_t at = 0; at < count; at += EACH_COUNT) {
+        for (size_t i = 0; i < EACH_COUNT; i++)
+            values[i] = TEXT(digests[MIN(at + i, count - 1)]);
+        g_autoptr(json_t) rows = db_execute(db, sql, values, error);
+        if (!rows)
+            return NULL;
+        json_each (row, rows)
+            json_object_set(found, json_text(row, "digest"), row);
+    }
+    return g_steal_pointer(&found);
 }
 
 bool db_script(Db *db, const char *sql, GError **error)

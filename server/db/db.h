@@ -52,6 +52,13 @@ bool db_send(Db *db, const char *sql, const DbValue *values, GError **error);
 json_t *db_take_first(json_t *rows);
 bool db_discard(json_t *rows);
 
+/* Looks up many digests with few statements, and gives an object of the rows by their "digest". In `sql`, DB_EACH
+ * stands for a list of some of them, and `more` are $33 and on. */
+#define DB_EACH                                                                                                        \
+    "($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, " \
+    "$25, $26, $27, $28, $29, $30, $31, $32)"
+json_t *db_find_each(Db *db, const char *sql, Words digests, size_t count, const DbValue *more, GError **error);
+
 /* Runs several statements that take no values. */
 bool db_script(Db *db, const char *sql, GError **error);
 bool db_migrate(Db *db, GError **error);

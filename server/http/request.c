@@ -2,6 +2,8 @@
 
 #include "server/web/pages.h"
 
+#include "server/limits/allowance.h"
+
 #include <string.h>
 
 #define MAX_WAIT_SECONDS 300
@@ -35,7 +37,9 @@ GBytes *request_body(Request *request, GError **error)
 json_t *request_json(Request *request, GError **error)
 {
     g_autoptr(GBytes) body = request_body(request, error);
-    g_autoptr(json_t) json = body ? json_parse_bytes(body, "the request", error) : NULL;
+    g_autoptr(json_t) json = body && allowance_take_for_json(request->farm->allowance, body, error)
+                                 ? json_parse_bytes(body, "the request", error)
+                                 : NULL;
     if (json && !json_is_object(json)) {
         fail(error, FARM_ERROR_INVALID, "the request must be a JSON object");
         return NULL;
@@ -136,6 +140,8 @@ void reply_problem(Request *request, const GError *error)
                       json_pack("{ss ss si ss ss*}", "type", error_problem_type(code), "title",
                                 MHD_get_reason_phrase_for(status), "status", (int)status, "detail", detail,
                                 "request_id", request_has_failed(request) ? request->id : NULL));
+    if (code == FARM_ERROR_TOO_OFTEN)
+        reply_header(request, "Retry-After", "1");
     if (code != FARM_ERROR_UNAUTHENTICATED)
         return;
     reply_header(request, "WWW-Authenticate", "Signature");

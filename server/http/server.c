@@ -5,8 +5,9 @@
 #include "server/cache/recent.h"
 #include "server/http/admission.h"
 #include "server/http/journal.h"
-
-#include <sys/resource.h>
+#include "server/limits/allowance.h"
+#include "server/limits/crowd.h"
+#include "server/limits/rates.h"
 
 /* A body up to this size is read before its sender is known. */
 #define SMALL_BODY (64 * KIB)
@@ -38,7 +39,7 @@ typedef struct {
     Request request;
     Phase phase;
     bool authorized;
-    bool body_checked;
+    bool checked;
     bool noted;
     int64_t received;
 } Exchange;
@@ -86,13 +87,20 @@ static bool check_open(Server *server, GError **error)
     return !server->stopping || fail(error, FARM_ERROR_UNREACHABLE, "the farm is shutting down");
 }
 
+/* One key may serve any number of workers, and the queue bounds what they ask. */
+static bool check_rate(const Request *request, GError **error)
+{
+    return !request->key || request->role == ROLE_WORKER ||
+           rates_admit(request->farm->rates, request->key, g_get_monotonic_time(), error);
+}
+
 /* False if the request is parked, and then no longer this thread's. */
 static bool run_handler(Server *server, Exchange *exchange)
 {
     Request *request = &exchange->request;
     g_autoptr(GError) error = NULL;
-    bool fine = exchange->body_checked || admission_check_body(request, &error);
-    exchange->body_checked = true;
+    bool fine = exchange->checked || (check_rate(request, &error) && admission_check_body(request, &error));
+    exchange->checked = true;
     while (fine && !request->response) {
         /* Work leased to a peer that has left would lie idle until the lease lapsed. */
         if (request->waiter.topic && waiter_peer_left(&request->waiter))
@@ -122,15 +130,25 @@ static void note_reply(const Server *server, Exchange *exchange)
     journal_note(server->journal, request);
 }
 
+static bool welcome(const Request *request)
+{
+    if (request->key)
+        crowd_welcome(request->farm->crowd,
+                      MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context,
+                      request->role == ROLE_GUEST);
+    return true;
+}
+
 static void work(void *data, void *context)
 {
     Server *server = context;
     Exchange *exchange = data;
     Request *request = &exchange->request;
     program_set_request(request->id);
-    exchange->authorized = exchange->authorized || admission_authorize(request);
+    exchange->authorized = exchange->authorized || (admission_authorize(request) && welcome(request));
     bool parked = exchange->authorized && exchange->phase == PHASE_HANDLING && !run_handler(server, exchange);
     program_set_request(NULL);
+    allowance_give_back(server->farm->allowance);
     if (parked)
         return;
     note_reply(server, exchange);
@@ -184,7 +202,7 @@ static enum MHD_Result begin(Server *server, Exchange *exchange, const char *met
     if (!admission_route(request, server->routes, &error))
         reply_problem(request, error);
     else if (admission_recognize(request))
-        exchange->authorized = true;
+        exchange->authorized = welcome(request);
     else if (request->declared_size < 0 || request->declared_size > SMALL_BODY)
         return hand_over(server, exchange, PHASE_ADMITTING);
     return go_on_to_body(server, exchange);
@@ -253,14 +271,15 @@ static void on_change(const char *topic, void *context)
     waiters_notify(server->waiters, topic);
 }
 
-/* Each connection may also hold a file, and the rest of the daemon needs some. */
-static unsigned connection_limit(void)
+static void on_connection(void *context, struct MHD_Connection *connection, void **visitor,
+                          enum MHD_ConnectionNotificationCode code)
 {
-    struct rlimit files;
-    getrlimit(RLIMIT_NOFILE, &files);
-    files.rlim_cur = MIN(files.rlim_max, 65536);
-    setrlimit(RLIMIT_NOFILE, &files);
-    return (unsigned)files.rlim_cur * 2 / 5;
+    Crowd *crowd = ((Server *)context)->farm->crowd;
+    if (code == MHD_CONNECTION_NOTIFY_STARTED)
+        *visitor =
+            crowd_enter(crowd, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+    else
+        crowd_leave(crowd, *visitor);
 }
 
 Server *server_start(const Farm *farm, const Route *routes, int socket, const char *certificate, const char *key,
@@ -283,10 +302,11 @@ Server *server_start(const Farm *farm, const Route *routes, int socket, const ch
     server->daemon = MHD_start_daemon(
         MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME | (certificate ? MHD_USE_TLS : 0), 0, NULL, NULL,
         on_request, server, MHD_OPTION_LISTEN_SOCKET, socket, MHD_OPTION_THREAD_POOL_SIZE,
-        CLAMP(g_get_num_processors(), 2U, 8U), MHD_OPTION_CONNECTION_LIMIT, connection_limit(),
+        CLAMP(g_get_num_processors(), 2U, 8U), MHD_OPTION_CONNECTION_LIMIT, crowd_capacity(farm->crowd),
         MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)(128 * KIB),
         MHD_OPTION_URI_LOG_CALLBACK, on_target, server, MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
-        MHD_OPTION_ARRAY, certificate ? tls : &tls[3], MHD_OPTION_END);
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, server, MHD_OPTION_ARRAY, certificate ? tls : &tls[3],
+        MHD_OPTION_END);
     if (server->daemon)
         return g_steal_pointer(&server);
     fail(error, FARM_ERROR_SYSTEM, "cannot start the HTTP server%s",

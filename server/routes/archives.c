@@ -90,8 +90,9 @@ bool handle_chunks_fetch(Request *request, GError **error)
     g_autoptr(GPtrArray) blobs = body && json_digest(body, "listing", &listing, error)
                                      ? archives_blobs(request->farm, &user, &listing, error)
                                      : NULL;
-    GPtrArray *chosen = blobs ? choose_blobs(blobs, json_text(body, "wanted"), error) : NULL;
-    return chosen && reply_chunks(request, chosen, header_names_zstd(request, "accept-encoding"));
+    g_autoptr(GPtrArray) chosen = blobs ? choose_blobs(blobs, json_text(body, "wanted"), error) : NULL;
+    return chosen && archives_check_present(request->farm, &user, chosen, error) &&
+           reply_chunks(request, g_steal_pointer(&chosen), header_names_zstd(request, "accept-encoding"));
 }
 
 bool handle_archive_put(Request *request, GError **error)

@@ -13,7 +13,9 @@ from protocol import Caller, FakeWorker, folder_blob
 
 
 def submit(caller, tree):
-    return caller.call("POST", "/v1/jobs", {"target": "x86-avx512", "source": {"tree": tree}, "manifest": script("true")})
+    return caller.call(
+        "POST", "/v1/jobs", {"target": "x86-avx512", "source": {"tree": tree}, "manifest": script("true")}
+    )
 
 
 @contextlib.contextmanager
@@ -81,7 +83,11 @@ def test_idle_and_dripping_connections_starve_no_build(start_farm, tmp_path, fil
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     farm = start_farm(*tls_options(tmp_path) if tls else (), wrapper=["prlimit", f"--nofile={min(files, most)}"])
     address = "127.0.0.1", int(farm.url.rpartition(":")[2])
-    starts = [b"", b"GET /healthz HTTP/1.1\r\nX: ", b"POST /v1/jobs HTTP/1.1\r\nHost: x\r\nContent-Length: 9999\r\n\r\n"]
+    starts = [
+        b"",
+        b"GET /healthz HTTP/1.1\r\nX: ",
+        b"POST /v1/jobs HTTP/1.1\r\nHost: x\r\nContent-Length: 9999\r\n\r\n",
+    ]
     if tls:
         starts = [b"", b"\x16\x03\x01\x20\x00"]
     with contextlib.ExitStack() as stack:
