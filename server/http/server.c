@@ -148,10 +148,11 @@ static void work(void *data, void *context)
     exchange->authorized = exchange->authorized || (admission_authorize(request) && welcome(request));
     bool parked = exchange->authorized && exchange->phase == PHASE_HANDLING && !run_handler(server, exchange);
     program_set_request(NULL);
+    if (!parked)
+        note_reply(server, exchange);
     allowance_give_back(server->farm->allowance);
     if (parked)
         return;
-    note_reply(server, exchange);
     waiters_leave(server->waiters, &request->waiter);
     MHD_resume_connection(request->connection);
 

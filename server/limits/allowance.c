@@ -2,10 +2,12 @@
 
 #include "common/bounds.h"
 
+#include <malloc.h>
 #include <stdatomic.h>
 
 #define TOTAL (512 * MIB)
 #define UNCOUNTED MIB
+#define WORTH_TRIMMING (16 * MIB)
 #define PATIENCE (10 * G_TIME_SPAN_SECOND)
 #define MAX_JSON_VALUES 2000000
 /* What jansson needs for an empty object, which is its largest value. */
@@ -77,8 +79,14 @@ void allowance_give_back(Allowance *allowance)
 {
     if (allowance->taken == 0)
         return;
+    g_mutex_lock(&allowance->lock);
+    int64_t own = own_share(allowance);
+    g_mutex_unlock(&allowance->lock);
+    /* libc would keep it for this thread, while the next request runs on another. */
+    if (own >= WORTH_TRIMMING)
+        malloc_trim(0);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&allowance->lock);
-    allowance->taken -= own_share(allowance);
+    allowance->taken -= own;
     if (g_hash_table_remove(allowance->holders, g_thread_self()))
         g_cond_broadcast(&allowance->freed);
 }
