@@ -9,6 +9,8 @@
 
 #define CONNECT_SECONDS 5L
 #define STALL_SECONDS 30
+/* A farm that asks for fewer requests is there, so even an impatient caller waits for it. */
+#define RATE_PATIENCE G_TIME_SPAN_MINUTE
 #define MAX_REPLY_SIZE (256 * MIB)
 
 typedef struct curl_slist HeaderList;
@@ -261,7 +263,8 @@ GBytes *api_call(Api *api, const ApiCall *call, GError **error)
         bool first = give_up == 0;
         if (first)
             give_up = g_get_monotonic_time() + (int64_t)api->patience * G_USEC_PER_SEC;
-        bool passing = error_is(exchange.error, FARM_ERROR_UNREACHABLE) && g_get_monotonic_time() < give_up;
+        int64_t until = give_up + (api_reply_status(api) == 429 ? RATE_PATIENCE : 0);
+        bool passing = error_is(exchange.error, FARM_ERROR_UNREACHABLE) && g_get_monotonic_time() < until;
         if (exchange.sunk || !(passing || (pause < 1000 && was_resent(&exchange)))) {
             fail_with(error, &exchange.error);
             return NULL;

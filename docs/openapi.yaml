@@ -66,7 +66,7 @@ paths:
                   cache:
                     description: Past 10,000 results, their count may be up to a minute old.
                     required: [results, blobs, bytes, max_bytes]
-                  slurm: {type: array, items: {type: object}}
+                  slurm: {type: array, items: {required: [target, partition, limit, running, pending, failures]}}
         default: *problem
   /v1/history:
     get:
@@ -518,7 +518,10 @@ paths:
             schema:
               required: [name, slots, toolchains]
               properties:
-                toolchains: {items: {$ref: '#/components/schemas/Toolchain'}}
+                toolchains: {items: {$ref: '#/components/schemas/Toolchain'}, description: 'Each may list the architectures that it "runs"'}
+                slots: {type: integer, minimum: 1, maximum: 1024}
+                memory: {type: integer, description: Bytes for all that it runs}
+                draining: {type: boolean, description: It takes only the units of its own jobs}
                 restarted: {type: boolean, description: Its earlier leases are void}
       responses: {200: {description: Registered}, default: *problem}
     delete:
@@ -540,7 +543,7 @@ paths:
   /v1/workers/{id}/lease:
     parameters: *id
     post:
-      summary: Take the oldest action that the worker can run; with wait, once there is one
+      summary: Take the next action that the worker can run; with wait, once there is one
       x-roles: [worker]
       parameters: [*wait, {name: kind, in: query, schema: {enum: [job, unit], default: job}}]
       responses:
@@ -559,8 +562,9 @@ paths:
               properties:
                 state: {enum: [succeeded, failed, error]}
                 message: {type: string}
-                result: {description: '"toolchain", with a job''s "artifacts", or a unit''s "record", "blobs" and "keep"'}
-      responses: {200: {description: Taken}, 410: {description: The lease has ended}, default: *problem}
+                next: {type: boolean, description: Asks for another lease of the same kind}
+                result: {description: '"toolchain", with a job''s "artifacts" and "had_hardware", or a unit''s "record", "blobs" and "keep"'}
+      responses: {200: {description: As for a lease}, 410: {description: The lease has ended}, default: *problem}
 
   /:
     get: &page

@@ -40,7 +40,7 @@ bool nonces_use(Nonces *nonces, const char *public_key, const char *nonce, int64
 {
     Use use = {public_key, nonce, created, fresh};
     g_autoptr(GError) cause = NULL;
-    bool saved = db_write_together(nonces->db, write_use, &use, &cause);
+    bool saved = db_write_lightly(nonces->db, write_use, &use, &cause);
     /* A nonce that the database has causes no write, so if it fails alone on a full disk, this one is not there. */
     if (error_is(cause, FARM_ERROR_DISK_FULL)) {
         g_clear_error(&cause);

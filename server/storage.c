@@ -162,7 +162,7 @@ static bool is_worth_noting(const char *namespace, const json_t *blob)
 static void note_uses(const Farm *farm, Change *change)
 {
     if (change->used->len > 0)
-        db_write_together(farm->db, write_change, change, NULL);
+        db_write_lightly(farm->db, write_change, change, NULL);
 }
 
 bool storage_size(const Farm *farm, const char *namespace, const Digest *digest, int64_t *size, GError **error)

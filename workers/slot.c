@@ -6,11 +6,14 @@
 #include "workers/unit/spare.h"
 #include "workers/unit/unit.h"
 
+#include <sys/statvfs.h>
+
 /* The farm may be restarting. A lease that is lost meanwhile ends the wait. */
 #define PATIENCE_SECONDS 900
 
 #define DEFAULT_SECONDS 3600
 #define MAX_PROCESSES 1024
+#define LEAST_FREE_SPACE MIB
 
 typedef struct {
     const char *name;
@@ -90,6 +93,25 @@ static Lease *serve(const Slot *slot, Api *api, Lease *lease, Spare *spare)
     return next;
 }
 
+static bool has_room(const Worker *worker)
+{
+    struct statvfs disk;
+    return statvfs(worker->workspaces, &disk) < 0 || (int64_t)(disk.f_bavail * disk.f_frsize) >= LEAST_FREE_SPACE;
+}
+
+/* A worker with a full disk would fail at once, and so use up every action's attempts before another worker got one.
+ * False if `end` was set meanwhile. */
+static bool await_room(const Worker *worker, const Latch *end)
+{
+    if (has_room(worker))
+        return true;
+    g_warning("the disk of '%s' is full; a slot takes no work until there is room", worker->workspaces);
+    while (!has_room(worker))
+        if (latch_wait(end, 250) || latch_is_set(worker->stop))
+            return false;
+    return true;
+}
+
 static void *run_slot(void *data)
 {
     const Slot *slot = data;
@@ -101,6 +123,8 @@ static void *run_slot(void *data)
     while (!latch_is_set(worker->stop) && (next || !latch_is_set(end))) {
         /* The session reports trouble with the farm, and mends the registration. */
         g_autoptr(GError) error = NULL;
+        if (!next && !await_room(worker, end))
+            break;
         g_autoptr(Lease) lease =
             next ? g_steal_pointer(&next) : lease_take(worker->session, api, slot->kind->name, &error);
         if (lease)

@@ -2,8 +2,10 @@
 #include "server/db/postgres.h"
 #include "server/db/relay.h"
 
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <unistd.h>
 
 #define EACH_COUNT 32 /* of DB_EACH */
 
@@ -29,7 +31,9 @@ struct Db {
     atomic_uint turn;
     _Atomic(GThread *) owner; /* of the transaction */
     Transaction *transaction;
-    GAsyncQueue *writes; /* of Write */
+    GMutex gathering;
+    GQueue writes;   /* of Write, that wait for a transaction */
+    bool has_leader; /* a thread runs writes, and then hands on to the first that waits */
     DbListener *listener;
     void *listener_context;
     Relay *relay;
@@ -44,8 +48,8 @@ Db *db_open(const char *place, GError **error)
 {
     g_autoptr(Db) db = g_new(Db, 1);
     const Engine *engine = db_is_url(place) ? &postgres_engine : &sqlite_engine;
-    *db = (Db){engine, g_strdup(place), text_random_hex(8), .readers = g_new0(Link, engine->readers),
-               .writes = g_async_queue_new()};
+    *db = (Db){engine, g_strdup(place), text_random_hex(8), .readers = g_new0(Link, engine->readers)};
+    g_mutex_init(&db->gathering);
     g_rec_mutex_init(&db->writer.lock);
     for (unsigned i = 0; i < engine->readers; i++)
         g_rec_mutex_init(&db->readers[i].lock);
@@ -67,7 +71,7 @@ void db_free(Db *db)
     for (unsigned i = 0; i < db->engine->readers; i++)
         link_clear(db, &db->readers[i]);
     link_clear(db, &db->writer);
-    g_async_queue_unref(db->writes);
+    g_mutex_clear(&db->gathering);
     g_free(db->readers);
     g_free(db->name);
     g_free(db->place);
@@ -222,12 +226,17 @@ Transaction *db_begin_durable(Db *db, GError **error)
     return begin(db, true, error);
 }
 
-bool db_commit(Transaction *transaction, GError **error)
+static bool commit(Transaction *transaction, bool light, GError **error)
 {
     Db *db = transaction->db;
     g_autoptr(GPtrArray) news = db->engine->embedded ? text_list_new() : relay_pack(db->name, transaction->topics);
-    transaction->committed = db->engine->commit(db->writer.connection, text_list_words(news), error);
+    transaction->committed = db->engine->commit(db->writer.connection, text_list_words(news), light, error);
     return transaction->committed;
+}
+
+bool db_commit(Transaction *transaction, GError **error)
+{
+    return commit(transaction, false, error);
 }
 
 void db_end(Transaction *transaction)
@@ -248,34 +257,75 @@ void db_end(Transaction *transaction)
 typedef struct {
     DbWrite *run;
     void *context;
+    bool light;
+    sem_t turn; /* posted when the write is done, or when its thread is to run those that have gathered */
     bool done;
     GError *error;
 } Write;
 
-static void run_writes(Db *db)
+static GList *take_writes(Db *db)
 {
-    g_autoptr(GPtrArray) writes = g_ptr_array_new();
-    g_autoptr(GError) error = NULL;
-    g_autoptr(Transaction) transaction = db_begin(db, &error);
-    for (Write *write; (write = g_async_queue_try_pop(db->writes));) {
-        g_ptr_array_add(writes, write);
-        if (!error)
-            write->run(db, write->context, &error);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&db->gathering);
+    GList *writes = db->writes.head;
+    g_queue_init(&db->writes);
+    return writes;
+}
+
+static GList *run_writes(Db *db, GError **error)
+{
+    g_autoptr(Transaction) transaction = db_begin(db, error);
+    GList *writes = take_writes(db);
+    bool fine = transaction, light = true;
+    for (const GList *link = writes; link && fine; link = link->next) {
+        const Write *write = link->data;
+        fine = write->run(db, write->context, error);
+        light = light && write->light;
     }
-    if (!error)
-        db_commit(transaction, &error);
-    for (unsigned i = 0; i < writes->len; i++)
-        *(Write *)writes->pdata[i] = (Write){.done = true, .error = error ? g_error_copy(error) : NULL};
+    if (fine)
+        commit(transaction, light, error);
+    return writes;
+}
+
+static void lead(Db *db)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GList) writes = run_writes(db, &error);
+    g_mutex_lock(&db->gathering);
+    Write *next = g_queue_peek_head(&db->writes);
+    db->has_leader = next;
+    g_mutex_unlock(&db->gathering);
+    if (next)
+        sem_post(&next->turn);
+    for (const GList *link = writes; link; link = link->next) {
+        Write *write = link->data;
+        write->error = error ? g_error_copy(error) : NULL;
+        write->done = true;
+        sem_post(&write->turn);
+    }
+}
+
+static bool write_together(Db *db, Write *own, GError **error)
+{
+    g_mutex_lock(&db->gathering);
+    sem_init(&own->turn, 0, !db->has_leader);
+    db->has_leader = true;
+    g_queue_push_tail(&db->writes, own);
+    g_mutex_unlock(&db->gathering);
+    TEMP_FAILURE_RETRY(sem_wait(&own->turn));
+    if (!own->done)
+        lead(db);
+    sem_destroy(&own->turn);
+    return !own->error || fail_with(error, &own->error);
 }
 
 bool db_write_together(Db *db, DbWrite *write, void *context, GError **error)
 {
-    Write own = {write, context};
-    g_async_queue_push(db->writes, &own);
-    g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&db->writer.lock);
-    if (!own.done)
-        run_writes(db);
-    return !own.error || fail_with(error, &own.error);
+    return write_together(db, &(Write){write, context}, error);
+}
+
+bool db_write_lightly(Db *db, DbWrite *write, void *context, GError **error)
+{
+    return write_together(db, &(Write){write, context, .light = true}, error);
 }
 
 void db_notify(Db *db, const char *topic)

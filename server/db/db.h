@@ -80,6 +80,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Transaction, db_end)
  * the cost of one commit, and fail together. Call it outside a transaction. */
 typedef bool DbWrite(Db *db, void *context, GError **error);
 bool db_write_together(Db *db, DbWrite *write, void *context, GError **error);
+/* The same for what a crash of the database's server may undo, unless a later commit has followed it. */
+bool db_write_lightly(Db *db, DbWrite *write, void *context, GError **error);
 
 /* Within a transaction: tells every daemon's listener of `topic` once it has committed. A listener gets NULL where it
  * may have missed some. Set it before other threads use the database, and clear it after they have ended. */

@@ -80,13 +80,69 @@ static const char *const migrations[] = {
     "  namespace TEXT NOT NULL, scope TEXT NOT NULL, digest TEXT NOT NULL, listing TEXT,"
     "  PRIMARY KEY (namespace, scope, digest));",
 
-/* 5 */
-#include "server/db/step_scheduling.inc"
-    ,
+    /* 5 */
+    "ALTER TABLE actions ADD COLUMN parent_id TEXT;"
+    "ALTER TABLE actions ADD COLUMN lane_id TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE actions ADD COLUMN owner TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE actions ADD COLUMN memory BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE actions ADD COLUMN watched_by TEXT;"
+    "CREATE TABLE lanes ("
+    "  id TEXT PRIMARY KEY, namespace TEXT NOT NULL, kind TEXT NOT NULL, selector TEXT NOT NULL, wanted TEXT NOT NULL,"
+    "  owner TEXT NOT NULL DEFAULT '', need_json TEXT NOT NULL DEFAULT '{}',"
+    "  queued BIGINT NOT NULL DEFAULT 0, running BIGINT NOT NULL DEFAULT 0, served_at BIGINT NOT NULL DEFAULT 0,"
+    "  held_by TEXT, testable BIGINT NOT NULL DEFAULT 0, slots BIGINT NOT NULL DEFAULT 0,"
+    "  lacking_since BIGINT NOT NULL DEFAULT 0);"
+    "CREATE INDEX lanes_by_selector ON lanes (namespace, kind, selector);"
+    "UPDATE actions SET lane_id = namespace || ' ' || kind || ' ' || selector || ' ' || wanted WHERE finished_at IS "
+    "NULL;"
+    "INSERT INTO lanes (id, namespace, kind, selector, wanted, queued, running)"
+    "  SELECT lane_id, namespace, kind, selector, wanted, COUNT(*) - COUNT(lease), COUNT(lease) FROM actions"
+    "  WHERE finished_at IS NULL GROUP BY lane_id, namespace, kind, selector, wanted;"
+    "DROP INDEX actions_queued;"
+    "CREATE INDEX actions_queued ON actions (lane_id, created_at) WHERE state = 'queued';"
+    "CREATE INDEX units_by_watcher ON actions (watched_by, lane_id, created_at)"
+    "  WHERE state = 'queued' AND watched_by IS NOT NULL;"
+    "CREATE INDEX units_by_watch ON actions (watched_at) WHERE finished_at IS NULL AND kind = 'unit';"
+    "CREATE INDEX jobs_by_patience ON jobs ((watched_at + patience)) WHERE state IN ('queued', 'running') AND patience "
+    "> 0;"
 
-/* 6 */
-#include "server/db/step_activity.inc"
-    ,
+    "ALTER TABLE workers ADD COLUMN memory BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE workers ADD COLUMN draining BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE workers ADD COLUMN profile TEXT NOT NULL DEFAULT '';"
+    "UPDATE workers SET profile = id;"
+    "CREATE INDEX workers_alike ON workers (namespace, profile, draining);"
+    "ALTER TABLE toolchains ADD COLUMN runs_json TEXT;"
+
+    "CREATE TABLE slurm_pools ("
+    "  id TEXT PRIMARY KEY, namespace TEXT NOT NULL, target TEXT NOT NULL, partition_name TEXT NOT NULL,"
+    "  settings TEXT NOT NULL, most BIGINT NOT NULL, memory BIGINT NOT NULL, tended_at BIGINT NOT NULL,"
+    "  failures BIGINT NOT NULL DEFAULT 0, retry_at BIGINT NOT NULL DEFAULT 0, message TEXT,"
+    "  offers_json TEXT, offered_at BIGINT NOT NULL DEFAULT 0);"
+    "CREATE TABLE slurm_launches ("
+    "  name TEXT PRIMARY KEY, pool_id TEXT NOT NULL, public_key TEXT NOT NULL, created_at BIGINT NOT NULL,"
+    "  job TEXT, state TEXT NOT NULL, reason TEXT NOT NULL, connected_at BIGINT NOT NULL DEFAULT 0);",
+
+    /* 6 */
+    "ALTER TABLE jobs ADD COLUMN commit_id TEXT;"
+    "UPDATE jobs SET commit_id = SUBSTR(source_json, 12, 40) WHERE source_json LIKE '{\"commit\":\"%';"
+    "DROP INDEX jobs_by_age;"
+    "CREATE INDEX jobs_by_age ON jobs (namespace, created_at, id, state, target);"
+    "CREATE INDEX jobs_by_key ON jobs (namespace, key_name, created_at, id, state, target);"
+    "CREATE INDEX jobs_by_commit ON jobs (commit_id) WHERE commit_id IS NOT NULL;"
+    "CREATE INDEX jobs_running ON jobs (namespace, created_at, id) WHERE state = 'running';"
+
+    "CREATE TABLE sessions ("
+    "  id TEXT PRIMARY KEY, kind TEXT NOT NULL, public_key TEXT NOT NULL, expires_at BIGINT NOT NULL);"
+
+    "CREATE TABLE tallies ("
+    "  namespace TEXT NOT NULL, step BIGINT NOT NULL, start BIGINT NOT NULL, name TEXT NOT NULL, amount BIGINT NOT "
+    "NULL,"
+    "  PRIMARY KEY (namespace, step, start, name));"
+
+    "CREATE TABLE spans ("
+    "  action_id TEXT NOT NULL, kept_at BIGINT NOT NULL, count BIGINT NOT NULL, units_json TEXT NOT NULL);"
+    "CREATE INDEX spans_by_action ON spans (action_id, count);"
+    "CREATE INDEX spans_by_age ON spans (kept_at, count);",
 
     /* 7 */
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);"

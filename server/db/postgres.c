@@ -215,12 +215,13 @@ static bool begin(Connection *connection, bool durable G_GNUC_UNUSED, GError **e
            enqueue(connection, "SELECT pg_advisory_xact_lock(" POSTGRES_LOCK(1) ")", DB_VALUES(), error);
 }
 
-static bool commit(Connection *connection, Words news, GError **error)
+static bool commit(Connection *connection, Words news, bool light, GError **error)
 {
     strv_each (text, news)
         if (!enqueue(connection, "SELECT pg_notify('" POSTGRES_CHANNEL "', $1)", DB_VALUES(TEXT(text)), error))
             return false;
-    return enqueue(connection, "COMMIT", DB_VALUES(), error) && await(connection, error);
+    return (!light || enqueue(connection, "SET LOCAL synchronous_commit = off", DB_VALUES(), error)) &&
+           enqueue(connection, "COMMIT", DB_VALUES(), error) && await(connection, error);
 }
 
 static void end(Connection *connection, bool durable G_GNUC_UNUSED)

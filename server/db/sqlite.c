@@ -40,7 +40,7 @@ static Connection *connect_to(const char *path, GError **error)
     if ((sqlite3_open_v2(path, &connection->handle, flags, NULL) == SQLITE_OK || fail_sqlite(connection, error)) &&
         script(connection,
                "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-               " PRAGMA cache_size = -12000",
+               " PRAGMA cache_size = -12000; PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 2500",
                error))
         return connection;
     disconnect(connection);
@@ -122,7 +122,7 @@ static bool begin(Connection *connection, bool durable, GError **error)
            run(connection, "BEGIN IMMEDIATE", DB_VALUES(), error);
 }
 
-static bool commit(Connection *connection, Words news G_GNUC_UNUSED, GError **error)
+static bool commit(Connection *connection, Words news G_GNUC_UNUSED, bool light G_GNUC_UNUSED, GError **error)
 {
     return run(connection, "COMMIT", DB_VALUES(), error);
 }

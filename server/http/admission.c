@@ -114,26 +114,34 @@ static char *presented_token_id(const Request *request)
     return token ? token_id(token) : NULL;
 }
 
+/* A row of db/keys.h, or JSON null. */
+static json_t *find_key(const Farm *farm, const char *id, GError **error)
+{
+    json_t *key = recent_get(farm->recent, id, "");
+    if (key)
+        return key;
+    int64_t mark = recent_mark();
+    key = keys_find(farm->db, id, error);
+    if (json_is_object(key))
+        recent_put(farm->recent, id, "", mark, key);
+    return key;
+}
+
 static bool identify_token(Request *request, const char *id, GError **error)
 {
-    int64_t mark = recent_mark();
-    request->key = keys_find(request->farm->db, id, error);
+    request->key = find_key(request->farm, id, error);
     if (json_is_null(request->key))
         return fail(error, FARM_ERROR_UNAUTHENTICATED, "this farm does not know the token; ask its admin for one");
-    if (!request->key || !check_key(request->key, g_get_real_time(), error))
-        return false;
-    recent_put(request->farm->recent, id, "", mark, request->key);
-    return adopt_key(request, error);
+    return request->key && check_key(request->key, g_get_real_time(), error) && adopt_key(request, error);
 }
 
 static bool identify_signer(Request *request, bool *fresh, GError **error)
 {
-    Db *db = request->farm->db;
     int64_t now = g_get_real_time();
     Signature signature;
     if (!signature_verify(&request->message, request->declared_size != 0, now / G_USEC_PER_SEC, &signature, error))
         return false;
-    request->key = keys_find(db, signature.key.hex, error);
+    request->key = find_key(request->farm, signature.key.hex, error);
     if (!request->key || !check_key(request->key, now, error) ||
         !nonces_use(request->farm->nonces, signature.key.hex, signature.nonce, signature.created, fresh, error))
         return false;

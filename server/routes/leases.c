@@ -56,7 +56,7 @@ bool handle_lease_take(Request *request, GError **error)
         return fail(error, FARM_ERROR_INVALID, "'kind' must be job or unit");
     g_auto(Dispatch) dispatch = {id.hex, kind ? kind : "job", arrival_of(request)};
     Poll poll = {request, &dispatch};
-    if (!db_write_together(db, write_poll, &poll, error))
+    if (!db_write_lightly(db, write_poll, &poll, error))
         return false;
     if (dispatch.refusal)
         return fail_with(error, &dispatch.refusal);
