@@ -34,6 +34,8 @@ static void disconnect(Connection *connection)
 
 static Connection *connect_to(const char *path, GError **error)
 {
+    /* Otherwise each allocation takes a lock. This has no effect after the first connection. */
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     Connection *connection = g_new0(Connection, 1);
     connection->statements = g_hash_table_new_full(NULL, NULL, NULL, finalize);
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
