@@ -1,8 +1,9 @@
 /* Tells ThreadSanitizer of the order that GLib's locks, queues and pools give. They are built on futexes, in a library
  * that it has not compiled, so it would take every one of them for a race. Linked into the daemon, these take the place
- * of GLib's functions and call them in turn. */
+ * of GLib's functions. */
 #include <dlfcn.h>
 #include <glib.h>
+#include <pthread.h>
 #include <sanitizer/tsan_interface.h>
 
 #define REAL(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
@@ -32,6 +33,26 @@ gboolean g_cond_wait_until(GCond *cond, GMutex *mutex, gint64 end_time)
     gboolean signalled = REAL(g_cond_wait_until)(cond, mutex, end_time);
     __tsan_acquire(mutex);
     return signalled;
+}
+
+void g_rec_mutex_init(GRecMutex *rec_mutex)
+{
+    rec_mutex->p = g_memdup2(&(pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, sizeof(pthread_mutex_t));
+}
+
+void g_rec_mutex_lock(GRecMutex *rec_mutex)
+{
+    pthread_mutex_lock(rec_mutex->p);
+}
+
+gboolean g_rec_mutex_trylock(GRecMutex *rec_mutex)
+{
+    return pthread_mutex_trylock(rec_mutex->p) == 0;
+}
+
+void g_rec_mutex_unlock(GRecMutex *rec_mutex)
+{
+    pthread_mutex_unlock(rec_mutex->p);
 }
 
 void g_async_queue_push(GAsyncQueue *queue, void *data)

@@ -5,6 +5,7 @@ foreach name, uses : {
     'storage': common,
     'text': common,
     'log_text': client,
+    'limits': server,
     'scheduler': server,
     'url': server,
     'embed': worker,
