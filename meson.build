@@ -50,7 +50,11 @@ helper = executable(
     install: true,
     install_dir: 'libexec/accelfarm',
 )
-accelfarmd = executable('accelfarmd', 'server/main.c', dependencies: server, install: true)
+glib_order = []
+if get_option('tests')
+    subdir('tests/threads')
+endif
+accelfarmd = executable('accelfarmd', 'server/main.c', dependencies: server, link_whole: glib_order, install: true)
 accelfarm_worker = executable('accelfarm-worker', 'workers/main.c', dependencies: worker, install: true)
 executable(
     'accelfarm-entry',

@@ -40,6 +40,12 @@ void squeezer_add(Squeezer *squeezer, const void *data, size_t size, bool last, 
     }
 }
 
+void squeezer_set_plain(Squeezer *squeezer, bool plain, GString *out)
+{
+    squeezer_add(squeezer, "", 0, true, out);
+    ZSTD_CCtx_setParameter(squeezer->context, ZSTD_c_compressionLevel, plain ? ZSTD_minCLevel() : LEVEL);
+}
+
 void squeezer_free(Squeezer *squeezer)
 {
     ZSTD_freeCCtx(squeezer->context);

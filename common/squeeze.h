@@ -8,6 +8,8 @@ typedef struct Squeezer Squeezer;
 Squeezer *squeezer_new(void);
 /* Appends to `out` all that `data` comes to, which is never nothing. `last` ends the stream, and another may follow. */
 void squeezer_add(Squeezer *squeezer, const void *data, size_t size, bool last, GString *out);
+/* Ends the frame. With `plain`, the following ones take next to no time and save next to nothing. */
+void squeezer_set_plain(Squeezer *squeezer, bool plain, GString *out);
 void squeezer_free(Squeezer *squeezer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Squeezer, squeezer_free)
 

@@ -25,7 +25,13 @@ static void tie_to_parent(void *data G_GNUC_UNUSED)
 static bool spawn(LocalWorker *worker, int *output, GError **error)
 {
     worker->started_at = g_get_monotonic_time();
-    return g_spawn_async_with_pipes(NULL, worker->argv, NULL,
+    /* The database's and the bucket's secrets are no business of a worker. */
+    g_auto(GStrv) all = g_get_environ();
+    g_autoptr(GPtrArray) environment = text_list_new();
+    strv_each (variable, all)
+        if (!g_str_has_prefix(variable, "AWS_") && !g_str_has_prefix(variable, "PG"))
+            g_ptr_array_add(environment, g_strdup(variable));
+    return g_spawn_async_with_pipes(NULL, worker->argv, (char **)text_list_words(environment),
                                     G_SPAWN_DO_NOT_REAP_CHILD | (output ? 0 : G_SPAWN_STDOUT_TO_DEV_NULL),
                                     tie_to_parent, NULL, &worker->pid, NULL, output, NULL, error);
 }

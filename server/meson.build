@@ -46,6 +46,7 @@ server_sources = files(
     'routes/keys.c',
     'routes/leases.c',
     'routes/outflow.c',
+    'routes/pace.c',
     'routes/purge.c',
     'routes/sources.c',
     'routes/status.c',

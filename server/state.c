@@ -2,6 +2,7 @@
 
 #include "common/fs.h"
 #include "server/bucket/bucket.h"
+#include "server/db/copy.h"
 #include "server/db/settings.h"
 
 char *state_path(const Options *options, const char *name)
@@ -22,8 +23,17 @@ int state_lock(const Options *options, GError **error)
 bool state_check_exists(const Options *options, GError **error)
 {
     g_autofree char *embedded = state_path(options, "farm.db");
-    return options->database || g_file_test(embedded, G_FILE_TEST_EXISTS) ||
-           fail(error, FARM_ERROR_INVALID, "'%s' holds no farm; name its folder with --state", options->state);
+    g_autofree char *blobs = state_path(options, "blobs");
+    if (!options->database ? !g_file_test(embedded, G_FILE_TEST_EXISTS)
+                           : !options->blobs && !g_file_test(blobs, G_FILE_TEST_IS_DIR))
+        return fail(error, FARM_ERROR_INVALID, "'%s' holds no farm; name its folder with --state", options->state);
+    if (!options->database)
+        return true;
+    /* To an empty database, every object in the bucket would look like a stray. */
+    g_autoptr(Db) db = db_open(options->database, error);
+    bool used;
+    return db && copy_is_used(db, &used, error) &&
+           (used || fail(error, FARM_ERROR_INVALID, "that database holds no farm"));
 }
 
 /* A daemon that looked for the blobs in another place would take them all for lost. */

@@ -1,6 +1,6 @@
 #include "server/storage.h"
 
-#include "common/fs.h"
+#include "common/bounds.h"
 #include "server/bucket/bucket.h"
 #include "server/bucket/copies.h"
 #include "server/db/blobs.h"
@@ -69,40 +69,40 @@ static bool write_change(Db *db, void *context, GError **error)
     return !change->also || change->also(db, change->context, error);
 }
 
-/* Uploads those of the new blobs that the bucket lacks. */
+/* Uploads those that the bucket lacks. */
 static bool publish(const Farm *farm, Change *change, Words digests, size_t count, GError **error)
 {
     g_autoptr(json_t) known = blobs_find(farm->db, change->namespace, digests, count, error);
-    g_autoptr(json_t) unsent = json_array();
     for (size_t i = 0; known && i < count; i++) {
-        const json_t *blob = json_array_get(change->added, i);
-        copies_count(farm->copies, store_footprint(json_int(blob, "size")));
         if (json_object_get(known, digests[i]))
             g_ptr_array_add(change->used, (char *)digests[i]);
         else
-            json_array_append(unsent, (json_t *)blob);
+            json_array_append_new(change->added, json_pack("{ss}", "digest", digests[i]));
     }
-    if (!known || !bucket_put(farm->bucket, unsent, error))
-        return false;
-    json_array_clear(change->added);
-    json_each (blob, unsent)
-        if (json_text(blob, "object"))
-            json_array_append(change->added, blob);
-    return true;
+    bool sent = known && bucket_put(farm->bucket, change->added, error);
+    for (size_t i = 0; i < count; i++) {
+        Digest digest;
+        if (digest_parse(digests[i], &digest))
+            copies_count(farm->copies, store_footprint(store_size(farm->store, &digest)));
+    }
+    json_each (blob, change->added)
+        if (sent && !json_text(blob, "object"))
+            return fail(error, FARM_ERROR_UNREACHABLE,
+                        "blob %s left the daemon's disk before it reached the bucket; "
+                        "try again, or raise accelfarmd's --cache-size",
+                        json_text(blob, "digest"));
+    return sent;
 }
 
 static bool grant_some(const Farm *farm, Change *change, Words digests, size_t count, GError **error)
 {
-    g_autoptr(GPtrArray) present = g_ptr_array_new();
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count && !farm->bucket; i++) {
         Digest digest;
         int64_t size = digest_parse(digests[i], &digest) ? store_size(farm->store, &digest) : -1;
-        if (size < 0)
-            continue;
-        g_ptr_array_add(present, (char *)digests[i]);
-        json_array_append_new(change->added, json_pack("{ss sI}", "digest", digests[i], "size", (json_int_t)size));
+        if (size >= 0)
+            json_array_append_new(change->added, json_pack("{ss sI}", "digest", digests[i], "size", (json_int_t)size));
     }
-    return (!farm->bucket || publish(farm, change, (Words)present->pdata, present->len, error)) &&
+    return (!farm->bucket || publish(farm, change, digests, count, error)) &&
            db_write_together(farm->db, write_change, change, error);
 }
 
@@ -261,12 +261,25 @@ static bool require_level(GPtrArray *digests, void *context, GError **error)
            storage_fetch(reader->farm, reader->namespace, (Words)digests->pdata, digests->len, error);
 }
 
+static bool afford_level(GPtrArray *digests, void *context, GError **error)
+{
+    const Farm *farm = ((const Reader *)context)->farm;
+    if (!require_level(digests, context, error))
+        return false;
+    int64_t largest = 0;
+    Digest digest;
+    strv_each (hex, digests->pdata)
+        if (digest_parse(hex, &digest))
+            largest = MAX(largest, store_size(farm->store, &digest));
+    return allowance_take(farm->allowance, PARSED_FACTOR * MIN(largest, MAX_DIRECTORY_SIZE), error);
+}
+
 GPtrArray *storage_list_tree(const Farm *farm, const char *namespace, const Digest *root, GError **error)
 {
     g_autoptr(GError) cause = NULL;
     Reader reader = {farm, namespace};
     int64_t bytes;
-    g_autoptr(GPtrArray) listing = tree_weigh(farm->store, root, require_level, &reader, &bytes, &cause) &&
+    g_autoptr(GPtrArray) listing = tree_weigh(farm->store, root, afford_level, &reader, &bytes, &cause) &&
                                            allowance_take(farm->allowance, bytes, &cause)
                                        ? tree_list(farm->store, root, require_level, &reader, &cause)
                                        : NULL;

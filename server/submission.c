@@ -45,23 +45,25 @@ static GPtrArray *list_source(const Farm *farm, const char *namespace, const jso
 }
 
 /* The manifest that a tree holds, or an empty one. */
-static json_t *manifest_in_tree(const Farm *farm, const GPtrArray *listing, GError **error)
+static json_t *manifest_in_tree(const Farm *farm, const char *namespace, const GPtrArray *listing, GError **error)
 {
     const TreeEntry *entry = tree_entries_find(listing, MANIFEST_NAME);
     if (entry && entry->target)
         entry = tree_entries_find(listing, entry->target);
     if (!entry || !tree_entry_is_file(entry))
         return json_object();
-    g_autoptr(GBytes) text = store_read(farm->store, &entry->digest, MAX_MANIFEST_SIZE, error);
+    g_autoptr(GBytes) text = storage_read(farm, namespace, &entry->digest, MAX_MANIFEST_SIZE, error);
     return text ? json_parse_saved(text, MANIFEST_NAME, error) : NULL;
 }
 
 /* The body's manifest, or else the tree's, in normal form. With a `name`, the settings of that job. */
-static json_t *read_manifest(const Farm *farm, const json_t *body, const GPtrArray *listing, const char *name,
-                             GError **error)
+static json_t *read_manifest(const Farm *farm, const char *namespace, const json_t *body, const GPtrArray *listing,
+                             const char *name, GError **error)
 {
     json_t *given = json_object_get(body, "manifest");
-    g_autoptr(json_t) raw = given ? json_incref(given) : listing ? manifest_in_tree(farm, listing, error) : NULL;
+    g_autoptr(json_t) raw = given     ? json_incref(given)
+                            : listing ? manifest_in_tree(farm, namespace, listing, error)
+                                      : NULL;
     if (!raw)
         return NULL;
     g_autoptr(json_t) manifest = manifest_read(raw, error);
@@ -118,7 +120,7 @@ json_t *submission_accept(const Farm *farm, const json_t *key, const json_t *bod
         return NULL;
     g_autoptr(GPtrArray) listing =
         json_object_get(body, "manifest") ? NULL : list_source(farm, namespace, source, error);
-    g_autoptr(json_t) settings = read_manifest(farm, body, listing, json_text(body, "target"), error);
+    g_autoptr(json_t) settings = read_manifest(farm, namespace, body, listing, json_text(body, "target"), error);
     g_autoptr(json_t) request = settings ? make_request(farm, namespace, source, settings, error) : NULL;
     if (!request)
         return NULL;
@@ -139,7 +141,7 @@ json_t *submission_survey(const Farm *farm, const char *namespace, const json_t 
                                  : NULL;
     g_autoptr(json_t) source = visit ? source_resolve(visit, body, error) : NULL;
     g_autoptr(GPtrArray) listing = source ? list_source(farm, namespace, source, error) : NULL;
-    g_autoptr(json_t) manifest = listing ? read_manifest(farm, body, listing, NULL, error) : NULL;
+    g_autoptr(json_t) manifest = listing ? read_manifest(farm, namespace, body, listing, NULL, error) : NULL;
     if (!manifest)
         return NULL;
     g_autoptr(GPtrArray) targets = survey_targets(listing, manifest);

@@ -14,6 +14,7 @@
 #define LOG_PER_BEAT (4 * MIB)
 #define LOG_PER_LEASE (512 * KIB)
 /* One request may be refused because it lay too long on its way. */
+#define ABANDON_TIME (15 * G_TIME_SPAN_MINUTE)
 #define MAX_REFUSALS 3
 
 /* It gives up on a dead connection soon enough to try another before a lease lapses. */
@@ -161,6 +162,7 @@ static void *keep_alive(void *data)
 {
     Session *session = data;
     int refusals = 0;
+    int64_t answered_at = g_get_monotonic_time();
     for (bool connected = true; await_next_beat(session, connected);) {
         g_autoptr(GError) error = NULL;
         bool answered = keep_registered(session, false, &error) && beat(session, &error);
@@ -171,6 +173,10 @@ static void *keep_alive(void *data)
         else if (!answered && connected && !error_is(error, FARM_ERROR_CANCELLED) && !is_refusal(error))
             g_warning("%s; trying again", error->message);
         connected = answered;
+        answered_at = answered ? g_get_monotonic_time() : answered_at;
+        /* Work that can never be reported would keep the worker from draining or idling out. */
+        if (g_get_monotonic_time() - answered_at > ABANDON_TIME)
+            lose_all(session);
         refusals = is_refusal(error) ? refusals + 1 : 0;
         if (refusals == MAX_REFUSALS) {
             session->fault = g_steal_pointer(&error);

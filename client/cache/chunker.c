@@ -3,6 +3,8 @@
 #include "common/fs.h"
 #include "common/path.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -87,6 +89,17 @@ static bool add_part(const Chunk *chunk, void *parts, GError **error G_GNUC_UNUS
     return true;
 }
 
+/* A program that has a file mapped can change it and leave its times as they are. The kernel grants a read lease only
+ * where nobody has the file open for writing. */
+static bool has_writer(int fd)
+{
+    /* The signal for a broken lease becomes one that is ignored. */
+    fcntl(fd, F_SETSIG, SIGURG);
+    bool refused = fcntl(fd, F_SETLEASE, F_RDLCK) < 0 && errno == EAGAIN;
+    fcntl(fd, F_SETLEASE, F_UNLCK);
+    return refused;
+}
+
 GArray *chunker_list(Chunker *chunker, int parent, const char *path, struct stat *status, GError **error)
 {
     g_autoptr(GArray) parts = g_array_new(false, false, sizeof(FilePart));
@@ -99,6 +112,7 @@ GArray *chunker_list(Chunker *chunker, int parent, const char *path, struct stat
         fail_errno(error, "cannot read '%s'", path);
         return NULL;
     }
+    bool may_remember = !has_writer(fd);
     if (S_ISREG(status->st_mode) && !chunker_cut(chunker, fd, path, add_part, parts, error))
         return NULL;
     for (unsigned i = 0; i < parts->len; i++)
@@ -109,7 +123,7 @@ GArray *chunker_list(Chunker *chunker, int parent, const char *path, struct stat
         chunker_fail_changed(path, error);
         return NULL;
     }
-    if (fs_is_unchanged(status, &after))
+    if (may_remember && fs_is_unchanged(status, &after))
         digest_memo_keep_parts(chunker->memo, status, started, parts);
     return g_steal_pointer(&parts);
 }

@@ -166,10 +166,10 @@ static bool set_metadata_at(const Unpacker *unpacker, const Listed *item, GError
 }
 
 /* Its time is the listed one only until someone writes to it. */
-static void note_written(int parent, const Listed *item, GArray *parts, Fate *fate)
+static void note_written(int parent, const Listed *item, ino_t inode, GArray *parts, Fate *fate)
 {
     if (fstatat(parent, path_name(item->path), &fate->status, AT_SYMLINK_NOFOLLOW) == 0 &&
-        memcmp(&fate->status.st_mtim, &item->modified, sizeof item->modified) == 0)
+        fate->status.st_ino == inode && memcmp(&fate->status.st_mtim, &item->modified, sizeof item->modified) == 0)
         fate->parts = g_array_ref(parts);
 }
 
@@ -189,11 +189,13 @@ static bool write_file(const Unpacker *unpacker, const Listed *item, Fate *fate,
         if (size > 0 && size <= MAX_CHUNK_SIZE)
             g_array_append_vals(parts, &(FilePart){digest, (uint32_t)size}, 1);
     }
+    struct stat written = {0};
+    fstat(temp_file_fd(temp), &written);
     if (!set_metadata(unpacker, temp_file_fd(temp), item, error) ||
         !temp_file_commit(temp, parent, path_name(item->path), error))
         return false;
     if (parts->len == count)
-        note_written(parent, item, parts, fate);
+        note_written(parent, item, written.st_ino, parts, fate);
     return true;
 }
 

@@ -136,11 +136,19 @@ static bool plan_upload(Bucket *bucket, json_t *blob, GArray *calls, GError **er
     Digest digest;
     struct stat status;
     json_object_del(blob, "object");
-    auto_fd int file = digest_parse(json_text(blob, "digest"), &digest) && store_check(bucket->store, &digest, NULL)
-                           ? store_open_blob(bucket->store, &digest, NULL)
-                           : -1;
-    if (file < 0 || fstat(file, &status) < 0)
+    g_autoptr(GError) cause = NULL;
+    auto_fd int file =
+        json_digest(blob, "digest", &digest, &cause) ? store_open_blob(bucket->store, &digest, &cause) : -1;
+    Digest found;
+    if (file < 0 || !digest_of_fd(file, digest.hex, &found, &cause))
+        return error_is(cause, FARM_ERROR_NOT_FOUND) || fail_with(error, &cause);
+    if (!digest_equal(&found, &digest)) {
+        store_remove(bucket->store, &digest);
         return true;
+    }
+    if (fstat(file, &status) < 0)
+        return fail_errno(error, "cannot read blob %s", digest.hex);
+    json_object_set_new(blob, "size", json_integer(status.st_size));
     g_autofree char *random = text_random_hex(8);
     g_autofree char *object = g_strconcat(digest.hex, "-", random, NULL);
     json_object_set_new(blob, "object", json_string(object));

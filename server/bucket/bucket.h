@@ -22,7 +22,7 @@ const char *bucket_url(const Bucket *bucket);
 /* Writes and removes an object, to show that the bucket and the credentials are good. */
 bool bucket_try(Bucket *bucket, GError **error);
 
-/* Uploads each "digest" from the store, and sets its "object". One that the store lacks gets none. */
+/* Uploads each "digest" from the store, and sets its "object" and "size". A missing or damaged one gets no object. */
 bool bucket_put(Bucket *bucket, json_t *blobs, GError **error);
 
 /* Downloads each "object" into the store. Sets "lost" on one that is missing or damaged. */

@@ -4,12 +4,16 @@
 #include "common/text.h"
 
 #include <curl/curl.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
 #define AT_ONCE 16L
 #define PATIENCE (8 * G_TIME_SPAN_SECOND)
 #define SILENT_SECONDS 20L
+#define MAX_UNANSWERED 48
+/* Beyond one for each call. It ends a call that fails for ever while others succeed. */
+#define MAX_FAILURES 16
 
 struct S3 {
     char *bucket;
@@ -20,7 +24,10 @@ struct S3 {
     char *session_header;
     char *authorities;
     const Latch *stop;
-    GAsyncQueue *idle; /* of CURLM, which keep connections open */
+    atomic_int callers;
+    _Atomic int64_t answered_at;   /* when a call last succeeded or ended a quiet time, on the monotonic clock */
+    _Atomic int64_t failing_since; /* 0 while calls succeed */
+    GAsyncQueue *idle;             /* of CURLM, which keep connections open */
 };
 
 static const char *variable(const char *name)
@@ -56,7 +63,7 @@ S3 *s3_open(const char *bucket, const Latch *stop, GError **error)
                session ? g_strconcat("x-amz-security-token: ", session, NULL) : NULL,
                g_strdup(variable("AWS_CA_BUNDLE")),
                stop,
-               g_async_queue_new_full(free_multi)};
+               .idle = g_async_queue_new_full(free_multi)};
     return s3;
 }
 
@@ -200,7 +207,7 @@ static void end_transfer(CURLM *multi, Transfer *transfer)
 }
 
 /* Stops at the first failure. */
-static bool run_once(const S3 *s3, CURLM *multi, Transfer *transfers, unsigned count, GError **error)
+static bool run_once(S3 *s3, CURLM *multi, Transfer *transfers, unsigned count, GError **error)
 {
     struct curl_waitfd stop = {latch_fd(s3->stop), CURL_WAIT_POLLIN, 0};
     bool fine = true;
@@ -215,6 +222,10 @@ static bool run_once(const S3 *s3, CURLM *multi, Transfer *transfers, unsigned c
             curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, (char **)&transfer);
             fine = transfer->done = judge(s3, transfer, message->data.result, error);
             end_transfer(multi, transfer);
+            if (fine) {
+                s3->answered_at = g_get_monotonic_time();
+                s3->failing_since = 0;
+            }
         }
         if (fine && running > 0 && (running == AT_ONCE || next == count))
             curl_multi_poll(multi, &stop, s3->stop ? 1 : 0, 1000, NULL);
@@ -225,8 +236,25 @@ static bool run_once(const S3 *s3, CURLM *multi, Transfer *transfers, unsigned c
     return fine;
 }
 
+/* All calls share the patience, so that those that waited for one another do not each wait anew. */
+static bool is_worth_retrying(S3 *s3)
+{
+    int64_t now = g_get_monotonic_time(), none = 0;
+    atomic_compare_exchange_strong(&s3->failing_since, &none, now);
+    int64_t since = s3->failing_since;
+    return since == 0 || now < since + PATIENCE;
+}
+
 bool s3_run(S3 *s3, GArray *calls, GError **error)
 {
+    /* A silent service must not take all the daemon's threads, which workers' heartbeats need too. */
+    int64_t started = g_get_monotonic_time();
+    if (calls->len == 0)
+        return true;
+    if (s3->callers >= MAX_UNANSWERED && started > s3->answered_at + 2 * G_TIME_SPAN_SECOND)
+        return fail(error, FARM_ERROR_UNREACHABLE, "the bucket '%s' does not answer", s3->bucket);
+    if (s3->callers++ == 0 && s3->failing_since == 0)
+        s3->answered_at = started;
     g_autofree Transfer *transfers = g_new0(Transfer, calls->len + 1);
     for (unsigned i = 0; i < calls->len; i++)
         transfers[i].call = &g_array_index(calls, S3Call, i);
@@ -234,14 +262,15 @@ bool s3_run(S3 *s3, GArray *calls, GError **error)
     if (!multi)
         curl_multi_setopt(multi = curl_multi_init(), CURLMOPT_MAXCONNECTS, AT_ONCE);
     g_autoptr(GError) cause = NULL;
-    int64_t give_up = 0;
+    unsigned failures = 0;
     for (int pause = 10; !run_once(s3, multi, transfers, calls->len, &cause); pause = MIN(2 * pause, 1000)) {
-        give_up = give_up ? give_up : g_get_monotonic_time() + PATIENCE;
-        if (!error_is(cause, FARM_ERROR_UNREACHABLE) || g_get_monotonic_time() > give_up || latch_wait(s3->stop, pause))
+        if (!error_is(cause, FARM_ERROR_UNREACHABLE) || !is_worth_retrying(s3) ||
+            ++failures > calls->len + MAX_FAILURES || latch_wait(s3->stop, pause))
             break;
         g_clear_error(&cause);
     }
     g_async_queue_push_front(s3->idle, multi);
+    s3->callers--;
     return !cause || fail_with(error, &cause);
 }
 

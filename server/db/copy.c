@@ -1,10 +1,18 @@
 #include "server/db/copy.h"
 
-bool copy_check_unused(Db *db, GError **error)
+bool copy_is_used(Db *db, bool *used, GError **error)
 {
     g_autoptr(json_t) key = db_row(db, error, "SELECT name FROM keys LIMIT 1");
-    return json_is_null(key) || (key && fail(error, FARM_ERROR_CONFLICT,
-                                             "that database already holds a farm; move this one to an empty database"));
+    *used = json_is_object(key);
+    return key;
+}
+
+bool copy_check_unused(Db *db, GError **error)
+{
+    bool used;
+    return copy_is_used(db, &used, error) &&
+           (!used || fail(error, FARM_ERROR_CONFLICT,
+                          "that database already holds a farm; name an empty one, or empty it if a move broke off"));
 }
 
 /* Statements are remembered by their address. */

@@ -3,7 +3,8 @@
 
 #include "server/db/db.h"
 
-/* Fails with FARM_ERROR_CONFLICT if a farm has ever run on `db`. */
+/* Whether a farm has ever run on `db`. The second fails with FARM_ERROR_CONFLICT if so. */
+bool copy_is_used(Db *db, bool *used, GError **error);
 bool copy_check_unused(Db *db, GError **error);
 
 /* All or nothing. Sets `*rows` to how many there were. */

@@ -22,9 +22,11 @@ enum {
 
 /* A daemon that freezes within a transaction must not hold up the others. The queue's tables grow a thousandfold
  * between two runs of ANALYZE, so plans must not rest on their sizes. */
-static const char settings[] = "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '30s';"
-                               "SET default_transaction_isolation = 'read committed'; SET client_min_messages = error;"
-                               "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off";
+static const char settings[] =
+    "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '30s';"
+    "SET default_transaction_isolation = 'read committed'; SET client_min_messages = error;"
+    "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_user_timeout = 15000;"
+    "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off";
 
 struct Connection {
     PGconn *handle;

@@ -4,9 +4,7 @@
 
 json_t *upkeep_open_actions(Db *db, GError **error)
 {
-    return db_rows(
-        db, error,
-        "SELECT id FROM actions WHERE state = 'queued' UNION ALL SELECT id FROM actions WHERE state = 'running'");
+    return db_rows(db, error, "SELECT id, namespace FROM actions WHERE finished_at IS NULL");
 }
 
 bool upkeep_trim_logs(Db *db, int64_t size, GError **error)
@@ -63,14 +61,16 @@ static bool forget_dead_entries(Db *db, GError **error)
                       " WHERE (namespace, tool, scope, key) >= ($1, $2, $3, $4)"
                       " ORDER BY namespace, tool, scope, key LIMIT 1 OFFSET $5",
                       TEXT(namespace), TEXT(tool), TEXT(scope), TEXT(key), INT(ROWS_PER_PAGE));
-        if (!last ||
+        g_autoptr(Transaction) transaction = last ? db_begin(db, error) : NULL;
+        if (!transaction ||
             !db_run(db, error,
                     "DELETE FROM cache_entries WHERE (namespace, tool, scope, key) IN ("
                     "SELECT namespace, tool, scope, key FROM (SELECT * FROM cache_entries"
                     " WHERE (namespace, tool, scope, key) >= ($1, $2, $3, $4)"
                     " ORDER BY namespace, tool, scope, key LIMIT $5) AS page WHERE NOT EXISTS ("
                     "SELECT 1 FROM blobs WHERE digest = page.digest AND namespace = page.namespace || '/cache'))",
-                    TEXT(namespace), TEXT(tool), TEXT(scope), TEXT(key), INT(ROWS_PER_PAGE)))
+                    TEXT(namespace), TEXT(tool), TEXT(scope), TEXT(key), INT(ROWS_PER_PAGE)) ||
+            !db_commit(transaction, error))
             return false;
     }
     return true;
@@ -87,14 +87,16 @@ static bool forget_dead_chunks(Db *db, GError **error)
                       "SELECT * FROM cache_chunks WHERE (namespace, scope, digest) >= ($1, $2, $3)"
                       " ORDER BY namespace, scope, digest LIMIT 1 OFFSET $4",
                       TEXT(namespace), TEXT(scope), TEXT(digest), INT(ROWS_PER_PAGE));
-        if (!last ||
+        g_autoptr(Transaction) transaction = last ? db_begin(db, error) : NULL;
+        if (!transaction ||
             !db_run(db, error,
                     "DELETE FROM cache_chunks WHERE (namespace, scope, digest) IN ("
                     "SELECT namespace, scope, digest FROM (SELECT * FROM cache_chunks"
                     " WHERE (namespace, scope, digest) >= ($1, $2, $3)"
                     " ORDER BY namespace, scope, digest LIMIT $4) AS page WHERE NOT EXISTS ("
                     "SELECT 1 FROM blobs WHERE digest = page.digest AND namespace = page.namespace || '/cache'))",
-                    TEXT(namespace), TEXT(scope), TEXT(digest), INT(ROWS_PER_PAGE)))
+                    TEXT(namespace), TEXT(scope), TEXT(digest), INT(ROWS_PER_PAGE)) ||
+            !db_commit(transaction, error))
             return false;
     }
     return true;
@@ -139,6 +141,30 @@ static bool purge_entries(Db *db, const char *namespace, const char *key_name, j
                   TEXT(key_name));
 }
 
+/* Any job may hold an object from the worker, wherever it ran itself. `purged` has the records of its units. */
+static bool purge_jobs(Db *db, const char *namespace, const char *job, const char *key_name, const char *worker,
+                       const json_t *purged, json_t *counts, GError **error)
+{
+    g_autoptr(json_t) ids = db_rows(db, error,
+                                    "SELECT DISTINCT action_id FROM jobs WHERE namespace = $1"
+                                    " AND (id = $2 OR key_name = $3 OR CAST($4 AS TEXT) IS NOT NULL)",
+                                    TEXT(namespace), TEXT(job), TEXT(key_name), TEXT(worker));
+    json_each (id, ids) {
+        g_autoptr(json_t) action = db_row(
+            db, error,
+            "SELECT id, worker_name, result_json FROM actions JOIN action_bodies ON action_id = id WHERE id = $1",
+            TEXT(json_text(id, "action_id")));
+        bool own = !worker || g_strcmp0(json_text(action, "worker_name"), worker) == 0, tainted = false;
+        json_each (record, json_object_get(json_object_get(action, "result"), "records"))
+            tainted |= json_is_string(record) && json_flag(purged, json_string_value(record));
+        if (worker)
+            json_object_del(action, "result");
+        if (!action || ((own || tainted) && !purge_action(db, namespace, action, counts, error)))
+            return false;
+    }
+    return ids;
+}
+
 json_t *upkeep_purge(Db *db, const char *namespace, const char *job, const char *key_name, const char *worker,
                      GError **error)
 {
@@ -146,30 +172,16 @@ json_t *upkeep_purge(Db *db, const char *namespace, const char *job, const char 
     g_autoptr(json_t) counts = json_pack("{si si}", "results", 0, "units", 0);
     if (!transaction || (key_name && !purge_entries(db, namespace, key_name, counts, error)))
         return NULL;
-    /* Any job may hold an object from that worker, wherever it ran itself. */
-    g_autoptr(json_t) actions = db_rows(db, error,
-                                        "SELECT id, worker_name, result_json FROM actions JOIN action_bodies ON "
-                                        "action_id = id WHERE namespace = $1 AND kind = 'job' AND"
-                                        " (CAST($4 AS TEXT) IS NOT NULL OR id IN (SELECT action_id FROM jobs WHERE "
-                                        "namespace = $1 AND (id = $2 OR key_name = $3)))",
-                                        TEXT(namespace), TEXT(job), TEXT(key_name), TEXT(worker));
-    g_autoptr(json_t) units = actions ? db_rows(db, error,
-                                                "DELETE FROM unit_records WHERE namespace = $1 AND (worker_name = $2 "
-                                                "OR key_name = $3) RETURNING record",
-                                                TEXT(namespace), TEXT(worker), TEXT(key_name))
-                                      : NULL;
+    g_autoptr(json_t) units = db_rows(
+        db, error,
+        "DELETE FROM unit_records WHERE namespace = $1 AND (worker_name = $2 OR key_name = $3) RETURNING record",
+        TEXT(namespace), TEXT(worker), TEXT(key_name));
     g_autoptr(json_t) purged = json_object();
     json_each (unit, units)
         json_object_set_new(purged, json_text(unit, "record"), json_true());
     json_object_set_new(counts, "units", json_integer((json_int_t)json_array_size(units)));
-    json_each (action, actions) {
-        bool own = !worker || g_strcmp0(json_text(action, "worker_name"), worker) == 0, tainted = false;
-        json_each (record, json_object_get(json_object_get(action, "result"), "records"))
-            tainted |= json_is_string(record) && json_flag(purged, json_string_value(record));
-        if (worker)
-            json_object_del(action, "result");
-        if (units && (own || tainted) && !purge_action(db, namespace, action, counts, error))
-            return NULL;
-    }
-    return units && db_commit(transaction, error) ? g_steal_pointer(&counts) : NULL;
+    return units && purge_jobs(db, namespace, job, key_name, worker, purged, counts, error) &&
+                   db_commit(transaction, error)
+               ? g_steal_pointer(&counts)
+               : NULL;
 }

@@ -3,7 +3,7 @@
 
 #include "server/db/db.h"
 
-/* Rows with "id". */
+/* Rows with "id" and "namespace". */
 json_t *upkeep_open_actions(Db *db, GError **error);
 
 /* Drops the logs of the oldest finished actions, until the rest take at most `size`. */

@@ -230,3 +230,11 @@ bool admission_check_body(Request *request, GError **error)
            fail(error, FARM_ERROR_UNAUTHENTICATED,
                 "the body does not match its signed content-digest; it was altered on the way");
 }
+
+bool admission_confirm(const Request *request, GError **error)
+{
+    if (!request->key || g_get_monotonic_time() < request->arrived_at + G_TIME_SPAN_SECOND / 10)
+        return true;
+    g_autoptr(json_t) key = find_key(request->farm, request->public_key, error);
+    return key && check_key(key, g_get_real_time(), error);
+}

@@ -19,3 +19,6 @@ bool admission_check_key(Request *request, const char *public_key, GError **erro
 
 /* Once the body is in: checks that it is the one that was signed. */
 bool admission_check_body(Request *request, GError **error);
+
+/* Before each run of the handler: the key may have been revoked while the body came in, or while the request waited. */
+bool admission_confirm(const Request *request, GError **error);

@@ -106,7 +106,8 @@ static bool run_handler(Server *server, Exchange *exchange)
         if (request->waiter.topic && waiter_peer_left(&request->waiter))
             fine = fail(&error, FARM_ERROR_CANCELLED, "the caller hung up");
         else
-            fine = request->route->handle(request, &error) && (request->response || check_open(server, &error));
+            fine = admission_confirm(request, &error) && request->route->handle(request, &error) &&
+                   (request->response || check_open(server, &error));
         if (fine && !request->response && waiters_park(server->waiters, &request->waiter))
             return false;
     }

@@ -5,6 +5,7 @@
 #include "common/fs.h"
 #include "common/squeeze.h"
 #include "server/bucket/copies.h"
+#include "server/routes/pace.h"
 #include "server/storage.h"
 #include "server/upkeep/evictor.h"
 
@@ -30,6 +31,7 @@ typedef struct {
     int64_t remaining;
     bool checked;
     Squeezer *squeezer;
+    Pace pace;
     GString *squeezed; /* what the socket has not yet taken */
     bool ended;
 } Outflow;
@@ -128,7 +130,10 @@ static ssize_t outflow_read_squeezed(void *data, uint64_t position, char *buffer
         if (got == 0 || got == MHD_CONTENT_READER_END_WITH_ERROR)
             return got;
         flow->ended = got == MHD_CONTENT_READER_END_OF_STREAM;
+        int64_t from = g_get_monotonic_time();
         squeezer_add(flow->squeezer, buffer, flow->ended ? 0 : (size_t)got, flow->ended, flow->squeezed);
+        if (!flow->ended && pace_note(&flow->pace, got, from, g_get_monotonic_time()))
+            squeezer_set_plain(flow->squeezer, flow->pace.plain, flow->squeezed);
     }
     size_t piece = MIN(flow->squeezed->len, room);
     memcpy(buffer, flow->squeezed->str, piece);

@@ -150,8 +150,9 @@ json_t *batch_list(const json_t *launches, const Latch *stop, GError **error)
     g_autoptr(GString) names = g_string_new("--name=");
     json_each (launch, launches)
         g_string_append_printf(names, "%s%s", launch_index ? "," : "", json_text(launch, "name"));
-    g_autofree char *output = run(
-        WORDS("squeue", "--noheader", "--all", "--states=all", "--format=%j|%i|%T|%r", names->str), "", stop, error);
+    g_autofree char *output =
+        run(WORDS("squeue", "--noheader", "--me", "--all", "--states=all", "--format=%j|%i|%T|%r", names->str), "",
+            stop, error);
     if (!output)
         return NULL;
     json_t *found = json_object();
@@ -170,7 +171,8 @@ json_t *batch_list(const json_t *launches, const Latch *stop, GError **error)
 
 bool batch_cancel_if_pending(const char *name, const Latch *stop, GError **error)
 {
-    g_autofree char *output = run(WORDS("scancel", "--state=PENDING", "--name", name), "", stop, error);
+    g_autofree char *user = g_strdup_printf("--user=%u", getuid());
+    g_autofree char *output = run(WORDS("scancel", user, "--state=PENDING", "--name", name), "", stop, error);
     return output;
 }
 

@@ -21,7 +21,6 @@ struct Evictor {
     _Atomic int64_t size; /* the database's last count, and what this daemon has been sent since */
     Uses *uses;
     GMutex evicting;
-    Needs *needs; /* under `evicting` */
     GMutex pinning;
     GHashTable *pins; /* counts, by digest */
 };
@@ -42,7 +41,7 @@ Evictor *evictor_new(const Farm *farm, const char *folder, int64_t max_size, int
                          max_size,
                          min_free < 0 ? usual_floor : min_free,
                          .uses = uses_new(),
-                         .needs = needs_new(farm),
+
                          .pins = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     g_mutex_init(&evictor->evicting);
     g_mutex_init(&evictor->pinning);
@@ -51,7 +50,6 @@ Evictor *evictor_new(const Farm *farm, const char *folder, int64_t max_size, int
 
 void evictor_free(Evictor *evictor)
 {
-    needs_free(evictor->needs);
     uses_free(evictor->uses);
     g_hash_table_unref(evictor->pins);
     g_mutex_clear(&evictor->evicting);
@@ -136,7 +134,7 @@ static bool drop(Evictor *evictor, int high, int64_t before, GError **error)
         return true;
     Eviction eviction = {NULL, before, evictor->size - excess};
     uses_save(evictor->uses, evictor->farm->db);
-    g_autoptr(GHashTable) needed = eviction.needed = needs_gather(evictor->needs, error);
+    g_autoptr(GHashTable) needed = eviction.needed = needs_gather(evictor->farm, error);
     while (needed && !eviction.done)
         if (!drop_round(evictor, &eviction, error))
             return false;

@@ -77,7 +77,8 @@ static bool tend_store(Janitor *janitor, unsigned round, int64_t now, GError **e
         if (!upkeep_forget_jobs(farm->db, now - MAX_AGE, MAX_JOBS, error) || !upkeep_forget_evicted(farm->db, error))
             return false;
     }
-    return !farm->bucket || delete_dead_objects(janitor, error);
+    /* A daemon's claim to be the only one ends with its connection, so it is made again and again. */
+    return farm->bucket ? delete_dead_objects(janitor, error) : db_claim(farm->db, &(bool){0}, error);
 }
 
 static void *repeat(void *data)

@@ -1,100 +1,68 @@
 #include "server/upkeep/needs.h"
 
+#include "common/bounds.h"
 #include "server/db/actions.h"
 #include "server/db/upkeep.h"
 #include "server/storage.h"
 
-struct Needs {
-    const Farm *farm;
-    GHashTable *inputs; /* for each action, a set */
-};
-
-static void free_set(void *set)
-{
-    g_hash_table_unref(set);
-}
-
-static GHashTable *new_set(GDestroyNotify free_value)
-{
-    return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_value);
-}
-
-Needs *needs_new(const Farm *farm)
-{
-    Needs *needs = g_new(Needs, 1);
-    *needs = (Needs){farm, new_set(free_set)};
-    return needs;
-}
-
-void needs_free(Needs *needs)
-{
-    g_hash_table_unref(needs->inputs);
-    g_free(needs);
-}
-
 typedef struct {
     const Farm *farm;
-    const json_t *action;
-} Reader;
+    const char *namespace;
+    GHashTable *needed;
+    GHashTable *walked; /* folders */
+} Walk;
 
-static bool fetch_level(GPtrArray *digests, void *context, GError **error)
+static void need(const Walk *walk, const char *hex)
 {
-    const Reader *reader = context;
-    return storage_fetch(reader->farm, json_text(reader->action, "namespace"), (Words)digests->pdata, digests->len,
-                         error);
+    if (hex && !g_hash_table_contains(walk->needed, hex))
+        g_hash_table_add(walk->needed, g_strdup(hex));
 }
 
-static void add_digest(GHashTable *set, const char *hex)
+/* Trees were checked when they were submitted, so their depth is bounded. What is lost cannot be kept any more. */
+static bool need_folder(const Walk *walk, const Digest *folder, GError **error)
 {
-    if (hex)
-        g_hash_table_add(set, g_strdup(hex));
-}
-
-static GHashTable *inputs_of(const Farm *farm, const json_t *action, GError **error)
-{
-    const json_t *request = json_object_get(action, "request");
-    Digest root;
+    if (!g_hash_table_add(walk->walked, g_strdup(folder->hex)))
+        return true;
+    need(walk, folder->hex);
     g_autoptr(GError) cause = NULL;
-    g_autoptr(GPtrArray) listing = digest_parse(json_text(request, "tree"), &root)
-                                       ? tree_list(farm->store, &root, fetch_level, &(Reader){farm, action}, &cause)
-                                       : NULL;
-    if (error_is(cause, FARM_ERROR_UNREACHABLE)) {
-        fail_with(error, &cause);
-        return NULL;
+    g_autoptr(GBytes) encoded = storage_fetch(walk->farm, walk->namespace, WORDS(folder->hex), 1, &cause)
+                                    ? store_read(walk->farm->store, folder, MAX_DIRECTORY_SIZE, NULL)
+                                    : NULL;
+    g_autoptr(GPtrArray) entries = encoded ? tree_decode(encoded, NULL) : NULL;
+    for (unsigned i = 0; entries && i < entries->len; i++) {
+        const TreeEntry *entry = entries->pdata[i];
+        if (tree_entry_is_file(entry))
+            need(walk, entry->digest.hex);
+        else if (entry->kind == TREE_FOLDER && !need_folder(walk, &entry->digest, error))
+            return false;
     }
-    GHashTable *set = new_set(NULL);
-    for (unsigned i = 0; listing && i < listing->len; i++)
-        add_digest(set, ((const TreeEntry *)listing->pdata[i])->digest.hex);
-    add_digest(set, json_text(request, "tree"));
-    add_digest(set, json_text(request, "history"));
-    add_digest(set, json_text(json_object_get(request, "command"), "stdin"));
-    json_each (dependency, json_object_get(request, "deps"))
-        add_digest(set, json_text(dependency, "history"));
-    json_each (input, json_object_get(request, "inputs"))
-        add_digest(set, json_string_value(json_array_get(input, 2)));
-    return set;
+    return !error_is(cause, FARM_ERROR_UNREACHABLE) || fail_with(error, &cause);
 }
 
-GHashTable *needs_gather(Needs *needs, GError **error)
+static bool need_inputs(const Walk *walk, const json_t *request, GError **error)
 {
-    Db *db = needs->farm->db;
-    g_autoptr(json_t) open = upkeep_open_actions(db, error);
-    g_autoptr(GHashTable) earlier = needs->inputs;
-    g_autoptr(GHashTable) all = g_hash_table_new(g_str_hash, g_str_equal);
-    needs->inputs = new_set(free_set);
+    need(walk, json_text(request, "history"));
+    need(walk, json_text(json_object_get(request, "command"), "stdin"));
+    json_each (dependency, json_object_get(request, "deps"))
+        need(walk, json_text(dependency, "history"));
+    json_each (input, json_object_get(request, "inputs"))
+        need(walk, json_string_value(json_array_get(input, 2)));
+    Digest root;
+    /* A unit's request is its sender's own text, in which nobody has checked a tree. */
+    return json_object_get(request, "command") || !digest_parse(json_text(request, "tree"), &root) ||
+           need_folder(walk, &root, error);
+}
+
+GHashTable *needs_gather(const Farm *farm, GError **error)
+{
+    g_autoptr(json_t) open = upkeep_open_actions(farm->db, error);
+    g_autoptr(GHashTable) needed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) walked = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     json_each (action, open) {
-        void *id = NULL, *set = NULL, *hex;
-        if (!g_hash_table_steal_extended(earlier, json_text(action, "id"), &id, &set)) {
-            g_autoptr(json_t) whole = actions_get_body(db, json_text(action, "id"), error);
-            set = whole ? inputs_of(needs->farm, whole, error) : NULL;
-            if (!set)
-                return NULL;
-            id = g_strdup(json_text(action, "id"));
-        }
-        g_hash_table_insert(needs->inputs, id, set);
-        GHashTableIter iterator;
-        for (g_hash_table_iter_init(&iterator, set); g_hash_table_iter_next(&iterator, &hex, NULL);)
-            g_hash_table_add(all, hex);
+        g_autoptr(json_t) body = actions_get_request(farm->db, json_text(action, "id"), error);
+        if (!body || !need_inputs(&(Walk){farm, json_text(action, "namespace"), needed, walked},
+                                  json_object_get(body, "request"), error))
+            return NULL;
     }
-    return open ? g_steal_pointer(&all) : NULL;
+    return open ? g_steal_pointer(&needed) : NULL;
 }

@@ -1,5 +1,6 @@
 """accelfarm cache: what comes back, what travels, and what a restore refuses."""
 
+import mmap
 import os
 import random
 import re
@@ -318,3 +319,15 @@ def test_a_token_pins_the_farm(start_farm, tmp_path):
     assert restore(ci, "k", tmp_path / "b")["hit"]
     for pin in (None, "sha256//" + "A" * 43 + "="):
         assert "ACCELFARM_TLS_PIN" in ci.run("cache", "list", env={"ACCELFARM_TLS_PIN": pin}, status=3).stderr
+
+
+def test_a_file_that_is_changed_through_a_mapping_is_saved_anew(ci, tmp_path):
+    key, path = unique(), write(tmp_path / "a", {"data": bytes(4096)}) / "data"
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapping:
+        for value in (1, 2):
+            mapping[0] = value
+            # Long enough for the file's times to count as settled.
+            time.sleep(2.5 * (value == 1))
+            ci.run("cache", "save", key, "data", cwd=path.parent)
+    ci.run("cache", "restore", key, cwd=write(tmp_path / "b", {"other": ""}))
+    assert (tmp_path / "b/data").read_bytes()[0] == 2

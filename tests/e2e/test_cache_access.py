@@ -2,6 +2,7 @@
 
 import base64
 import random
+import time
 
 import pytest
 from caching import MIB, Token
@@ -198,3 +199,15 @@ def test_bad_requests_name_their_cause(main):
     assert "not valid zstd" in main.call("POST", "/v1/cache/chunks", b"plain", **{"Content-Encoding": "zstd"}).detail
     assert "list of at most" in main.call("POST", "/v1/cache/chunks/missing", {"digests": ["x"]}).detail
     assert "cache key" in main.call("POST", "/v1/cache/lookup", {"key": "k", "fallbacks": [1]}).detail
+
+
+def test_an_upload_that_outlasts_its_token_is_refused(farm, main):
+    token, path = Token(farm, "cache", "--scope", "main"), new_path()
+
+    def body():
+        yield bytes(1 << 20)
+        time.sleep(0.2)
+        farm.run("token", "revoke", token.name)
+        yield b"late"
+
+    assert "revoked" in token.call("PUT", path, body()).detail and read(main, path) is None

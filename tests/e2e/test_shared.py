@@ -10,7 +10,7 @@ import pytest
 from caching import MIB, Token, describe, write_noise
 from engines import Backend
 from harness import BUILD, environment, script, wait_until, write
-from protocol import Caller, sha256
+from protocol import Caller, folder_blob, sha256
 
 
 @pytest.fixture
@@ -133,6 +133,19 @@ def test_damage_to_a_copy_is_mended_and_to_an_object_is_dropped(start_daemon, ba
     report = accelfarmd(farm.state, "check", *backend.arguments, env=backend.env)
     assert "1 blobs are intact; dropped 1 damaged, 1 missing" in report
     wait_until(lambda: backend.objects() == backend.objects(copy))
+
+
+def test_check_with_the_wrong_database_removes_nothing(start_daemon, backend, postgres):
+    farm = start_daemon()
+    options = ["--database", postgres.new_database(), "--blobs", backend.blobs]
+    assert "holds no farm" in accelfarmd(farm.state, "check", *options, env=backend.env, status=2)
+
+
+def test_a_manifest_is_read_from_the_bucket(start_farm, start_daemon, backend):
+    first, second = start_farm(backend=backend), start_daemon()
+    manifest = Caller(first).put(json.dumps(script("true")).encode())
+    tree = Caller(first).put(folder_blob(("file", "accelfarm.json", manifest)))
+    assert Caller(second).call("POST", "/v1/jobs", {"target": "x86-avx512", "source": {"tree": tree}}).status == 201
 
 
 def test_move_takes_a_whole_farm(start_farm, start_daemon, backend, tmp_path):

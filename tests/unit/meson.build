@@ -6,6 +6,7 @@ foreach name, uses : {
     'text': common,
     'log_text': client,
     'limits': server,
+    'pace': server,
     'scheduler': server,
     'url': server,
     'embed': worker,

@@ -1,0 +1,4 @@
+library = static_library('glib_order', 'glib_order.c', dependencies: server, build_by_default: false)
+if get_option('b_sanitize') == 'thread'
+    glib_order += library
+endif
