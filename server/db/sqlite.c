@@ -40,6 +40,8 @@ static Connection *connect_to(const char *path, GError **error)
     connection->statements = g_hash_table_new_full(NULL, NULL, NULL, finalize);
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     if ((sqlite3_open_v2(path, &connection->handle, flags, NULL) == SQLITE_OK || fail_sqlite(connection, error)) &&
+        /* Otherwise a statement whose values bear on a partial index is compiled anew for each run. */
+        sqlite3_db_config(connection->handle, SQLITE_DBCONFIG_ENABLE_QPSG, 1, NULL) == SQLITE_OK &&
         script(connection,
                "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                " PRAGMA cache_size = -12000; PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 2500",

@@ -1,6 +1,7 @@
 """Runs the benchmarks named on the command line, or all of them."""
 
 import importlib
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -16,3 +17,4 @@ if unknown := set(sys.argv[1:]) - set(benchmarks):
 for name in sys.argv[1:] or benchmarks:
     with tempfile.TemporaryDirectory() as folder:
         benchmarks[name](Path(folder))
+        os.chdir("/")

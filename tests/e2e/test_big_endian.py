@@ -5,6 +5,7 @@ from harness import DEPS, ROOT, tool
 
 
 @pytest.mark.slow
+@pytest.mark.lengthy
 def test_unit_tests_pass_on_s390x(tmp_path):
     sysroot = tmp_path / "sysroot.ini"
     sysroot.write_text(f"[constants]\nsysroot = '{DEPS.resolve() / 's390x'}'\n")

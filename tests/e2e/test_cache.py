@@ -189,6 +189,7 @@ def test_text_is_compressed_and_equal_files_go_once(farm, ci, tmp_path):
     assert describe(tmp_path / "b") == describe(tmp_path / "a")
 
 
+@pytest.mark.slow
 def test_more_files_than_one_batch_holds(ci, tmp_path):
     save(ci, "k", write(tmp_path / "a", {f"{n % 7}/{n}": str(n) for n in range(10_100)}))
     restore(ci, "k", tmp_path / "b")
@@ -292,6 +293,7 @@ def test_check_forgets_the_entries_whose_blobs_are_gone(start_farm, tmp_path):
         assert farm.sql(f"SELECT COUNT(*) FROM {table}") == "101"
 
 
+@pytest.mark.slow
 def test_eight_writers_overfill_the_store_and_get_only_whole_hits(start_farm, tmp_path):
     small = start_farm("--no-local-worker", "--max-size", "24M")
 

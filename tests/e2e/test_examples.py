@@ -103,6 +103,7 @@ def test_ze_calls(farm, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.lengthy
 def test_googletest_with_no_manifest(farm, tmp_path):
     _, url = farm.host.add_copy("/usr/src/googletest")
     options = ["-DBUILD_GMOCK=OFF", "-DCMAKE_CXX_FLAGS_RELEASE=-O0"]

@@ -51,6 +51,7 @@ def test_nothing_is_kept_from_a_run_that_met_a_full_disk(farm, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.lengthy
 def test_output_over_2_gib_is_cached(start_farm, tmp_path):
     farm = start_farm()
     desk, size = Desk(farm, tmp_path), 2048 * MIB + 4
