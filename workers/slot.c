@@ -82,6 +82,8 @@ static Lease *serve(const Slot *slot, Api *api, Lease *lease, Spare *spare)
         lease_finish(lease, api, json_text(result, "state"), json_text(result, "message"), result, &next, &error);
     if (error && !latch_is_set(lease->lost) && !error_is(error, FARM_ERROR_GONE)) {
         g_warning("%s", error->message);
+        /* The next attempt may run here too, and needs the room. */
+        fs_remove(AT_FDCWD, workspace, NULL);
         lease_finish(lease, api, "error", error->message, NULL, NULL, NULL);
     }
 

@@ -39,8 +39,9 @@ def test_nothing_is_kept_from_a_run_that_met_a_full_disk(farm, tmp_path):
     with (disk / "filler").open("wb") as filler:
         room = os.statvfs(disk)
         os.posix_fallocate(filler.fileno(), 0, room.f_bavail * room.f_frsize - 40 * MIB)
-    assert "the worker's disk is full" in desk.sh(unit, status=125).stderr
-    assert "the worker's disk is full" in user.build_one(project, status=3)["message"]
+    # The last attempt finds the disk full either while it runs, or already while its inputs are laid out.
+    for message in (desk.sh(unit, status=125).stderr, user.build_one(project, status=3)["message"]):
+        assert "the worker's disk is full" in message or "No space left on device" in message
     assert not any(path.exists() for path in outputs)
 
     (disk / "filler").unlink()
