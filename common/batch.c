@@ -6,14 +6,19 @@
 #include <string.h>
 
 struct BatchReader {
-    Store *store;
+    const BatchSink *sink;
+    void *context;
     GPtrArray *stored;
     unsigned most;
     char header[DIGEST_LENGTH + 24];
     size_t header_length;
-    TempFile *blob;
+    bool is_in_blob;
     Digest digest;
     guint64 remaining;
+
+    /* For the sink that stores. */
+    Store *store;
+    TempFile *blob;
 };
 
 void batch_append_header(GString *body, const Digest *digest, int64_t size)
@@ -21,12 +26,38 @@ void batch_append_header(GString *body, const Digest *digest, int64_t size)
     g_string_append_printf(body, "%s %" G_GINT64_FORMAT "\n", digest->hex, size);
 }
 
+BatchReader *batch_reader_new_for(const BatchSink *sink, void *context)
+{
+    BatchReader *reader = g_new(BatchReader, 1);
+    *reader = (BatchReader){sink, context, text_list_new(), MAX_BATCH_BLOBS};
+    return reader;
+}
+
+static bool begin_storing(void *context, const Digest *digest G_GNUC_UNUSED, int64_t size G_GNUC_UNUSED, GError **error)
+{
+    BatchReader *reader = context;
+    reader->blob = store_begin(reader->store, error);
+    return reader->blob;
+}
+
+static bool store_more(void *context, const void *data, size_t size, GError **error)
+{
+    return temp_file_write(((BatchReader *)context)->blob, data, size, error);
+}
+
+static bool end_storing(void *context, GError **error)
+{
+    BatchReader *reader = context;
+    g_autoptr(TempFile) blob = g_steal_pointer(&reader->blob);
+    return store_commit(reader->store, blob, &reader->digest, error);
+}
+
 BatchReader *batch_reader_new(Store *store)
 {
-    BatchReader *reader = g_new0(BatchReader, 1);
+    static const BatchSink storing = {begin_storing, store_more, end_storing};
+    BatchReader *reader = batch_reader_new_for(&storing, NULL);
+    reader->context = reader;
     reader->store = store;
-    reader->stored = text_list_new();
-    reader->most = MAX_BATCH_BLOBS;
     return reader;
 }
 
@@ -50,14 +81,14 @@ static bool take_header_byte(BatchReader *reader, char byte, GError **error)
                     reader->stored->len + 1);
     if (reader->stored->len == reader->most)
         return fail(error, FARM_ERROR_TOO_LARGE, "a batch may hold at most %u blobs", reader->most);
-    reader->blob = store_begin(reader->store, error);
-    return reader->blob;
+    reader->is_in_blob = reader->sink->begin(reader->context, &reader->digest, (int64_t)reader->remaining, error);
+    return reader->is_in_blob;
 }
 
 static bool end_blob(BatchReader *reader, GError **error)
 {
-    g_autoptr(TempFile) blob = g_steal_pointer(&reader->blob);
-    if (!store_commit(reader->store, blob, &reader->digest, error))
+    reader->is_in_blob = false;
+    if (!reader->sink->end(reader->context, error))
         return false;
     g_ptr_array_add(reader->stored, g_strdup(reader->digest.hex));
     return true;
@@ -67,16 +98,16 @@ bool batch_reader_feed(BatchReader *reader, const void *data, size_t size, GErro
 {
     const char *bytes = data;
     for (size_t at = 0; at < size;) {
-        if (reader->blob) {
+        if (reader->is_in_blob) {
             size_t piece = MIN(reader->remaining, size - at);
-            if (!temp_file_write(reader->blob, bytes + at, piece, error))
+            if (!reader->sink->write(reader->context, bytes + at, piece, error))
                 return false;
             reader->remaining -= piece;
             at += piece;
         } else if (!take_header_byte(reader, bytes[at++], error)) {
             return false;
         }
-        if (reader->blob && reader->remaining == 0 && !end_blob(reader, error))
+        if (reader->is_in_blob && reader->remaining == 0 && !end_blob(reader, error))
             return false;
     }
     return true;
@@ -84,7 +115,7 @@ bool batch_reader_feed(BatchReader *reader, const void *data, size_t size, GErro
 
 bool batch_reader_finish(const BatchReader *reader, GError **error)
 {
-    return (!reader->blob && reader->header_length == 0) ||
+    return (!reader->is_in_blob && reader->header_length == 0) ||
            fail(error, FARM_ERROR_INVALID, "a batch ends within a blob");
 }
 

@@ -55,10 +55,12 @@ static uint64_t record_checksum(const Record *record)
 }
 
 /* A file changed within one tick of the file system's clock could change again and keep its times. */
-static bool is_settled(const struct stat *status, int64_t now)
+static bool is_settled(struct timespec changed, int64_t now)
 {
-    int64_t changed = status->st_ctim.tv_sec * G_USEC_PER_SEC + status->st_ctim.tv_nsec / 1000;
-    return now - changed > (status->st_ctim.tv_nsec ? G_USEC_PER_SEC / 20 : 3 * G_USEC_PER_SEC);
+    /* A file's mtime is anything that its owner likes. */
+    int64_t seconds = CLAMP(changed.tv_sec, 0, INT64_MAX / G_USEC_PER_SEC - 1);
+    return now - (seconds * G_USEC_PER_SEC + changed.tv_nsec / 1000) >
+           (changed.tv_nsec ? G_USEC_PER_SEC / 20 : 3 * G_USEC_PER_SEC);
 }
 
 DigestMemo *digest_memo_open(const char *folder)
@@ -131,7 +133,7 @@ bool digest_memo_get(DigestMemo *memo, int at, const char *path, const struct st
     if (!digest_of_fd(fd, path, digest, error))
         return false;
     struct stat after;
-    if (is_settled(status, started) && fstat(fd, &after) == 0 && fs_is_unchanged(status, &after))
+    if (is_settled(status->st_ctim, started) && fstat(fd, &after) == 0 && fs_is_unchanged(status, &after))
         keep(memo, place, digest, 0);
     return true;
 }
@@ -143,12 +145,24 @@ bool digest_memo_find_part(DigestMemo *memo, const struct stat *status, int64_t 
     return place.is_known;
 }
 
-void digest_memo_keep_parts(DigestMemo *memo, const struct stat *status, int64_t known_at, const GArray *parts)
+static void keep_parts(const DigestMemo *memo, const struct stat *status, const GArray *parts)
 {
     int64_t offset = 0;
-    for (unsigned i = 0; i < parts->len && is_settled(status, known_at); i++) {
+    for (unsigned i = 0; i < parts->len; i++) {
         const FilePart *part = &g_array_index(parts, FilePart, i);
         keep(memo, look_up(memo, status, offset), &part->digest, part->size);
         offset += part->size;
     }
+}
+
+void digest_memo_keep_parts(DigestMemo *memo, const struct stat *status, int64_t known_at, const GArray *parts)
+{
+    if (is_settled(status->st_ctim, known_at))
+        keep_parts(memo, status, parts);
+}
+
+void digest_memo_keep_written(DigestMemo *memo, const struct stat *status, const GArray *parts)
+{
+    if (is_settled(status->st_mtim, fs_nanoseconds(status->st_ctim) / 1000))
+        keep_parts(memo, status, parts);
 }

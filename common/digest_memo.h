@@ -30,3 +30,5 @@ typedef struct {
 bool digest_memo_find_part(DigestMemo *memo, const struct stat *status, int64_t offset, FilePart *part);
 /* `parts`, an array of FilePart, is what the file held at the time `known_at`, when it had that status. */
 void digest_memo_keep_parts(DigestMemo *memo, const struct stat *status, int64_t known_at, const GArray *parts);
+/* For a file that the caller has written and dated back. However soon it is written again, its mtime will show that. */
+void digest_memo_keep_written(DigestMemo *memo, const struct stat *status, const GArray *parts);

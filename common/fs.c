@@ -169,6 +169,12 @@ bool fs_copy(int from, int to, const char *name, GError **error)
     return copied == 0 || fail_errno(error, "cannot write '%s'", name);
 }
 
+bool fs_set_mode_and_time(int fd, mode_t mode, struct timespec modified, const char *name, GError **error)
+{
+    return (fchmod(fd, mode) == 0 && futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, modified}) == 0) ||
+           fail_errno(error, "cannot set the mode and time of '%s'", name);
+}
+
 bool fs_write_secret(const char *path, const char *text, GError **error)
 {
     g_autofree char *temporary = g_strconcat(path, ".XXXXXX", NULL);

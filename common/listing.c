@@ -5,6 +5,14 @@
 
 #include <string.h>
 
+#define SIZE_DIGITS 6
+#define CHUNK_LENGTH (DIGEST_LENGTH + SIZE_DIGITS)
+
+void listing_append_chunk(GString *value, const FilePart *chunk)
+{
+    g_string_append_printf(value, "%s%0*x", chunk->digest.hex, SIZE_DIGITS, chunk->size);
+}
+
 void listing_append(GString *listing, const char *path, const struct stat *status, const char *value)
 {
     ListedKind kind = S_ISDIR(status->st_mode) ? LISTED_FOLDER : S_ISLNK(status->st_mode) ? LISTED_LINK : LISTED_FILE;
@@ -31,11 +39,26 @@ static bool parse_head(const char *head, Listed *item)
     return true;
 }
 
-static bool value_fits(const Listed *item)
+static bool parse_chunks(Listed *item, size_t length)
+{
+    if (length % CHUNK_LENGTH != 0 || strspn(item->value, "0123456789abcdef") != length)
+        return false;
+    item->chunk_count = length / CHUNK_LENGTH;
+    int64_t total = 0;
+    for (size_t i = 0; i < item->chunk_count; i++) {
+        uint32_t size = listed_chunk(item, i).size;
+        if (size == 0 || size > MAX_CHUNK_SIZE)
+            return false;
+        total += size;
+    }
+    return total == item->size;
+}
+
+static bool parse_value(Listed *item)
 {
     size_t length = strlen(item->value);
     if (item->kind == LISTED_FILE)
-        return length % DIGEST_LENGTH == 0 && strspn(item->value, "0123456789abcdef") == length;
+        return parse_chunks(item, length);
     return item->kind == LISTED_LINK ? length > 0 && length < PATH_MAX : length == 0;
 }
 
@@ -57,7 +80,7 @@ GArray *listing_parse(GBytes *listing, GError **error)
         const char *head = take_field(&at, end);
         item.path = take_field(&at, end);
         item.value = take_field(&at, end);
-        if (!head || !item.path || !item.value || !parse_head(head, &item) || !value_fits(&item)) {
+        if (!head || !item.path || !item.value || !parse_head(head, &item) || !parse_value(&item)) {
             fail(error, FARM_ERROR_INVALID, "item %u of the listing is malformed", items->len + 1);
             return NULL;
         }
@@ -70,16 +93,14 @@ GArray *listing_parse(GBytes *listing, GError **error)
     return g_steal_pointer(&items);
 }
 
-size_t listed_chunk_count(const Listed *item)
+FilePart listed_chunk(const Listed *item, size_t index)
 {
-    return item->kind == LISTED_FILE ? strlen(item->value) / DIGEST_LENGTH : 0;
-}
-
-Digest listed_chunk(const Listed *item, size_t index)
-{
-    Digest digest = {0};
-    memcpy(digest.hex, item->value + index * DIGEST_LENGTH, DIGEST_LENGTH);
-    return digest;
+    const char *text = item->value + index * CHUNK_LENGTH;
+    FilePart chunk = {0};
+    memcpy(chunk.digest.hex, text, DIGEST_LENGTH);
+    for (size_t i = DIGEST_LENGTH; i < CHUNK_LENGTH; i++)
+        chunk.size = 16 * chunk.size + (uint32_t)g_ascii_xdigit_value(text[i]);
+    return chunk;
 }
 
 GPtrArray *listing_chunks(const GArray *items)
@@ -89,8 +110,8 @@ GPtrArray *listing_chunks(const GArray *items)
     g_autoptr(GTree) seen = g_tree_new((GCompareFunc)strcmp);
     for (unsigned i = 0; i < items->len; i++) {
         const Listed *item = &g_array_index(items, Listed, i);
-        for (size_t n = 0, count = listed_chunk_count(item); n < count; n++) {
-            Digest digest = listed_chunk(item, n);
+        for (size_t n = 0; n < item->chunk_count; n++) {
+            Digest digest = listed_chunk(item, n).digest;
             if (g_tree_lookup(seen, digest.hex))
                 continue;
             char *copy = g_strdup(digest.hex);

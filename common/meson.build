@@ -43,6 +43,7 @@ common_sources = files(
     'cache_key.c',
     'field.c',
     'listing.c',
+    'pace.c',
     'signature.c',
     'squeeze.c',
     'unit/relay.c',

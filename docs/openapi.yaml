@@ -15,7 +15,7 @@ info:
 
     **Listings.** A saved folder is a blob of items, each folder before what it holds. An item is
     `KIND MODE SECONDS NANOSECONDS SIZE\0PATH\0VALUE\0`, where KIND is `f`, `d` or `l`, the numbers are decimal, and VALUE
-    is a link's target or the digests of a file's chunks, run together.
+    is a link's target, or a file's chunks run together. Each is its digest, and then its size as 6 hex digits, up to 2 MiB.
 
     **Errors** are RFC 9457 problem documents. The type `urn:accelfarm:incomplete` (409) means: upload the missing blobs,
     and ask again. Every reply has an `X-Request-Id`, which a problem repeats as `request_id`, unless it is routine, as a miss of
@@ -216,6 +216,7 @@ paths:
               properties:
                 listing: {$ref: '#/components/schemas/Digest'}
                 wanted: {type: string, description: 'A 0 or a 1 for each distinct chunk, in the order of first use'}
+                check: {type: boolean, default: true, description: 'Whether the farm hashes the chunks, and breaks off at a damaged one'}
       responses: {200: {description: The batch, content: {application/vnd.accelfarm.blobs: {}}}, default: *problem}
   /v1/cache/scopes:
     get:

@@ -215,12 +215,14 @@ static bool find_missing(const Farm *farm, const char *namespace, Words digests,
 {
     g_autoptr(json_t) found = blobs_find(farm->db, namespace, digests, count, error);
     g_auto(Change) change = change_new(namespace);
+    /* Other daemons, which come with a bucket, see only the uses that are written. */
+    bool may_wait = !farm->bucket && !hold_for(namespace);
     for (size_t i = 0; found && i < count; i++) {
         Digest digest;
         const json_t *blob = json_object_get(found, digests[i]);
         if (!digest_parse(digests[i], &digest) || !is_whole(farm, &digest, blob))
             g_ptr_array_add(missing, g_strdup(digests[i]));
-        else if (is_worth_noting(namespace, blob))
+        else if (is_worth_noting(namespace, blob) && !(may_wait && evictor_note_use(farm->evictor, namespace, &digest)))
             g_ptr_array_add(change.used, (char *)digests[i]);
     }
     note_uses(farm, &change);

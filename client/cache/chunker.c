@@ -15,7 +15,6 @@
 struct Chunker {
     DigestMemo *memo;
     uint64_t gear[256];
-    uint8_t buffer[2 * MAX_CHUNK_SIZE];
 };
 
 Chunker *chunker_new(DigestMemo *memo)
@@ -48,22 +47,24 @@ static size_t find_cut(const Chunker *chunker, const uint8_t *data, size_t size)
     return end;
 }
 
-bool chunker_cut(Chunker *chunker, int fd, const char *name, ChunkVisit *visit, void *context, GError **error)
+bool chunker_cut(const Chunker *chunker, int fd, const char *name, ChunkVisit *visit, void *context, GError **error)
 {
+    const size_t room = 2 * MAX_CHUNK_SIZE;
+    g_autofree uint8_t *buffer = g_malloc(room);
     int64_t offset = 0;
     size_t start = 0, held = 0;
     for (bool ended = false; !ended || held > 0;) {
         if (!ended && held < MAX_CHUNK_SIZE) {
-            memmove(chunker->buffer, chunker->buffer + start, held);
+            memmove(buffer, buffer + start, held);
             start = 0;
-            ssize_t got = pread(fd, chunker->buffer + held, sizeof chunker->buffer - held, offset + (int64_t)held);
+            ssize_t got = pread(fd, buffer + held, room - held, offset + (int64_t)held);
             if (got < 0)
                 return fail_errno(error, "cannot read '%s'", name);
             held += (size_t)got;
             ended = got == 0;
             continue;
         }
-        const uint8_t *data = chunker->buffer + start;
+        const uint8_t *data = buffer + start;
         size_t size = find_cut(chunker, data, held);
         if (!visit(&(Chunk){digest_of(data, size), offset, size, data}, context, error))
             return false;
@@ -74,13 +75,14 @@ bool chunker_cut(Chunker *chunker, int fd, const char *name, ChunkVisit *visit, 
     return true;
 }
 
-static bool recall(const Chunker *chunker, const struct stat *status, GArray *parts)
+GArray *chunker_recall(const Chunker *chunker, const struct stat *status)
 {
+    g_autoptr(GArray) parts = g_array_new(false, false, sizeof(FilePart));
     FilePart part;
     int64_t size = 0;
     for (; size < status->st_size && digest_memo_find_part(chunker->memo, status, size, &part); size += part.size)
         g_array_append_val(parts, part);
-    return size == status->st_size;
+    return size == status->st_size ? g_steal_pointer(&parts) : NULL;
 }
 
 static bool add_part(const Chunk *chunk, void *parts, GError **error G_GNUC_UNUSED)
@@ -100,12 +102,9 @@ static bool has_writer(int fd)
     return refused;
 }
 
-GArray *chunker_list(Chunker *chunker, int parent, const char *path, struct stat *status, GError **error)
+GArray *chunker_read(const Chunker *chunker, int parent, const char *path, struct stat *status, GError **error)
 {
     g_autoptr(GArray) parts = g_array_new(false, false, sizeof(FilePart));
-    if (recall(chunker, status, parts))
-        return g_steal_pointer(&parts);
-    g_array_set_size(parts, 0);
     int64_t started = g_get_real_time(), size = 0;
     auto_fd int fd = openat(parent, path_name(path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0 || fstat(fd, status) < 0) {

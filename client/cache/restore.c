@@ -1,5 +1,6 @@
 #include "client/cache/restore.h"
 
+#include "client/cache/intake.h"
 #include "client/cache/unpack.h"
 #include "common/bounds.h"
 #include "common/fs.h"
@@ -19,7 +20,9 @@ typedef struct {
     DigestMemo *memo;
     const Wish *wish;
     Digest listing;
-    Store *arrivals;
+    bool met_damage;
+    Store *store; /* keeps the listing */
+    Stage *stage;
     Expander *expander;
     int64_t files, size, downloaded;
 } Restore;
@@ -31,54 +34,70 @@ static bool receive(const void *data, size_t size, void *context, GError **error
     return expander_feed(restore->expander, data, size, error);
 }
 
-/* `wanted` is as the route takes it. Sets `*progressed` to whether a whole blob arrived. */
-static bool fetch(Restore *restore, const char *wanted, bool *progressed, GError **error)
+/* `wanted` is as the route takes it. A reply that breaks off is no failure: the caller sees what it still lacks. */
+static bool fetch(Restore *restore, const char *wanted, BatchReader *reader, GError **error)
 {
-    g_autoptr(json_t) request = json_pack("{ss ss*}", "listing", restore->listing.hex, "wanted", wanted);
+    /* Each chunk is checked here. The farm need check them too only to find the one that it must drop. */
+    g_autoptr(json_t) request =
+        json_pack("{ss ss* sb}", "listing", restore->listing.hex, "wanted", wanted, "check", restore->met_damage);
     g_autofree char *text = json_canonical(request);
     g_autoptr(GBytes) body = g_bytes_new_static(text, strlen(text));
-    g_autoptr(BatchReader) reader = batch_reader_new(restore->arrivals);
     g_autoptr(Expander) expander = restore->expander = expander_new(reader, INT64_MAX);
-    batch_reader_allow(reader, wanted ? (unsigned)strlen(wanted) : 1);
     ApiCall call = {
         "POST",          "/v1/cache/chunks/fetch", "application/json", body,
         .sink = receive, .context = restore,       .wait_seconds = 60, .headers = WORDS("Accept-Encoding: zstd")};
-    g_autoptr(GBytes) reply = api_call(restore->api, &call, error);
-    *progressed = batch_reader_stored(reader)->len > 0;
-    return reply;
+    g_autoptr(GError) cause = NULL;
+    int64_t before = restore->downloaded;
+    g_autoptr(GBytes) reply = api_call(restore->api, &call, &cause);
+    return reply || (error_is(cause, FARM_ERROR_UNREACHABLE) && restore->downloaded > before) ||
+           fail_with(error, &cause);
 }
 
-static bool has_arrived(const Restore *restore, const char *hex)
+static bool fail_broken(GError **error)
 {
-    Digest digest;
-    return digest_parse(hex, &digest) && store_size(restore->arrivals, &digest) >= 0;
-}
-
-static char *still_wanted(const Restore *restore, const Unpacker *unpacker, const GPtrArray *chunks)
-{
-    char *wanted = g_strnfill(chunks->len, '0');
-    for (unsigned i = 0; i < chunks->len; i++)
-        if (unpacker_needs(unpacker, chunks->pdata[i]) && !has_arrived(restore, chunks->pdata[i]))
-            wanted[i] = '1';
-    return wanted;
-}
-
-/* Downloads what `unpacker` needs of `chunks`, or without them the listing. It goes on while each try brings more. */
-static bool download(Restore *restore, const Unpacker *unpacker, const GPtrArray *chunks, GError **error)
-{
-    for (int vain = 0; vain < ATTEMPTS;) {
-        g_autofree char *wanted = chunks ? still_wanted(restore, unpacker, chunks) : NULL;
-        if (wanted ? !strchr(wanted, '1') : has_arrived(restore, restore->listing.hex))
-            return true;
-        g_autoptr(GError) cause = NULL;
-        bool progressed;
-        int64_t before = restore->downloaded;
-        if (!fetch(restore, wanted, &progressed, &cause) &&
-            (!error_is(cause, FARM_ERROR_UNREACHABLE) || restore->downloaded == before))
-            return fail_with(error, &cause);
-        vain = progressed ? 0 : vain + 1;
-    }
     return fail(error, FARM_ERROR_UNREACHABLE, "the download keeps breaking off; run the command again to resume it");
+}
+
+static bool download_listing(Restore *restore, GError **error)
+{
+    for (int tries = 0; store_size(restore->store, &restore->listing) < 0; tries++) {
+        if (tries == ATTEMPTS)
+            return fail_broken(error);
+        g_autoptr(BatchReader) reader = batch_reader_new(restore->store);
+        if (!fetch(restore, NULL, reader, error))
+            return false;
+    }
+    return true;
+}
+
+static bool fetch_chunks(Restore *restore, const char *wanted, GError **error)
+{
+    Intake *intake = intake_begin(restore->stage);
+    g_autoptr(BatchReader) reader = intake_reader(intake);
+    batch_reader_allow(reader, (unsigned)strlen(wanted));
+    bool fetched = fetch(restore, wanted, reader, error);
+    return intake_end(intake, fetched ? error : NULL) && fetched;
+}
+
+/* It goes on while each try brings more. */
+static bool download_chunks(Restore *restore, const GPtrArray *chunks, GError **error)
+{
+    g_autofree char *wanted = g_strnfill(chunks->len, '0');
+    for (unsigned vain = 0, before = UINT_MAX;;) {
+        unsigned lacking = 0;
+        for (unsigned i = 0; i < chunks->len; i++) {
+            wanted[i] = stage_lacks(restore->stage, chunks->pdata[i]) ? '1' : '0';
+            lacking += wanted[i] == '1';
+        }
+        if (lacking == 0)
+            return true;
+        vain = lacking < before ? 0 : vain + 1;
+        before = lacking;
+        if (vain == ATTEMPTS)
+            return fail_broken(error);
+        if (!fetch_chunks(restore, wanted, error))
+            return false;
+    }
 }
 
 static bool is_chosen(const Wish *wish, const char *path)
@@ -101,18 +120,20 @@ static GArray *choose_items(Restore *restore, const GArray *items)
     return chosen;
 }
 
-static bool download_and_write(Restore *restore, GError **error)
+static bool download_and_write(Restore *restore, int folder, GError **error)
 {
-    g_autoptr(GBytes) listing = download(restore, NULL, NULL, error)
-                                    ? store_read(restore->arrivals, &restore->listing, MAX_DIRECTORY_SIZE, error)
+    g_autoptr(GBytes) listing = download_listing(restore, error)
+                                    ? store_read(restore->store, &restore->listing, MAX_DIRECTORY_SIZE, error)
                                     : NULL;
     g_autoptr(GArray) items = listing ? listing_parse(listing, error) : NULL;
     if (!items)
         return false;
     g_autoptr(GPtrArray) chunks = listing_chunks(items);
     g_autoptr(GArray) chosen = choose_items(restore, items);
-    g_autoptr(Unpacker) unpacker = unpacker_plan(restore->wish->root, chosen, restore->arrivals, restore->memo, error);
-    return unpacker && download(restore, unpacker, chunks, error) && unpacker_write(unpacker, error);
+    g_autoptr(Stage) stage = restore->stage = stage_open(folder, error);
+    g_autoptr(Unpacker) unpacker =
+        stage ? unpacker_plan(restore->wish->root, chosen, stage, restore->memo, error) : NULL;
+    return unpacker && download_chunks(restore, chunks, error) && unpacker_write(unpacker, error);
 }
 
 static void drop_abandoned(const char *path)
@@ -128,7 +149,7 @@ static void drop_abandoned(const char *path)
     }
 }
 
-/* Locks a folder for this listing's chunks: the one that a cut download left, unless another process is using it. */
+/* Locks a folder for this listing's files: the one that a cut download left, unless another process is using it. */
 static int claim_folder(const Digest *listing, char **path, GError **error)
 {
     g_autofree char *cache = config_cache_folder();
@@ -150,12 +171,13 @@ static int claim_folder(const Digest *listing, char **path, GError **error)
 static bool take(Restore *restore, GError **error)
 {
     g_autofree char *path = NULL;
-    auto_fd int lock = claim_folder(&restore->listing, &path, error);
-    g_autoptr(Store) arrivals = restore->arrivals = lock < 0 ? NULL : store_open(path, error);
-    if (!arrivals)
+    auto_fd int folder = claim_folder(&restore->listing, &path, error);
+    g_autoptr(Store) store = restore->store = folder < 0 ? NULL : store_open(path, error);
+    if (!store)
         return false;
     g_autoptr(GError) cause = NULL;
-    bool done = download_and_write(restore, &cause);
+    bool done = download_and_write(restore, folder, &cause);
+    restore->met_damage |= error_is(cause, FARM_ERROR_CORRUPT);
     if (!error_is(cause, FARM_ERROR_UNREACHABLE))
         fs_remove(AT_FDCWD, path, NULL);
     return done || fail_with(error, &cause);

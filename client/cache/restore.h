@@ -1,7 +1,7 @@
 /* Takes an entry out of the CI cache.
  *
- * Chunks gather in the user's cache folder, and all arrive before any file is replaced. So a download that is cut
- * changes nothing, and the next one goes on where it stopped.
+ * Files are put together in the user's cache folder, and all are whole before any is replaced. So a download that is
+ * cut changes nothing, and the next one goes on where it stopped.
  */
 #pragma once
 

@@ -1,13 +1,11 @@
 #include "client/cache/save.h"
 
 #include "client/cache/chunker.h"
-#include "client/cache/walk.h"
-#include "common/listing.h"
-#include "common/path.h"
+#include "client/cache/inventory.h"
+#include "common/fs.h"
+#include "common/pace.h"
 #include "common/squeeze.h"
-#include "common/store.h"
 
-#include <stdio.h>
 #include <unistd.h>
 
 #define BATCH_SIZE (4 * MIB)
@@ -16,24 +14,11 @@
 #define ATTEMPTS 3
 #define PATIENCE_SECONDS 60
 
-/* Where a chunk can be read again. */
-typedef struct {
-    Digest digest;
-    const char *path; /* NULL for the listing */
-    int64_t offset;
-    size_t size;
-} Piece;
-
 typedef struct {
     const Config *config;
     Api *api;
     int root;
-    Chunker *chunker;
-    GString *listing;
-    GStringChunk *paths;
-    GPtrArray *pieces;
-    GHashTable *by_digest;
-    int64_t files, size, footprint;
+    const Inventory *inventory;
 
     /* The senders share these. */
     GMutex lock;
@@ -44,103 +29,17 @@ typedef struct {
 
 static void save_clear(Save *save)
 {
-    chunker_free(save->chunker);
-    g_string_chunk_free(save->paths);
-    g_hash_table_unref(save->by_digest);
-    g_ptr_array_unref(save->pieces);
-    g_string_free(save->listing, true);
     g_queue_clear(&save->unsent);
     g_mutex_clear(&save->lock);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Save, save_clear)
-
-static void add_piece(Save *save, Piece piece)
-{
-    if (g_hash_table_contains(save->by_digest, piece.digest.hex))
-        return;
-    Piece *copy = g_memdup2(&piece, sizeof piece);
-    g_ptr_array_add(save->pieces, copy);
-    g_hash_table_insert(save->by_digest, copy->digest.hex, copy);
-    save->footprint += store_footprint((int64_t)piece.size);
-}
-
-static bool list_file(Save *save, const Found *found, GError **error)
-{
-    struct stat status = found->status;
-    g_autoptr(GArray) parts = chunker_list(save->chunker, found->parent, found->path, &status, error);
-    if (!parts)
-        return false;
-    const char *path = g_string_chunk_insert(save->paths, found->path);
-    g_autoptr(GString) digests = g_string_new(NULL);
-    int64_t offset = 0;
-    for (unsigned i = 0; i < parts->len; i++) {
-        const FilePart *part = &g_array_index(parts, FilePart, i);
-        add_piece(save, (Piece){part->digest, path, offset, part->size});
-        g_string_append(digests, part->digest.hex);
-        offset += part->size;
-    }
-    listing_append(save->listing, path, &status, digests->str);
-    save->files++;
-    save->size += offset;
-    return true;
-}
-
-static bool list_item(const Found *found, void *context, GError **error)
-{
-    Save *save = context;
-    mode_t mode = found->status.st_mode;
-    if (S_ISREG(mode))
-        return list_file(save, found, error);
-    if (!S_ISDIR(mode) && !S_ISLNK(mode)) {
-        g_autofree char *shown = text_printable(found->path);
-        fprintf(stderr, "accelfarm: leaving out '%s', which is a socket, a pipe or a device\n", shown);
-        return true;
-    }
-    g_autofree char *value = S_ISLNK(mode) ? fs_read_link(found->parent, path_name(found->path), error) : g_strdup("");
-    if (value)
-        listing_append(save->listing, found->path, &found->status, value);
-    return value;
-}
-
-static bool is_covered(Words paths, size_t index)
-{
-    for (size_t i = 0; paths[i]; i++) {
-        const char *rest = path_below(paths[index], paths[i]);
-        if (rest && (*rest || i < index))
-            return true;
-    }
-    return false;
-}
-
-/* A link that was named is more likely meant as what it leads to than one that was found. */
-static void warn_of_link(int root, const char *path)
-{
-    g_autofree char *target = fs_read_link(root, path, NULL);
-    g_autofree char *shown = text_printable(path);
-    if (target)
-        fprintf(stderr, "accelfarm: '%s' is a link, and is saved without what it leads to\n", shown);
-}
-
-static bool list_paths(Save *save, Words paths, GError **error)
-{
-    g_autoptr(GError) cause = NULL;
-    strv_each (path, paths)
-        warn_of_link(save->root, path);
-    for (size_t i = 0; paths[i]; i++)
-        if (!is_covered(paths, i) && !walk_below(save->root, paths[i], list_item, save, &cause))
-            return fail_as(error, FARM_ERROR_INVALID, &cause);
-    return save->listing->len <= MAX_DIRECTORY_SIZE ||
-           fail(error, FARM_ERROR_TOO_LARGE,
-                "the list of these %" G_GINT64_FORMAT " files is larger than 64 MiB; save them under several keys",
-                save->files);
-}
 
 /* The farm checks each digest. So `check` is only for finding out which file it was that changed. */
 static bool add_to_batch(const Save *save, const Piece *piece, bool check, GString *batch, GError **error)
 {
     batch_append_header(batch, &piece->digest, (int64_t)piece->size);
     if (!piece->path) {
-        g_string_append_len(batch, save->listing->str, (gssize)piece->size);
+        g_string_append_len(batch, save->inventory->listing->str, (gssize)piece->size);
         return true;
     }
     struct stat status;
@@ -182,11 +81,15 @@ static bool send_batches(Save *save, Api *api, int64_t *uploaded, GError **error
     g_autoptr(GString) batch = g_string_new(NULL);
     g_autoptr(GString) squeezed = g_string_new(NULL);
     g_autoptr(GPtrArray) pieces = g_ptr_array_new();
+    Pace pace = {2 * BATCH_SIZE};
     while (take_pieces(save, pieces)) {
+        int64_t from = g_get_monotonic_time();
         if (!fill_batch(save, pieces, false, batch, error))
             return false;
-        squeezer_add(squeezer, batch->str, batch->len, true, g_string_truncate(squeezed, 0));
-        bool pays = squeezed->len < batch->len - batch->len / 32;
+        if (!pace.plain)
+            squeezer_add(squeezer, batch->str, batch->len, true, g_string_truncate(squeezed, 0));
+        int64_t busy = g_get_monotonic_time() - from;
+        bool pays = !pace.plain && squeezed->len < batch->len - batch->len / 32;
         const GString *chosen = pays ? squeezed : batch;
         g_autoptr(GBytes) body = g_bytes_new_static(chosen->str, chosen->len);
         ApiCall call = {"POST", "/v1/cache/chunks", BATCH_MEDIA_TYPE, body,
@@ -197,6 +100,7 @@ static bool send_batches(Save *save, Api *api, int64_t *uploaded, GError **error
         if (!reply)
             return (!error_is(cause, FARM_ERROR_CORRUPT) || fill_batch(save, pieces, true, batch, error)) &&
                    fail_with(error, &cause);
+        pace_note(&pace, (int64_t)batch->len, from, busy, g_get_monotonic_time());
     }
     return true;
 }
@@ -226,16 +130,18 @@ static void *run_other_sender(void *data)
 static bool upload_some(Save *save, unsigned first, GError **error)
 {
     json_t *digests = json_array();
-    for (unsigned i = first; i < MIN(save->pieces->len, first + MAX_BATCH_BLOBS); i++)
-        json_array_append_new(digests, json_string(((const Piece *)save->pieces->pdata[i])->digest.hex));
-    g_autoptr(json_t) question = json_pack("{so sI}", "digests", digests, "size", (json_int_t)save->footprint);
+    for (unsigned i = first; i < MIN(save->inventory->pieces->len, first + MAX_BATCH_BLOBS); i++)
+        json_array_append_new(digests, json_string(((const Piece *)save->inventory->pieces->pdata[i])->digest.hex));
+    g_autoptr(json_t) question =
+        json_pack("{so sI}", "digests", digests, "size", (json_int_t)save->inventory->footprint);
     g_autoptr(json_t) answer = api_json(save->api, "POST", "/v1/cache/chunks/missing", question, error);
     if (!answer)
         return false;
     size_t size = 0;
     g_queue_clear(&save->unsent);
     json_each (digest, json_object_get(answer, "missing")) {
-        Piece *piece = json_is_string(digest) ? g_hash_table_lookup(save->by_digest, json_string_value(digest)) : NULL;
+        Piece *piece =
+            json_is_string(digest) ? g_hash_table_lookup(save->inventory->by_digest, json_string_value(digest)) : NULL;
         if (!piece || save->unsent.length == MAX_BATCH_BLOBS)
             return fail(error, FARM_ERROR_FORBIDDEN, "the farm asked for a chunk that was not offered");
         g_queue_push_tail(&save->unsent, piece);
@@ -251,39 +157,31 @@ static bool upload_some(Save *save, unsigned first, GError **error)
     return !save->error || fail_with(error, &save->error);
 }
 
-static json_t *upload_and_commit(Save *save, const char *key, const Digest *listing, GError **error)
+static json_t *upload_and_commit(Save *save, const char *key, GError **error)
 {
-    for (unsigned first = 0; first < save->pieces->len; first += MAX_BATCH_BLOBS)
+    for (unsigned first = 0; first < save->inventory->pieces->len; first += MAX_BATCH_BLOBS)
         if (!upload_some(save, first, error))
             return NULL;
-    g_autoptr(json_t) entry = json_pack("{ss ss}", "key", key, "listing", listing->hex);
+    g_autoptr(json_t) entry = json_pack("{ss ss}", "key", key, "listing", save->inventory->digest.hex);
     return api_json_waiting(save->api, "POST", "/v1/cache/entries", entry, 300, error);
 }
 
 json_t *save_entry(const Config *config, Api *api, DigestMemo *memo, const char *key, int root, Words paths,
                    GError **error)
 {
-    g_auto(Save) save = {config,
-                         api,
-                         root,
-                         chunker_new(memo),
-                         .listing = g_string_new(NULL),
-                         .paths = g_string_chunk_new(64 * KIB),
-                         .pieces = g_ptr_array_new_with_free_func(g_free),
-                         .by_digest = g_hash_table_new(g_str_hash, g_str_equal)};
-    g_mutex_init(&save.lock);
-    if (!list_paths(&save, paths, error))
+    g_autoptr(Inventory) inventory = inventory_take(root, paths, memo, error);
+    if (!inventory)
         return NULL;
-    Digest listing = digest_of(save.listing->str, save.listing->len);
-    add_piece(&save, (Piece){listing, .size = save.listing->len});
+    g_auto(Save) save = {config, api, root, inventory};
+    g_mutex_init(&save.lock);
 
     /* A busy farm may evict a chunk between its upload and the commit. */
     for (int attempt = 1;; attempt++) {
         g_autoptr(GError) cause = NULL;
-        g_autoptr(json_t) saved = upload_and_commit(&save, key, &listing, &cause);
+        g_autoptr(json_t) saved = upload_and_commit(&save, key, &cause);
         if (saved)
             return json_pack("{ss ss sI sI sI}", "key", key, "scope", json_text_or(saved, "scope", ""), "files",
-                             (json_int_t)save.files, "size", (json_int_t)save.size, "uploaded",
+                             (json_int_t)inventory->files, "size", (json_int_t)inventory->size, "uploaded",
                              (json_int_t)save.uploaded);
         if (!error_is(cause, FARM_ERROR_INCOMPLETE)) {
             fail_with(error, &cause);

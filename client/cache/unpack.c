@@ -1,6 +1,6 @@
 #include "client/cache/unpack.h"
 
-#include "client/cache/chunker.h"
+#include "client/cache/crew.h"
 #include "client/cache/walk.h"
 #include "common/path.h"
 #include "common/text.h"
@@ -9,25 +9,21 @@
 #include <string.h>
 #include <unistd.h>
 
-#define MAX_WRITERS 8
-
-/* What becomes of one item. */
-typedef struct {
-    bool has_contents; /* the file here is the listed one */
-    bool is_done;      /* and has its mode and time, too */
-    GArray *parts;     /* of a file that has been written, and its status then */
-    struct stat status;
-    GError *error;
-} Fate;
+/* What is at an item's path before the restore. */
+typedef enum {
+    PRESENT_OTHER,
+    PRESENT_OTHER_FILE,
+    PRESENT_CONTENTS, /* the listed file, with another mode or time */
+    PRESENT_ALL,
+} Present;
 
 struct Unpacker {
     int root;
     const GArray *items;
-    Store *chunks;
+    Stage *stage;
     DigestMemo *memo;
     Chunker *chunker;
-    GHashTable *needed;
-    Fate *fates;
+    Present *present;
     mode_t umask;
 };
 
@@ -56,10 +52,9 @@ static bool enter_parent(Parent *parent, int root, const char *path, GError **er
 
 static bool has_chunks(const Listed *item, const GArray *parts)
 {
-    bool same = parts && parts->len == listed_chunk_count(item);
+    bool same = parts && parts->len == item->chunk_count;
     for (size_t i = 0; same && i < parts->len; i++)
-        same =
-            memcmp(item->value + i * DIGEST_LENGTH, g_array_index(parts, FilePart, i).digest.hex, DIGEST_LENGTH) == 0;
+        same = g_str_equal(listed_chunk(item, i).digest.hex, g_array_index(parts, FilePart, i).digest.hex);
     return same;
 }
 
@@ -69,33 +64,34 @@ static bool has_metadata(const Unpacker *unpacker, const Listed *item, const str
            status->st_mtim.tv_sec == item->modified.tv_sec && status->st_mtim.tv_nsec == item->modified.tv_nsec;
 }
 
-static bool keep_if_needed(const Chunk *chunk, void *context, GError **error)
+/* `status` is that of what is here now, or all zeros. */
+static Present compare_file(const Unpacker *unpacker, int parent, const Listed *item, struct stat *status)
 {
-    Unpacker *unpacker = context;
-    if (!unpacker_needs(unpacker, chunk->digest.hex) || store_size(unpacker->chunks, &chunk->digest) >= 0)
-        return true;
-    g_autoptr(GBytes) contents = g_bytes_new_static(chunk->data, chunk->size);
-    return store_put(unpacker->chunks, contents, &(Digest){0}, error);
+    if (!S_ISREG(status->st_mode))
+        return PRESENT_OTHER;
+    /* Setting the times of a file with a second name would change it elsewhere too. */
+    bool may_stay = status->st_size == item->size && status->st_nlink == 1 && status->st_uid == geteuid();
+    g_autoptr(GArray) parts = may_stay ? chunker_recall(unpacker->chunker, status) : NULL;
+    if (may_stay && !parts)
+        parts = chunker_read(unpacker->chunker, parent, item->path, status, NULL);
+    if (!has_chunks(item, parts))
+        return PRESENT_OTHER_FILE;
+    return has_metadata(unpacker, item, status) ? PRESENT_ALL : PRESENT_CONTENTS;
 }
 
-/* The fate's status is that of what is here now, or all zeros. */
-static bool plan_file(Unpacker *unpacker, int parent, const Listed *item, Fate *fate, GError **error)
+static bool fill_in(const Chunk *chunk, void *stage, GError **error)
 {
-    struct stat *status = &fate->status;
-    /* Setting the times of a file with a second name would change it elsewhere too. */
-    bool may_stay = S_ISREG(status->st_mode) && status->st_size == item->size && status->st_nlink == 1 &&
-                    status->st_uid == geteuid();
-    g_autoptr(GArray) parts = may_stay ? chunker_list(unpacker->chunker, parent, item->path, status, NULL) : NULL;
-    fate->has_contents = has_chunks(item, parts);
-    fate->is_done = fate->has_contents && has_metadata(unpacker, item, status);
-    if (fate->has_contents)
+    return stage_fill(stage, chunk, error);
+}
+
+static bool reuse_earlier(unsigned index, void *context, GError **error)
+{
+    const Unpacker *unpacker = context;
+    const Listed *item = &g_array_index(unpacker->items, Listed, index);
+    if (unpacker->present[index] != PRESENT_OTHER_FILE || item->chunk_count < 2)
         return true;
-    size_t count = listed_chunk_count(item);
-    for (size_t i = 0; i < count; i++)
-        g_hash_table_add(unpacker->needed, g_strdup(listed_chunk(item, i).hex));
-    auto_fd int fd =
-        count > 1 && S_ISREG(status->st_mode) ? fs_open_file_inside(parent, path_name(item->path), status, NULL) : -1;
-    return fd < 0 || chunker_cut(unpacker->chunker, fd, item->path, keep_if_needed, unpacker, error);
+    auto_fd int fd = fs_open_file_inside(unpacker->root, item->path, &(struct stat){0}, NULL);
+    return fd < 0 || chunker_cut(unpacker->chunker, fd, item->path, fill_in, unpacker->stage, error);
 }
 
 /* `listed` holds the earlier items by path. A folder among them takes the place of whatever is in its way.
@@ -119,83 +115,65 @@ static bool check_place(const Unpacker *unpacker, GHashTable *listed, Parent *pa
            fail(error, FARM_ERROR_INVALID, "'%s' is a folder here, and not in the entry; remove it first", item->path);
 }
 
-Unpacker *unpacker_plan(int root, const GArray *items, Store *chunks, DigestMemo *memo, GError **error)
+static bool plan_items(Unpacker *unpacker, GError **error)
 {
-    g_autoptr(Unpacker) unpacker = g_new(Unpacker, 1);
-    *unpacker = (Unpacker){root,
-                           items,
-                           chunks,
-                           memo,
-                           chunker_new(memo),
-                           g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-                           g_new0(Fate, items->len),
-                           umask(0)};
-    umask(unpacker->umask);
     g_autoptr(GHashTable) listed = g_hash_table_new(g_str_hash, g_str_equal);
     g_auto(Parent) parent = {NULL, -1};
-    for (unsigned i = 0; i < items->len; i++) {
-        Listed *item = &g_array_index(items, Listed, i);
-        Fate *fate = &unpacker->fates[i];
-        if (!check_place(unpacker, listed, &parent, item, &fate->status, error) ||
-            (item->kind == LISTED_FILE && !plan_file(unpacker, parent.fd, item, fate, error)))
-            return NULL;
+    for (unsigned i = 0; i < unpacker->items->len; i++) {
+        Listed *item = &g_array_index(unpacker->items, Listed, i);
+        struct stat status = {0};
+        if (!check_place(unpacker, listed, &parent, item, &status, error))
+            return false;
         g_hash_table_insert(listed, (char *)item->path, item);
+        if (item->kind != LISTED_FILE)
+            continue;
+        unpacker->present[i] = compare_file(unpacker, parent.fd, item, &status);
+        if (unpacker->present[i] < PRESENT_CONTENTS && !stage_add(unpacker->stage, item, error))
+            return false;
     }
-    return g_steal_pointer(&unpacker);
+    return true;
 }
 
-bool unpacker_needs(const Unpacker *unpacker, const char *digest)
+Unpacker *unpacker_plan(int root, const GArray *items, Stage *stage, DigestMemo *memo, GError **error)
 {
-    return g_hash_table_contains(unpacker->needed, digest);
+    g_autoptr(Unpacker) unpacker = g_new(Unpacker, 1);
+    *unpacker = (Unpacker){root, items, stage, memo, chunker_new(memo), g_new0(Present, items->len), umask(0)};
+    umask(unpacker->umask);
+    return plan_items(unpacker, error) && crew_run(items->len, reuse_earlier, unpacker, error)
+               ? g_steal_pointer(&unpacker)
+               : NULL;
 }
 
-static bool set_metadata(const Unpacker *unpacker, int fd, const Listed *item, GError **error)
-{
-    return (fchmod(fd, item->mode & ~unpacker->umask) == 0 &&
-            futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, item->modified}) == 0) ||
-           fail_errno(error, "cannot set the mode and time of '%s'", item->path);
-}
-
-static bool set_metadata_at(const Unpacker *unpacker, const Listed *item, GError **error)
+static bool set_metadata(const Unpacker *unpacker, const Listed *item, GError **error)
 {
     auto_fd int parent = fs_open_parent_inside(unpacker->root, item->path, false, error);
     if (parent < 0)
         return false;
     auto_fd int fd = openat(parent, path_name(item->path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    return fd < 0 ? fail_errno(error, "cannot open '%s'", item->path) : set_metadata(unpacker, fd, item, error);
+    return fd < 0 ? fail_errno(error, "cannot open '%s'", item->path)
+                  : fs_set_mode_and_time(fd, item->mode & ~unpacker->umask, item->modified, item->path, error);
 }
 
-/* Its time is the listed one only until someone writes to it. */
-static void note_written(int parent, const Listed *item, ino_t inode, GArray *parts, Fate *fate)
+/* Spares the next save from reading the file. Its time is the listed one only until someone writes to it. */
+static void remember_written(DigestMemo *memo, int parent, const Listed *item, ino_t inode)
 {
-    if (fstatat(parent, path_name(item->path), &fate->status, AT_SYMLINK_NOFOLLOW) == 0 &&
-        fate->status.st_ino == inode && memcmp(&fate->status.st_mtim, &item->modified, sizeof item->modified) == 0)
-        fate->parts = g_array_ref(parts);
-}
-
-static bool write_file(const Unpacker *unpacker, const Listed *item, Fate *fate, GError **error)
-{
-    auto_fd int parent = fs_open_parent_inside(unpacker->root, item->path, true, error);
-    g_autoptr(TempFile) temp = parent < 0 ? NULL : temp_file_new_unnamed(parent, 0600, error);
-    if (!temp)
-        return false;
+    struct stat status;
+    if (fstatat(parent, path_name(item->path), &status, AT_SYMLINK_NOFOLLOW) < 0 || status.st_ino != inode ||
+        memcmp(&status.st_mtim, &item->modified, sizeof item->modified) != 0)
+        return;
     g_autoptr(GArray) parts = g_array_new(false, false, sizeof(FilePart));
-    size_t count = listed_chunk_count(item);
-    for (size_t i = 0; i < count; i++) {
-        Digest digest = listed_chunk(item, i);
-        int64_t size = store_size(unpacker->chunks, &digest);
-        if (!store_copy_to(unpacker->chunks, &digest, temp_file_fd(temp), item->path, error))
-            return false;
-        if (size > 0 && size <= MAX_CHUNK_SIZE)
-            g_array_append_vals(parts, &(FilePart){digest, (uint32_t)size}, 1);
-    }
-    struct stat written = {0};
-    fstat(temp_file_fd(temp), &written);
-    if (!set_metadata(unpacker, temp_file_fd(temp), item, error) ||
-        !temp_file_commit(temp, parent, path_name(item->path), error))
+    for (size_t i = 0; i < item->chunk_count; i++)
+        g_array_append_vals(parts, (FilePart[]){listed_chunk(item, i)}, 1);
+    digest_memo_keep_written(memo, &status, parts);
+}
+
+static bool write_file(const Unpacker *unpacker, const Listed *item, GError **error)
+{
+    ino_t inode;
+    auto_fd int parent = fs_open_parent_inside(unpacker->root, item->path, true, error);
+    if (parent < 0 || !stage_deliver(unpacker->stage, item, item->mode & ~unpacker->umask, parent, &inode, error))
         return false;
-    if (parts->len == count)
-        note_written(parent, item, written.st_ino, parts, fate);
+    remember_written(unpacker->memo, parent, item, inode);
     return true;
 }
 
@@ -225,34 +203,13 @@ static bool write_folder_or_link(const Unpacker *unpacker, const Listed *item, G
                            fail_errno(error, "cannot write '%s'", item->path));
 }
 
-static void settle_file(void *data, void *context)
+static bool settle_file(unsigned index, void *context, GError **error)
 {
     const Unpacker *unpacker = context;
-    Fate *fate = data;
-    const Listed *item = &g_array_index(unpacker->items, Listed, fate - unpacker->fates);
-    if (fate->has_contents)
-        set_metadata_at(unpacker, item, &fate->error);
-    else
-        write_file(unpacker, item, fate, &fate->error);
-}
-
-/* Remembering what they hold spares the next save from reading them. */
-static bool write_files(const Unpacker *unpacker, GError **error)
-{
-    const GArray *items = unpacker->items;
-    GThreadPool *writers =
-        g_thread_pool_new(settle_file, (void *)unpacker, (int)MIN(g_get_num_processors(), MAX_WRITERS), false, NULL);
-    for (unsigned i = 0; i < items->len; i++)
-        if (g_array_index(items, Listed, i).kind == LISTED_FILE && !unpacker->fates[i].is_done)
-            g_thread_pool_push(writers, &unpacker->fates[i], NULL);
-    g_thread_pool_free(writers, false, true);
-    for (Fate *fate = unpacker->fates; fate < unpacker->fates + items->len; fate++) {
-        if (fate->error)
-            return fail_with(error, &fate->error);
-        if (fate->parts)
-            digest_memo_keep_parts(unpacker->memo, &fate->status, g_get_real_time(), fate->parts);
-    }
-    return true;
+    const Listed *item = &g_array_index(unpacker->items, Listed, index);
+    Present present = unpacker->present[index];
+    return item->kind != LISTED_FILE || present == PRESENT_ALL ||
+           (present == PRESENT_CONTENTS ? set_metadata(unpacker, item, error) : write_file(unpacker, item, error));
 }
 
 bool unpacker_write(const Unpacker *unpacker, GError **error)
@@ -263,25 +220,20 @@ bool unpacker_write(const Unpacker *unpacker, GError **error)
         if (item->kind != LISTED_FILE && !write_folder_or_link(unpacker, item, error))
             return false;
     }
-    if (!write_files(unpacker, error))
+    if (!crew_run(items->len, settle_file, (void *)unpacker, error))
         return false;
     for (unsigned i = items->len; i-- > 0;) {
         const Listed *item = &g_array_index(items, Listed, i);
         /* A mount point or a shared folder may belong to someone else, and no build looks at a folder's mode. */
         if (item->kind == LISTED_FOLDER)
-            set_metadata_at(unpacker, item, NULL);
+            set_metadata(unpacker, item, NULL);
     }
     return true;
 }
 
 void unpacker_free(Unpacker *unpacker)
 {
-    for (unsigned i = 0; i < unpacker->items->len; i++) {
-        g_clear_pointer(&unpacker->fates[i].parts, g_array_unref);
-        g_clear_error(&unpacker->fates[i].error);
-    }
     chunker_free(unpacker->chunker);
-    g_hash_table_unref(unpacker->needed);
-    g_free(unpacker->fates);
+    g_free(unpacker->present);
     g_free(unpacker);
 }

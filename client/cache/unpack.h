@@ -4,20 +4,15 @@
  */
 #pragma once
 
-#include "common/digest_memo.h"
-#include "common/listing.h"
-#include "common/store.h"
+#include "client/cache/stage.h"
 
 typedef struct Unpacker Unpacker;
 
-/* Changes nothing below `root`. It refuses items that cannot be written, and copies to `chunks` what an earlier version
- * of a file shares with the new one. The caller owns the result. */
-Unpacker *unpacker_plan(int root, const GArray *items, Store *chunks, DigestMemo *memo, GError **error);
+/* Changes nothing below `root`. It refuses items that cannot be written, adds to `stage` the files that differ from
+ * what is there, and fills in what their earlier versions share with them. The caller owns the result. */
+Unpacker *unpacker_plan(int root, const GArray *items, Stage *stage, DigestMemo *memo, GError **error);
 
-/* Whether a file that is still to be written holds this chunk. */
-bool unpacker_needs(const Unpacker *unpacker, const char *digest);
-
-/* The store must have each chunk that is needed. */
+/* The stage must lack nothing. */
 bool unpacker_write(const Unpacker *unpacker, GError **error);
 
 void unpacker_free(Unpacker *unpacker);

@@ -4,13 +4,12 @@
 #include "common/program.h"
 #include "server/cache/recent.h"
 #include "server/http/admission.h"
+#include "server/http/bodies.h"
 #include "server/http/journal.h"
 #include "server/limits/allowance.h"
 #include "server/limits/crowd.h"
 #include "server/limits/rates.h"
 
-/* A body up to this size is read before its sender is known. */
-#define SMALL_BODY (64 * KIB)
 #define MAX_HANDLERS 128
 #define IDLE_SECONDS 120U
 
@@ -22,6 +21,7 @@ struct Server {
     GThreadPool *pool;
     Waiters *waiters;
     Journal *journal;
+    Bodies *bodies;
     GMutex lock;
     GCond changed;
     unsigned suspended;
@@ -63,7 +63,7 @@ static void *on_target(void *context, const char *target, struct MHD_Connection 
     return exchange;
 }
 
-static void on_completed(void *context G_GNUC_UNUSED, struct MHD_Connection *connection G_GNUC_UNUSED, void **state,
+static void on_completed(void *context, struct MHD_Connection *connection G_GNUC_UNUSED, void **state,
                          enum MHD_RequestTerminationCode code G_GNUC_UNUSED)
 {
     Exchange *exchange = g_steal_pointer(state);
@@ -71,8 +71,7 @@ static void on_completed(void *context G_GNUC_UNUSED, struct MHD_Connection *con
         return;
     Request *request = &exchange->request;
     g_clear_pointer(&request->response, MHD_destroy_response);
-    g_clear_pointer(&request->spool, temp_file_free);
-    g_string_free(request->body, true);
+    bodies_release(((Server *)context)->bodies, request);
     g_hash_table_unref(request->message.headers);
     g_free((char *)request->message.target);
     g_free(request->subject);
@@ -210,22 +209,7 @@ static enum MHD_Result begin(Server *server, Exchange *exchange, const char *met
     return go_on_to_body(server, exchange);
 }
 
-static bool keep_body(Request *request, const char *data, size_t size, GError **error)
-{
-    if (!request->spool && request->body->len + size > SMALL_BODY) {
-        request->spool = store_begin(request->farm->store, error);
-        if (!request->spool || !temp_file_write(request->spool, request->body->str, request->body->len, error))
-            return false;
-    }
-    if (request->spool)
-        return temp_file_write(request->spool, data, size, error);
-    if (request->body->len == 0 && request->declared_size > 0)
-        g_string_truncate(g_string_set_size(request->body, (size_t)MIN(request->declared_size, SMALL_BODY)), 0);
-    g_string_append_len(request->body, data, (gssize)size);
-    return true;
-}
-
-static enum MHD_Result receive(Exchange *exchange, const char *data, size_t size)
+static enum MHD_Result receive(const Server *server, Exchange *exchange, const char *data, size_t size)
 {
     Request *request = &exchange->request;
     g_autoptr(GError) error = NULL;
@@ -238,7 +222,7 @@ static enum MHD_Result receive(Exchange *exchange, const char *data, size_t size
     if (exchange->received > limit)
         fail(&error, FARM_ERROR_TOO_LARGE, "the body is larger than this route's limit of %" G_GINT64_FORMAT " bytes",
              limit);
-    if (error || !keep_body(request, data, size, &error)) {
+    if (error || !bodies_add(server->bodies, request, data, size, &error)) {
         g_clear_pointer(&request->spool, temp_file_free);
         reply_problem(request, error);
     }
@@ -255,7 +239,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     if (exchange->phase == PHASE_ADMITTING)
         return go_on_to_body(context, exchange);
     if (*size > 0) {
-        enum MHD_Result result = receive(exchange, data, *size);
+        enum MHD_Result result = receive(context, exchange, data, *size);
         *size = 0;
         return result;
     }
@@ -295,6 +279,7 @@ Server *server_start(const Farm *farm, const Route *routes, int socket, const ch
     server->pool = g_thread_pool_new(work, server, MAX_HANDLERS, false, NULL);
     server->waiters = waiters_new(wake, server);
     server->journal = journal_new();
+    server->bodies = bodies_new();
     db_listen(farm->db, on_change, server);
 
     struct MHD_OptionItem tls[] = {{MHD_OPTION_HTTPS_MEM_CERT, 0, (void *)certificate},
@@ -334,6 +319,7 @@ void server_stop(Server *server)
     db_listen(server->farm->db, NULL, NULL);
     waiters_free(server->waiters);
     journal_free(server->journal);
+    bodies_free(server->bodies);
     g_cond_clear(&server->changed);
     g_mutex_clear(&server->lock);
     g_free(server);

@@ -92,7 +92,8 @@ bool handle_chunks_fetch(Request *request, GError **error)
                                      : NULL;
     g_autoptr(GPtrArray) chosen = blobs ? choose_blobs(blobs, json_text(body, "wanted"), error) : NULL;
     return chosen && archives_check_present(request->farm, &user, chosen, error) &&
-           reply_chunks(request, g_steal_pointer(&chosen), header_names_zstd(request, "accept-encoding"));
+           reply_chunks(request, g_steal_pointer(&chosen), !json_is_false(json_object_get(body, "check")),
+                        header_names_zstd(request, "accept-encoding"));
 }
 
 bool handle_archive_put(Request *request, GError **error)

@@ -3,9 +3,9 @@
 #include "common/batch.h"
 #include "common/bounds.h"
 #include "common/fs.h"
+#include "common/pace.h"
 #include "common/squeeze.h"
 #include "server/bucket/copies.h"
-#include "server/routes/pace.h"
 #include "server/storage.h"
 #include "server/upkeep/evictor.h"
 
@@ -132,7 +132,8 @@ static ssize_t outflow_read_squeezed(void *data, uint64_t position, char *buffer
         flow->ended = got == MHD_CONTENT_READER_END_OF_STREAM;
         int64_t from = g_get_monotonic_time();
         squeezer_add(flow->squeezer, buffer, flow->ended ? 0 : (size_t)got, flow->ended, flow->squeezed);
-        if (!flow->ended && pace_note(&flow->pace, got, from, g_get_monotonic_time()))
+        int64_t now = g_get_monotonic_time();
+        if (!flow->ended && pace_note(&flow->pace, got, from, now - from, now))
             squeezer_set_plain(flow->squeezer, flow->pace.plain, flow->squeezed);
     }
     size_t piece = MIN(flow->squeezed->len, room);
@@ -152,6 +153,7 @@ static Outflow *outflow_new(const Request *request, char *namespace, GPtrArray *
                       .digests = digests,
                       .header = g_string_new(NULL),
                       .fd = -1,
+                      .pace = {16 * MIB},
                       .squeezed = g_string_new(NULL)};
     evictor_pin(flow->farm->evictor, digests);
     return flow;
@@ -174,10 +176,10 @@ static bool reply_flow(Request *request, Outflow *flow)
                                                         outflow_free));
 }
 
-bool reply_chunks(Request *request, GPtrArray *digests, bool compressed)
+bool reply_chunks(Request *request, GPtrArray *digests, bool checked, bool compressed)
 {
     Outflow *flow = outflow_new(request, storage_cache_of(request->namespace), digests);
-    flow->checked = true;
+    flow->checked = checked;
     flow->squeezer = compressed ? squeezer_new() : NULL;
     if (reply_flow(request, flow) && compressed)
         reply_header(request, "Content-Encoding", "zstd");

@@ -7,6 +7,6 @@
  * line. */
 bool reply_blobs(Request *request, const json_t *head, GPtrArray *digests);
 
-/* The same for the CI cache's chunks, which are small enough to be checked on the way. A damaged one is dropped, and
- * cuts the reply short. */
-bool reply_chunks(Request *request, GPtrArray *digests, bool compressed);
+/* The same for the CI cache's chunks, which are small enough to be checked on the way. If they are, a damaged one is
+ * dropped, and cuts the reply short. */
+bool reply_chunks(Request *request, GPtrArray *digests, bool checked, bool compressed);

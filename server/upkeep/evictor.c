@@ -41,7 +41,6 @@ Evictor *evictor_new(const Farm *farm, const char *folder, int64_t max_size, int
                          max_size,
                          min_free < 0 ? usual_floor : min_free,
                          .uses = uses_new(),
-
                          .pins = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     g_mutex_init(&evictor->evicting);
     g_mutex_init(&evictor->pinning);
@@ -89,6 +88,7 @@ typedef struct {
 static bool drop_round(Evictor *evictor, Eviction *eviction, GError **error)
 {
     const Farm *farm = evictor->farm;
+    uses_save(evictor->uses, farm->db);
     g_autoptr(Transaction) transaction = db_begin(farm->db, error);
     g_autoptr(json_t) oldest = transaction && recount(evictor, error)
                                    ? blobs_oldest(farm->db, eviction->before, eviction->skipped, BLOBS_PER_ROUND, error)
@@ -133,7 +133,6 @@ static bool drop(Evictor *evictor, int high, int64_t before, GError **error)
     if (excess <= 0)
         return true;
     Eviction eviction = {NULL, before, evictor->size - excess};
-    uses_save(evictor->uses, evictor->farm->db);
     g_autoptr(GHashTable) needed = eviction.needed = needs_gather(evictor->farm, error);
     while (needed && !eviction.done)
         if (!drop_round(evictor, &eviction, error))
@@ -163,9 +162,9 @@ bool evictor_tend(Evictor *evictor, GError **error)
     return evict(evictor, error);
 }
 
-void evictor_note_use(Evictor *evictor, const char *namespace, const Digest *digest)
+bool evictor_note_use(Evictor *evictor, const char *namespace, const Digest *digest)
 {
-    uses_note(evictor->uses, namespace, digest);
+    return uses_note(evictor->uses, namespace, digest);
 }
 
 bool evictor_admits(const Evictor *evictor, int64_t size, GError **error)

@@ -17,8 +17,9 @@ bool evictor_make_room(Evictor *evictor, int64_t bytes, GError **error);
 /* Once a second: counts what other daemons have added, saves uses, and makes room. */
 bool evictor_tend(Evictor *evictor, GError **error);
 
-/* Notes a use without waiting for the database. It counts in this daemon at once, and in others within a second. */
-void evictor_note_use(Evictor *evictor, const char *namespace, const Digest *digest);
+/* Notes a use without waiting for the database. It counts in this daemon at once, and in others within a second.
+ * False where too many are waiting. */
+bool evictor_note_use(Evictor *evictor, const char *namespace, const Digest *digest);
 
 /* Fails with FARM_ERROR_TOO_LARGE for a blob that the store could never hold. */
 bool evictor_admits(const Evictor *evictor, int64_t size, GError **error);

@@ -28,12 +28,12 @@ void uses_free(Uses *uses)
     g_free(uses);
 }
 
-void uses_note(Uses *uses, const char *namespace, const Digest *digest)
+bool uses_note(Uses *uses, const char *namespace, const Digest *digest)
 {
     g_autofree char *name = g_strconcat(digest->hex, namespace, NULL);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uses->lock);
-    if (json_object_size(uses->unsaved) < MAX_UNSAVED)
-        json_object_set_new_nocheck(uses->unsaved, name, json_integer(g_get_real_time()));
+    return json_object_size(uses->unsaved) < MAX_UNSAVED &&
+           json_object_set_new_nocheck(uses->unsaved, name, json_integer(g_get_real_time())) == 0;
 }
 
 static json_t *take_unsaved(Uses *uses)

@@ -10,7 +10,8 @@ Uses *uses_new(void);
 void uses_free(Uses *uses);
 
 /* Never waits for the database. */
-void uses_note(Uses *uses, const char *namespace, const Digest *digest);
+/* False where too many are waiting. */
+bool uses_note(Uses *uses, const char *namespace, const Digest *digest);
 
 /* Outside a transaction. Uses that cannot be written, as on a full disk, are dropped. */
 void uses_save(Uses *uses, Db *db);

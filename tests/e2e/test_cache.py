@@ -5,6 +5,7 @@ import os
 import random
 import re
 import signal
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -73,8 +74,6 @@ def test_a_file_is_read_again_only_once_it_has_changed(ci, tmp_path):
     write_noise(write(tmp_path / "a", {"small": unique(), "other": unique()}) / "large", 3)
     time.sleep(0.1)
     assert files_read("save", "one", ".", "--dir", tmp_path / "a") == {"small", "other", "large"}
-    restore(ci, "one", tmp_path / "b")
-    time.sleep(0.1)
     restore(ci, "one", tmp_path / "b")
     for name in ("small", "large"):
         edit_keeping_size_and_time(tmp_path / "a" / name)
@@ -180,7 +179,7 @@ def test_only_what_changed_travels(farm, ci, tmp_path):
 
 
 def test_text_is_compressed_and_equal_files_go_once(farm, ci, tmp_path):
-    text, noise = "".join(f"line {n} of a log\n" for n in range(500_000)), random.randbytes(MIB // 4)
+    text, noise = "".join(f"line {n} of a log\n" for n in range(350_000)), random.randbytes(MIB // 4)
     write(tmp_path / "a", {"log": text} | {f"copy{n}": noise for n in range(20)})
     with Wire(farm) as wire:
         save(ci, "k", tmp_path / "a", env=wire.env)
@@ -213,6 +212,51 @@ def test_a_cut_transfer_resumes(farm, ci, tmp_path, killed):
     assert not list(Path(ci.env["HOME"], ".cache/accelfarm/restores").iterdir())
 
 
+def test_what_a_cut_restore_left_is_checked(farm, ci, tmp_path):
+    for name in ("a", "b", "c"):
+        write_noise(tmp_path / "a" / name, 4)
+    save(ci, "k", write(tmp_path / "a", {"0-small": unique(), "0-empty": ""}))
+    restores = Path(ci.env["HOME"], ".cache/accelfarm/restores")
+    with Wire(farm, limit=10 * MIB, stall=True) as wire:
+        with ci.spawn("cache", "restore", "k", "--dir", tmp_path / "b", env=wire.env) as process:
+            wait_until(lambda: sum(path.stat().st_size for path in restores.glob("*/files/*")) > 5 * MIB)
+            process.kill()
+    for path in restores.glob("*/files/*"):
+        with path.open("r+b") as file:
+            file.write(b"rot" * (path.stat().st_size > 0))
+    assert restore(ci, "k", tmp_path / "b")["downloaded"] < 12 * MIB
+    assert describe(tmp_path / "b") == describe(tmp_path / "a")
+
+
+def test_a_chunk_reaches_each_place_that_holds_it(ci, tmp_path):
+    block = random.randbytes(5 * MIB)
+    write(tmp_path / "a", {"first": block, "second": random.randbytes(MIB) + block * 2, "zeros": bytes(9 * MIB)})
+    assert save(ci, "k", tmp_path / "a")["uploaded"] < 15 * MIB
+    restore(ci, "k", tmp_path / "b", "second")
+    tool("cmp", tmp_path / "a/second", tmp_path / "b/second")
+    restore(ci, "k", tmp_path / "b")
+    assert describe(tmp_path / "b") == describe(tmp_path / "a")
+
+
+def test_a_restore_crosses_file_systems(ci, tmp_path):
+    write_noise(write(tmp_path / "a", {"small": "s", "empty": ""}) / "large", 3)
+    save(ci, "k", tmp_path / "a")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as other:
+        assert os.stat(other).st_dev != tmp_path.stat().st_dev
+        restore(ci, "k", other)
+        assert describe(other) == describe(tmp_path / "a")
+
+
+def test_restored_files_get_the_group_that_their_folder_hands_down(ci, tmp_path):
+    save(ci, "k", write(tmp_path / "a", {"file": "x", "sub/file": "y"}))
+    shared = tmp_path / "shared"
+    shared.mkdir()
+    os.chown(shared, -1, 4321)
+    shared.chmod(0o2775)
+    restore(ci, "k", shared)
+    assert [path.stat().st_gid for path in shared.rglob("*")] == [4321] * 3
+
+
 @pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(b"x" * 33)], ids=["evicted", "damaged"])
 def test_an_entry_without_its_chunk_is_a_miss_until_saved_again(farm, ci, tmp_path, harm):
     contents = unique().encode()
@@ -225,16 +269,16 @@ def test_an_entry_without_its_chunk_is_a_miss_until_saved_again(farm, ci, tmp_pa
     assert (tmp_path / "b/file").read_bytes() == contents
 
 
-def forge(client, *items):
+def forge(client, *items, size=1):
     """Saves a listing of (kind, path, value) as it is given. Each file holds "x"."""
-    listing = "".join(f"{kind} 493 0 0 1\0{path}\0{value}\0" for kind, path, value in items).encode()
+    listing = "".join(f"{kind} 493 0 0 {size}\0{path}\0{value}\0" for kind, path, value in items).encode()
     batch = b"".join(f"{sha256(blob)} {len(blob)}\n".encode() + blob for blob in (b"x", listing))
     assert client.call("POST", "/v1/cache/chunks", batch).status == 201
     return client.call("POST", "/v1/cache/entries", {"key": "k", "listing": sha256(listing)})
 
 
 def test_a_restore_stays_inside_its_folder(ci, tmp_path):
-    x, outside, inside = sha256(b"x"), write(tmp_path / "outside", {"file": "mine"}), tmp_path / "inside"
+    x, outside, inside = sha256(b"x") + "000001", write(tmp_path / "outside", {"file": "mine"}), tmp_path / "inside"
     before = describe(outside)
     for path in ("../outside/file", f"{outside}/file"):
         assert "leaves its folder" in forge(ci, ("f", path, x)).detail
@@ -257,6 +301,15 @@ def test_a_restore_stays_inside_its_folder(ci, tmp_path):
     restore(ci, "k", inside)
     assert {(inside / name).read_text() for name in ("folder/file", "link", "twin")} == {"x"}
     assert describe(outside) == before
+
+
+def test_a_listing_cannot_lie_about_sizes(ci, tmp_path):
+    x = sha256(b"x")
+    for chunks, size in ((x + "000001", 2), (x + "000000", 0), (x + "200001", 0x200001), (x, 1)):
+        assert "malformed" in forge(ci, ("f", "file", chunks), size=size).detail
+    assert forge(ci, ("f", "file", x + "000002"), size=2).status == 201
+    assert "'file' a wrong size" in ci.run("cache", "restore", "k", cwd=tmp_path, status=3).stderr
+    assert not (tmp_path / "file").exists()
 
 
 def test_a_folder_in_the_way_stops_a_restore_before_it_writes(ci, tmp_path):

@@ -118,7 +118,7 @@ def test_a_digest_alone_grants_nothing(farm, main, pull, guest, tmp_path):
             assert other.call("POST", "/v1/cache/chunks/fetch", {"listing": name}).status == 404
     assert Caller(farm).call("GET", f"/v1/blobs/{digest}").status == 404
 
-    listing = f"f 420 0 0 33\0mine\0{digest}\0".encode()
+    listing = f"f 420 0 0 33\0mine\0{digest}{33:06x}\0".encode()
     stranger.call("POST", "/v1/cache/chunks", f"{sha256(listing)} {len(listing)}\n".encode() + listing)
 
     def may_name():

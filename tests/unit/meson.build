@@ -1,12 +1,12 @@
 foreach name, uses : {
     'manifest': common,
+    'pace': common,
     'path': common,
     'signature': common,
     'storage': common,
     'text': common,
     'log_text': client,
     'limits': server,
-    'pace': server,
     'scheduler': server,
     'url': server,
     'embed': worker,

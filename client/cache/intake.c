@@ -1,0 +1,101 @@
+#include "client/cache/intake.h"
+
+#include "client/cache/crew.h"
+
+#include <string.h>
+
+/* Waking a thread for each small chunk would cost more than writing it. */
+#define ENOUGH_BYTES (512 * KIB)
+#define ENOUGH_CHUNKS 64
+
+typedef struct {
+    Chunk chunks[ENOUGH_CHUNKS];
+    unsigned count; /* of those that are whole */
+    size_t used;
+    GError *error;
+    uint8_t data[ENOUGH_BYTES + MAX_CHUNK_SIZE];
+} Parcel;
+
+struct Intake {
+    Stage *stage;
+    GThreadPool *writers;
+    GAsyncQueue *spare; /* of Parcel */
+    Parcel *parcel;     /* being filled */
+};
+
+static bool write_chunk(Stage *stage, const Chunk *chunk, GError **error)
+{
+    if (!g_str_equal(digest_of(chunk->data, chunk->size).hex, chunk->digest.hex))
+        return fail(error, FARM_ERROR_CORRUPT, "chunk %s arrived damaged", chunk->digest.hex);
+    return stage_fill(stage, chunk, error);
+}
+
+static void write_parcel(void *data, void *context)
+{
+    Intake *intake = context;
+    Parcel *parcel = data;
+    for (unsigned i = 0; i < parcel->count && !parcel->error; i++)
+        write_chunk(intake->stage, &parcel->chunks[i], &parcel->error);
+    parcel->count = 0;
+    parcel->used = 0;
+    g_async_queue_push(intake->spare, parcel);
+}
+
+Intake *intake_begin(Stage *stage)
+{
+    Intake *intake = g_new(Intake, 1);
+    *intake = (Intake){stage, g_thread_pool_new(write_parcel, intake, (int)crew_size(), true, NULL),
+                       g_async_queue_new(), g_new0(Parcel, 1)};
+    for (unsigned i = 0; i <= crew_size(); i++)
+        g_async_queue_push(intake->spare, g_new0(Parcel, 1));
+    return intake;
+}
+
+static bool begin_chunk(void *context, const Digest *digest, int64_t size, GError **error)
+{
+    Parcel *parcel = ((Intake *)context)->parcel;
+    if (size > MAX_CHUNK_SIZE)
+        return fail(error, FARM_ERROR_FORBIDDEN, "refusing an entry with a chunk of more than 2 MiB");
+    parcel->chunks[parcel->count] = (Chunk){*digest, .size = (size_t)size, .data = parcel->data + parcel->used};
+    return true;
+}
+
+static bool add_to_chunk(void *context, const void *data, size_t size, GError **error G_GNUC_UNUSED)
+{
+    Parcel *parcel = ((Intake *)context)->parcel;
+    memcpy(parcel->data + parcel->used, data, size);
+    parcel->used += size;
+    return true;
+}
+
+static bool end_chunk(void *context, GError **error)
+{
+    Intake *intake = context;
+    if (++intake->parcel->count < ENOUGH_CHUNKS && intake->parcel->used < ENOUGH_BYTES)
+        return true;
+    g_thread_pool_push(intake->writers, intake->parcel, NULL);
+    intake->parcel = g_async_queue_pop(intake->spare);
+    const GError *cause = intake->parcel->error;
+    return !cause || fail(error, error_code(cause), "%s", cause->message);
+}
+
+BatchReader *intake_reader(Intake *intake)
+{
+    static const BatchSink sink = {begin_chunk, add_to_chunk, end_chunk};
+    return batch_reader_new_for(&sink, intake);
+}
+
+bool intake_end(Intake *intake, GError **error)
+{
+    write_parcel(intake->parcel, intake);
+    g_thread_pool_free(intake->writers, false, true);
+    g_autoptr(GError) first = NULL;
+    for (Parcel *parcel; (parcel = g_async_queue_try_pop(intake->spare)); g_free(parcel)) {
+        g_autoptr(GError) cause = parcel->error;
+        if (!first)
+            first = g_steal_pointer(&cause);
+    }
+    g_async_queue_unref(intake->spare);
+    g_free(intake);
+    return !first || fail_with(error, &first);
+}
