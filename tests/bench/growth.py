@@ -1,5 +1,6 @@
 """Checks that ten times the work takes no more than about ten times the time and the memory."""
 
+import os
 import random
 import shutil
 import statistics
@@ -24,7 +25,8 @@ class Meter:
         self.folder, self.farm, self.figures = folder, Farm(folder / "farm"), {}
 
     def run(self, client, *arguments, cwd):
-        """Seconds, and the client's peak in MiB."""
+        """Seconds, and the client's peak in MiB. No step pays for the writes of the one before."""
+        os.sync()
         started = time.perf_counter()
         measure = ["/usr/bin/time", "-f", "%M", "-o", self.folder / "peak"]
         result = subprocess.run([*measure, client.program, *arguments], env=client.env, cwd=cwd, capture_output=True)
