@@ -164,6 +164,15 @@ int text_compare(const void *a, const void *b)
     return strcmp(*(Words)a, *(Words)b);
 }
 
+GPtrArray *text_sorted(Words words, size_t count)
+{
+    GPtrArray *sorted = g_ptr_array_new_null_terminated((unsigned)count + 1, NULL, true);
+    for (size_t i = 0; i < count; i++)
+        g_ptr_array_add(sorted, (char *)words[i]);
+    g_ptr_array_sort(sorted, text_compare);
+    return sorted;
+}
+
 GPtrArray *text_list_new(void)
 {
     return g_ptr_array_new_null_terminated(1, g_free, true);

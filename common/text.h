@@ -43,6 +43,8 @@ char *text_random_hex(size_t bytes);
 
 /* Orders the elements of a GPtrArray of strings. */
 int text_compare(const void *a, const void *b);
+/* The same strings, borrowed, in that order and NULL-terminated. The caller owns the array. */
+GPtrArray *text_sorted(Words words, size_t count);
 
 /* A NULL-terminated array that frees its strings. text_list_words() borrows it. */
 GPtrArray *text_list_new(void);

@@ -126,11 +126,13 @@ bool transfer_upload(Api *api, const Offer *offer, TransferCount *count, GError 
 {
     g_autoptr(GHashTable) sources = sources_by_digest(offer);
     unsigned total;
-    g_autofree const char **digests = (const char **)g_hash_table_get_keys_as_array(sources, &total);
+    g_autofree Words keys = (Words)g_hash_table_get_keys_as_array(sources, &total);
+    /* In this order the farm goes through its index once, however many questions and batches there are. */
+    g_autoptr(GPtrArray) digests = text_sorted(keys, total);
     g_autoptr(GString) batch = g_string_new(NULL);
     Upload upload = {api, batch, count ? *count : (TransferCount){0}};
     for (unsigned done = 0; done < total; done += MAX_BATCH_BLOBS) {
-        g_autoptr(json_t) question = digest_request(digests + done, total - done);
+        g_autoptr(json_t) question = digest_request((Words)digests->pdata + done, total - done);
         g_autoptr(json_t) answer = api_json(api, "POST", "/v1/blobs/missing", question, error);
         if (!answer)
             return false;

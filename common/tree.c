@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-#define MAX_LISTING_BYTES (512 * MIB)
-
 static const char *const kind_words[] = {
     [TREE_FILE] = "file ", [TREE_EXECUTABLE] = "exec ", [TREE_FOLDER] = "dir ", [TREE_LINK] = "link "};
 
@@ -134,7 +132,7 @@ static bool list_folder(Listing *listing, const TreeEntry *folder, GError **erro
             return fail(error, FARM_ERROR_TOO_LARGE, "'%.100s...' passes the limit of %d folders or %d bytes in a path",
                         path, MAX_TREE_DEPTH, MAX_PATH_LENGTH);
         listing->bytes += (int64_t)(strlen(path) + strlen(entry_value(child)));
-        if (listing->entries->len == MAX_TREE_ENTRIES || listing->bytes > MAX_LISTING_BYTES)
+        if (listing->entries->len == MAX_TREE_ENTRIES || listing->bytes > MAX_TREE_NAME_BYTES)
             return fail(error, FARM_ERROR_TOO_LARGE, "the tree passes the limit of %d entries or 512 MiB of names",
                         MAX_TREE_ENTRIES);
         TreeEntry *entry = tree_entries_add(listing->entries, child->kind, path, entry_value(child));
@@ -153,6 +151,7 @@ static GPtrArray *distinct_digests(const GPtrArray *entries, bool files)
         if (tree_entry_is_file(entry) == files && g_hash_table_add(seen, entry->digest.hex))
             g_ptr_array_add(digests, entry->digest.hex);
     }
+    g_ptr_array_sort(digests, text_compare);
     return digests;
 }
 

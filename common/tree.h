@@ -38,5 +38,5 @@ typedef bool (*TreeFetch)(GPtrArray *digests, void *context, GError **error);
  * on a tree's size. The caller owns the result. */
 GPtrArray *tree_list(Store *store, const Digest *root, TreeFetch fetch, void *context, GError **error);
 
-/* The digests of the files in a listing, each once, borrowed from it. */
+/* The digests of the files in a listing, each once and sorted, borrowed from it. */
 GPtrArray *tree_file_digests(const GPtrArray *listing);

@@ -67,7 +67,8 @@ static bool take_pieces(Save *save, GPtrArray *pieces)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&save->lock);
     g_ptr_array_set_size(pieces, 0);
-    for (size_t size = 0; !save->error && save->unsent.length > 0 && size < BATCH_SIZE;) {
+    for (size_t size = 0;
+         !save->error && save->unsent.length > 0 && size < BATCH_SIZE && pieces->len < MAX_BATCH_BLOBS;) {
         Piece *piece = g_queue_pop_head(&save->unsent);
         g_ptr_array_add(pieces, piece);
         size += piece->size;
@@ -126,24 +127,49 @@ static void *run_other_sender(void *data)
     return NULL;
 }
 
-/* Deals with as many pieces from `first` on as one question may name. */
-static bool upload_some(Save *save, unsigned first, GError **error)
+/* Asks about as many digests as one question may name, and adds the pieces that the farm lacks to `missing`. */
+static bool ask_about(const Save *save, Words digests, GHashTable *missing, GError **error)
 {
-    json_t *digests = json_array();
-    for (unsigned i = first; i < MIN(save->inventory->pieces->len, first + MAX_BATCH_BLOBS); i++)
-        json_array_append_new(digests, json_string(((const Piece *)save->inventory->pieces->pdata[i])->digest.hex));
-    g_autoptr(json_t) question =
-        json_pack("{so sI}", "digests", digests, "size", (json_int_t)save->inventory->footprint);
+    json_t *list = json_array();
+    for (size_t i = 0; digests[i] && i < MAX_BATCH_BLOBS; i++)
+        json_array_append_new(list, json_string(digests[i]));
+    g_autoptr(json_t) question = json_pack("{so sI}", "digests", list, "size", (json_int_t)save->inventory->footprint);
     g_autoptr(json_t) answer = api_json(save->api, "POST", "/v1/cache/chunks/missing", question, error);
-    if (!answer)
-        return false;
-    size_t size = 0;
-    g_queue_clear(&save->unsent);
     json_each (digest, json_object_get(answer, "missing")) {
         Piece *piece =
             json_is_string(digest) ? g_hash_table_lookup(save->inventory->by_digest, json_string_value(digest)) : NULL;
-        if (!piece || save->unsent.length == MAX_BATCH_BLOBS)
+        if (!piece)
             return fail(error, FARM_ERROR_FORBIDDEN, "the farm asked for a chunk that was not offered");
+        g_hash_table_add(missing, piece);
+    }
+    return answer;
+}
+
+static GHashTable *find_missing(const Save *save, GError **error)
+{
+    unsigned count;
+    g_autofree Words keys = (Words)g_hash_table_get_keys_as_array(save->inventory->by_digest, &count);
+    /* In this order the farm goes through its index once. */
+    g_autoptr(GPtrArray) digests = text_sorted(keys, count);
+    g_autoptr(GHashTable) missing = g_hash_table_new(NULL, NULL);
+    for (unsigned at = 0; at < count; at += MAX_BATCH_BLOBS)
+        if (!ask_about(save, (Words)digests->pdata + at, missing, error))
+            return NULL;
+    return g_steal_pointer(&missing);
+}
+
+/* Pieces go in the listing's order, in which they compress best. */
+static bool upload(Save *save, GError **error)
+{
+    g_autoptr(GHashTable) missing = find_missing(save, error);
+    if (!missing)
+        return false;
+    size_t size = 0;
+    g_queue_clear(&save->unsent);
+    for (unsigned i = 0; i < save->inventory->pieces->len; i++) {
+        Piece *piece = save->inventory->pieces->pdata[i];
+        if (!g_hash_table_contains(missing, piece))
+            continue;
         g_queue_push_tail(&save->unsent, piece);
         size += piece->size;
     }
@@ -159,9 +185,8 @@ static bool upload_some(Save *save, unsigned first, GError **error)
 
 static json_t *upload_and_commit(Save *save, const char *key, GError **error)
 {
-    for (unsigned first = 0; first < save->inventory->pieces->len; first += MAX_BATCH_BLOBS)
-        if (!upload_some(save, first, error))
-            return NULL;
+    if (!upload(save, error))
+        return NULL;
     g_autoptr(json_t) entry = json_pack("{ss ss}", "key", key, "listing", save->inventory->digest.hex);
     return api_json_waiting(save->api, "POST", "/v1/cache/entries", entry, 300, error);
 }

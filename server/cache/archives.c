@@ -4,7 +4,10 @@
 #include "common/listing.h"
 #include "server/storage.h"
 
+#include <string.h>
+
 #define MAX_CANDIDATES 100
+#define CHUNKS_PER_LOOKUP 512
 
 bool archives_receive(const Farm *farm, const CacheUser *user, const GPtrArray *digests, GError **error)
 {
@@ -16,14 +19,17 @@ GPtrArray *archives_missing(const Farm *farm, const CacheUser *user, const GPtrA
 {
     g_autoptr(GPtrArray) missing = text_list_new();
     g_autoptr(GPtrArray) known = g_ptr_array_new();
-    g_autoptr(json_t) held = cache_find_chunks(farm->db, user, (Words)digests->pdata, digests->len, error);
-    if (!held)
-        return NULL;
-    strv_each (digest, digests->pdata) {
-        if (!json_object_get(held, digest))
-            g_ptr_array_add(missing, g_strdup(digest));
-        else
-            g_ptr_array_add(known, (char *)digest);
+    for (unsigned at = 0; at < digests->len; at += CHUNKS_PER_LOOKUP) {
+        Words some = (Words)digests->pdata + at;
+        unsigned count = MIN(digests->len - at, CHUNKS_PER_LOOKUP);
+        g_autoptr(json_t) held = cache_find_chunks(farm->db, user, some, count, error);
+        if (!held)
+            return NULL;
+        for (unsigned i = 0; i < count; i++)
+            if (json_object_get(held, some[i]))
+                g_ptr_array_add(known, (char *)some[i]);
+            else
+                g_ptr_array_add(missing, g_strdup(some[i]));
     }
     g_autofree char *namespace = storage_cache_of(user->namespace);
     g_autoptr(GPtrArray) evicted = storage_missing(farm, namespace, known, error);
@@ -32,9 +38,16 @@ GPtrArray *archives_missing(const Farm *farm, const CacheUser *user, const GPtrA
     return evicted ? g_steal_pointer(&missing) : NULL;
 }
 
-/* The listing comes first, so that eviction takes it before its chunks. Sets `*size` to that of the files. */
-static GPtrArray *read_blobs(const Farm *farm, const CacheUser *user, const Digest *listing, int64_t *size,
-                             GError **error)
+static GPtrArray *alone(const Digest *digest)
+{
+    GPtrArray *list = text_list_new();
+    g_ptr_array_add(list, g_strdup(digest->hex));
+    return list;
+}
+
+/* Sets `*size` to that of the files. */
+static GPtrArray *read_chunks(const Farm *farm, const CacheUser *user, const Digest *listing, int64_t *size,
+                              GError **error)
 {
     g_autofree char *namespace = storage_cache_of(user->namespace);
     g_autoptr(GError) cause = NULL;
@@ -48,9 +61,7 @@ static GPtrArray *read_blobs(const Farm *farm, const CacheUser *user, const Dige
     *size = 0;
     for (unsigned i = 0; i < items->len; i++)
         *size = MIN(*size + g_array_index(items, Listed, i).size, INT64_MAX / 2);
-    GPtrArray *blobs = listing_chunks(items);
-    g_ptr_array_insert(blobs, 0, g_strdup(listing->hex));
-    return blobs;
+    return listing_chunks(items);
 }
 
 static bool require(const Farm *farm, const CacheUser *user, const GPtrArray *digests, GError **error)
@@ -62,15 +73,19 @@ static bool require(const Farm *farm, const CacheUser *user, const GPtrArray *di
     return missing;
 }
 
+/* Here and below the listing is used first, so that eviction takes it before its chunks. Those are sorted, since a
+ * large index is several times quicker to go through in its own order. */
 bool archives_commit(const Farm *farm, const CacheUser *user, const char *key, const Digest *listing, GError **error)
 {
-    g_autoptr(GPtrArray) alone = text_list_new();
-    g_ptr_array_add(alone, g_strdup(listing->hex));
+    g_autoptr(GPtrArray) first = alone(listing);
     NewEntry entry = {ARCHIVE_TOOL, key, *listing};
-    g_autoptr(GPtrArray) blobs =
-        require(farm, user, alone, error) ? read_blobs(farm, user, listing, &entry.size, error) : NULL;
-    return blobs && require(farm, user, blobs, error) &&
-           cache_hold_chunks(farm->db, user, blobs, listing->hex, error) && cache_put(farm->db, user, &entry, error);
+    g_autoptr(GPtrArray) chunks =
+        require(farm, user, first, error) ? read_chunks(farm, user, listing, &entry.size, error) : NULL;
+    if (!chunks)
+        return false;
+    g_ptr_array_sort(chunks, text_compare);
+    return require(farm, user, chunks, error) && cache_hold_chunks(farm->db, user, first, listing->hex, error) &&
+           cache_hold_chunks(farm->db, user, chunks, listing->hex, error) && cache_put(farm->db, user, &entry, error);
 }
 
 static bool fail_if_evicted(GError **cause, GError **error)
@@ -80,21 +95,42 @@ static bool fail_if_evicted(GError **cause, GError **error)
                : fail_with(error, cause);
 }
 
-static GPtrArray *entry_blobs(const Farm *farm, const CacheUser *user, const Digest *listing, GError **error)
+static bool check_present(const Farm *farm, const CacheUser *user, const GPtrArray *blobs, GError **error)
+{
+    g_autofree char *namespace = storage_cache_of(user->namespace);
+    g_autoptr(GPtrArray) sorted = text_sorted((Words)blobs->pdata, blobs->len);
+    g_autoptr(GError) cause = NULL;
+    return storage_require(farm, namespace, sorted, &cause) || fail_if_evicted(&cause, error);
+}
+
+/* What `wanted` marks among the listing's chunks; with NULL, all of them. */
+static GPtrArray *present_chunks(const Farm *farm, const CacheUser *user, const Digest *listing, const char *wanted,
+                                 GError **error)
 {
     int64_t size;
     g_autoptr(GError) cause = NULL;
-    GPtrArray *blobs = read_blobs(farm, user, listing, &size, &cause);
-    if (!blobs)
+    g_autoptr(GPtrArray) chunks = read_chunks(farm, user, listing, &size, &cause);
+    if (!chunks) {
         fail_if_evicted(&cause, error);
-    return blobs;
+        return NULL;
+    }
+    if (wanted && (strlen(wanted) != chunks->len || wanted[strspn(wanted, "01")])) {
+        fail(error, FARM_ERROR_INVALID, "'wanted' must hold a 0 or a 1 for each of the %u chunks", chunks->len);
+        return NULL;
+    }
+    g_autoptr(GPtrArray) chosen = text_list_new();
+    for (unsigned i = 0; i < chunks->len; i++)
+        if (!wanted || wanted[i] == '1')
+            g_ptr_array_add(chosen, g_steal_pointer(&chunks->pdata[i]));
+    return check_present(farm, user, chosen, error) ? g_steal_pointer(&chosen) : NULL;
 }
 
-bool archives_check_present(const Farm *farm, const CacheUser *user, const GPtrArray *blobs, GError **error)
+static bool check_whole(const Farm *farm, const CacheUser *user, const Digest *listing, GError **error)
 {
-    g_autofree char *namespace = storage_cache_of(user->namespace);
-    g_autoptr(GError) cause = NULL;
-    return storage_require(farm, namespace, blobs, &cause) || fail_if_evicted(&cause, error);
+    g_autoptr(GPtrArray) first = alone(listing);
+    g_autoptr(GPtrArray) chunks =
+        check_present(farm, user, first, error) ? present_chunks(farm, user, listing, NULL, error) : NULL;
+    return chunks;
 }
 
 json_t *archives_find(const Farm *farm, const CacheUser *user, const char *prefix, bool exact, GError **error)
@@ -103,9 +139,7 @@ json_t *archives_find(const Farm *farm, const CacheUser *user, const char *prefi
     json_each (row, rows) {
         Digest listing;
         g_autoptr(GError) cause = NULL;
-        g_autoptr(GPtrArray) blobs =
-            json_digest(row, "digest", &listing, &cause) ? entry_blobs(farm, user, &listing, &cause) : NULL;
-        if (blobs && archives_check_present(farm, user, blobs, &cause))
+        if (json_digest(row, "digest", &listing, &cause) && check_whole(farm, user, &listing, &cause))
             return json_incref(row);
         if (!error_is(cause, FARM_ERROR_NOT_FOUND)) {
             fail_with(error, &cause);
@@ -115,10 +149,16 @@ json_t *archives_find(const Farm *farm, const CacheUser *user, const char *prefi
     return rows ? json_null() : NULL;
 }
 
-GPtrArray *archives_blobs(const Farm *farm, const CacheUser *user, const Digest *listing, GError **error)
+GPtrArray *archives_blobs(const Farm *farm, const CacheUser *user, const Digest *listing, const char *wanted,
+                          GError **error)
 {
     g_autoptr(json_t) archive = cache_archive_of(farm->db, user, listing, error);
     if (json_is_null(archive))
         fail(error, FARM_ERROR_NOT_FOUND, "no entry that you may read has the listing %s", listing->hex);
-    return json_is_object(archive) ? entry_blobs(farm, user, listing, error) : NULL;
+    if (!json_is_object(archive))
+        return NULL;
+    if (wanted)
+        return present_chunks(farm, user, listing, wanted, error);
+    g_autoptr(GPtrArray) first = alone(listing);
+    return check_present(farm, user, first, error) ? g_steal_pointer(&first) : NULL;
 }

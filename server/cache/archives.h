@@ -20,8 +20,7 @@ bool archives_commit(const Farm *farm, const CacheUser *user, const char *key, c
 /* The row of the first archive that is whole, among those that cache_archives() gives; or JSON null. */
 json_t *archives_find(const Farm *farm, const CacheUser *user, const char *prefix, bool exact, GError **error);
 
-/* The listing's digest, and then its listing_chunks(). Fails with FARM_ERROR_NOT_FOUND unless an archive that the user
- * may read has this listing. */
-GPtrArray *archives_blobs(const Farm *farm, const CacheUser *user, const Digest *listing, GError **error);
-/* Fails with FARM_ERROR_NOT_FOUND if one of those has been evicted. */
-bool archives_check_present(const Farm *farm, const CacheUser *user, const GPtrArray *blobs, GError **error);
+/* The blobs to send: those of the listing_chunks() for which `wanted` has a 1, or without `wanted` the listing itself.
+ * Fails with FARM_ERROR_NOT_FOUND if one has been evicted, or no archive that the user may read has this listing. */
+GPtrArray *archives_blobs(const Farm *farm, const CacheUser *user, const Digest *listing, const char *wanted,
+                          GError **error);

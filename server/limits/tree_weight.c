@@ -45,7 +45,7 @@ static bool weigh_folder(Scale *scale, const char *hex, const Places *places, GE
         int64_t path_bytes = places->path_bytes + places->count * (int64_t)(strlen(child->path) + 1);
         scale->entries += places->count;
         scale->name_bytes += path_bytes + places->count * (int64_t)(child->target ? strlen(child->target) : 0);
-        if (scale->entries > MAX_TREE_ENTRIES || scale->name_bytes > 512 * MIB)
+        if (scale->entries > MAX_TREE_ENTRIES || scale->name_bytes > MAX_TREE_NAME_BYTES)
             return fail(error, FARM_ERROR_TOO_LARGE, "the tree passes the limit of %d entries or 512 MiB of names",
                         MAX_TREE_ENTRIES);
         if (child->kind == TREE_FOLDER)

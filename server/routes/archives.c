@@ -68,32 +68,16 @@ bool handle_chunks_put(Request *request, GError **error)
            reply_json(request, MHD_HTTP_CREATED, json_pack("{si}", "stored", stored->len));
 }
 
-/* `wanted` has a character for each chunk, which follow the listing in `blobs`. Without it, the listing is wanted. */
-static GPtrArray *choose_blobs(const GPtrArray *blobs, const char *wanted, GError **error)
-{
-    if (wanted && (strlen(wanted) != blobs->len - 1 || wanted[strspn(wanted, "01")])) {
-        fail(error, FARM_ERROR_INVALID, "'wanted' must hold a 0 or a 1 for each of the %u chunks", blobs->len - 1);
-        return NULL;
-    }
-    GPtrArray *chosen = text_list_new();
-    for (unsigned i = 0; i < blobs->len; i++)
-        if (i == 0 ? !wanted : wanted && wanted[i - 1] == '1')
-            g_ptr_array_add(chosen, g_strdup(blobs->pdata[i]));
-    return chosen;
-}
-
 bool handle_chunks_fetch(Request *request, GError **error)
 {
     CacheUser user = cache_user(request);
     Digest listing;
     g_autoptr(json_t) body = request_json(request, error);
     g_autoptr(GPtrArray) blobs = body && json_digest(body, "listing", &listing, error)
-                                     ? archives_blobs(request->farm, &user, &listing, error)
+                                     ? archives_blobs(request->farm, &user, &listing, json_text(body, "wanted"), error)
                                      : NULL;
-    g_autoptr(GPtrArray) chosen = blobs ? choose_blobs(blobs, json_text(body, "wanted"), error) : NULL;
-    return chosen && archives_check_present(request->farm, &user, chosen, error) &&
-           reply_chunks(request, g_steal_pointer(&chosen), !json_is_false(json_object_get(body, "check")),
-                        header_names_zstd(request, "accept-encoding"));
+    return blobs && reply_chunks(request, g_steal_pointer(&blobs), !json_is_false(json_object_get(body, "check")),
+                                 header_names_zstd(request, "accept-encoding"));
 }
 
 bool handle_archive_put(Request *request, GError **error)
