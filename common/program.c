@@ -66,6 +66,8 @@ void program_init(const char *name)
     g_set_prgname(name);
     g_log_set_default_handler(write_log, NULL);
     signal(SIGPIPE, SIG_IGN);
+    /* Where threads race for GLib's first number, waiting sets errno, and a good number is refused. */
+    g_ascii_strtoll("0", NULL, 10);
     if (sodium_init() < 0)
         g_error("cannot start libsodium");
 }

@@ -2,6 +2,7 @@ foreach name, uses : {
     'manifest': common,
     'pace': common,
     'path': common,
+    'program': common,
     'signature': common,
     'storage': common,
     'text': common,
