@@ -24,7 +24,7 @@ static const char *lasting(char *sql)
 
 typedef struct {
     const json_t *columns;
-    const char *select;
+    const char *aliases;
     const char *insert;
 } Table;
 
@@ -41,9 +41,7 @@ static Table describe(const char *name, const json_t *columns)
         g_string_append_printf(names, ",%s", column_name);
         g_string_append_printf(values, ",CAST($%zu AS %s)", column_index + 1, json_text(column, "type"));
     }
-    return (Table){columns,
-                   lasting(g_strdup_printf("SELECT rowid AS id%s FROM %s WHERE rowid > $1 ORDER BY rowid LIMIT 50",
-                                           aliases->str, name)),
+    return (Table){columns, g_intern_string(aliases->str),
                    lasting(g_strdup_printf("INSERT INTO %s (%s) VALUES (%s)", name, names->str + 1, values->str + 1))};
 }
 
@@ -61,22 +59,52 @@ static bool insert(Db *to, const Table *table, const json_t *row, GError **error
     return db_send(to, table->insert, values, error);
 }
 
+/* The columns that a table is stored by: its rowid, or else its primary key, which is all text. */
+static json_t *find_order(Db *from, const char *name, GError **error)
+{
+    return db_rows(from, error,
+                   "SELECT name, pk FROM pragma_table_info($1) WHERE pk > 0 AND (SELECT wr FROM pragma_table_list($1))"
+                   " UNION ALL SELECT 'rowid', 0 FROM pragma_table_list($1) WHERE NOT wr ORDER BY 2",
+                   TEXT(name));
+}
+
+/* The rows that follow `last`, or with NULL the first ones. */
+static json_t *read_page(Db *from, const char *name, const Table *table, const json_t *order, const json_t *last,
+                         GError **error)
+{
+    g_autoptr(GString) keys = g_string_new(NULL);
+    g_autoptr(GString) marks = g_string_new(NULL);
+    g_autofree DbValue *values = g_new0(DbValue, json_array_size(order) + 1);
+    json_each (column, order) {
+        const char *key = json_text(column, "name");
+        g_string_append_printf(keys, ",%s", key);
+        g_string_append_printf(marks, ",$%zu", column_index + 1);
+        values[column_index] = g_str_equal(key, "rowid") ? INT(json_int(last, key)) : TEXT(json_text_or(last, key, ""));
+    }
+    const char *by = keys->str + 1;
+    return db_execute(from,
+                      lasting(g_strdup_printf("SELECT %s%s FROM %s WHERE (%s) > (%s) ORDER BY %s LIMIT 50", by,
+                                              table->aliases, name, by, marks->str + 1, by)),
+                      values, error);
+}
+
 static bool copy_table(Db *from, Db *to, const char *name, int64_t *count, GError **error)
 {
     g_autoptr(json_t) columns = db_rows(from, error, "SELECT name, type FROM pragma_table_info($1)", TEXT(name));
-    if (!columns || !db_send(to, lasting(g_strconcat("DELETE FROM ", name, NULL)), DB_VALUES(), error))
+    g_autoptr(json_t) order = columns ? find_order(from, name, error) : NULL;
+    if (!order || !db_send(to, lasting(g_strconcat("DELETE FROM ", name, NULL)), DB_VALUES(), error))
         return false;
     Table table = describe(name, columns);
-    for (int64_t last = INT64_MIN;;) {
-        g_autoptr(json_t) rows = db_execute(from, table.select, DB_VALUES(INT(last)), error);
+    for (g_autoptr(json_t) last = NULL;;) {
+        g_autoptr(json_t) rows = read_page(from, name, &table, order, last, error);
         if (json_array_size(rows) == 0)
             return rows;
-        json_each (row, rows) {
+        json_each (row, rows)
             if (!insert(to, &table, row, error))
                 return false;
-            last = json_int(row, "id");
-            ++*count;
-        }
+        *count += (int64_t)json_array_size(rows);
+        json_decref(last);
+        last = json_incref(json_array_get(rows, json_array_size(rows) - 1));
     }
 }
 

@@ -13,7 +13,7 @@ static const char *const migrations[] = {
 
     "CREATE TABLE blobs ("
     "  digest TEXT NOT NULL, namespace TEXT NOT NULL, size BIGINT NOT NULL, used_at BIGINT NOT NULL,"
-    "  PRIMARY KEY (digest, namespace));"
+    "  PRIMARY KEY (digest, namespace)) WITHOUT ROWID;"
 
     "CREATE TABLE workers ("
     "  id TEXT PRIMARY KEY, namespace TEXT NOT NULL, public_key TEXT NOT NULL, name TEXT NOT NULL,"
@@ -74,11 +74,11 @@ static const char *const migrations[] = {
     "CREATE TABLE cache_entries ("
     "  namespace TEXT NOT NULL, tool TEXT NOT NULL, scope TEXT NOT NULL, key TEXT NOT NULL, digest TEXT NOT NULL,"
     "  size BIGINT NOT NULL, key_name TEXT NOT NULL, created_at BIGINT NOT NULL,"
-    "  PRIMARY KEY (namespace, tool, scope, key));"
+    "  PRIMARY KEY (namespace, tool, scope, key)) WITHOUT ROWID;"
     "CREATE INDEX archives_by_listing ON cache_entries (digest, namespace, scope, tool) WHERE tool = 'archive';"
     "CREATE TABLE cache_chunks ("
     "  namespace TEXT NOT NULL, scope TEXT NOT NULL, digest TEXT NOT NULL, listing TEXT,"
-    "  PRIMARY KEY (namespace, scope, digest));",
+    "  PRIMARY KEY (namespace, scope, digest)) WITHOUT ROWID;",
 
     /* 5 */
     "ALTER TABLE actions ADD COLUMN parent_id TEXT;"

@@ -203,6 +203,7 @@ static bool script(Connection *connection, const char *sql, GError **error)
     /* Columns of text compare by their bytes, as in SQLite, whatever the database's locale. */
     g_autoptr(GString) text = g_string_new(sql);
     g_string_replace(text, " TEXT", " TEXT COLLATE \"C\"", 0);
+    g_string_replace(text, " WITHOUT ROWID", "", 0);
     g_string_replace(text, " AS TEXT COLLATE \"C\"", " AS TEXT", 0);
     g_autoptr(PGresult) result = PQexitPipelineMode(connection->handle) ? PQexec(connection->handle, text->str) : NULL;
     return ((PQresultStatus(result) == PGRES_COMMAND_OK || PQresultStatus(result) == PGRES_TUPLES_OK) &&

@@ -153,7 +153,9 @@ def test_move_takes_a_whole_farm(start_farm, start_daemon, backend, tmp_path):
     project = write(tmp_path, {"accelfarm.json": script(r"printf 'odd \0\377 bytes'", "echo made > $PREFIX/a")})
     job, user, token = farm.build_one(project), farm.add_key("build"), Token(farm, "cache")
     log, owner = farm.run("logs", job["id"]).stdout, json.loads(farm.config.read_text())
-    token.call("PUT", "/cache/ccache/k", b"entry")
+    entries = {f"/cache/ccache/{number}": b"entry %d" % number for number in range(120)}
+    for target, body in entries.items():
+        token.call("PUT", target, body)
     assert "already running" in accelfarmd(farm.state, "move", *backend.arguments, env=backend.env, status=1)
     farm.daemon.stop()
     assert "accelfarmd move" in accelfarmd(farm.state, *backend.arguments, env=backend.env, status=2)
@@ -161,7 +163,8 @@ def test_move_takes_a_whole_farm(start_farm, start_daemon, backend, tmp_path):
     assert "moved to PostgreSQL" in accelfarmd(farm.state, status=2)
 
     moved = start_farm("--listen", farm.url.removeprefix("http://"), backend=backend)
-    assert json.loads(moved.config.read_text()) == owner and token.call("GET", "/cache/ccache/k").body == b"entry"
+    assert json.loads(moved.config.read_text()) == owner
+    assert {target: token.call("GET", target).body for target in entries} == entries
     (project / "accelfarm-out/x86-avx512/a").unlink()
     assert user.run("logs", job["id"]).stdout == log and user.build_one(project)["cached"]
     assert (project / "accelfarm-out/x86-avx512/a").read_text() == "made\n"
