@@ -20,13 +20,21 @@ enum {
     OID_NUMERIC = 1700
 };
 
-/* A daemon that freezes within a transaction must not hold up the others. The queue's tables grow a thousandfold
- * between two runs of ANALYZE, so plans must not rest on their sizes. */
+/* A daemon that freezes within a transaction must not hold up the others. The server's own timeout runs only between
+ * statements, so whoever connects anew after waiting in vain ends a session that has stopped in the middle of one.
+ *
+ * The queue's tables grow a thousandfold between two runs of ANALYZE, so plans must not rest on their sizes. */
 static const char settings[] =
-    "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '30s';"
-    "SET default_transaction_isolation = 'read committed'; SET client_min_messages = error;"
-    "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_user_timeout = 15000;"
-    "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off";
+    "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)"
+    " WHERE locktype = 'advisory' AND granted AND (CAST(classid AS INT), CAST(objid AS INT)) = (" POSTGRES_LOCK(
+        1) ")"
+           " AND datname = current_database() AND usename = current_user AND wait_event IN ('ClientRead', "
+           "'ClientWrite')"
+           " AND state_change < now() - INTERVAL '15 s';"
+           "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '20s';"
+           "SET default_transaction_isolation = 'read committed'; SET client_min_messages = error;"
+           "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_user_timeout = 15000;"
+           "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off";
 
 struct Connection {
     PGconn *handle;

@@ -64,10 +64,11 @@ def describe(folder):
 
 
 class Wire:
-    """A way to a farm that counts bytes. Once `limit` have passed it breaks the connection, or stalls it."""
+    """A way to a server that counts bytes. Once `limit` have passed it breaks the connection, or stalls it. It stalls
+    one just before the bytes `mark`."""
 
-    def __init__(self, farm, limit=None, stall=False):
-        self.port, self.limit, self.stall = int(farm.url.rpartition(":")[2]), limit, stall
+    def __init__(self, server, limit=None, stall=False, mark=None):
+        self.port, self.limit, self.stall, self.mark = server.port, limit, stall, mark
         self.passed, self.reached, self.closing = 0, threading.Event(), threading.Event()
         self.listener, self.accepted = socket.create_server(("127.0.0.1", 0)), []
         self.env = {"ACCELFARM_URL": f"http://127.0.0.1:{self.listener.getsockname()[1]}"}
@@ -107,6 +108,11 @@ class Wire:
                 if self.limit and self.passed > self.limit and not self.reached.is_set():
                     self.reached.set()
                     self.closing.wait(None if self.stall else 0)
+                    break
+                if self.mark and self.mark in data and not self.reached.is_set():
+                    sink.sendall(data.partition(self.mark)[0])
+                    self.reached.set()
+                    self.closing.wait()
                     break
                 sink.sendall(data)
         for end in (source, sink):

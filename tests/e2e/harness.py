@@ -163,6 +163,7 @@ class Farm(Client):
             daemon_options = daemon_options | {"env": daemon_options["env"] | backend.env}
         self.daemon = Service([*wrapper, *command], self.folder / "daemon.log", **daemon_options)
         self.url = self.daemon.greeting.removeprefix("listening on ")
+        self.port = int(self.url.rpartition(":")[2])
         self.daemon.command[len(wrapper) + 2] = self.url.partition("://")[2]
 
     def add_key(self, role, *arguments):
@@ -174,9 +175,10 @@ class Farm(Client):
         client.name = name
         return client
 
-    def add_worker(self, name, *arguments, namespace="default"):
+    def add_worker(self, name, *arguments, namespace="default", wrapper=()):
         config = self.add_key("worker", "--namespace", namespace).config
         command = [
+            *wrapper,
             self.programs / "accelfarm-worker",
             "--config",
             config,

@@ -1,13 +1,15 @@
 """Farms on PostgreSQL and S3, and several daemons for one farm."""
 
+import copy
 import json
 import os
+import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from caching import MIB, Token, describe, write_noise
+from caching import MIB, Token, Wire, describe, write_noise
 from engines import Backend
 from harness import BUILD, environment, script, wait_until, write
 from protocol import Caller, folder_blob, sha256
@@ -97,6 +99,40 @@ def test_existence_is_answered_without_the_bucket(start_daemon, minio):
     assert get(second, there) == b"there"
 
 
+def test_a_silent_bucket_takes_only_some_of_the_handlers(start_daemon, minio):
+    farm = start_daemon()
+
+    def put(number):
+        return Caller(farm).call("PUT", f"/v1/blobs/{sha256(b'%d' % number)}", b"%d" % number)
+
+    with ThreadPoolExecutor(200) as pool:
+        minio.process.send_signal(signal.SIGSTOP)
+        try:
+            calls = [pool.submit(put, number) for number in range(60)]
+            wait_until(lambda: all(farm.blob(sha256(b"%d" % number)).exists() for number in range(48)))
+            time.sleep(2.5)
+            late = [pool.submit(put, number) for number in range(60, 200)]
+            assert all("does not answer" in call.result().detail for call in late)
+            assert Caller(farm).call("GET", "/v1/status").status == 200 and not all(call.done() for call in calls)
+        finally:
+            minio.process.send_signal(signal.SIGCONT)
+    assert put(200).status == 201
+
+
+@pytest.mark.slow
+def test_a_daemon_that_stops_within_a_statement_is_shut_out(start_farm, start_daemon, backend, postgres):
+    other, stuck = start_daemon(), copy.copy(backend)
+    with ThreadPoolExecutor() as pool, Wire(postgres, mark=f"{sha256(b'stuck')}-".encode()) as wire:
+        database = backend.database.replace(f":{postgres.port}/", f":{wire.listener.getsockname()[1]}/")
+        stuck.arguments = ["--database", database, "--blobs", backend.blobs]
+        farm = start_farm("--no-local-worker", backend=stuck)
+        upload = pool.submit(Caller(farm).call, "PUT", f"/v1/blobs/{sha256(b'stuck')}", b"stuck")
+        assert wire.reached.wait(60)
+        wait_until(lambda: Caller(other).call("PUT", f"/v1/blobs/{sha256(b'next')}", b"next").status == 201)
+        assert get(other, sha256(b"stuck")) is None
+    assert upload.result().status == 503
+
+
 def test_more_than_a_daemon_keeps_is_served_from_the_bucket(start_daemon, tmp_path):
     first, second = start_daemon(), start_daemon("--cache-size", "150M")
     large = os.urandom(70 * MIB)
@@ -121,9 +157,9 @@ def test_eviction_is_shared(start_daemon, backend):
 
 def test_damage_to_a_copy_is_mended_and_to_an_object_is_dropped(start_daemon, backend, minio):
     farm = start_daemon()
-    copy, served, damaged, missing = (Caller(farm).put(os.urandom(100)) for _ in range(4))
-    farm.blob(copy).write_bytes(bytes(100))
-    assert sha256(get(farm, copy)) == copy
+    mended, served, damaged, missing = (Caller(farm).put(os.urandom(100)) for _ in range(4))
+    farm.blob(mended).write_bytes(bytes(100))
+    assert sha256(get(farm, mended)) == mended
     for digest in (served, damaged):
         minio.call("PUT", *backend.objects(digest), bytes(100))
     farm.blob(served).unlink()
@@ -132,7 +168,7 @@ def test_damage_to_a_copy_is_mended_and_to_an_object_is_dropped(start_daemon, ba
     farm.only_copy(missing)
     report = accelfarmd(farm.state, "check", *backend.arguments, env=backend.env)
     assert "1 blobs are intact; dropped 1 damaged, 1 missing" in report
-    wait_until(lambda: backend.objects() == backend.objects(copy))
+    wait_until(lambda: backend.objects() == backend.objects(mended))
 
 
 def test_check_with_the_wrong_database_removes_nothing(start_daemon, backend, postgres):

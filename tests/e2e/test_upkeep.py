@@ -136,6 +136,21 @@ def test_full_disk(start_farm, tmp_path):
     assert has(caller, caller.put(new)) and caller.send("GET", f"/v1/blobs/{kept}", headers=headers).status == 401
 
 
+def test_a_worker_with_a_full_disk_waits_for_room(start_farm, tmp_path):
+    farm = start_farm("--no-local-worker")
+    state = write(farm.folder, {"small/-": ""}) / "small"
+    wrapper = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs -o size=64M small {state} && exec "$@"', "-"]
+    worker = farm.add_worker("small", "--slots", "1", wrapper=wrapper)
+    filler = Path(f"/proc/{worker.process.pid}/root{state}/filler")
+    subprocess.run(["cp", "/dev/zero", filler], capture_output=True, check=False)
+    project = write(tmp_path, {"accelfarm.json": script("echo done > $PREFIX/result")})
+    job = farm.build_one(project, "--detach")["id"]
+    wait_until(lambda: "takes no work until there is room" in worker.log.read_text())
+    assert farm.job(job)["state"] == "queued"
+    filler.unlink()
+    wait_until(lambda: farm.job(job)["state"] == "succeeded")
+
+
 def test_check_drops_what_is_damaged(start_farm, tmp_path):
     farm = start_farm("--no-local-worker", backend=None)
     caller = Caller(farm)
