@@ -16,10 +16,13 @@
 #define INODES_PER_RUN 16
 /* In place of the offset that names a part. */
 #define WHOLE_FILE (-1)
+/* Longer than a tick of any clock that gives fractions of a second. */
+#define TICK (G_USEC_PER_SEC / 20)
 
 struct DigestMemo {
     int fd;
-    rlim_t room; /* a write past the limit on a file's size would kill the process */
+    rlim_t room;                /* a write past the limit on a file's size would kill the process */
+    _Atomic int64_t settled_at; /* on the monotonic clock */
 };
 
 typedef struct {
@@ -59,8 +62,7 @@ static bool is_settled(struct timespec changed, int64_t now)
 {
     /* A file's mtime is anything that its owner likes. */
     int64_t seconds = CLAMP(changed.tv_sec, 0, INT64_MAX / G_USEC_PER_SEC - 1);
-    return now - (seconds * G_USEC_PER_SEC + changed.tv_nsec / 1000) >
-           (changed.tv_nsec ? G_USEC_PER_SEC / 20 : 3 * G_USEC_PER_SEC);
+    return now - (seconds * G_USEC_PER_SEC + changed.tv_nsec / 1000) > (changed.tv_nsec ? TICK : 3 * G_USEC_PER_SEC);
 }
 
 DigestMemo *digest_memo_open(const char *folder)
@@ -163,6 +165,15 @@ void digest_memo_keep_parts(DigestMemo *memo, const struct stat *status, int64_t
 
 void digest_memo_keep_written(DigestMemo *memo, const struct stat *status, const GArray *parts)
 {
-    if (is_settled(status->st_mtim, fs_nanoseconds(status->st_ctim) / 1000))
-        keep_parts(memo, status, parts);
+    if (!status->st_ctim.tv_nsec || !is_settled(status->st_mtim, fs_nanoseconds(status->st_ctim) / 1000))
+        return;
+    memo->settled_at = g_get_monotonic_time() + TICK;
+    keep_parts(memo, status, parts);
+}
+
+void digest_memo_settle(const DigestMemo *memo)
+{
+    int64_t rest = memo->settled_at - g_get_monotonic_time();
+    if (rest > 0)
+        g_usleep((gulong)rest);
 }

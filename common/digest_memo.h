@@ -30,5 +30,7 @@ typedef struct {
 bool digest_memo_find_part(DigestMemo *memo, const struct stat *status, int64_t offset, FilePart *part);
 /* `parts`, an array of FilePart, is what the file held at the time `known_at`, when it had that status. */
 void digest_memo_keep_parts(DigestMemo *memo, const struct stat *status, int64_t known_at, const GArray *parts);
-/* For a file that the caller has written and dated back. However soon it is written again, its mtime will show that. */
+/* For a file that the caller has written and dated back, so that a write shows in its mtime. The next command could
+ * date it back again: call digest_memo_settle() before the process ends, after which that shows in its ctime. */
 void digest_memo_keep_written(DigestMemo *memo, const struct stat *status, const GArray *parts);
+void digest_memo_settle(const DigestMemo *memo);

@@ -71,7 +71,7 @@ server_dependencies = [
     dependency('libgit2'),
     dependency('libmicrohttpd'),
     dependency('libpq', version: '>= 14'),
-    dependency('sqlite3', version: '>= 3.35'),
+    dependency('sqlite3', version: '>= 3.37'),
 ]
 server_library = static_library('server', server_sources, dependencies: server_dependencies)
 server = declare_dependency(link_with: server_library, dependencies: server_dependencies)

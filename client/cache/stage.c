@@ -103,8 +103,10 @@ bool stage_add(Stage *stage, const Listed *file, GError **error)
 {
     bool was_begun = stage->was_begun && fchmodat(stage->folder, name_of(file).hex, 0600, 0) == 0;
     auto_fd int fd = -1;
-    if ((was_begun || file->chunk_count != 1) && (fd = open_staged(stage, file, O_RDONLY | O_CREAT, error)) < 0)
+    if ((was_begun || file->chunk_count != 1) && (fd = open_staged(stage, file, O_RDWR | O_CREAT, error)) < 0)
         return false;
+    if (was_begun && ftruncate(fd, file->size) < 0)
+        return fail_errno(error, "cannot write '%s'", file->path);
     int64_t offset = 0;
     for (size_t i = 0; i < file->chunk_count; i++) {
         FilePart chunk = listed_chunk(file, i);
@@ -127,8 +129,11 @@ static bool fill_gap(const Stage *stage, const Gap *gap, const Chunk *chunk, GEr
     if (chunk->size != gap->chunk.size)
         return fail(error, FARM_ERROR_FORBIDDEN, "refusing an entry that gives '%s' a wrong size", file->path);
     auto_fd int fd = open_staged(stage, file, O_WRONLY | (file->chunk_count == 1 ? O_CREAT : 0), error);
-    if (fd < 0 || lseek(fd, gap->offset, SEEK_SET) < 0 ||
-        !fs_write_all(fd, chunk->data, chunk->size, file->path, error))
+    if (fd < 0)
+        return false;
+    if (lseek(fd, gap->offset, SEEK_SET) < 0)
+        return fail_errno(error, "cannot write '%s'", file->path);
+    if (!fs_write_all(fd, chunk->data, chunk->size, file->path, error))
         return false;
     /* NFS reports a full disk only on close. */
     return close(g_steal_fd(&fd)) == 0 || fail_errno(error, "cannot write '%s'", file->path);

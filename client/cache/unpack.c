@@ -203,7 +203,7 @@ static bool write_folder_or_link(const Unpacker *unpacker, const Listed *item, G
                            fail_errno(error, "cannot write '%s'", item->path));
 }
 
-static bool settle_file(unsigned index, void *context, GError **error)
+static bool place_file(unsigned index, void *context, GError **error)
 {
     const Unpacker *unpacker = context;
     const Listed *item = &g_array_index(unpacker->items, Listed, index);
@@ -220,7 +220,9 @@ bool unpacker_write(const Unpacker *unpacker, GError **error)
         if (item->kind != LISTED_FILE && !write_folder_or_link(unpacker, item, error))
             return false;
     }
-    if (!crew_run(items->len, settle_file, (void *)unpacker, error))
+    bool written = crew_run(items->len, place_file, (void *)unpacker, error);
+    digest_memo_settle(unpacker->memo);
+    if (!written)
         return false;
     for (unsigned i = items->len; i-- > 0;) {
         const Listed *item = &g_array_index(items, Listed, i);

@@ -8,6 +8,7 @@
 
 #define MAX_VALUES 64
 #define MAX_UNANSWERED 1000
+#define WRITING_LOCK POSTGRES_LOCK(1)
 
 /* From the server's pg_type. */
 enum {
@@ -26,15 +27,13 @@ enum {
  * The queue's tables grow a thousandfold between two runs of ANALYZE, so plans must not rest on their sizes. */
 static const char settings[] =
     "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)"
-    " WHERE locktype = 'advisory' AND granted AND (CAST(classid AS INT), CAST(objid AS INT)) = (" POSTGRES_LOCK(
-        1) ")"
-           " AND datname = current_database() AND usename = current_user AND wait_event IN ('ClientRead', "
-           "'ClientWrite')"
-           " AND state_change < now() - INTERVAL '15 s';"
-           "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '20s';"
-           "SET default_transaction_isolation = 'read committed'; SET client_min_messages = error;"
-           "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_user_timeout = 15000;"
-           "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off";
+    " WHERE locktype = 'advisory' AND granted AND (CAST(classid AS INT), CAST(objid AS INT)) = (" WRITING_LOCK ")"
+    " AND datname = current_database() AND usename = current_user AND wait_event IN ('ClientRead', 'ClientWrite')"
+    " AND state_change < now() - INTERVAL '15 s';"
+    "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '20s';"
+    "SET default_transaction_isolation = 'read committed'; SET client_min_messages = error;"
+    "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_user_timeout = 15000;"
+    "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off";
 
 struct Connection {
     PGconn *handle;
@@ -223,7 +222,7 @@ static bool script(Connection *connection, const char *sql, GError **error)
 static bool begin(Connection *connection, bool durable G_GNUC_UNUSED, GError **error)
 {
     return enqueue(connection, "BEGIN", DB_VALUES(), error) &&
-           enqueue(connection, "SELECT pg_advisory_xact_lock(" POSTGRES_LOCK(1) ")", DB_VALUES(), error);
+           enqueue(connection, "SELECT pg_advisory_xact_lock(" WRITING_LOCK ")", DB_VALUES(), error);
 }
 
 static bool commit(Connection *connection, Words news, bool light, GError **error)

@@ -9,8 +9,7 @@ typedef struct Uses Uses;
 Uses *uses_new(void);
 void uses_free(Uses *uses);
 
-/* Never waits for the database. */
-/* False where too many are waiting. */
+/* Never waits for the database. False where too many are waiting. */
 bool uses_note(Uses *uses, const char *namespace, const Digest *digest);
 
 /* Outside a transaction. Uses that cannot be written, as on a full disk, are dropped. */

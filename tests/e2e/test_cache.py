@@ -223,7 +223,9 @@ def test_what_a_cut_restore_left_is_checked(farm, ci, tmp_path):
             process.kill()
     for path in restores.glob("*/files/*"):
         with path.open("r+b") as file:
-            file.write(b"rot" * (path.stat().st_size > 0))
+            file.write(b"rot")
+            file.seek(5 * MIB)
+            file.write(b"more")
     assert restore(ci, "k", tmp_path / "b")["downloaded"] < 12 * MIB
     assert describe(tmp_path / "b") == describe(tmp_path / "a")
 
