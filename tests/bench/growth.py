@@ -56,8 +56,14 @@ class Meter:
 def files_in_a_job(meter, count):
     project = write_checkout(meter.folder / "project", count)
     meter.note("cold", "build", "--target", "s390x", cwd=project)
-    meter.note("unchanged", "build", "--target", "s390x", cwd=project, rounds=5)
     meter.note_copy(project)
+
+
+def files_in_an_unchanged_job(meter, count):
+    """Most are empty, so that a million of them fit in memory. Only the first job reads them."""
+    project = write_checkout(meter.folder / "project", count, filled=1000)
+    meter.farm.build(project, "--target", "s390x")
+    meter.note("unchanged", "build", "--target", "s390x", cwd=project, rounds=5)
 
 
 def units_in_a_job(meter, count):
@@ -100,12 +106,6 @@ def measure(work, size, folder, rounds):
     return {key: statistics.median(values) for key, values in figures.items()}
 
 
-def most_growth(step, unit, growth):
-    """A cold step writes every file, and a machine may write many files more slowly than a few."""
-    is_writing = unit == "s" and step.endswith("cold")
-    return MOST_GROWTH * max(1, growth.get(COPY, 0) / FACTOR if is_writing else 1)
-
-
 def check_growth(folder, work, size):
     """Gives the figures that grew too much."""
     small, large = (
@@ -118,13 +118,13 @@ def check_growth(folder, work, size):
         print(
             f"  {step:24} {small[step, unit]:10.3f} {large[step, unit]:10.3f} {unit:3}  {times:5.1f} times", flush=True
         )
-    faults = [key for key in growth if key != COPY and growth[key] > most_growth(*key, growth)]
+    faults = [key for key in growth if key != COPY and growth[key] > MOST_GROWTH]
     return [f"{work.__name__}, {step} ({unit})" for step, unit in faults]
 
 
 def tenfold(folder):
     sizes = {headers_in_a_unit: 1000, units_in_a_job: 50, mebibytes_in_a_build_tree: TREE_SIZE // MIB}
-    sizes[files_in_a_job] = 100_000
+    sizes |= {files_in_a_job: 30_000, files_in_an_unchanged_job: 100_000}
     if faults := [fault for work, size in sizes.items() for fault in check_growth(folder, work, size)]:
         sys.exit(f"these grew faster than the work: {'; '.join(faults)}")
 

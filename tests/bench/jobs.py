@@ -1,5 +1,6 @@
 """Whole jobs: the daemon's start, and a project that has not changed, and a real one beside a local build."""
 
+import math
 import os
 import shutil
 import time
@@ -35,10 +36,10 @@ def start(folder):
     report("daemon ready, empty state", ours, "du -s /usr", theirs)
 
 
-def write_checkout(folder, count):
-    """A git checkout of `count` files, 25 to a folder, of which a job compiles ten."""
+def write_checkout(folder, count, filled=math.inf):
+    """A git checkout of `count` files, 25 to a folder, of which a job compiles ten. Those past `filled` are empty."""
     names = (f"src/{n // 1000}/d{n // 25 % 40}/f{n}.{'c' if n < 10 else 'h'}" for n in range(count))
-    write(folder, {name: f"int f{n}(void) {{ return {n}; }}\n" for n, name in enumerate(names)})
+    write(folder, {name: f"int f{n}(void) {{ return {n}; }}\n" * (n < filled) for n, name in enumerate(names)})
     write(folder, {".gitignore": "*.o\naccelfarm-out/\n"})
     tool("git", "init", "-q", folder)
     # The index is all that `git status` needs of the files, so their objects are left unwritten.
