@@ -82,7 +82,7 @@ def hits(folder):
 def misses(folder):
     edits, units = itertools.count(), UNITS | {"longer C++": LONGER}
     with project_and_farm(folder) as (project, farm):
-        for (label, (compiler, name, source)), rounds in zip(units.items(), (60, 9, 3, 15), strict=True):
+        for (label, (compiler, name, source)), rounds in zip(units.items(), (60, 9, 9, 15), strict=True):
 
             def compile_edited(*launcher, compiler=compiler, name=name, source=source):
                 (project / name).write_text(f"{source}int edit{next(edits)};\n")
