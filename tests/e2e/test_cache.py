@@ -217,10 +217,10 @@ def test_what_a_cut_restore_left_is_checked(farm, ci, tmp_path):
         write_noise(tmp_path / "a" / name, 4)
     save(ci, "k", write(tmp_path / "a", {"0-small": unique(), "0-empty": ""}))
     restores = Path(ci.env["HOME"], ".cache/accelfarm/restores")
-    with Wire(farm, limit=10 * MIB, stall=True) as wire:
-        with ci.spawn("cache", "restore", "k", "--dir", tmp_path / "b", env=wire.env) as process:
-            wait_until(lambda: sum(path.stat().st_size for path in restores.glob("*/files/*")) > 5 * MIB)
-            process.kill()
+    command = "cache", "restore", "k", "--dir", tmp_path / "b"
+    with Wire(farm, limit=10 * MIB, stall=True) as wire, ci.spawn(*command, env=wire.env) as process:
+        wait_until(lambda: sum(path.stat().st_size for path in restores.glob("*/files/*")) > 5 * MIB)
+        process.kill()
     for path in restores.glob("*/files/*"):
         with path.open("r+b") as file:
             file.write(b"rot")
