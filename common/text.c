@@ -173,6 +173,13 @@ GPtrArray *text_sorted(Words words, size_t count)
     return sorted;
 }
 
+GPtrArray *text_sorted_keys(GHashTable *table)
+{
+    unsigned count;
+    g_autofree Words keys = (Words)g_hash_table_get_keys_as_array(table, &count);
+    return text_sorted(keys, count);
+}
+
 GPtrArray *text_list_new(void)
 {
     return g_ptr_array_new_null_terminated(1, g_free, true);

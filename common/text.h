@@ -45,6 +45,7 @@ char *text_random_hex(size_t bytes);
 int text_compare(const void *a, const void *b);
 /* The same strings, borrowed, in that order and NULL-terminated. The caller owns the array. */
 GPtrArray *text_sorted(Words words, size_t count);
+GPtrArray *text_sorted_keys(GHashTable *table);
 
 /* A NULL-terminated array that frees its strings. text_list_words() borrows it. */
 GPtrArray *text_list_new(void);

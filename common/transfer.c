@@ -114,7 +114,7 @@ static bool send_source(Upload *upload, const Source *source, GError **error)
     return upload->batch->len < MAX_BATCH_SIZE / 2 || send_batch(upload, error);
 }
 
-static json_t *digest_request(Words digests, size_t count)
+json_t *transfer_request(Words digests, size_t count)
 {
     json_t *list = json_array();
     for (size_t i = 0; i < MIN(count, MAX_BATCH_BLOBS); i++)
@@ -125,14 +125,12 @@ static json_t *digest_request(Words digests, size_t count)
 bool transfer_upload(Api *api, const Offer *offer, TransferCount *count, GError **error)
 {
     g_autoptr(GHashTable) sources = sources_by_digest(offer);
-    unsigned total;
-    g_autofree Words keys = (Words)g_hash_table_get_keys_as_array(sources, &total);
     /* In this order the farm goes through its index once, however many questions and batches there are. */
-    g_autoptr(GPtrArray) digests = text_sorted(keys, total);
+    g_autoptr(GPtrArray) digests = text_sorted_keys(sources);
     g_autoptr(GString) batch = g_string_new(NULL);
     Upload upload = {api, batch, count ? *count : (TransferCount){0}};
-    for (unsigned done = 0; done < total; done += MAX_BATCH_BLOBS) {
-        g_autoptr(json_t) question = digest_request((Words)digests->pdata + done, total - done);
+    for (unsigned done = 0; done < digests->len; done += MAX_BATCH_BLOBS) {
+        g_autoptr(json_t) question = transfer_request((Words)digests->pdata + done, digests->len - done);
         g_autoptr(json_t) answer = api_json(api, "POST", "/v1/blobs/missing", question, error);
         if (!answer)
             return false;
@@ -159,7 +157,7 @@ static bool feed_reader(const void *data, size_t size, void *reader, GError **er
 
 static bool fetch_batch(Api *api, Store *store, Words digests, size_t count, GError **error)
 {
-    g_autoptr(json_t) request = digest_request(digests, count);
+    g_autoptr(json_t) request = transfer_request(digests, count);
     g_autofree char *text = json_canonical(request);
     g_autoptr(GBytes) body = g_bytes_new_static(text, strlen(text));
     g_autoptr(BatchReader) reader = batch_reader_new(store);

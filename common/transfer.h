@@ -24,3 +24,6 @@ bool transfer_upload(Api *api, const Offer *offer, TransferCount *count, GError 
 
 /* Afterwards `store` holds each of `digests`, which are hex strings. */
 bool transfer_download(Api *api, Store *store, const GPtrArray *digests, GError **error);
+
+/* The body that asks about `digests`, or as many of the first ones as a request may name. The caller owns it. */
+json_t *transfer_request(Words digests, size_t count);

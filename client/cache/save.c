@@ -5,6 +5,7 @@
 #include "common/fs.h"
 #include "common/pace.h"
 #include "common/squeeze.h"
+#include "common/transfer.h"
 
 #include <unistd.h>
 
@@ -128,12 +129,10 @@ static void *run_other_sender(void *data)
 }
 
 /* Asks about as many digests as one question may name, and adds the pieces that the farm lacks to `missing`. */
-static bool ask_about(const Save *save, Words digests, GHashTable *missing, GError **error)
+static bool ask_about(const Save *save, Words digests, size_t count, GHashTable *missing, GError **error)
 {
-    json_t *list = json_array();
-    for (size_t i = 0; digests[i] && i < MAX_BATCH_BLOBS; i++)
-        json_array_append_new(list, json_string(digests[i]));
-    g_autoptr(json_t) question = json_pack("{so sI}", "digests", list, "size", (json_int_t)save->inventory->footprint);
+    g_autoptr(json_t) question = transfer_request(digests, count);
+    json_object_set_new(question, "size", json_integer(save->inventory->footprint));
     g_autoptr(json_t) answer = api_json(save->api, "POST", "/v1/cache/chunks/missing", question, error);
     json_each (digest, json_object_get(answer, "missing")) {
         Piece *piece =
@@ -147,13 +146,11 @@ static bool ask_about(const Save *save, Words digests, GHashTable *missing, GErr
 
 static GHashTable *find_missing(const Save *save, GError **error)
 {
-    unsigned count;
-    g_autofree Words keys = (Words)g_hash_table_get_keys_as_array(save->inventory->by_digest, &count);
     /* In this order the farm goes through its index once. */
-    g_autoptr(GPtrArray) digests = text_sorted(keys, count);
+    g_autoptr(GPtrArray) digests = text_sorted_keys(save->inventory->by_digest);
     g_autoptr(GHashTable) missing = g_hash_table_new(NULL, NULL);
-    for (unsigned at = 0; at < count; at += MAX_BATCH_BLOBS)
-        if (!ask_about(save, (Words)digests->pdata + at, missing, error))
+    for (unsigned at = 0; at < digests->len; at += MAX_BATCH_BLOBS)
+        if (!ask_about(save, (Words)digests->pdata + at, digests->len - at, missing, error))
             return NULL;
     return g_steal_pointer(&missing);
 }
