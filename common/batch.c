@@ -81,14 +81,15 @@ static bool take_header_byte(BatchReader *reader, char byte, GError **error)
                     reader->stored->len + 1);
     if (reader->stored->len == reader->most)
         return fail(error, FARM_ERROR_TOO_LARGE, "a batch may hold at most %u blobs", reader->most);
-    reader->is_in_blob = reader->sink->begin(reader->context, &reader->digest, (int64_t)reader->remaining, error);
+    reader->is_in_blob =
+        !reader->sink || reader->sink->begin(reader->context, &reader->digest, (int64_t)reader->remaining, error);
     return reader->is_in_blob;
 }
 
 static bool end_blob(BatchReader *reader, GError **error)
 {
     reader->is_in_blob = false;
-    if (!reader->sink->end(reader->context, error))
+    if (reader->sink && !reader->sink->end(reader->context, error))
         return false;
     g_ptr_array_add(reader->stored, g_strdup(reader->digest.hex));
     return true;
@@ -100,7 +101,7 @@ bool batch_reader_feed(BatchReader *reader, const void *data, size_t size, GErro
     for (size_t at = 0; at < size;) {
         if (reader->is_in_blob) {
             size_t piece = MIN(reader->remaining, size - at);
-            if (!reader->sink->write(reader->context, bytes + at, piece, error))
+            if (reader->sink && !reader->sink->write(reader->context, bytes + at, piece, error))
                 return false;
             reader->remaining -= piece;
             at += piece;
@@ -122,6 +123,13 @@ bool batch_reader_finish(const BatchReader *reader, GError **error)
 const GPtrArray *batch_reader_stored(const BatchReader *reader)
 {
     return reader->stored;
+}
+
+GPtrArray *batch_digests(GBytes *batch)
+{
+    g_autoptr(BatchReader) reader = batch_reader_new_for(NULL, NULL);
+    batch_reader_feed(reader, g_bytes_get_data(batch, NULL), g_bytes_get_size(batch), NULL);
+    return g_ptr_array_ref(reader->stored);
 }
 
 void batch_reader_free(BatchReader *reader)

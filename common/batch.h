@@ -10,6 +10,9 @@
 
 void batch_append_header(GString *body, const Digest *digest, int64_t size);
 
+/* The digests that a whole batch claims, unchecked, as a text list that the caller owns. */
+GPtrArray *batch_digests(GBytes *batch);
+
 typedef struct BatchReader BatchReader;
 
 /* Where a reader's blobs go. Their digests are what the sender says, and the sink must check them. */

@@ -28,8 +28,10 @@ base_sources = files(
     'transfer.c',
     'tree.c',
     'trim.c',
+    'unit/explain.c',
     'unit/observation.c',
     'unit/record.c',
+    'unit/reply.c',
     'unit/wire.c',
 )
 base_dependencies = [dependency('glib-2.0', version: '>= 2.74'), dependency('jansson'), dependency('libsodium')]

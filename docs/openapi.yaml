@@ -390,6 +390,10 @@ paths:
       x-roles: *building
       responses: {200: *job, default: *problem}
   /v1/purge:
+    get:
+      summary: When the namespace last had a purge. Launchers drop their copies of results when that changes
+      x-roles: *reading
+      responses: {200: {description: '"last", in microseconds since 1970, or 0'}, default: *problem}
     post:
       summary: Remove the results of a job; or as admin, those of a key or a worker
       x-roles: *building
@@ -709,6 +713,7 @@ components:
         deps: {items: {required: [git, commit]}}
         manifest: {type: object, description: The settings of this one job}
         toolchain: {$ref: '#/components/schemas/Toolchain'}
+        purged: {type: boolean, description: 'It has lost its artifacts and provenance, and its message says why'}
         provenance: {required: [payloadType, payload, signatures], description: 'A DSSE envelope, signed with farm_key'}
         created: {type: string}
         started: {type: [string, 'null'], description: 'For a cached job, these two are those of the build'}

@@ -38,6 +38,7 @@ typedef struct {
 
 static void daemon_clear(Daemon *daemon)
 {
+    daemon->farm.is_changing = true;
     g_clear_pointer(&daemon->slurm, slurm_stop);
     g_clear_pointer(&daemon->worker, local_worker_stop);
     g_clear_pointer(&daemon->janitor, janitor_stop);
@@ -148,10 +149,11 @@ static bool start(Daemon *daemon, const Latch *stop, GError **error)
     KeyPair owner;
     if (!open_state(daemon, stop, error) || !open_git(daemon, stop, error) || !open_listener(daemon, error) ||
         !identity_owner_key(daemon->farm.db, options, owner_path, &owner, error) ||
-        !provide_worker(daemon, worker_path, error))
+        !provide_worker(daemon, worker_path, error) || !workers_forgive(daemon->farm.db, error))
         return false;
 
     const Tls *tls = daemon->tls;
+    daemon->farm.is_changing = !options->no_local_worker;
     daemon->server = server_start(&daemon->farm, routes, g_steal_fd(&daemon->listener->socket),
                                   tls ? tls->certificate : NULL, tls ? tls->key : NULL, error);
     if (!daemon->server)
@@ -162,6 +164,7 @@ static bool start(Daemon *daemon, const Latch *stop, GError **error)
         if (!daemon->worker)
             return false;
     }
+    daemon->farm.is_changing = false;
     daemon->slurm = slurm_start(&daemon->farm, (Words)options->slurm, options->state, error);
     return daemon->slurm && write_config(daemon, owner_path, &owner, error);
 }

@@ -38,4 +38,5 @@ typedef struct {
     char *public_url;
     char *tls_pin; /* for new clients; NULL where they need none */
     GitAccess *git;
+    _Atomic bool is_changing; /* its local worker is starting or stopping; this alone is written later */
 } Farm;

@@ -19,7 +19,7 @@ json_t *view_url(const Farm *farm, const char *target)
 
 static void add_result(json_t *view, const json_t *result, bool cached)
 {
-    strv_each (key, WORDS("artifacts", "toolchain", "exit_status", "test", "units"))
+    strv_each (key, WORDS("artifacts", "toolchain", "exit_status", "test", "units", "purged"))
         if (json_object_get(result, key))
             json_object_set(view, key, json_object_get(result, key));
     if (cached)
@@ -61,7 +61,7 @@ json_t *job_view(const Farm *farm, const json_t *row, ViewDetail detail, GError 
         json_object_set(view, "misses", json_object_get(json_object_get(action, "result"), "misses"));
     json_object_set(view, "manifest", json_object_get(request, "settings"));
     json_object_set(view, "deps", json_object_get(request, "deps"));
-    if (g_str_equal(state, "succeeded")) {
+    if (g_str_equal(state, "succeeded") && !json_flag(view, "purged")) {
         g_autoptr(json_t) statement = provenance_statement(view, farm->key.public_key.hex);
         json_object_set_new(view, "provenance", dsse_seal(statement, &farm->key));
     }

@@ -14,6 +14,7 @@ server_sources = files(
     'db/logs.c',
     'db/migrations.c',
     'db/postgres.c',
+    'db/purges.c',
     'db/relay.c',
     'db/settings.c',
     'db/sqlite.c',

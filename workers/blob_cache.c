@@ -57,6 +57,14 @@ void blob_cache_release(BlobHold *hold)
         trim_and_unlock(hold);
 }
 
+void blob_cache_count(BlobCache *cache, const GPtrArray *digests)
+{
+    Digest digest;
+    for (unsigned i = 0; i < digests->len; i++)
+        if (digest_parse(digests->pdata[i], &digest))
+            cache->used += store_size(cache->store, &digest) + 4 * KIB;
+}
+
 static bool fetch_lacking(BlobCache *cache, Api *api, const GPtrArray *digests, GError **error)
 {
     g_autoptr(GPtrArray) lacking = g_ptr_array_new();
@@ -65,9 +73,7 @@ static bool fetch_lacking(BlobCache *cache, Api *api, const GPtrArray *digests, 
         if (!digest_parse(digests->pdata[i], &digest) || !store_touch(cache->store, &digest))
             g_ptr_array_add(lacking, digests->pdata[i]);
     bool whole = transfer_download(api, cache->store, lacking, error);
-    for (unsigned i = 0; i < lacking->len; i++)
-        if (digest_parse(lacking->pdata[i], &digest))
-            cache->used += store_size(cache->store, &digest) + 4 * KIB;
+    blob_cache_count(cache, lacking);
     return whole;
 }
 

@@ -19,3 +19,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(BlobHold, blob_cache_release)
 
 /* Under a hold: downloads those of `digests` that the store lacks. */
 bool blob_cache_fetch(BlobCache *cache, Api *api, const GPtrArray *digests, GError **error);
+
+/* Counts blobs that have come into the store in another way. */
+void blob_cache_count(BlobCache *cache, const GPtrArray *digests);

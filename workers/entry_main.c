@@ -60,6 +60,7 @@ int main(void)
     char *traps = (char *)(orders + 1), *folder = traps + orders->traps_size, *rest = folder + strlen(folder) + 1;
     char **argv = take_strings(&rest, orders->arguments);
     environ = take_strings(&rest, orders->variables);
+    umask((mode_t)orders->umask);
     lower_limit(RLIMIT_NPROC, orders->processes);
     lower_limit(RLIMIT_FSIZE, orders->file_size);
     for (int fd = ENTRY_PROGRAM_FD; fd <= ENTRY_ORDERS_FD; fd++)

@@ -21,6 +21,8 @@ bool job_is_finished(const json_t *job)
 int job_exit_status(const json_t *job)
 {
     const char *state = json_text_or(job, "state", "");
+    if (json_flag(job, "purged"))
+        return EXIT_FARM;
     return g_str_equal(state, "succeeded") ? 0 : g_str_equal(state, "error") ? EXIT_FARM : EXIT_BUILD_FAILED;
 }
 

@@ -6,10 +6,20 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+Digest agent_route(const Config *config)
+{
+    g_autoptr(Hasher) hasher = hasher_new();
+    hasher_add_text(hasher, config_digest(config).hex);
+    strv_each (name, WORDS("http_proxy", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY", "no_proxy", "NO_PROXY",
+                           "SSL_CERT_FILE", "SSL_CERT_DIR"))
+        hasher_add_text(hasher, g_getenv(name) ? g_getenv(name) : "");
+    return hasher_finish(hasher);
+}
+
 /* Machines that share a home folder cannot share a socket. */
 char *agent_socket_name(const Config *config)
 {
-    return g_strdup_printf("%.16s.%.24s.%s.socket", config_digest(config).hex, g_get_host_name(), ACCELFARM_VERSION);
+    return g_strdup_printf("%.16s.%.24s.%s.socket", agent_route(config).hex, g_get_host_name(), ACCELFARM_VERSION);
 }
 
 static void leave_session(void *data G_GNUC_UNUSED)
@@ -44,6 +54,6 @@ int agent_connect(const Config *config, GError **error)
     flock(lock, LOCK_EX);
     socket = wire_connect(folder, name);
     if (socket < 0 && start(folder, name, error) && (socket = wire_connect(folder, name)) < 0)
-        fail_errno(error, "cannot reach accelfarm's helper");
+        fail(error, FARM_ERROR_UNREACHABLE, "accelfarm's helper ended as soon as it had started");
     return socket;
 }

@@ -11,3 +11,6 @@ int agent_connect(const Config *config, GError **error);
 
 /* The name of its socket in the cache folder. The caller owns it. */
 char *agent_socket_name(const Config *config);
+
+/* Names the farm and the way there. An agent keeps the variables that it started with, so each way has its own. */
+Digest agent_route(const Config *config);

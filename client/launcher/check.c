@@ -10,6 +10,8 @@
 /* Entries come folder by folder, so each is looked up by its last name alone. */
 typedef struct {
     const Launch *launch;
+    json_t *links;
+    json_t *inodes; /* the first path seen of each file that has several */
     const char *folder;
     char *local;
     int fd;                  /* -1 where the folder cannot be opened */
@@ -51,11 +53,34 @@ static bool time_matches(const char *value, const struct stat *status)
     return !time || g_ascii_strtoll(time + 1, NULL, 10) == fs_nanoseconds(status->st_mtim);
 }
 
+static bool mode_matches(const char *value, const struct stat *status)
+{
+    const char *mode = strchr(value, '%');
+    return !mode || g_ascii_strtoull(mode + 1, NULL, 8) == (status->st_mode & ACCESSPERMS);
+}
+
+static void note_hard_link(const Cursor *cursor, const Seen *seen, const struct stat *status)
+{
+    g_autofree char *inode = g_strdup_printf("%jx:%jx", (uintmax_t)status->st_dev, (uintmax_t)status->st_ino);
+    g_autofree char *path = seen_path(seen);
+    g_autoptr(json_t) name = json_from_bytes(path);
+    json_t *first = json_object_get(cursor->inodes, inode);
+    if (!first) {
+        json_object_set(cursor->inodes, inode, name);
+        return;
+    }
+    json_object_set(cursor->links, json_string_value(first), first);
+    json_object_set(cursor->links, json_string_value(name), first);
+}
+
 static bool file_matches(const Cursor *cursor, const Seen *seen, const struct stat *status)
 {
     bool program = seen->kind == SEEN_READ_PROGRAM || seen->kind == SEEN_PROBED_PROGRAM;
-    if (!S_ISREG(status->st_mode) || (bool)(status->st_mode & S_IXUSR) != program || !time_matches(seen->value, status))
+    if (!S_ISREG(status->st_mode) || (bool)(status->st_mode & S_IXUSR) != program ||
+        !time_matches(seen->value, status) || !mode_matches(seen->value, status))
         return false;
+    if (status->st_nlink > 1 && !seen->toolchain)
+        note_hard_link(cursor, seen, status);
     if (seen_is_probed(seen->kind))
         return g_ascii_strtoll(seen->value, NULL, 10) == status->st_size;
     Digest digest;
@@ -74,12 +99,14 @@ static bool search_matches(const Cursor *cursor, const Seen *seen)
 {
     const Invocation *invocation = cursor->launch->invocation;
     /* nvcc puts its own folder first. */
-    bool vendors = g_str_equal(invocation->tool, "nvcc") && !g_strv_contains(WORDS("/usr/bin", "/bin"), seen->folder);
+    bool nowhere = g_str_equal(seen->value, SEEN_NOWHERE);
+    bool vendors =
+        !nowhere && g_str_equal(invocation->tool, "nvcc") && !g_strv_contains(WORDS("/usr/bin", "/bin"), seen->folder);
     if (vendors || g_str_equal(seen->name, invocation->tool))
         return true;
     g_autofree char *path = seen_path(seen);
     g_autofree char *found = invocation_find_program(seen->name);
-    return !found || g_str_equal(found, path) || invocation_same_program(found, path);
+    return nowhere ? !found : found && (g_str_equal(found, path) || invocation_same_program(found, path));
 }
 
 static bool entry_holds(Cursor *cursor, const Seen *seen)
@@ -89,7 +116,7 @@ static bool entry_holds(Cursor *cursor, const Seen *seen)
     if (!cursor->local || seen->folder != cursor->folder)
         enter(cursor, seen->folder);
     if (seen->kind == SEEN_ON_PATH)
-        return farms || search_matches(cursor, seen);
+        return !invocation->local || search_matches(cursor, seen);
     /* The farm's files are vouched for by its stamp, except where the caller has its own in their place. */
     if (farms && !cursor->is_callers) {
         g_autofree char *path =
@@ -103,7 +130,8 @@ static bool entry_holds(Cursor *cursor, const Seen *seen)
                                                    g_str_has_suffix(seen->folder, "/.git"));
     if (is_root || is_git)
         return is_root ? seen->kind == SEEN_FOLDER : seen_is_absent(seen->kind);
-    if (cursor->fd < 0 || fstatat(cursor->fd, seen->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+    bool is_zone = g_str_equal(seen->folder, "/etc") && g_str_equal(seen->name, path_name(UNIT_ZONE));
+    if (cursor->fd < 0 || fstatat(cursor->fd, seen->name, &status, is_zone ? 0 : AT_SYMLINK_NOFOLLOW) < 0)
         return farms || (seen_is_absent(seen->kind) && (cursor->fd < 0 ? cursor->is_absent : is_absence(errno)));
 
     if (seen->kind == SEEN_LINK) {
@@ -115,12 +143,13 @@ static bool entry_holds(Cursor *cursor, const Seen *seen)
     return !seen_is_absent(seen->kind) && file_matches(cursor, seen, &status);
 }
 
-bool check_holds(const Launch *launch, const Record *record, GArray *differences)
+bool check_holds(const Launch *launch, const Record *record, GArray *differences, json_t *links)
 {
     if (record->command_length != strlen(launch->command_text) ||
         memcmp(record->command, launch->command_text, record->command_length) != 0)
         return false;
-    g_auto(Cursor) cursor = {launch, .fd = -1};
+    g_autoptr(json_t) inodes = json_object();
+    g_auto(Cursor) cursor = {launch, links, inodes, .fd = -1};
     bool holds = true;
     for (unsigned i = 0; i < record->seen->len && (holds || differences); i++) {
         const Seen *seen = &g_array_index(record->seen, Seen, i);
@@ -133,12 +162,12 @@ bool check_holds(const Launch *launch, const Record *record, GArray *differences
     return holds;
 }
 
-bool check_reusable(const Launch *launch, const Record *record)
+bool check_reusable(const Launch *launch, const Record *record, json_t *links)
 {
     const json_t *then = json_object_get(record->result, "terminal"), *now = launch->invocation->terminal;
     bool silent = !json_text(record->result, "stderr") && launch->invocation->mode != MODE_RUN;
     return (silent || then == now || json_equal(then, now)) && !json_object_get(record->result, "uncached") &&
            (launch->invocation->mode == MODE_LOCAL_COMPILER ||
             toolchains_offer(launch, json_object_get(record->result, "toolchain"))) &&
-           check_holds(launch, record, NULL);
+           check_holds(launch, record, NULL, links);
 }

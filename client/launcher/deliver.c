@@ -16,7 +16,7 @@ typedef struct {
     char *path;             /* on this machine */
     const json_t *artifact; /* of a file or a link */
     char *staged;           /* a file's new contents, beside it */
-    bool is_private;
+    const json_t *mode;     /* where the command is exact */
 } Change;
 
 typedef struct {
@@ -44,31 +44,40 @@ static void delivery_clear(Delivery *delivery)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Delivery, delivery_clear)
 
-static bool is_there_already(const Delivery *delivery, const Change *change)
+static bool has_contents(const Delivery *delivery, const char *path, const json_t *artifact)
 {
     struct stat status;
     Digest digest;
-    return change->kind == WRITE_FILE && policy_may_send(delivery->launch->policy, change->path) &&
-           lstat(change->path, &status) == 0 && S_ISREG(status.st_mode) &&
-           (bool)(status.st_mode & S_IXUSR) == json_flag(change->artifact, "executable") &&
-           digest_memo_get(delivery->launch->memo, AT_FDCWD, change->path, &status, &digest, NULL) &&
-           g_str_equal(digest.hex, json_text(change->artifact, "sha256"));
+    return policy_may_send(delivery->launch->policy, path) && lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+           (bool)(status.st_mode & S_IXUSR) == json_flag(artifact, "executable") &&
+           digest_memo_get(delivery->launch->memo, AT_FDCWD, path, &status, &digest, NULL) &&
+           g_str_equal(digest.hex, json_text(artifact, "sha256"));
 }
 
-static bool plan_change(Delivery *delivery, WriteKind kind, const json_t *name, const json_t *artifact, GError **error)
+/* NULL for a malformed name. */
+static char *local_path(const Delivery *delivery, const json_t *name)
+{
+    g_autofree char *relative = json_to_bytes(name);
+    g_autofree char *path = path_is_inside(relative) ? path_join("/", relative) : NULL;
+    return path ? invocation_to_local(delivery->launch->invocation, path) : NULL;
+}
+
+static bool plan_change(Delivery *delivery, WriteKind kind, const json_t *name, const json_t *artifact,
+                        const json_t *mode, GError **error)
 {
     const Invocation *invocation = delivery->launch->invocation;
-    g_autofree char *relative = json_to_bytes(name);
-    if (!path_is_inside(relative))
+    char *path = local_path(delivery, name);
+    if (!path)
         return fail(error, FARM_ERROR_FORBIDDEN, "the farm's result holds a malformed path");
-    g_autofree char *path = path_join("/", relative);
-    g_array_append_vals(delivery->changes, &(Change){kind, invocation_to_local(invocation, path), artifact}, 1);
+    /* A folder that is there already is no output, and only `accelfarm run` may change its mode. */
+    bool sets_mode = invocation->mode == MODE_RUN || (invocation->exact && kind == WRITE_FILE);
+    g_array_append_vals(delivery->changes, &(Change){kind, path, artifact, .mode = sets_mode ? mode : NULL}, 1);
     const Change *change = &g_array_index(delivery->changes, Change, delivery->changes->len - 1);
     g_autofree char *target = json_to_bytes(json_object_get(artifact, "link"));
     const char *within = path_below(change->path, invocation->directory);
     bool leads_out = target && invocation->mode == MODE_RUN && !(within && path_link_is_inside(within, target));
-    return (!leads_out &&
-            (policy_may_write(delivery->launch->policy, change->path, kind) || is_there_already(delivery, change))) ||
+    return (!leads_out && (policy_may_write(delivery->launch->policy, change->path, kind) ||
+                           (kind == WRITE_FILE && has_contents(delivery, change->path, artifact)))) ||
            fail(error, FARM_ERROR_FORBIDDEN,
                 "refusing to %s '%s' for the farm: the command does not name it as an output",
                 kind == WRITE_REMOVAL ? "remove" : "write", change->path);
@@ -77,36 +86,17 @@ static bool plan_change(Delivery *delivery, WriteKind kind, const json_t *name, 
 static bool plan(Delivery *delivery, const json_t *result, GError **error)
 {
     json_each (name, json_object_get(result, "folders"))
-        if (!plan_change(delivery, WRITE_FOLDER, name, NULL, error))
+        if (!plan_change(delivery, WRITE_FOLDER, name, NULL,
+                         json_array_get(json_object_get(result, "folder_modes"), name_index), error))
             return false;
     json_each (output, json_object_get(result, "outputs"))
         if (!plan_change(delivery, json_text(output, "link") ? WRITE_LINK : WRITE_FILE, json_object_get(output, "path"),
-                         output, error))
+                         output, json_object_get(output, "mode"), error))
             return false;
     json_each (name, json_object_get(result, "removed"))
-        if (!plan_change(delivery, WRITE_REMOVAL, name, NULL, error))
+        if (!plan_change(delivery, WRITE_REMOVAL, name, NULL, NULL, error))
             return false;
     return true;
-}
-
-/* The sandbox does not know which inputs are private. One that the command has copied or moved stays so. */
-static void mark_private(Delivery *delivery, const Record *record)
-{
-    const Invocation *invocation = delivery->launch->invocation;
-    g_autoptr(GHashTable) digests = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (unsigned i = 0; invocation->mode == MODE_RUN && i < record->seen->len; i++) {
-        const Seen *seen = &g_array_index(record->seen, Seen, i);
-        g_autofree char *path = seen_is_read(seen->kind) && !seen->toolchain ? seen_path(seen) : NULL;
-        g_autofree char *local = path ? invocation_to_local(invocation, path) : NULL;
-        struct stat status;
-        if (local && stat(local, &status) == 0 && status.st_size > 0 && !(status.st_mode & (S_IRWXG | S_IRWXO)))
-            g_hash_table_add(digests, g_strndup(seen->value, DIGEST_LENGTH));
-    }
-    for (unsigned i = 0; i < delivery->changes->len; i++) {
-        Change *change = &g_array_index(delivery->changes, Change, i);
-        change->is_private = json_flag(change->artifact, "private") ||
-                             g_hash_table_contains(digests, json_text_or(change->artifact, "sha256", ""));
-    }
 }
 
 /* Reads a blob as text that names paths: a list of dependencies, or messages. */
@@ -120,34 +110,22 @@ static GString *read_text(const Delivery *delivery, const char *hex, bool is_dep
     if (!bytes)
         return NULL;
     store_touch(delivery->store, &digest);
-    if (is_depfile && (delivery->stamp || invocation->root))
+    if (is_depfile && g_bytes_get_size(bytes) > 0 &&
+        !memchr(g_bytes_get_data(bytes, NULL), '\0', g_bytes_get_size(bytes)))
         return depfile_adapt(invocation, bytes, delivery->stamp);
     return g_string_new_len(g_bytes_get_data(bytes, NULL), (gssize)g_bytes_get_size(bytes));
 }
 
-/* Of a mode, only "may be run" and "private" travel. A file that is replaced keeps the rest. */
-static bool set_mode(const Change *change, int parent, int fd)
+static bool needs_adapting(const Delivery *delivery, const char *path)
 {
-    struct stat old;
-    if (fstatat(parent, path_name(change->path), &old, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(old.st_mode))
-        return true;
-    mode_t run = old.st_mode & S_IXUSR ? old.st_mode & 0111 : (old.st_mode & 0444) >> 2;
-    mode_t mode = (old.st_mode & 0666) | (json_flag(change->artifact, "executable") ? run | S_IXUSR : 0);
-    return fchmod(fd, change->is_private ? mode & S_IRWXU : mode) == 0 || errno == EPERM;
+    const Launch *launch = delivery->launch;
+    return (delivery->stamp || launch->invocation->root) && depfile_is(launch->invocation, launch->names, path);
 }
 
-static bool stage_file(const Delivery *delivery, Change *change, int parent, GError **error)
+static bool write_contents(const Delivery *delivery, const Change *change, int fd, GError **error)
 {
-    g_autofree char *folder = g_path_get_dirname(change->path);
-    g_autofree char *random = text_random_hex(8);
-    change->staged = g_strconcat(folder, "/.accelfarm-", random, NULL);
-    auto_fd int fd =
-        openat(parent, path_name(change->staged), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-               (json_flag(change->artifact, "executable") ? 0777 : 0666) & (change->is_private ? 0700 : 0777));
-    if (fd < 0 || !set_mode(change, parent, fd))
-        return fail_errno(error, "cannot write '%s'", change->path);
     const char *hex = json_text(change->artifact, "sha256");
-    if (depfile_is(delivery->launch->invocation, change->path)) {
+    if (needs_adapting(delivery, change->path)) {
         g_autoptr(GString) text = read_text(delivery, hex, true, error);
         return text && fs_write_all(fd, text->str, text->len, change->path, error);
     }
@@ -157,23 +135,98 @@ static bool stage_file(const Delivery *delivery, Change *change, int parent, GEr
     return store_copy_to(delivery->store, &digest, fd, change->path, error);
 }
 
+static mode_t mode_of(const Change *change)
+{
+    return (mode_t)json_integer_value(change->mode) & ACCESSPERMS;
+}
+
+/* Where the command left the mode to the umask, a default ACL decides here as it would have. */
+static bool has_chosen_mode(const Delivery *delivery, const Change *change, mode_t asked)
+{
+    return change->mode && mode_of(change) != (asked & ~(mode_t)json_int(delivery->launch->command, "umask"));
+}
+
+static bool is_in_place(const Change *change)
+{
+    return change->mode && json_flag(change->artifact, "in_place");
+}
+
+static bool need_exact(const Change *change, GError **error)
+{
+    return fail(error, FARM_ERROR_CONFLICT, "'%s' is not like a new file", change->path);
+}
+
+/* Then nobody can tell whether the old file was replaced, or written into. */
+static bool is_like_new(const struct stat *old, int fd)
+{
+    struct stat new;
+    return fd >= 0 && fstat(fd, &new) == 0 && old->st_nlink == 1 && old->st_mode == new.st_mode &&
+           old->st_uid == new.st_uid && old->st_gid == new.st_gid;
+}
+
+static bool stage_file(const Delivery *delivery, Change *change, int parent, GError **error)
+{
+    struct stat old;
+    bool is_unobserved = !delivery->launch->invocation->exact &&
+                         fstatat(parent, path_name(change->path), &old, AT_SYMLINK_NOFOLLOW) == 0;
+    g_autofree char *folder = g_path_get_dirname(change->path);
+    g_autofree char *random = text_random_hex(8);
+    change->staged = g_strconcat(folder, "/.accelfarm-", random, NULL);
+    mode_t asked = json_flag(change->artifact, "executable") ? 0777 : 0666;
+    bool chosen = has_chosen_mode(delivery, change, asked);
+    auto_fd int fd = openat(parent, path_name(change->staged), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                            chosen || json_flag(change->artifact, "private") ? asked & S_IRWXU : asked);
+    if (is_unobserved && !is_like_new(&old, fd))
+        return need_exact(change, error);
+    if (fd < 0 || (chosen && fchmod(fd, mode_of(change)) < 0 && errno != EPERM))
+        return fail_errno(error, "cannot write '%s'", change->path);
+    return write_contents(delivery, change, fd, error);
+}
+
+static bool make_folder(const Delivery *delivery, const Change *change, int parent, GError **error)
+{
+    struct stat old;
+    if (mkdirat(parent, path_name(change->path), has_chosen_mode(delivery, change, 0777) ? 0700 : 0777) == 0)
+        return true;
+    if (errno != EEXIST || fstatat(parent, path_name(change->path), &old, AT_SYMLINK_NOFOLLOW) < 0)
+        return fail_errno(error, "cannot create '%s'", change->path);
+    return S_ISDIR(old.st_mode) || delivery->launch->invocation->exact || need_exact(change, error);
+}
+
 static bool prepare(const Delivery *delivery, Change *change, GError **error)
 {
+    Digest digest;
     if (change->kind == WRITE_REMOVAL)
         return true;
     auto_fd int parent = fs_open_parent_inside(delivery->top, change->path + 1, false, error);
     if (parent < 0)
         return false;
-    if (change->kind == WRITE_FOLDER)
-        return mkdirat(parent, path_name(change->path), 0777) == 0 || errno == EEXIST ||
-               fail_errno(error, "cannot create '%s'", change->path);
-    return change->kind == WRITE_LINK || stage_file(delivery, change, parent, error);
+    if (change->kind != WRITE_FILE)
+        return change->kind == WRITE_LINK || make_folder(delivery, change, parent, error);
+    return is_in_place(change)
+               ? json_digest(change->artifact, "sha256", &digest, error) && store_check(delivery->store, &digest, error)
+               : stage_file(delivery, change, parent, error);
+}
+
+/* The file keeps its other names and its owner. The run had its mode, and so has made it writable if need be. */
+static bool write_in_place(const Delivery *delivery, const Change *change, int parent, GError **error)
+{
+    const char *name = path_name(change->path);
+    struct stat old;
+    if (fstatat(parent, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && !(old.st_mode & S_IWUSR))
+        fchmodat(parent, name, old.st_mode | S_IWUSR, AT_SYMLINK_NOFOLLOW);
+    auto_fd int fd = openat(parent, name, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 || (fchmod(fd, mode_of(change)) < 0 && errno != EPERM))
+        return fail_errno(error, "cannot write '%s'", change->path);
+    return write_contents(delivery, change, fd, error);
 }
 
 static bool commit(const Delivery *delivery, Change *change, GError **error)
 {
     const char *name = path_name(change->path);
     auto_fd int parent = fs_open_parent_inside(delivery->top, change->path + 1, false, NULL);
+    if (is_in_place(change))
+        return write_in_place(delivery, change, parent, error);
     g_autofree char *target = json_to_bytes(json_object_get(change->artifact, "link"));
     /* ext4 flushes a file that is renamed over another, which would take longer than all the rest of a hit. */
     if (change->kind != WRITE_FOLDER && unlinkat(parent, name, 0) < 0 && change->kind == WRITE_REMOVAL)
@@ -185,6 +238,54 @@ static bool commit(const Delivery *delivery, Change *change, GError **error)
     return true;
 }
 
+/* What needs the files to be there: a folder's mode, which may forbid writing, and hard links. */
+static void finish(const Delivery *delivery, const Change *change)
+{
+    if (change->kind == WRITE_FOLDER && has_chosen_mode(delivery, change, 0777))
+        fchmodat(AT_FDCWD, change->path, mode_of(change), AT_SYMLINK_NOFOLLOW);
+    g_autofree char *other = local_path(delivery, json_object_get(change->artifact, "same_as"));
+    if (!other || change->kind != WRITE_FILE)
+        return;
+    g_autofree char *real = fs_real_path(other);
+    g_autofree char *temporary = g_strconcat(change->path, ".accelfarm-link", NULL);
+    if (g_strcmp0(real, other) == 0 && has_contents(delivery, other, change->artifact) && link(other, temporary) == 0) {
+        rename(temporary, change->path);
+        unlink(temporary);
+    }
+}
+
+static bool write_files(Delivery *delivery, GError **error)
+{
+    GArray *changes = delivery->changes;
+    for (int pass = 0; pass < 2; pass++) {
+        for (unsigned i = 0; i < changes->len; i++) {
+            g_autoptr(GError) cause = NULL;
+            if ((pass ? commit : prepare)(delivery, &g_array_index(changes, Change, i), &cause))
+                continue;
+            bool may_try_again =
+                pass == 0 && (error_is(cause, FARM_ERROR_NOT_FOUND) || error_is(cause, FARM_ERROR_CORRUPT) ||
+                              error_is(cause, FARM_ERROR_CONFLICT));
+            return may_try_again ? fail_with(error, &cause) : fail_as(error, FARM_ERROR_INVALID, &cause);
+        }
+    }
+    for (unsigned i = changes->len; i > 0; i--)
+        finish(delivery, &g_array_index(changes, Change, i - 1));
+    return true;
+}
+
+/* The farm calls a tool by its path, and binutils begin each message with what they were called. */
+static void adapt_messages(const Invocation *invocation, GString *messages)
+{
+    if (invocation->root)
+        g_string_replace(messages, UNIT_ROOT, invocation->root, 0);
+    if (messages->len == 0 || !invocation->local || !g_str_equal(invocation->argv[0], invocation->tool))
+        return;
+    g_autofree char *called = g_strconcat("\n", invocation->local, ":", NULL);
+    g_autofree char *typed = g_strconcat("\n", invocation->tool, ":", NULL);
+    g_string_replace(g_string_prepend_c(messages, '\n'), called, typed, 0);
+    g_string_erase(messages, 0, 1);
+}
+
 bool deliver(const Launch *launch, const Record *record, GError **error)
 {
     const Invocation *invocation = launch->invocation;
@@ -194,20 +295,16 @@ bool deliver(const Launch *launch, const Record *record, GError **error)
     g_array_set_clear_func(delivery.changes, change_clear);
     g_autoptr(GString) out =
         plan(&delivery, record->result, error)
-            ? read_text(&delivery, json_text(record->result, "stdout"), depfile_is(invocation, NULL), error)
+            ? read_text(&delivery, json_text(record->result, "stdout"), needs_adapting(&delivery, NULL), error)
             : NULL;
     g_autoptr(GString) err = out ? read_text(&delivery, json_text(record->result, "stderr"), false, error) : NULL;
-    if (!err)
+    if (!err || !write_files(&delivery, error))
         return false;
-    mark_private(&delivery, record);
-    for (int pass = 0; pass < 2; pass++)
-        for (unsigned i = 0; i < delivery.changes->len; i++)
-            if (!(pass ? commit : prepare)(&delivery, &g_array_index(delivery.changes, Change, i), error))
-                return false;
 
     store_touch(delivery.store, &record->digest);
-    if (invocation->root)
-        g_string_replace(err, UNIT_ROOT, invocation->root, 0);
+    adapt_messages(invocation, err);
     fs_write_all(STDERR_FILENO, err->str, err->len, "stderr", NULL);
-    return fs_write_all(STDOUT_FILENO, out->str, out->len, "stdout", error);
+    g_autoptr(GError) cause = NULL;
+    return fs_write_all(STDOUT_FILENO, out->str, out->len, "stdout", &cause) ||
+           fail_as(error, FARM_ERROR_INVALID, &cause);
 }

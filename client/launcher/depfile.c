@@ -5,22 +5,42 @@
 #include <string.h>
 #include <unistd.h>
 
-bool depfile_is(const Invocation *invocation, const char *path)
+#define STDOUT_PATH "/dev/stdout"
+
+/* With a NULL `path`, whether it names any. */
+static bool names_output(const GPtrArray *names, OutputKind kind, const char *path)
 {
-    bool lists_only = (g_strv_contains(invocation->argv, "-M") || g_strv_contains(invocation->argv, "-MM")) &&
-                      invocation_is(invocation, WORDS("*cc", "*++", "cpp", "clang", "ic*x", "gfortran", "c[89]9"));
-    if (!path || invocation_edits_in_place(invocation))
-        return lists_only && !invocation_edits_in_place(invocation);
-    for (Words argument = invocation->argv + 1; *argument; argument++) {
-        bool names_list =
-            g_strv_contains(WORDS("-MF", "--dependency-output", lists_only ? "-o" : NULL), argument[-1]) ||
-            g_str_has_prefix(*argument, "-MF") || g_str_has_prefix(*argument, "-Wp,-M") ||
-            strstr(*argument, "-dependency-");
-        if (names_list && g_str_has_suffix(*argument, path_name(path)))
+    for (unsigned i = 0; i < names->len; i++) {
+        const Name *name = names->pdata[i];
+        if (name->role == NAME_OUTPUT && name->output == kind &&
+            (!path || g_str_equal(name->physical, path) || g_str_equal(name->spelled, path)))
             return true;
     }
-    return g_str_equal(path_extension(path), ".d") ||
-           (g_getenv("DEPENDENCIES_OUTPUT") && strstr(g_getenv("DEPENDENCIES_OUTPUT"), path_name(path)));
+    return false;
+}
+
+bool depfile_is(const Invocation *invocation, const GPtrArray *names, const char *path)
+{
+    bool drives = invocation_is(invocation, WORDS("*cc", "*++", "cpp", "clang", "ic*x", "gfortran", "c[89]9"));
+    bool lists_only =
+        drives && invocation_has(invocation, WORDS("-M", "-MM", "--dependencies", "--user-dependencies",
+                                                   "--generate-dependencies", "--generate-nonsystem-dependencies"));
+    bool lists_too =
+        drives && invocation_has(invocation, WORDS("-MD", "-MMD", "--write-dependencies", "--write-user-dependencies",
+                                                   "--generate-dependencies-with-compile",
+                                                   "--generate-nonsystem-dependencies-with-compile"));
+    bool names_main = names_output(names, OUTPUT_MAIN, NULL);
+    bool preprocesses =
+        !lists_only && (invocation_has(invocation, WORDS("-E")) || invocation_is(invocation, WORDS("cpp")));
+    bool is_main = names_output(names, OUTPUT_MAIN, path ? path : STDOUT_PATH) ||
+                   (!path && !names_main && (lists_only || preprocesses));
+    if (invocation_edits_in_place(invocation) || is_main)
+        return is_main && lists_only;
+    if (names_output(names, OUTPUT_DEPFILE, path ? path : STDOUT_PATH))
+        return true;
+    /* Without -MF, the compiler names the list after its output or its source. */
+    return path && lists_too && !invocation_has(invocation, WORDS("-MF")) && g_str_has_suffix(path, ".d") &&
+           !names_output(names, OUTPUT_SIDE, path);
 }
 
 static void append_escaped(GString *out, const char *path)

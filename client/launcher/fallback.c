@@ -19,12 +19,16 @@ int fallback_exec(const Invocation *invocation)
 {
     g_autofree char *search = invocation_path_without_shims(invocation->tool);
     g_auto(GStrv) argv = g_strdupv((char **)invocation->argv);
-    g_free(argv[0]);
-    argv[0] = g_strdup(invocation->local);
     g_setenv("PATH", search, true);
+    /* Tools begin their messages with this name, and find their own files by it. */
+    g_autofree char *found = g_find_program_in_path(argv[0]);
+    if (g_strcmp0(found, invocation->local) != 0) {
+        g_free(argv[0]);
+        argv[0] = g_strdup(invocation->local);
+    }
     if (!invocation->input || restore_input(invocation->input))
-        execv(argv[0], argv);
-    fprintf(stderr, "accelfarm: cannot run %s: %s\n", argv[0], g_strerror(errno));
+        execv(invocation->local, argv);
+    fprintf(stderr, "accelfarm: cannot run %s: %s\n", invocation->local, g_strerror(errno));
     return EXIT_LAUNCHER;
 }
 
@@ -49,11 +53,11 @@ int fallback(Launch *launch, const char *kind, const GError *cause)
     kind = kind ? kind : kind_of(cause);
     /* The setting is about a farm that fails. One that rightly cannot stand in for this compiler is another matter. */
     bool farms_fault = g_strv_contains(WORDS("unreachable", "refused", "farm_error"), kind);
-    bool runs =
-        invocation->local && (invocation->mode == MODE_IN_JOB || !farms_fault || !setting_is_off("ACCELFARM_FALLBACK"));
+    bool runs = farms_fault ? invocation_may_fall_back(invocation) : invocation->local != NULL;
     g_autofree char *message = text_printable(cause->message);
     g_clear_pointer(&launch->cache, local_cache_free);
-    if (report_trouble(launch, kind, message, runs) || !runs)
+    report_trouble(launch, kind, message, runs);
+    if (!runs || (!g_str_equal(kind, FALLBACK_LOCAL) && report_is_news(launch, kind)))
         fprintf(stderr, "accelfarm: %s%s\n", runs ? "compiling on this machine: " : "", message);
     return runs ? fallback_exec(invocation) : EXIT_LAUNCHER;
 }

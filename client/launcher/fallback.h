@@ -5,6 +5,9 @@
 
 #define EXIT_LAUNCHER 125
 
+/* The counter for a result that only this machine can give. Nobody has anything to mend, so it is not announced. */
+#define FALLBACK_LOCAL "local"
+
 /* Becomes the local compiler, and says why once. Where there is none, or ACCELFARM_FALLBACK forbids it, prints the
  * cause and returns EXIT_LAUNCHER. `kind` is the reason's counter, or NULL to go by the error. Frees the launch's
  * cache. */

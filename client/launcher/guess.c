@@ -99,7 +99,7 @@ static void supply_named(Guess *guess, const Name *name)
 
 static void supply_earlier(Guess *guess, const Record *earlier)
 {
-    g_autoptr(json_t) command = json_parse(earlier->command, earlier->command_length, "command", NULL);
+    g_autoptr(json_t) command = record_command(earlier);
     if (!json_equal(json_object_get(command, "directory"), json_object_get(guess->launch->command, "directory")))
         return;
     for (unsigned i = 0; i < earlier->seen->len; i++) {
@@ -130,6 +130,16 @@ void guess_inputs(const Launch *launch, Inputs *inputs, const Record *earlier)
     }
     if (earlier)
         supply_earlier(&guess, earlier);
+    json_each (hint, launch->hints) {
+        g_autofree char *path = json_to_bytes(hint);
+        supply(&guess, path ? path : "", SUPPLY_CONTENTS);
+    }
+    json_each_member (name, invocation->links) {
+        g_autoptr(json_t) text = json_string(name);
+        g_autofree char *path = json_to_bytes(text);
+        supply(&guess, path, SUPPLY_CONTENTS | SUPPLY_OVER_FARM);
+    }
+    g_free(inputs_supply(inputs, UNIT_ZONE, SUPPLY_CONTENTS));
     if (invocation->input)
         scan_text(&guess, invocation->input, invocation->directory);
     scan_supplied(&guess);

@@ -12,6 +12,7 @@ typedef struct {
     SeenKind kind;
     char *value;
     int64_t time;
+    mode_t mode; /* of a file, where the command is exact */
 } Input;
 
 struct Inputs {
@@ -71,7 +72,8 @@ static void drop(Inputs *inputs, const char *path)
 static bool put(Inputs *inputs, const char *path, Input input)
 {
     const Input *known = g_tree_lookup(inputs->entries, path);
-    if (known && known->kind == input.kind && known->time == input.time && g_str_equal(known->value, input.value))
+    if (known && known->kind == input.kind && known->time == input.time && known->mode == input.mode &&
+        g_str_equal(known->value, input.value))
         return false;
     if (known)
         drop(inputs, path);
@@ -134,7 +136,9 @@ static bool supply_file(Inputs *inputs, const char *path, const char *local, con
     bool program = status->st_mode & S_IXUSR;
     g_autofree char *size = g_strdup_printf("%jd", (intmax_t)status->st_size);
     SeenKind kind = contents ? (program ? SEEN_READ_PROGRAM : SEEN_READ) : program ? SEEN_PROBED_PROGRAM : SEEN_PROBED;
-    return put_in_folder(inputs, path, (Input){kind, contents ? digest.hex : size, fs_nanoseconds(status->st_mtim)}) &&
+    return put_in_folder(inputs, path,
+                         (Input){kind, contents ? digest.hex : size, fs_nanoseconds(status->st_mtim),
+                                 launch->invocation->exact && !g_str_equal(path, UNIT_ZONE) ? status->st_mode : 0}) &&
            contents;
 }
 
@@ -176,7 +180,7 @@ char *inputs_supply(Inputs *inputs, const char *path, Supply how)
         g_string_append(g_string_append_c(at, '/'), name);
         g_autofree char *local = invocation_to_local(inputs->launch->invocation, at->str);
         struct stat status;
-        if (lstat(local, &status) < 0 || path_below(at->str, "/proc")) {
+        if ((g_str_equal(local, UNIT_ZONE) ? stat : lstat)(local, &status) < 0 || path_below(at->str, "/proc")) {
             drop(inputs, at->str);
             return NULL;
         }
@@ -237,12 +241,14 @@ bool inputs_send(Inputs *inputs, json_t *request, GError **error)
     Digest digest;
     for (GTreeNode *node = g_tree_node_first(inputs->entries); node; node = g_tree_node_next(node)) {
         const Input *input = g_tree_node_value(node);
-        json_array_append_new(list, json_pack("[oso]", json_from_bytes(g_tree_node_key(node)),
-                                              (char[]){(char)input->kind, '\0'}, json_from_bytes(input->value)));
+        json_array_append_new(list, json_pack("[osoo*]", json_from_bytes(g_tree_node_key(node)),
+                                              (char[]){(char)input->kind, '\0'}, json_from_bytes(input->value),
+                                              input->mode ? json_integer(input->mode) : NULL));
         json_array_append_new(times, json_integer(input->time));
         g_autofree char *local = invocation_to_local(invocation, g_tree_node_key(node));
+        g_autofree char *real = g_str_equal(local, UNIT_ZONE) ? fs_real_path(local) : NULL;
         if (seen_is_read(input->kind) && digest_parse(input->value, &digest))
-            offer_add_file(offer, &digest, top, local + 1);
+            offer_add_file(offer, &digest, top, (real ? real : local) + 1);
     }
     if (digest_parse(json_text(inputs->launch->command, "stdin"), &digest))
         offer_add_bytes(offer, &digest, invocation->input);

@@ -20,11 +20,13 @@ static const struct {
     const char *tools;
     Words names;
 } passed_variables[] = {
-    {"*",
-     WORDS("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "OBJC_INCLUDE_PATH", "LIBRARY_PATH", "COMPILER_PATH",
-           "GCC_*", "TERM_URLS", "DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "SOURCE_DATE_EPOCH", "TZ", "LD_RUN_PATH",
-           "LD_LIBRARY_PATH", "LDEMULATION", "GNUTARGET", "COLLECT_NO_DEMANGLE", "CCC_*", "CLANG_*", "NO_COLOR")},
-    {"nvcc", WORDS("NVCC_*", "PTXAS_FLAGS", "CUDAFE_FLAGS", "CICC_FLAGS", "NVVM_*")},
+    {"*", WORDS("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "OBJC_INCLUDE_PATH", "LIBRARY_PATH", "COMPILER_PATH",
+                "GCC_*", "TERM_URLS", "DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "SOURCE_DATE_EPOCH", "TZ",
+                "LD_RUN_PATH", "LD_LIBRARY_PATH", "LDEMULATION", "GNUTARGET", "COLLECT_NO_DEMANGLE", "CCC_*", "CLANG_*",
+                "NO_COLOR", "TZDIR", "OBJCPLUS_INCLUDE_PATH", "CXX_MODULE_MAPPER", "LPATH", "POSIXLY_CORRECT",
+                "CC_PRINT_*", "CC_LOG_*", "RC_DEBUG_*", "SDKROOT", "*_DEPLOYMENT_TARGET", "LLD_*", "MOLD_*")},
+    {"nvcc", WORDS("NVCC_*", "PTXAS_FLAGS", "CUDAFE_FLAGS", "CICC_FLAGS", "NVVM_*", "INCLUDES", "SYSTEM_INCLUDES",
+                   "LIBRARIES")},
     {"ocloc", WORDS("IGC_*")},
     {"ic*x", WORDS("IGC_*", "SYCL_*", "ICX*", "ICPX*")},
 };
@@ -34,6 +36,11 @@ bool setting_is_off(const char *variable)
     const char *value = g_getenv(variable);
     g_autofree char *word = value ? g_ascii_strdown(value, -1) : NULL;
     return word && g_strv_contains(WORDS("off", "0", "no", "false"), word);
+}
+
+bool invocation_may_fall_back(const Invocation *invocation)
+{
+    return invocation->local && (invocation->mode == MODE_IN_JOB || !setting_is_off("ACCELFARM_FALLBACK"));
 }
 
 static bool is_launcher(const char *path)
@@ -144,8 +151,7 @@ char *invocation_to_sandbox(const Invocation *invocation, const char *text)
 
 char *invocation_to_local(const Invocation *invocation, const char *path)
 {
-    const char *rest = invocation->root ? path_below(path, UNIT_ROOT) : NULL;
-    return rest ? path_join(invocation->root, rest) : g_strdup(path);
+    return observation_local_path(path, invocation->root);
 }
 
 static bool is_passed(const Invocation *invocation, const char *name)
@@ -157,7 +163,7 @@ static bool is_passed(const Invocation *invocation, const char *name)
     for (size_t i = 0; i < G_N_ELEMENTS(passed_variables); i++)
         if (invocation->mode == MODE_RUN || fnmatch(passed_variables[i].tools, invocation->tool, 0) == 0)
             strv_each (pattern, passed_variables[i].names)
-                if (*pattern == *name && fnmatch(pattern, name, 0) == 0)
+                if ((*pattern == *name || *pattern == '*') && fnmatch(pattern, name, 0) == 0)
                     return true;
     return false;
 }
@@ -177,9 +183,13 @@ static json_t *read_variables(const Invocation *invocation)
         freelocale(locale);
     json_object_set_new(variables, "LC_ALL", json_string(utf8 ? "C.UTF-8" : "C"));
 
+    /* Compilers take it for the folder's name, but only if it is absolute and leads there. */
     g_autofree char *logical = g_get_current_dir();
-    if (!g_str_equal(logical, invocation->directory))
+    if (*logical == '/' && !g_str_equal(logical, invocation->directory))
         json_object_set_new(variables, "PWD", json_from_bytes(logical));
+    /* A compiler that is installed here keeps caches in the real one, and runs here if it needs them. */
+    if (!invocation->local)
+        json_object_set_new(variables, "HOME", json_string(UNIT_TMP));
     return variables;
 }
 
@@ -239,14 +249,19 @@ Invocation *invocation_new(Words argv, Mode mode, GError **error)
         fail(error, FARM_ERROR_INVALID, "ACCELFARM_ROOT: '%s' is not a project's folder", root);
         return NULL;
     }
-    if (!invocation->directory) {
+    if (!invocation->directory && !invocation->local) {
         fail(error, FARM_ERROR_INVALID, "the current folder no longer exists");
         return NULL;
     }
+    if (!invocation->directory)
+        return g_steal_pointer(&invocation);
     if (invocation->root && builds_paths_in(invocation))
         invocation->root = NULL;
     invocation->variables = read_variables(invocation);
     invocation->terminal = read_terminal();
+    invocation->words = text_list_new();
+    invocation->links = json_object();
+    invocation->exact = invocation_edits_in_place(invocation);
     return g_steal_pointer(&invocation);
 }
 
@@ -257,6 +272,8 @@ void invocation_free(Invocation *invocation)
     g_free(invocation->project);
     json_decref(invocation->variables);
     json_decref(invocation->terminal);
+    json_decref(invocation->links);
+    g_clear_pointer(&invocation->words, g_ptr_array_unref);
     g_bytes_unref(invocation->input);
     g_free(invocation);
 }
@@ -269,6 +286,14 @@ bool invocation_is(const Invocation *invocation, Words patterns)
         name = g_ascii_isdigit(*part) ? name : part;
     strv_each (pattern, patterns)
         if (fnmatch(pattern, name, 0) == 0)
+            return true;
+    return false;
+}
+
+bool invocation_has(const Invocation *invocation, Words flags)
+{
+    strv_each (word, text_list_words(invocation->words))
+        if (g_strv_contains(flags, word))
             return true;
     return false;
 }
@@ -303,9 +328,10 @@ static bool uses_precompiled_headers(const Invocation *invocation)
 {
     if (!strstr(invocation->tool, "clang") && fnmatch("ic*x", invocation->tool, 0) != 0)
         return false;
-    strv_each (argument, invocation->argv)
+    strv_each (argument, text_list_words(invocation->words))
         if (strstr(argument, "-pch") || g_str_has_suffix(argument, "-header") ||
-            g_str_has_prefix(argument, "-fmodules") || g_str_equal(argument, "-include") ||
+            g_str_has_prefix(argument, "-fmodule") || g_str_has_prefix(argument, "-fprebuilt-") ||
+            g_strv_contains(WORDS("-include", "--precompile", "-emit-ast"), argument) ||
             g_strv_contains(WORDS(".pch", ".gch", ".pcm", ".h", ".hpp"), path_extension(argument)))
             return true;
     return false;
@@ -326,10 +352,16 @@ json_t *invocation_command(const Invocation *invocation, const char *program)
         g_autofree char *value = json_to_bytes(json_object_get(invocation->variables, name));
         json_object_set_new(variables, name, mapped_text(invocation, value));
     }
-    json_t *command =
-        json_pack("{so so so sb sb}", "argv", argv, "directory", mapped_text(invocation, invocation->directory), "env",
-                  variables, "timed", invocation->mode == MODE_RUN || uses_precompiled_headers(invocation), "exact",
-                  invocation_edits_in_place(invocation));
+    json_t *command = json_pack(
+        "{so so so sb sb}", "argv", argv, "directory", mapped_text(invocation, invocation->directory), "env", variables,
+        "timed", invocation->mode == MODE_RUN || uses_precompiled_headers(invocation), "exact", invocation->exact);
+    if (invocation->exact) {
+        mode_t mask = umask(0);
+        umask(mask);
+        json_object_update_new(command, json_pack("{si sb}", "umask", mask, "compiler", invocation->mode != MODE_RUN));
+    }
+    if (json_object_size(invocation->links) > 0)
+        json_object_set_new(command, "links", json_copy(invocation->links));
     if (json_equal(json_object_get(variables, "PWD"), json_object_get(command, "directory")))
         json_object_del(variables, "PWD");
     if (invocation->input)

@@ -20,7 +20,12 @@ typedef struct {
     const char *root; /* the same, unless this call must see its real paths */
     json_t *variables;
     json_t *terminal; /* TERM and COLUMNS, if stderr is one */
-    GBytes *input;    /* stdin, once the command is known to read it */
+    GPtrArray *words; /* the arguments, with those in response files; names_find() fills it */
+
+    /* A run shows whether the command needs these. Each makes it another command. */
+    GBytes *input; /* stdin */
+    json_t *links; /* as in a record */
+    bool exact;    /* the same */
 } Invocation;
 
 /* Borrows `argv`. `mode` is MODE_IN_JOB, MODE_RUN, or MODE_LOCAL_COMPILER to choose by what is installed.
@@ -35,6 +40,9 @@ bool invocation_read_input(Invocation *invocation, GError **error);
 
 /* Whether the tool matches one of the patterns, leaving aside a prefix and a version, as in s390x-linux-gnu-ar-12. */
 bool invocation_is(const Invocation *invocation, Words patterns);
+
+/* Whether one of its words is one of `flags`. */
+bool invocation_has(const Invocation *invocation, Words flags);
 
 /* Whether the tool changes its files in place, as an archiver does. */
 bool invocation_edits_in_place(const Invocation *invocation);
@@ -52,5 +60,8 @@ char *invocation_find_program(const char *name);
 bool invocation_same_program(const char *path, const char *other);
 /* PATH without the folders that hold a shim named `name`. The caller owns it. */
 char *invocation_path_without_shims(const char *name);
+
+/* Whether the local compiler may stand in for a farm that fails. */
+bool invocation_may_fall_back(const Invocation *invocation);
 
 bool setting_is_off(const char *variable);

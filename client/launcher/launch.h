@@ -10,11 +10,14 @@ typedef struct {
     Invocation *invocation;
     GPtrArray *names;
     Policy *policy;
-    char *folder; /* the user's cache */
+    char *notes;  /* the user's cache folder, where the counters are */
+    char *folder; /* the same, or a temporary one where that cannot be used */
     DigestMemo *memo;
     LocalCache *cache;
-    Config *config; /* NULL until the farm is needed, and in a job */
+    Config *config; /* NULL in a job */
     Api *api;
+    GError *away;            /* why a call has found the farm unreachable, or NULL */
+    json_t *hints;           /* in a job: paths that an earlier run of the source read */
     json_t *toolchains;      /* the farm's, once they are needed */
     const json_t *toolchain; /* the one chosen among those */
     json_t *command;         /* as in a record */

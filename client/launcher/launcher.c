@@ -3,8 +3,10 @@
 #include "client/launcher/check.h"
 #include "client/launcher/deliver.h"
 #include "client/launcher/fallback.h"
+#include "client/launcher/fit.h"
 #include "client/launcher/guess.h"
 #include "client/launcher/key.h"
+#include "client/launcher/purges.h"
 #include "client/launcher/remote.h"
 #include "client/launcher/report.h"
 #include "client/launcher/toolchains.h"
@@ -16,46 +18,111 @@
 /* A compiler stops at the first header that it lacks, so a long chain of computed includes takes many. */
 #define MAX_ROUNDS 64
 
+typedef enum {
+    STEP_LOOKING,
+    STEP_CHANGED, /* it has become another command, which is looked up anew */
+    STEP_DELIVERED,
+    STEP_FAILED_THERE, /* the local compiler is to have the last word */
+} Step;
+
 typedef struct {
     Launch launch;
-    Record *earlier;     /* the nearest to a hit so far */
-    int status;          /* -1 until a record has been delivered */
+    Record *earlier; /* the nearest to a hit so far */
+    Step step;
+    int status;
     const char *trouble; /* the counter for an error, where the error's code does not tell it */
 } Launcher;
+
+static void close_folder(Launch *launch)
+{
+    g_clear_pointer(&launch->cache, local_cache_free);
+    g_clear_pointer(&launch->memo, digest_memo_free);
+    g_clear_pointer(&launch->toolchains, json_decref);
+    launch->toolchain = NULL;
+}
 
 static void launcher_clear(Launcher *launcher)
 {
     Launch *launch = &launcher->launch;
+    close_folder(launch);
     g_clear_pointer(&launcher->earlier, record_free);
-    g_clear_pointer(&launch->cache, local_cache_free);
     g_clear_pointer(&launch->api, api_free);
     g_clear_pointer(&launch->config, config_free);
-    g_clear_pointer(&launch->memo, digest_memo_free);
     g_clear_pointer(&launch->policy, policy_free);
     g_clear_pointer(&launch->names, g_ptr_array_unref);
     g_clear_pointer(&launch->invocation, invocation_free);
-    json_decref(launch->toolchains);
+    g_clear_error(&launch->away);
+    json_decref(launch->hints);
     json_decref(launch->command);
     g_free(launch->command_text);
+    g_free(launch->notes);
     g_free(launch->folder);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Launcher, launcher_clear)
+
+static bool give_up(Launcher *launcher, const char *counter, const char *reason, GError **error)
+{
+    launcher->trouble = counter;
+    return fail(error, FARM_ERROR_INVALID, "%s", reason);
+}
+
+/* `links` is what checking a record found. */
+static bool learn_links(Launcher *launcher, json_t *links)
+{
+    json_t *known = launcher->launch.invocation->links;
+    size_t before = json_object_size(known);
+    json_object_update_missing(known, links);
+    if (json_object_size(known) > before)
+        launcher->step = STEP_CHANGED;
+    return launcher->step == STEP_CHANGED;
+}
+
+/* For a record that holds. Unless this fails, the step says what became of it. */
+static bool use_record(Launcher *launcher, const Record *record, bool from_farm, GError **error)
+{
+    Launch *launch = &launcher->launch;
+    g_autofree char *misfit = fit_result(launch, record);
+    if (misfit)
+        return give_up(launcher, FALLBACK_LOCAL, misfit, error);
+    g_autoptr(GError) cause = NULL;
+    if (from_farm && !remote_fetch(launch, record, error))
+        return false;
+    if (deliver(launch, record, &cause)) {
+        launcher->step = STEP_DELIVERED;
+        launcher->status = (int)json_int(record->result, "status");
+    } else if (error_is(cause, FARM_ERROR_CONFLICT)) {
+        launcher->step = STEP_CHANGED;
+        launch->invocation->exact = true;
+    } else {
+        launcher->trouble = error_is(cause, FARM_ERROR_FORBIDDEN) ? "outside"
+                            : error_is(cause, FARM_ERROR_INVALID) ? FALLBACK_LOCAL
+                                                                  : NULL;
+        return fail_with(error, &cause);
+    }
+    return true;
+}
+
+static void keep_as_earlier(Launcher *launcher, Record *record)
+{
+    g_clear_pointer(&launcher->earlier, record_free);
+    launcher->earlier = record;
+}
 
 /* Takes over `record`. A hit that cannot be delivered, because a blob has gone, is only a miss. */
 static bool try_record(Launcher *launcher, Record *record, bool from_farm, GError **error)
 {
     const Launch *launch = &launcher->launch;
     g_autoptr(Record) owned = record;
+    g_autoptr(json_t) links = json_object();
     g_autoptr(GError) cause = NULL;
-    if (record && check_reusable(launch, record) && (!from_farm || remote_fetch(launch, record, &cause)) &&
-        deliver(launch, record, &cause)) {
-        launcher->status = (int)json_int(record->result, "status");
-        if (from_farm)
-            local_cache_keep(launch->cache, &launch->key, &record->digest);
+    bool used = record && check_reusable(launch, record, links) &&
+                (learn_links(launcher, links) || use_record(launcher, record, from_farm, &cause));
+    if (used && from_farm)
+        local_cache_keep(launch->cache, &launch->key, &record->digest);
+    if (launcher->step == STEP_DELIVERED)
         report_hit(launch, from_farm ? "farm_hits" : "local_hits", record);
-    } else if (!launcher->earlier) {
-        launcher->earlier = g_steal_pointer(&owned);
-    }
+    else if (used || !launcher->earlier)
+        keep_as_earlier(launcher, g_steal_pointer(&owned));
     bool gone = error_is(cause, FARM_ERROR_NOT_FOUND) || error_is(cause, FARM_ERROR_CORRUPT) ||
                 error_is(cause, FARM_ERROR_INCOMPLETE);
     return !cause || gone || fail_with(error, &cause);
@@ -67,7 +134,7 @@ static bool look_here(Launcher *launcher, GError **error)
     g_autoptr(GPtrArray) kept = local_cache_find(launch->cache, &launch->key);
     Digest digest;
     strv_each (hex, kept->pdata)
-        if (launcher->status < 0 && digest_parse(hex, &digest) &&
+        if (launcher->step == STEP_LOOKING && digest_parse(hex, &digest) &&
             !try_record(launcher, record_load(local_cache_store(launch->cache), &digest, NULL), false, error))
             return false;
     return true;
@@ -78,9 +145,13 @@ static bool look_on_farm(Launcher *launcher, GError **error)
     Launch *launch = &launcher->launch;
     g_autoptr(json_t) found = remote_lookup(launch, error);
     launch->no_cache |= json_flag(found, "fresh");
+    if (!launch->hints)
+        launch->hints = json_incref(json_object_get(found, "hints"));
     json_each (vouched, json_object_get(found, "records")) {
+        if (launcher->step != STEP_LOOKING)
+            return true;
         g_autoptr(GError) cause = NULL;
-        Record *record = launcher->status < 0 ? remote_record(launch, vouched, &cause) : NULL;
+        Record *record = remote_record(launch, vouched, &cause);
         if (error_is(cause, FARM_ERROR_FORBIDDEN))
             return fail_with(error, &cause);
         if (!try_record(launcher, record, true, error))
@@ -104,6 +175,8 @@ static bool explain_deadlock(Launcher *launcher, const Inputs *inputs, const GAr
                     "the command names; name it or its folder in the command, as with -I",
                     inputs_refused(inputs));
     }
+    if (seen->kind == SEEN_ON_PATH && g_str_equal(seen->value, SEEN_NOWHERE))
+        return fail(error, FARM_ERROR_NO_TOOLCHAIN, "PATH here finds a '%s', which the farm lacks", seen->name);
     if (seen->kind == SEEN_ON_PATH)
         return fail(error, FARM_ERROR_NO_TOOLCHAIN, "PATH here finds another '%s' than the farm's %s", seen->name,
                     path);
@@ -123,7 +196,7 @@ static bool needs_another_command(const Invocation *invocation, const Record *re
 }
 
 /* Runs the command until what it saw is what this machine has. */
-static Record *converge(Launcher *launcher, GError **error)
+static Record *converge(Launcher *launcher, json_t *links, GError **error)
 {
     const Launch *launch = &launcher->launch;
     g_autoptr(Inputs) inputs = inputs_new(launch);
@@ -132,7 +205,8 @@ static Record *converge(Launcher *launcher, GError **error)
         g_autoptr(GError) cause = NULL;
         g_autoptr(Record) record = remote_run(launch, inputs, stalls > 0, &cause);
         g_autoptr(GArray) differences = g_array_new(false, false, sizeof(Seen));
-        if (record && (needs_another_command(launch->invocation, record) || check_holds(launch, record, differences)))
+        if (record &&
+            (needs_another_command(launch->invocation, record) || check_holds(launch, record, differences, links)))
             return g_steal_pointer(&record);
         unsigned before = inputs_changes(inputs);
         guess_again(launch, inputs, differences, round >= 2);
@@ -150,63 +224,41 @@ static Record *converge(Launcher *launcher, GError **error)
             explain_deadlock(launcher, inputs, differences, error);
         return NULL;
     }
+    launcher->trouble = "outside";
     fail(error, FARM_ERROR_SYSTEM,
          "the command still looked for more files after %d runs on the farm, or they keep changing", MAX_ROUNDS);
     return NULL;
 }
 
-static bool refuse_native(Launcher *launcher, GError **error)
-{
-    launcher->trouble = "cpu";
-    return fail(error, FARM_ERROR_INVALID,
-                "'native' means this machine's hardware, which the farm cannot see; name an architecture");
-}
-
 static bool run_on_farm(Launcher *launcher, GError **error)
 {
     Launch *launch = &launcher->launch;
-    g_autoptr(Record) record = launch->toolchain || toolchains_choose(launch, error) ? converge(launcher, error) : NULL;
+    Invocation *invocation = launch->invocation;
+    g_autoptr(json_t) links = json_object();
+    g_autoptr(Record) record =
+        launch->toolchain || toolchains_choose(launch, error) ? converge(launcher, links, error) : NULL;
     if (!record)
         return false;
-    if (needs_another_command(launch->invocation, record)) {
+    if (needs_another_command(invocation, record)) {
+        launcher->step = STEP_CHANGED;
         if (is_uncached_for(record, "stdin"))
-            return invocation_read_input(launch->invocation, error);
-        launch->invocation->root = NULL;
+            return invocation_read_input(invocation, error);
+        invocation->root = NULL;
         return true;
     }
-    if (is_uncached_for(record, "cpu") && launch->invocation->mode != MODE_RUN)
-        return refuse_native(launcher, error);
-    if (!remote_fetch(launch, record, error) || !deliver(launch, record, error))
+    if (is_uncached_for(record, "cpu") && invocation->mode != MODE_RUN)
+        return give_up(launcher, "cpu", fit_native_reason, error);
+    /* The sandbox lacks much that a compiler may need, such as a home folder and this machine's PATH. */
+    if (!learn_links(launcher, links) && invocation->local && json_int(record->result, "status") != 0)
+        launcher->step = STEP_FAILED_THERE;
+    if (launcher->step == STEP_LOOKING && !use_record(launcher, record, true, error))
         return false;
-    launcher->status = (int)json_int(record->result, "status");
     if (!json_object_get(record->result, "uncached"))
         local_cache_keep(launch->cache, &launch->key, &record->digest);
-    report_run(launch, launcher->earlier, record);
-    return true;
-}
-
-static bool check_portable(Launcher *launcher, GError **error)
-{
-    const char *previous = "";
-    strv_each (argument, launcher->launch.invocation->argv) {
-        if (g_str_has_suffix(argument, "=native")
-                ? strstr(argument, "arch") || strstr(argument, "-mtune") || strstr(argument, "-mcpu")
-                : g_str_equal(argument, "-xHost") || (g_str_equal(argument, "native") && strstr(previous, "-arch")))
-            return refuse_native(launcher, error);
-        if (strstr(argument, "/dev/fd/") || strstr(argument, "/proc/self/")) {
-            launcher->trouble = "outside";
-            return fail(error, FARM_ERROR_INVALID, "'%s' exists only in this process; give the compiler a file",
-                        argument);
-        }
-        previous = argument;
-    }
-    for (unsigned i = 0; i < launcher->launch.names->len; i++) {
-        const Name *name = launcher->launch.names->pdata[i];
-        if (S_ISFIFO(name->type) && !g_str_has_prefix(name->spelled, "/dev/std")) {
-            launcher->trouble = "outside";
-            return fail(error, FARM_ERROR_INVALID, "'%s' is a pipe; give the compiler a file", name->spelled);
-        }
-    }
+    if (launcher->step == STEP_CHANGED)
+        keep_as_earlier(launcher, g_steal_pointer(&record));
+    else
+        report_run(launch, launcher->earlier, record);
     return true;
 }
 
@@ -214,7 +266,6 @@ static bool prepare(Launcher *launcher, GError **error)
 {
     Launch *launch = &launcher->launch;
     Invocation *invocation = launch->invocation;
-    launch->memo = digest_memo_open(launch->folder);
     launch->names = names_find(invocation);
     launch->policy = policy_new(invocation, launch->names);
     for (unsigned i = 0; invocation->root && i < launch->names->len; i++) {
@@ -222,39 +273,77 @@ static bool prepare(Launcher *launcher, GError **error)
         if (strstr(name->spelled, "/..") && !path_below(name->physical, invocation->root))
             invocation->root = NULL;
     }
-    if (!check_portable(launcher, error) ||
-        (invocation_seems_to_read_input(invocation) && !invocation_read_input(invocation, error)))
-        return false;
-    launch->cache = local_cache_open(
-        launch->folder, invocation->mode != MODE_IN_JOB && !setting_is_off("ACCELFARM_LOCAL_CACHE"), error);
-    return launch->cache && (invocation->mode == MODE_LOCAL_COMPILER || toolchains_choose(launch, error));
+    const char *counter;
+    g_autofree char *misfit = fit_command(launch, &counter);
+    return (!misfit || give_up(launcher, counter, misfit, error)) &&
+           (!invocation_seems_to_read_input(invocation) || invocation_read_input(invocation, error)) &&
+           remote_connect(launch, error);
+}
+
+static bool open_folder(Launch *launch, bool keeps, GError **error)
+{
+    launch->memo = digest_memo_open(launch->folder);
+    launch->cache = local_cache_open(launch->folder, keeps, error);
+    if (launch->cache && keeps)
+        local_cache_set_epoch(launch->cache, purges_epoch(launch));
+    return launch->cache && (launch->invocation->mode == MODE_LOCAL_COMPILER || toolchains_choose(launch, error));
 }
 
 static bool attempt(Launcher *launcher, GError **error)
 {
     Launch *launch = &launcher->launch;
     const Invocation *invocation = launch->invocation;
+    launcher->step = STEP_LOOKING;
     key_make(launch, invocation->mode == MODE_RUN ? invocation->argv[0]
                      : invocation->local          ? invocation->local
                                                   : toolchains_program(launch));
     if (!launch->no_cache && !look_here(launcher, error))
         return false;
-    if (launcher->status >= 0)
+    if (launcher->step != STEP_LOOKING)
         return true;
-    if (!remote_connect(launch, error))
-        return false;
-    if (launch->invocation->local && !setting_is_off("ACCELFARM_FALLBACK") && remote_is_slow_to_fail(launch))
+    if (invocation_may_fall_back(invocation) && launch->away)
+        return fail_with(error, &launch->away);
+    if (invocation_may_fall_back(invocation) && remote_is_slow_to_fail(launch))
         return fail(error, FARM_ERROR_UNREACHABLE, "the farm at %s does not answer", launch->config->url);
+    remote_be_patient(launch);
     return (launch->no_cache || look_on_farm(launcher, error)) &&
-           (launcher->status >= 0 || run_on_farm(launcher, error));
+           (launcher->step != STEP_LOOKING || run_on_farm(launcher, error));
+}
+
+static bool serve_from_folder(Launcher *launcher, bool keeps, GError **error)
+{
+    bool going = open_folder(&launcher->launch, keeps, error);
+    while (going && launcher->step <= STEP_CHANGED)
+        going = attempt(launcher, error);
+    return going;
+}
+
+/* These are what a cache folder gives that is deleted, full or unwritable. */
+static bool may_blame_folder(const Launcher *launcher, const GError *cause)
+{
+    FarmError code = error_code(cause);
+    return !launcher->trouble && launcher->launch.config &&
+           (code == FARM_ERROR_SYSTEM || code == FARM_ERROR_NOT_FOUND || code == FARM_ERROR_DISK_FULL ||
+            code == FARM_ERROR_CORRUPT);
 }
 
 static bool serve(Launcher *launcher, GError **error)
 {
-    bool going = prepare(launcher, error);
-    while (going && launcher->status < 0)
-        going = attempt(launcher, error);
-    return going;
+    Launch *launch = &launcher->launch;
+    bool keeps = launch->invocation->mode != MODE_IN_JOB && !setting_is_off("ACCELFARM_LOCAL_CACHE");
+    for (unsigned failures = 0;; failures++) {
+        g_autoptr(GError) cause = NULL;
+        if (serve_from_folder(launcher, keeps && failures == 0, &cause))
+            return true;
+        char *other = may_blame_folder(launcher, cause) ? local_cache_stand_in(failures) : NULL;
+        if (!other)
+            return fail_with(error, &cause);
+        close_folder(launch);
+        g_free(launch->folder);
+        launch->folder = other;
+        /* The agent puts its socket there too. */
+        g_setenv("ACCELFARM_CACHE_DIR", other, true);
+    }
 }
 
 /* In a job only compiles are units. Its links and its probes of the compiler gain nothing from travelling. */
@@ -276,18 +365,22 @@ static bool is_worth_a_unit(Words argv)
 int launcher_run(Words argv, Mode mode, const RunSettings *settings)
 {
     g_autoptr(GError) error = NULL;
-    g_auto(Launcher) launcher = {{invocation_new(argv, mode, &error), .folder = config_cache_folder()}, .status = -1};
+    g_auto(Launcher) launcher = {
+        {invocation_new(argv, mode, &error), .notes = config_cache_folder(), .folder = config_cache_folder()}};
     Launch *launch = &launcher.launch;
     if (!launch->invocation) {
         fprintf(stderr, "accelfarm: %s\n", error->message);
         return EXIT_LAUNCHER;
     }
-    if (mode == MODE_IN_JOB && launch->invocation->local && !is_worth_a_unit(argv))
+    if (!launch->invocation->directory || (mode == MODE_IN_JOB && launch->invocation->local && !is_worth_a_unit(argv)))
         return fallback_exec(launch->invocation);
     if (settings) {
         launch->target = settings->target;
         launch->listing = settings->listing;
         launch->no_cache = settings->no_cache;
     }
-    return serve(&launcher, &error) ? launcher.status : fallback(launch, launcher.trouble, error);
+    if (!prepare(&launcher, &error) || !serve(&launcher, &error))
+        return fallback(launch, launcher.trouble, error);
+    close_folder(launch);
+    return launcher.step == STEP_DELIVERED ? launcher.status : fallback_exec(launch->invocation);
 }

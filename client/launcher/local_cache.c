@@ -18,6 +18,7 @@ struct LocalCache {
     char *blobs;
     char *commands; /* NULL where nothing is kept */
     int64_t size;
+    Digest epoch;
     int64_t added;
     Store *store;
     int lock;            /* on `blobs`, where nothing is kept */
@@ -110,10 +111,22 @@ Store *local_cache_store(const LocalCache *cache)
     return cache->store;
 }
 
+void local_cache_set_epoch(LocalCache *cache, Digest epoch)
+{
+    cache->epoch = epoch;
+}
+
+static char *list_path(const LocalCache *cache, const Digest *key)
+{
+    g_autofree char *both = g_strconcat(cache->epoch.hex, key->hex, NULL);
+    Digest name = digest_of(both, strlen(both));
+    return g_strdup_printf("%s/%.2s/%s", cache->commands, name.hex, name.hex);
+}
+
 GPtrArray *local_cache_find(const LocalCache *cache, const Digest *key)
 {
     GPtrArray *records = text_list_new();
-    g_autofree char *path = cache->commands ? g_strdup_printf("%s/%.2s/%s", cache->commands, key->hex, key->hex) : NULL;
+    g_autofree char *path = cache->commands ? list_path(cache, key) : NULL;
     g_autoptr(GBytes) list = path ? fs_read_file(AT_FDCWD, path, RECORDS_PER_COMMAND * DIGEST_LENGTH, NULL) : NULL;
     for (size_t at = 0; list && at + DIGEST_LENGTH <= g_bytes_get_size(list); at += DIGEST_LENGTH)
         g_ptr_array_add(records, g_strndup((const char *)g_bytes_get_data(list, NULL) + at, DIGEST_LENGTH));
@@ -131,7 +144,7 @@ void local_cache_keep(LocalCache *cache, const Digest *key, const Digest *record
     strv_each (other, earlier->pdata)
         if (!g_str_equal(other, record->hex) && list->len < RECORDS_PER_COMMAND * DIGEST_LENGTH)
             g_string_append(list, other);
-    g_autofree char *path = g_strdup_printf("%s/%.2s/%s", cache->commands, key->hex, key->hex);
+    g_autofree char *path = list_path(cache, key);
     if (temp_file_replace(path, list->str, list->len))
         cache->added += BLOCK;
 }
@@ -145,4 +158,19 @@ void local_cache_grew(LocalCache *cache, const GPtrArray *digests)
         else if (digest_parse(digests->pdata[i], &digest))
             cache->added += store_size(cache->store, &digest) + BLOCK;
     }
+}
+
+char *local_cache_stand_in(unsigned number)
+{
+    strv_each (parent, WORDS(g_get_tmp_dir(), "/dev/shm")) {
+        g_autofree char *name = g_strdup_printf("accelfarm-%u", geteuid());
+        g_autofree char *path = g_canonicalize_filename(name, *parent == '/' ? parent : "/tmp");
+        struct stat status;
+        mkdir(path, 0700);
+        /* Another user may have made it first. */
+        if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+            !(status.st_mode & (S_IRWXG | S_IRWXO)) && number-- == 0)
+            return g_steal_pointer(&path);
+    }
+    return NULL;
 }

@@ -15,9 +15,16 @@ void local_cache_free(LocalCache *cache);
 
 Store *local_cache_store(const LocalCache *cache);
 
+/* Records are found only under the epoch that they were kept in; see purges.h. */
+void local_cache_set_epoch(LocalCache *cache, Digest epoch);
+
 /* The digests of a command's records, newest first, as a text list that the caller owns. */
 GPtrArray *local_cache_find(const LocalCache *cache, const Digest *key);
 void local_cache_keep(LocalCache *cache, const Digest *key, const Digest *record);
 
 /* Counts blobs that have arrived in the store, so that local_cache_free() makes room if need be. */
 void local_cache_grew(LocalCache *cache, const GPtrArray *digests);
+
+/* A private folder to use where the user's cannot be: the first, the second and so on, until NULL. The caller owns it.
+ */
+char *local_cache_stand_in(unsigned number);

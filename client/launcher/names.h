@@ -13,15 +13,24 @@ typedef enum {
     NAME_OUTPUT,  /* follows a flag that is known to name one */
 } NameRole;
 
+/* What an output's flag says that it is. */
+typedef enum {
+    OUTPUT_SIDE,
+    OUTPUT_MAIN,
+    OUTPUT_DEPFILE,
+    OUTPUT_CACHE, /* a folder that belongs to the compiler */
+} OutputKind;
+
 typedef struct {
     NameRole role;
+    OutputKind output;
     char *spelled;  /* absolute, and otherwise as it was written */
-    char *physical; /* without links; where nothing is there, its folder is */
+    char *physical; /* without links; where nothing is there, the folders that exist are */
     mode_t type;    /* 0 where nothing is there */
 } Name;
 
-/* An array of Name that owns them. The caller owns it. */
-GPtrArray *names_find(const Invocation *invocation);
+/* An array of Name that owns them. The caller owns it. Also fills the invocation's `words`. */
+GPtrArray *names_find(Invocation *invocation);
 
 bool names_is_source(const char *path);
 bool names_is_header(const char *path);

@@ -3,7 +3,9 @@
 #include "common/config.h"
 #include "common/fs.h"
 #include "common/path.h"
+#include "common/unit/observation.h"
 
+#include <elf.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -114,10 +116,22 @@ void policy_free(Policy *policy)
     g_free(policy);
 }
 
+static bool names_system_settings(const Policy *policy, const char *path)
+{
+    for (unsigned i = 0; path_below(path, "/etc") && i < policy->names->len; i++) {
+        const char *named = ((const Name *)policy->names->pdata[i])->physical;
+        if (path_below(named, "/etc") && path_below(path, named))
+            return true;
+    }
+    return false;
+}
+
 bool policy_is_callers(const Policy *policy, const char *path)
 {
-    return policy->invocation->mode != MODE_IN_JOB && (path_any_holds(text_list_words(policy->projects), path) ||
-                                                       path_any_holds(text_list_words(policy->named), path));
+    return policy->invocation->mode != MODE_IN_JOB &&
+           (path_any_holds(text_list_words(policy->projects), path) ||
+            path_any_holds(text_list_words(policy->named), path) || g_str_equal(path, UNIT_ZONE) ||
+            names_system_settings(policy, path));
 }
 
 bool policy_owns_below(const Policy *policy, const char *path, const char *root)
@@ -162,8 +176,8 @@ static bool reaches(const Policy *policy, const GPtrArray *folders, const char *
 
 static bool may_reach(const Policy *policy, const char *path, bool hidden_too)
 {
-    return policy->invocation->mode == MODE_IN_JOB || reaches(policy, policy->projects, path, hidden_too) ||
-           reaches(policy, policy->named, path, hidden_too);
+    return policy->invocation->mode == MODE_IN_JOB || g_str_equal(path, UNIT_ZONE) ||
+           reaches(policy, policy->projects, path, hidden_too) || reaches(policy, policy->named, path, hidden_too);
 }
 
 bool policy_may_send(const Policy *policy, const char *path)
@@ -176,11 +190,19 @@ bool policy_may_describe(const Policy *policy, const char *path)
     return may_reach(policy, path, !is_in_git(path)) || reaches(policy, policy->output_folders, path, !is_in_git(path));
 }
 
+static const char *first_extension(const char *name)
+{
+    return strchrnul(name + strspn(name, "."), '.');
+}
+
+/* A stem that ends with a dash, as -dumpdir's may, is a prefix. */
 static bool has_stem(const char *path, const char *other)
 {
     const char *name = path_name(path);
-    size_t length = strcspn(path_name(other), ".");
-    return length > 0 && strncmp(name, path_name(other), length) == 0 && strchr(".-_", name[length]);
+    size_t length = (size_t)(first_extension(path_name(other)) - path_name(other));
+    return length > 0 && strncmp(name, path_name(other), length) == 0 &&
+           (name[length - 1] == '-' || (name[length] && strchr(".-_", name[length])) ||
+            (!name[length] && *name != '.'));
 }
 
 static bool names_it_as_output(const Policy *policy, const char *path, bool exists)
@@ -204,18 +226,46 @@ static bool is_side_output(const Policy *policy, const char *path)
     bool handwritten =
         (names_is_header(name) ||
          (names_is_source(name) && !g_strv_contains(WORDS(".s", ".i", ".ii", ".ptx", ".ll"), path_extension(name))));
-    if (handwritten && strchr(name, '.') == path_extension(name) && !strstr(name, "_dlink"))
+    if (handwritten && first_extension(name) == path_extension(name) && !strstr(name, "_dlink"))
         return false;
-    bool related = g_str_has_prefix(name, "a.") || g_str_has_prefix(name, "a-") || g_str_has_prefix(name, "a_dlink") ||
-                   g_strv_contains(WORDS(".mod", ".smod"), path_extension(name));
+    bool related = has_stem(path, "a") || has_stem(path, "-") ||
+                   (*name != '.' && g_strv_contains(WORDS(".mod", ".smod"), path_extension(name)));
+    bool gives_language = false;
+    strv_each (word, text_list_words(policy->invocation->words))
+        gives_language |= g_str_has_prefix(word, "-x");
     for (unsigned i = 0; i < policy->names->len; i++) {
         const Name *other = policy->names->pdata[i];
         if (other->role != NAME_OUTPUT && g_str_equal(other->physical, path))
             return false;
-        related |= (other->role == NAME_OUTPUT || (S_ISREG(other->type) && names_is_input(other->physical))) &&
-                   has_stem(path, other->physical);
+        bool is_input = S_ISREG(other->type) &&
+                        (names_is_input(other->physical) || (other->role == NAME_OPERAND && gives_language));
+        related |= (other->role == NAME_OUTPUT || is_input) &&
+                   (has_stem(path, other->physical) || has_stem(path, other->spelled));
     }
     return related;
+}
+
+/* These are named after a module, which no flag shows. gcc's are ELF files of no type. */
+static bool is_compiled_module(const char *path)
+{
+    Elf32_Ehdr head;
+    auto_fd int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return read(fd, &head, sizeof head) == sizeof head &&
+           (memcmp(&head, "CPCH", 4) == 0 || (memcmp(&head, ELFMAG, SELFMAG) == 0 && head.e_type == ET_NONE));
+}
+
+/* Whether the path lies in a folder that the command gives to the compiler, or is a folder on the way to an output. */
+static bool is_within_outputs(const Policy *policy, const char *path, WriteKind kind)
+{
+    for (unsigned i = 0; i < policy->names->len; i++) {
+        const Name *name = policy->names->pdata[i];
+        bool is_cache = name->output == OUTPUT_CACHE && !path_below(policy->invocation->directory, name->physical) &&
+                        !path_below(policy->home, name->physical);
+        if (name->role == NAME_OUTPUT && ((kind == WRITE_FOLDER && path_below(name->physical, path)) ||
+                                          (is_cache && kind != WRITE_LINK && path_below(path, name->physical))))
+            return true;
+    }
+    return false;
 }
 
 bool policy_may_write(const Policy *policy, const char *path, WriteKind kind)
@@ -232,15 +282,17 @@ bool policy_may_write(const Policy *policy, const char *path, WriteKind kind)
     struct stat status;
     bool exists = lstat(path, &status) == 0;
     if (names_it_as_output(policy, path, exists) || (exists && kind == WRITE_FOLDER) ||
-        (!exists && kind == WRITE_REMOVAL))
+        (!exists && kind == WRITE_REMOVAL) || is_within_outputs(policy, path, kind))
         return true;
+    if (kind == WRITE_LINK || is_in_git(path))
+        return false;
     g_autofree char *folder = g_path_get_dirname(path);
+    const char *within = path_below(folder, invocation->directory);
     bool beside =
         g_strv_contains(text_list_words(policy->output_folders), folder) || g_str_equal(folder, invocation->directory);
-    if (kind == WRITE_LINK || *path_name(path) == '.')
-        return false;
+    bool below = (within && !is_hidden(within) && !path_below(policy->home, invocation->directory)) ||
+                 reaches(policy, policy->output_folders, folder, false);
     if (exists)
-        return beside && is_side_output(policy, path);
-    return beside || (relative && !is_hidden(relative) && !path_below(policy->home, invocation->directory)) ||
-           reaches(policy, policy->output_folders, path, false);
+        return (beside && is_side_output(policy, path)) || ((beside || below) && is_compiled_module(path));
+    return (beside || below) && (*path_name(path) != '.' || is_side_output(policy, path));
 }

@@ -6,6 +6,8 @@
 #include "common/path.h"
 #include "common/unit/wire.h"
 
+#define MAX_ATTEMPTS 6
+
 struct Api {
     const Config *config;
     int patience;
@@ -37,52 +39,54 @@ static bool connect_relay(Api *api, GError **error)
     return api->socket >= 0 || (!api->config && fail_errno(error, "cannot reach the job's worker"));
 }
 
-/* Gives the first frame of the answer. */
-static GBytes *send_call(Api *api, const ApiCall *call, GError **error)
+static bool send_call(const Api *api, const ApiCall *call, GError **error)
 {
     g_autoptr(json_t) head = json_pack("{ss ss ss* sb ss* si si sb}", "method", call->method, "target", call->target,
                                        "type", call->media_type, "body", call->body != NULL, "digest",
                                        call->file_digest ? call->file_digest->hex : NULL, "wait", call->wait_seconds,
                                        "patience", api->patience, "impatient", call->impatient && !api->patience);
-    bool sent = connect_relay(api, error) &&
-                wire_send_json(api->socket, head, call->file_digest ? call->file : -1, error) &&
-                (!call->body ||
-                 wire_send(api->socket, g_bytes_get_data(call->body, NULL), g_bytes_get_size(call->body), -1, error));
-    GBytes *frame = sent ? wire_receive(api->socket, NULL, error) : NULL;
-    if (!frame)
-        fd_close(&api->socket);
-    return frame;
+    return wire_send_json(api->socket, head, call->file_digest ? call->file : -1, error) &&
+           (!call->body ||
+            wire_send(api->socket, g_bytes_get_data(call->body, NULL), g_bytes_get_size(call->body), -1, error));
 }
 
-static bool read_answer(Api *api, const ApiCall *call, GBytes *first, GString *reply, GError **error)
+/* Gives the frame that ends the answer. Sets `*sunk` once the call's sink has had a part of it. */
+static json_t *read_answer(const Api *api, const ApiCall *call, GString *reply, bool *sunk, GError **error)
 {
-    for (GBytes *next = first; next; next = wire_receive(api->socket, NULL, error)) {
-        g_autoptr(GBytes) frame = next;
-        size_t size;
-        const char *data = g_bytes_get_data(frame, &size);
+    for (;;) {
+        g_autoptr(GBytes) frame = wire_receive(api->socket, NULL, error);
+        size_t size = 0;
+        const char *data = frame ? g_bytes_get_data(frame, &size) : NULL;
         if (size == 0)
-            return true;
+            return frame ? wire_receive_json(api->socket, NULL, error) : NULL;
+        *sunk = call->sink;
         if (!call->sink)
             g_string_append_len(reply, data, (gssize)size);
         else if (!call->sink(data, size, call->context, error))
-            break;
+            return NULL;
     }
-    return false;
 }
 
+/* An agent may be killed, or exit just as this launcher connects. The next attempt starts another. */
 GBytes *api_call(Api *api, const ApiCall *call, GError **error)
 {
-    /* An agent may exit, idle, just as this launcher connects. */
-    GBytes *first = send_call(api, call, NULL);
-    first = first ? first : send_call(api, call, error);
-    g_autoptr(GString) reply = g_string_new(NULL);
-    g_autoptr(json_t) tail =
-        read_answer(api, call, first, reply, error) ? wire_receive_json(api->socket, NULL, error) : NULL;
-    if (!tail)
-        fd_close(&api->socket);
-    else if (json_text(tail, "message"))
-        fail(error, (FarmError)json_int(tail, "code"), "%s", json_text(tail, "message"));
-    else
-        return g_string_free_to_bytes(g_steal_pointer(&reply));
-    return NULL;
+    for (unsigned attempt = 1;; attempt++) {
+        g_autoptr(GString) reply = g_string_new(NULL);
+        g_autoptr(GError) cause = NULL;
+        bool sunk = false;
+        g_autoptr(json_t) tail = connect_relay(api, &cause) && send_call(api, call, &cause)
+                                     ? read_answer(api, call, reply, &sunk, &cause)
+                                     : NULL;
+        if (tail && !json_text(tail, "message"))
+            return g_string_free_to_bytes(g_steal_pointer(&reply));
+        if (tail)
+            fail(&cause, (FarmError)json_int(tail, "code"), "%s", json_text(tail, "message"));
+        else
+            fd_close(&api->socket);
+        if (tail || sunk || attempt == MAX_ATTEMPTS || !error_is(cause, FARM_ERROR_UNREACHABLE)) {
+            fail_with(error, &cause);
+            return NULL;
+        }
+        g_usleep((attempt - 1) * 20 * G_TIME_SPAN_MILLISECOND);
+    }
 }

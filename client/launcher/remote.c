@@ -1,17 +1,14 @@
 #include "client/launcher/remote.h"
 
-#include "common/batch.h"
-#include "common/bounds.h"
+#include "client/launcher/agent.h"
 #include "common/fs.h"
-#include "common/path.h"
 #include "common/toolchain.h"
 #include "common/transfer.h"
+#include "common/unit/reply.h"
 
-#include <string.h>
 #include <unistd.h>
 
 #define POLL_SECONDS 2
-/* Once a unit is under way, it is worth waiting for a farm that restarts. */
 #define PATIENCE_SECONDS 20
 #define JOB_PATIENCE_SECONDS 900
 #define SLOW_MICROSECONDS (G_USEC_PER_SEC / 2)
@@ -30,14 +27,25 @@ bool remote_connect(Launch *launch, GError **error)
     return true;
 }
 
+void remote_be_patient(const Launch *launch)
+{
+    if (launch->config && !invocation_may_fall_back(launch->invocation))
+        api_set_patience(launch->api, PATIENCE_SECONDS);
+}
+
 char *remote_file(const Launch *launch, const char *name)
 {
     return g_strdup_printf("%s/%.16s.%s", launch->folder, config_digest(launch->config).hex, name);
 }
 
+static char *silence_file(const Launch *launch)
+{
+    return launch->config ? g_strdup_printf("%s/%.16s.silent", launch->folder, agent_route(launch->config).hex) : NULL;
+}
+
 bool remote_is_slow_to_fail(const Launch *launch)
 {
-    g_autofree char *path = launch->config ? remote_file(launch, "silent") : NULL;
+    g_autofree char *path = silence_file(launch);
     struct stat status;
     if (!path || stat(path, &status) < 0)
         return false;
@@ -45,56 +53,34 @@ bool remote_is_slow_to_fail(const Launch *launch)
            utimensat(AT_FDCWD, path, NULL, 0) < 0;
 }
 
+/* A call that had patience took long by design. */
+static void note_outcome(const Launch *launch, int64_t started, const GError *cause)
+{
+    g_autofree char *path = silence_file(launch);
+    int64_t waited = g_get_monotonic_time() - started;
+    if (path && !error_is(cause, FARM_ERROR_UNREACHABLE))
+        unlink(path);
+    else if (path && waited > SLOW_MICROSECONDS && waited < PATIENCE_SECONDS * G_TIME_SPAN_SECOND)
+        g_file_set_contents_full(path, "", 0, G_FILE_SET_CONTENTS_CONSISTENT, 0600, NULL);
+}
+
 GBytes *remote_call(const Launch *launch, const ApiCall *call, GError **error)
 {
     int64_t started = g_get_monotonic_time();
-    g_autoptr(GError) cause = NULL;
-    GBytes *reply = api_call(launch->api, call, &cause);
-    g_autofree char *path = launch->config ? remote_file(launch, "silent") : NULL;
-    if (path && error_is(cause, FARM_ERROR_UNREACHABLE) && g_get_monotonic_time() - started > SLOW_MICROSECONDS)
-        g_file_set_contents_full(path, "", 0, G_FILE_SET_CONTENTS_CONSISTENT, 0600, NULL);
-    else if (path)
-        unlink(path);
-    if (!reply)
-        fail_with(error, &cause);
+    GBytes *reply = api_call(launch->api, call, error);
+    note_outcome(launch, started, *error);
     return reply;
-}
-
-/* A reply that is a line of JSON, and then a batch. */
-typedef struct {
-    GString *head;
-    bool has_head;
-    BatchReader *blobs;
-} Arrival;
-
-static bool receive(const void *data, size_t size, void *context, GError **error)
-{
-    Arrival *arrival = context;
-    const char *end = arrival->has_head ? NULL : memchr(data, '\n', size);
-    size_t head = arrival->has_head ? 0 : end ? (size_t)(end + 1 - (const char *)data) : size;
-    g_string_append_len(arrival->head, data, (gssize)head);
-    arrival->has_head |= end != NULL;
-    if (arrival->head->len > MIB)
-        return fail(error, FARM_ERROR_CORRUPT, "the farm's reply is not one to a launcher");
-    return batch_reader_feed(arrival->blobs, (const char *)data + head, size - head, error);
 }
 
 static json_t *get(const Launch *launch, const char *target, int wait_seconds, GError **error)
 {
-    g_autoptr(GString) head = g_string_new(NULL);
-    g_autoptr(BatchReader) blobs = batch_reader_new(local_cache_store(launch->cache));
-    Arrival arrival = {head, false, blobs};
-    g_autoptr(GError) cause = NULL;
-    g_autoptr(GBytes) reply = remote_call(launch,
-                                          &(ApiCall){"GET", target, .sink = receive, .context = &arrival,
-                                                     .wait_seconds = wait_seconds, .impatient = !wait_seconds},
-                                          &cause);
-    local_cache_grew(launch->cache, batch_reader_stored(blobs));
-    /* Blobs that did not arrive whole are asked for again when they are needed. */
-    if (reply || arrival.has_head)
-        return json_parse(head->str, head->len, "the farm's reply", error);
-    fail_with(error, &cause);
-    return NULL;
+    int64_t started = g_get_monotonic_time();
+    g_autoptr(GPtrArray) stored = text_list_new();
+    ApiCall call = {"GET", target, .wait_seconds = wait_seconds, .impatient = !wait_seconds};
+    json_t *head = reply_receive(launch->api, &call, local_cache_store(launch->cache), stored, error);
+    note_outcome(launch, started, *error);
+    local_cache_grew(launch->cache, stored);
+    return head;
 }
 
 json_t *remote_lookup(const Launch *launch, GError **error)
@@ -141,13 +127,6 @@ bool remote_fetch(const Launch *launch, const Record *record, GError **error)
     return download(launch, digests, error);
 }
 
-static json_t *local_zone(void)
-{
-    g_autofree char *target = fs_read_link(AT_FDCWD, "/etc/localtime", NULL);
-    const char *name = target ? strstr(target, "zoneinfo/") : NULL;
-    return name ? json_from_bytes(name + strlen("zoneinfo/")) : NULL;
-}
-
 static json_t *describe_unit(const Launch *launch, bool again)
 {
     Mode mode = launch->invocation->mode;
@@ -156,9 +135,11 @@ static json_t *describe_unit(const Launch *launch, bool again)
     const char *fingerprint = mode == MODE_IN_JOB           ? whole
                               : mode == MODE_LOCAL_COMPILER ? json_text(launch->toolchain, "identity")
                                                             : NULL;
-    return json_pack("{ss ss* sO ss ss sO* so* ss* sb sb}", "toolchain", selector, "fingerprint", fingerprint,
-                     "command", launch->command, "lineage", launch->lineage.hex, "place", launch->place.hex, "terminal",
-                     launch->invocation->terminal, "zone", local_zone(), "memory",
+    g_autoptr(GDateTime) now = g_date_time_new_now_local();
+    json_int_t utc_offset = g_date_time_get_utc_offset(now) / G_TIME_SPAN_SECOND;
+    return json_pack("{ss ss* sO ss ss sO* sI ss* sb sb}", "toolchain", selector, "fingerprint", fingerprint, "command",
+                     launch->command, "lineage", launch->lineage.hex, "place", launch->place.hex, "terminal",
+                     launch->invocation->terminal, "utc_offset", utc_offset, "memory",
                      mode == MODE_IN_JOB ? g_getenv("ACCELFARM_MEMORY") : NULL, "no_cache", launch->no_cache, "again",
                      again);
 }
@@ -181,13 +162,14 @@ Record *remote_run(const Launch *launch, Inputs *inputs, bool again, GError **er
         inputs_send(inputs, request, error) ? api_json(launch->api, "POST", "/v1/units", request, error) : NULL;
     if (!queued || !text_check_name("a unit's id", json_text(queued, "id"), error))
         return NULL;
-    if (launch->invocation->mode != MODE_IN_JOB)
+    /* Once a unit is under way, even a local compiler is no reason to give up on a farm that restarts. */
+    if (launch->config)
         api_set_patience(launch->api, PATIENCE_SECONDS);
     g_autoptr(json_t) unit = await_unit(launch, json_text(queued, "id"), error);
     const json_t *vouched = json_array_get(json_object_get(unit, "records"), 0);
     if (unit && !vouched)
         fail(error,
-             g_str_equal(json_text_or(unit, "state", ""), "cancelled") ? FARM_ERROR_CANCELLED : FARM_ERROR_SYSTEM,
+             g_str_equal(json_text_or(unit, "state", ""), "cancelled") ? FARM_ERROR_CANCELLED : FARM_ERROR_INVALID,
              "the farm could not run it: %s", json_text_or(unit, "message", "no reason was given"));
     return vouched ? remote_record(launch, vouched, error) : NULL;
 }

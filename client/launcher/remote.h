@@ -8,16 +8,19 @@
 /* Sets the launch's `config` and `api`, once. Nothing is sent yet. */
 bool remote_connect(Launch *launch, GError **error);
 
+/* From now on, calls wait for a farm that restarts, unless the local compiler can stand in. */
+void remote_be_patient(const Launch *launch);
+
 /* A path in the cache folder that belongs to this farm and key. The caller owns it. */
 char *remote_file(const Launch *launch, const char *name);
 
 /* Whether the farm has lately kept a launcher waiting and then failed. One launcher at a time is told no, to try again.
  */
 bool remote_is_slow_to_fail(const Launch *launch);
-/* api_call(), noting how the farm fails. */
+/* api_call(), noting how the farm fails. `error` must be given. */
 GBytes *remote_call(const Launch *launch, const ApiCall *call, GError **error);
 
-/* Gives "records", the command's newest first, and perhaps "earlier". The caller owns it. */
+/* Gives "records", the command's newest first, and perhaps "earlier" or "hints". The caller owns it. */
 json_t *remote_lookup(const Launch *launch, GError **error);
 
 /* The record that one of those stands for. The caller owns it. */

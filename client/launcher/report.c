@@ -1,9 +1,10 @@
 #include "client/launcher/report.h"
 
-#include "client/launcher/explain.h"
 #include "client/launcher/stats.h"
+#include "client/launcher/toolchains.h"
 #include "common/fs.h"
 #include "common/path.h"
+#include "common/unit/explain.h"
 
 #include <errno.h>
 #include <string.h>
@@ -40,15 +41,16 @@ static bool tell_worker(const Launch *launch, const Record *record, json_t *repo
 
 static void note_miss(const Launch *launch, const Record *record, json_t *reasons, json_t *amounts)
 {
-    g_autoptr(json_t) report = json_pack("{so so}", "name", unit_name(launch), "reasons", reasons);
+    g_autoptr(json_t) report = json_pack("{so so*}", "name", unit_name(launch), "reasons", reasons);
     if (tell_worker(launch, record, report))
         return;
-    stats_add_all(launch->folder, amounts);
+    g_mkdir_with_parents(launch->notes, 0700);
+    stats_add_all(launch->notes, amounts);
     g_autofree char *time = text_time(g_get_real_time());
     json_object_update_new(
         report, json_pack("{so ss}", "directory", json_from_bytes(launch->invocation->directory), "time", time));
     g_autofree char *text = json_canonical(report);
-    g_autofree char *path = path_join(launch->folder, REPORT_LAST_MISS);
+    g_autofree char *path = path_join(launch->notes, REPORT_LAST_MISS);
     temp_file_replace(path, text, strlen(text));
 }
 
@@ -58,8 +60,8 @@ void report_hit(const Launch *launch, const char *counter, const Record *record)
     g_autoptr(json_t) amounts =
         json_pack("{si sI}", counter, 1, "microseconds_saved",
                   (json_int_t)CLAMP(json_int(record->result, "microseconds"), 0, G_TIME_SPAN_DAY));
-    if (!tell_worker(launch, record, report))
-        stats_add_all(launch->folder, amounts);
+    if (!tell_worker(launch, NULL, report))
+        stats_add_all(launch->notes, amounts);
 }
 
 void report_run(const Launch *launch, const Record *earlier, const Record *record)
@@ -69,12 +71,17 @@ void report_run(const Launch *launch, const Record *earlier, const Record *recor
     g_autofree char *counter = explain_uncached(reason) ? g_strconcat("uncached.", reason, NULL) : NULL;
     if (counter)
         json_object_set_new(amounts, counter, json_integer(1));
-    note_miss(launch, record, explain_miss(launch, earlier, record), amounts);
+    Miss miss = {earlier, record, launch->invocation->root, launch->no_cache,
+                 earlier && !toolchains_offer(launch, json_object_get(earlier->result, "toolchain"))};
+    /* A job's worker explains, because the job may not see what other jobs compiled. */
+    note_miss(launch, record, launch->invocation->mode == MODE_IN_JOB ? NULL : explain_miss(&miss), amounts);
 }
 
-static bool is_news(const Launch *launch, const char *kind)
+bool report_is_news(const Launch *launch, const char *kind)
 {
-    g_autofree char *path = g_strdup_printf("%s/said.%s%s", launch->folder, kind,
+    if (launch->invocation->mode == MODE_IN_JOB)
+        return false;
+    g_autofree char *path = g_strdup_printf("%s/said.%s%s", launch->notes, kind,
                                             g_str_equal(kind, "unreachable") ? "" : launch->invocation->tool);
     struct stat status;
     if (stat(path, &status) == 0 && g_get_real_time() / G_USEC_PER_SEC - status.st_mtime > QUIET_SECONDS)
@@ -85,11 +92,10 @@ static bool is_news(const Launch *launch, const char *kind)
     return !said;
 }
 
-bool report_trouble(const Launch *launch, const char *kind, const char *message, bool ran_locally)
+void report_trouble(const Launch *launch, const char *kind, const char *message, bool ran_locally)
 {
     g_autofree char *counter = g_strconcat("uncached.", kind, NULL);
     g_autofree char *reason = g_strconcat(ran_locally ? "it ran on this machine: " : "it did not run: ", message, NULL);
     g_autoptr(json_t) amounts = json_pack("{si si}", ran_locally ? "local_runs" : "errors", 1, counter, 1);
     note_miss(launch, NULL, json_pack("[o]", json_from_bytes(reason)), amounts);
-    return launch->invocation->mode != MODE_IN_JOB && is_news(launch, kind);
 }

@@ -11,5 +11,8 @@
 void report_hit(const Launch *launch, const char *counter, const Record *record);
 void report_run(const Launch *launch, const Record *earlier, const Record *record);
 
-/* For a launch that the farm did not serve. `kind` is the counter of its reason. Says whether this reason is news. */
-bool report_trouble(const Launch *launch, const char *kind, const char *message, bool ran_locally);
+/* For a launch that the farm did not serve. `kind` is the counter of its reason. */
+void report_trouble(const Launch *launch, const char *kind, const char *message, bool ran_locally);
+
+/* Whether the user has not lately been told of such a reason, and will be now. */
+bool report_is_news(const Launch *launch, const char *kind);

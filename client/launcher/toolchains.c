@@ -20,17 +20,17 @@ static json_t *read_remembered(const char *path, bool *fresh)
     return text ? json_parse_bytes(text, path, NULL) : NULL;
 }
 
-static json_t *load_list(Launch *launch, GError **error)
+static json_t *load_list(const Launch *launch, GError **error)
 {
-    if (!remote_connect(launch, error))
-        return NULL;
     if (launch->invocation->mode == MODE_IN_JOB)
         return api_json(launch->api, "GET", "/v1/toolchains", NULL, error);
     g_autofree char *path = remote_file(launch, "toolchains");
     bool fresh;
     g_autoptr(json_t) remembered = read_remembered(path, &fresh);
-    if (remembered && (fresh || remote_is_slow_to_fail(launch)))
+    if (remembered && (fresh || launch->away || remote_is_slow_to_fail(launch)))
         return g_steal_pointer(&remembered);
+    if (!remembered)
+        remote_be_patient(launch);
 
     g_autoptr(GError) cause = NULL;
     g_autoptr(GBytes) text = remote_call(launch, &(ApiCall){"GET", "/v1/toolchains", .impatient = true}, &cause);

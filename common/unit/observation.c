@@ -85,3 +85,9 @@ char *seen_path(const Seen *seen)
 {
     return path_join(seen->folder, g_str_equal(seen->name, ".") ? "" : seen->name);
 }
+
+char *observation_local_path(const char *path, const char *root)
+{
+    const char *rest = root ? path_below(path, UNIT_ROOT) : NULL;
+    return rest ? path_join(root, rest) : g_strdup(path);
+}

@@ -13,18 +13,22 @@
 #define UNIT_ROOT "/accelfarm-root"
 /* The one place below /dev, /proc and /sys that can hold a caller's files. People build there. */
 #define UNIT_SHARED_MEMORY "/dev/shm"
+/* The caller's time zone. It counts as a file, also where it is a link to one. */
+#define UNIT_ZONE "/etc/localtime"
+
+#define SEEN_NOWHERE "nowhere"
 
 typedef enum {
     SEEN_FOLDER = 'd',
-    SEEN_LINK = 'l',         /* the value is its target */
-    SEEN_READ = 'f',         /* the value is the digest, and "@" and the time where that matters */
+    SEEN_LINK = 'l', /* the value is its target */
+    SEEN_READ = 'f', /* the value is the digest; then "%" and the mode, and "@" and the time, where they matter */
     SEEN_READ_PROGRAM = 'x', /* the same, for a file that may be run */
-    SEEN_PROBED = 'p',       /* the value is the size, and the time as above */
+    SEEN_PROBED = 'p',       /* the value is the size, and the rest as above */
     SEEN_PROBED_PROGRAM = 'q',
     SEEN_ABSENT = 'a',  /* probed for; its folder may be absent too, and hold ".." */
     SEEN_WANTED = 'o',  /* the same, for one that was to be read */
     SEEN_LISTED = 'n',  /* named "."; the value is from observation_listing() */
-    SEEN_ON_PATH = 's', /* a program that PATH led to */
+    SEEN_ON_PATH = 's', /* a program that PATH led to; or with the value SEEN_NOWHERE, a name that it lacks */
     /* Only among a unit's inputs: a folder that hides the farm's at the same path. */
     SEEN_OWN_FOLDER = 'D',
 } SeenKind;
@@ -49,6 +53,9 @@ Digest observation_listing(const GPtrArray *names);
 
 /* Whether a sandbox has its own at this path, and lets no input take its place. */
 bool observation_is_reserved(const char *path);
+
+/* A sandbox's path as the caller has it, whose `root` is UNIT_ROOT there; `root` may be NULL. The caller owns it. */
+char *observation_local_path(const char *path, const char *root);
 
 bool seen_is_read(SeenKind kind);
 bool seen_is_probed(SeenKind kind);

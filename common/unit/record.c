@@ -49,6 +49,11 @@ Record *record_load(Store *store, const Digest *digest, GError **error)
     return record->bytes && parse(record, error) ? g_steal_pointer(&record) : NULL;
 }
 
+json_t *record_command(const Record *record)
+{
+    return json_parse(record->command, record->command_length, "a unit's command", NULL);
+}
+
 void record_free(Record *record)
 {
     g_bytes_unref(record->bytes);
@@ -66,6 +71,20 @@ GPtrArray *record_blobs(const json_t *result)
     return digests;
 }
 
+GPtrArray *record_request_blobs(const json_t *request)
+{
+    const char *given = json_text(json_object_get(request, "command"), "stdin");
+    GPtrArray *digests = g_ptr_array_new();
+    if (given)
+        g_ptr_array_add(digests, (char *)given);
+    json_each (input, json_object_get(request, "inputs")) {
+        const char *kind = json_string_value(json_array_get(input, 1));
+        if (kind && seen_is_read((SeenKind)*kind))
+            g_ptr_array_add(digests, (char *)json_string_value(json_array_get(input, 2)));
+    }
+    return digests;
+}
+
 GString *record_signed_text(const char *digest)
 {
     return g_string_append(g_string_new("accelfarm unit record "), digest);
@@ -73,5 +92,5 @@ GString *record_signed_text(const char *digest)
 
 bool record_command_is_run(const json_t *command)
 {
-    return json_flag(command, "timed") && json_flag(command, "exact");
+    return json_flag(command, "timed") && json_flag(command, "exact") && !json_flag(command, "compiler");
 }

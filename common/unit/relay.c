@@ -13,7 +13,7 @@
 struct Relay {
     int socket;
     const Config *config;
-    RelayScreen screen;
+    RelayHandler handler;
     void *context;
     Latch *stop;
     GThread *acceptor;
@@ -29,25 +29,18 @@ static bool pass_on(const void *data, size_t size, void *socket, GError **error)
     return size == 0 || wire_send(GPOINTER_TO_INT(socket), data, size, -1, error);
 }
 
-static bool forward(Relay *relay, ApiCall *call, int patience, GError **error)
+static bool forward(Relay *relay, const ApiCall *call, int patience, GError **error)
 {
-    g_autoptr(GString) target = g_string_new(call->target);
-    g_autoptr(json_t) answer = NULL;
-    if (relay->screen && !relay->screen(call, target, &answer, relay->context, error))
-        return false;
-    if (answer)
-        return wire_send_json(GPOINTER_TO_INT(call->context), answer, -1, error);
-
     g_mutex_lock(&relay->lock);
     Api *api = g_queue_pop_head(&relay->spare);
     g_mutex_unlock(&relay->lock);
     api = api ? api : api_new(relay->config, relay->stop);
     api_set_patience(api, patience);
-    call->target = target->str;
-    g_autoptr(GBytes) reply = api_call(api, call, error);
+    g_autoptr(GBytes) reply = relay->handler ? NULL : api_call(api, call, error);
+    bool served = reply || (relay->handler && relay->handler(api, call, relay->context, error));
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&relay->lock);
     g_queue_push_head(&relay->spare, api);
-    return reply;
+    return served;
 }
 
 /* These become part of an HTTP request's head. */
@@ -89,7 +82,8 @@ static bool serve_call(Relay *relay, int socket)
         forward(relay, &call, (int)CLAMP(json_int(head, "patience"), 0, MAX_WAIT_SECONDS), &error)
             ? json_object()
             : json_pack("{si so}", "code", error_code(error), "message", json_from_bytes(error->message));
-    return wire_send(socket, "", 0, -1, NULL) && wire_send_json(socket, tail, -1, NULL);
+    /* A launcher whose call was ended by the stop must see a broken connection, and so try another. */
+    return !latch_is_set(relay->stop) && wire_send(socket, "", 0, -1, NULL) && wire_send_json(socket, tail, -1, NULL);
 }
 
 static void serve(void *data, void *context)
@@ -122,12 +116,12 @@ static void *accept_launchers(void *data)
     return NULL;
 }
 
-Relay *relay_start(int socket, const Config *config, RelayScreen screen, void *context)
+Relay *relay_start(int socket, const Config *config, RelayHandler handler, void *context)
 {
     Relay *relay = g_new(Relay, 1);
     *relay = (Relay){socket,
                      config,
-                     screen,
+                     handler,
                      context,
                      latch_new(),
                      .open = g_hash_table_new(NULL, NULL),

@@ -8,12 +8,11 @@
 
 typedef struct Relay Relay;
 
-/* Decides about one call, on the thread that serves it. It fails to refuse the call, sets `*answer` to answer it
- * itself, or lets it go to the farm at `target`, which it may change. */
-typedef bool (*RelayScreen)(const ApiCall *call, GString *target, json_t **answer, void *context, GError **error);
+/* Serves one call, on a thread of its own, in place of passing it to the farm. The answer goes to the call's sink. */
+typedef bool (*RelayHandler)(Api *api, const ApiCall *call, void *context, GError **error);
 
-/* Takes over the listening `socket`, and borrows the rest. `screen` may be NULL. The caller owns the result. */
-Relay *relay_start(int socket, const Config *config, RelayScreen screen, void *context);
+/* Takes over the listening `socket`, and borrows the rest. `handler` may be NULL. The caller owns the result. */
+Relay *relay_start(int socket, const Config *config, RelayHandler handler, void *context);
 
 /* How long no launcher has been connected, in microseconds. */
 int64_t relay_idle_time(Relay *relay);

@@ -1,4 +1,4 @@
-/* Removes what is old or unwanted. Call these outside a transaction. */
+/* Removes what is old. Call these outside a transaction. */
 #pragma once
 
 #include "server/db/db.h"
@@ -14,9 +14,3 @@ bool upkeep_forget_jobs(Db *db, int64_t before, int64_t most, GError **error);
 
 /* Drops what names a blob that the store no longer has. */
 bool upkeep_forget_evicted(Db *db, GError **error);
-
-/* Removes the results of one job, of all that a key submitted, or of all that a worker built, with the units within
- * them. Give exactly one of the three. The caller owns the counts: "results" and "units", and for a key or a token
- * also "entries", which it wrote to the CI cache. */
-json_t *upkeep_purge(Db *db, const char *namespace, const char *job, const char *key_name, const char *worker,
-                     GError **error);

@@ -69,6 +69,14 @@ bool workers_touch(Db *db, const char *id, int64_t seen_at, GError **error)
     return db_run(db, error, "UPDATE workers SET seen_at = $1 WHERE id = $2", INT(seen_at), TEXT(id));
 }
 
+bool workers_forgive(Db *db, GError **error)
+{
+    return db_run(db, error,
+                  "UPDATE workers SET seen_at = $1"
+                  " WHERE seen_at < $1 AND seen_at > (SELECT MAX(seen_at) FROM workers) - $2",
+                  INT(g_get_real_time() - WORKER_QUIET), INT(WORKER_QUIET));
+}
+
 bool workers_distrust(Db *db, const char *public_key, GError **error)
 {
     return db_run(db, error, "UPDATE workers SET profile = id WHERE public_key = $1", TEXT(public_key)) &&

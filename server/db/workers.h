@@ -31,6 +31,10 @@ json_t *workers_get(Db *db, const char *id, const char *kind, GError **error);
 /* Notes that the worker was alive at that time. */
 bool workers_touch(Db *db, const char *id, int64_t seen_at, GError **error);
 
+/* At a daemon's start: those that were alive when the farm stopped offer their toolchains until they have had time to
+ * call. */
+bool workers_forgive(Db *db, GError **error);
+
 /* Withdraws the fingerprints of a key's workers until they register again. */
 bool workers_distrust(Db *db, const char *public_key, GError **error);
 

@@ -112,6 +112,11 @@ static bool run_handler(Server *server, Exchange *exchange)
     }
     if (!fine && !error)
         fail(&error, FARM_ERROR_SYSTEM, "the reply could not be written as JSON");
+    /* The toolchain may be back in a moment, so the caller should wait for it. */
+    if (error_is(error, FARM_ERROR_NO_TOOLCHAIN) && request->farm->is_changing) {
+        g_clear_error(&error);
+        fail(&error, FARM_ERROR_UNREACHABLE, "the farm is restarting");
+    }
     if (!fine)
         reply_problem(request, error);
     return true;

@@ -123,6 +123,9 @@ bool handle_job_artifact(Request *request, GError **error)
     const char *path = request_parameter(request, "path");
     g_autoptr(json_t) job = find_job(request, error);
     g_autoptr(json_t) view = job ? job_view(request->farm, job, VIEW_LISTED, error) : NULL;
+    if (json_flag(view, "purged"))
+        return fail(error, FARM_ERROR_GONE, "job %s has no artifacts: %s", request->subject,
+                    json_text_or(view, "message", "its result was purged"));
     json_each (artifact, json_object_get(view, "artifacts")) {
         Digest digest;
         int64_t size;

@@ -3,6 +3,7 @@
 #include "common/artifact.h"
 #include "common/toolchain.h"
 #include "server/activity.h"
+#include "server/db/purges.h"
 #include "server/db/units.h"
 #include "server/dispatch.h"
 #include "server/routes/worker_id.h"
@@ -97,6 +98,11 @@ static bool record(const Farm *farm, const json_t *action, const json_t *body, G
     const json_t *result = json_object_get(body, "result");
     if (g_str_equal(state, "error"))
         return scheduler_retry(farm, action, message ? message : "the worker failed", true, error);
+    bool purged = false;
+    if (g_str_equal(state, "succeeded") && !purges_touch(farm->db, action, result, &purged, error))
+        return false;
+    if (purged)
+        return scheduler_retry(farm, action, "a compile that it used may have been purged", false, error);
     return actions_finish(farm->db, action, state, message, result, error) &&
            (!g_str_equal(state, "succeeded") || keep(farm->db, action, result, error));
 }

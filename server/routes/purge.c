@@ -1,7 +1,7 @@
 #include "server/routes/routes.h"
 
 #include "server/db/jobs.h"
-#include "server/db/upkeep.h"
+#include "server/db/purges.h"
 #include "server/http/journal.h"
 
 bool handle_purge(Request *request, GError **error)
@@ -18,10 +18,21 @@ bool handle_purge(Request *request, GError **error)
     g_autoptr(json_t) job = id ? jobs_get(db, request->namespace, id, error) : json_object();
     if (json_is_null(job))
         return fail(error, FARM_ERROR_NOT_FOUND, "there is no job '%s'; see 'accelfarm jobs'", id);
-    json_t *counts = job ? upkeep_purge(db, request->namespace, id, key, worker, error) : NULL;
     const char *kind = id ? "job" : key ? "key" : "worker", *name = json_text(body, kind);
+    g_autofree char *now = text_time(g_get_real_time());
+    g_autofree char *reason =
+        g_strdup_printf("its result ended when '%s' purged the %s '%s' on %.10s; run the build again",
+                        json_text(request->key, "name"), kind, name, now);
+    json_t *counts = job ? purges_run(db, &(Purge){request->namespace, id, key, worker, reason}, error) : NULL;
     if (counts)
         journal_audit(request, "results.purge", json_pack("{ss sO}", kind, name, "removed", counts),
                       "purged the results of %s '%s'", kind, name);
     return reply_json(request, MHD_HTTP_OK, counts);
+}
+
+bool handle_purge_last(Request *request, GError **error)
+{
+    int64_t time;
+    return purges_last(request->farm->db, request->namespace, &time, error) &&
+           reply_json(request, MHD_HTTP_OK, json_pack("{sI}", "last", (json_int_t)time));
 }

@@ -48,6 +48,7 @@ const Route routes[] = {
     {"GET",    "/v1/jobs/{}/artifact",     ROLES_VIEWING,               0,              handle_job_artifact},
     {"POST",   "/v1/jobs/{}/cancel",       ROLES_BUILDING,              KIB,            handle_job_cancel},
     {"POST",   "/v1/purge",                ROLES_BUILDING,              KIB,            handle_purge},
+    {"GET",    "/v1/purge",                ROLES_READING,               0,              handle_purge_last},
 
     {"GET",    "/v1/toolchains",           ROLES_READING,                0,              handle_toolchains},
     {"GET",    "/v1/results/{}",           ROLES_READING | ROLE_WORKER,  0,              handle_unit_lookup, NULL, note_unit_lookup},

@@ -17,6 +17,8 @@
 bool handle_toolchains(Request *request, GError **error)
 {
     g_autoptr(json_t) offers = workers_toolchains(request->farm->db, request->namespace, error);
+    if (offers && request->farm->is_changing)
+        return fail(error, FARM_ERROR_UNREACHABLE, "the farm is restarting");
     g_autoptr(json_t) toolchains = json_array();
     json_each (offer, offers) {
         json_t *toolchain = json_object_get(offer, "toolchain");
@@ -109,14 +111,7 @@ static bool check_unit(const Request *request, const json_t *unit, GError **erro
     Digest digest;
     if (!json_is_string(json_array_get(json_object_get(command, "argv"), 0)) || !json_text(command, "directory"))
         return fail(error, FARM_ERROR_INVALID, "a unit's command needs 'argv' and 'directory'");
-    g_autoptr(GPtrArray) digests = g_ptr_array_new();
-    if (json_text(command, "stdin"))
-        g_ptr_array_add(digests, (char *)json_text(command, "stdin"));
-    json_each (input, json_object_get(unit, "inputs")) {
-        const char *kind = json_string_value(json_array_get(input, 1));
-        if (kind && seen_is_read((SeenKind)*kind))
-            g_ptr_array_add(digests, (char *)json_string_value(json_array_get(input, 2)));
-    }
+    g_autoptr(GPtrArray) digests = record_request_blobs(unit);
     return json_digest(unit, "lineage", &digest, error) && json_digest(unit, "place", &digest, error) &&
            storage_require(request->farm, request->namespace, digests, error);
 }

@@ -140,10 +140,22 @@ static void pass_to_log(int stream G_GNUC_UNUSED, const char *data, size_t size,
     lease_log(lease, data, size);
 }
 
+static int open_jobs_file(const char *path, struct stat *status, const void *job)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
+        const char *rest = path_below(path, folders[i].mount);
+        g_autofree char *inside = rest ? path_join(folders[i].name, rest) : NULL;
+        if (inside)
+            return fs_open_file_inside(((const Job *)job)->workspace, inside, status, NULL);
+    }
+    return -1;
+}
+
 static bool run(const Job *job, Outcome *outcome, json_t *result, GError **error)
 {
     auto_fd int plan = fs_open_folder(job->workspace, "plan", error);
-    g_autoptr(Gateway) gateway = plan < 0 ? NULL : gateway_open(job->task, plan, error);
+    g_autoptr(Gateway) gateway =
+        plan < 0 ? NULL : gateway_open(job->task, plan, &(JobFiles){job->listing, open_jobs_file, job}, error);
     if (!gateway)
         return false;
     g_autoptr(Sandbox) sandbox = sandbox_new(job->toolchain->hidden);

@@ -22,4 +22,5 @@ typedef struct {
     uint64_t traps_size;
     uint64_t arguments;
     uint64_t variables;
+    uint64_t umask;
 } EntryOrders;

@@ -19,6 +19,7 @@ struct Sandbox {
     GPtrArray *sealed; /* file systems in memory, made read-only once all else is mounted */
     GStrv variables;
     Launched launched;
+    mode_t umask;
     bool has_quick_realpath;
 };
 
@@ -31,6 +32,11 @@ void sandbox_option(Sandbox *sandbox, Words words)
 void sandbox_set_variable(Sandbox *sandbox, const char *name, const char *value)
 {
     sandbox->variables = g_environ_setenv(sandbox->variables, name, value, true);
+}
+
+void sandbox_set_umask(Sandbox *sandbox, mode_t mask)
+{
+    sandbox->umask = mask;
 }
 
 void sandbox_bind(Sandbox *sandbox, const char *source, const char *destination, bool writable)
@@ -95,7 +101,7 @@ Sandbox *sandbox_new(Words hidden)
 Sandbox *sandbox_new_in(const char *top, Words hidden)
 {
     Sandbox *sandbox = g_new(Sandbox, 1);
-    *sandbox = (Sandbox){hidden, text_list_new(), text_list_new(), text_list_new(), NULL, LAUNCHED_NOTHING};
+    *sandbox = (Sandbox){hidden, text_list_new(), text_list_new(), text_list_new(), NULL, LAUNCHED_NOTHING, 022};
     sandbox_option(sandbox, WORDS("bwrap", "--unshare-all", "--unshare-user", "--disable-userns", "--new-session",
                                   "--die-with-parent"));
     sandbox_option(sandbox, WORDS("--uid", "1000", "--gid", "1000", "--hostname", SANDBOX_HOST));
@@ -160,10 +166,10 @@ static bool give_orders(Sandbox *sandbox, const Command *command, GError **error
     size_t traps_size = 0, input_size = 0;
     const char *traps = command->traps ? g_bytes_get_data(command->traps, &traps_size) : "";
     const char *input = command->input ? g_bytes_get_data(command->input, &input_size) : "";
-    sandbox_set_variable(sandbox, "PWD", command->directory);
+    sandbox->variables = g_environ_setenv(sandbox->variables, "PWD", command->directory, false);
     /* The supervisor measures and names these limits; the kernel's stop what outruns it. */
     EntryOrders head = {2 * (uint64_t)command->limits.processes, 2 * (uint64_t)command->limits.disk, traps_size,
-                        g_strv_length((char **)command->argv), g_strv_length(sandbox->variables)};
+                        g_strv_length((char **)command->argv),   g_strv_length(sandbox->variables),  sandbox->umask};
     g_autoptr(GString) orders =
         g_string_append_len(g_string_new_len((const char *)&head, sizeof head), traps, (gssize)traps_size);
     append_strings(orders, WORDS(command->directory));
@@ -171,6 +177,7 @@ static bool give_orders(Sandbox *sandbox, const Command *command, GError **error
     append_strings(orders, (Words)sandbox->variables);
     return fs_write_all(launched->input, input, input_size, "stdin", error) &&
            lseek(launched->input, 0, SEEK_SET) == 0 &&
+           futimens(launched->input, (struct timespec[]){{0}, {.tv_nsec = UTIME_OMIT}}) == 0 &&
            fs_write_all(launched->orders, orders->str, orders->len, "the command", error) &&
            (wire_write(launched->socket, "", 1, -1) == 1 || fail_errno(error, "the sandbox has gone"));
 }
@@ -191,4 +198,11 @@ bool sandbox_run(Sandbox *sandbox, const Command *command, Outcome *outcome, GEr
     return (sandbox->launched.pid || sandbox_start(sandbox, command->errors, error)) &&
            give_orders(sandbox, command, error) && (!command->traps || pass_listener(sandbox, command, error)) &&
            supervise(&sandbox->launched, command, outcome, error);
+}
+
+/* give_orders() has set its time of last access to 0. */
+bool sandbox_read_input(const Sandbox *sandbox)
+{
+    struct stat status;
+    return fstat(sandbox->launched.input, &status) < 0 || status.st_atime != 0;
 }

@@ -34,6 +34,8 @@ void sandbox_bind(Sandbox *sandbox, const char *source, const char *destination,
 /* Any other option of bubblewrap's, with its arguments. */
 void sandbox_option(Sandbox *sandbox, Words words);
 void sandbox_set_variable(Sandbox *sandbox, const char *name, const char *value);
+/* The default is 022. */
+void sandbox_set_umask(Sandbox *sandbox, mode_t mask);
 
 /* Mounts quick_realpath.c's library, before the sandbox starts; and has the command load it. */
 void sandbox_offer_quick_realpath(Sandbox *sandbox);
@@ -86,3 +88,5 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Outcome, outcome_clear)
 /* Call once. Returns when every process in the sandbox is gone. It fails only where the command could not be run to its
  * end for a reason that is not its own. */
 bool sandbox_run(Sandbox *sandbox, const Command *command, Outcome *outcome, GError **error);
+/* Afterwards: whether any process read stdin, through whichever descriptor or call. */
+bool sandbox_read_input(const Sandbox *sandbox);

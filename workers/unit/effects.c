@@ -14,8 +14,49 @@ typedef struct {
     json_t *outputs;
     json_t *folders;
     Offer *offer;
-    GArray *times; /* of the files, which come before the links among the outputs */
+    GArray *times;        /* of the files, which come before the links among the outputs */
+    json_t *folder_modes; /* NULL unless the caller wants modes */
+    json_t *names;        /* for each file that has several, by inode: the one that the others are links to */
 } Walk;
+
+static bool keeps_its_file(const Walk *walk, const char *path)
+{
+    const Node *input = world_input(walk->world, path);
+    return input && input->mode && !trace_unlinked(walk->trace, path);
+}
+
+static char *inode_of(const struct stat *status)
+{
+    return status->st_nlink > 1 ? g_strdup_printf("%ju", (uintmax_t)status->st_ino) : NULL;
+}
+
+static void note_name(const Walk *walk, const char *path, const struct stat *status)
+{
+    g_autofree char *inode = inode_of(status);
+    if (inode && (keeps_its_file(walk, path) || !json_object_get(walk->names, inode)))
+        json_object_set_new(walk->names, inode, json_from_bytes(path + 1));
+}
+
+static void describe_exactly(const Walk *walk, const char *path, const struct stat *status, json_t *output)
+{
+    g_autofree char *inode = inode_of(status);
+    json_object_set_new(output, "mode", json_integer(status->st_mode & ACCESSPERMS));
+    if (keeps_its_file(walk, path))
+        json_object_set_new(output, "in_place", json_true());
+    else if (inode)
+        json_object_set_new(output, "same_as", json_string(inode));
+}
+
+static void name_hard_links(const Walk *walk)
+{
+    json_each (output, walk->outputs) {
+        json_t *name = json_object_get(walk->names, json_text_or(output, "same_as", ""));
+        if (name && !json_equal(name, json_object_get(output, "path")))
+            json_object_set(output, "same_as", name);
+        else
+            json_object_del(output, "same_as");
+    }
+}
 
 static bool add_file(const Walk *walk, const char *path, GError **error)
 {
@@ -28,6 +69,8 @@ static bool add_file(const Walk *walk, const char *path, GError **error)
     json_t *output = json_pack("{so ss sI so* so*}", "path", json_from_bytes(path + 1), "sha256", digest.hex, "size",
                                (json_int_t)status.st_size, "executable", status.st_mode & S_IXUSR ? json_true() : NULL,
                                "private", status.st_mode & (S_IRWXG | S_IRWXO) ? NULL : json_true());
+    if (walk->folder_modes)
+        describe_exactly(walk, path, &status, output);
     /* The caller writes them in this order, so that make finds a program no older than its objects. */
     int64_t time = status.st_mtim.tv_sec * G_USEC_PER_SEC + status.st_mtim.tv_nsec / 1000;
     unsigned at = walk->times->len;
@@ -64,12 +107,17 @@ static bool visit(const Walk *walk, int folder, const char *path, GError **error
         return true;
     if (S_ISLNK(status.st_mode))
         return (!input && g_str_equal(path, "/tmp")) || add_link(walk, folder, path, error);
-    if (S_ISREG(status.st_mode))
+    if (S_ISREG(status.st_mode)) {
+        note_name(walk, path, &status);
         return stage_is_untouched(walk->stage, path, &status) || add_file(walk, path, error);
+    }
     if (!S_ISDIR(status.st_mode))
         return true;
-    if (!input && trace_wrote(walk->trace, path))
+    mode_t mode = status.st_mode & ACCESSPERMS;
+    if (input ? walk->folder_modes && mode != STAGE_FOLDER_MODE : trace_wrote(walk->trace, path)) {
         json_array_append_new(walk->folders, json_from_bytes(path + 1));
+        json_array_append_new(walk->folder_modes, json_integer(mode));
+    }
     auto_fd int child = fs_open_folder(folder, path_name(path), error);
     return child >= 0 && visit_folder(walk, child, path, error);
 }
@@ -99,13 +147,19 @@ static json_t *find_removed(const Stage *stage, const World *world)
     return removed;
 }
 
-bool effects_collect(const Stage *stage, const World *world, const Trace *trace, json_t *result, Offer *offer,
-                     GError **error)
+bool effects_collect(const json_t *command, const Stage *stage, const World *world, const Trace *trace, json_t *result,
+                     Offer *offer, GError **error)
 {
     g_autoptr(GArray) times = g_array_new(false, false, sizeof(int64_t));
-    Walk walk = {stage, world, trace, json_array(), json_array(), offer, times};
+    g_autoptr(json_t) names = json_object();
+    json_t *folder_modes = json_object_get(command, "umask") ? json_array() : NULL;
+    Walk walk = {stage, world, trace, json_array(), json_array(), offer, times, folder_modes, names};
+    json_object_set_new(result, "folder_modes", folder_modes);
     json_object_set_new(result, "outputs", walk.outputs);
     json_object_set_new(result, "folders", walk.folders);
     json_object_set_new(result, "removed", find_removed(stage, world));
-    return visit_folder(&walk, stage_root(stage), "/", error) && artifacts_check(walk.outputs, error);
+    if (!visit_folder(&walk, stage_root(stage), "/", error))
+        return false;
+    name_hard_links(&walk);
+    return artifacts_check(walk.outputs, error);
 }

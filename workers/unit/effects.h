@@ -5,6 +5,6 @@
 #include "workers/unit/stage.h"
 #include "workers/unit/trace.h"
 
-/* Sets "outputs", "folders" and "removed" of a record's result, and offers the outputs' bytes. */
-bool effects_collect(const Stage *stage, const World *world, const Trace *trace, json_t *result, Offer *offer,
-                     GError **error);
+/* Sets "outputs", "folders", "folder_modes" and "removed" of a record's result, and offers the outputs' bytes. */
+bool effects_collect(const json_t *command, const Stage *stage, const World *world, const Trace *trace, json_t *result,
+                     Offer *offer, GError **error);

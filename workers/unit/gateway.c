@@ -1,56 +1,135 @@
-#include "workers/unit/gateway.h"
-
-#include "common/bounds.h"
+#include "common/batch.h"
 #include "common/fs.h"
 #include "common/path.h"
-#include "common/unit/relay.h"
+#include "common/transfer.h"
 #include "common/unit/wire.h"
+#include "workers/unit/gateway_state.h"
 
 #include <string.h>
 
-#define MAX_MISSES 1000
-#define MAX_RECORDS 100000
-#define MAX_REPORT_SIZE (8 * KIB)
+bool gateway_answer(const ApiCall *call, json_t *answer, GError **error)
+{
+    g_autoptr(json_t) owned = answer;
+    g_autofree char *text = json_canonical(answer);
+    g_autofree char *line = g_strconcat(text, "\n", NULL);
+    return call->sink(line, strlen(line), call->context, error);
+}
 
-struct Gateway {
-    const Task *task;
-    Relay *relay;
-    GMutex lock;
-    json_int_t compiled;
-    json_int_t cached;
-    json_t *misses;
-    json_t *records; /* all that it used, for a purge */
-    int64_t uploaded;
-};
+static bool pass_on(Api *api, const ApiCall *call, GError **error)
+{
+    g_autoptr(GBytes) reply = api_call(api, call, error);
+    return reply;
+}
+
+static json_t *read_body(const ApiCall *call, GError **error)
+{
+    if (call->body)
+        return json_parse_bytes(call->body, "the request", error);
+    fail(error, FARM_ERROR_INVALID, "the request has no body");
+    return NULL;
+}
+
+static bool check_own(Gateway *gateway, const char *digest, GError **error)
+{
+    return job_blobs_has(gateway->blobs, digest) ||
+           fail(error, FARM_ERROR_FORBIDDEN, "a job may only use its own files, and the results of its own units");
+}
+
+static bool list_toolchains(Gateway *gateway, Api *api G_GNUC_UNUSED, const ApiCall *call, GError **error)
+{
+    return gateway_answer(
+        call, json_pack("{s[o]}", "toolchains", json_deep_copy(gateway->task->toolchain->description)), error);
+}
+
+static bool submit_unit(Gateway *gateway, Api *api, const ApiCall *call, GError **error)
+{
+    g_autoptr(json_t) unit = read_body(call, error);
+    g_autoptr(GPtrArray) digests = record_request_blobs(unit);
+    for (unsigned i = 0; i < digests->len; i++)
+        if (!check_own(gateway, digests->pdata[i], error))
+            return false;
+    ApiCall whole = *call;
+    whole.sink = NULL;
+    g_autoptr(GBytes) reply = unit ? api_call(api, &whole, error) : NULL;
+    json_t *queued = reply ? json_parse_bytes(reply, "the farm's reply", error) : NULL;
+    g_mutex_lock(&gateway->lock);
+    json_object_set_new(gateway->units, json_text_or(queued, "id", ""), json_true());
+    g_mutex_unlock(&gateway->lock);
+    return queued && gateway_answer(call, queued, error);
+}
+
+/* What the job has not shown is missing, whoever else has sent it. */
+static bool find_missing(Gateway *gateway, Api *api, const ApiCall *call, GError **error)
+{
+    g_autoptr(json_t) asked = read_body(call, error);
+    g_autoptr(json_t) own = json_array(), others = json_array();
+    json_each (digest, json_object_get(asked, "digests"))
+        json_array_append(job_blobs_has(gateway->blobs, json_string_value(digest)) ? own : others, digest);
+    g_autoptr(json_t) question = json_pack("{sO}", "digests", own);
+    json_t *answer = asked ? api_json(api, "POST", call->target, question, error) : NULL;
+    json_array_extend(json_object_get(answer, "missing"), others);
+    return answer && gateway_answer(call, answer, error);
+}
+
+static bool fetch_blobs(Gateway *gateway, Api *api, const ApiCall *call, GError **error)
+{
+    g_autoptr(json_t) asked = read_body(call, error);
+    json_each (digest, json_object_get(asked, "digests"))
+        if (!check_own(gateway, json_string_value(digest), error))
+            return false;
+    return asked && pass_on(api, call, error);
+}
+
+static char *blob_named_by(const ApiCall *call)
+{
+    return g_strndup(call->target + strlen("/v1/blobs/"), DIGEST_LENGTH);
+}
+
+static bool check_blob(Gateway *gateway, Api *api, const ApiCall *call, GError **error)
+{
+    g_autofree char *digest = blob_named_by(call);
+    return check_own(gateway, digest, error) && pass_on(api, call, error);
+}
+
+/* The farm takes these two only if the bytes have their digests. */
+static bool put_blob(Gateway *gateway, Api *api, const ApiCall *call, GError **error)
+{
+    g_autofree char *digest = blob_named_by(call);
+    if (!pass_on(api, call, error))
+        return false;
+    job_blobs_add(gateway->blobs, digest);
+    return true;
+}
+
+static bool put_batch(Gateway *gateway, Api *api, const ApiCall *call, GError **error)
+{
+    if (!pass_on(api, call, error))
+        return false;
+    g_autoptr(GPtrArray) digests = call->body ? batch_digests(call->body) : text_list_new();
+    strv_each (digest, digests->pdata)
+        job_blobs_add(gateway->blobs, digest);
+    return true;
+}
+
+#define DIGEST "[0-9a-f]{64}"
+#define QUERY "(\\?[a-z0-9=&]*)?"
 
 static const struct {
     const char *method;
     const char *pattern;
-} allowed[] = {
-    {"GET", "^/v1/results/[0-9a-f]{64}(\\?[a-z0-9=&]*)?$"},
-    {"GET", "^/v1/units/[0-9a-f]+(\\?[a-z0-9=&]*)?$"},
-    {"POST", "^/v1/(units|blobs|blobs/missing|blobs/fetch|blobs/[0-9a-f]{64}/check)$"},
-    {"PUT", "^/v1/blobs/[0-9a-f]{64}$"},
+    bool (*serve)(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
+} routes[] = {
+    {"GET", "^/v1/toolchains$", list_toolchains},
+    {"GET", "^/v1/results/" DIGEST QUERY "$", gateway_look_up},
+    {"GET", "^/v1/units/[0-9a-f]+" QUERY "$", gateway_await_unit},
+    {"POST", "^/job/report$", gateway_take_report},
+    {"POST", "^/v1/units$", submit_unit},
+    {"POST", "^/v1/blobs/missing$", find_missing},
+    {"POST", "^/v1/blobs$", put_batch},
+    {"POST", "^/v1/blobs/fetch$", fetch_blobs},
+    {"POST", "^/v1/blobs/" DIGEST "/check$", check_blob},
+    {"PUT", "^/v1/blobs/" DIGEST "$", put_blob},
 };
-
-/* A job can only misreport its own numbers. */
-static json_t *take_report(Gateway *gateway, GBytes *body)
-{
-    g_autoptr(json_t) report =
-        body && g_bytes_get_size(body) < MAX_REPORT_SIZE ? json_parse_bytes(body, "report", NULL) : NULL;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&gateway->lock);
-    if (digest_parse(json_text(report, "record"), &(Digest){0}) && json_array_size(gateway->records) < MAX_RECORDS)
-        json_array_append(gateway->records, json_object_get(report, "record"));
-    json_object_del(report, "record");
-    if (json_flag(report, "cached")) {
-        gateway->cached++;
-    } else {
-        gateway->compiled++;
-        if (json_array_size(gateway->misses) < MAX_MISSES && json_is_object(report))
-            json_array_append(gateway->misses, report);
-    }
-    return json_object();
-}
 
 static bool count_upload(Gateway *gateway, const ApiCall *call, GError **error)
 {
@@ -60,36 +139,37 @@ static bool count_upload(Gateway *gateway, const ApiCall *call, GError **error)
            fail(error, FARM_ERROR_TOO_LARGE, "the job has uploaded more than its disk limit");
 }
 
-static bool screen(const ApiCall *call, GString *target, json_t **answer, void *context, GError **error)
+static bool serve(Api *api, const ApiCall *call, void *context, GError **error)
 {
     Gateway *gateway = context;
-    if (g_str_equal(target->str, "/v1/toolchains"))
-        *answer = json_pack("{s[o]}", "toolchains", json_deep_copy(gateway->task->toolchain->description));
-    else if (g_str_equal(target->str, "/job/report"))
-        *answer = take_report(gateway, call->body);
-    if (*answer)
-        return true;
-    for (size_t i = 0; i < G_N_ELEMENTS(allowed); i++) {
-        if (g_str_equal(call->method, allowed[i].method) &&
-            g_regex_match_simple(allowed[i].pattern, target->str, 0, 0) && !strstr(target->str, "lease")) {
-            g_string_append_printf(target, "%clease=%s", strchr(target->str, '?') ? '&' : '?',
-                                   json_text(gateway->task->lease->grant, "lease"));
-            return count_upload(gateway, call, error);
-        }
+    for (size_t i = 0; i < G_N_ELEMENTS(routes); i++) {
+        if (!g_str_equal(call->method, routes[i].method) ||
+            !g_regex_match_simple(routes[i].pattern, call->target, 0, 0) || strstr(call->target, "lease"))
+            continue;
+        g_autofree char *target = g_strdup_printf("%s%clease=%s", call->target, strchr(call->target, '?') ? '&' : '?',
+                                                  json_text(gateway->task->lease->grant, "lease"));
+        ApiCall leased = *call;
+        leased.target = target;
+        return count_upload(gateway, call, error) && routes[i].serve(gateway, api, &leased, error);
     }
     return fail(error, FARM_ERROR_FORBIDDEN, "a job may only run units");
 }
 
-Gateway *gateway_open(const Task *task, int plan, GError **error)
+Gateway *gateway_open(const Task *task, int plan, const JobFiles *files, GError **error)
 {
     auto_fd int socket = wire_listen(plan, path_name(WIRE_JOB_SOCKET));
     if (socket < 0 ? !fail_errno(error, "cannot make the job's socket")
                    : !sandbox_give(plan, path_name(WIRE_JOB_SOCKET), error))
         return NULL;
     Gateway *gateway = g_new(Gateway, 1);
-    *gateway = (Gateway){task, .misses = json_array(), .records = json_array()};
+    *gateway = (Gateway){task,
+                         job_blobs_new(files, task->worker->memo),
+                         .units = json_object(),
+                         .records = json_object(),
+                         .nearest = json_object(),
+                         .misses = json_array()};
     g_mutex_init(&gateway->lock);
-    gateway->relay = relay_start(g_steal_fd(&socket), task->worker->config, screen, gateway);
+    gateway->relay = relay_start(g_steal_fd(&socket), task->worker->config, serve, gateway);
     return gateway;
 }
 
@@ -99,12 +179,18 @@ void gateway_report(Gateway *gateway, json_t *result)
     json_object_set_new(result, "units",
                         json_pack("{sI sI}", "compiled", gateway->compiled, "cached", gateway->cached));
     json_object_set(result, "misses", gateway->misses);
-    json_object_set(result, "records", gateway->records);
+    json_t *records = json_array();
+    json_each_member (digest, gateway->records)
+        json_array_append_new(records, json_string(digest));
+    json_object_set_new(result, "records", records);
 }
 
 void gateway_close(Gateway *gateway)
 {
     g_clear_pointer(&gateway->relay, relay_stop);
+    job_blobs_free(gateway->blobs);
+    json_decref(gateway->units);
+    json_decref(gateway->nearest);
     json_decref(gateway->misses);
     json_decref(gateway->records);
     g_mutex_clear(&gateway->lock);

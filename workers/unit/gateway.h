@@ -1,12 +1,14 @@
-/* The socket through which a job's compilers reach the farm. It can only run units of that job's toolchain. */
+/* The socket through which a job's compilers reach the farm. It can only run units of that job's toolchain, on that
+ * job's own files. */
 #pragma once
 
 #include "workers/slot.h"
+#include "workers/unit/job_blobs.h"
 
 typedef struct Gateway Gateway;
 
 /* Listens in `plan`, the folder that the job sees as LAYOUT_PLAN. Borrows `task`. The caller owns the result. */
-Gateway *gateway_open(const Task *task, int plan, GError **error);
+Gateway *gateway_open(const Task *task, int plan, const JobFiles *files, GError **error);
 
 /* Once the job's sandbox is gone: adds "units", "misses" and "records" to its result. */
 void gateway_report(Gateway *gateway, json_t *result);

@@ -11,6 +11,7 @@ typedef enum {
     ACCESS_PROBE,
     ACCESS_READ,
     ACCESS_RUN,
+    ACCESS_LOAD, /* maps a file as code */
     ACCESS_LIST,
     ACCESS_UPDATE,    /* changes a file, whose old bytes may remain */
     ACCESS_OVERWRITE, /* creates or truncates one */
@@ -20,7 +21,7 @@ typedef enum {
     ACCESS_REMOVE,
     ACCESS_RENAME,    /* to `other` */
     ACCESS_HARD_LINK, /* the same */
-    ACCESS_UNKNOWN,   /* the call could not be read */
+    ACCESS_UNKNOWN,   /* the call could not be read, or is not known */
 } AccessKind;
 
 /* Paths are absolute, and otherwise as the program spelled them. */
@@ -30,6 +31,7 @@ typedef struct {
     const char *other;
     bool follow; /* a link in the last place */
     bool creates;
+    bool appends;
 } Access;
 
 typedef struct Observer Observer;

@@ -13,6 +13,7 @@ struct Stage {
     const World *world;
     int root;
     GHashTable *written; /* each file's status once it was in place, by path */
+    GHashTable *linked;  /* the first Node written of each group of hard links */
     int64_t bytes;
 };
 
@@ -24,9 +25,28 @@ static int64_t time_offset(const Stage *stage, const Node *node)
     const char *tool = json_string_value(json_array_get(json_object_get(command, "argv"), 0));
     if (!g_str_equal(path_name(tool), "nvcc") || !target_language_of(node->path))
         return 0;
+    g_autoptr(GRegex) shows_time = world_pattern("__TIMESTAMP__");
+    if (world_mentions(stage->world, node, shows_time))
+        return 0;
     Digest key = json_canonical_digest(command);
     key.hex[6] = '\0';
     return (int64_t)g_ascii_strtoull(key.hex, NULL, 16);
+}
+
+static bool link_to_twin(Stage *stage, const Node *node)
+{
+    const json_t *links = json_object_get(json_object_get(stage->task->request, "command"), "links");
+    g_autoptr(json_t) name = links ? json_from_bytes(node->path) : NULL;
+    const char *group = name ? json_text(links, json_string_value(name)) : NULL;
+    const Node *first = group ? g_hash_table_lookup(stage->linked, group) : NULL;
+    if (group && !first)
+        g_hash_table_insert(stage->linked, (char *)group, (Node *)node);
+    if (!first || !g_str_equal(first->value, node->value) ||
+        linkat(stage->root, first->path + 1, stage->root, node->path + 1, 0) < 0)
+        return false;
+    g_hash_table_insert(stage->written, node->path,
+                        g_memdup2(g_hash_table_lookup(stage->written, first->path), sizeof(struct stat)));
+    return true;
 }
 
 static bool write_file(Stage *stage, const Node *node, GError **error)
@@ -48,7 +68,8 @@ static bool write_file(Stage *stage, const Node *node, GError **error)
     }
     struct timespec time = {node->time / NANOSECONDS - time_offset(stage, node), ABS(node->time % NANOSECONDS)};
     struct stat status;
-    if (futimens(fd, (struct timespec[]){time, time}) < 0 || fstat(fd, &status) < 0)
+    if ((node->mode && fchmod(fd, node->mode) < 0) || futimens(fd, (struct timespec[]){time, time}) < 0 ||
+        fstat(fd, &status) < 0)
         return fail_errno(error, "cannot date '%s'", node->path);
     g_hash_table_insert(stage->written, node->path, g_memdup2(&status, sizeof status));
     return true;
@@ -56,7 +77,9 @@ static bool write_file(Stage *stage, const Node *node, GError **error)
 
 static bool make_folder(const Stage *stage, const char *path, GError **error)
 {
-    return (mkdirat(stage->root, path + 1, 0755) == 0 || errno == EEXIST ||
+    /* A sandbox that was started ahead has made some, to mount on. */
+    return (mkdirat(stage->root, path + 1, STAGE_FOLDER_MODE) == 0 ||
+            (errno == EEXIST && fchmodat(stage->root, path + 1, STAGE_FOLDER_MODE, AT_SYMLINK_NOFOLLOW) == 0) ||
             fail_errno(error, "cannot create '%s'", path)) &&
            sandbox_give(stage->root, path + 1, error);
 }
@@ -69,14 +92,19 @@ static bool write_node(Stage *stage, const Node *node, GError **error)
     if (node->kind == SEEN_LINK)
         return symlinkat(node->value, stage->root, node->path + 1) == 0 ||
                fail_errno(error, "cannot write '%s'", node->path);
-    return write_file(stage, node, error) && sandbox_give(stage->root, node->path + 1, error);
+    return link_to_twin(stage, node) ||
+           (write_file(stage, node, error) && sandbox_give(stage->root, node->path + 1, error));
 }
 
 Stage *stage_new(const Task *task, const World *world, GError **error)
 {
     g_autoptr(Stage) stage = g_new(Stage, 1);
-    *stage = (Stage){task, world, fs_open_folder(AT_FDCWD, task->workspace, error),
-                     g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free), 0};
+    *stage = (Stage){task,
+                     world,
+                     fs_open_folder(AT_FDCWD, task->workspace, error),
+                     g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
+                     g_hash_table_new(g_str_hash, g_str_equal),
+                     0};
     const GPtrArray *inputs = world_inputs(world);
     g_autoptr(GPtrArray) digests = g_ptr_array_new();
     for (unsigned i = 0; i < inputs->len; i++)
@@ -98,6 +126,7 @@ void stage_free(Stage *stage)
 {
     fd_close(&stage->root);
     g_hash_table_unref(stage->written);
+    g_hash_table_unref(stage->linked);
     g_free(stage);
 }
 

@@ -4,6 +4,8 @@
 
 #include "workers/unit/world.h"
 
+#define STAGE_FOLDER_MODE 0755
+
 typedef struct Stage Stage;
 
 /* Downloads what the worker lacks. Borrows its arguments. The caller owns the result. */

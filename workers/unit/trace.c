@@ -2,6 +2,7 @@
 
 #include "common/fs.h"
 #include "common/path.h"
+#include "common/unit/record.h"
 #include "workers/unit/interpreter.h"
 
 #include <string.h>
@@ -22,14 +23,13 @@ static void place_clear(Place *place)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Place, place_clear)
 
-/* These belong to the sandbox and not to the caller or the toolchain: the system's settings, locales, and where clang
- * looks for vendors' installations. One that the caller names or supplies is the caller's after all. */
+/* These belong to the sandbox and not to the caller or the toolchain: locales, and where clang always looks for
+ * ROCm. One that the caller names or supplies is the caller's after all. */
 static GPtrArray *find_sandbox_folders(const World *world, const json_t *command)
 {
     g_autofree char *text = json_canonical(command);
     GPtrArray *folders = text_list_new();
-    strv_each (folder, WORDS("/etc", "/usr/lib/locale", "/usr/share/locale", "/usr/share/locale-langpack",
-                             "/usr/share/zoneinfo", "/opt/rh", "/opt/rocm")) {
+    strv_each (folder, WORDS("/usr/lib/locale", "/usr/share/locale", "/usr/share/locale-langpack", "/opt/rocm")) {
         g_autofree char *pattern = g_strconcat("[\"=,:@ ](-[A-Za-z]+)?", folder, "/", NULL);
         if (!world_input(world, folder) && !(strstr(text, folder) && g_regex_match_simple(pattern, text, 0, 0)))
             g_ptr_array_add(folders, g_strdup(folder));
@@ -41,12 +41,15 @@ static bool is_sandboxes(const Trace *trace, const char *path)
 {
     if (path_any_holds(WORDS("/proc", "/sys", "/dev"), path))
         return !path_below(path, UNIT_SHARED_MEMORY) || !world_input(trace->world, UNIT_SHARED_MEMORY);
-    if (g_str_has_prefix(path, "/etc/alternatives/") || g_str_has_prefix(path, "/etc/ld.so.conf") ||
-        strstr(path, "/../") || world_input(trace->world, path))
+    if (strstr(path, "/../") || world_input(trace->world, path))
         return false;
-    return path_any_holds(text_list_words(trace->sandbox_folders), path) || strstr(path, "/gconv/gconv-modules") ||
-           g_strv_contains(
-               WORDS("/opt", "/etc/ld.so.cache", "/etc/ld.so.preload", "/etc/localtime", "/usr/lib/os-release"), path);
+    bool names_release = g_str_has_prefix(path, "/etc/") && !strchr(path + strlen("/etc/"), '/') &&
+                         (g_str_has_suffix(path, "-release") || g_str_has_suffix(path, "_version"));
+    return names_release || path_any_holds(text_list_words(trace->sandbox_folders), path) ||
+           strstr(path, "/gconv/gconv-modules") ||
+           g_strv_contains(WORDS("/opt", "/etc/ld.so.cache", "/etc/ld.so.preload", "/etc/nsswitch.conf", "/etc/passwd",
+                                 "/etc/group", "/etc/selinux/config", "/usr/lib/os-release"),
+                           path);
 }
 
 static void use(Trace *trace, const Node *node, Used how)
@@ -65,6 +68,8 @@ static void set_own(Trace *trace, const Place *place, int kind, const char *targ
     own->kind = kind;
     memcpy(own->target, target, strlen(target) + 1);
     trace->has_links |= kind == OWN_LINK;
+    if (kind == OWN_NOTHING)
+        g_hash_table_add(trace->unlinked, g_strdup(place->path));
     g_hash_table_insert(trace->own, g_strdup(place->path), own);
     g_hash_table_remove_all(trace->repeats);
 }
@@ -144,17 +149,25 @@ static Place resolve(Trace *trace, const char *spelled, bool follow)
     return place;
 }
 
+/* A program that is not on the sandbox's PATH may be on the caller's. */
+static void note_search(Trace *trace, const char *spelled, const Place *place, bool runs)
+{
+    g_autofree char *folder = g_path_get_dirname(spelled);
+    if (place->node && place->node->toolchain && (runs || !exists(place)) &&
+        g_strv_contains((Words)trace->search_path, folder))
+        g_hash_table_add(exists(place) ? trace->programs : trace->lacking, g_strdup(spelled));
+}
+
 /* The kernel itself opens a script's interpreter and a program's loader. */
 static void note_run(Trace *trace, const char *spelled, int depth)
 {
     g_auto(Place) place = resolve(trace, spelled, true);
-    use(trace, place.node, USED_READ);
+    use(trace, place.node, USED_READ | USED_RUN);
+    trace->ran_own |= place.own && exists(&place);
+    if (depth == 0)
+        note_search(trace, spelled, &place, true);
     if (!place.node || !exists(&place) || is_folder(&place))
         return;
-    g_autofree char *folder = g_path_get_dirname(spelled);
-    if (depth == 0 && place.node->toolchain && g_strv_contains((Words)trace->search_path, folder) &&
-        g_hash_table_size(trace->programs) < MAX_PATHS)
-        g_hash_table_add(trace->programs, g_strdup(spelled));
     auto_fd int fd = world_open(trace->world, place.node);
     g_autofree char *interpreter = fd < 0 ? NULL : interpreter_of(fd);
     if (interpreter && *interpreter == '/' && depth < 5)
@@ -189,14 +202,19 @@ static void note_move(Trace *trace, const Access *access, const Place *from)
     trace->has_gaps |= is_folder(from) && (from->node || trace->has_links || !path_below(to.path, UNIT_TMP));
     g_autofree char *target = g_strdup(link_target(from));
     int kind = is_folder(from) ? OWN_FOLDER : target ? OWN_LINK : OWN_FILE;
-    if (access->kind == ACCESS_RENAME && !g_str_equal(from->path, to.path))
+    if (access->kind == ACCESS_RENAME && !g_str_equal(from->path, to.path)) {
         set_own(trace, from, OWN_NOTHING, "");
+        set_own(trace, &to, OWN_NOTHING, "");
+    }
     set_own(trace, &to, kind, target ? target : "");
 }
 
 static void note_change(Trace *trace, const Access *access, const Place *place)
 {
     bool was_there = exists(place);
+    /* Other compiles of the build may be adding to that file, and a whole copy of it would undo that. */
+    trace->has_gaps |= access->appends && place->node && place->path && !path_below(place->path, UNIT_TMP) &&
+                       !record_command_is_run(trace->command);
     use(trace, place->node,
         access->kind == ACCESS_UPDATE                       ? USED_READ
         : access->kind == ACCESS_REMOVE && is_folder(place) ? USED_LIST
@@ -227,10 +245,8 @@ void trace_note(const Access *access, void *data)
         access->kind == ACCESS_UNKNOWN || g_hash_table_size(trace->used) + g_hash_table_size(trace->own) > MAX_PATHS;
     if (access->kind == ACCESS_UNKNOWN || world_size(trace->world) > 2 * MAX_PATHS)
         return;
-    if (g_str_has_prefix(access->path, "/memfd:")) {
-        trace->read_input |= access->kind == ACCESS_READ && g_str_has_prefix(access->path, "/memfd:stdin ");
+    if (g_str_has_prefix(access->path, "/memfd:"))
         return;
-    }
     if (access->kind <= ACCESS_LIST &&
         !g_hash_table_add(trace->repeats, g_strdup_printf("%d%d%s", access->kind, access->follow, access->path)))
         return;
@@ -250,8 +266,12 @@ void trace_note(const Access *access, void *data)
         note_change(trace, access, &place);
     else if (access->kind == ACCESS_LIST && !g_str_equal(access->path, "/opt"))
         use(trace, place.own && place.path ? world_find(trace->world, place.path) : place.node, USED_LIST);
+    else if (access->kind == ACCESS_LOAD)
+        use(trace, exists(&place) ? place.node : NULL, USED_READ | USED_LOAD);
     else
         use(trace, place.node, access->kind == ACCESS_READ ? USED_READ : USED_PROBE);
+    if (access->kind == ACCESS_PROBE && !exists(&place))
+        note_search(trace, access->path, &place, false);
 }
 
 Trace *trace_new(World *world, const json_t *command, const char *search_path)
@@ -262,6 +282,8 @@ Trace *trace_new(World *world, const json_t *command, const char *search_path)
                      g_strsplit(search_path, ":", -1),
                      g_hash_table_new(NULL, NULL),
                      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+                     g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                     g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                      g_string_chunk_new(16384),
@@ -284,6 +306,8 @@ void trace_free(Trace *trace)
     g_hash_table_unref(trace->own);
     g_hash_table_unref(trace->repeats);
     g_hash_table_unref(trace->programs);
+    g_hash_table_unref(trace->lacking);
+    g_hash_table_unref(trace->unlinked);
     g_string_chunk_free(trace->strings);
     g_free(trace);
 }
@@ -298,9 +322,23 @@ bool trace_read_random(const Trace *trace)
     return trace->read_random;
 }
 
-bool trace_read_input(const Trace *trace)
+GPtrArray *trace_code(const Trace *trace, bool libraries)
 {
-    return trace->read_input;
+    GPtrArray *nodes = g_ptr_array_new();
+    GHashTableIter iterator;
+    void *node, *how;
+    for (g_hash_table_iter_init(&iterator, trace->used); g_hash_table_iter_next(&iterator, &node, &how);) {
+        SeenKind kind = ((const Node *)node)->kind;
+        if ((GPOINTER_TO_UINT(how) & (libraries ? USED_LOAD : USED_RUN)) &&
+            (seen_is_read(kind) || seen_is_probed(kind)))
+            g_ptr_array_add(nodes, node);
+    }
+    return nodes;
+}
+
+bool trace_ran_its_own(const Trace *trace)
+{
+    return trace->ran_own;
 }
 
 bool trace_left_root(const Trace *trace)
@@ -317,4 +355,9 @@ bool trace_wrote(const Trace *trace, const char *path)
 {
     const Own *own = g_hash_table_lookup(trace->own, path);
     return (own && own->kind != OWN_NOTHING) || path_any_holds(text_list_words(trace->moved), path);
+}
+
+bool trace_unlinked(const Trace *trace, const char *path)
+{
+    return g_hash_table_contains(trace->unlinked, path) || path_any_holds(text_list_words(trace->moved), path);
 }

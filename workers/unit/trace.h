@@ -23,9 +23,14 @@ GArray *trace_observation(Trace *trace);
 /* Whether the run may have used something that the observation lacks; and whether it read random bytes. */
 bool trace_has_gaps(const Trace *trace);
 bool trace_read_random(const Trace *trace);
-bool trace_read_input(const Trace *trace);
+/* The files that it ran, or with `libraries` those that it loaded: an array of Node, which the caller owns. What the
+ * run had made itself is not among them. */
+GPtrArray *trace_code(const Trace *trace, bool libraries);
+bool trace_ran_its_own(const Trace *trace);
 /* Whether a path left UNIT_ROOT through "..", which leads somewhere else on the caller's machine. */
 bool trace_left_root(const Trace *trace);
 /* Says that /tmp is a link to UNIT_TMP. */
 void trace_note_private_tmp(Trace *trace);
 bool trace_wrote(const Trace *trace, const char *path);
+/* Whether the file that was at a path has lost that name, and so was not written in place. */
+bool trace_unlinked(const Trace *trace, const char *path);

@@ -13,31 +13,65 @@ static void add_seen(Trace *trace, GArray *entries, const char *path, Seen seen)
         g_array_append_val(entries, seen);
 }
 
-/* gcc takes two "#pragma once" headers of equal content and time for one, so such files' times matter too. */
-static bool time_matters(const Trace *trace, const Node *node, GHashTable *copies)
+/* Which of the caller's files count with their times. */
+typedef struct {
+    bool all;
+    GHashTable *copies; /* how many files were read with each digest */
+    GRegex *once;
+} Timing;
+
+static void timing_clear(Timing *timing)
 {
-    return !node->toolchain &&
-           (json_flag(trace->command, "timed") || (GPOINTER_TO_UINT(g_hash_table_lookup(copies, node->value)) > 1 &&
-                                                   world_mentions(trace->world, node, WORDS("once", "import"))));
+    g_hash_table_unref(timing->copies);
+    g_regex_unref(timing->once);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Timing, timing_clear)
+
+static Timing find_timing(const Trace *trace)
+{
+    Timing timing = {json_flag(trace->command, "timed"), g_hash_table_new(g_str_hash, g_str_equal),
+                     world_pattern("once|import")};
+    g_autoptr(GRegex) compares_times = world_pattern("GCC\\s+dependency");
+    GHashTableIter iterator;
+    void *key, *how;
+    for (g_hash_table_iter_init(&iterator, trace->used); g_hash_table_iter_next(&iterator, &key, &how);) {
+        const Node *node = key;
+        if (!seen_is_read(node->kind) || !(GPOINTER_TO_UINT(how) & USED_READ))
+            continue;
+        g_hash_table_insert(timing.copies, node->value,
+                            GUINT_TO_POINTER(GPOINTER_TO_UINT(g_hash_table_lookup(timing.copies, node->value)) + 1));
+        timing.all = timing.all || world_mentions(trace->world, node, compares_times);
+    }
+    return timing;
 }
 
-static void add_file(Trace *trace, GArray *entries, const Node *node, Used how, GHashTable *copies)
+/* gcc takes two "#pragma once" headers of equal content and time for one, so such files' times matter too. */
+static bool time_matters(const Trace *trace, const Node *node, const Timing *timing)
+{
+    return !node->toolchain && !g_str_equal(node->path, UNIT_ZONE) &&
+           (timing->all || (GPOINTER_TO_UINT(g_hash_table_lookup(timing->copies, node->value)) > 1 &&
+                            world_mentions(trace->world, node, timing->once)));
+}
+
+static void add_file(Trace *trace, GArray *entries, const Node *node, Used how, const Timing *timing)
 {
     bool program = node->kind == SEEN_READ_PROGRAM || node->kind == SEEN_PROBED_PROGRAM;
     Digest digest;
     bool read = (how & USED_READ) && world_digest(trace->world, node, &digest);
     g_autofree char *size = read ? NULL : g_strdup_printf("%" G_GINT64_FORMAT, world_file_size(trace->world, node));
     g_autoptr(GString) value = g_string_new(read ? digest.hex : size);
-    if (time_matters(trace, node, copies))
+    if (node->mode)
+        g_string_append_printf(value, "%%%o", node->mode & ACCESSPERMS);
+    if (time_matters(trace, node, timing))
         g_string_append_printf(value, "@%" G_GINT64_FORMAT, node->time);
     SeenKind kind = read ? (program ? SEEN_READ_PROGRAM : SEEN_READ) : program ? SEEN_PROBED_PROGRAM : SEEN_PROBED;
     add_seen(trace, entries, node->path, (Seen){kind, node->toolchain, .value = value->str});
 }
 
-static void add_node(Trace *trace, GArray *entries, const Node *node, Used how, GHashTable *copies)
+static void add_node(Trace *trace, GArray *entries, const Node *node, Used how, const Timing *timing)
 {
-    /* A compiler looks at its output before it replaces it, and does the same whatever it finds. An archiver does not.
-     */
+    /* A compiler looks at its output before it writes it, and gives the same bytes whatever it finds. An archiver does
+     * not. The caller also asks for "exact" where it matters how the old file is treated. */
     const Own *own = g_hash_table_lookup(trace->own, node->path);
     if (how == USED_PROBE && own && own->kind != OWN_NOTHING && !json_flag(trace->command, "exact"))
         return;
@@ -48,11 +82,38 @@ static void add_node(Trace *trace, GArray *entries, const Node *node, Used how, 
         add_seen(trace, entries, node->path,
                  (Seen){node_is_folder(node) ? SEEN_FOLDER : SEEN_LINK, node->toolchain, .value = node->value});
     else
-        add_file(trace, entries, node, how, copies);
+        add_file(trace, entries, node, how, timing);
     if ((how & USED_LIST) && node_is_folder(node))
         add_seen(
             trace, entries, node->path,
             (Seen){SEEN_LISTED, node->toolchain, .name = ".", .value = world_listing(trace->world, node->path).hex});
+}
+
+/* clang looks for ptxas whatever it compiles. */
+static bool is_looked_for_in_vain(const Trace *trace, const char *name)
+{
+    g_autoptr(GPtrArray) programs = g_str_equal(name, "ptxas") ? trace_code(trace, false) : NULL;
+    for (unsigned i = 0; programs && i < programs->len; i++)
+        if (g_str_equal(path_name(((const Node *)programs->pdata[i])->path), name))
+            return false;
+    return programs;
+}
+
+static void add_searches(Trace *trace, GArray *entries)
+{
+    GHashTableIter iterator;
+    void *key;
+    for (g_hash_table_iter_init(&iterator, trace->programs); g_hash_table_iter_next(&iterator, &key, NULL);)
+        add_seen(trace, entries, key, (Seen){SEEN_ON_PATH, true, .value = ""});
+    for (g_hash_table_iter_init(&iterator, trace->lacking); g_hash_table_iter_next(&iterator, &key, NULL);) {
+        bool nowhere = path_below(key, *trace->search_path) && !is_looked_for_in_vain(trace, path_name(key));
+        strv_each (folder, trace->search_path) {
+            g_autofree char *path = path_join(folder, path_name(key));
+            nowhere = nowhere && g_hash_table_contains(trace->lacking, path);
+        }
+        if (nowhere)
+            add_seen(trace, entries, key, (Seen){SEEN_ON_PATH, true, .value = SEEN_NOWHERE});
+    }
 }
 
 GArray *trace_observation(Trace *trace)
@@ -67,17 +128,10 @@ GArray *trace_observation(Trace *trace)
             !path_below(node->path, UNIT_TMP))
             g_hash_table_insert(trace->used, (void *)node, GUINT_TO_POINTER(USED_READ));
     }
-    g_autoptr(GHashTable) copies = g_hash_table_new(g_str_hash, g_str_equal);
-    for (g_hash_table_iter_init(&iterator, trace->used); g_hash_table_iter_next(&iterator, &key, &how);) {
-        const Node *node = key;
-        if (seen_is_read(node->kind) && (GPOINTER_TO_UINT(how) & USED_READ))
-            g_hash_table_insert(copies, node->value,
-                                GUINT_TO_POINTER(GPOINTER_TO_UINT(g_hash_table_lookup(copies, node->value)) + 1));
-    }
+    g_auto(Timing) timing = find_timing(trace);
     GArray *entries = g_array_new(false, false, sizeof(Seen));
     for (g_hash_table_iter_init(&iterator, trace->used); g_hash_table_iter_next(&iterator, &key, &how);)
-        add_node(trace, entries, key, (Used)GPOINTER_TO_UINT(how), copies);
-    for (g_hash_table_iter_init(&iterator, trace->programs); g_hash_table_iter_next(&iterator, &key, NULL);)
-        add_seen(trace, entries, key, (Seen){SEEN_ON_PATH, true, .value = ""});
+        add_node(trace, entries, key, (Used)GPOINTER_TO_UINT(how), &timing);
+    add_searches(trace, entries);
     return entries;
 }

@@ -17,7 +17,9 @@ typedef struct {
 typedef enum {
     USED_PROBE = 1,
     USED_READ = 2,
-    USED_LIST = 4
+    USED_LIST = 4,
+    USED_RUN = 8,
+    USED_LOAD = 16,
 } Used;
 
 struct Trace {
@@ -28,12 +30,14 @@ struct Trace {
     GHashTable *own;      /* path to Own */
     GHashTable *repeats;  /* accesses that would add nothing if they came again */
     GHashTable *programs; /* paths found on PATH */
+    GHashTable *lacking;  /* paths that were not found there */
+    GHashTable *unlinked; /* paths whose file was removed, or moved away or over */
     GStringChunk *strings;
     GPtrArray *sandbox_folders;
     GPtrArray *moved; /* where folders have been moved to */
     bool has_links;
     bool has_gaps;
     bool read_random;
-    bool read_input;
+    bool ran_own;
     bool left_root;
 };

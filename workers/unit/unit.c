@@ -24,6 +24,7 @@ typedef struct {
     Offer *offer;
     json_t *result;
     Spare *spare; /* borrowed, if the unit runs in one */
+    bool wanted_input;
 } Unit;
 
 static void unit_clear(Unit *unit)
@@ -39,17 +40,10 @@ static void unit_clear(Unit *unit)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Unit, unit_clear)
 
-static const char *zone_of(const Unit *unit)
-{
-    return json_text_or(json_object_get(unit->command, "env"), "TZ", json_text(unit->task->request, "zone"));
-}
-
 static void set_variables(const Unit *unit, Sandbox *sandbox)
 {
     const json_t *terminal = json_object_get(unit->task->request, "terminal"),
                  *variables = json_object_get(unit->command, "env");
-    if (zone_of(unit))
-        sandbox_set_variable(sandbox, "TZ", zone_of(unit));
     strv_each (name, WORDS("TERM", "COLUMNS"))
         if (json_text(terminal, name))
             sandbox_set_variable(sandbox, name, json_text(terminal, name));
@@ -60,6 +54,8 @@ static void set_variables(const Unit *unit, Sandbox *sandbox)
     }
     sandbox_set_variable(sandbox, "PATH", unit->search_path);
     sandbox_set_variable(sandbox, "TMPDIR", UNIT_TMP);
+    if (json_object_get(unit->command, "umask"))
+        sandbox_set_umask(sandbox, (mode_t)json_int(unit->command, "umask") & ACCESSPERMS);
     if (!record_command_is_run(unit->command))
         sandbox_use_quick_realpath(sandbox);
 }
@@ -82,16 +78,16 @@ static bool run(Unit *unit, Outcome *outcome, GError **error)
     set_variables(unit, sandbox);
     g_autoptr(GPtrArray) argv = json_to_words(json_object_get(unit->command, "argv"));
     g_autofree char *directory = json_to_bytes(json_object_get(unit->command, "directory"));
-    g_autofree char *logical = json_to_bytes(json_object_get(json_object_get(unit->command, "env"), "PWD"));
-    /* PWD is the folder as it is given here, and compilers put that in debug information. */
+    /* Some programs see that a file is empty without reading it. */
+    g_autoptr(GBytes) bait = g_bytes_new_static("\n", 1);
     Command command = {text_list_words(argv),
-                       logical ? logical : directory,
+                       directory,
                        task_limits(task, json_text(task->request, "memory"), 0),
                        task->lease->lost,
                        keep_output,
                        unit,
                        .errors = json_object_get(task->request, "terminal") ? STDERR_TERMINAL : STDERR_PIPE,
-                       .input = input};
+                       .input = input ? input : bait};
     command.limits.output = MAX_STREAMS_SIZE;
 
     Observer *observer = observer_start(&command, trace_note, unit->trace, error);
@@ -99,6 +95,7 @@ static bool run(Unit *unit, Outcome *outcome, GError **error)
         return false;
     bool ran = sandbox_run(sandbox, &command, outcome, error);
     bool observed = observer_finish(observer);
+    unit->wanted_input = !input && sandbox_read_input(sandbox);
     return ran && (observed ||
                    fail(error, FARM_ERROR_SYSTEM,
                         "the worker may not read its sandboxes' memory; set kernel.yama.ptrace_scope to 1 or less"));
@@ -114,6 +111,19 @@ static void offer_streams(Unit *unit)
             json_object_set_new(unit->result, i ? "stderr" : "stdout", json_string(digest.hex));
         }
     }
+}
+
+/* The caller's own programs and plug-ins may read variables that no compiler does. */
+static void list_programs(Unit *unit)
+{
+    g_autoptr(GPtrArray) code = trace_code(unit->trace, false);
+    g_ptr_array_extend_and_steal(code, trace_code(unit->trace, true));
+    g_autoptr(GPtrArray) paths = text_list_new();
+    for (unsigned i = 0; i < code->len; i++)
+        if (!((const Node *)code->pdata[i])->toolchain)
+            text_list_add_once(paths, ((const Node *)code->pdata[i])->path);
+    if (paths->len > 0)
+        json_object_set_new(unit->result, "programs", json_from_words(text_list_words(paths)));
 }
 
 static json_t *publish(Unit *unit, GArray *seen, GError **error)
@@ -176,12 +186,13 @@ static json_t *execute(Unit *unit, GError **error)
     unit->result = json_pack("{si sI so sO*}", "status", outcome.status, "microseconds",
                              (json_int_t)(ended_at - started_at), "toolchain", toolchain_summary(task->toolchain),
                              "terminal", json_object_get(task->request, "terminal"));
-    if (!effects_collect(unit->stage, unit->world, unit->trace, unit->result, unit->offer, error))
+    if (!effects_collect(unit->command, unit->stage, unit->world, unit->trace, unit->result, unit->offer, error))
         return NULL;
     offer_streams(unit);
+    list_programs(unit);
     g_autoptr(GArray) seen = trace_observation(unit->trace);
     const char *reason = verdict_on(&(Run){task, unit->world, unit->stage, unit->trace, seen, unit->result,
-                                           unit->streams, zone_of(unit), started_at, ended_at});
+                                           unit->streams, unit->wanted_input, started_at, ended_at});
     if (reason)
         json_object_set_new(unit->result, "uncached", json_string(reason));
     return publish(unit, seen, error);

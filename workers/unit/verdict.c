@@ -3,11 +3,15 @@
 #include "common/fs.h"
 #include "common/path.h"
 #include "common/unit/record.h"
+#include "workers/unit/chance.h"
 
 #include <string.h>
 
-#define NATIVE_FLAGS                                                                                                   \
-    "arch=native", "tune=native", "cpu=native", "arch native", "architecture=native", "architecture native", "-xHost"
+#define DAY_SECONDS (G_TIME_SPAN_DAY / G_TIME_SPAN_SECOND)
+#define NATIVE_FLAGS "(arch|tune|cpu|architecture)=native|(arch|architecture) native|-xHost"
+/* Compilers read such files for themselves, so the trace passes over them. They are the worker's. */
+#define TAKES_IN_THE_MACHINE                                                                                           \
+    "(include|incbin|embed)\\W{1,4}/(proc/(?!self/cwd)|sys/|opt/rocm|dev/(?!null|zero|std|shm))"
 
 static const json_t *command_of(const Run *run)
 {
@@ -21,12 +25,12 @@ static bool is_source(const char *path)
 }
 
 /* `sources` says whether to look in source files too, whose comments may mention any flag. */
-static bool is_mentioned(const Run *run, Words words, bool sources)
+static bool is_mentioned(const Run *run, const char *expression, bool sources)
 {
+    g_autoptr(GRegex) words = world_pattern(expression);
     g_autofree char *command = json_canonical(command_of(run));
-    strv_each (word, words)
-        if (strstr(command, word))
-            return true;
+    if (g_regex_match(words, command, 0, NULL))
+        return true;
     const char *input = json_text(command_of(run), "stdin");
     if (sources && input && world_mentions(run->world, &(Node){.kind = SEEN_READ, .value = (char *)input}, words))
         return true;
@@ -50,20 +54,21 @@ static bool names_the_clock(const Run *run)
         g_str_equal(tool, "ocloc") ||
         (strstr(tool, "clang") && g_ascii_strtoll(json_text(toolchain->description, "version"), NULL, 10) < 16);
     bool pinned = json_object_get(json_object_get(command_of(run), "env"), "SOURCE_DATE_EPOCH") && !ignores_epoch;
-    return is_mentioned(run, pinned ? WORDS("__TIMESTAMP__") : WORDS("__TIMESTAMP__", "__DATE__", "__TIME__"), true);
+    return is_mentioned(run, pinned ? "__TIMESTAMP__" : "__(TIMESTAMP|DATE|TIME)__", true);
 }
 
 /* How programs write the time of the run: its days, its minutes, and the first digits of its seconds since 1970. */
 static GPtrArray *clock_texts(const Run *run)
 {
-    g_autoptr(GTimeZone) zone = run->zone ? g_time_zone_new_identifier(run->zone) : NULL;
+    int64_t offset = CLAMP(json_int(run->task->request, "utc_offset"), -DAY_SECONDS + 1, DAY_SECONDS - 1);
+    g_autoptr(GTimeZone) zone = g_time_zone_new_offset((int32_t)offset);
     g_autofree char *command = json_canonical(command_of(run));
     GPtrArray *texts = text_list_new();
     int64_t last = run->ended_at / G_USEC_PER_SEC;
     for (int64_t second = run->started_at / G_USEC_PER_SEC, step = last - second > 8 ? 60 : 1; second < last + step;
          second += step) {
         g_autoptr(GDateTime) utc = g_date_time_new_from_unix_utc(MIN(second, last));
-        g_autoptr(GDateTime) time = zone ? g_date_time_to_timezone(utc, zone) : g_date_time_ref(utc);
+        g_autoptr(GDateTime) time = g_date_time_to_timezone(utc, zone);
         strv_each (format, WORDS("%b %_d %Y", "%Y-%m-%d", step == 1 ? "%H:%M:%S" : "%H:%M:", "%s")) {
             g_autofree char *text = g_date_time_format(time, format);
             if (step > 1 && g_str_equal(format, "%s"))
@@ -101,18 +106,20 @@ static bool wrote_the_time(const Run *run)
 
 const char *verdict_on(const Run *run)
 {
-    if (trace_read_input(run->trace) && !json_text(command_of(run), "stdin"))
+    if (run->wanted_input)
         return "stdin";
     if (trace_left_root(run->trace))
         return "root";
-    if (is_mentioned(run, WORDS(NATIVE_FLAGS), false))
+    if (is_mentioned(run, NATIVE_FLAGS, false))
         return "cpu";
-    if (trace_has_gaps(run->trace))
+    if (trace_has_gaps(run->trace) || is_mentioned(run, TAKES_IN_THE_MACHINE, true))
         return "unobserved";
     if (json_int(run->result, "status") != 0)
         return "failed";
     if (names_the_clock(run) || wrote_the_time(run))
         return "clock";
     /* Compilers draw random names for their temporary files. For any other command, the bytes may be the point. */
-    return record_command_is_run(command_of(run)) && trace_read_random(run->trace) ? "random" : NULL;
+    return record_command_is_run(command_of(run)) && chance_is_possible(run->task->toolchain, run->world, run->trace)
+               ? "random"
+               : NULL;
 }

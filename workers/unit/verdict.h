@@ -12,10 +12,10 @@ typedef struct {
     const GArray *seen;
     const json_t *result;
     GString *const *streams; /* stdout and stderr */
-    const char *zone;        /* the run's TZ, or NULL */
+    bool wanted_input;       /* it read stdin, and was given none */
     int64_t started_at;      /* by the wall clock */
     int64_t ended_at;
 } Run;
 
-/* NULL if it may be kept; otherwise the reason: cpu, unobserved, failed, clock or random. */
+/* NULL if it may be kept; otherwise the reason: stdin, root, cpu, unobserved, failed, clock or random. */
 const char *verdict_on(const Run *run);

@@ -54,7 +54,7 @@ static bool has_valid_value(SeenKind kind, const char *value)
                              : kind == SEEN_FOLDER || kind == SEEN_OWN_FOLDER;
 }
 
-static bool add_input(World *world, const json_t *input, int64_t time, GError **error)
+static bool add_input(World *world, const json_t *input, int64_t time, int64_t mode, GError **error)
 {
     g_autofree char *path = json_to_bytes(json_array_get(input, 0));
     g_autofree char *value = json_to_bytes(json_array_get(input, 2));
@@ -74,8 +74,9 @@ static bool add_input(World *world, const json_t *input, int64_t time, GError **
         return fail(error, FARM_ERROR_INVALID, "the input '%s' is given twice, or not after its folder", path);
     if (*kind == SEEN_OWN_FOLDER && world_is_mounted(world, path))
         g_ptr_array_add(world->own_folders, g_strdup(path));
-    g_ptr_array_add(world->inputs, add_node(world, (Node){g_steal_pointer(&path), (SeenKind)*kind, false,
-                                                          g_steal_pointer(&value), time}));
+    g_ptr_array_add(world->inputs,
+                    add_node(world, (Node){g_steal_pointer(&path), (SeenKind)*kind, false, g_steal_pointer(&value),
+                                           time, mode ? S_IFREG | (mode & ACCESSPERMS) : 0}));
     return true;
 }
 
@@ -91,7 +92,8 @@ World *world_new(const Task *task, GError **error)
     add_node(world, (Node){g_strdup("/"), SEEN_FOLDER, false, g_strdup(""), 0});
     const json_t *times = json_object_get(task->request, "times");
     json_each (input, json_object_get(task->request, "inputs"))
-        if (!add_input(world, input, json_integer_value(json_array_get(times, input_index)), error))
+        if (!add_input(world, input, json_integer_value(json_array_get(times, input_index)),
+                       json_integer_value(json_array_get(input, 3)), error))
             return NULL;
     return g_steal_pointer(&world);
 }
@@ -157,6 +159,8 @@ const Node *world_find(World *world, const char *path)
                      : node.kind == SEEN_FOLDER ? NULL
                                                 : g_strdup_printf("%jd", (intmax_t)status.st_size);
     }
+    /* A system's own settings are no caller's files, though the sandbox shows few of them. */
+    node.toolchain |= path_any_holds(WORDS("/etc", "/opt/rh"), path);
     node.value = node.value ? node.value : g_strdup("");
     return add_node(world, node);
 }
@@ -200,19 +204,30 @@ int64_t world_file_size(const World *world, const Node *node)
                : g_ascii_strtoll(node->value, NULL, 10);
 }
 
-bool world_mentions(const World *world, const Node *node, Words words)
+static bool search(const World *world, const Node *node, const GRegex *pattern, bool only_text)
 {
-    auto_fd int fd = node->toolchain ? -1 : world_open(world, node);
+    auto_fd int fd = world_open(world, node);
     g_autoptr(GMappedFile) file = fd < 0 ? NULL : g_mapped_file_new_from_fd(fd, false, NULL);
     size_t size = file ? g_mapped_file_get_length(file) : 0;
     const char *text = size ? g_mapped_file_get_contents(file) : "";
     /* Objects and precompiled headers hold the names of all macros, used or not. */
-    if (memchr(text, '\0', MIN(size, 4096)))
-        return false;
-    strv_each (word, words)
-        if (memmem(text, size, word, strlen(word)))
-            return true;
-    return false;
+    return !(only_text && memchr(text, '\0', MIN(size, 4096))) &&
+           g_regex_match_full(pattern, text, (gssize)size, 0, 0, NULL, NULL);
+}
+
+bool world_matches(const World *world, const Node *node, const GRegex *pattern)
+{
+    return search(world, node, pattern, false);
+}
+
+bool world_mentions(const World *world, const Node *node, const GRegex *pattern)
+{
+    return !node->toolchain && search(world, node, pattern, true);
+}
+
+GRegex *world_pattern(const char *expression)
+{
+    return g_regex_new(expression, G_REGEX_RAW | G_REGEX_OPTIMIZE, 0, NULL);
 }
 
 Digest world_listing(const World *world, const char *folder)

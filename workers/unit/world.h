@@ -14,6 +14,7 @@ typedef struct {
     bool toolchain;
     char *value;  /* as in an observation, without the time */
     int64_t time; /* of an input, in nanoseconds */
+    mode_t mode;  /* of an input file, with its type; 0 unless the command is exact */
 } Node;
 
 typedef struct World World;
@@ -42,8 +43,11 @@ bool world_shows(const World *world, const char *path);
 int world_open(const World *world, const Node *node);
 bool world_digest(const World *world, const Node *node, Digest *digest);
 int64_t world_file_size(const World *world, const Node *node);
-/* Whether an input is text that holds one of `words`. */
-bool world_mentions(const World *world, const Node *node, Words words);
+/* Whether a file matches a pattern; and whether it is an input that is text, and does. */
+bool world_matches(const World *world, const Node *node, const GRegex *pattern);
+bool world_mentions(const World *world, const Node *node, const GRegex *pattern);
+/* A regular expression for those. The caller owns it. */
+GRegex *world_pattern(const char *expression);
 
 Digest world_listing(const World *world, const char *folder);
 

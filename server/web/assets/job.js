@@ -11,7 +11,7 @@ const SETTLE_MILLISECONDS = 3000;
 
 function notice(job) {
   const said = (kind, ...text) => h("p.notice", { class: kind, role: "status" }, text);
-  if (job.message) return said(job.state, visible(job.message));
+  if (job.message) return said(job.purged ? "failed" : job.state, visible(job.message));
   if (job.waiting_for) return said("queued", `Waiting for ${visible(job.waiting_for)}.`);
   return (
     job.cached &&

@@ -1,6 +1,5 @@
-#include "client/launcher/explain.h"
+#include "common/unit/explain.h"
 
-#include "client/launcher/toolchains.h"
 #include "common/path.h"
 #include "common/toolchain.h"
 
@@ -15,7 +14,7 @@ static const struct {
     {"clock", "it depends on the date or time, as __DATE__ and __TIME__ do; SOURCE_DATE_EPOCH can pin those"},
     {"cpu", "'native' makes it depend on the CPU"},
     {"failed", "it failed"},
-    {"random", "it read random bytes"},
+    {"random", "it ran a program that can read the clock or draw random numbers"},
     {"unobserved", "it used files in a way that could not be followed"},
 };
 
@@ -66,6 +65,13 @@ static void compare_commands(json_t *reasons, const json_t *before, const json_t
                     json_text_or(sides[1], name, "(unset)"));
     if (g_strcmp0(json_text(before, "stdin"), json_text(after, "stdin")) != 0)
         say(reasons, "stdin changed");
+    if (json_flag(after, "exact") && !json_flag(before, "exact"))
+        say(reasons, "an old output is a link, or has another mode or owner than a new file would");
+    else if (json_int(before, "umask") != json_int(after, "umask") && json_flag(after, "exact"))
+        say(reasons, "the umask changed");
+    const json_t *links = json_object_get(after, "links");
+    if (links && !json_equal(links, json_object_get(before, "links")))
+        say(reasons, "some of its inputs are hard links of one file");
 }
 
 static char *entry_key(const Seen *seen)
@@ -73,12 +79,12 @@ static char *entry_key(const Seen *seen)
     return g_strdup_printf("%s/%s%s", seen->folder, seen->name, seen->kind == SEEN_ON_PATH ? "/on PATH" : "");
 }
 
-static void describe_change(json_t *reasons, const Launch *launch, const Seen *before, const Seen *after)
+static void describe_change(json_t *reasons, const char *directory, const char *root, const Seen *before,
+                            const Seen *after)
 {
     g_autofree char *path = seen_path(after);
-    g_autofree char *local = invocation_to_local(launch->invocation, path);
-    const char *relative = path_below(local, launch->invocation->directory),
-               *name = relative && *relative ? relative : local;
+    g_autofree char *local = observation_local_path(path, root);
+    const char *relative = path_below(path, directory), *name = relative && *relative ? relative : local;
     const char *whose = after->toolchain ? "the toolchain's " : "";
     if (seen_is_absent(before->kind) != seen_is_absent(after->kind))
         say(reasons, "%s%s %s", whose, name, seen_is_absent(after->kind) ? "is gone" : "is new");
@@ -93,8 +99,10 @@ static void describe_change(json_t *reasons, const Launch *launch, const Seen *b
                 : "changed");
 }
 
-static void compare_observations(json_t *reasons, const Launch *launch, const GArray *before, const GArray *after)
+static void compare_observations(json_t *reasons, const Miss *miss, const json_t *command)
 {
+    const GArray *before = miss->earlier->seen, *after = miss->now->seen;
+    g_autofree char *directory = json_to_bytes(json_object_get(command, "directory"));
     g_autoptr(GHashTable) earlier = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (unsigned i = 0; i < before->len; i++)
         g_hash_table_insert(earlier, entry_key(&g_array_index(before, Seen, i)), &g_array_index(before, Seen, i));
@@ -103,7 +111,7 @@ static void compare_observations(json_t *reasons, const Launch *launch, const GA
         g_autofree char *key = entry_key(now);
         const Seen *then = g_hash_table_lookup(earlier, key);
         if (then && (then->kind != now->kind || !g_str_equal(then->value, now->value)))
-            describe_change(reasons, launch, then, now);
+            describe_change(reasons, directory ? directory : "/", miss->root, then, now);
     }
 }
 
@@ -124,19 +132,19 @@ static void compare_settings(json_t *reasons, const json_t *before, const json_t
             terminal ? "a terminal of another kind or width" : "a pipe, and not a terminal");
 }
 
-json_t *explain_miss(const Launch *launch, const Record *earlier, const Record *now)
+json_t *explain_miss(const Miss *miss)
 {
+    const Record *earlier = miss->earlier, *now = miss->now;
     json_t *reasons = json_array();
-    if (launch->no_cache)
+    if (miss->no_cache)
         say(reasons, "--no-cache was given");
     if (earlier) {
-        g_autoptr(json_t) command = json_parse(earlier->command, earlier->command_length, "command", NULL);
-        compare_commands(reasons, command, launch->command);
-        compare_observations(reasons, launch, earlier->seen, now->seen);
+        g_autoptr(json_t) before = record_command(earlier), after = record_command(now);
+        compare_commands(reasons, before, after);
+        compare_observations(reasons, miss, after);
         compare_settings(reasons, earlier->result, now->result);
     }
-    if (earlier && json_array_size(reasons) == 0 &&
-        !toolchains_offer(launch, json_object_get(earlier->result, "toolchain")))
+    if (earlier && json_array_size(reasons) == 0 && miss->withdrawn)
         say(reasons, "the worker was probing its toolchain again, after a change to its files");
     const char *meaning = explain_uncached(json_text(now->result, "uncached"));
     if (meaning)

@@ -1,0 +1,61 @@
+#include "workers/unit/chance.h"
+
+#include "common/fs.h"
+#include "common/path.h"
+
+#include <fnmatch.h>
+
+/* A string table stores "time" as the end of a longer name, if it has one. */
+#define SOURCES_OF_CHANCE                                                                                              \
+    "time\\x00|gettimeofday|timespec_get|clock3now|getrandom|getentropy|arc4random|random_device|\\x00clock\\x00"
+
+/* These have such functions for temporary names and file times, or for others to call. */
+static const char *const steady[] = {
+    "ld-linux*", "ld64.so*", "libc.so*", "libstdc++.so*", "dash", "make", "ninja", "cmake", "cp",    "mv",
+    "ln",        "touch",    "sed",      "install",       "find", "grep", "diff",  "mkdir", "sleep", NULL};
+
+/* Compilers show the clock only through macros, which the verdict looks for. */
+static bool is_part_of(const Toolchain *toolchain, const char *path)
+{
+    const json_t *contents = json_object_get(toolchain->description, "contents");
+    const json_t *parts = json_object_get(contents, "parts"), *tools = json_object_get(contents, "tools");
+    g_autoptr(GPtrArray) own = g_ptr_array_new();
+    json_each_member (part, parts)
+        g_ptr_array_add(own, (char *)part);
+    json_each_member (name, tools)
+        g_ptr_array_add(own, (char *)json_text_or(tools, name, ""));
+    for (unsigned i = 0; i < own->len; i++) {
+        g_autofree char *real = fs_real_path(own->pdata[i]);
+        if (g_strcmp0(real, path) == 0)
+            return true;
+    }
+    return strstr(path, "/lib/gcc") || strstr(path, "/libexec/gcc/");
+}
+
+/* A script is judged by its interpreter. */
+static GPtrArray *find_unknown(const Toolchain *toolchain, const World *world, const Trace *trace, bool libraries)
+{
+    g_autoptr(GRegex) script = world_pattern("\\A#!");
+    GPtrArray *nodes = trace_code(trace, libraries);
+    for (unsigned i = nodes->len; i > 0; i--) {
+        const Node *node = nodes->pdata[i - 1];
+        bool known = world_matches(world, node, script);
+        strv_each (pattern, node->toolchain ? steady : NULL)
+            known = known || fnmatch(pattern, path_name(node->path), 0) == 0;
+        if (known || (node->toolchain && is_part_of(toolchain, node->path)))
+            g_ptr_array_remove_index_fast(nodes, i - 1);
+    }
+    return nodes;
+}
+
+bool chance_is_possible(const Toolchain *toolchain, const World *world, const Trace *trace)
+{
+    g_autoptr(GPtrArray) code = find_unknown(toolchain, world, trace, false);
+    if (code->len > 0)
+        g_ptr_array_extend_and_steal(code, find_unknown(toolchain, world, trace, true));
+    g_autoptr(GRegex) sources = world_pattern(SOURCES_OF_CHANCE);
+    for (unsigned i = 0; i < code->len; i++)
+        if (world_matches(world, code->pdata[i], sources))
+            return true;
+    return trace_ran_its_own(trace) || trace_read_random(trace);
+}

@@ -1,0 +1,28 @@
+/* What gateway.c and gateway_results.c share. Nothing else includes this. */
+#pragma once
+
+#include "common/unit/relay.h"
+#include "workers/unit/gateway.h"
+
+struct Gateway {
+    const Task *task;
+    JobBlobs *blobs;
+    Relay *relay;
+    GMutex lock;     /* for the rest */
+    json_t *units;   /* the ids of those that it submitted, as keys */
+    json_t *records; /* the digests of those that it was given, as keys */
+    json_t *nearest; /* by a command's key: the digest of the record that came nearest to a hit */
+    json_t *misses;
+    json_int_t compiled;
+    json_int_t cached;
+    int64_t uploaded;
+    bool fresh; /* the job was submitted with --no-cache */
+};
+
+/* These answer a launcher's call, whose target already names the job's lease. */
+bool gateway_look_up(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
+bool gateway_await_unit(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
+bool gateway_take_report(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
+
+/* Takes over `answer`, and sends it as one line. */
+bool gateway_answer(const ApiCall *call, json_t *answer, GError **error);

@@ -1,0 +1,31 @@
+/* The blobs that a job has shown itself to have: its source, the files in its workspace, what it has uploaded, and the
+ * results of units that used nothing else. It gets no others, since knowing a digest proves nothing.
+ *
+ * Any thread may call any function except job_blobs_free().
+ */
+#pragma once
+
+#include "common/digest_memo.h"
+#include "common/unit/record.h"
+
+typedef struct {
+    const GPtrArray *listing; /* of TreeEntry: the job's source */
+    /* Opens the regular file that the job sees at `path`, or returns -1. */
+    int (*open)(const char *path, struct stat *status, const void *context);
+    const void *context;
+} JobFiles;
+
+typedef struct JobBlobs JobBlobs;
+
+/* Borrows `memo`, and what `files` points to. The caller owns the result. */
+JobBlobs *job_blobs_new(const JobFiles *files, DigestMemo *memo);
+void job_blobs_free(JobBlobs *blobs);
+
+bool job_blobs_has(JobBlobs *blobs, const char *digest);
+void job_blobs_add(JobBlobs *blobs, const char *digest);
+
+/* Whether the job has every input that the record's run read. */
+bool job_blobs_cover(JobBlobs *blobs, const Record *record);
+
+/* The paths of those inputs at which the job has a file, whatever it holds. The caller owns the JSON array. */
+json_t *job_blobs_paths_in(const JobBlobs *blobs, const Record *record);
