@@ -169,6 +169,17 @@ bool fs_copy(int from, int to, const char *name, GError **error)
     return copied == 0 || fail_errno(error, "cannot write '%s'", name);
 }
 
+/* A lock belongs to the open file, and so ends with the last copy of its descriptor. */
+void fs_close_program(int *fd)
+{
+    g_autofree char *self = g_strdup_printf("/proc/self/fd/%d", *fd);
+    auto_fd int reading = open(self, O_RDONLY | O_CLOEXEC);
+    flock(*fd, LOCK_EX);
+    fd_close(fd);
+    TEMP_FAILURE_RETRY(flock(reading, LOCK_SH));
+    flock(reading, LOCK_UN);
+}
+
 bool fs_set_mode_and_time(int fd, mode_t mode, struct timespec modified, const char *name, GError **error)
 {
     return (fchmod(fd, mode) == 0 && futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, modified}) == 0) ||

@@ -33,6 +33,10 @@ bool fs_write_all(int fd, const void *data, size_t size, const char *name, GErro
 /* Copies all of the file `from`, whatever its position. */
 bool fs_copy(int from, int to, const char *name, GError **error);
 
+/* Closes a file that was written to be run, and waits until no process has it open for writing. One that another thread
+ * has just forked would otherwise make it "busy". */
+void fs_close_program(int *fd);
+
 bool fs_set_mode_and_time(int fd, mode_t mode, struct timespec modified, const char *name, GError **error);
 
 /* Replaces `path` in one step with a file that only its owner can read, and flushes it to disk. */

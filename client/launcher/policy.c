@@ -73,7 +73,7 @@ static void add_name(Policy *policy, const Name *name)
     g_autofree char *folder = g_path_get_dirname(name->physical);
     if (name->role == NAME_OUTPUT)
         text_list_add_once(policy->output_folders, S_ISDIR(name->type) ? name->physical : folder);
-    else if (name->type && !is_system(name->physical))
+    if (name->type && (name->role != NAME_OUTPUT || name->output == OUTPUT_CACHE) && !is_system(name->physical))
         g_ptr_array_add(policy->named, g_strdup(name->physical));
     if (name->role != NAME_OPERAND || !S_ISREG(name->type) || !names_is_source(name->physical))
         return;

@@ -43,28 +43,25 @@ static bool purge_entries(Db *db, const char *namespace, const char *key_name, j
                   TEXT(key_name));
 }
 
-/* Any job may hold an object from the worker or the key, wherever it ran itself. `purged` has the records of those. */
+/* Any job may hold an object from the worker, wherever it ran itself. `purged` has the records of its units. */
 static bool purge_jobs(Db *db, const Purge *purge, const json_t *purged, json_t *counts, GError **error)
 {
     g_autoptr(json_t) ids =
         db_rows(db, error,
-                "SELECT action_id, MAX(CASE WHEN id = $2 OR key_name = $3 THEN 1 ELSE 0 END) AS named FROM jobs"
-                " WHERE namespace = $1 AND id = COALESCE($2, id) GROUP BY action_id",
-                TEXT(purge->namespace), TEXT(purge->job), TEXT(purge->key_name));
+                "SELECT DISTINCT action_id FROM jobs WHERE namespace = $1"
+                " AND (id = $2 OR key_name = $3 OR CAST($4 AS TEXT) IS NOT NULL)",
+                TEXT(purge->namespace), TEXT(purge->job), TEXT(purge->key_name), TEXT(purge->worker));
     json_each (id, ids) {
-        bool named = json_int(id, "named");
-        if (!named && !purge->worker && json_object_size(purged) == 0)
-            continue;
         g_autoptr(json_t) action = db_row(
             db, error,
             "SELECT id, worker_name, result_json FROM actions JOIN action_bodies ON action_id = id WHERE id = $1",
             TEXT(json_text(id, "action_id")));
         const json_t *result = json_object_get(action, "result");
-        bool ends = named || (purge->worker && g_strcmp0(json_text(action, "worker_name"), purge->worker) == 0);
+        bool ends = !purge->worker || g_strcmp0(json_text(action, "worker_name"), purge->worker) == 0;
         json_each (record, json_object_get(result, "records"))
             ends |= json_is_string(record) && json_flag(purged, json_string_value(record));
         /* A bad artifact may come from a bad object, which the next build would otherwise take again. */
-        if (!action || (named && !forget_units(db, purge->namespace, result, counts, error)) ||
+        if (!action || (!purge->worker && !forget_units(db, purge->namespace, result, counts, error)) ||
             (ends && !end_result(db, purge, action, counts, error)))
             return false;
     }

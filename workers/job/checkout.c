@@ -58,7 +58,11 @@ static bool write_file(Checkout *checkout, const TreeEntry *entry, GError **erro
     if (!store_copy_to(worker->store, &entry->digest, fd, entry->path, error))
         return false;
     struct timespec time = {time_for(checkout, entry, fd), 0};
-    return futimens(fd, (struct timespec[]){time, time}) == 0 || fail_errno(error, "cannot date '%s'", entry->path);
+    if (futimens(fd, (struct timespec[]){time, time}) < 0)
+        return fail_errno(error, "cannot date '%s'", entry->path);
+    if (entry->kind == TREE_EXECUTABLE)
+        fs_close_program(&fd);
+    return true;
 }
 
 /* A listing names each folder before what it holds, and no name twice. So no path here leads through a link. */

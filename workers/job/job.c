@@ -64,9 +64,12 @@ bool job_write(const Job *job, const char *name, const char *text, GError **erro
     auto_fd int fd = openat(parent, path_name(name), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
                             g_str_has_prefix(text, "#!") ? 0755 : 0644);
     const struct timespec times[] = {{JOB_EPOCH, 0}, {JOB_EPOCH, 0}};
-    return (fd >= 0 || fail_errno(error, "cannot write '%s'", name)) &&
-           fs_write_all(fd, text, strlen(text), name, error) &&
-           (futimens(fd, times) == 0 || fail_errno(error, "cannot date '%s'", name));
+    bool written = (fd >= 0 || fail_errno(error, "cannot write '%s'", name)) &&
+                   fs_write_all(fd, text, strlen(text), name, error) &&
+                   (futimens(fd, times) == 0 || fail_errno(error, "cannot date '%s'", name));
+    if (written)
+        fs_close_program(&fd);
+    return written;
 }
 
 bool job_link(const Job *job, const char *name, const char *target, GError **error)

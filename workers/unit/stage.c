@@ -71,6 +71,8 @@ static bool write_file(Stage *stage, const Node *node, GError **error)
     if ((node->mode && fchmod(fd, node->mode) < 0) || futimens(fd, (struct timespec[]){time, time}) < 0 ||
         fstat(fd, &status) < 0)
         return fail_errno(error, "cannot date '%s'", node->path);
+    if (program)
+        fs_close_program(&fd);
     g_hash_table_insert(stage->written, node->path, g_memdup2(&status, sizeof status));
     return true;
 }
