@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 import re
 import statistics
 import sys
@@ -69,7 +70,7 @@ def nginx(folder):
         for label, size, count in (("1 MiB", MIB, 200), ("4 KiB", 4096, 1000), ("4 KiB", 4096, 30_000)):
             name = unique()
             for number in range(1, count + 1):
-                body = os.urandom(size)
+                body = random.randbytes(size)
                 assert token.call("PUT", f"/cache/gradle/{name}{number}", body).status == 201
                 (folder / f"nginx/root/cache/gradle/{name}{number}").write_bytes(body)
             script = GET.format(name=name, count=count)
@@ -81,7 +82,7 @@ def insertion(folder):
     farm = Farm(folder / "farm", "--no-local-worker")
     try:
         token = Token(farm, "cache")
-        write(folder / "a", {f"{n % 32}/{n}": os.urandom(MIB // 16) for n in range(4096)})
+        write(folder / "a", {f"{n % 32}/{n}": random.randbytes(MIB // 16) for n in range(4096)})
         write_noise(folder / "a/large", 768)
         token.run("cache", "save", "one", "a", cwd=folder)
         write_noise(folder / "a/large", 768, insert_at=100)

@@ -36,6 +36,7 @@ class Network:
 
     def __init__(self):
         self.name = unique()[:12]
+        # Not seeded: another run with this seed may hold that address.
         high, low = os.urandom(2)
         self.gateway, own = (f"198.18.{high}.{low & 252 | end}" for end in (1, 2))
         tool("ip", "netns", "add", self.name)

@@ -1,9 +1,41 @@
+import collections
 import os
 
 import pytest
 from compiling import Desk
 from engines import Backend, Minio, Postgres
-from harness import XTDK, Farm
+from harness import SEED_NOTE, XTDK, Farm, seeded
+
+SETUPS = collections.Counter()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_sessionstart(session):
+    """-q leaves out pytest's own header."""
+    if not hasattr(session.config, "workerinput"):
+        session.config.get_terminal_writer().line(SEED_NOTE)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_protocol(item):
+    with seeded(item.nodeid):
+        yield
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_fixture_setup(fixturedef, request):
+    """A shared fixture draws nothing from the test that happens to come first. Set up again, it needs new names."""
+    subject = f"{request.node.nodeid} {fixturedef.baseid} {fixturedef.argname}"
+    SETUPS[subject] += 1
+    with seeded(f"{subject} {SETUPS[subject]}"):
+        yield
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.failed:
+        report.sections.append(("chance", SEED_NOTE))
 
 
 @pytest.fixture(scope="session")

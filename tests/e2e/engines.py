@@ -15,6 +15,7 @@ from harness import DEPS, tool, unique, wait_until
 def free_port():
     """One below those that the kernel hands out, so that no connection takes it while its server restarts."""
     while True:
+        # Not seeded: each of pytest's processes would pick the same one.
         port = 10000 + int.from_bytes(os.urandom(2)) % 20000
         with socket.socket() as probe:
             try:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import random
 import re
 import select
 import shutil
@@ -10,7 +11,6 @@ import signal
 import sqlite3
 import subprocess
 import time
-import uuid
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -19,6 +19,24 @@ DEPS = Path(os.environ.get("ACCELFARM_DEPS", ROOT / ".deps"))
 XTDK = ROOT / "tests/xtdk"
 QEMU = ["qemu-s390x", "-cpu", "max", "-L", "/usr/s390x-linux-gnu"]
 CRASH = re.compile(r"Sanitizer|runtime error:|assertion .* failed|CRITICAL|GError set over")
+# pytest's other processes inherit the variable.
+SEED = os.environ["ACCELFARM_TEST_SEED"] = os.environ.get("ACCELFARM_TEST_SEED") or os.urandom(4).hex()
+SEED_NOTE = f"seed {SEED}; to draw the same data again, set ACCELFARM_TEST_SEED={SEED}"
+# Apart from `random`, so that one more name changes no data.
+NAMES = random.Random(SEED)
+
+
+@contextlib.contextmanager
+def seeded(subject):
+    """Within it, `random` and unique() depend only on the run's seed and `subject`."""
+    before = random.getstate(), NAMES.getstate()
+    random.seed(f"{SEED} data {subject}")
+    NAMES.seed(f"{SEED} names {subject}")
+    try:
+        yield
+    finally:
+        random.setstate(before[0])
+        NAMES.setstate(before[1])
 
 
 def tool(*command, **options):
@@ -40,7 +58,7 @@ def write(folder, files):
 
 def unique():
     """Keeps a test's project from hitting what another test built."""
-    return "u" + uuid.uuid4().hex
+    return "u" + NAMES.randbytes(16).hex()
 
 
 def script(*steps, **more):

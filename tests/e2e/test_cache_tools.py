@@ -1,7 +1,7 @@
 """The real ccache, sccache, Bazel and Gradle: a second machine gets hits, by the tool's own count."""
 
 import json
-import os
+import random
 import re
 import subprocess
 from types import SimpleNamespace
@@ -153,7 +153,7 @@ def test_gradle(cache, tmp_path):
 
 
 def test_plain_requests_pass_unchanged(cache):
-    caller, body = Caller(cache.farm), os.urandom(3 * MIB)
+    caller, body = Caller(cache.farm), random.randbytes(3 * MIB)
     caller.host, headers = cache.url.removeprefix("http://"), {"Authorization": f"Bearer {cache.writer}"}
     assert caller.send("PUT", "/cache/ccache/k", iter([body[:9], body[9:]]), headers).status == 201
     assert caller.send("GET", "/cache/ccache/k", None, headers).body == body

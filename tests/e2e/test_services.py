@@ -1,10 +1,9 @@
 """Installs the Debian packages on a new system, and boots it, so that systemd runs the units. It takes root."""
 
-import os
 import shutil
 
 import pytest
-from harness import copy_example, tool, write
+from harness import copy_example, tool, unique, write
 from packages import debian_packages, debian_tree
 
 NSPAWN = ["systemd-nspawn", "--quiet", "--register=no", "--keep-unit", "--console=pipe"]
@@ -59,7 +58,7 @@ def test_services_run_a_farm(tmp_path, tmp_path_factory):
         "apt-get update && apt-get install --yes --no-install-recommends systemd /srv/*.deb && systemctl enable check"
         " && echo ACCELFARMD_OPTIONS='--allow-git file:///srv' >>/etc/default/accelfarmd"
     )
-    nspawn = [*NSPAWN, f"--directory={root}", f"--machine={os.urandom(8).hex()}"]
+    nspawn = [*NSPAWN, f"--directory={root}", f"--machine={unique()[:16]}"]
     tool(*nspawn, "--setenv=DEBIAN_FRONTEND=noninteractive", "sh", "-c", install, input="")
     tool(*nspawn, "--private-network", "--boot", input="")
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import socket
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def test_only_health_is_open(farm):
 
 @pytest.mark.parametrize("size", [10, 500_000])
 def test_altered_body_is_refused(farm, size):
-    caller, signed, sent = Caller(farm), os.urandom(size), os.urandom(size)
+    caller, signed, sent = Caller(farm), random.randbytes(size), random.randbytes(size)
     target = f"/v1/blobs/{sha256(sent)}"
     reply = caller.send("PUT", target, sent, caller.sign("PUT", target, signed))
     assert reply.status == 401 and "altered" in reply.detail
