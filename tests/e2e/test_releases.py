@@ -1,0 +1,118 @@
+"""What a released commit's programs stored, today's open."""
+
+import json
+import os
+import random
+import shutil
+
+import pytest
+from browsing import Viewer
+from caching import MIB, Token, describe, write_noise
+from engines import Backend
+from harness import BUILD, DEPS, ROOT, script, write
+from protocol import sha256
+
+RELEASES = [line for line in (ROOT / "tests/releases").read_text().splitlines() if not line.startswith("#")]
+JOB_FACTS = ("id", "name", "state", "artifacts", "toolchain", "worker", "exit_status")
+
+
+@pytest.fixture(params=RELEASES, ids=lambda commit: commit[:7])
+def released(request):
+    prefix = DEPS / "releases" / request.param
+    assert (prefix / ".installed").exists(), (
+        f"the release {request.param} is not built; run ./dev test in a git clone that has that commit"
+    )
+    return prefix / "bin"
+
+
+@pytest.fixture(params=["sqlite-and-folder", "postgresql-and-s3"])
+def backend(request):
+    shared = request.param == "postgresql-and-s3"
+    return Backend(request.getfixturevalue("postgres"), request.getfixturevalue("minio")) if shared else None
+
+
+def write_folder_to_save(folder):
+    write(
+        folder,
+        {"tree/text": "line\n" * 100_000, "tree/empty": "", "tree/deep/er/caf\u00e9": "x", "tree/run": "#!/bin/sh\n"},
+    )
+    write_noise(folder / "tree/chunks", 3)
+    (folder / "tree/run").chmod(0o755)
+    (folder / "tree/link").symlink_to("deep/er")
+    (folder / "tree/hollow").mkdir()
+    os.utime(folder / "tree/text", ns=(0, 1_234_567_890_123_456_789))
+    return folder
+
+
+def tools_entries():
+    blob = random.randbytes(2 * MIB)
+    entries = {f"/cache/{place}{sha256(blob)}": random.randbytes(5000) for place in ("ccache/", "sccache/", "gradle/")}
+    return entries | {f"/cache/bazel/cas/{sha256(blob)}": blob, f"/cache/bazel/ac/{sha256(b'action')}": b"\x20\x00"}
+
+
+def facts(jobs):
+    return [{name: job.get(name) for name in JOB_FACTS} for job in jobs]
+
+
+def credentials(farm):
+    listed = farm.json("key", "list")["keys"] + farm.json("token", "list")["tokens"]
+    return [[item[name] for name in ("name", "role", "scope", "expires", "revoked")] for item in listed]
+
+
+def test_todays_programs_open_what_a_release_stored(released, backend, start_farm, tmp_path):
+    old = start_farm(programs=released, backend=backend)
+    user, gone, stranger = old.add_key("build"), old.add_key("build"), old.add_key("build", "--namespace=other")
+    main, pull, revoked = (Token(old, "cache", f"--scope={scope}") for scope in ("main", "pr", "pr"))
+    old.run("key", "revoke", gone.name)
+    old.run("token", "revoke", revoked.name)
+    viewer = Viewer(old)
+
+    steps = ["$CC -c a.c -o $PREFIX/a.o", "ln -s a.o $PREFIX/link", "seq 100000 > $PREFIX/run", "chmod +x $PREFIX/run"]
+    good = write(tmp_path / "good", {"accelfarm.json": script(*steps, "seq 5000"), "a.c": "int a;"})
+    bad = write(tmp_path / "bad", {"accelfarm.json": script("echo broken; exit 7")})
+    built, failed = user.build_one(good), user.build_one(bad, status=1)
+    logs = {job["id"]: user.run("logs", job["id"]).stdout for job in (built, failed)}
+    assert "\n5000\n" in logs[built["id"]] and "broken" in logs[failed["id"]]
+
+    saved, entries = write_folder_to_save(tmp_path / "saved"), tools_entries()
+    main.run("cache", "save", "folder", "tree", cwd=saved)
+    for path, body in entries.items():
+        assert main.call("PUT", path, body).status in (200, 201, 204)
+    assert pull.call("PUT", "/cache/gradle/own", b"of a pull request").status in (200, 201, 204)
+    jobs, keys, owner = user.json("jobs")["jobs"], credentials(old), old.config.read_text()
+    old.stop()
+
+    # The bucket's blobs must do without the daemon's copies of them.
+    if backend:
+        shutil.rmtree(old.state / "blobs")
+    new = start_farm(f"--listen=127.0.0.1:{old.port}", folder=old.folder, backend=backend)
+    assert json.loads(new.config.read_text()) == json.loads(owner) and credentials(new) == keys
+    assert facts(user.json("jobs")["jobs"]) == facts(jobs), "the release's own client"
+    for client in (user, gone, stranger, main, pull, revoked):
+        client.program = BUILD / "accelfarm"
+    assert "revoked" in gone.run("jobs", status=3).stderr
+    assert revoked.call("GET", "/cache/gradle/own").status == 401
+    assert viewer.call("GET", "/v1/status").status == 200
+
+    assert facts(user.json("jobs")["jobs"]) == facts(jobs) and stranger.json("jobs")["jobs"] == []
+    assert {job: user.run("logs", job).stdout for job in logs} == logs
+    user.run("fetch", built["id"], "--out", tmp_path / "fetched")
+    for name in ("x86-avx512/a.o", "x86-avx512/link", "x86-avx512/run", "x86-avx512.provenance.json"):
+        then, now = good / "accelfarm-out" / name, tmp_path / "fetched" / name
+        assert (now.read_bytes(), now.lstat().st_mode) == (then.read_bytes(), then.lstat().st_mode)
+    user.run("verify", tmp_path / "fetched/x86-avx512/a.o")
+
+    for name, token in (("empty", pull), ("saved", main)):
+        (tmp_path / name).mkdir(exist_ok=True)
+        before = describe(saved)
+        token.run("cache", "restore", "folder", cwd=tmp_path / name)
+        assert describe(tmp_path / name) == before
+    assert {path: pull.call("GET", path).body for path in entries} == entries
+    assert pull.call("GET", "/cache/gradle/own").body == b"of a pull request"
+    assert main.call("GET", "/cache/gradle/own").status == 404
+
+    assert user.build_one(good)["artifacts"] == built["artifacts"]
+    main.run("cache", "save", "folder", "tree", cwd=saved)
+    (tmp_path / "again").mkdir()
+    pull.run("cache", "restore", "folder", cwd=tmp_path / "again")
+    assert describe(tmp_path / "again") == describe(saved)
