@@ -2,11 +2,12 @@ datadir = get_option('datadir')
 install_subdir('../docs', install_dir: datadir / 'doc/accelfarm', strip_directory: true)
 
 services = (get_option('daemon') ? ['accelfarmd'] : []) + (get_option('worker') ? ['accelfarm-worker'] : [])
+also_runs = {'x86_64': 'x86', 'aarch64': 'arm', 's390x': 's390'}.get(host_machine.cpu_family(), '')
 foreach name : services
     configure_file(
         input: 'systemd' / name + '.service.in',
         output: name + '.service',
-        configuration: {'bindir': get_option('prefix') / get_option('bindir')},
+        configuration: {'bindir': get_option('prefix') / get_option('bindir'), 'also_runs': also_runs},
         install_dir: get_option('unitdir'),
     )
     install_data('systemd' / name + '.conf', install_dir: 'lib/sysusers.d')

@@ -68,7 +68,7 @@ def test_lintian_finds_nothing(debian):
 
 def test_systemd_takes_the_units(debian, tmp_path):
     root = unpack(debian, tmp_path)
-    for name, exposure in (("accelfarmd", 20), ("accelfarm-worker", 40)):
+    for name, exposure in (("accelfarmd", 20), ("accelfarm-worker", 41)):
         unit = tmp_path / f"{name}.service"
         text = (root / "lib/systemd/system" / unit.name).read_text()
         unit.write_text(text.replace("=/usr/bin/", f"={root}/usr/bin/"))

@@ -38,6 +38,30 @@ def test_job_is_confined(farm, tmp_path):
     check_confinement(farm, tmp_path)
 
 
+I386 = r"""
+static int call(int number, int a, int b, int c)
+{
+    __asm__ volatile("int $0x80" : "+a"(number) : "b"(a), "c"(b), "d"(c) : "memory");
+    return number;
+}
+
+void _start(void)
+{
+    enum { EXIT = 1, WRITE = 4, KEYCTL = 288, SOCKET = 359, SOCKETCALL = 102, ENOSYS = 38, EAFNOSUPPORT = 97 };
+    int vsock[] = {40, 1, 0};
+    char verdicts[] = {'0' + (call(KEYCTL, -1, 0, 0) == -ENOSYS), '0' + (call(SOCKET, 40, 1, 0) == -EAFNOSUPPORT),
+                       '0' + (call(SOCKETCALL, 1, (int)vsock, 0) == -EAFNOSUPPORT), '0' + (call(SOCKET, 1, 1, 0) >= 0)};
+    call(WRITE, 1, (int)verdicts, sizeof verdicts);
+    call(EXIT, 0, 0, 0);
+}
+"""
+
+
+def test_i386_program_runs_under_the_same_rules(farm, tmp_path):
+    write(tmp_path, {"a.c": I386})
+    assert output_of(farm, tmp_path, "/usr/bin/gcc -m32 -nostdlib -static -fno-pie -O0 a.c -o a && ./a") == "1111"
+
+
 def test_ordinary_user_runs_a_farm(start_farm):
     user = pwd.getpwnam("daemon") if os.geteuid() == 0 else None
     with tempfile.TemporaryDirectory() as name:

@@ -11,6 +11,7 @@ foreach name, uses : {
     'scheduler': server,
     'url': server,
     'embed': worker,
+    'filter': worker,
     'summary': worker,
 }
     test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: uses), protocol: 'tap')

@@ -30,6 +30,12 @@ void sandbox_init_process(void)
     umask(022);
 }
 
+uid_t sandbox_user(void)
+{
+    uid_t user = geteuid();
+    return user == 0 ? UNPRIVILEGED_ID : user;
+}
+
 bool sandbox_give(int at, const char *name, GError **error)
 {
     return geteuid() != 0 ||
@@ -104,16 +110,9 @@ static void set_up_child(void *data)
         leave_root(data);
 }
 
-/* Refuses the calls that reach past namespaces, or past an observer. */
 static void *compile_filter(void *data G_GNUC_UNUSED)
 {
-    scmp_filter_ctx filter = filter_new();
-    strv_each (call, WORDS("add_key", "keyctl", "request_key", "bpf", "perf_event_open", "userfaultfd",
-                           "io_uring_setup", "open_by_handle_at", "syslog"))
-        seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), seccomp_syscall_resolve_name(call), 0);
-    seccomp_rule_add(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), SCMP_SYS(socket), 1,
-                     SCMP_A0(SCMP_CMP_MASKED_EQ, UINT32_MAX, AF_VSOCK));
-    return filter_finish(filter);
+    return filter_for_sandbox(seccomp_arch_native());
 }
 
 static int open_filter(GError **error)

@@ -17,6 +17,9 @@ typedef struct Sandbox Sandbox;
 /* Call once, before any thread starts. */
 void sandbox_init_process(void);
 
+/* Who sandboxes run as, seen from outside. */
+uid_t sandbox_user(void);
+
 /* Makes a file or folder that the worker created belong to the user that sandboxes run as. Follows no link. */
 bool sandbox_give(int at, const char *name, GError **error);
 
