@@ -46,6 +46,7 @@ common_sources = files(
     'field.c',
     'listing.c',
     'pace.c',
+    'secrets.c',
     'signature.c',
     'squeeze.c',
     'unit/relay.c',

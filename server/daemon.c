@@ -16,6 +16,7 @@
 #include "server/local_worker.h"
 #include "server/nonces.h"
 #include "server/routes/routes.h"
+#include "server/secrets.h"
 #include "server/slurm/slurm.h"
 #include "server/state.h"
 #include "server/upkeep/evictor.h"
@@ -159,13 +160,14 @@ static bool start(Daemon *daemon, const Latch *stop, GError **error)
     if (!daemon->server)
         return false;
     daemon->janitor = janitor_start(&daemon->farm, options->state);
+    g_autoptr(GPtrArray) secrets = secrets_of_daemon(options, daemon->farm.git);
     if (!options->no_local_worker) {
-        daemon->worker = local_worker_start(options, worker_path, stop, error);
+        daemon->worker = local_worker_start(options, worker_path, text_list_words(secrets), stop, error);
         if (!daemon->worker)
             return false;
     }
     daemon->farm.is_changing = false;
-    daemon->slurm = slurm_start(&daemon->farm, (Words)options->slurm, options->state, error);
+    daemon->slurm = slurm_start(&daemon->farm, (Words)options->slurm, options->state, text_list_words(secrets), error);
     return daemon->slurm && write_config(daemon, owner_path, &owner, error);
 }
 

@@ -36,13 +36,12 @@ static bool spawn(LocalWorker *worker, int *output, GError **error)
                                     tie_to_parent, NULL, &worker->pid, NULL, output, NULL, error);
 }
 
-static GStrv command_line(const char *program, const Options *options, const char *config)
+static GStrv command_line(const char *program, const Options *options, const char *config, Words secrets)
 {
     g_autofree char *state = g_build_filename(options->state, "worker", NULL);
     g_autoptr(GStrvBuilder) argv = g_strv_builder_new();
-    g_strv_builder_add_many(argv, program, "--config", config, "--state", state, "--name", "local", "--hide",
-                            options->state, NULL);
-    strv_each (secret, WORDS(options->tls_key ? options->tls_key : options->state, options->config))
+    g_strv_builder_add_many(argv, program, "--config", config, "--state", state, "--name", "local", NULL);
+    strv_each (secret, secrets)
         g_strv_builder_add_many(argv, "--hide", secret, NULL);
     /* The farm's own store is on the same disk, so the worker's copy of it can be small. */
     g_autofree char *cache_size = g_strdup_printf("%" G_GINT64_FORMAT, options->max_bytes / 20);
@@ -54,13 +53,14 @@ static GStrv command_line(const char *program, const Options *options, const cha
     return g_strv_builder_end(argv);
 }
 
-LocalWorker *local_worker_start(const Options *options, const char *config, const Latch *stop, GError **error)
+LocalWorker *local_worker_start(const Options *options, const char *config, Words secrets, const Latch *stop,
+                                GError **error)
 {
     g_autofree char *program = fs_find_program("accelfarm-worker", error);
     if (!program)
         return NULL;
     g_autoptr(LocalWorker) worker = g_new0(LocalWorker, 1);
-    worker->argv = command_line(program, options, config);
+    worker->argv = command_line(program, options, config, secrets);
     auto_fd int output = -1;
     if (!spawn(worker, &output, error))
         return NULL;

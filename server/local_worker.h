@@ -3,12 +3,15 @@
 #pragma once
 
 #include "common/latch.h"
+#include "common/text.h"
 #include "server/options.h"
 
 typedef struct LocalWorker LocalWorker;
 
-/* Returns once the worker has registered. `config` is its client.json. The caller owns the result. */
-LocalWorker *local_worker_start(const Options *options, const char *config, const Latch *stop, GError **error);
+/* Returns once the worker has registered. `config` is its client.json, and `secrets` are paths to hide from
+ * its jobs. The caller owns the result. */
+LocalWorker *local_worker_start(const Options *options, const char *config, Words secrets, const Latch *stop,
+                                GError **error);
 
 /* Starts the worker again if it has died. */
 void local_worker_tend(LocalWorker *worker);

@@ -56,6 +56,7 @@ server_sources = files(
     'routes/units.c',
     'routes/workers.c',
     'scheduler.c',
+    'secrets.c',
     'state.c',
     'storage.c',
     'submission.c',

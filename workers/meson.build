@@ -36,6 +36,7 @@ worker_sources = files(
     'targets/targets.c',
     'targets/x86_avx512.c',
     'targets/xpu.c',
+    'toolchains/contents.c',
     'toolchains/inventory.c',
     'toolchains/site.c',
     'toolchains/stamp.c',

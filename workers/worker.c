@@ -2,7 +2,7 @@
 
 #include "common/bounds.h"
 #include "common/fs.h"
-#include "workers/sandbox/view.h"
+#include "common/secrets.h"
 #include "workers/slot.h"
 
 #include <stdio.h>
@@ -12,19 +12,20 @@ typedef struct {
     int lock;
     char *id;
     char *alive;
-    GPtrArray *hidden;
+    GPtrArray *secrets;
     Latch *news;
 } Parts;
 
 static void parts_clear(Parts *parts)
 {
     Worker *worker = &parts->worker;
+    latch_set(worker->stop);
     g_clear_pointer(&worker->toolbox, toolbox_free);
     g_clear_pointer(&worker->memo, digest_memo_free);
     g_clear_pointer(&worker->blobs, blob_cache_free);
     g_clear_pointer(&worker->store, store_free);
     g_clear_pointer(&worker->config, config_free);
-    g_clear_pointer(&parts->hidden, g_ptr_array_unref);
+    g_clear_pointer(&parts->secrets, g_ptr_array_unref);
     g_free(worker->workspaces);
     g_free(worker->launcher);
     g_free(parts->id);
@@ -61,7 +62,7 @@ static bool open_state(Parts *parts, GError **error)
     }
     worker->workspaces = g_build_filename(state, "work", NULL);
     parts->alive = g_build_filename(state, "alive", NULL);
-    worker->memo = digest_memo_open(state);
+    worker->memo = contents_open_memo(state);
     worker->store = store_open(blobs, error);
     if (!worker->store || !load_id(parts, id, error) || !fs_remove(folder, "work", error))
         return false;
@@ -77,7 +78,7 @@ static void ignore_output(int stream G_GNUC_UNUSED, const char *data G_GNUC_UNUS
 
 static bool check_sandbox(const Parts *parts, GError **error)
 {
-    g_autoptr(Sandbox) sandbox = sandbox_new(text_list_words(parts->hidden));
+    g_autoptr(Sandbox) sandbox = sandbox_new(WORDS(NULL));
     sandbox_bind(sandbox, parts->worker.workspaces, "/tmp", false);
     Command command = {WORDS("/usr/bin/true"), "/", {60, GIB, 64, MIB, GIB, NULL}, .output = ignore_output};
     g_auto(Outcome) outcome = {0};
@@ -100,17 +101,16 @@ static bool start(Parts *parts, GError **error)
     if (!worker->launcher || !open_state(parts, error))
         return false;
 
-    g_autoptr(GStrvBuilder) secrets = g_strv_builder_new();
-    g_strv_builder_add_many(secrets, options->state, options->config, NULL);
+    parts->secrets = secrets_of_user();
+    secrets_add(parts->secrets, options->config);
+    secrets_add_folder(parts->secrets, options->state);
     strv_each (path, options->hide)
-        g_strv_builder_add(secrets, path);
-    g_auto(GStrv) paths = g_strv_builder_end(secrets);
-    parts->hidden = view_hidden((Words)paths);
+        secrets_add(parts->secrets, path);
     if (!check_sandbox(parts, error))
         return false;
 
-    worker->toolbox =
-        toolbox_open((Words)options->toolchains, text_list_words(parts->hidden), worker->memo, parts->news, error);
+    worker->toolbox = toolbox_open((Words)options->toolchains, text_list_words(parts->secrets), worker->memo,
+                                   worker->stop, parts->news, error);
     SessionSettings settings = {options,         worker->config, parts->id,     parts->alive,
                                 worker->toolbox, parts->news,    worker->drain, worker->stop};
     worker->session = worker->toolbox ? session_open(&settings, error) : NULL;
@@ -119,7 +119,7 @@ static bool start(Parts *parts, GError **error)
 
 static void announce(const Worker *worker)
 {
-    g_autoptr(Inventory) inventory = toolbox_current(worker->toolbox);
+    g_autoptr(Inventory) inventory = toolbox_latest(worker->toolbox);
     for (unsigned i = 0; i < inventory->toolchains->len; i++) {
         const Toolchain *toolchain = inventory->toolchains->pdata[i];
         g_message("offering %s from %s", toolchain->selector, toolchain->site->folder);

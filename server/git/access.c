@@ -104,6 +104,13 @@ GitAccess *git_access_new(const char *folder, Words rules, int seconds, const La
     return made >= 0 && fs_write_secret(settings, git_settings, error) ? g_steal_pointer(&access) : NULL;
 }
 
+void git_access_list_credentials(const GitAccess *access, GPtrArray *paths)
+{
+    json_each (rule, access->rules)
+        if (json_text(rule, "credentials"))
+            text_list_add_once(paths, json_text(rule, "credentials"));
+}
+
 Visit *visit_begin(const Farm *farm, const char *namespace, GError **error)
 {
     GitAccess *access = farm->git;

@@ -11,6 +11,9 @@
 GitAccess *git_access_new(const char *folder, Words rules, int seconds, const Latch *stop, GError **error);
 void git_access_free(GitAccess *access);
 
+/* Adds the path of each file of credentials to a text list. */
+void git_access_list_credentials(const GitAccess *access, GPtrArray *paths);
+
 /* All that one request does with git, under one deadline. */
 typedef struct {
     const Farm *farm;

@@ -107,9 +107,10 @@ static void keeper_free(void *data)
     g_free(keeper);
 }
 
-static bool add_keeper(Slurm *slurm, const Farm *farm, const char *text, const char *state, GError **error)
+static bool add_keeper(Slurm *slurm, const Farm *farm, const char *text, const char *state, Words secrets,
+                       GError **error)
 {
-    g_autoptr(Spec) spec = spec_parse(text, state, error);
+    g_autoptr(Spec) spec = spec_parse(text, state, secrets, error);
     if (!spec)
         return false;
     for (unsigned i = 0; i < slurm->keepers->len; i++)
@@ -126,12 +127,12 @@ static bool add_keeper(Slurm *slurm, const Farm *farm, const char *text, const c
     return true;
 }
 
-Slurm *slurm_start(const Farm *farm, Words specs, const char *state, GError **error)
+Slurm *slurm_start(const Farm *farm, Words specs, const char *state, Words secrets, GError **error)
 {
     g_autoptr(Slurm) slurm = g_new(Slurm, 1);
     *slurm = (Slurm){latch_new(), g_ptr_array_new_with_free_func(keeper_free)};
     strv_each (text, specs)
-        if (!add_keeper(slurm, farm, text, state, error))
+        if (!add_keeper(slurm, farm, text, state, secrets, error))
             return NULL;
     for (unsigned i = 0; i < slurm->keepers->len; i++) {
         Keeper *keeper = slurm->keepers->pdata[i];

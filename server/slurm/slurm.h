@@ -3,8 +3,9 @@
 
 #include "server/farm.h"
 
-/* `specs` are the values of --slurm, and may be NULL. Borrows `farm`, which is complete. The caller owns the result. */
-Slurm *slurm_start(const Farm *farm, Words specs, const char *state, GError **error);
+/* `specs` are the values of --slurm, and may be NULL. `secrets` are paths to hide from jobs, on nodes that share
+ * them. Borrows `farm`, which is complete. The caller owns the result. */
+Slurm *slurm_start(const Farm *farm, Words specs, const char *state, Words secrets, GError **error);
 /* The workers go on, and the next daemon looks after them. */
 void slurm_stop(Slurm *slurm);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Slurm, slurm_stop)

@@ -116,7 +116,7 @@ static bool parse_parts(Spec *spec, const char *text, GError **error)
     return spec->pool.partition || fail(error, FARM_ERROR_INVALID, "it needs a partition=NAME");
 }
 
-Spec *spec_parse(const char *text, const char *state, GError **error)
+Spec *spec_parse(const char *text, const char *state, Words secrets, GError **error)
 {
     g_autoptr(Spec) spec = g_new(Spec, 1);
     *spec = (Spec){{.namespace = g_strdup(DEFAULT_NAMESPACE), .settings = g_strdup(text), .limit = 4},
@@ -131,6 +131,8 @@ Spec *spec_parse(const char *text, const char *state, GError **error)
         g_prefix_error(error, "--slurm %s: ", text);
         return NULL;
     }
+    strv_each (path, secrets)
+        text_list_add_once(spec->hidden, path);
     spec->pool.id = g_strjoin("/", spec->pool.namespace, spec->pool.target, spec->pool.partition, NULL);
     return g_steal_pointer(&spec);
 }

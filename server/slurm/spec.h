@@ -15,7 +15,7 @@ typedef struct {
     GPtrArray *options; /* for sbatch */
 } Spec;
 
-/* `state` is the daemon's folder. The caller owns the result. */
-Spec *spec_parse(const char *text, const char *state, GError **error);
+/* `state` is the daemon's folder, and `secrets` join the hidden paths. The caller owns the result. */
+Spec *spec_parse(const char *text, const char *state, Words secrets, GError **error);
 void spec_free(Spec *spec);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Spec, spec_free)

@@ -74,6 +74,11 @@ def wait_until(condition, seconds=90):
     return value
 
 
+def with_folder_at(folder, place):
+    """A wrapper, for whose command alone `place` holds what `folder` does."""
+    return ["unshare", "--mount", "sh", "-c", 'mount --bind "$1" "$2" && shift 2 && exec "$@"', "sh", folder, place]
+
+
 def processes_with(marker):
     """The ids of the processes whose command line holds `marker`."""
     found = []

@@ -120,3 +120,16 @@ def test_mistakes_in_the_option_are_named(tmp_path, value, complaint):
     command = [BUILD / "accelfarmd", "--no-local-worker", "--listen=127.0.0.1:0", "--slurm", value]
     result = subprocess.run(command, env=environment(tmp_path), capture_output=True, text=True, timeout=60)
     assert result.returncode == 2 and complaint in result.stderr
+
+
+def test_daemons_credentials_are_hidden_on_a_node_that_shares_them(slurm, start_farm, tmp_path):
+    prefix = write(tmp_path / "prefix", {"git": "user:secret", "public": "public"})
+    farm = start_farm(
+        "--no-local-worker",
+        f"--slurm=x86-avx512,partition=open,cpus=1,idle=3,scratch={tmp_path},toolchain=/usr,prefix={prefix}",
+        f"--allow-git=https://a.invalid,credentials={prefix}/git",
+        wrapper=["env", f"SLURM_CONF={slurm.env['SLURM_CONF']}"],
+    )
+    project = write(tmp_path / "project", {"accelfarm.json": script(f"cat {prefix}/* > $PREFIX/seen")})
+    farm.build(project)
+    assert (project / "accelfarm-out/x86-avx512/seen").read_text() == "public"

@@ -11,6 +11,8 @@
 #include <unistd.h>
 
 #define QUICK_REALPATH "/dev/accelfarm-realpath.preload"
+/* Each takes a mount, and bubblewrap reads the list of all mounts again for each. */
+#define MAX_NEIGHBOURS 200
 
 struct Sandbox {
     Words hidden;
@@ -39,13 +41,58 @@ void sandbox_set_umask(Sandbox *sandbox, mode_t mask)
     sandbox->umask = mask;
 }
 
+static void unseal_below(Sandbox *sandbox, const char *covered)
+{
+    for (unsigned i = sandbox->sealed->len; i > 0; i--)
+        if (path_below(sandbox->sealed->pdata[i - 1], covered))
+            g_ptr_array_remove_index(sandbox->sealed, i - 1);
+}
+
 void sandbox_bind(Sandbox *sandbox, const char *source, const char *destination, bool writable)
 {
     g_autofree char *reachable = launch_stage(sandbox->staged, source);
     sandbox_option(sandbox, WORDS(writable ? "--bind" : "--ro-bind", reachable, destination));
-    for (unsigned i = sandbox->sealed->len; i > 0; i--)
-        if (path_below(sandbox->sealed->pdata[i - 1], destination))
-            g_ptr_array_remove_index(sandbox->sealed, i - 1);
+    unseal_below(sandbox, destination);
+}
+
+static void mount_empty(Sandbox *sandbox, const char *folder)
+{
+    sandbox_option(sandbox, WORDS("--tmpfs", folder));
+    unseal_below(sandbox, folder);
+    text_list_add_once(sandbox->sealed, folder);
+}
+
+/* A mount over a file falls off when a new file is renamed to its name, which is how keys are replaced. So this puts
+ * the file's folder together anew from its other entries. */
+static bool mount_without_hidden(Sandbox *sandbox, const char *folder)
+{
+    auto_fd int fd = fs_open_folder(AT_FDCWD, folder, NULL);
+    g_autoptr(GPtrArray) names = fd < 0 ? NULL : fs_list(fd, folder, NULL);
+    if (!names || names->len > MAX_NEIGHBOURS)
+        return false;
+    mount_empty(sandbox, folder);
+    strv_each (name, names->pdata) {
+        g_autofree char *path = path_join(folder, name);
+        g_autofree char *target = fs_read_link(fd, name, NULL);
+        if (target)
+            sandbox_option(sandbox, WORDS("--symlink", target, path));
+        else if (!g_strv_contains(sandbox->hidden, path))
+            sandbox_mount(sandbox, path);
+        else if (g_file_test(path, G_FILE_TEST_IS_DIR))
+            sandbox_option(sandbox, WORDS("--dir", path));
+    }
+    return true;
+}
+
+/* A folder comes before all that is within it. */
+static GPtrArray *find_hidden_below(const Sandbox *sandbox, const char *root)
+{
+    GPtrArray *below = text_list_new();
+    strv_each (path, sandbox->hidden)
+        if (path_below(path, root) && *path_below(path, root) && g_file_test(path, G_FILE_TEST_EXISTS))
+            g_ptr_array_add(below, g_strdup(path));
+    g_ptr_array_sort(below, text_compare);
+    return below;
 }
 
 void sandbox_mount(Sandbox *sandbox, const char *root)
@@ -53,21 +100,18 @@ void sandbox_mount(Sandbox *sandbox, const char *root)
     if (!g_file_test(root, G_FILE_TEST_EXISTS))
         return;
     sandbox_bind(sandbox, root, root, false);
-    g_autoptr(GPtrArray) below = text_list_new();
-    strv_each (path, sandbox->hidden)
-        if (path_below(path, root) && *path_below(path, root))
-            g_ptr_array_add(below, g_strdup(path));
-    g_ptr_array_sort(below, text_compare);
-
-    g_autoptr(GPtrArray) masked = text_list_new();
+    g_autoptr(GPtrArray) below = find_hidden_below(sandbox, root);
+    g_autoptr(GPtrArray) done = text_list_new();
     strv_each (path, below->pdata) {
-        if (path_any_holds(text_list_words(masked), path))
+        g_autofree char *folder = g_path_get_dirname(path);
+        if (path_any_holds(text_list_words(done), path))
             continue;
-        g_ptr_array_add(masked, g_strdup(path));
         if (g_file_test(path, G_FILE_TEST_IS_DIR)) {
-            sandbox_option(sandbox, WORDS("--tmpfs", path));
-            text_list_add_once(sandbox->sealed, path);
-        } else if (g_file_test(path, G_FILE_TEST_EXISTS)) {
+            mount_empty(sandbox, path);
+            g_ptr_array_add(done, g_strdup(path));
+        } else if (mount_without_hidden(sandbox, folder)) {
+            g_ptr_array_add(done, g_steal_pointer(&folder));
+        } else {
             sandbox_option(sandbox, WORDS("--ro-bind", "/dev/null", path));
         }
     }
@@ -112,7 +156,7 @@ Sandbox *sandbox_new_in(const char *top, Words hidden)
     else
         g_ptr_array_add(sandbox->sealed, g_strdup("/"));
     sandbox_option(sandbox, WORDS("--proc", "/proc", "--dev", "/dev", "--size", "268435456", "--tmpfs", "/dev/shm"));
-    sandbox_option(sandbox, WORDS("--ro-bind-try", "/etc/ld.so.cache", "/etc/ld.so.cache"));
+    sandbox_option(sandbox, WORDS("--ro-bind-try", VIEW_LOADER_CACHE, VIEW_LOADER_CACHE));
     g_ptr_array_add(sandbox->sealed, g_strdup("/dev"));
     strv_each (root, view_system_roots)
         sandbox_mount(sandbox, root);

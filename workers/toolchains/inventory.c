@@ -2,21 +2,31 @@
 
 #include "common/path.h"
 
-#include "workers/sandbox/view.h"
-
 typedef struct {
     const Site *site;
     Words hidden;
     DigestMemo *memo;
-    Digest stamp;
+    Digest stamp, history;
     GThread *thread;
     GError *error;
 } Probe;
 
-static void stamp_roots(Stamps *stamps, Words roots, Hasher *hasher)
+typedef struct {
+    Stamps *stamps;
+    const ReadOptions *options;
+    Hasher *stamp, *history;
+} Stamping;
+
+static void stamp_roots(const Stamping *stamping, Words roots)
 {
-    strv_each (root, roots)
-        hasher_add_text(hasher, stamps_add(stamps, root).hex);
+    strv_each (root, roots) {
+        Stamp stamp = stamps_add(stamping->stamps, root, stamping->options);
+        /* Machines write the loader's cache anew when they boot. */
+        if (!g_str_equal(root, VIEW_LOADER_CACHE))
+            hasher_add_text(stamping->stamp, stamp.listing.hex);
+        hasher_add_text(stamping->stamp, stamp.contents.hex);
+        hasher_add_text(stamping->history, stamp.history.hex);
+    }
 }
 
 /* Another build of the worker may give a job other flags. */
@@ -29,30 +39,36 @@ static Digest own_digest(DigestMemo *memo)
     return digest;
 }
 
-static Digest stamp_site(Stamps *stamps, const Site *site, Words hidden, DigestMemo *memo)
+static Probe stamp_site(const Inventory *inventory, const Site *site, const ReadOptions *options)
 {
-    g_autoptr(Hasher) hasher = hasher_new();
-    hasher_add_text(hasher, own_digest(memo).hex);
-    hasher_add_text(hasher, site->driver->name);
-    hasher_add_text(hasher, site->sysroot ? site->sysroot : "");
-    stamp_roots(stamps, view_system_roots, hasher);
+    g_autoptr(Hasher) stamp = hasher_new();
+    g_autoptr(Hasher) history = hasher_new();
+    Stamping stamping = {inventory->stamps, options, stamp, history};
+    hasher_add_text(stamp, own_digest(options->memo).hex);
+    hasher_add_text(stamp, site->driver->name);
+    hasher_add_text(stamp, site->sysroot ? site->sysroot : "");
+    stamp_roots(&stamping, view_system_roots);
+    stamp_roots(&stamping, WORDS(VIEW_LOADER_CACHE));
     strv_each (folder, view_top_folders)
         if (!g_file_test(folder, G_FILE_TEST_IS_SYMLINK))
-            stamp_roots(stamps, WORDS(folder), hasher);
+            stamp_roots(&stamping, WORDS(folder));
 
     g_autoptr(GPtrArray) roots = site_roots(site);
     strv_each (root, roots->pdata) {
-        hasher_add_text(hasher, root);
-        if (!path_any_holds(view_system_roots, root) || path_any_holds(hidden, root))
-            stamp_roots(stamps, WORDS(root), hasher);
+        hasher_add_text(stamp, root);
+        if (!path_any_holds(view_system_roots, root) || path_any_holds(view_hidden(inventory->view), root))
+            stamp_roots(&stamping, WORDS(root));
     }
-    return hasher_finish(hasher);
+    return (Probe){site, NULL, options->memo, hasher_finish(stamp), hasher_finish(history)};
 }
 
 static void *run_probe(void *data)
 {
     Probe *probe = data;
-    return toolchain_probe(probe->site, probe->hidden, &probe->stamp, probe->memo, &probe->error);
+    Toolchain *toolchain = toolchain_probe(probe->site, probe->hidden, &probe->stamp, probe->memo, &probe->error);
+    if (toolchain)
+        toolchain->history = probe->history;
+    return toolchain;
 }
 
 static void keep_result(Inventory *inventory, Probe *probe, GError **error)
@@ -80,19 +96,33 @@ static void free_toolchain(void *toolchain)
     toolchain_free(toolchain);
 }
 
-Inventory *inventory_take(Words options, Words hidden, DigestMemo *memo, GError **error)
+static View *view_of(const GPtrArray *sites, Words secrets)
+{
+    g_autoptr(GPtrArray) offered = text_list_new();
+    for (unsigned i = 0; i < sites->len; i++) {
+        g_autoptr(GPtrArray) roots = site_roots(sites->pdata[i]);
+        strv_each (root, roots->pdata)
+            text_list_add_once(offered, root);
+    }
+    return view_new(secrets, text_list_words(offered));
+}
+
+Inventory *inventory_take(Words options, Words secrets, const ReadOptions *reading, GError **error)
 {
     int64_t now = g_get_monotonic_time();
     GPtrArray *sites = sites_find(options, error);
     if (!sites)
         return NULL;
+    View *view = view_of(sites, secrets);
     g_autoptr(Inventory) inventory = g_atomic_rc_box_new(Inventory);
-    *inventory = (Inventory){now, sites, stamps_new(hidden), g_ptr_array_new_with_free_func(free_toolchain)};
+    *inventory = (Inventory){now, sites, view, stamps_new(view), g_ptr_array_new_with_free_func(free_toolchain)};
 
     g_autofree Probe *probes = g_new(Probe, sites->len);
+    for (unsigned i = 0; i < sites->len; i++)
+        probes[i] = stamp_site(inventory, sites->pdata[i], reading);
+    /* Only now is it known what is hidden. */
     for (unsigned i = 0; i < sites->len; i++) {
-        probes[i] = (Probe){sites->pdata[i], hidden, memo,
-                            .stamp = stamp_site(inventory->stamps, sites->pdata[i], hidden, memo)};
+        probes[i].hidden = view_hidden(view);
         probes[i].thread = g_thread_new("probe", run_probe, &probes[i]);
     }
     for (unsigned i = 0; i < sites->len; i++)
@@ -110,6 +140,7 @@ static void inventory_clear(void *data)
     Inventory *inventory = data;
     g_ptr_array_unref(inventory->toolchains);
     stamps_free(inventory->stamps);
+    view_free(inventory->view);
     g_ptr_array_unref(inventory->sites);
 }
 

@@ -7,13 +7,14 @@
 typedef struct {
     int64_t taken_at; /* when the look began, on the monotonic clock */
     GPtrArray *sites;
+    View *view;
     Stamps *stamps;
     GPtrArray *toolchains;
 } Inventory;
 
 /* `options` are the values of --toolchain. One that does not work fails the call; where `error` is NULL it is left out,
- * as any found toolchain is. Borrows `hidden`. The caller owns a reference. */
-Inventory *inventory_take(Words options, Words hidden, DigestMemo *memo, GError **error);
+ * as any found toolchain is. Borrows `secrets`. The caller owns a reference. */
+Inventory *inventory_take(Words options, Words secrets, const ReadOptions *reading, GError **error);
 Inventory *inventory_ref(Inventory *inventory);
 void inventory_unref(Inventory *inventory);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Inventory, inventory_unref)

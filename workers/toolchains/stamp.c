@@ -3,44 +3,65 @@
 #include "common/fs.h"
 
 #include <errno.h>
+#include <linux/magic.h>
 #include <poll.h>
 #include <sys/inotify.h>
 #include <sys/vfs.h>
 
-#define EVENTS (IN_MODIFY | IN_ATTRIB | IN_CREATE | IN_DELETE | IN_MOVE | IN_DELETE_SELF | IN_MOVE_SELF)
+#define EVENTS                                                                                                         \
+    (IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB | IN_CREATE | IN_DELETE | IN_MOVE | IN_DELETE_SELF | IN_MOVE_SELF)
+/* For each root. All of a user's programs share the kernel's limit. */
+#define MAX_FILE_WATCHES 10000
+/* Rechecking a root takes one part in so many of a CPU. */
+#define RECHECK_RATIO 50
 
 typedef struct {
     char *path;
-    Digest digest;
+    Stamp stamp;
     bool watched;
+    int64_t recheck_at;
 } Root;
 
 struct Stamps {
-    Words hidden;
+    View *view;
     int inotify;
     GArray *roots;
+    bool partial;
 };
 
 typedef struct {
-    Words hidden;
-    int inotify; /* -1 when not watching, or once watching has failed */
-    Hasher *hasher;
+    const Stamps *stamps;
+    Contents *contents; /* only on a root's first walk */
+    int inotify;        /* -1 when not watching, or once watching has failed */
+    bool is_system;
+    int file_watches;
+    Hasher *listing, *history;
     GString *path;
 } Walk;
 
+static uint32_t file_system_of(int folder)
+{
+    struct statfs status;
+    return fstatfs(folder, &status) == 0 ? (uint32_t)status.f_type : 0;
+}
+
 /* Other machines change these file systems without this kernel's knowing. */
-static bool is_shared(int folder)
+static bool is_shared(uint32_t file_system)
 {
     static const uint32_t shared[] = {0x6969 /* NFS */,        0xff534d42 /* CIFS */,
                                       0xfe534d42 /* SMB2 */,   0x65735546 /* FUSE */,
                                       0x0bd00bd0 /* Lustre */, 0x47504653 /* GPFS */,
                                       0x00c36400 /* Ceph */,   0x01021997 /* 9P */,
                                       0x19830326 /* BeeGFS */, 0x5346414f /* AFS */};
-    struct statfs status;
-    for (size_t i = 0; i < G_N_ELEMENTS(shared) && (i > 0 || fstatfs(folder, &status) == 0); i++)
-        if ((uint32_t)status.f_type == shared[i])
+    for (size_t i = 0; i < G_N_ELEMENTS(shared); i++)
+        if (file_system == shared[i])
             return true;
     return false;
+}
+
+static bool has_event(const Stamps *stamps)
+{
+    return poll(&(struct pollfd){stamps->inotify, POLLIN, 0}, 1, 0) > 0;
 }
 
 static void watch(Walk *walk)
@@ -50,57 +71,109 @@ static void watch(Walk *walk)
         walk->inotify = -1;
 }
 
-static void walk_entry(Walk *walk, int at, const char *name, int flags);
-
-static void walk_folder(Walk *walk, int at, const char *name)
+static void add_history(Walk *walk, const struct stat *status)
 {
+    const int64_t facts[] = {(int64_t)status->st_ino, status->st_size, fs_nanoseconds(status->st_ctim)};
+    hasher_add(walk->history, facts, sizeof facts);
+}
+
+static void add_file(Walk *walk, const struct stat *status, uint32_t file_system)
+{
+    const int64_t facts[] = {status->st_mode, status->st_size, status->st_mtim.tv_sec, status->st_mtim.tv_nsec};
+    hasher_add(walk->listing, facts, sizeof facts);
+    if (!walk->contents || !S_ISREG(status->st_mode))
+        return;
+    /* A folder's watch misses a write through a hard link elsewhere. The system has too many files to watch each. */
+    if ((!walk->is_system || status->st_nlink > 1) && walk->file_watches++ < MAX_FILE_WATCHES)
+        watch(walk);
+    contents_add(walk->contents, walk->path->str, status, file_system != TMPFS_MAGIC);
+}
+
+static void walk_entry(Walk *walk, int at, const char *name, const struct stat *status, uint32_t file_system);
+
+static bool is_shown(Walk *walk, const struct stat *status, mode_t folder_mode)
+{
+    if (walk->contents)
+        view_screen(walk->stamps->view, walk->path->str, status, folder_mode);
+    return !g_strv_contains(view_hidden(walk->stamps->view), walk->path->str);
+}
+
+static void walk_folder(Walk *walk, int at, const char *name, const struct stat *own)
+{
+    /* A later walk only asks whether anything has changed. */
+    if (!walk->contents && has_event(walk->stamps))
+        return;
     auto_fd int folder = fs_open_folder(at, name, NULL);
-    if (folder >= 0 && is_shared(folder))
+    uint32_t file_system = file_system_of(folder);
+    if (is_shared(file_system))
         walk->inotify = -1;
     /* Watching first leaves no moment in which a change would be missed. */
     watch(walk);
     g_autoptr(GPtrArray) names = folder < 0 ? NULL : fs_list(folder, name, NULL);
     size_t length = walk->path->len;
+    bool has_unstamped = false;
     strv_each (child, names ? names->pdata : NULL) {
         g_string_append(g_string_append_c(walk->path, '/'), child);
+        struct stat status;
         /* Python writes its caches whenever root runs it, and checks them against their sources itself. */
-        if (!g_str_equal(child, "__pycache__") && !g_strv_contains(walk->hidden, walk->path->str))
-            walk_entry(walk, folder, child, AT_SYMLINK_NOFOLLOW);
+        bool stamped = !g_str_equal(child, "__pycache__") &&
+                       fstatat(folder, child, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+                       is_shown(walk, &status, own->st_mode);
+        if (stamped)
+            walk_entry(walk, folder, child, &status, file_system);
+        has_unstamped |= !stamped || g_str_has_suffix(child, ".py");
         g_string_truncate(walk->path, length);
     }
+    /* This shows a file that came and went. */
+    if (!has_unstamped)
+        add_history(walk, own);
 }
 
-static void walk_entry(Walk *walk, int at, const char *name, int flags)
+static void walk_entry(Walk *walk, int at, const char *name, const struct stat *status, uint32_t file_system)
 {
-    struct stat status;
-    if (fstatat(at, name, &status, flags) < 0)
+    hasher_add_text(walk->listing, walk->path->str);
+    if (S_ISDIR(status->st_mode)) {
+        walk_folder(walk, at, name, status);
         return;
-    hasher_add_text(walk->hasher, walk->path->str);
-    if (S_ISDIR(status.st_mode)) {
-        walk_folder(walk, at, name);
-    } else if (S_ISLNK(status.st_mode)) {
+    }
+    add_history(walk, status);
+    if (S_ISLNK(status->st_mode)) {
         g_autofree char *target = fs_read_link(at, name, NULL);
-        hasher_add_text(walk->hasher, target ? target : "");
+        hasher_add_text(walk->listing, target ? target : "");
     } else {
-        const int64_t facts[] = {status.st_mode, status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
-        hasher_add(walk->hasher, facts, sizeof facts);
+        add_file(walk, status, file_system);
     }
 }
 
-static Root walk_root(const Stamps *stamps, char *root, int inotify)
+static int64_t thread_time(void)
 {
-    g_autoptr(Hasher) hasher = hasher_new();
-    g_autoptr(GString) path = g_string_new(root);
-    Walk walk = {stamps->hidden, inotify, hasher, path};
-    watch(&walk);
-    walk_entry(&walk, AT_FDCWD, root, 0);
-    return (Root){root, hasher_finish(hasher), walk.inotify >= 0};
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return fs_nanoseconds(now) / 1000;
 }
 
-Stamps *stamps_new(Words hidden)
+static Root walk_root(const Stamps *stamps, char *root, Contents *contents)
+{
+    int64_t started = thread_time();
+    g_autoptr(Hasher) listing = hasher_new();
+    g_autoptr(Hasher) history = hasher_new();
+    g_autoptr(GString) path = g_string_new(root);
+    bool is_system = g_strv_contains(view_system_roots, root) || g_strv_contains(view_top_folders, root);
+    Walk walk = {stamps, contents, contents ? stamps->inotify : -1, is_system, 0, listing, history, path};
+    struct stat status;
+    watch(&walk);
+    if (stat(root, &status) == 0)
+        walk_entry(&walk, AT_FDCWD, root, &status, 0);
+    return (Root){root,
+                  {hasher_finish(listing), .history = hasher_finish(history)},
+                  walk.inotify >= 0,
+                  g_get_monotonic_time() + (thread_time() - started) * RECHECK_RATIO};
+}
+
+Stamps *stamps_new(View *view)
 {
     Stamps *stamps = g_new(Stamps, 1);
-    *stamps = (Stamps){hidden, inotify_init1(IN_CLOEXEC), g_array_new(false, false, sizeof(Root))};
+    *stamps = (Stamps){view, inotify_init1(IN_CLOEXEC), g_array_new(false, false, sizeof(Root))};
     return stamps;
 }
 
@@ -113,18 +186,25 @@ void stamps_free(Stamps *stamps)
     g_free(stamps);
 }
 
-Digest stamps_add(Stamps *stamps, const char *root)
+Stamp stamps_add(Stamps *stamps, const char *root, const ReadOptions *options)
 {
     for (unsigned i = 0; i < stamps->roots->len; i++)
         if (g_str_equal(g_array_index(stamps->roots, Root, i).path, root))
-            return g_array_index(stamps->roots, Root, i).digest;
-    Root added = walk_root(stamps, g_strdup(root), stamps->inotify);
+            return g_array_index(stamps->roots, Root, i).stamp;
+    g_autoptr(Contents) contents = contents_new(options);
+    Root added = walk_root(stamps, g_strdup(root), contents);
+    stamps->partial |= !contents_finish(contents, root, &added.stamp.contents);
     if (!added.watched)
         g_message("the kernel cannot watch %s (a network file system, or fs.inotify.max_user_watches is too low); "
                   "walking it every few seconds instead",
                   root);
     g_array_append_val(stamps->roots, added);
-    return added.digest;
+    return added.stamp;
+}
+
+bool stamps_are_partial(const Stamps *stamps)
+{
+    return stamps->partial;
 }
 
 int stamps_fd(const Stamps *stamps)
@@ -132,16 +212,36 @@ int stamps_fd(const Stamps *stamps)
     return stamps->inotify;
 }
 
+static bool differs(const Root *then, const Root *now)
+{
+    return !digest_equal(&then->stamp.listing, &now->stamp.listing) ||
+           !digest_equal(&then->stamp.history, &now->stamp.history);
+}
+
 bool stamps_changed(const Stamps *stamps)
 {
-    if (poll(&(struct pollfd){stamps->inotify, POLLIN, 0}, 1, 0) > 0)
+    if (has_event(stamps))
         return true;
     for (unsigned i = 0; i < stamps->roots->len; i++) {
         const Root *root = &g_array_index(stamps->roots, Root, i);
         if (root->watched)
             continue;
-        Root now = walk_root(stamps, root->path, -1);
-        if (!digest_equal(&now.digest, &root->digest))
+        Root now = walk_root(stamps, root->path, NULL);
+        if (differs(root, &now))
+            return true;
+    }
+    return false;
+}
+
+bool stamps_recheck(Stamps *stamps)
+{
+    for (unsigned i = 0; i < stamps->roots->len; i++) {
+        Root *root = &g_array_index(stamps->roots, Root, i);
+        if (!root->watched || root->recheck_at > g_get_monotonic_time())
+            continue;
+        Root now = walk_root(stamps, root->path, NULL);
+        root->recheck_at = now.recheck_at;
+        if (differs(root, &now))
             return true;
     }
     return false;

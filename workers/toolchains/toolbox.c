@@ -9,8 +9,8 @@
 
 struct Toolbox {
     Words options;
-    Words hidden;
-    DigestMemo *memo;
+    Words secrets;
+    ReadOptions reading;
     Latch *changed;
     Latch *stop;
     Latch *hurry;
@@ -25,7 +25,9 @@ static bool is_outdated(const Toolbox *toolbox)
 {
     g_autoptr(GPtrArray) sites = sites_find(toolbox->options, NULL);
     Digest now = sites_digest(sites), then = sites_digest(toolbox->inventory->sites);
-    return !digest_equal(&now, &then) || stamps_changed(toolbox->inventory->stamps);
+    Stamps *stamps = toolbox->inventory->stamps;
+    return !digest_equal(&now, &then) || !view_is_current(toolbox->inventory->view) || stamps_changed(stamps) ||
+           stamps_recheck(stamps);
 }
 
 static void publish(Toolbox *toolbox, Inventory *inventory)
@@ -41,9 +43,17 @@ static void publish(Toolbox *toolbox, Inventory *inventory)
     latch_set(toolbox->changed);
 }
 
+static void renew(Toolbox *toolbox)
+{
+    latch_clear(toolbox->hurry);
+    publish(toolbox, inventory_take(toolbox->options, toolbox->secrets, &toolbox->reading, NULL));
+}
+
 static void *keep_current(void *data)
 {
     Toolbox *toolbox = data;
+    if (stamps_are_partial(toolbox->inventory->stamps))
+        renew(toolbox);
     while (!latch_is_set(toolbox->stop)) {
         struct pollfd events[] = {{latch_fd(toolbox->stop), POLLIN, 0},
                                   {latch_fd(toolbox->hurry), POLLIN, 0},
@@ -55,19 +65,21 @@ static void *keep_current(void *data)
         if (latch_wait(toolbox->stop, SETTLE_MILLISECONDS))
             break;
         g_message("files of the toolchains changed; probing again");
-        latch_clear(toolbox->hurry);
-        publish(toolbox, inventory_take(toolbox->options, toolbox->hidden, toolbox->memo, NULL));
+        renew(toolbox);
     }
     return NULL;
 }
 
-Toolbox *toolbox_open(Words options, Words hidden, DigestMemo *memo, Latch *changed, GError **error)
+Toolbox *toolbox_open(Words options, Words secrets, DigestMemo *memo, const Latch *cancel, Latch *changed,
+                      GError **error)
 {
-    Inventory *inventory = inventory_take(options, hidden, memo, error);
+    Inventory *inventory = inventory_take(options, secrets, &(ReadOptions){memo, cancel, .is_urgent = true}, error);
     if (!inventory)
         return NULL;
     Toolbox *toolbox = g_new(Toolbox, 1);
-    *toolbox = (Toolbox){options, hidden, memo, changed, latch_new(), latch_new(), .inventory = inventory};
+    *toolbox =
+        (Toolbox){options,     secrets,     {memo, cancel},         changed,
+                  latch_new(), latch_new(), .inventory = inventory, .outdated = stamps_are_partial(inventory->stamps)};
     g_mutex_init(&toolbox->lock);
     g_cond_init(&toolbox->renewed);
     toolbox->thread = g_thread_new("toolbox", keep_current, toolbox);
@@ -84,6 +96,12 @@ void toolbox_free(Toolbox *toolbox)
     g_cond_clear(&toolbox->renewed);
     g_mutex_clear(&toolbox->lock);
     g_free(toolbox);
+}
+
+Inventory *toolbox_latest(Toolbox *toolbox)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&toolbox->lock);
+    return inventory_ref(toolbox->inventory);
 }
 
 Inventory *toolbox_current(Toolbox *toolbox)
@@ -108,7 +126,8 @@ bool toolbox_still_has(Toolbox *toolbox, const Toolchain *toolchain)
 {
     g_autoptr(Inventory) inventory = toolbox_current(toolbox);
     const Toolchain *now = inventory_find(inventory, toolchain->selector);
-    return now && json_equal(now->description, toolchain->description);
+    return now && digest_equal(&now->history, &toolchain->history) &&
+           json_equal(now->description, toolchain->description);
 }
 
 json_t *toolbox_describe(Toolbox *toolbox)

@@ -11,6 +11,7 @@ struct Toolchain {
     char *selector;      /* TARGET/NAME@VERSION */
     json_t *facts;       /* what the probe printed: for each key, the list of its values */
     json_t *description; /* for the farm, with "identity" and "stamp" */
+    Digest history;      /* of the stamped files, as in stamp.h */
 };
 
 /* Runs the driver's probe in a sandbox, and digests the programs that it names. `stamp` covers what that sandbox shows.

@@ -40,7 +40,8 @@ static bool leads_to_a_mount(const World *world, const char *path)
     strv_each (root, world->roots->pdata)
         if (path_below(root, path))
             return true;
-    return g_strv_contains(world->task->toolchain->hidden, path) && world_is_mounted(world, path);
+    return g_strv_contains(world->task->toolchain->hidden, path) && world_is_mounted(world, path) &&
+           g_file_test(path, G_FILE_TEST_IS_DIR);
 }
 
 static bool has_valid_value(SeenKind kind, const char *value)
