@@ -12,8 +12,9 @@
     (IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB | IN_CREATE | IN_DELETE | IN_MOVE | IN_DELETE_SELF | IN_MOVE_SELF)
 /* For each root. All of a user's programs share the kernel's limit. */
 #define MAX_FILE_WATCHES 10000
-/* Rechecking a root takes one part in so many of a CPU. */
+/* Rechecking a root takes one part in so many of a CPU, unless that would make it too rare. */
 #define RECHECK_RATIO 50
+#define MAX_RECHECK_GAP (25 * G_TIME_SPAN_SECOND)
 
 typedef struct {
     char *path;
@@ -167,7 +168,7 @@ static Root walk_root(const Stamps *stamps, char *root, Contents *contents)
     return (Root){root,
                   {hasher_finish(listing), .history = hasher_finish(history)},
                   walk.inotify >= 0,
-                  g_get_monotonic_time() + (thread_time() - started) * RECHECK_RATIO};
+                  g_get_monotonic_time() + MIN((thread_time() - started) * RECHECK_RATIO, MAX_RECHECK_GAP)};
 }
 
 Stamps *stamps_new(View *view)
