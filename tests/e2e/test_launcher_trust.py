@@ -3,6 +3,7 @@
 import base64
 import http.server
 import json
+import random
 import threading
 
 import pytest
@@ -53,13 +54,14 @@ class MockFarm(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def mock(farm, tmp_path):
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), MockFarm)
-    server.key, server.received = SigningKey.generate(), b""
+    server.key, server.received = SigningKey(random.randbytes(32)), b""
     server.observation, server.outputs, server.removed = "", [], []
     config = {"url": f"http://127.0.0.1:{server.server_port}", "key": "11" * 32}
     config["farm_key"] = server.key.verify_key.encode().hex()
     home = tmp_path / "home"
     server.desk = Desk(farm, home, HOME=str(home), ACCELFARM_CONFIG=str(home / "project/client.json"))
     server.desk.write({"a.c": "", "a.h": "mine", "Makefile": "mine", "client.json": config, ".git/hooks/x": ""})
+    server.desk.write({"picture.png": bytes(range(256))})
     threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
     yield server
     server.shutdown()
@@ -113,6 +115,8 @@ def test_mock_farm_cannot_ask_for(mock, path, kind):
         {"path": "link/.bashrc"},
         {"path": "link/planted"},
         {"path": "a.l", "link": "Makefile"},
+        {"path": "Makefile", "in_place": True, "mode": 0o644},
+        {"path": "picture.png"},
     ],
 )
 def test_mock_farm_cannot_write(mock, output):
@@ -128,5 +132,5 @@ def test_mock_farm_cannot_write(mock, output):
 def test_mock_farm_cannot_remove_or_sign_with_another_key(mock):
     mock.removed = [str(mock.desk.folder / "Makefile")[1:]]
     assert "refusing to remove" in mock.desk.sh("$A mockcc -c a.c", status=125).stderr
-    mock.removed, mock.key = [], SigningKey.generate()
+    mock.removed, mock.key = [], SigningKey(random.randbytes(32))
     assert "signature" in mock.desk.sh("$A mockcc -c a.c", status=125).stderr
