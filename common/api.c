@@ -1,5 +1,6 @@
 #include "common/api.h"
 
+#include "common/api_failure.h"
 #include "common/bounds.h"
 #include "common/signature.h"
 
@@ -20,8 +21,10 @@ struct Api {
     const Config *config;
     const Latch *cancel;
     int patience;
+    HttpProxy *proxy;
     CURLM *multi;
     CURL *curl;
+    char detail[CURL_ERROR_SIZE];
 };
 
 typedef struct {
@@ -37,7 +40,11 @@ typedef struct {
 Api *api_new(const Config *config, const Latch *cancel)
 {
     Api *api = g_new(Api, 1);
-    *api = (Api){.config = config, .cancel = cancel, .curl = curl_easy_init(), .multi = curl_multi_init()};
+    *api = (Api){.config = config,
+                 .cancel = cancel,
+                 .proxy = http_proxy_for(config->url),
+                 .curl = curl_easy_init(),
+                 .multi = curl_multi_init()};
     return api;
 }
 
@@ -45,6 +52,7 @@ void api_free(Api *api)
 {
     curl_easy_cleanup(api->curl);
     curl_multi_cleanup(api->multi);
+    g_clear_pointer(&api->proxy, http_proxy_free);
     g_free(api);
 }
 
@@ -147,17 +155,19 @@ static HeaderList *request_headers(const Config *config, const ApiCall *call)
     return list;
 }
 
-static void set_connection_options(CURL *curl, const Config *config)
+static void set_connection_options(Api *api)
 {
+    CURL *curl = api->curl;
+    const Config *config = api->config;
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, api->detail);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 256 * 1024L);
-    const char *host = strstr(config->url, "//") + 2;
-    if (g_str_has_prefix(host, "127.") || g_str_has_prefix(host, "localhost:") || g_str_has_prefix(host, "[::1]"))
-        curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    curl_easy_setopt(curl, CURLOPT_PROXY, api->proxy ? api->proxy->url : "");
+    curl_easy_setopt(curl, CURLOPT_NOPROXY, "");
     if (config->tls_pin) {
         curl_easy_setopt(curl, CURLOPT_PINNEDPUBLICKEY, config->tls_pin);
         curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
@@ -209,17 +219,12 @@ static CURLcode perform(Exchange *exchange)
 
 static bool check_transport(const Api *api, CURLcode result, GError **error)
 {
-    const char *url = api->config->url;
     if (result == CURLE_OK)
-        return true;
+        return !api_failure_is_lasting(api->curl) ||
+               api_fail_reply(api_reply_status(api), api->config, api->proxy, error);
     if (latch_is_set(api->cancel))
         return fail(error, FARM_ERROR_CANCELLED, "cancelled");
-    if (result == CURLE_SSL_PINNEDPUBKEYNOTMATCH || result == CURLE_PEER_FAILED_VERIFICATION)
-        return fail(error, FARM_ERROR_FORBIDDEN,
-                    "the certificate of %s is not one that %s trusts; ask the admin for %s", url, api->config->origin,
-                    api->config->token ? "the farm's pin" : "a new client.json");
-    return fail(error, FARM_ERROR_UNREACHABLE, "cannot reach the farm at %s: %s; check that accelfarmd runs there", url,
-                curl_easy_strerror(result));
+    return api_fail_transport(api->curl, result, api->detail, api->config, api->proxy, error);
 }
 
 static bool check_status(const Api *api, const GString *reply, GError **error)
@@ -228,10 +233,10 @@ static bool check_status(const Api *api, const GString *reply, GError **error)
     if (status / 100 == 2)
         return true;
     g_autoptr(json_t) problem = json_parse(reply->str, reply->len, "problem", NULL);
-    FarmError code = error_from_problem(json_text(problem, "type"), (unsigned)status);
-    if (json_text(problem, "detail"))
-        return fail(error, code, "%s", json_text(problem, "detail"));
-    return fail(error, code, "%s answered with HTTP status %ld, and not as a farm would", api->config->url, status);
+    if (!json_text(problem, "detail"))
+        return api_fail_reply(status, api->config, api->proxy, error);
+    return fail(error, error_from_problem(json_text(problem, "type"), (unsigned)status), "%s",
+                json_text(problem, "detail"));
 }
 
 static bool exchange_once(Exchange *exchange)
@@ -241,7 +246,7 @@ static bool exchange_once(Exchange *exchange)
     g_string_truncate(exchange->reply, 0);
     exchange->sent = 0;
     curl_easy_reset(api->curl);
-    set_connection_options(api->curl, api->config);
+    set_connection_options(api);
     set_call_options(api->curl, exchange, headers);
     CURLcode result = perform(exchange);
     return !exchange->error && check_transport(api, result, &exchange->error) &&
@@ -264,7 +269,8 @@ GBytes *api_call(Api *api, const ApiCall *call, GError **error)
         if (first)
             give_up = g_get_monotonic_time() + (int64_t)api->patience * G_USEC_PER_SEC;
         int64_t until = give_up + (api_reply_status(api) == 429 ? RATE_PATIENCE : 0);
-        bool passing = error_is(exchange.error, FARM_ERROR_UNREACHABLE) && g_get_monotonic_time() < until;
+        bool passing = error_is(exchange.error, FARM_ERROR_UNREACHABLE) && !api_failure_is_lasting(api->curl) &&
+                       g_get_monotonic_time() < until;
         if (exchange.sunk || !(passing || (pause < 1000 && was_resent(&exchange)))) {
             fail_with(error, &exchange.error);
             return NULL;

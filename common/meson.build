@@ -42,8 +42,10 @@ base = declare_dependency(link_with: base_library, dependencies: base_dependenci
 
 common_sources = files(
     'api.c',
+    'api_failure.c',
     'cache_key.c',
     'field.c',
+    'http_proxy.c',
     'listing.c',
     'pace.c',
     'secrets.c',
