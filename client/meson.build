@@ -68,6 +68,7 @@ client_sources = files(
     'commands/verify.c',
     'commands/web.c',
     'commands/why.c',
+    'folder/capture.c',
     'folder/ignore.c',
     'folder/snapshot.c',
     'launcher/agent_main.c',

@@ -55,7 +55,9 @@ static GHashTable *sources_by_digest(const Offer *offer)
     GHashTable *sources = g_hash_table_new(g_str_hash, g_str_equal);
     for (unsigned i = 0; i < offer->sources->len; i++) {
         Source *source = &g_array_index(offer->sources, Source, i);
-        g_hash_table_insert(sources, source->digest.hex, source);
+        /* Bytes cannot change, as a file can. */
+        if (source->contents || !g_hash_table_contains(sources, source->digest.hex))
+            g_hash_table_insert(sources, source->digest.hex, source);
     }
     return sources;
 }
@@ -64,7 +66,15 @@ typedef struct {
     Api *api;
     GString *batch;
     TransferCount count;
+    GError *change; /* about the first file that is no longer as it was offered */
 } Upload;
+
+static void upload_clear(Upload *upload)
+{
+    g_string_free(upload->batch, true);
+    g_clear_error(&upload->change);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Upload, upload_clear)
 
 static bool send_batch(Upload *upload, GError **error)
 {
@@ -77,41 +87,73 @@ static bool send_batch(Upload *upload, GError **error)
     return reply;
 }
 
-static bool send_alone(Upload *upload, const Source *source, int fd, int64_t size, GError **error)
+/* `call` has only its body. */
+static bool send_alone(Upload *upload, const Digest *digest, ApiCall call, GError **error)
 {
-    g_autofree char *target = g_strconcat("/v1/blobs/", source->digest.hex, NULL);
-    ApiCall call = {"PUT",      target,           .body = source->contents, .file_digest = &source->digest,
-                    .file = fd, .file_size = size};
+    g_autofree char *target = g_strconcat("/v1/blobs/", digest->hex, NULL);
+    call.method = "PUT";
+    call.target = target;
+    call.file_digest = digest;
     g_autoptr(GBytes) reply = api_call(upload->api, &call, error);
     return reply;
 }
 
-static bool send_source(Upload *upload, const Source *source, GError **error)
+static bool send_bytes(Upload *upload, const Source *source, GBytes *contents, GError **error)
 {
-    struct stat status = {0};
-    auto_fd int fd = source->path ? fs_open_file_inside(source->folder, source->path, &status, error) : -1;
-    if (source->path && fd < 0)
-        return false;
-    int64_t size = source->path ? status.st_size : (int64_t)g_bytes_get_size(source->contents);
-    if (size > MAX_BLOB_SIZE)
-        return fail(error, FARM_ERROR_TOO_LARGE, "'%s' is larger than the limit of 64 GiB for one file", source->path);
-    Digest found = source->digest;
-    if (source->path && !digest_of_fd(fd, source->path, &found, error))
-        return false;
-    if (!digest_equal(&found, &source->digest))
-        return fail(error, FARM_ERROR_CORRUPT, "'%s' changed while it was being uploaded", source->path);
-
+    int64_t size = (int64_t)g_bytes_get_size(contents);
     upload->count.blobs++;
     upload->count.bytes += size;
     if (size > MAX_BATCHED_BLOB)
-        return send_alone(upload, source, fd, size, error);
-    g_autoptr(GBytes) contents =
-        source->path ? fs_read_fd(fd, source->path, MAX_BATCHED_BLOB, error) : g_bytes_ref(source->contents);
-    if (!contents)
-        return false;
-    batch_append_header(upload->batch, &source->digest, (int64_t)g_bytes_get_size(contents));
-    g_string_append_len(upload->batch, g_bytes_get_data(contents, NULL), (gssize)g_bytes_get_size(contents));
+        return send_alone(upload, &source->digest, (ApiCall){.body = contents}, error);
+    batch_append_header(upload->batch, &source->digest, size);
+    g_string_append_len(upload->batch, g_bytes_get_data(contents, NULL), size);
     return upload->batch->len < MAX_BATCH_SIZE / 2 || send_batch(upload, error);
+}
+
+/* The other files still go, so that the caller's next attempt is short, and leaves little time for more to change. */
+static bool note_change(Upload *upload, const Source *source)
+{
+    if (!upload->change)
+        fail(&upload->change, FARM_ERROR_CORRUPT, "'%s' changed while it was being uploaded", source->path);
+    return true;
+}
+
+static bool send_large_file(Upload *upload, const Source *source, int fd, int64_t size, GError **error)
+{
+    Digest found;
+    if (size > MAX_BLOB_SIZE)
+        return fail(error, FARM_ERROR_TOO_LARGE, "'%s' is larger than the limit of 64 GiB for one file", source->path);
+    if (!digest_of_fd(fd, source->path, &found, error))
+        return false;
+    if (!digest_equal(&found, &source->digest))
+        return note_change(upload, source);
+    upload->count.blobs++;
+    upload->count.bytes += size;
+    return send_alone(upload, &source->digest, (ApiCall){.file = fd, .file_size = size}, error);
+}
+
+static bool send_source(Upload *upload, const Source *source, GError **error)
+{
+    if (source->contents)
+        return send_bytes(upload, source, source->contents, error);
+    struct stat status;
+    g_autoptr(GError) cause = NULL;
+    auto_fd int fd = fs_open_file_inside(source->folder, source->path, &status, &cause);
+    if (fd < 0) {
+        bool is_replaced =
+            error_is(cause, FARM_ERROR_INVALID) ||
+            (fstatat(source->folder, source->path, &status, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISREG(status.st_mode));
+        return is_replaced || error_is(cause, FARM_ERROR_NOT_FOUND) ? note_change(upload, source)
+                                                                    : fail_with(error, &cause);
+    }
+    if (status.st_size > MAX_BATCHED_BLOB)
+        return send_large_file(upload, source, fd, status.st_size, error);
+    g_autoptr(GBytes) contents = fs_read_fd(fd, source->path, MAX_BATCHED_BLOB, &cause);
+    if (!contents)
+        return error_is(cause, FARM_ERROR_TOO_LARGE) ? note_change(upload, source) : fail_with(error, &cause);
+    Digest found = digest_of(g_bytes_get_data(contents, NULL), g_bytes_get_size(contents));
+    return digest_equal(&found, &source->digest) ? send_bytes(upload, source, contents, error)
+                                                 : note_change(upload, source);
 }
 
 json_t *transfer_request(Words digests, size_t count)
@@ -127,8 +169,7 @@ bool transfer_upload(Api *api, const Offer *offer, TransferCount *count, GError 
     g_autoptr(GHashTable) sources = sources_by_digest(offer);
     /* In this order the farm goes through its index once, however many questions and batches there are. */
     g_autoptr(GPtrArray) digests = text_sorted_keys(sources);
-    g_autoptr(GString) batch = g_string_new(NULL);
-    Upload upload = {api, batch, count ? *count : (TransferCount){0}};
+    g_auto(Upload) upload = {api, g_string_new(NULL), count ? *count : (TransferCount){0}};
     for (unsigned done = 0; done < digests->len; done += MAX_BATCH_BLOBS) {
         g_autoptr(json_t) question = transfer_request((Words)digests->pdata + done, digests->len - done);
         g_autoptr(json_t) answer = api_json(api, "POST", "/v1/blobs/missing", question, error);
@@ -147,7 +188,7 @@ bool transfer_upload(Api *api, const Offer *offer, TransferCount *count, GError 
     }
     if (count)
         *count = upload.count;
-    return true;
+    return !upload.change || fail_with(error, &upload.change);
 }
 
 static bool feed_reader(const void *data, size_t size, void *reader, GError **error)

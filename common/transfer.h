@@ -19,7 +19,8 @@ typedef struct {
     int64_t bytes;
 } TransferCount;
 
-/* Adds what was sent to `count`, if given. A file that no longer has its digest is FARM_ERROR_CORRUPT. */
+/* Adds what was sent to `count`, if given. A file that is gone or no longer has its digest is FARM_ERROR_CORRUPT, once
+ * the others have been sent. */
 bool transfer_upload(Api *api, const Offer *offer, TransferCount *count, GError **error);
 
 /* Afterwards `store` holds each of `digests`, which are hex strings. */

@@ -49,9 +49,9 @@ Snapshot *project_snapshot(const BuildRequest *request, const Config *config, Di
     g_autofree char *cache = config_cache_folder();
     g_autofree char *settings = config_folder();
     g_autofree char *state = config_state_folder();
-    return snapshot_take(request->folder,
-                         WORDS(request->out, usual_out, cache, settings, state, config ? config->origin : NULL), memo,
-                         error);
+    return snapshot_take_copying(request->folder,
+                                 WORDS(request->out, usual_out, cache, settings, state, config ? config->origin : NULL),
+                                 request->busy_since ? request->busy_since : INT64_MAX, memo, error);
 }
 
 static bool add_history(Project *project, const char *folder, GError **error)

@@ -15,6 +15,7 @@ typedef struct {
     gboolean no_cache;
     gboolean detach;
     char **configure_options;
+    int64_t busy_since; /* unless 0: a file that has changed after this time is likely to change again */
 } BuildRequest;
 
 void build_request_clear(BuildRequest *request);

@@ -5,6 +5,7 @@
 
 /* The farm cancels a job whose client has not asked about it for this long. */
 #define ABANDON_SECONDS 120
+#define UPLOAD_PATIENCE_SECONDS 60
 
 typedef struct {
     Installer installer;
@@ -36,7 +37,7 @@ static bool upload(Api *api, const Project *project, DisplayRow *row, GError **e
         return true;
     }
     /* An editor saved or removed a file meanwhile. */
-    if (error_is(cause, FARM_ERROR_CORRUPT) || error_is(cause, FARM_ERROR_NOT_FOUND))
+    if (error_is(cause, FARM_ERROR_CORRUPT))
         return fail_as(error, FARM_ERROR_INCOMPLETE, &cause);
     return fail_with(error, &cause);
 }
@@ -51,6 +52,7 @@ static bool submit(Api *api, const BuildRequest *request, const Project *project
     run->job = project_post(api, "/v1/jobs", body, &run->error);
     if (error_is(run->error, FARM_ERROR_INCOMPLETE) && project->snapshot) {
         g_clear_error(&run->error);
+        api_set_patience(api, UPLOAD_PATIENCE_SECONDS);
         if (upload(api, project, run->row, &run->error))
             run->job = project_post(api, "/v1/jobs", body, &run->error);
     }

@@ -6,7 +6,11 @@
 
 #include <stdio.h>
 
-#define ATTEMPTS 3
+#define ATTEMPTS 5
+/* A shell opens the log of `| tee` about when it starts this program. */
+#define JUST_BEFORE (G_USEC_PER_SEC / 10)
+/* Some file systems keep times in steps of two seconds. */
+#define COARSEST_TICK (2 * G_TIME_SPAN_SECOND)
 
 static bool parse(Cli *cli, BuildRequest *request, GError **error)
 {
@@ -92,13 +96,16 @@ bool command_build(Cli *cli, GError **error)
     g_autoptr(DigestMemo) memo = digest_memo_open(cache);
     g_autoptr(json_t) jobs = json_array();
     const Latch *stop = NULL;
+    request.busy_since = g_get_real_time() - JUST_BEFORE;
     for (int count = 1;; count++) {
         g_autoptr(GError) cause = NULL;
         if (attempt(cli, &request, memo, &stop, jobs, &cause))
             break;
         if (count == ATTEMPTS || !error_is(cause, FARM_ERROR_INCOMPLETE))
             return fail_with(error, &cause);
-        fputs("accelfarm: the source changed, or a file went missing on the way; starting again\n", stderr);
+        g_autofree char *reason = text_printable(cause->message);
+        fprintf(stderr, "accelfarm: %s; starting again\n", reason);
+        request.busy_since -= COARSEST_TICK;
     }
     print_jobs(cli, &request, jobs);
     return true;

@@ -1,5 +1,6 @@
 #include "client/folder/snapshot.h"
 
+#include "client/folder/capture.h"
 #include "client/folder/ignore.h"
 #include "common/bounds.h"
 #include "common/fs.h"
@@ -7,6 +8,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <unistd.h>
 
 #define MAX_READERS 8
 
@@ -16,6 +18,7 @@ typedef struct {
     GArray *entries;       /* of TreeEntry; one that turns out to be no part of the tree loses its path */
     GPtrArray *subfolders; /* borrowed, in the order of their entries */
     bool is_empty;
+    GHashTable *copies; /* of GBytes, by entry; NULL while there are none */
     GError *error;
 } Folder;
 
@@ -23,7 +26,9 @@ typedef struct {
     Snapshot *snapshot;
     const char *root;
     GPtrArray *left_out; /* relative to the root */
+    int64_t copy_since;
     DigestMemo *memo;
+    struct stat outputs[2];
     GThreadPool *readers;
     unsigned count;
 } Walk;
@@ -41,16 +46,44 @@ static void folder_free(void *data)
     Folder *folder = data;
     g_array_unref(folder->entries);
     g_ptr_array_unref(folder->subfolders);
+    g_clear_pointer(&folder->copies, g_hash_table_unref);
     g_clear_error(&folder->error);
     g_free(folder);
 }
 
-static bool read_file(const Walk *walk, int folder, TreeEntry *entry, GError **error)
+/* For the errno of a call on a name that has just been listed. */
+static bool has_vanished(void)
+{
+    return errno == ENOENT || errno == ENOTDIR || errno == EINVAL || errno == ESTALE;
+}
+
+/* The log of this very command is no source, and would make each build a new one. */
+static bool is_own_output(const Walk *walk, const struct stat *status)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(walk->outputs); i++)
+        if (walk->outputs[i].st_dev == status->st_dev && walk->outputs[i].st_ino == status->st_ino)
+            return true;
+    return false;
+}
+
+static bool copy_file(const Walk *walk, Folder *folder, TreeEntry *entry, GError **error)
+{
+    GBytes *copy = capture_file(walk->snapshot->folder, entry->path, error);
+    if (!copy)
+        return false;
+    entry->digest = digest_of(g_bytes_get_data(copy, NULL), g_bytes_get_size(copy));
+    if (!folder->copies)
+        folder->copies = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_bytes_unref);
+    g_hash_table_insert(folder->copies, entry, copy);
+    return true;
+}
+
+static bool read_file(const Walk *walk, Folder *folder, int fd, TreeEntry *entry, GError **error)
 {
     struct stat status = {0};
-    if (fstatat(folder, path_name(entry->path), &status, AT_SYMLINK_NOFOLLOW) < 0 && errno != ENOENT)
+    if (fd >= 0 && fstatat(fd, path_name(entry->path), &status, AT_SYMLINK_NOFOLLOW) < 0 && !has_vanished())
         return fail_errno(error, "cannot read '%s'", entry->path);
-    if (!S_ISREG(status.st_mode)) {
+    if (!S_ISREG(status.st_mode) || is_own_output(walk, &status)) {
         entry->path = NULL;
         return true;
     }
@@ -58,17 +91,25 @@ static bool read_file(const Walk *walk, int folder, TreeEntry *entry, GError **e
         return fail(error, FARM_ERROR_TOO_LARGE, "'%s' passes the limit of 64 GiB for one file; add it to .gitignore",
                     entry->path);
     entry->kind = status.st_mode & S_IXUSR ? TREE_EXECUTABLE : TREE_FILE;
-    return digest_memo_get(walk->memo, walk->snapshot->folder, entry->path, &status, &entry->digest, error);
+    g_autoptr(GError) cause = NULL;
+    if (fs_nanoseconds(status.st_ctim) / 1000 > walk->copy_since
+            ? copy_file(walk, folder, entry, &cause)
+            : digest_memo_get(walk->memo, walk->snapshot->folder, entry->path, &status, &entry->digest, &cause))
+        return true;
+    entry->path = NULL;
+    return error_is(cause, FARM_ERROR_NOT_FOUND) || error_is(cause, FARM_ERROR_INVALID) || fail_with(error, &cause);
 }
 
 static void read_files(void *data, void *context)
 {
     Folder *folder = data;
     const Walk *walk = context;
-    auto_fd int fd = fs_open_folder(walk->snapshot->folder, *folder->path ? folder->path : ".", &folder->error);
+    auto_fd int fd = fs_open_folder(walk->snapshot->folder, *folder->path ? folder->path : ".", NULL);
+    if (fd < 0 && !has_vanished())
+        fail_errno(&folder->error, "cannot open the folder '%s'", folder->path);
     for (unsigned i = 0; i < folder->entries->len && !folder->error; i++)
         if (g_array_index(folder->entries, TreeEntry, i).kind == TREE_FILE)
-            read_file(walk, fd, &g_array_index(folder->entries, TreeEntry, i), &folder->error);
+            read_file(walk, folder, fd, &g_array_index(folder->entries, TreeEntry, i), &folder->error);
 }
 
 static unsigned char type_of(int folder, const struct dirent *item)
@@ -78,7 +119,7 @@ static unsigned char type_of(int folder, const struct dirent *item)
     return must_ask ? IFTODT(status.st_mode) : item->d_type;
 }
 
-static Folder *list_folder(Walk *walk, Rules rules, int parent, const char *path, GError **error);
+static Folder *list_folder(Walk *walk, Rules rules, int fd, const char *path, GError **error);
 
 static bool list_entry(Walk *walk, Rules rules, int at, const struct dirent *item, Folder *folder, GError **error)
 {
@@ -98,26 +139,26 @@ static bool list_entry(Walk *walk, Rules rules, int at, const struct dirent *ite
                                                 : TREE_FILE,
                        .path = g_string_chunk_insert(walk->snapshot->strings, path)};
     if (entry.kind == TREE_FOLDER) {
-        Folder *subfolder = list_folder(walk, rules, at, entry.path, error);
+        int fd = fs_open_folder(at, item->d_name, NULL);
+        if (fd < 0)
+            return has_vanished() || fail_errno(error, "cannot open the folder '%s'", path);
+        Folder *subfolder = list_folder(walk, rules, fd, entry.path, error);
         if (!subfolder)
             return false;
         g_ptr_array_add(folder->subfolders, subfolder);
     } else if (entry.kind == TREE_LINK) {
-        g_autofree char *target = fs_read_link(at, item->d_name, error);
+        g_autofree char *target = fs_read_link(at, item->d_name, NULL);
         if (!target)
-            return false;
+            return has_vanished() || fail_errno(error, "cannot read the link '%s'", path);
         entry.target = g_string_chunk_insert(walk->snapshot->strings, target);
     }
     g_array_append_val(folder->entries, entry);
     return true;
 }
 
-/* The result belongs to the snapshot. */
-static Folder *list_folder(Walk *walk, Rules rules, int parent, const char *path, GError **error)
+/* Takes over `fd`. The result belongs to the snapshot. */
+static Folder *list_folder(Walk *walk, Rules rules, int fd, const char *path, GError **error)
 {
-    int fd = fs_open_folder(parent, *path ? path_name(path) : ".", error);
-    if (fd < 0)
-        return NULL;
     g_autoptr(DIR) stream = fdopendir(fd);
     struct stat status;
     g_autofree char *checkout =
@@ -136,7 +177,7 @@ static Folder *list_folder(Walk *walk, Rules rules, int parent, const char *path
         if (!list_entry(walk, own ? (Rules){own, path} : rules, fd, item, folder, error))
             return NULL;
     }
-    if (!stream || errno) {
+    if (!stream || (errno && errno != ENOENT)) {
         fail_errno(error, "cannot list '%s'", path);
         return NULL;
     }
@@ -154,7 +195,10 @@ static bool add_folder(Snapshot *snapshot, const Folder *folder, Digest *digest)
         if (entry->kind == TREE_FOLDER ? !add_folder(snapshot, folder->subfolders->pdata[subfolders++], &entry->digest)
                                        : !entry->path)
             continue;
-        if (tree_entry_is_file(entry))
+        GBytes *copy = folder->copies ? g_hash_table_lookup(folder->copies, entry) : NULL;
+        if (copy)
+            offer_add_bytes(snapshot->offer, &entry->digest, copy);
+        else if (tree_entry_is_file(entry))
             offer_add_file(snapshot->offer, &entry->digest, snapshot->folder, entry->path);
         g_ptr_array_add(snapshot->listing, entry);
         named[i] = *entry;
@@ -170,8 +214,13 @@ static bool add_folder(Snapshot *snapshot, const Folder *folder, Digest *digest)
 static bool walk_all(Walk *walk, Ignore *ignore, GError **error)
 {
     Snapshot *snapshot = walk->snapshot;
+    int fd = fs_open_folder(snapshot->folder, ".", error);
+    if (fd < 0)
+        return false;
+    fstat(STDOUT_FILENO, &walk->outputs[0]);
+    fstat(STDERR_FILENO, &walk->outputs[1]);
     walk->readers = g_thread_pool_new(read_files, walk, (int)MIN(g_get_num_processors(), MAX_READERS), false, NULL);
-    const Folder *top = list_folder(walk, (Rules){ignore, ""}, snapshot->folder, "", error);
+    const Folder *top = list_folder(walk, (Rules){ignore, ""}, fd, "", error);
     g_thread_pool_free(walk->readers, !top, true);
     if (!top)
         return false;
@@ -185,6 +234,11 @@ static bool walk_all(Walk *walk, Ignore *ignore, GError **error)
 }
 
 Snapshot *snapshot_take(const char *folder, Words left_out, DigestMemo *memo, GError **error)
+{
+    return snapshot_take_copying(folder, left_out, INT64_MAX, memo, error);
+}
+
+Snapshot *snapshot_take_copying(const char *folder, Words left_out, int64_t since, DigestMemo *memo, GError **error)
 {
     g_autoptr(Snapshot) snapshot = g_new(Snapshot, 1);
     *snapshot = (Snapshot){.listing = g_ptr_array_new(),
@@ -202,7 +256,7 @@ Snapshot *snapshot_take(const char *folder, Words left_out, DigestMemo *memo, GE
         if (real && path_below(real, root))
             text_list_add_once(relative, path_below(real, root));
     }
-    return walk_all(&(Walk){snapshot, root, relative, memo}, ignore, error) ? g_steal_pointer(&snapshot) : NULL;
+    return walk_all(&(Walk){snapshot, root, relative, since, memo}, ignore, error) ? g_steal_pointer(&snapshot) : NULL;
 }
 
 void snapshot_free(Snapshot *snapshot)
