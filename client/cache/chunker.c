@@ -1,7 +1,6 @@
 #include "client/cache/chunker.h"
 
-#include "common/fs.h"
-#include "common/path.h"
+#include "client/cache/sparse.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -11,6 +10,8 @@
 #define MIN_CHUNK_SIZE (256 * KIB)
 /* A cut falls where this many of the rolling hash's top bits are zero: on average 512 KiB past the minimum. */
 #define CUT_BITS 19
+#define BUFFER_SIZE ((size_t)(2 * MAX_CHUNK_SIZE))
+#define READ_ATTEMPTS 3
 
 struct Chunker {
     DigestMemo *memo;
@@ -47,30 +48,63 @@ static size_t find_cut(const Chunker *chunker, const uint8_t *data, size_t size)
     return end;
 }
 
-bool chunker_cut(const Chunker *chunker, int fd, const char *name, ChunkVisit *visit, void *context, GError **error)
+typedef struct {
+    const Chunker *chunker;
+    int fd;
+    const char *name;
+    ChunkVisit *visit;
+    void *context;
+    uint8_t *buffer;
+} Cutting;
+
+static bool cut_data(const Cutting *cutting, int64_t offset, int64_t end, GError **error)
 {
-    const size_t room = 2 * MAX_CHUNK_SIZE;
-    g_autofree uint8_t *buffer = g_malloc(room);
-    int64_t offset = 0;
     size_t start = 0, held = 0;
-    for (bool ended = false; !ended || held > 0;) {
-        if (!ended && held < MAX_CHUNK_SIZE) {
-            memmove(buffer, buffer + start, held);
+    while (offset < end) {
+        int64_t unread = end - offset - (int64_t)held;
+        if (unread > 0 && held < MAX_CHUNK_SIZE) {
+            memmove(cutting->buffer, cutting->buffer + start, held);
             start = 0;
-            ssize_t got = pread(fd, buffer + held, room - held, offset + (int64_t)held);
-            if (got < 0)
-                return fail_errno(error, "cannot read '%s'", name);
+            ssize_t got =
+                pread(cutting->fd, cutting->buffer + held, MIN(BUFFER_SIZE - held, (size_t)unread), end - unread);
+            if (got <= 0)
+                return got == 0 || fail_errno(error, "cannot read '%s'", cutting->name);
             held += (size_t)got;
-            ended = got == 0;
             continue;
         }
-        const uint8_t *data = buffer + start;
-        size_t size = find_cut(chunker, data, held);
-        if (!visit(&(Chunk){digest_of(data, size), offset, size, data}, context, error))
+        const uint8_t *data = cutting->buffer + start;
+        size_t size = find_cut(cutting->chunker, data, held);
+        if (!cutting->visit(&(Chunk){digest_of(data, size), offset, size, data}, cutting->context, error))
             return false;
         offset += (int64_t)size;
         start += size;
         held -= size;
+    }
+    return true;
+}
+
+static bool cut_hole(const Cutting *cutting, Hole hole, GError **error)
+{
+    for (int64_t at = hole.start; at < hole.end; at += MAX_HOLE_SIZE) {
+        FilePart part = listing_hole((uint32_t)MIN(hole.end - at, MAX_HOLE_SIZE));
+        if (!cutting->visit(&(Chunk){part.digest, at, part.size}, cutting->context, error))
+            return false;
+    }
+    return true;
+}
+
+bool chunker_cut(const Chunker *chunker, int fd, const struct stat *status, const char *name, ChunkVisit *visit,
+                 void *context, GError **error)
+{
+    g_autofree uint8_t *buffer = g_malloc(BUFFER_SIZE);
+    Cutting cutting = {chunker, fd, name, visit, context, buffer};
+    for (int64_t at = 0; at < status->st_size;) {
+        /* Small holes would make for countless small chunks, so they travel as zeros. The first one is listed anyway,
+         * which tells a restore to turn the file's zeros back into holes. */
+        Hole hole = sparse_find_hole(fd, status, at, at == 0 ? 1 : MIN_CHUNK_SIZE);
+        if (!cut_data(&cutting, at, hole.start, error) || !cut_hole(&cutting, hole, error))
+            return false;
+        at = hole.end;
     }
     return true;
 }
@@ -102,33 +136,57 @@ static bool has_writer(int fd)
     return refused;
 }
 
-GArray *chunker_read(const Chunker *chunker, int parent, const char *path, struct stat *status, GError **error)
+static GArray *read_parts(const Chunker *chunker, int fd, const struct stat *status, const char *path, GError **error)
 {
     g_autoptr(GArray) parts = g_array_new(false, false, sizeof(FilePart));
-    int64_t started = g_get_real_time(), size = 0;
-    auto_fd int fd = openat(parent, path_name(path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0 || fstat(fd, status) < 0) {
-        fail_errno(error, "cannot read '%s'", path);
-        return NULL;
+    return chunker_cut(chunker, fd, status, path, add_part, parts, error) ? g_steal_pointer(&parts) : NULL;
+}
+
+static bool are_equal(const GArray *parts, const GArray *others)
+{
+    bool same = others && others->len == parts->len;
+    for (unsigned i = 0; same && i < parts->len; i++) {
+        const FilePart *part = &g_array_index(parts, FilePart, i), *other = &g_array_index(others, FilePart, i);
+        same = part->size == other->size && digest_equal(&part->digest, &other->digest);
     }
-    bool may_remember = !has_writer(fd);
-    if (S_ISREG(status->st_mode) && !chunker_cut(chunker, fd, path, add_part, parts, error))
+    return same;
+}
+
+static GArray *read_once(const Chunker *chunker, const Root *root, const char *path, struct stat *status,
+                         GError **error)
+{
+    int64_t started = g_get_real_time(), size = 0;
+    auto_fd int fd = root_open_file(root, path, status, error);
+    bool may_remember = fd >= 0 && !has_writer(fd);
+    g_autoptr(GArray) parts = fd < 0 ? NULL : read_parts(chunker, fd, status, path, error);
+    if (!parts)
         return NULL;
     for (unsigned i = 0; i < parts->len; i++)
         size += g_array_index(parts, FilePart, i).size;
     struct stat after;
-    if (!S_ISREG(status->st_mode) || fstat(fd, &after) < 0 || size != status->st_size ||
-        memcmp(&after.st_mtim, &status->st_mtim, sizeof after.st_mtim) != 0) {
-        chunker_fail_changed(path, error);
-        return NULL;
+    if (size == status->st_size && fstat(fd, &after) == 0 && fs_is_unchanged(status, &after)) {
+        if (may_remember)
+            digest_memo_keep_parts(chunker->memo, status, started, parts);
+        return g_steal_pointer(&parts);
     }
-    if (may_remember && fs_is_unchanged(status, &after))
-        digest_memo_keep_parts(chunker->memo, status, started, parts);
-    return g_steal_pointer(&parts);
+    /* What reads the same twice was in the file all at once, as is the start of a log that only grows. */
+    g_autoptr(GArray) again = size == status->st_size ? read_parts(chunker, fd, status, path, NULL) : NULL;
+    if (are_equal(parts, again))
+        return g_steal_pointer(&parts);
+    fail(error, FARM_ERROR_CONFLICT, "'%s' keeps changing", path);
+    return NULL;
 }
 
-bool chunker_fail_changed(const char *path, GError **error)
+GArray *chunker_read(const Chunker *chunker, const Root *root, const char *path, struct stat *status, GError **error)
 {
-    return fail(error, FARM_ERROR_CONFLICT, "'%s' changed while it was being saved; save it once nothing writes it",
-                path);
+    for (int attempt = 1;; attempt++) {
+        g_autoptr(GError) cause = NULL;
+        GArray *parts = read_once(chunker, root, path, status, &cause);
+        if (parts)
+            return parts;
+        if (attempt == READ_ATTEMPTS || !error_is(cause, FARM_ERROR_CONFLICT)) {
+            fail_with(error, &cause);
+            return NULL;
+        }
+    }
 }

@@ -4,13 +4,14 @@
  */
 #pragma once
 
+#include "client/cache/root.h"
 #include "common/listing.h"
 
 typedef struct {
     Digest digest;
     int64_t offset;
     size_t size;
-    const uint8_t *data; /* lasts for the visit */
+    const uint8_t *data; /* lasts for the visit; NULL for a hole */
 } Chunk;
 
 typedef bool ChunkVisit(const Chunk *chunk, void *context, GError **error);
@@ -19,12 +20,13 @@ typedef struct Chunker Chunker;
 
 /* Borrows `memo`. */
 Chunker *chunker_new(DigestMemo *memo);
-/* Visits each chunk of `fd` in turn. An empty file has none. `name` is for the error. */
-bool chunker_cut(const Chunker *chunker, int fd, const char *name, ChunkVisit *visit, void *context, GError **error);
+/* Visits each chunk and hole of `fd` in turn, up to the size in `status`. `name` is for the error. */
+bool chunker_cut(const Chunker *chunker, int fd, const struct stat *status, const char *name, ChunkVisit *visit,
+                 void *context, GError **error);
 /* These give the chunks of a regular file, as an array of FilePart that the caller owns. The first gives NULL unless a
- * file with that status is remembered. The second reads `path`, whose folder is `parent`, and sets `*status`. */
+ * file with that status is remembered. The second reads `path` and sets `*status`. It takes a growing file as far as it
+ * went then, and fails with FARM_ERROR_NOT_FOUND if there is no file, or FARM_ERROR_CONFLICT if it keeps changing. */
 GArray *chunker_recall(const Chunker *chunker, const struct stat *status);
-GArray *chunker_read(const Chunker *chunker, int parent, const char *path, struct stat *status, GError **error);
-bool chunker_fail_changed(const char *path, GError **error);
+GArray *chunker_read(const Chunker *chunker, const Root *root, const char *path, struct stat *status, GError **error);
 void chunker_free(Chunker *chunker);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Chunker, chunker_free)

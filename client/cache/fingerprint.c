@@ -40,11 +40,12 @@ static char *fixed_start(const char *pattern)
     return g_strndup(pattern, length);
 }
 
-static bool add_matches(int root, const char *pattern, json_t *digests, GError **error)
+static bool add_matches(Root *root, const char *pattern, json_t *digests, GError **error)
 {
     g_autofree char *start = fixed_start(pattern);
     g_autoptr(GError) cause = NULL;
     Search search = {pattern, digests};
+    root_follow(root, start);
     if (!walk_below(root, start, add_if_matching, &search, &cause) &&
         (search.matched || !error_is(cause, FARM_ERROR_NOT_FOUND)))
         return fail_as(error, FARM_ERROR_INVALID, &cause);
@@ -53,10 +54,11 @@ static bool add_matches(int root, const char *pattern, json_t *digests, GError *
 
 bool fingerprint_files(const char *folder, Words patterns, Digest *digest, GError **error)
 {
-    auto_fd int root = fs_open_folder(AT_FDCWD, folder, error);
-    g_autoptr(json_t) digests = json_object();
-    if (root < 0)
+    int fd = fs_open_folder(AT_FDCWD, folder, error);
+    if (fd < 0)
         return false;
+    g_autoptr(Root) root = root_new(fd);
+    g_autoptr(json_t) digests = json_object();
     strv_each (given, patterns) {
         g_autofree char *pattern = walk_relative(folder, given, error);
         if (!pattern || !add_matches(root, pattern, digests, error))

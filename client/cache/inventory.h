@@ -1,7 +1,10 @@
-/* What a save is made of: the listing of some paths, and where each of its chunks can be read. */
+/* What a save is made of: the listing of some paths, and where each of its chunks can be read.
+ *
+ * Files may change meanwhile. One that vanishes, or never holds still, is left out with a warning.
+ */
 #pragma once
 
-#include "common/digest_memo.h"
+#include "client/cache/chunker.h"
 #include "common/text.h"
 
 typedef struct {
@@ -16,13 +19,22 @@ typedef struct {
     Digest digest;         /* of the listing */
     GPtrArray *pieces;     /* of Piece, each once; the listing is the last */
     GHashTable *by_digest; /* the same */
-    GStringChunk *paths;
     int64_t files, size, footprint;
+
+    /* Private. */
+    const Root *root;
+    Chunker *chunker;
+    GArray *items;
+    GStringChunk *strings;
 } Inventory;
 
-/* `paths` are as walk_relative() gives them. Reads only the files that `memo` does not know. The caller owns the
- * result.
- */
-Inventory *inventory_take(int root, Words paths, DigestMemo *memo, GError **error);
+/* `paths` are as walk_relative() gives them. Reads only the files that `memo` does not know. Borrows `root` and `memo`.
+ * The caller owns the result. */
+Inventory *inventory_take(const Root *root, Words paths, DigestMemo *memo, GError **error);
+
+/* Reads the files in `changed`, a set of Piece.path pointers, again, and replaces the listing and all pieces. A file
+ * that is named too often is left out, so a caller that repeats this comes to an end. */
+bool inventory_refresh(Inventory *inventory, GHashTable *changed, GError **error);
+
 void inventory_free(Inventory *inventory);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Inventory, inventory_free)

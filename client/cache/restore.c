@@ -1,19 +1,16 @@
 #include "client/cache/restore.h"
 
+#include "client/cache/choice.h"
 #include "client/cache/intake.h"
+#include "client/cache/scratch.h"
 #include "client/cache/unpack.h"
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/path.h"
+#include "client/cache/warning.h"
 #include "common/squeeze.h"
 
-#include <errno.h>
 #include <string.h>
-#include <sys/file.h>
 
 #define ATTEMPTS 4
 #define PATIENCE_SECONDS 60
-#define KEPT_SECONDS 86400
 
 typedef struct {
     Api *api;
@@ -21,7 +18,6 @@ typedef struct {
     const Wish *wish;
     Digest listing;
     bool met_damage;
-    Store *store; /* keeps the listing */
     Stage *stage;
     Expander *expander;
     int64_t files, size, downloaded;
@@ -58,16 +54,39 @@ static bool fail_broken(GError **error)
     return fail(error, FARM_ERROR_UNREACHABLE, "the download keeps breaking off; run the command again to resume it");
 }
 
-static bool download_listing(Restore *restore, GError **error)
+static bool begin_listing(void *text G_GNUC_UNUSED, const Digest *digest G_GNUC_UNUSED, int64_t size, GError **error)
 {
-    for (int tries = 0; store_size(restore->store, &restore->listing) < 0; tries++) {
-        if (tries == ATTEMPTS)
-            return fail_broken(error);
-        g_autoptr(BatchReader) reader = batch_reader_new(restore->store);
-        if (!fetch(restore, NULL, reader, error))
-            return false;
-    }
+    return size <= MAX_DIRECTORY_SIZE ||
+           fail(error, FARM_ERROR_FORBIDDEN, "refusing an entry whose list of files is larger than 64 MiB");
+}
+
+static bool add_to_listing(void *text, const void *data, size_t size, GError **error)
+{
+    return begin_listing(text, NULL, (int64_t)g_string_append_len(text, data, (gssize)size)->len, error);
+}
+
+static bool end_listing(void *text G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+{
     return true;
+}
+
+static GBytes *download_listing(Restore *restore, GError **error)
+{
+    static const BatchSink sink = {begin_listing, add_to_listing, end_listing};
+    for (int tries = 0; tries < ATTEMPTS; tries++) {
+        g_autoptr(GString) text = g_string_new(NULL);
+        g_autoptr(BatchReader) reader = batch_reader_new_for(&sink, text);
+        if (!fetch(restore, NULL, reader, error))
+            return NULL;
+        if (batch_reader_stored(reader)->len == 0)
+            continue;
+        if (g_str_equal(digest_of(text->str, text->len).hex, restore->listing.hex))
+            return g_string_free_to_bytes(g_steal_pointer(&text));
+        fail(error, FARM_ERROR_CORRUPT, "the entry's list of files arrived damaged");
+        return NULL;
+    }
+    fail_broken(error);
+    return NULL;
 }
 
 static bool fetch_chunks(Restore *restore, const char *wanted, GError **error)
@@ -100,87 +119,61 @@ static bool download_chunks(Restore *restore, const GPtrArray *chunks, GError **
     }
 }
 
-static bool is_chosen(const Wish *wish, const char *path)
+static void count_files(Restore *restore, const GArray *items)
 {
-    return !wish->paths[0] || path_any_holds(wish->paths, path);
-}
-
-static GArray *choose_items(Restore *restore, const GArray *items)
-{
-    GArray *chosen = g_array_new(false, false, sizeof(Listed));
     restore->files = restore->size = 0;
     for (unsigned i = 0; i < items->len; i++) {
         const Listed *item = &g_array_index(items, Listed, i);
-        if (!is_chosen(restore->wish, item->path))
-            continue;
-        g_array_append_vals(chosen, item, 1);
-        restore->files += item->kind == LISTED_FILE;
-        restore->size += item->size;
-    }
-    return chosen;
-}
-
-static bool download_and_write(Restore *restore, int folder, GError **error)
-{
-    g_autoptr(GBytes) listing = download_listing(restore, error)
-                                    ? store_read(restore->store, &restore->listing, MAX_DIRECTORY_SIZE, error)
-                                    : NULL;
-    g_autoptr(GArray) items = listing ? listing_parse(listing, error) : NULL;
-    if (!items)
-        return false;
-    g_autoptr(GPtrArray) chunks = listing_chunks(items);
-    g_autoptr(GArray) chosen = choose_items(restore, items);
-    g_autoptr(Stage) stage = restore->stage = stage_open(folder, error);
-    g_autoptr(Unpacker) unpacker =
-        stage ? unpacker_plan(restore->wish->root, chosen, stage, restore->memo, error) : NULL;
-    return unpacker && download_chunks(restore, chunks, error) && unpacker_write(unpacker, error);
-}
-
-static void drop_abandoned(const char *path)
-{
-    auto_fd int folder = fs_open_folder(AT_FDCWD, path, NULL);
-    g_autoptr(GPtrArray) names = folder < 0 ? NULL : fs_list(folder, path, NULL);
-    strv_each (name, names ? names->pdata : NULL) {
-        struct stat status;
-        auto_fd int fd = fs_open_folder(folder, name, NULL);
-        if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &status) == 0 &&
-            status.st_mtime < g_get_real_time() / G_USEC_PER_SEC - KEPT_SECONDS)
-            fs_remove(folder, name, NULL);
+        const Listed *first = item->kind == LISTED_HARD_LINK ? &g_array_index(items, Listed, item->first) : item;
+        restore->files += first->kind == LISTED_FILE;
+        restore->size += item->kind == LISTED_FILE ? item->size : 0;
     }
 }
 
-/* Locks a folder for this listing's files: the one that a cut download left, unless another process is using it. */
-static int claim_folder(const Digest *listing, char **path, GError **error)
+typedef enum {
+    OUTCOME_WRITTEN,
+    OUTCOME_FAILED,
+    OUTCOME_NO_SCRATCH, /* another folder may do better */
+} Outcome;
+
+static Outcome download_and_write(Restore *restore, const GArray *items, const GPtrArray *chunks, bool in_cache,
+                                  GError **error)
 {
-    g_autofree char *cache = config_cache_folder();
-    g_autofree char *restores = path_join(cache, "restores");
-    drop_abandoned(restores);
-    for (unsigned number = 0;; number++) {
-        g_free(*path);
-        *path = g_strdup_printf("%s/%s-%u", restores, listing->hex, number);
-        auto_fd int folder = fs_make_folder(*path, 0700, error);
-        struct stat status;
-        if (folder < 0)
-            return -1;
-        bool taken = flock(folder, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;
-        if (!taken && (fstat(folder, &status) < 0 || status.st_nlink > 0))
-            return g_steal_fd(&folder);
+    const Root *root = restore->wish->root;
+    g_autoptr(Scratch) scratch =
+        in_cache ? scratch_in_cache(&restore->listing, error) : scratch_at_destination(root, items, error);
+    g_autoptr(Stage) stage = restore->stage = scratch ? stage_open(scratch->folder, error) : NULL;
+    if (!stage)
+        return OUTCOME_NO_SCRATCH;
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(Unpacker) unpacker = unpacker_plan(root, items, stage, restore->memo, &cause);
+    if (!unpacker || !download_chunks(restore, chunks, &cause) || !unpacker_write(unpacker, &cause)) {
+        scratch->is_kept = in_cache && !stage_has_failed(stage) && error_is(cause, FARM_ERROR_UNREACHABLE);
+        fail_with(error, &cause);
+        return stage_has_failed(stage) ? OUTCOME_NO_SCRATCH : OUTCOME_FAILED;
     }
+    g_clear_pointer(&scratch, scratch_free);
+    unpacker_finish(unpacker);
+    return OUTCOME_WRITTEN;
 }
 
 static bool take(Restore *restore, GError **error)
 {
-    g_autofree char *path = NULL;
-    auto_fd int folder = claim_folder(&restore->listing, &path, error);
-    g_autoptr(Store) store = restore->store = folder < 0 ? NULL : store_open(path, error);
-    if (!store)
+    g_autoptr(GBytes) listing = download_listing(restore, error);
+    g_autoptr(GArray) items = listing ? listing_parse(listing, error) : NULL;
+    g_autoptr(GArray) chosen = items ? choice_make(items, restore->wish->paths, error) : NULL;
+    if (!chosen)
         return false;
+    count_files(restore, chosen);
+    scratch_clear_destination(restore->wish->root, chosen);
+    g_autoptr(GPtrArray) chunks = listing_chunks(items);
     g_autoptr(GError) cause = NULL;
-    bool done = download_and_write(restore, folder, &cause);
-    restore->met_damage |= error_is(cause, FARM_ERROR_CORRUPT);
-    if (!error_is(cause, FARM_ERROR_UNREACHABLE))
-        fs_remove(AT_FDCWD, path, NULL);
-    return done || fail_with(error, &cause);
+    Outcome outcome = download_and_write(restore, chosen, chunks, true, &cause);
+    if (outcome != OUTCOME_NO_SCRATCH)
+        return outcome == OUTCOME_WRITTEN || fail_with(error, &cause);
+    g_autofree char *cache = config_cache_folder();
+    warning_print("restoring without the cache folder '%s': %s", cache, cause->message);
+    return download_and_write(restore, chosen, chunks, false, error) == OUTCOME_WRITTEN;
 }
 
 static json_t *report(const Restore *restore, const json_t *entry)
@@ -209,6 +202,7 @@ json_t *restore_entry(Api *api, DigestMemo *memo, const Wish *wish, GError **err
         g_autoptr(GError) cause = NULL;
         if (take(&restore, &cause))
             return report(&restore, entry);
+        restore.met_damage |= error_is(cause, FARM_ERROR_CORRUPT);
         if (attempt == ATTEMPTS || !(error_is(cause, FARM_ERROR_NOT_FOUND) || error_is(cause, FARM_ERROR_CORRUPT))) {
             fail_with(error, &cause);
             return NULL;

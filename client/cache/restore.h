@@ -1,17 +1,19 @@
 /* Takes an entry out of the CI cache.
  *
  * Files are put together in the user's cache folder, and all are whole before any is replaced. So a download that is
- * cut changes nothing, and the next one goes on where it stopped.
+ * cut changes nothing, and the next one goes on where it stopped. Where that folder fails, they are put together
+ * at their destination.
  */
 #pragma once
 
+#include "client/cache/root.h"
 #include "common/api.h"
 #include "common/digest_memo.h"
 
 typedef struct {
     const char *key;
     Words fallbacks;
-    int root;
+    const Root *root;
     Words paths; /* as walk_relative() gives them. If there are any, only what is below them is written */
 } Wish;
 

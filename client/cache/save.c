@@ -1,8 +1,6 @@
 #include "client/cache/save.h"
 
-#include "client/cache/chunker.h"
 #include "client/cache/inventory.h"
-#include "common/fs.h"
 #include "common/pace.h"
 #include "common/squeeze.h"
 #include "common/transfer.h"
@@ -18,12 +16,13 @@
 typedef struct {
     const Config *config;
     Api *api;
-    int root;
-    const Inventory *inventory;
+    const Root *root;
+    Inventory *inventory;
 
     /* The senders share these. */
     GMutex lock;
-    GQueue unsent; /* of Piece */
+    GQueue unsent;       /* of Piece */
+    GHashTable *changed; /* the paths of pieces that are no longer where they were */
     int64_t uploaded;
     GError *error;
 } Save;
@@ -31,36 +30,36 @@ typedef struct {
 static void save_clear(Save *save)
 {
     g_queue_clear(&save->unsent);
+    g_hash_table_unref(save->changed);
     g_mutex_clear(&save->lock);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Save, save_clear)
 
 /* The farm checks each digest. So `check` is only for finding out which file it was that changed. */
-static bool add_to_batch(const Save *save, const Piece *piece, bool check, GString *batch, GError **error)
+static bool read_piece(const Save *save, const Piece *piece, bool check, GString *batch)
 {
-    batch_append_header(batch, &piece->digest, (int64_t)piece->size);
-    if (!piece->path) {
-        g_string_append_len(batch, save->inventory->listing->str, (gssize)piece->size);
-        return true;
-    }
-    struct stat status;
-    auto_fd int fd = fs_open_file_inside(save->root, piece->path, &status, error);
-    if (fd < 0)
-        return false;
+    if (!piece->path)
+        return g_string_append_len(batch, save->inventory->listing->str, (gssize)piece->size);
+    auto_fd int fd = root_open_file(save->root, piece->path, &(struct stat){0}, NULL);
     size_t start = batch->len;
     char *data = g_string_set_size(batch, start + piece->size)->str + start;
-    bool same = pread(fd, data, piece->size, piece->offset) == (ssize_t)piece->size &&
-                (!check || g_str_equal(digest_of(data, piece->size).hex, piece->digest.hex));
-    return same || chunker_fail_changed(piece->path, error);
+    return fd >= 0 && pread(fd, data, piece->size, piece->offset) == (ssize_t)piece->size &&
+           (!check || g_str_equal(digest_of(data, piece->size).hex, piece->digest.hex));
 }
 
-static bool fill_batch(const Save *save, const GPtrArray *pieces, bool check, GString *batch, GError **error)
+static void fill_batch(Save *save, const GPtrArray *pieces, bool check, GString *batch)
 {
     g_string_truncate(batch, 0);
-    for (unsigned i = 0; i < pieces->len; i++)
-        if (!add_to_batch(save, pieces->pdata[i], check, batch, error))
-            return false;
-    return true;
+    for (unsigned i = 0; i < pieces->len; i++) {
+        const Piece *piece = pieces->pdata[i];
+        size_t start = batch->len;
+        batch_append_header(batch, &piece->digest, (int64_t)piece->size);
+        if (read_piece(save, piece, check, batch))
+            continue;
+        g_string_truncate(batch, start);
+        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&save->lock);
+        g_hash_table_add(save->changed, (char *)piece->path);
+    }
 }
 
 /* False once there is nothing more to send, or a sender has failed. */
@@ -77,6 +76,16 @@ static bool take_pieces(Save *save, GPtrArray *pieces)
     return pieces->len > 0;
 }
 
+static bool post_batch(Api *api, const GString *batch, bool is_squeezed, int64_t *uploaded, GError **error)
+{
+    g_autoptr(GBytes) body = g_bytes_new_static(batch->str, batch->len);
+    ApiCall call = {"POST", "/v1/cache/chunks", BATCH_MEDIA_TYPE, body,
+                    .headers = is_squeezed ? WORDS("Content-Encoding: zstd") : NULL};
+    g_autoptr(GBytes) reply = api_call(api, &call, error);
+    *uploaded += (int64_t)batch->len;
+    return reply;
+}
+
 static bool send_batches(Save *save, Api *api, int64_t *uploaded, GError **error)
 {
     g_autoptr(Squeezer) squeezer = squeezer_new();
@@ -86,23 +95,21 @@ static bool send_batches(Save *save, Api *api, int64_t *uploaded, GError **error
     Pace pace = {2 * BATCH_SIZE};
     while (take_pieces(save, pieces)) {
         int64_t from = g_get_monotonic_time();
-        if (!fill_batch(save, pieces, false, batch, error))
-            return false;
+        fill_batch(save, pieces, false, batch);
         if (!pace.plain)
             squeezer_add(squeezer, batch->str, batch->len, true, g_string_truncate(squeezed, 0));
         int64_t busy = g_get_monotonic_time() - from;
         bool pays = !pace.plain && squeezed->len < batch->len - batch->len / 32;
-        const GString *chosen = pays ? squeezed : batch;
-        g_autoptr(GBytes) body = g_bytes_new_static(chosen->str, chosen->len);
-        ApiCall call = {"POST", "/v1/cache/chunks", BATCH_MEDIA_TYPE, body,
-                        .headers = pays ? WORDS("Content-Encoding: zstd") : NULL};
         g_autoptr(GError) cause = NULL;
-        g_autoptr(GBytes) reply = api_call(api, &call, &cause);
-        *uploaded += (int64_t)chosen->len;
-        if (!reply)
-            return (!error_is(cause, FARM_ERROR_CORRUPT) || fill_batch(save, pieces, true, batch, error)) &&
-                   fail_with(error, &cause);
-        pace_note(&pace, (int64_t)batch->len, from, busy, g_get_monotonic_time());
+        if (post_batch(api, pays ? squeezed : batch, pays, uploaded, &cause)) {
+            pace_note(&pace, (int64_t)batch->len, from, busy, g_get_monotonic_time());
+            continue;
+        }
+        if (!error_is(cause, FARM_ERROR_CORRUPT))
+            return fail_with(error, &cause);
+        fill_batch(save, pieces, true, batch);
+        if (!post_batch(api, batch, false, uploaded, error))
+            return false;
     }
     return true;
 }
@@ -111,7 +118,7 @@ static void run_sender(Save *save, Api *api)
 {
     g_autoptr(GError) error = NULL;
     int64_t uploaded = 0;
-    /* A farm that is down fails the step at once; one that was there is worth waiting for. */
+    /* A farm that has just answered is worth a longer wait than one that may be down for good. */
     api_set_patience(api, PATIENCE_SECONDS);
     send_batches(save, api, &uploaded, &error);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&save->lock);
@@ -182,19 +189,26 @@ static bool upload(Save *save, GError **error)
 
 static json_t *upload_and_commit(Save *save, const char *key, GError **error)
 {
-    if (!upload(save, error))
-        return NULL;
+    for (;;) {
+        g_hash_table_remove_all(save->changed);
+        if (!upload(save, error))
+            return NULL;
+        if (g_hash_table_size(save->changed) == 0)
+            break;
+        if (!inventory_refresh(save->inventory, save->changed, error))
+            return NULL;
+    }
     g_autoptr(json_t) entry = json_pack("{ss ss}", "key", key, "listing", save->inventory->digest.hex);
     return api_json_waiting(save->api, "POST", "/v1/cache/entries", entry, 300, error);
 }
 
-json_t *save_entry(const Config *config, Api *api, DigestMemo *memo, const char *key, int root, Words paths,
+json_t *save_entry(const Config *config, Api *api, DigestMemo *memo, const char *key, const Root *root, Words paths,
                    GError **error)
 {
     g_autoptr(Inventory) inventory = inventory_take(root, paths, memo, error);
     if (!inventory)
         return NULL;
-    g_auto(Save) save = {config, api, root, inventory};
+    g_auto(Save) save = {config, api, root, inventory, .changed = g_hash_table_new(NULL, NULL)};
     g_mutex_init(&save.lock);
 
     /* A busy farm may evict a chunk between its upload and the commit. */

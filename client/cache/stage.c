@@ -1,6 +1,6 @@
 #include "client/cache/stage.h"
 
-#include "common/fs.h"
+#include "client/cache/sparse.h"
 #include "common/path.h"
 #include "common/temp_file.h"
 
@@ -24,6 +24,7 @@ struct Stage {
     int folder;
     bool was_begun;
     bool hands_down;
+    atomic_bool has_failed;
     GHashTable *gaps; /* the first for each digest */
 };
 
@@ -48,15 +49,15 @@ Stage *stage_open(int parent, GError **error)
 {
     bool was_begun = mkdirat(parent, "files", 0700) < 0;
     if (was_begun && errno != EEXIST) {
-        fail_errno(error, "cannot write to the cache folder");
+        fail_errno(error, "cannot create a folder to put the files together in");
         return NULL;
     }
     int folder = fs_open_folder(parent, "files", error);
     if (folder < 0)
         return NULL;
     Stage *stage = g_new(Stage, 1);
-    *stage =
-        (Stage){folder, was_begun, hands_down(folder), g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_gaps)};
+    *stage = (Stage){folder, was_begun, hands_down(folder),
+                     .gaps = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_gaps)};
     return stage;
 }
 
@@ -67,6 +68,18 @@ void stage_free(Stage *stage)
     g_free(stage);
 }
 
+bool stage_has_failed(const Stage *stage)
+{
+    return stage->has_failed;
+}
+
+static bool note_outcome(Stage *stage, bool succeeded)
+{
+    if (!succeeded)
+        stage->has_failed = true;
+    return succeeded;
+}
+
 static Digest name_of(const Listed *file)
 {
     return digest_of(file->path, strlen(file->path));
@@ -74,9 +87,9 @@ static Digest name_of(const Listed *file)
 
 static int open_staged(const Stage *stage, const Listed *file, int flags, GError **error)
 {
-    int fd = openat(stage->folder, name_of(file).hex, flags | O_CLOEXEC, 0600);
+    int fd = openat(stage->folder, name_of(file).hex, flags | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (fd < 0)
-        fail_errno(error, "cannot put '%s' together in the cache folder", file->path);
+        fail_errno(error, "cannot put '%s' together", file->path);
     return fd;
 }
 
@@ -99,22 +112,39 @@ static void add_gap(Stage *stage, const Listed *file, int64_t offset, FilePart c
 
 /* A file is created once only: here, or with its only chunk. So one that is removed meanwhile cannot come back with
  * holes. */
-bool stage_add(Stage *stage, const Listed *file, GError **error)
+static bool comes_with_its_chunk(const Listed *file)
+{
+    return file->chunk_count == 1 && !file->is_sparse;
+}
+
+static bool add_file(Stage *stage, const Listed *file, GError **error)
 {
     bool was_begun = stage->was_begun && fchmodat(stage->folder, name_of(file).hex, 0600, 0) == 0;
     auto_fd int fd = -1;
-    if ((was_begun || file->chunk_count != 1) && (fd = open_staged(stage, file, O_RDWR | O_CREAT, error)) < 0)
+    if ((was_begun || !comes_with_its_chunk(file)) && (fd = open_staged(stage, file, O_RDWR | O_CREAT, error)) < 0)
         return false;
-    if (was_begun && ftruncate(fd, file->size) < 0)
+    if ((was_begun || file->is_sparse) && ftruncate(fd, file->size) < 0)
         return fail_errno(error, "cannot write '%s'", file->path);
+    FilePart chunk;
     int64_t offset = 0;
-    for (size_t i = 0; i < file->chunk_count; i++) {
-        FilePart chunk = listed_chunk(file, i);
-        if (!was_begun || !holds(fd, offset, &chunk))
+    for (size_t i = 0; i < file->chunk_count; i++, offset += chunk.size) {
+        chunk = listed_chunk(file, i);
+        bool is_hole = listing_is_hole(&chunk);
+        if (was_begun && !is_hole && holds(fd, offset, &chunk))
+            continue;
+        /* Zeros are not written, so nothing else may be left in their place. */
+        if (was_begun && file->is_sparse &&
+            fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, chunk.size) < 0)
+            return fail_errno(error, "cannot write '%s'", file->path);
+        if (!is_hole)
             add_gap(stage, file, offset, chunk);
-        offset += chunk.size;
     }
     return true;
+}
+
+bool stage_add(Stage *stage, const Listed *file, GError **error)
+{
+    return note_outcome(stage, add_file(stage, file, error));
 }
 
 bool stage_lacks(const Stage *stage, const char *digest)
@@ -126,14 +156,9 @@ bool stage_lacks(const Stage *stage, const char *digest)
 static bool fill_gap(const Stage *stage, const Gap *gap, const Chunk *chunk, GError **error)
 {
     const Listed *file = gap->file;
-    if (chunk->size != gap->chunk.size)
-        return fail(error, FARM_ERROR_FORBIDDEN, "refusing an entry that gives '%s' a wrong size", file->path);
-    auto_fd int fd = open_staged(stage, file, O_WRONLY | (file->chunk_count == 1 ? O_CREAT : 0), error);
-    if (fd < 0)
-        return false;
-    if (lseek(fd, gap->offset, SEEK_SET) < 0)
-        return fail_errno(error, "cannot write '%s'", file->path);
-    if (!fs_write_all(fd, chunk->data, chunk->size, file->path, error))
+    auto_fd int fd = open_staged(stage, file, O_WRONLY | (comes_with_its_chunk(file) ? O_CREAT : 0), error);
+    if (fd < 0 || !(file->is_sparse ? sparse_write : sparse_write_all)(fd, chunk->data, chunk->size, gap->offset,
+                                                                       file->path, error))
         return false;
     /* NFS reports a full disk only on close. */
     return close(g_steal_fd(&fd)) == 0 || fail_errno(error, "cannot write '%s'", file->path);
@@ -144,9 +169,12 @@ bool stage_fill(Stage *stage, const Chunk *chunk, GError **error)
     Gap *first = g_hash_table_lookup(stage->gaps, chunk->digest.hex);
     if (!first || first->is_filled)
         return true;
-    for (const Gap *gap = first; gap; gap = gap->next)
-        if (!fill_gap(stage, gap, chunk, error))
+    for (const Gap *gap = first; gap; gap = gap->next) {
+        if (chunk->size != gap->chunk.size)
+            return fail(error, FARM_ERROR_FORBIDDEN, "refusing an entry that gives '%s' a wrong size", gap->file->path);
+        if (!note_outcome(stage, fill_gap(stage, gap, chunk, error)))
             return false;
+    }
     first->is_filled = true;
     return true;
 }
@@ -160,23 +188,24 @@ static bool finish(int fd, const Listed *file, mode_t mode, ino_t *inode, GError
     return true;
 }
 
-bool stage_deliver(const Stage *stage, const Listed *file, mode_t mode, int parent, ino_t *inode, GError **error)
+bool stage_deliver(Stage *stage, const Listed *file, mode_t mode, int parent, ino_t *inode, GError **error)
 {
     auto_fd int fd = open_staged(stage, file, O_RDONLY, error);
-    if (fd < 0)
+    if (!note_outcome(stage, fd >= 0))
         return false;
     Digest name = name_of(file);
     if (!stage->hands_down && !hands_down(parent)) {
-        if (!finish(fd, file, mode, inode, error))
+        if (!note_outcome(stage, finish(fd, file, mode, inode, error)))
             return false;
         if (renameat(stage->folder, name.hex, parent, path_name(file->path)) == 0)
             return true;
+        note_outcome(stage, errno != ENOENT);
         if (errno != EXDEV)
             return fail_errno(error, "cannot write '%s'", file->path);
     }
     g_autoptr(TempFile) copy = temp_file_new_unnamed(parent, 0600, error);
     unlinkat(stage->folder, name.hex, 0);
-    return copy && fs_copy(fd, temp_file_fd(copy), file->path, error) &&
+    return copy && sparse_copy(fd, temp_file_fd(copy), file->path, error) &&
            finish(temp_file_fd(copy), file, mode, inode, error) &&
            temp_file_commit(copy, parent, path_name(file->path), error);
 }

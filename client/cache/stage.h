@@ -18,7 +18,10 @@ bool stage_lacks(const Stage *stage, const char *digest);
 bool stage_fill(Stage *stage, const Chunk *chunk, GError **error);
 
 /* Once nothing is lacking, gives a file `mode` and its time, and puts it in `parent` in one step. Sets `*inode`. */
-bool stage_deliver(const Stage *stage, const Listed *file, mode_t mode, int parent, ino_t *inode, GError **error);
+bool stage_deliver(Stage *stage, const Listed *file, mode_t mode, int parent, ino_t *inode, GError **error);
+
+/* Whether a call has failed for a fault of the stage's own folder, which may be full or gone. */
+bool stage_has_failed(const Stage *stage);
 
 void stage_free(Stage *stage);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Stage, stage_free)

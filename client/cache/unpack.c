@@ -1,29 +1,40 @@
 #include "client/cache/unpack.h"
 
 #include "client/cache/crew.h"
+#include "client/cache/node.h"
 #include "client/cache/walk.h"
+#include "client/cache/warning.h"
 #include "common/path.h"
 #include "common/text.h"
 
-#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
 /* What is at an item's path before the restore. */
 typedef enum {
     PRESENT_OTHER,
-    PRESENT_OTHER_FILE,
+    PRESENT_LINKED_FOLDER,
+    PRESENT_SIMILAR,  /* a file that may share chunks with the listed one */
     PRESENT_CONTENTS, /* the listed file, with another mode or time */
     PRESENT_ALL,
 } Present;
 
+typedef struct {
+    Present present;
+    /* Of the file at the item's path: at first the one that is there, and later the one that was written. */
+    dev_t device;
+    ino_t inode;
+    unsigned names_here; /* how many of the item's names that file has */
+    bool has_hard_links;
+} Plan;
+
 struct Unpacker {
-    int root;
+    const Root *root;
     const GArray *items;
     Stage *stage;
     DigestMemo *memo;
     Chunker *chunker;
-    Present *present;
+    Plan *plans;
     mode_t umask;
 };
 
@@ -40,21 +51,23 @@ static void parent_clear(Parent *parent)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Parent, parent_clear)
 
-static bool enter_parent(Parent *parent, int root, const char *path, GError **error)
+static bool enter_parent(Parent *parent, const Root *root, const char *path, GError **error)
 {
     g_autofree char *above = g_path_get_dirname(path);
     if (parent->fd >= 0 && g_str_equal(parent->path, above))
         return true;
     parent_clear(parent);
-    *parent = (Parent){g_steal_pointer(&above), fs_open_parent_inside(root, path, false, error)};
+    *parent = (Parent){g_steal_pointer(&above), root_open_parent(root, path, false, error)};
     return parent->fd >= 0;
 }
 
 static bool has_chunks(const Listed *item, const GArray *parts)
 {
     bool same = parts && parts->len == item->chunk_count;
-    for (size_t i = 0; same && i < parts->len; i++)
-        same = g_str_equal(listed_chunk(item, i).digest.hex, g_array_index(parts, FilePart, i).digest.hex);
+    for (size_t i = 0; same && i < parts->len; i++) {
+        FilePart chunk = listed_chunk(item, i), part = g_array_index(parts, FilePart, i);
+        same = chunk.size == part.size && digest_equal(&chunk.digest, &part.digest);
+    }
     return same;
 }
 
@@ -64,18 +77,17 @@ static bool has_metadata(const Unpacker *unpacker, const Listed *item, const str
            status->st_mtim.tv_sec == item->modified.tv_sec && status->st_mtim.tv_nsec == item->modified.tv_nsec;
 }
 
-/* `status` is that of what is here now, or all zeros. */
-static Present compare_file(const Unpacker *unpacker, int parent, const Listed *item, struct stat *status)
+static Present compare_file(const Unpacker *unpacker, const Listed *item, unsigned names_here, struct stat *status)
 {
-    if (!S_ISREG(status->st_mode))
-        return PRESENT_OTHER;
-    /* Setting the times of a file with a second name would change it elsewhere too. */
-    bool may_stay = status->st_size == item->size && status->st_nlink == 1 && status->st_uid == geteuid();
-    g_autoptr(GArray) parts = may_stay ? chunker_recall(unpacker->chunker, status) : NULL;
-    if (may_stay && !parts)
-        parts = chunker_read(unpacker->chunker, parent, item->path, status, NULL);
+    bool same_size = status->st_size == item->size;
+    /* A file with a name outside the entry would change there too, now or when a build writes to it. */
+    if (!same_size || status->st_nlink != names_here || status->st_uid != geteuid())
+        return same_size || item->chunk_count > 1 ? PRESENT_SIMILAR : PRESENT_OTHER;
+    g_autoptr(GArray) parts = chunker_recall(unpacker->chunker, status);
+    if (!parts)
+        parts = chunker_read(unpacker->chunker, unpacker->root, item->path, status, NULL);
     if (!has_chunks(item, parts))
-        return PRESENT_OTHER_FILE;
+        return item->chunk_count > 1 ? PRESENT_SIMILAR : PRESENT_OTHER;
     return has_metadata(unpacker, item, status) ? PRESENT_ALL : PRESENT_CONTENTS;
 }
 
@@ -88,10 +100,38 @@ static bool reuse_earlier(unsigned index, void *context, GError **error)
 {
     const Unpacker *unpacker = context;
     const Listed *item = &g_array_index(unpacker->items, Listed, index);
-    if (unpacker->present[index] != PRESENT_OTHER_FILE || item->chunk_count < 2)
+    if (unpacker->plans[index].present != PRESENT_SIMILAR)
         return true;
-    auto_fd int fd = fs_open_file_inside(unpacker->root, item->path, &(struct stat){0}, NULL);
-    return fd < 0 || chunker_cut(unpacker->chunker, fd, item->path, fill_in, unpacker->stage, error);
+    struct stat status;
+    auto_fd int fd = root_open_file(unpacker->root, item->path, &status, NULL);
+    return fd < 0 || chunker_cut(unpacker->chunker, fd, &status, item->path, fill_in, unpacker->stage, error);
+}
+
+static bool fail_for_link(const Root *root, const char *path, GError **error)
+{
+    if (!root_has_linked_folder(root, path))
+        return fail(error, FARM_ERROR_INVALID,
+                    "'%s' is a folder in the entry, and here a link that leads to no folder; create that folder and "
+                    "name the link with --follow, or remove the link",
+                    path);
+    g_autoptr(GString) option = g_string_new("--follow");
+    text_append_word(option, path);
+    return fail(error, FARM_ERROR_INVALID,
+                "'%s' is a link here, and a folder in the entry; add %s to restore into the folder that it leads to, "
+                "or remove the link",
+                path, option->str);
+}
+
+/* Moves `cause` into `error`, unless the way to `path` is barred by a link that can be named. */
+static bool fail_for_way(const Root *root, const char *path, GError **cause, GError **error)
+{
+    g_autofree char *above = g_strdup(path);
+    for (char *slash; (slash = strrchr(above, '/'));) {
+        *slash = '\0';
+        if (!root_follows(root, above) && root_has_linked_folder(root, above))
+            return fail_for_link(root, above, error);
+    }
+    return fail_with(error, cause);
 }
 
 /* `listed` holds the earlier items by path. A folder among them takes the place of whatever is in its way.
@@ -109,13 +149,33 @@ static bool check_place(const Unpacker *unpacker, GHashTable *listed, Parent *pa
                     item->path);
     g_autoptr(GError) cause = NULL;
     if (!enter_parent(parent, unpacker->root, item->path, &cause))
-        return folder || error_is(cause, FARM_ERROR_NOT_FOUND) || fail_with(error, &cause);
-    return item->kind == LISTED_FOLDER || fstatat(parent->fd, path_name(item->path), status, AT_SYMLINK_NOFOLLOW) < 0 ||
-           !S_ISDIR(status->st_mode) ||
+        return folder || error_is(cause, FARM_ERROR_NOT_FOUND) ||
+               fail_for_way(unpacker->root, item->path, &cause, error);
+    int flags = root_follows(unpacker->root, item->path) ? 0 : AT_SYMLINK_NOFOLLOW;
+    if (fstatat(parent->fd, path_name(item->path), status, flags) < 0)
+        return true;
+    /* A link below a saved folder is that folder's business, as where a package manager has linked a package. */
+    if (item->kind == LISTED_FOLDER)
+        return folder || !S_ISLNK(status->st_mode) || fail_for_link(unpacker->root, item->path, error);
+    return !S_ISDIR(status->st_mode) ||
            fail(error, FARM_ERROR_INVALID, "'%s' is a folder here, and not in the entry; remove it first", item->path);
 }
 
-static bool plan_items(Unpacker *unpacker, GError **error)
+static const Listed *first_of(const Unpacker *unpacker, const Listed *item)
+{
+    return item->kind == LISTED_HARD_LINK ? &g_array_index(unpacker->items, Listed, item->first) : item;
+}
+
+/* There is a link at the item's path. */
+static bool replaces_linked_folder(const Unpacker *unpacker, int parent, const Listed *item)
+{
+    const Listed *first = first_of(unpacker, item);
+    g_autofree char *target = fs_read_link(parent, path_name(item->path), NULL);
+    return (first->kind != LISTED_LINK || g_strcmp0(target, first->value) != 0) &&
+           (item->kind == LISTED_FOLDER || root_has_linked_folder(unpacker->root, item->path));
+}
+
+static bool check_places(Unpacker *unpacker, GError **error)
 {
     g_autoptr(GHashTable) listed = g_hash_table_new(g_str_hash, g_str_equal);
     g_auto(Parent) parent = {NULL, -1};
@@ -125,33 +185,49 @@ static bool plan_items(Unpacker *unpacker, GError **error)
         if (!check_place(unpacker, listed, &parent, item, &status, error))
             return false;
         g_hash_table_insert(listed, (char *)item->path, item);
+        bool loses_link = S_ISLNK(status.st_mode) && replaces_linked_folder(unpacker, parent.fd, item);
+        unpacker->plans[i] = (Plan){loses_link ? PRESENT_LINKED_FOLDER : PRESENT_OTHER, status.st_dev, status.st_ino};
+        Plan *first = &unpacker->plans[item->kind == LISTED_HARD_LINK ? item->first : i];
+        first->has_hard_links = item->kind == LISTED_HARD_LINK;
+        first->names_here += S_ISREG(status.st_mode) && status.st_dev == first->device && status.st_ino == first->inode;
+    }
+    return true;
+}
+
+static bool plan_files(Unpacker *unpacker, GError **error)
+{
+    g_auto(Parent) parent = {NULL, -1};
+    for (unsigned i = 0; i < unpacker->items->len; i++) {
+        const Listed *item = &g_array_index(unpacker->items, Listed, i);
+        Plan *plan = &unpacker->plans[i];
+        struct stat status;
         if (item->kind != LISTED_FILE)
             continue;
-        unpacker->present[i] = compare_file(unpacker, parent.fd, item, &status);
-        if (unpacker->present[i] < PRESENT_CONTENTS && !stage_add(unpacker->stage, item, error))
+        if (plan->names_here > 0 && enter_parent(&parent, unpacker->root, item->path, NULL) &&
+            fstatat(parent.fd, path_name(item->path), &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode))
+            plan->present = compare_file(unpacker, item, plan->names_here, &status);
+        if (plan->present < PRESENT_CONTENTS && !stage_add(unpacker->stage, item, error))
             return false;
     }
     return true;
 }
 
-Unpacker *unpacker_plan(int root, const GArray *items, Stage *stage, DigestMemo *memo, GError **error)
+Unpacker *unpacker_plan(const Root *root, const GArray *items, Stage *stage, DigestMemo *memo, GError **error)
 {
     g_autoptr(Unpacker) unpacker = g_new(Unpacker, 1);
-    *unpacker = (Unpacker){root, items, stage, memo, chunker_new(memo), g_new0(Present, items->len), umask(0)};
+    *unpacker = (Unpacker){root, items, stage, memo, chunker_new(memo), g_new0(Plan, items->len), umask(0)};
     umask(unpacker->umask);
-    return plan_items(unpacker, error) && crew_run(items->len, reuse_earlier, unpacker, error)
+    return check_places(unpacker, error) && plan_files(unpacker, error) &&
+                   crew_run(items->len, reuse_earlier, unpacker, error)
                ? g_steal_pointer(&unpacker)
                : NULL;
 }
 
 static bool set_metadata(const Unpacker *unpacker, const Listed *item, GError **error)
 {
-    auto_fd int parent = fs_open_parent_inside(unpacker->root, item->path, false, error);
-    if (parent < 0)
-        return false;
-    auto_fd int fd = openat(parent, path_name(item->path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    return fd < 0 ? fail_errno(error, "cannot open '%s'", item->path)
-                  : fs_set_mode_and_time(fd, item->mode & ~unpacker->umask, item->modified, item->path, error);
+    auto_fd int fd = item->kind == LISTED_FOLDER ? root_open_folder(unpacker->root, item->path, error)
+                                                 : root_open_file(unpacker->root, item->path, &(struct stat){0}, error);
+    return fd >= 0 && fs_set_mode_and_time(fd, item->mode & ~unpacker->umask, item->modified, item->path, error);
 }
 
 /* Spares the next save from reading the file. Its time is the listed one only until someone writes to it. */
@@ -167,75 +243,80 @@ static void remember_written(DigestMemo *memo, int parent, const Listed *item, i
     digest_memo_keep_written(memo, &status, parts);
 }
 
-static bool write_file(const Unpacker *unpacker, const Listed *item, GError **error)
+static bool write_file(const Unpacker *unpacker, const Listed *item, Plan *plan, GError **error)
 {
-    ino_t inode;
-    auto_fd int parent = fs_open_parent_inside(unpacker->root, item->path, true, error);
-    if (parent < 0 || !stage_deliver(unpacker->stage, item, item->mode & ~unpacker->umask, parent, &inode, error))
+    auto_fd int parent = root_open_parent(unpacker->root, item->path, true, error);
+    if (parent < 0 || !stage_deliver(unpacker->stage, item, item->mode & ~unpacker->umask, parent, &plan->inode, error))
         return false;
-    remember_written(unpacker->memo, parent, item, inode);
+    if (!plan->has_hard_links)
+        remember_written(unpacker->memo, parent, item, plan->inode);
     return true;
-}
-
-static bool write_link(int parent, const Listed *item)
-{
-    const char *name = path_name(item->path);
-    return (unlinkat(parent, name, 0) == 0 || errno == ENOENT) && symlinkat(item->value, parent, name) == 0 &&
-           utimensat(parent, name, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, item->modified}, AT_SYMLINK_NOFOLLOW) ==
-               0;
-}
-
-/* It stays writable until all that it holds is in. */
-static bool write_folder(int parent, const Listed *item)
-{
-    const char *name = path_name(item->path);
-    struct stat status;
-    if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode))
-        return (status.st_mode & 0700) == 0700 ||
-               fchmodat(parent, name, status.st_mode | 0700, AT_SYMLINK_NOFOLLOW) == 0;
-    return (unlinkat(parent, name, 0) == 0 || errno == ENOENT) && mkdirat(parent, name, item->mode | 0700) == 0;
-}
-
-static bool write_folder_or_link(const Unpacker *unpacker, const Listed *item, GError **error)
-{
-    auto_fd int parent = fs_open_parent_inside(unpacker->root, item->path, true, error);
-    return parent >= 0 && ((item->kind == LISTED_LINK ? write_link(parent, item) : write_folder(parent, item)) ||
-                           fail_errno(error, "cannot write '%s'", item->path));
 }
 
 static bool place_file(unsigned index, void *context, GError **error)
 {
     const Unpacker *unpacker = context;
     const Listed *item = &g_array_index(unpacker->items, Listed, index);
-    Present present = unpacker->present[index];
-    return item->kind != LISTED_FILE || present == PRESENT_ALL ||
-           (present == PRESENT_CONTENTS ? set_metadata(unpacker, item, error) : write_file(unpacker, item, error));
+    Plan *plan = &unpacker->plans[index];
+    return item->kind != LISTED_FILE || plan->present == PRESENT_ALL ||
+           (plan->present == PRESENT_CONTENTS ? set_metadata(unpacker, item, error)
+                                              : write_file(unpacker, item, plan, error));
+}
+
+static bool place_others(const Unpacker *unpacker, GError **error)
+{
+    for (unsigned i = 0; i < unpacker->items->len; i++) {
+        const Listed *item = &g_array_index(unpacker->items, Listed, i);
+        if (unpacker->plans[i].present == PRESENT_LINKED_FOLDER)
+            warning_print("replacing the link '%s' with what the entry holds there%s", item->path,
+                          item->kind == LISTED_FOLDER ? "; --follow would keep it" : "");
+        if (item->kind != LISTED_FILE && item->kind != LISTED_HARD_LINK && !node_write(unpacker->root, item, error))
+            return false;
+    }
+    return true;
+}
+
+static bool place_hard_links(const Unpacker *unpacker, GError **error)
+{
+    for (unsigned i = 0; i < unpacker->items->len; i++) {
+        const Listed *item = &g_array_index(unpacker->items, Listed, i);
+        if (item->kind == LISTED_HARD_LINK && !node_link(unpacker->root, first_of(unpacker, item), item->path, error))
+            return false;
+    }
+    /* Each new name has changed its file's status. */
+    for (unsigned i = 0; i < unpacker->items->len; i++) {
+        const Listed *item = &g_array_index(unpacker->items, Listed, i);
+        const Plan *plan = &unpacker->plans[i];
+        bool is_new = item->kind == LISTED_FILE && plan->has_hard_links && plan->present < PRESENT_CONTENTS;
+        auto_fd int parent = is_new ? root_open_parent(unpacker->root, item->path, false, NULL) : -1;
+        if (parent >= 0)
+            remember_written(unpacker->memo, parent, item, plan->inode);
+    }
+    return true;
 }
 
 bool unpacker_write(const Unpacker *unpacker, GError **error)
 {
-    const GArray *items = unpacker->items;
-    for (unsigned i = 0; i < items->len; i++) {
-        const Listed *item = &g_array_index(items, Listed, i);
-        if (item->kind != LISTED_FILE && !write_folder_or_link(unpacker, item, error))
-            return false;
-    }
-    bool written = crew_run(items->len, place_file, (void *)unpacker, error);
+    bool written = place_others(unpacker, error) &&
+                   crew_run(unpacker->items->len, place_file, (void *)unpacker, error) &&
+                   place_hard_links(unpacker, error);
     digest_memo_settle(unpacker->memo);
-    if (!written)
-        return false;
-    for (unsigned i = items->len; i-- > 0;) {
-        const Listed *item = &g_array_index(items, Listed, i);
+    return written;
+}
+
+void unpacker_finish(const Unpacker *unpacker)
+{
+    for (unsigned i = unpacker->items->len; i-- > 0;) {
+        const Listed *item = &g_array_index(unpacker->items, Listed, i);
         /* A mount point or a shared folder may belong to someone else, and no build looks at a folder's mode. */
         if (item->kind == LISTED_FOLDER)
             set_metadata(unpacker, item, NULL);
     }
-    return true;
 }
 
 void unpacker_free(Unpacker *unpacker)
 {
     chunker_free(unpacker->chunker);
-    g_free(unpacker->present);
+    g_free(unpacker->plans);
     g_free(unpacker);
 }

@@ -1,4 +1,4 @@
-/* Writes the items of a listing below a folder. It follows no link, and each file appears whole or not at all.
+/* Writes the items of a listing below a root. Each file appears whole or not at all.
  *
  * The items come from whoever saved them, so nothing in them is trusted. Arguments are borrowed.
  */
@@ -10,10 +10,13 @@ typedef struct Unpacker Unpacker;
 
 /* Changes nothing below `root`. It refuses items that cannot be written, adds to `stage` the files that differ from
  * what is there, and fills in what their earlier versions share with them. The caller owns the result. */
-Unpacker *unpacker_plan(int root, const GArray *items, Stage *stage, DigestMemo *memo, GError **error);
+Unpacker *unpacker_plan(const Root *root, const GArray *items, Stage *stage, DigestMemo *memo, GError **error);
 
 /* The stage must lack nothing. */
 bool unpacker_write(const Unpacker *unpacker, GError **error);
+
+/* Gives the folders their modes and times, once nothing more is made or removed in them. It needs no stage. */
+void unpacker_finish(const Unpacker *unpacker);
 
 void unpacker_free(Unpacker *unpacker);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Unpacker, unpacker_free)

@@ -1,7 +1,11 @@
 #include "client/cache/walk.h"
 
+#include "client/cache/scratch.h"
+#include "client/cache/warning.h"
 #include "common/path.h"
 #include "common/text.h"
+
+#include <errno.h>
 
 char *walk_relative(const char *folder, const char *given, GError **error)
 {
@@ -22,39 +26,62 @@ bool walk_is_repository(const char *path)
     return g_ascii_strncasecmp(path, ".git", 4) == 0 && (!path[4] || path[4] == '/');
 }
 
-static bool walk_item(int parent, const char *path, WalkVisit *visit, void *context, GError **error);
+typedef struct {
+    const Root *root;
+    WalkVisit *visit;
+    void *context;
+} Walk;
 
-static bool walk_children(int folder, const char *path, WalkVisit *visit, void *context, GError **error)
+static bool walk_item(const Walk *walk, int parent, const char *path, GError **error);
+
+static bool walk_children(const Walk *walk, int folder, const char *path, GError **error)
 {
     g_autoptr(GPtrArray) names = fs_list(folder, path, error);
     strv_each (name, names ? names->pdata : NULL) {
         g_autofree char *child = path_join(path, name);
-        if (!walk_is_repository(child) && !walk_item(folder, child, visit, context, error))
-            return false;
+        g_autoptr(GError) cause = NULL;
+        if (walk_is_repository(child) || g_str_has_prefix(name, SCRATCH_PREFIX) ||
+            walk_item(walk, folder, child, &cause))
+            continue;
+        if (!error_is(cause, FARM_ERROR_NOT_FOUND))
+            return fail_with(error, &cause);
+        warning_print("leaving out '%s', which has vanished", child);
     }
     return names;
 }
 
-static bool walk_item(int parent, const char *path, WalkVisit *visit, void *context, GError **error)
+/* To find that something is no longer of the kind that it just was is to find that it has vanished. */
+static bool fail_to_read(const char *path, GError **error)
 {
-    Found found = {parent, path};
-    if (!path_is_inside(path))
-        return fail(error, FARM_ERROR_TOO_LARGE, "the path '%s' is too long or too deep", path);
-    if (fstatat(parent, path_name(path), &found.status, AT_SYMLINK_NOFOLLOW) < 0)
-        return fail_errno(error, "cannot read '%s'", path);
-    if (!visit(&found, context, error))
-        return false;
-    if (!S_ISDIR(found.status.st_mode))
-        return true;
-    auto_fd int folder = openat(parent, path_name(path), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    return folder < 0 ? fail_errno(error, "cannot list '%s'", path)
-                      : walk_children(folder, path, visit, context, error);
+    if (errno == EINVAL || errno == ENOTDIR || errno == ELOOP || errno == ESTALE)
+        errno = ENOENT;
+    return fail_errno(error, "cannot read '%s'", path);
 }
 
-bool walk_below(int root, const char *path, WalkVisit *visit, void *context, GError **error)
+static bool walk_item(const Walk *walk, int parent, const char *path, GError **error)
 {
-    if (!*path)
-        return walk_children(root, path, visit, context, error);
-    auto_fd int parent = fs_open_parent_inside(root, path, false, error);
-    return parent >= 0 && walk_item(parent, path, visit, context, error);
+    Found found = {parent, path};
+    const char *name = path_name(path);
+    bool is_followed = root_follows(walk->root, path);
+    if (!path_is_inside(path))
+        return fail(error, FARM_ERROR_TOO_LARGE, "the path '%s' is too long or too deep", path);
+    if (fstatat(parent, name, &found.status, is_followed ? 0 : AT_SYMLINK_NOFOLLOW) < 0)
+        return fail_to_read(path, error);
+    if (!S_ISDIR(found.status.st_mode)) {
+        g_autofree char *target = NULL;
+        if (S_ISLNK(found.status.st_mode) && !(found.target = target = fs_read_link(parent, name, NULL)))
+            return fail_to_read(path, error);
+        return walk->visit(&found, walk->context, error);
+    }
+    auto_fd int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC | (is_followed ? 0 : O_NOFOLLOW));
+    if (folder < 0)
+        return fail_to_read(path, error);
+    return walk->visit(&found, walk->context, error) && walk_children(walk, folder, path, error);
+}
+
+bool walk_below(const Root *root, const char *path, WalkVisit *visit, void *context, GError **error)
+{
+    Walk walk = {root, visit, context};
+    auto_fd int folder = *path ? root_open_parent(root, path, false, error) : root_open_folder(root, path, error);
+    return folder >= 0 && (*path ? walk_item : walk_children)(&walk, folder, path, error);
 }

@@ -1,7 +1,7 @@
 /* The paths that `accelfarm cache` works on, which all lie below one folder. */
 #pragma once
 
-#include "common/fs.h"
+#include "client/cache/root.h"
 
 /* `given` as a path inside `folder`, or "" for the folder itself. The caller owns it. */
 char *walk_relative(const char *folder, const char *given, GError **error);
@@ -13,10 +13,11 @@ typedef struct {
     int parent;
     const char *path;
     struct stat status;
+    const char *target; /* of a link */
 } Found;
 
 typedef bool WalkVisit(const Found *found, void *context, GError **error);
 
-/* Visits `path` and all below it in the order of their names, each folder first, and follows no link. It leaves out
- * `root` itself and its repository. */
-bool walk_below(int root, const char *path, WalkVisit *visit, void *context, GError **error);
+/* Visits `path` and all below it in the order of their names, each folder first. It leaves out `root` itself and its
+ * repository, and with a warning whatever vanishes below `path` meanwhile. */
+bool walk_below(const Root *root, const char *path, WalkVisit *visit, void *context, GError **error);

@@ -1,6 +1,7 @@
 #include "client/commands/commands.h"
 
 #include "client/cache/fingerprint.h"
+#include "client/cache/named_links.h"
 #include "client/cache/restore.h"
 #include "client/cache/save.h"
 #include "client/cache/walk.h"
@@ -8,6 +9,9 @@
 #include "common/program.h"
 
 #include <stdio.h>
+
+/* Long enough for a restart, and short enough for a pipeline to go on without a farm that is down for good. */
+#define FIRST_PATIENCE_SECONDS 15
 
 #define FOLDER_OPTION(folder)                                                                                          \
     {                                                                                                                  \
@@ -21,19 +25,27 @@ static bool connect_cache(Cli *cli, GError **error)
     return cli->config && cli_connect(cli, error);
 }
 
-/* The arguments after the key, as paths inside `folder`. The caller owns the list. */
-static GPtrArray *read_paths(const Cli *cli, const char *folder, GError **error)
+/* The caller owns the list. */
+static GPtrArray *read_paths(const char *folder, char **arguments, GError **error)
 {
     g_autoptr(GPtrArray) paths = text_list_new();
-    if (!cache_key_check(cli->arguments[1], error))
-        return NULL;
-    strv_each (given, cli->arguments + 2) {
+    strv_each (given, arguments) {
         char *path = walk_relative(folder, given, error);
         if (!path)
             return NULL;
         g_ptr_array_add(paths, path);
     }
     return g_steal_pointer(&paths);
+}
+
+/* Makes ready to move the entry that the first argument names. The caller owns the result. */
+static Root *begin_transfer(Cli *cli, const char *folder, bool create, GError **error)
+{
+    if (!cache_key_check(cli->arguments[1], error) || !connect_cache(cli, error))
+        return NULL;
+    api_set_patience(cli->api, FIRST_PATIENCE_SECONDS);
+    int fd = create ? fs_make_folder(folder, 0777, error) : fs_open_folder(AT_FDCWD, folder, error);
+    return fd < 0 ? NULL : root_new(fd);
 }
 
 static char *size_text(const json_t *object, const char *key)
@@ -59,13 +71,15 @@ bool command_cache_save(Cli *cli, GError **error)
     if (!cli_parse(cli, entries, 2, UINT_MAX, error))
         return false;
     const char *folder = given ? given : ".";
-    g_autoptr(GPtrArray) paths = read_paths(cli, folder, error);
-    auto_fd int root = paths && connect_cache(cli, error) ? fs_open_folder(AT_FDCWD, folder, error) : -1;
+    g_autoptr(GPtrArray) paths = read_paths(folder, cli->arguments + 2, error);
+    g_autoptr(Root) root = paths ? begin_transfer(cli, folder, false, error) : NULL;
+    if (!root)
+        return false;
+    named_links_follow(root, folder, text_list_words(paths));
     g_autofree char *cache = config_cache_folder();
     g_autoptr(DigestMemo) memo = digest_memo_open(cache);
     g_autoptr(json_t) report =
-        root < 0 ? NULL
-                 : save_entry(cli->config, cli->api, memo, cli->arguments[1], root, text_list_words(paths), error);
+        save_entry(cli->config, cli->api, memo, cli->arguments[1], root, text_list_words(paths), error);
     if (report && cli->json)
         cli_print_json(report);
     else if (report)
@@ -77,9 +91,12 @@ bool command_cache_restore(Cli *cli, GError **error)
 {
     g_autofree char *given = NULL;
     g_auto(GStrv) fallbacks = NULL;
+    g_auto(GStrv) followed = NULL;
     const GOptionEntry entries[] = {
         {"fallback", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &fallbacks,
          "Otherwise take the newest entry whose key starts with this; may repeat", "PREFIX"},
+        {"follow", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &followed,
+         "Restore into the folder that this link leads to, wherever that is; may repeat", "LINK"},
         FOLDER_OPTION(&given),
         {0},
     };
@@ -89,14 +106,17 @@ bool command_cache_restore(Cli *cli, GError **error)
         if (!cache_key_check(prefix, error))
             return false;
     const char *folder = given ? given : ".";
-    g_autoptr(GPtrArray) paths = read_paths(cli, folder, error);
-    auto_fd int root = paths && connect_cache(cli, error) ? fs_make_folder(folder, 0777, error) : -1;
+    g_autoptr(GPtrArray) paths = read_paths(folder, cli->arguments + 2, error);
+    g_autoptr(GPtrArray) links = paths ? read_paths(folder, followed, error) : NULL;
+    g_autoptr(Root) root = links ? begin_transfer(cli, folder, true, error) : NULL;
+    if (!root)
+        return false;
+    strv_each (link, links->pdata)
+        root_follow(root, link);
     g_autofree char *cache = config_cache_folder();
     g_autoptr(DigestMemo) memo = digest_memo_open(cache);
-    g_autoptr(json_t) report =
-        root < 0 ? NULL
-                 : restore_entry(cli->api, memo,
-                                 &(Wish){cli->arguments[1], (Words)fallbacks, root, text_list_words(paths)}, error);
+    g_autoptr(json_t) report = restore_entry(
+        cli->api, memo, &(Wish){cli->arguments[1], (Words)fallbacks, root, text_list_words(paths)}, error);
     if (!report)
         return false;
     cli->status = json_flag(report, "hit") ? 0 : EXIT_MISS;

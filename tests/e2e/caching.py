@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import random
+import signal
 import socket
 import threading
 from pathlib import Path
@@ -61,6 +62,16 @@ def describe(folder):
         contents = os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
         found[str(path.relative_to(folder))] = (status.st_mode, status.st_mtime_ns, contents)
     return found
+
+
+@contextlib.contextmanager
+def frozen(farm):
+    """The farm takes connections meanwhile, and answers nothing."""
+    farm.daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        farm.daemon.process.send_signal(signal.SIGCONT)
 
 
 class Wire:

@@ -4,7 +4,6 @@ import mmap
 import os
 import random
 import re
-import signal
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,8 @@ import pytest
 from caching import MIB, Token, Wire, describe, tls_options, write_noise
 from harness import Farm, tool, unique, wait_until, write
 from protocol import sha256
+
+SEED = 20270101
 
 
 @pytest.fixture(scope="module")
@@ -84,21 +85,6 @@ def test_a_file_is_read_again_only_once_it_has_changed(ci, tmp_path):
     (tmp_path / "b/small").chmod(0o600)
     restore(ci, "two", tmp_path / "b")
     assert describe(tmp_path / "b") == describe(tmp_path / "a")
-
-
-def test_a_file_that_changes_during_its_save_is_named(farm, ci, tmp_path):
-    write(tmp_path, {"busy": unique()})
-    farm.daemon.process.send_signal(signal.SIGSTOP)
-    try:
-        with Wire(farm) as wire:
-            saving = ci.spawn("cache", "save", "k", "busy", cwd=tmp_path, env=wire.env)
-            wait_until(lambda: wire.passed)
-            write(tmp_path, {"busy": unique()})
-            farm.daemon.process.send_signal(signal.SIGCONT)
-            assert "'busy' changed while it was being saved" in ci.finish(saving, status=None).stderr
-    finally:
-        farm.daemon.process.send_signal(signal.SIGCONT)
-    assert saving.returncode != 0 and not restore(ci, "k", tmp_path / "b", status=1)["hit"]
 
 
 def test_a_restored_build_folder_does_not_rebuild(ci, tmp_path):
@@ -179,7 +165,7 @@ def test_only_what_changed_travels(farm, ci, tmp_path):
 
 
 def test_text_is_compressed_and_equal_files_go_once(farm, ci, tmp_path):
-    text, noise = "".join(f"line {n} of a log\n" for n in range(350_000)), random.randbytes(MIB // 4)
+    text, noise = "".join(f"line {n} of a log\n" for n in range(350_000)), random.Random(SEED).randbytes(MIB // 4)
     write(tmp_path / "a", {"log": text} | {f"copy{n}": noise for n in range(20)})
     with Wire(farm) as wire:
         save(ci, "k", tmp_path / "a", env=wire.env)
@@ -231,9 +217,13 @@ def test_what_a_cut_restore_left_is_checked(farm, ci, tmp_path):
 
 
 def test_a_chunk_reaches_each_place_that_holds_it(ci, tmp_path):
-    block = random.randbytes(5 * MIB)
-    write(tmp_path / "a", {"first": block, "second": random.randbytes(MIB) + block * 2, "zeros": bytes(9 * MIB)})
-    assert save(ci, "k", tmp_path / "a")["uploaded"] < 15 * MIB
+    chance = random.Random(SEED)
+    block = chance.randbytes(5 * MIB)
+    write(tmp_path / "a", {"first": block, "second": chance.randbytes(MIB) + block * 2})
+    # How soon the cuts of a copy fall in with the original's depends on the bytes, so the bound is for this seed.
+    assert save(ci, "k", tmp_path / "a")["uploaded"] < 11 * MIB
+    # Whether these are compressed depends on the speed of the link.
+    assert save(ci, "k", write(tmp_path / "a", {"zeros": bytes(9 * MIB)}))["uploaded"] < 4 * MIB
     restore(ci, "k", tmp_path / "b", "second")
     tool("cmp", tmp_path / "a/second", tmp_path / "b/second")
     restore(ci, "k", tmp_path / "b")
@@ -273,7 +263,9 @@ def test_an_entry_without_its_chunk_is_a_miss_until_saved_again(farm, ci, tmp_pa
 
 def forge(client, *items, size=1):
     """Saves a listing of (kind, path, value) as it is given. Each file holds "x"."""
-    listing = "".join(f"{kind} 493 0 0 {size}\0{path}\0{value}\0" for kind, path, value in items).encode()
+    listing = "".join(
+        f"{kind} 493 0 0 {size * (kind != 'h')}\0{path}\0{value}\0" for kind, path, value in items
+    ).encode()
     batch = b"".join(f"{sha256(blob)} {len(blob)}\n".encode() + blob for blob in (b"x", listing))
     assert client.call("POST", "/v1/cache/chunks", batch).status == 201
     return client.call("POST", "/v1/cache/entries", {"key": "k", "listing": sha256(listing)})
@@ -288,6 +280,8 @@ def test_a_restore_stays_inside_its_folder(ci, tmp_path):
         [("l", "a", outside), ("f", "a/file", x)],
         [("l", "b", tmp_path), ("f", "b/outside/file", x)],
         [("d", "c", ""), ("l", "c", outside), ("f", "c/file", x)],
+        [("l", "d", outside), ("h", "e", 0), ("f", "e/file", x)],
+        [("f", "f", x), ("h", ".git/config", 0)],
         [("f", ".git/hooks/pre-commit", x)],
     ):
         assert forge(ci, *items).status == 201
@@ -298,10 +292,15 @@ def test_a_restore_stays_inside_its_folder(ci, tmp_path):
     (inside / "link").symlink_to(outside / "file")
     (inside / "twin").hardlink_to(outside / "file")
     forge(ci, ("f", "folder/file", x))
-    assert "leads through a link" in ci.run("cache", "restore", "k", "--dir", inside, status=2).stderr
-    forge(ci, ("d", "folder", ""), ("f", "folder/file", x), ("f", "link", x), ("f", "twin", x))
+    for items in ([("f", "folder/file", x)], [("d", "folder", ""), ("f", "folder/file", x)]):
+        forge(ci, *items)
+        assert "'folder' is a link here" in ci.run("cache", "restore", "k", "folder", "--dir", inside, status=2).stderr
+    (write(inside, {"top/mine": ""}) / "top/folder").symlink_to(outside)
+    forge(
+        ci, ("d", "top", ""), ("d", "top/folder", ""), ("f", "top/folder/file", x), ("f", "link", x), ("f", "twin", x)
+    )
     restore(ci, "k", inside)
-    assert {(inside / name).read_text() for name in ("folder/file", "link", "twin")} == {"x"}
+    assert {(inside / name).read_text() for name in ("top/folder/file", "link", "twin")} == {"x"}
     assert describe(outside) == before
 
 
@@ -354,8 +353,9 @@ def test_eight_writers_overfill_the_store_and_get_only_whole_hits(start_farm, tm
 
     def work(number):
         ci, folder, hits = Token(small, "cache"), tmp_path / str(number), 0
+        chance = random.Random(SEED + number)
         for turn in range(16):
-            body = random.randbytes(MIB)
+            body = chance.randbytes(MIB)
             assert ci.call("PUT", f"/cache/ccache/{turn}", body).status == 201
             save(ci, f"k{turn}", write(folder / f"in{turn}", {"a": body[1:]}))
             reply, earlier = ci.call("GET", f"/cache/ccache/{turn}"), turn - turn % 3

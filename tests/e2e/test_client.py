@@ -3,12 +3,14 @@
 import json
 import os
 import pty
+import random
 import re
 import shutil
 
 import pytest
 from harness import Client, script, tool, unique, write
 
+SEED = 20270101
 LIST = "find . -mindepth 1 -not -name accelfarm.json -printf '%P %y %m\\n' | sort > $PREFIX/list"
 
 
@@ -59,7 +61,10 @@ def test_outputs_and_own_key_are_never_uploaded(farm, tmp_path):
 
 
 def test_many_and_large_files_round_trip(farm, tmp_path):
-    files = {f"d{n % 7}/f{n}": f"{unique()}\n" for n in range(300)} | {"big": os.urandom(20_000_000), "empty": b""}
+    files = {f"d{n % 7}/f{n}": f"{unique()}\n" for n in range(300)} | {
+        "big": random.Random(SEED).randbytes(20_000_000),
+        "empty": b"",
+    }
     farm.build(write(tmp_path / "in", files | {"accelfarm.json": script("cp -r . $PREFIX")}), "--out", tmp_path / "out")
     tool("diff", "-r", tmp_path / "in", tmp_path / "out/x86-avx512")
 

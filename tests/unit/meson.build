@@ -1,4 +1,6 @@
 foreach name, uses : {
+    'http_proxy': common,
+    'listing': common,
     'manifest': common,
     'pace': common,
     'path': common,
