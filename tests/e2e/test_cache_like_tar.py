@@ -12,17 +12,10 @@ from pathlib import Path
 
 import pytest
 from caching import MIB, Token, Wire, describe, frozen, write_noise
-from harness import Farm, tool, unique, wait_until, write
+from harness import tool, unique, wait_until, write
 
 SEED = 20270101
 GIB = 1 << 30
-
-
-@pytest.fixture(scope="module")
-def farm(tmp_path_factory, usual_backend):
-    shared = Farm(tmp_path_factory.mktemp("farm"), "--no-local-worker", backend=usual_backend())
-    yield shared
-    shared.stop()
 
 
 @pytest.fixture
@@ -236,7 +229,7 @@ def test_a_path_that_the_entry_lacks_is_an_error(ci, tmp_path):
 
 
 def test_files_that_change_between_reading_and_sending_are_read_again(farm, ci, tmp_path):
-    names = "edited grown shrunk replaced gone twin-gone now-link folder/gone steady".split()
+    names = ["edited", "grown", "shrunk", "replaced", "gone", "twin-gone", "now-link", "folder/gone", "steady"]
     source, shared = write(tmp_path / "a", {name: unique() for name in names}), unique()
     write(source, {"equal-gone": shared, "equal-stays": shared})
     os.link(source / "twin-gone", source / "twin-stays")
@@ -253,7 +246,7 @@ def test_files_that_change_between_reading_and_sending_are_read_again(farm, ci, 
         said = ci.finish(saving).stderr
     assert all(f"leaving out '{name}'" in said for name in gone)
     ci.run("cache", "restore", "k", "--dir", tmp_path / "b")
-    kept = "edited shrunk replaced twin-stays equal-stays steady".split()
+    kept = ["edited", "shrunk", "replaced", "twin-stays", "equal-stays", "steady"]
     restored = {path.name: path.read_text() for path in (tmp_path / "b").rglob("*") if path.is_file()}
     assert restored == {name: (source / name).read_text() for name in kept} | {"grown": before}
 
