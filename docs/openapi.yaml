@@ -31,9 +31,11 @@ security: [{signature: []}]
 paths:
   /healthz:
     get:
-      summary: Liveness
+      summary: Whether this daemon can work
       security: []
-      responses: {200: {description: The text "ok"}}
+      responses:
+        200: {description: The text "ok"}
+        503: {description: 'The database, the folder of blobs or the bucket takes no writes; the log says which'}
   /v1/self:
     get:
       summary: The calling key, and how to reach the farm

@@ -4,8 +4,11 @@
 #include "common/fs.h"
 #include "server/activity.h"
 #include "server/bucket/copies.h"
+#include "server/bucket/roster.h"
 #include "server/cache/recent.h"
+#include "server/db/settings.h"
 #include "server/db/workers.h"
+#include "server/folder_owner.h"
 #include "server/git/access.h"
 #include "server/http/server.h"
 #include "server/identity.h"
@@ -20,6 +23,7 @@
 #include "server/slurm/slurm.h"
 #include "server/state.h"
 #include "server/upkeep/evictor.h"
+#include "server/upkeep/health.h"
 #include "server/upkeep/janitor.h"
 
 #include <stdio.h>
@@ -53,6 +57,7 @@ static void daemon_clear(Daemon *daemon)
     g_clear_pointer(&daemon->listener, listener_free);
     g_clear_pointer(&daemon->farm.git, git_access_free);
     g_clear_pointer(&daemon->farm.evictor, evictor_free);
+    g_clear_pointer(&daemon->farm.health, health_free);
     g_clear_pointer(&daemon->farm.nonces, nonces_free);
     g_clear_pointer(&daemon->farm.recent, recent_free);
     g_clear_pointer(&daemon->farm.allowance, allowance_free);
@@ -79,8 +84,9 @@ static bool open_state(Daemon *daemon, const Latch *stop, GError **error)
 {
     const Options *options = daemon->options;
     Farm *farm = &daemon->farm;
-    daemon->lock = state_lock(options, error);
-    if (daemon->lock < 0 || !state_open(options, stop, farm, error) || !check_company(daemon, error))
+    daemon->lock = state_check_or_new(options, error) ? state_lock(options, error) : -1;
+    if (daemon->lock < 0 || !state_open(options, stop, farm, error) || !check_company(daemon, error) ||
+        (farm->bucket && !roster_check_bucket(farm->db, farm->bucket, error)))
         return false;
     g_autofree char *blobs = state_path(options, "blobs");
     store_drop_unfinished(farm->store);
@@ -93,7 +99,24 @@ static bool open_state(Daemon *daemon, const Latch *stop, GError **error)
     farm->rates = rates_new(options->requests_per_second);
     farm->activity = activity_new();
     farm->evictor = evictor_new(farm, blobs, options->max_bytes, options->free_bytes);
-    return identity_signing_key(farm->db, &farm->key, error);
+    farm->health = health_new(farm, blobs, error);
+    return farm->health && settings_drop(farm->db, SETTING_MOVE, NULL, error) &&
+           identity_signing_key(farm->db, &farm->key, error);
+}
+
+/* This must follow the owner's key: a claim beside a database without keys would look like a loss. */
+static bool claim_blobs(const Daemon *daemon, GError **error)
+{
+    const Farm *farm = &daemon->farm;
+    g_autofree char *blobs = state_path(daemon->options, "blobs");
+    if (!farm->bucket)
+        return folder_owner_claim(daemon->options, blobs, farm->db, error);
+    g_autoptr(Roster) roster =
+        roster_renew(farm->db, farm->bucket, error) ? roster_read(farm->db, farm->bucket, error) : NULL;
+    g_autoptr(GPtrArray) others = roster ? roster_describe_others(roster) : NULL;
+    strv_each (sentence, others ? others->pdata : NULL)
+        g_warning("%s", sentence);
+    return roster;
 }
 
 static bool open_git(Daemon *daemon, const Latch *stop, GError **error)
@@ -149,7 +172,7 @@ static bool start(Daemon *daemon, const Latch *stop, GError **error)
     g_autofree char *worker_path = state_path(options, "worker.json");
     KeyPair owner;
     if (!open_state(daemon, stop, error) || !open_git(daemon, stop, error) || !open_listener(daemon, error) ||
-        !identity_owner_key(daemon->farm.db, options, owner_path, &owner, error) ||
+        !identity_owner_key(daemon->farm.db, options, owner_path, &owner, error) || !claim_blobs(daemon, error) ||
         !provide_worker(daemon, worker_path, error) || !workers_forgive(daemon->farm.db, error))
         return false;
 

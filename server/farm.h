@@ -16,6 +16,7 @@ typedef struct Copies Copies;
 typedef struct Crowd Crowd;
 typedef struct Evictor Evictor;
 typedef struct GitAccess GitAccess;
+typedef struct Health Health;
 typedef struct Nonces Nonces;
 typedef struct Rates Rates;
 typedef struct Recent Recent;
@@ -28,6 +29,7 @@ typedef struct {
     Bucket *bucket;   /* where it is set, the store holds only copies */
     Copies *copies;
     Evictor *evictor;
+    Health *health;
     Nonces *nonces;
     Recent *recent;
     Activity *activity;

@@ -88,7 +88,7 @@ bool identity_rotate(const Options *options, GError **error)
     if (!options->subject || !g_strv_contains(WORDS(SETTING_SIGNING_KEY, SETTING_CERTIFICATE), options->subject))
         return fail(error, FARM_ERROR_INVALID, "'rotate' takes " SETTING_SIGNING_KEY " or " SETTING_CERTIFICATE);
     g_auto(Farm) farm = {0};
-    if (!state_check_exists(options, error) || !state_open(options, NULL, &farm, error) ||
+    if (!state_check(options, error) || !state_open(options, NULL, &farm, error) ||
         !settings_drop(farm.db, options->subject, NULL, error))
         return false;
     printf("Restart every daemon. Then copy '%s' from the owner's client.json into every other.\n",

@@ -3,6 +3,7 @@
 #include "server/identity.h"
 #include "server/upkeep/check.h"
 #include "server/upkeep/move.h"
+#include "server/upkeep/retire.h"
 
 #include <curl/curl.h>
 #include <sys/stat.h>
@@ -13,6 +14,8 @@ static bool run(const Options *options, GError **error)
         return daemon_run(options, latch_for_signals(), error);
     if (g_str_equal(options->command, "check"))
         return check_farm(options, error);
+    if (g_str_equal(options->command, "retire"))
+        return retire_database(options, error);
     return g_str_equal(options->command, "move") ? move_farm(options, error) : identity_rotate(options, error);
 }
 

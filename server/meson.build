@@ -21,6 +21,7 @@ server_sources = files(
     'db/units.c',
     'db/upkeep.c',
     'db/workers.c',
+    'folder_owner.c',
     'git/access.c',
     'git/deps.c',
     'git/import.c',

@@ -89,16 +89,18 @@ static bool complete(Options *options, GError **error)
            (!options->public_url || config_check_url(options->public_url, error));
 }
 
-static const char summary[] = "Runs a build farm, or else one of these commands:\n"
-                              "  check   reads the whole store, and drops what is damaged\n"
-                              "  move    takes the farm in --state to --database and --blobs\n"
-                              "  rotate  has the next start make a new key for signing results, or a new certificate";
+static const char summary[] =
+    "Runs a build farm, or else one of these commands:\n"
+    "  check   reads the whole store, and drops what is damaged\n"
+    "  move    takes the farm in --state to --database and --blobs\n"
+    "  retire  frees the objects that were kept for another database, which is gone for good\n"
+    "  rotate  has the next start make a new key for signing results, or a new certificate";
 
 static bool read_command(Options *options, char **words, GError **error)
 {
-    if (*words && g_strv_contains(WORDS("check", "move", "rotate"), *words))
+    if (*words && g_strv_contains(WORDS("check", "move", "retire", "rotate"), *words))
         options->command = g_strdup(*words++);
-    if (*words && g_strcmp0(options->command, "rotate") == 0)
+    if (*words && options->command && g_strv_contains(WORDS("retire", "rotate"), options->command))
         options->subject = g_strdup(*words++);
     return !*words || fail(error, FARM_ERROR_INVALID, "unexpected argument '%s'; see 'accelfarmd --help'", *words);
 }
@@ -145,8 +147,8 @@ Options *options_parse(char **argv, GError **error)
         {0},
     };
     g_auto(GStrv) arguments = g_strdupv(argv);
-    if (!program_parse_options(&arguments, "[check | move | rotate signing-key | rotate certificate]", summary, entries,
-                               error) ||
+    if (!program_parse_options(&arguments, "[check | move | retire ID | rotate signing-key | rotate certificate]",
+                               summary, entries, error) ||
         !read_command(options, arguments + 1, error))
         return NULL;
     return (!options->config || apply_file(entries, options->config, error)) && complete(options, error)

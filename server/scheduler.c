@@ -77,7 +77,7 @@ static json_t *find_result(const Farm *farm, const Placement *placement, const D
             (placement->lane.testable && lacks_test(result)))
             continue;
         g_autoptr(GPtrArray) digests = artifacts_digests(json_object_get(result, "artifacts"));
-        g_autoptr(GPtrArray) missing = storage_missing(farm, namespace, digests, error);
+        g_autoptr(GPtrArray) missing = storage_missing(farm, namespace, NULL, digests, error);
         if (!missing || missing->len == 0)
             return missing ? json_incref(row) : NULL;
     }

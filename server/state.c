@@ -2,8 +2,10 @@
 
 #include "common/fs.h"
 #include "server/bucket/bucket.h"
-#include "server/db/copy.h"
 #include "server/db/settings.h"
+#include "server/folder_owner.h"
+
+#include <errno.h>
 
 char *state_path(const Options *options, const char *name)
 {
@@ -20,20 +22,29 @@ int state_lock(const Options *options, GError **error)
     return lock;
 }
 
-bool state_check_exists(const Options *options, GError **error)
+/* `guarded` says that the folder around it already keeps others out. */
+static bool protect(const char *path, bool guarded, GError **error)
 {
-    g_autofree char *embedded = state_path(options, "farm.db");
-    g_autofree char *blobs = state_path(options, "blobs");
-    if (!options->database ? !g_file_test(embedded, G_FILE_TEST_EXISTS)
-                           : !options->blobs && !g_file_test(blobs, G_FILE_TEST_IS_DIR))
-        return fail(error, FARM_ERROR_INVALID, "'%s' holds no farm; name its folder with --state", options->state);
-    if (!options->database)
-        return true;
-    /* To an empty database, every object in the bucket would look like a stray. */
-    g_autoptr(Db) db = db_open(options->database, error);
-    bool used;
-    return db && copy_is_used(db, &used, error) &&
-           (used || fail(error, FARM_ERROR_INVALID, "that database holds no farm"));
+    struct stat status;
+    return stat(path, &status) < 0 || !(status.st_mode & 077) || chmod(path, status.st_mode & 07700) == 0 || guarded ||
+           fail_errno(error, "other users can read '%s'; make this user its owner, since chmod fails", path);
+}
+
+bool state_protect(const Options *options, GError **error)
+{
+    struct stat status;
+    if (stat(options->state, &status) < 0)
+        return errno == ENOENT || fail_errno(error, "cannot reach '%s'", options->state);
+    /* A folder that is not the farm's alone, such as /tmp or a container's volume, keeps its mode. */
+    bool own = !(status.st_mode & S_ISVTX);
+    bool guarded = !(status.st_mode & 077) || (own && chmod(options->state, status.st_mode & 07700) == 0);
+    strv_each (name, WORDS("farm.db", "farm.db-wal", "farm.db-shm", "farm.db.moved", "client.json", "worker.json",
+                           "blobs", "git", "worker", "slurm")) {
+        g_autofree char *path = state_path(options, name);
+        if (!protect(path, guarded && !g_file_test(path, G_FILE_TEST_IS_SYMLINK), error))
+            return false;
+    }
+    return true;
 }
 
 /* A daemon that looked for the blobs in another place would take them all for lost. */
@@ -58,19 +69,94 @@ static bool check_database(const Options *options, const char *embedded, GError 
     g_autofree char *retired = g_strconcat(embedded, ".moved", NULL);
     bool is_embedded = g_file_test(embedded, G_FILE_TEST_EXISTS);
     if (options->database && is_embedded)
-        return fail(error, FARM_ERROR_INVALID,
-                    "'%s' holds a farm on SQLite; take it along with 'accelfarmd move', or choose another --state",
-                    options->state);
+        return fail(
+            error, FARM_ERROR_INVALID,
+            "'%s' holds a farm on SQLite; take it along with 'accelfarmd move', also if one broke off, or choose "
+            "another --state",
+            options->state);
     return options->database || is_embedded || !g_file_test(retired, G_FILE_TEST_EXISTS) ||
            fail(error, FARM_ERROR_INVALID, "the farm in '%s' has moved to PostgreSQL; give it --database",
                 options->state);
+}
+
+/* Where a farm has left something that its database would know of, or "". The caller owns it. */
+static char *find_remains(const Options *options, GError **error)
+{
+    g_autofree char *blobs = state_path(options, "blobs");
+    g_autofree char *config = state_path(options, "client.json");
+    bool found;
+    if (options->blobs) {
+        g_autoptr(Bucket) bucket = bucket_open(options->blobs, NULL, NULL, error);
+        if (!bucket || !bucket_is_used(bucket, &found, error))
+            return NULL;
+        if (found)
+            return g_strdup(bucket_url(bucket));
+    }
+    if (!folder_has_blobs(blobs, &found, error))
+        return NULL;
+    return g_strdup(found ? blobs : g_file_test(config, G_FILE_TEST_EXISTS) ? config : "");
+}
+
+static bool holds_farm(const char *place, bool *found, GError **error)
+{
+    g_autoptr(Db) db = db_attach(place);
+    g_autofree char *id = db_farm_id(db, error);
+    *found = id && *id;
+    return id;
+}
+
+static bool refuse_loss(const Options *options, const char *embedded, const char *remains, GError **error)
+{
+    const char *anew = options->blobs ? "a new farm needs an empty --state, and an unused prefix for --blobs"
+                                      : "a new farm needs an empty --state";
+    if (options->database)
+        return fail(error, FARM_ERROR_INVALID,
+                    "that database holds no farm, but '%s' belongs to one; correct --database, or restore the database "
+                    "from a backup; %s",
+                    remains, anew);
+    return fail(error, FARM_ERROR_INVALID,
+                "'%s' is missing or holds no farm, but '%s' belongs to one; restore farm.db from a backup, or give "
+                "--database if the farm is on PostgreSQL; %s",
+                embedded, remains, anew);
+}
+
+static bool find_farm(const Options *options, bool *found, GError **error)
+{
+    g_autofree char *embedded = state_path(options, "farm.db");
+    const char *place = options->database ? options->database : embedded;
+    if (!check_database(options, embedded, error) || !holds_farm(place, found, error))
+        return false;
+    g_autofree char *remains = *found ? g_strdup("") : find_remains(options, error);
+    /* Another daemon may have begun the farm meanwhile. It fills the database first. */
+    return remains && (!*remains ||
+                       (holds_farm(place, found, error) && (*found || refuse_loss(options, embedded, remains, error))));
+}
+
+bool state_check_or_new(const Options *options, GError **error)
+{
+    return find_farm(options, &(bool){0}, error);
+}
+
+bool state_check(const Options *options, GError **error)
+{
+    g_autofree char *blobs = state_path(options, "blobs");
+    bool found;
+    if (!find_farm(options, &found, error))
+        return false;
+    if (!found)
+        return options->database ? fail(error, FARM_ERROR_INVALID, "that database holds no farm; correct --database")
+                                 : fail(error, FARM_ERROR_INVALID, "'%s' holds no farm; name its folder with --state",
+                                        options->state);
+    return !options->database || options->blobs || g_file_test(blobs, G_FILE_TEST_IS_DIR) ||
+           fail(error, FARM_ERROR_INVALID,
+                "'%s' holds no blobs; name the farm's folder with --state, or its bucket with --blobs", options->state);
 }
 
 bool state_open(const Options *options, const Latch *stop, Farm *farm, GError **error)
 {
     g_autofree char *embedded = state_path(options, "farm.db");
     g_autofree char *blobs = state_path(options, "blobs");
-    farm->store = check_database(options, embedded, error) ? store_open(blobs, error) : NULL;
+    farm->store = state_protect(options, error) ? store_open(blobs, error) : NULL;
     if (!farm->store)
         return false;
     if (options->blobs) {
@@ -79,7 +165,7 @@ bool state_open(const Options *options, const Latch *stop, Farm *farm, GError **
             return false;
     }
     farm->db = db_open(options->database ? options->database : embedded, error);
-    return farm->db && check_place(farm, error);
+    return farm->db && check_place(farm, error) && folder_owner_check(options, blobs, farm->db, &(bool){0}, error);
 }
 
 void state_close(Farm *farm)

@@ -34,39 +34,83 @@ static bool parse_item(const GPtrArray *digests, unsigned index, Digest *digest,
 }
 
 typedef struct {
+    const Farm *farm;
     const char *namespace;
-    json_t *added;   /* rows with "digest", "size" and perhaps "object" */
-    GPtrArray *used; /* borrowed digests that it has already */
+    char *party;        /* NULL for a reader */
+    json_t *added;      /* rows with "digest", and with a bucket "size" and "object" */
+    GPtrArray *used;    /* borrowed digests that the namespace has already */
+    GPtrArray *claimed; /* and those that the party now holds too */
     DbWrite *also;
     void *context;
+    const char *lost; /* one that was evicted before it was on record */
 } Change;
 
-static Change change_new(const char *namespace)
+static Change change_new(const Farm *farm, const char *namespace, const char *scope)
 {
-    return (Change){namespace, json_array(), g_ptr_array_new()};
+    return (Change){farm,         namespace,         scope ? shares_party(namespace, scope) : NULL,
+                    json_array(), g_ptr_array_new(), g_ptr_array_new()};
 }
 
 static void change_clear(Change *change)
 {
+    g_free(change->party);
     json_decref(change->added);
     g_ptr_array_unref(change->used);
+    g_ptr_array_unref(change->claimed);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Change, change_clear)
 
-static bool write_change(Db *db, void *context, GError **error)
+/* Files are removed only within transactions, so one that is seen here is still there when its row is. */
+static bool add_blob(Db *db, Change *change, json_t *blob, GError **error)
+{
+    Digest digest;
+    if (!json_digest(blob, "digest", &digest, error))
+        return false;
+    int64_t size = change->farm->bucket ? json_int(blob, "size") : store_size(change->farm->store, &digest);
+    if (size < 0) {
+        change->lost = json_text(blob, "digest");
+        return true;
+    }
+    json_object_set_new(blob, "size", json_integer(size));
+    return blobs_add(db,
+                     &(NewBlob){change->namespace, change->party, digest.hex, size, json_text(blob, "object"),
+                                g_get_real_time() + hold_for(change->namespace)},
+                     error);
+}
+
+/* With a bucket, a blob that is on record is not sent again, and may have been evicted since it was found. */
+static bool confirm_used(Db *db, Change *change, GError **error)
+{
+    Words used = (Words)change->used->pdata;
+    g_autoptr(json_t) found = blobs_find(db, change->namespace, used, change->used->len, error);
+    for (unsigned i = 0; found && i < change->used->len; i++)
+        if (!json_object_get(found, used[i]))
+            change->lost = used[i];
+    return found;
+}
+
+static bool write_uses(Db *db, void *context, GError **error)
 {
     const Change *change = context;
     int64_t hold = hold_for(change->namespace);
-    Digest digest;
     for (unsigned i = 0; i < change->used->len; i++)
         if (!blobs_touch(db, change->namespace, change->used->pdata[i], g_get_real_time() + hold, error))
             return false;
-    json_each (blob, change->added)
-        if (!json_digest(blob, "digest", &digest, error) ||
-            !blobs_add(db, change->namespace, &digest, json_int(blob, "size"), json_text(blob, "object"),
-                       g_get_real_time() + hold, error))
+    for (unsigned i = 0; i < change->claimed->len; i++)
+        if (!blobs_claim(db, change->namespace, change->party, change->claimed->pdata[i], error))
             return false;
-    return !change->also || change->also(db, change->context, error);
+    return true;
+}
+
+static bool write_grant(Db *db, void *context, GError **error)
+{
+    Change *change = context;
+    if (change->used->len > 0 && (!confirm_used(db, change, error) || !write_uses(db, change, error)))
+        return false;
+    json_each (blob, change->added)
+        if (!add_blob(db, change, blob, error))
+            return false;
+    return change->lost || !change->also || change->also(db, change->context, error);
 }
 
 /* Uploads those that the bucket lacks. */
@@ -74,10 +118,12 @@ static bool publish(const Farm *farm, Change *change, Words digests, size_t coun
 {
     g_autoptr(json_t) known = blobs_find(farm->db, change->namespace, digests, count, error);
     for (size_t i = 0; known && i < count; i++) {
-        if (json_object_get(known, digests[i]))
+        if (json_object_get(known, digests[i])) {
             g_ptr_array_add(change->used, (char *)digests[i]);
-        else
+            g_ptr_array_add(change->claimed, (char *)digests[i]);
+        } else {
             json_array_append_new(change->added, json_pack("{ss}", "digest", digests[i]));
+        }
     }
     bool sent = known && bucket_put(farm->bucket, change->added, error);
     for (size_t i = 0; i < count; i++) {
@@ -96,33 +142,32 @@ static bool publish(const Farm *farm, Change *change, Words digests, size_t coun
 
 static bool grant_some(const Farm *farm, Change *change, Words digests, size_t count, GError **error)
 {
-    for (size_t i = 0; i < count && !farm->bucket; i++) {
-        Digest digest;
-        int64_t size = digest_parse(digests[i], &digest) ? store_size(farm->store, &digest) : -1;
-        if (size >= 0)
-            json_array_append_new(change->added, json_pack("{ss sI}", "digest", digests[i], "size", (json_int_t)size));
-    }
+    for (size_t i = 0; i < count && !farm->bucket; i++)
+        json_array_append_new(change->added, json_pack("{ss}", "digest", digests[i]));
     return (!farm->bucket || publish(farm, change, digests, count, error)) &&
-           db_write_together(farm->db, write_change, change, error);
+           db_write_together(farm->db, write_grant, change, error) &&
+           (!change->lost ||
+            fail(error, FARM_ERROR_UNREACHABLE, "blob %s was evicted just as it arrived; send it again", change->lost));
 }
 
 /* Eviction finds only what is recorded. */
 static void drop_unrecorded(const Farm *farm, Words digests, size_t count)
 {
+    g_autoptr(Transaction) transaction = farm->bucket ? NULL : db_begin(farm->db, NULL);
     Digest digest;
     bool known;
-    for (size_t i = 0; i < count && !farm->bucket; i++)
+    for (size_t i = 0; transaction && i < count; i++)
         if (digest_parse(digests[i], &digest) && blobs_is_known(farm->db, &digest, &known, NULL) && !known)
             store_remove(farm->store, &digest);
 }
 
-static bool grant(const Farm *farm, const char *namespace, Words digests, size_t count, DbWrite *also, void *context,
-                  GError **error)
+static bool grant(const Farm *farm, const char *namespace, const char *scope, Words digests, size_t count,
+                  DbWrite *also, void *context, GError **error)
 {
     size_t step = farm->bucket ? UPLOADS_AT_ONCE : BLOBS_PER_TRANSACTION;
     int64_t bytes = 0;
     for (size_t at = 0; at < count; at += step) {
-        g_auto(Change) change = change_new(namespace);
+        g_auto(Change) change = change_new(farm, namespace, scope);
         change.also = also;
         change.context = context;
         if (!grant_some(farm, &change, digests + at, MIN(step, count - at), error)) {
@@ -135,15 +180,15 @@ static bool grant(const Farm *farm, const char *namespace, Words digests, size_t
     return evictor_make_room(farm->evictor, bytes, error);
 }
 
-bool storage_grant(const Farm *farm, const char *namespace, const GPtrArray *digests, GError **error)
+bool storage_grant(const Farm *farm, const char *namespace, const char *scope, const GPtrArray *digests, GError **error)
 {
-    return grant(farm, namespace, (Words)digests->pdata, digests->len, NULL, NULL, error);
+    return grant(farm, namespace, scope, (Words)digests->pdata, digests->len, NULL, NULL, error);
 }
 
-bool storage_grant_with(const Farm *farm, const char *namespace, const Digest *digest, DbWrite *also, void *context,
-                        GError **error)
+bool storage_grant_with(const Farm *farm, const char *namespace, const char *scope, const Digest *digest, DbWrite *also,
+                        void *context, GError **error)
 {
-    return grant(farm, namespace, WORDS(digest->hex), 1, also, context, error);
+    return grant(farm, namespace, scope, WORDS(digest->hex), 1, also, context, error);
 }
 
 /* A loss of power can leave a recorded blob short or missing. */
@@ -161,8 +206,8 @@ static bool is_worth_noting(const char *namespace, const json_t *blob)
 /* On a full disk a use goes unnoted, and the read goes on. */
 static void note_uses(const Farm *farm, Change *change)
 {
-    if (change->used->len > 0)
-        db_write_lightly(farm->db, write_change, change, NULL);
+    if (change->used->len > 0 || change->claimed->len > 0)
+        db_write_lightly(farm->db, write_uses, change, NULL);
 }
 
 bool storage_size(const Farm *farm, const char *namespace, const Digest *digest, int64_t *size, GError **error)
@@ -172,7 +217,7 @@ bool storage_size(const Farm *farm, const char *namespace, const Digest *digest,
     *size = is_whole(farm, digest, blob) ? json_int(blob, "size") : -1;
     if (*size < 0 || !is_worth_noting(namespace, blob))
         return found;
-    g_auto(Change) change = change_new(namespace);
+    g_auto(Change) change = change_new(farm, namespace, NULL);
     if (hold_for(namespace))
         g_ptr_array_add(change.used, (char *)digest->hex);
     else
@@ -210,11 +255,18 @@ GBytes *storage_read(const Farm *farm, const char *namespace, const Digest *dige
     return ready ? store_read(farm->store, digest, limit, error) : NULL;
 }
 
-static bool find_missing(const Farm *farm, const char *namespace, Words digests, size_t count, GPtrArray *missing,
-                         GError **error)
+/* What is safer where it is needs no claim, which spares most lookups a write. */
+static bool is_worth_claiming(const char *party, const json_t *blob)
+{
+    const char *holder = json_text(blob, "party");
+    return party && holder && !g_str_equal(holder, party) && shares_rank(holder) <= shares_rank(party);
+}
+
+static bool find_missing(const Farm *farm, const char *namespace, const char *scope, Words digests, size_t count,
+                         GPtrArray *missing, GError **error)
 {
     g_autoptr(json_t) found = blobs_find(farm->db, namespace, digests, count, error);
-    g_auto(Change) change = change_new(namespace);
+    g_auto(Change) change = change_new(farm, namespace, scope);
     /* Other daemons, which come with a bucket, see only the uses that are written. */
     bool may_wait = !farm->bucket && !hold_for(namespace);
     for (size_t i = 0; found && i < count; i++) {
@@ -224,27 +276,30 @@ static bool find_missing(const Farm *farm, const char *namespace, Words digests,
             g_ptr_array_add(missing, g_strdup(digests[i]));
         else if (is_worth_noting(namespace, blob) && !(may_wait && evictor_note_use(farm->evictor, namespace, &digest)))
             g_ptr_array_add(change.used, (char *)digests[i]);
+        if (is_worth_claiming(change.party, blob))
+            g_ptr_array_add(change.claimed, (char *)digests[i]);
     }
     note_uses(farm, &change);
     return found;
 }
 
-GPtrArray *storage_missing(const Farm *farm, const char *namespace, const GPtrArray *digests, GError **error)
+GPtrArray *storage_missing(const Farm *farm, const char *namespace, const char *scope, const GPtrArray *digests,
+                           GError **error)
 {
     for (unsigned i = 0; i < digests->len; i++)
         if (!parse_item(digests, i, &(Digest){0}, error))
             return NULL;
     g_autoptr(GPtrArray) missing = text_list_new();
     for (unsigned at = 0; at < digests->len; at += BLOBS_PER_TRANSACTION)
-        if (!find_missing(farm, namespace, (Words)digests->pdata + at, MIN(digests->len - at, BLOBS_PER_TRANSACTION),
-                          missing, error))
+        if (!find_missing(farm, namespace, scope, (Words)digests->pdata + at,
+                          MIN(digests->len - at, BLOBS_PER_TRANSACTION), missing, error))
             return NULL;
     return g_steal_pointer(&missing);
 }
 
 bool storage_require(const Farm *farm, const char *namespace, const GPtrArray *digests, GError **error)
 {
-    g_autoptr(GPtrArray) missing = storage_missing(farm, namespace, digests, error);
+    g_autoptr(GPtrArray) missing = storage_missing(farm, namespace, NULL, digests, error);
     if (missing && missing->len > 0)
         return fail(error, FARM_ERROR_INCOMPLETE, "the farm lacks blob %s%s; upload what is missing and ask again",
                     (const char *)missing->pdata[0], missing->len > 1 ? " and others" : "");

@@ -29,11 +29,14 @@ spec:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             periodSeconds: 2
             failureThreshold: 150
+          # An outage of the bucket fails all replicas at once, and workers that reach none lose their leases.
           readinessProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             periodSeconds: 5
+            failureThreshold: 12
+          # Not /healthz: a restart mends neither the database nor the bucket, and a daemon cannot start without them.
           livenessProbe:
-            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            tcpSocket: {port: https}
             timeoutSeconds: 5
             failureThreshold: 6
           resources:

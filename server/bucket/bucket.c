@@ -4,16 +4,22 @@
 #include "common/fs.h"
 #include "server/bucket/s3.h"
 
+#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
 #define PART_SIZE (64 * MIB)
+#define RANDOM_LENGTH 16
+#define OBJECT_FORM "^[0-9a-f]{64}-([0-9a-f]{16}){1,2}$"
+#define CARD "member-"
+#define CARD_FORM "^" CARD "[0-9a-f]{16}$"
 
 struct Bucket {
     char *url;
     char *prefix; /* empty, or with a final slash */
     Store *store;
     S3 *s3;
+    const char *_Atomic tag; /* interned */
 };
 
 Bucket *bucket_open(const char *url, Store *store, const Latch *stop, GError **error)
@@ -32,7 +38,7 @@ Bucket *bucket_open(const char *url, Store *store, const Latch *stop, GError **e
         return NULL;
     Bucket *bucket = g_new(Bucket, 1);
     *bucket = (Bucket){g_strconcat("s3://", name, path, NULL), *path ? g_strconcat(path + 1, "/", NULL) : g_strdup(""),
-                       store, s3};
+                       store, s3, ""};
     return bucket;
 }
 
@@ -47,6 +53,17 @@ void bucket_free(Bucket *bucket)
 const char *bucket_url(const Bucket *bucket)
 {
     return bucket->url;
+}
+
+void bucket_set_tag(Bucket *bucket, const char *tag)
+{
+    bucket->tag = g_intern_string(tag);
+}
+
+char *bucket_tag_of(const char *object)
+{
+    const char *rest = object + DIGEST_LENGTH + 1;
+    return g_strndup(rest, strlen(rest) - RANDOM_LENGTH);
 }
 
 static S3Call *add_call(const Bucket *bucket, GArray *calls, const char *method, const char *object, const char *query)
@@ -149,8 +166,8 @@ static bool plan_upload(Bucket *bucket, json_t *blob, GArray *calls, GError **er
     if (fstat(file, &status) < 0)
         return fail_errno(error, "cannot read blob %s", digest.hex);
     json_object_set_new(blob, "size", json_integer(status.st_size));
-    g_autofree char *random = text_random_hex(8);
-    g_autofree char *object = g_strconcat(digest.hex, "-", random, NULL);
+    g_autofree char *random = text_random_hex(RANDOM_LENGTH / 2);
+    g_autofree char *object = g_strconcat(digest.hex, "-", bucket->tag, random, NULL);
     json_object_set_new(blob, "object", json_string(object));
     if (status.st_size > PART_SIZE)
         return put_in_parts(bucket, object, file, status.st_size, error);
@@ -216,14 +233,15 @@ bool bucket_delete(Bucket *bucket, const json_t *blobs, GError **error)
     return s3_run(bucket->s3, calls, error);
 }
 
-json_t *bucket_list(Bucket *bucket, char **last, GError **error)
+/* A page of the objects whose names begin with `start` and match `form`. */
+static json_t *list_page(Bucket *bucket, const char *start, const char *form, char **last, GError **error)
 {
     g_autofree char *given = g_steal_pointer(last);
     g_autofree char *after = g_uri_escape_string(given ? given : "", NULL, false);
     g_autofree char *prefix = g_uri_escape_string(bucket->prefix, NULL, false);
     g_autoptr(GArray) calls = s3_calls_new();
-    g_array_append_vals(calls,
-                        &(S3Call){"GET", g_strdup_printf("?list-type=2&prefix=%s&start-after=%s", prefix, after)}, 1);
+    g_array_append_vals(
+        calls, &(S3Call){"GET", g_strdup_printf("?list-type=2&prefix=%s%s&start-after=%s", prefix, start, after)}, 1);
     if (!s3_run(bucket->s3, calls, error))
         return NULL;
     const GString *reply = g_array_index(calls, S3Call, 0).reply;
@@ -235,11 +253,72 @@ json_t *bucket_list(Bucket *bucket, char **last, GError **error)
         const char *key = keys->pdata[i],
                    *object = g_str_has_prefix(key, bucket->prefix) ? key + strlen(bucket->prefix) : "";
         g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(times->pdata[i], NULL);
-        if (time && g_regex_match_simple("^[0-9a-f]{64}-[0-9a-f]{16}$", object, G_REGEX_DOLLAR_ENDONLY, 0))
-            json_array_append_new(rows,
-                                  json_pack("{ss ss# sI}", "object", object, "digest", object, DIGEST_LENGTH,
-                                            "written_at", (json_int_t)g_date_time_to_unix(time) * G_USEC_PER_SEC));
+        if (time && g_regex_match_simple(form, object, G_REGEX_DOLLAR_ENDONLY, 0))
+            json_array_append_new(rows, json_pack("{ss sI}", "object", object, "written_at",
+                                                  (json_int_t)g_date_time_to_unix(time) * G_USEC_PER_SEC));
     }
-    *last = keys->len ? g_strdup(keys->pdata[keys->len - 1]) : NULL;
+    g_autoptr(GPtrArray) truncated = s3_texts(reply, "IsTruncated");
+    bool more = keys->len && truncated->len && g_str_equal(truncated->pdata[0], "true");
+    *last = more ? g_strdup(keys->pdata[keys->len - 1]) : NULL;
     return rows;
+}
+
+json_t *bucket_list(Bucket *bucket, char **last, GError **error)
+{
+    json_t *rows = list_page(bucket, "", OBJECT_FORM, last, error);
+    json_each (row, rows)
+        json_object_set_new(row, "digest", json_stringn(json_text(row, "object"), DIGEST_LENGTH));
+    return rows;
+}
+
+bool bucket_is_used(Bucket *bucket, bool *used, GError **error)
+{
+    g_autofree char *last = NULL;
+    do {
+        g_autoptr(json_t) rows = list_page(bucket, "", OBJECT_FORM "|" CARD_FORM, &last, error);
+        if (!rows)
+            return false;
+        *used = json_array_size(rows) > 0;
+    } while (last && !*used);
+    return true;
+}
+
+static bool read_card(Bucket *bucket, const json_t *row, json_t *cards, GError **error)
+{
+    const char *object = json_text(row, "object");
+    g_autoptr(GArray) calls = s3_calls_new();
+    const S3Call *call = add_call(bucket, calls, "GET", object, NULL);
+    if (!s3_run(bucket->s3, calls, error))
+        return false;
+    if (call->status == 404)
+        return true;
+    json_t *card = json_loadb(call->reply->str, call->reply->len, 0, NULL);
+    json_object_set(card, "written_at", json_object_get(row, "written_at"));
+    json_object_set_new(cards, object + strlen(CARD), card);
+    return json_is_object(card) ||
+           fail(error, FARM_ERROR_CORRUPT, "%s/%s is damaged; delete it, and start every farm that uses this prefix",
+                bucket->url, object);
+}
+
+json_t *bucket_read_cards(Bucket *bucket, GError **error)
+{
+    g_autoptr(json_t) cards = json_object();
+    g_autofree char *last = NULL;
+    do {
+        g_autoptr(json_t) rows = list_page(bucket, CARD, CARD_FORM, &last, error);
+        if (!rows)
+            return NULL;
+        json_each (row, rows)
+            if (!read_card(bucket, row, cards, error))
+                return NULL;
+    } while (last);
+    return g_steal_pointer(&cards);
+}
+
+bool bucket_write_card(Bucket *bucket, const char *id, const json_t *card, GError **error)
+{
+    g_autofree char *object = g_strconcat(CARD, id, NULL);
+    g_autofree char *text = card ? json_canonical(card) : NULL;
+    g_autoptr(GString) reply = ask(bucket, card ? "PUT" : "DELETE", object, NULL, text, error);
+    return reply;
 }

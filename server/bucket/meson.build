@@ -1,1 +1,1 @@
-server_sources += files('bucket.c', 'copies.c', 's3.c')
+server_sources += files('bucket.c', 'copies.c', 'roster.c', 's3.c')

@@ -12,7 +12,8 @@
 bool archives_receive(const Farm *farm, const CacheUser *user, const GPtrArray *digests, GError **error)
 {
     g_autofree char *namespace = storage_cache_of(user->namespace);
-    return storage_grant(farm, namespace, digests, error) && cache_hold_chunks(farm->db, user, digests, NULL, error);
+    return storage_grant(farm, namespace, user->scope, digests, error) &&
+           cache_hold_chunks(farm->db, user, digests, NULL, error);
 }
 
 GPtrArray *archives_missing(const Farm *farm, const CacheUser *user, const GPtrArray *digests, GError **error)
@@ -32,7 +33,7 @@ GPtrArray *archives_missing(const Farm *farm, const CacheUser *user, const GPtrA
                 g_ptr_array_add(missing, g_strdup(some[i]));
     }
     g_autofree char *namespace = storage_cache_of(user->namespace);
-    g_autoptr(GPtrArray) evicted = storage_missing(farm, namespace, known, error);
+    g_autoptr(GPtrArray) evicted = storage_missing(farm, namespace, user->scope, known, error);
     strv_each (digest, evicted ? evicted->pdata : NULL)
         g_ptr_array_add(missing, g_strdup(digest));
     return evicted ? g_steal_pointer(&missing) : NULL;

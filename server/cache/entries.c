@@ -33,7 +33,7 @@ bool entries_put(const Shelf *shelf, const char *key, const Digest *digest, int6
 {
     g_autofree char *namespace = storage_cache_of(shelf->user.namespace);
     Put put = {&shelf->user, {shelf->tool, key, *digest, size}};
-    bool stored = storage_grant_with(shelf->farm, namespace, digest, record_entry, &put, error);
+    bool stored = storage_grant_with(shelf->farm, namespace, shelf->user.scope, digest, record_entry, &put, error);
     forget(shelf, key);
     return stored;
 }

@@ -1,18 +1,26 @@
 #include "server/db/copy.h"
 
-bool copy_is_used(Db *db, bool *used, GError **error)
-{
-    g_autoptr(json_t) key = db_row(db, error, "SELECT name FROM keys LIMIT 1");
-    *used = json_is_object(key);
-    return key;
-}
+#include "server/db/settings.h"
 
-bool copy_check_unused(Db *db, GError **error)
+bool copy_find_stage(Db *from, Db *to, CopyStage *stage, GError **error)
 {
-    bool used;
-    return copy_is_used(db, &used, error) &&
-           (!used || fail(error, FARM_ERROR_CONFLICT,
-                          "that database already holds a farm; name an empty one, or empty it if a move broke off"));
+    g_autofree char *ours = db_farm_id(from, error);
+    g_autofree char *theirs = ours ? db_farm_id(to, error) : NULL;
+    *stage = COPY_WANTED;
+    if (!theirs || !*theirs)
+        return theirs;
+    if (!g_str_equal(ours, theirs))
+        return fail(error, FARM_ERROR_CONFLICT, "that database already holds a farm; name an empty one");
+    g_autofree char *identity = db_identity(to, error);
+    g_autofree char *new_unserved = identity ? settings_get(to, SETTING_MOVE, error) : NULL;
+    g_autofree char *old_unserved = new_unserved ? settings_get(from, SETTING_MOVE, error) : NULL;
+    if (!old_unserved || g_str_equal(new_unserved, identity))
+        return old_unserved;
+    *stage = COPY_IN_USE;
+    return g_str_equal(old_unserved, identity) ||
+           fail(error, FARM_ERROR_CONFLICT,
+                "that database already holds a farm that began as this one, and each has been served on its own since; "
+                "name an empty one to keep this one, or rename farm.db to farm.db.moved to keep that one");
 }
 
 /* Statements are remembered by their address. */
@@ -108,15 +116,27 @@ static bool copy_table(Db *from, Db *to, const char *name, int64_t *count, GErro
     }
 }
 
+static bool mark_move(Db *from, Db *to, GError **error)
+{
+    g_autofree char *identity = db_identity(to, error);
+    g_autoptr(Transaction) transaction = identity ? db_begin_durable(from, error) : NULL;
+    return transaction && settings_set(from, SETTING_MOVE, identity, error) && db_commit(transaction, error);
+}
+
 bool copy_tables(Db *from, Db *to, int64_t *rows, GError **error)
 {
     g_autoptr(json_t) tables = db_rows(
         from, error, "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%' ORDER BY name");
     g_autoptr(Transaction) transaction = tables ? db_begin_durable(to, error) : NULL;
-    if (!transaction || !db_script(to, "SET LOCAL idle_in_transaction_session_timeout = 0", error) ||
-        !copy_check_unused(to, error))
-        return false;
+    CopyStage stage;
     *rows = 0;
+    if (!transaction || !db_script(to, "SET LOCAL idle_in_transaction_session_timeout = 0", error) ||
+        !copy_find_stage(from, to, &stage, error))
+        return false;
+    if (stage == COPY_IN_USE)
+        return true;
+    if (!mark_move(from, to, error))
+        return false;
     json_each (table, tables)
         if (!copy_table(from, to, json_text(table, "name"), rows, error))
             return false;

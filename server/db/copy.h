@@ -3,9 +3,13 @@
 
 #include "server/db/db.h"
 
-/* Whether a farm has ever run on `db`. The second fails with FARM_ERROR_CONFLICT if so. */
-bool copy_is_used(Db *db, bool *used, GError **error);
-bool copy_check_unused(Db *db, GError **error);
+typedef enum {
+    COPY_WANTED, /* `to` is empty, or holds an earlier copy that no daemon has served */
+    COPY_IN_USE, /* `to` holds all that `from` does, and has gone on from there */
+} CopyStage;
 
-/* All or nothing. Sets `*rows` to how many there were. */
+/* Fails with FARM_ERROR_CONFLICT where neither holds, so that a copy would lose something. */
+bool copy_find_stage(Db *from, Db *to, CopyStage *stage, GError **error);
+
+/* All or nothing; nothing at the stage COPY_IN_USE. Sets `*rows` to how many it copied. */
 bool copy_tables(Db *from, Db *to, int64_t *rows, GError **error);

@@ -1,3 +1,4 @@
+#include "common/fs.h"
 #include "server/db/engine.h"
 #include "server/db/postgres.h"
 #include "server/db/relay.h"
@@ -44,20 +45,29 @@ bool db_is_url(const char *place)
     return g_str_has_prefix(place, "postgresql://") || g_str_has_prefix(place, "postgres://");
 }
 
-Db *db_open(const char *place, GError **error)
+Db *db_attach(const char *place)
 {
-    g_autoptr(Db) db = g_new(Db, 1);
+    Db *db = g_new(Db, 1);
     const Engine *engine = db_is_url(place) ? &postgres_engine : &sqlite_engine;
     *db = (Db){engine, g_strdup(place), text_random_hex(8), .readers = g_new0(Link, engine->readers)};
     g_mutex_init(&db->gathering);
     g_rec_mutex_init(&db->writer.lock);
     for (unsigned i = 0; i < engine->readers; i++)
         g_rec_mutex_init(&db->readers[i].lock);
-    if (db_migrate(db, error))
-        return g_steal_pointer(&db);
-    if (engine->embedded)
-        g_prefix_error(error, "%s: ", place);
+    return db;
+}
+
+static void *name_place(const Db *db, GError **error)
+{
+    if (db->engine->embedded)
+        g_prefix_error(error, "%s: ", db->place);
     return NULL;
+}
+
+Db *db_open(const char *place, GError **error)
+{
+    g_autoptr(Db) db = db_attach(place);
+    return db_migrate(db, error) ? g_steal_pointer(&db) : name_place(db, error);
 }
 
 static void link_clear(const Db *db, Link *link)
@@ -191,6 +201,41 @@ bool db_check(Db *db, GError **error)
     return verdict &&
            (g_str_equal(text, "ok") ||
             fail(error, FARM_ERROR_CORRUPT, "the database is damaged (%s); restore farm.db from a backup", text));
+}
+
+static bool has_file(const Db *db, struct stat *status)
+{
+    return stat(db->place, status) == 0 && status->st_size > 0;
+}
+
+char *db_farm_id(Db *db, GError **error)
+{
+    /* Connecting would create the file, and would discard the log beside an empty one. */
+    if (db->engine->embedded && !has_file(db, &(struct stat){0}))
+        return g_strdup("");
+    g_autoptr(json_t) table = db->engine->embedded
+                                  ? db_row(db, error, "SELECT 1 AS found FROM sqlite_master WHERE name = 'keys'")
+                                  : db_row(db, error, "SELECT 1 AS found WHERE to_regclass('keys') IS NOT NULL");
+    g_autoptr(json_t) first =
+        json_is_object(table) ? db_row(db, error, "SELECT public_key FROM keys ORDER BY created_at, public_key LIMIT 1")
+                              : json_incref(table);
+    return first ? g_strdup(json_text_or(first, "public_key", "")) : name_place(db, error);
+}
+
+char *db_identity(Db *db, GError **error)
+{
+    if (!db->engine->embedded) {
+        g_autoptr(json_t) row = db_row(db, error, POSTGRES_IDENTITY " AS identity");
+        return g_strdup(json_text(row, "identity"));
+    }
+    struct stat status;
+    g_autofree char *real = fs_real_path(db->place);
+    g_autofree char *log = g_strconcat(real, "-wal", NULL);
+    if (real && has_file(db, &status) && access(log, F_OK) == 0)
+        return g_strdup_printf("%ju", (uintmax_t)status.st_ino);
+    fail(error, FARM_ERROR_SYSTEM, "'%s' or its log is gone or empty; stop accelfarmd, and restore it from a backup",
+         db->place);
+    return NULL;
 }
 
 bool db_claim(Db *db, bool *alone, GError **error)

@@ -12,6 +12,8 @@ typedef struct Db Db;
 /* `place` is a postgresql:// URL, or else SQLite's file, which is created if it is missing. Migrates the database. The
  * caller owns the result. While a server is away, calls fail with FARM_ERROR_UNREACHABLE. */
 Db *db_open(const char *place, GError **error);
+/* The same without touching it, for db_farm_id(). */
+Db *db_attach(const char *place);
 void db_free(Db *db);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Db, db_free)
 
@@ -64,6 +66,10 @@ bool db_script(Db *db, const char *sql, GError **error);
 bool db_migrate(Db *db, GError **error);
 /* Reads all of an embedded database, and fails if it is damaged. */
 bool db_check(Db *db, GError **error);
+/* The caller owns these two. The first is the same in all copies of a farm, and "" where no farm has ever run. The
+ * second tells an open database from copies that were restored elsewhere. */
+char *db_farm_id(Db *db, GError **error);
+char *db_identity(Db *db, GError **error);
 /* Sets `*alone` to whether no other daemon has made the same claim. */
 bool db_claim(Db *db, bool *alone, GError **error);
 

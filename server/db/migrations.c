@@ -152,6 +152,30 @@ static const char *const migrations[] = {
     "  namespace TEXT PRIMARY KEY, blobs BIGINT NOT NULL, bytes BIGINT NOT NULL, footprint BIGINT NOT NULL);"
     "INSERT INTO blob_totals"
     "  SELECT namespace, COUNT(*), SUM(size), SUM((size / 4096 + 1) * 4096) FROM blobs GROUP BY namespace;",
+
+    /* 8 */
+    "CREATE TABLE blob_claims ("
+    "  digest TEXT NOT NULL, namespace TEXT NOT NULL, party TEXT NOT NULL,"
+    "  PRIMARY KEY (digest, namespace, party)) WITHOUT ROWID;"
+    "INSERT INTO blob_claims SELECT digest, namespace || '/cache', namespace || '/' || scope FROM ("
+    "  SELECT digest, namespace, scope FROM cache_entries UNION SELECT digest, namespace, scope FROM cache_chunks)"
+    "  AS held WHERE EXISTS (SELECT 1 FROM blobs WHERE digest = held.digest AND namespace = held.namespace || "
+    "'/cache');"
+    "DROP INDEX blobs_by_use;"
+    "ALTER TABLE blobs ADD COLUMN party TEXT NOT NULL DEFAULT '';"
+    "UPDATE blobs SET party = CASE WHEN namespace NOT LIKE '%/cache' THEN namespace || '/' ELSE COALESCE("
+    "  (SELECT party FROM blob_claims AS claim WHERE claim.digest = blobs.digest AND claim.namespace = blobs.namespace"
+    "   ORDER BY claim.party <> REPLACE(claim.namespace, '/cache', '/main') LIMIT 1),"
+    "  REPLACE(namespace, '/cache', '/main')) END;"
+    "DELETE FROM blob_claims WHERE party ="
+    "  (SELECT party FROM blobs WHERE digest = blob_claims.digest AND namespace = blob_claims.namespace);"
+    "CREATE INDEX blobs_by_use ON blobs (party, used_at);"
+    "DROP TABLE blob_totals;"
+    "CREATE TABLE blob_totals ("
+    "  party TEXT PRIMARY KEY, blobs BIGINT NOT NULL, bytes BIGINT NOT NULL, footprint BIGINT NOT NULL);"
+    "INSERT INTO blob_totals"
+    "  SELECT party, COUNT(*), SUM(size), SUM((size / 4096 + 1) * 4096) FROM blobs GROUP BY party;"
+    "CREATE TABLE spared_objects (object TEXT PRIMARY KEY);",
 };
 
 bool db_migrate(Db *db, GError **error)

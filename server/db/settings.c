@@ -5,6 +5,12 @@ static json_t *find(Db *db, const char *name, GError **error)
     return db_row(db, error, "SELECT value FROM settings WHERE name = $1", TEXT(name));
 }
 
+char *settings_get(Db *db, const char *name, GError **error)
+{
+    g_autoptr(json_t) row = find(db, name, error);
+    return row ? g_strdup(json_text_or(row, "value", "")) : NULL;
+}
+
 char *settings_offer(Db *db, const char *name, const char *value, GError **error)
 {
     g_autoptr(Transaction) transaction = db_begin_durable(db, error);
@@ -22,7 +28,9 @@ bool settings_drop(Db *db, const char *name, const char *value, GError **error)
                   TEXT(value));
 }
 
-bool settings_change(Db *db, const char *name, const char *value, GError **error)
+bool settings_set(Db *db, const char *name, const char *value, GError **error)
 {
-    return db_run(db, error, "UPDATE settings SET value = $2 WHERE name = $1", TEXT(name), TEXT(value));
+    return db_run(db, error,
+                  "INSERT INTO settings (name, value) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2",
+                  TEXT(name), TEXT(value));
 }

@@ -12,7 +12,9 @@ static bool fail_sqlite(Connection *connection, GError **error)
     if (sqlite3_errcode(connection->handle) == SQLITE_FULL ||
         sqlite3_extended_errcode(connection->handle) == SQLITE_IOERR_SHMSIZE)
         return fail(error, FARM_ERROR_DISK_FULL, "the farm's disk is full; it takes writes again once there is room");
-    return fail(error, FARM_ERROR_SYSTEM, "the farm's database failed: %s", sqlite3_errmsg(connection->handle));
+    int code = sqlite3_errcode(connection->handle);
+    return fail(error, FARM_ERROR_SYSTEM, "the farm's database failed: %s%s", sqlite3_errmsg(connection->handle),
+                code == SQLITE_NOTADB || code == SQLITE_CORRUPT ? "; restore farm.db from a backup" : "");
 }
 
 static void finalize(void *statement)

@@ -7,18 +7,61 @@ json_t *upkeep_open_actions(Db *db, GError **error)
     return db_rows(db, error, "SELECT id, namespace FROM actions WHERE finished_at IS NULL");
 }
 
-bool upkeep_trim_logs(Db *db, int64_t size, GError **error)
+#define HAS_LOG "log_size > 0 AND finished_at IS NOT NULL"
+#define LOG_PARTY "actions.namespace || '/' || COALESCE((SELECT scope FROM keys WHERE public_key = owner), 'main')"
+#define JOB_PARTY                                                                                                      \
+    "jobs.namespace || '/' || COALESCE((SELECT scope FROM keys WHERE public_key = jobs.public_key), 'main')"
+
+json_t *upkeep_logs_total(Db *db, GError **error)
 {
-    g_autoptr(json_t) old = db_rows(
-        db, error,
-        "SELECT id FROM (SELECT id, SUM(log_size) OVER (ORDER BY finished_at DESC) - log_size AS newer FROM actions"
-        " WHERE log_size > 0 AND finished_at IS NOT NULL) AS kept WHERE newer > $1",
-        INT(size));
-    json_each (action, old)
-        if (!db_run(db, error, "DELETE FROM logs WHERE action_id = $1", TEXT(json_text(action, "id"))) ||
-            !db_run(db, error, "UPDATE actions SET log_size = 0 WHERE id = $1", TEXT(json_text(action, "id"))))
-            return false;
-    return old;
+    return db_row(db, error, "SELECT CAST(SUM(log_size) AS BIGINT) AS size FROM actions WHERE " HAS_LOG);
+}
+
+json_t *upkeep_logs_by_party(Db *db, GError **error)
+{
+    return db_rows(db, error,
+                   "SELECT " LOG_PARTY " AS party, CAST(SUM(log_size) AS BIGINT) AS size FROM actions WHERE " HAS_LOG
+                   " GROUP BY 1");
+}
+
+json_t *upkeep_logs_after(Db *db, const json_t *row, GError **error)
+{
+    return db_rows(db, error,
+                   "SELECT id, finished_at, log_size AS size, " LOG_PARTY " AS party FROM actions WHERE " HAS_LOG
+                   " AND (finished_at, log_size, id) > ($1, $2, $3) ORDER BY finished_at, log_size, id LIMIT $4",
+                   INT(json_int(row, "finished_at")), INT(json_int(row, "size")), TEXT(json_text_or(row, "id", "")),
+                   INT(ROWS_PER_PAGE));
+}
+
+bool upkeep_drop_log(Db *db, const char *id, GError **error)
+{
+    return db_run(db, error, "DELETE FROM logs WHERE action_id = $1", TEXT(id)) &&
+           db_run(db, error, "UPDATE actions SET log_size = 0 WHERE id = $1", TEXT(id));
+}
+
+json_t *upkeep_jobs_total(Db *db, GError **error)
+{
+    return db_row(db, error, "SELECT COUNT(*) AS size FROM jobs");
+}
+
+json_t *upkeep_jobs_by_party(Db *db, GError **error)
+{
+    return db_rows(db, error, "SELECT " JOB_PARTY " AS party, COUNT(*) AS size FROM jobs GROUP BY 1");
+}
+
+json_t *upkeep_jobs_after(Db *db, const json_t *row, GError **error)
+{
+    return db_rows(db, error,
+                   "SELECT id, namespace, created_at, 1 AS size, " JOB_PARTY " AS party FROM jobs"
+                   " WHERE (namespace, created_at, id) > ($1, $2, $3) AND state NOT IN ('queued', 'running')"
+                   " ORDER BY namespace, created_at, id LIMIT $4",
+                   TEXT(json_text_or(row, "namespace", "")), INT(json_int(row, "created_at")),
+                   TEXT(json_text_or(row, "id", "")), INT(ROWS_PER_PAGE));
+}
+
+bool upkeep_drop_job(Db *db, const char *id, GError **error)
+{
+    return db_run(db, error, "DELETE FROM jobs WHERE id = $1", TEXT(id));
 }
 
 static bool forget_action(Db *db, const json_t *action, GError **error)
@@ -30,14 +73,12 @@ static bool forget_action(Db *db, const json_t *action, GError **error)
            db_run(db, error, "DELETE FROM actions WHERE id = $1", TEXT(id));
 }
 
-bool upkeep_forget_jobs(Db *db, int64_t before, int64_t most, GError **error)
+bool upkeep_forget_jobs(Db *db, int64_t before, GError **error)
 {
-    g_autoptr(json_t) last_kept =
-        db_row(db, error, "SELECT created_at FROM jobs ORDER BY created_at DESC LIMIT 1 OFFSET $1", INT(most - 1));
-    g_autoptr(Transaction) transaction = last_kept ? db_begin(db, error) : NULL;
+    g_autoptr(Transaction) transaction = db_begin(db, error);
     if (!transaction ||
         !db_run(db, error, "DELETE FROM jobs WHERE created_at < $1 AND state NOT IN ('queued', 'running')",
-                INT(MAX(before, json_int(last_kept, "created_at")))))
+                INT(before)))
         return false;
     g_autoptr(json_t) unused = db_rows(
         db, error,

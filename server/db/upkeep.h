@@ -6,11 +6,20 @@
 /* Rows with "id" and "namespace". */
 json_t *upkeep_open_actions(Db *db, GError **error);
 
-/* Drops the logs of the oldest finished actions, until the rest take at most `size`. */
-bool upkeep_trim_logs(Db *db, int64_t size, GError **error);
+/* The logs of finished actions, whose "size" is in bytes, and the jobs, whose "size" is 1: a row with the sum; a row
+ * for each "party", which is the scope of the key that asked; and a page of the finished ones after `row`, or the
+ * first for NULL, with "id", "party" and "size". A party's oldest come first. Drop one within a transaction. */
+json_t *upkeep_logs_total(Db *db, GError **error);
+json_t *upkeep_logs_by_party(Db *db, GError **error);
+json_t *upkeep_logs_after(Db *db, const json_t *row, GError **error);
+bool upkeep_drop_log(Db *db, const char *id, GError **error);
+json_t *upkeep_jobs_total(Db *db, GError **error);
+json_t *upkeep_jobs_by_party(Db *db, GError **error);
+json_t *upkeep_jobs_after(Db *db, const json_t *row, GError **error);
+bool upkeep_drop_job(Db *db, const char *id, GError **error);
 
-/* Drops finished jobs that are older than `before` or past the newest `most`, and the results that only they had. */
-bool upkeep_forget_jobs(Db *db, int64_t before, int64_t most, GError **error);
+/* Drops finished jobs that are older than `before`, and the results that no job has any more. */
+bool upkeep_forget_jobs(Db *db, int64_t before, GError **error);
 
 /* Drops what names a blob that the store no longer has. */
 bool upkeep_forget_evicted(Db *db, GError **error);

@@ -61,7 +61,7 @@ static bool place(const Visit *visit, json_t *request, const char *path, const c
     g_autoptr(GPtrArray) listing = storage_list_tree(visit->farm, visit->namespace, &root, error);
     g_autoptr(GPtrArray) folders = text_list_new();
     return listing && graft_into(&(Graft){visit->farm->store, path, tree, folders}, &root, path, error) &&
-           storage_grant(visit->farm, visit->namespace, folders, error) &&
+           storage_grant(visit->farm, visit->namespace, BUILDS_SCOPE, folders, error) &&
            json_object_set_new(request, "tree", json_string(root.hex)) == 0;
 }
 

@@ -214,7 +214,7 @@ json_t *import_commit(Mirror *mirror, const char *commit, GError **error)
     g_autoptr(json_t) submodules = json_array();
     Digest root;
     if (!import_repository(&(Import){mirror, &(Totals){blobs, submodules, 0}, ""}, commit, &root, error) ||
-        !storage_grant(visit->farm, visit->namespace, blobs, error))
+        !storage_grant(visit->farm, visit->namespace, BUILDS_SCOPE, blobs, error))
         return NULL;
     json_t *imported = json_pack("{ss sO}", "tree", root.hex, "submodules", submodules);
     mirror_note(mirror, commit, imported);

@@ -5,8 +5,11 @@
 #include "common/path.h"
 #include "server/git/url.h"
 #include "server/git/web.h"
+#include "server/upkeep/mirrors.h"
 
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 /* The server's HEAD. As a pattern it may match nothing, so a server whose HEAD leads nowhere is no failure. */
 #define REMOTE_HEAD "refs/remote/HEAD"
@@ -74,6 +77,14 @@ static int lock(const Mirror *mirror, GError **error)
     }
 }
 
+static bool open_repository(Mirror *mirror, GError **error)
+{
+    if (git_repository_open_bare(&mirror->repository, mirror->folder) == 0)
+        return true;
+    auto_fd int held = lock(mirror, error);
+    return held >= 0 && (git_repository_init(&mirror->repository, mirror->folder, true) == 0 || mirror_fail(error));
+}
+
 Mirror *mirror_open(const Visit *visit, const char *url, GError **error)
 {
     if (!visit_allows(visit, url, NULL, error))
@@ -85,12 +96,12 @@ Mirror *mirror_open(const Visit *visit, const char *url, GError **error)
     mirror->git = (GitProgram){mirror->folder, (Words)mirror->environment, visit->deadline, visit->stop};
     /* Its time tells upkeep/mirrors.c that it is in use. */
     utimensat(AT_FDCWD, mirror->folder, NULL, 0);
-    if (git_repository_open_bare(&mirror->repository, mirror->folder) == 0)
-        return g_steal_pointer(&mirror);
-    auto_fd int held = lock(mirror, error);
-    if (held < 0 || (git_repository_init(&mirror->repository, mirror->folder, true) < 0 && !mirror_fail(error)))
+    if (!open_repository(mirror, error))
         return NULL;
-    return g_steal_pointer(&mirror);
+    g_autofree char *label = path_join(mirror->folder, MIRROR_NAMESPACE);
+    bool labelled =
+        symlink(visit->namespace, label) == 0 || errno == EEXIST || fail_errno(error, "cannot create '%s'", label);
+    return labelled ? g_steal_pointer(&mirror) : NULL;
 }
 
 static char *note_path(const Mirror *mirror, const char *topic)

@@ -42,7 +42,7 @@ static bool store(const Visit *visit, GBytes *history, Digest *digest, GError **
         return false;
     g_autoptr(GPtrArray) digests = text_list_new();
     text_list_add_once(digests, digest->hex);
-    return storage_grant(visit->farm, visit->namespace, digests, error);
+    return storage_grant(visit->farm, visit->namespace, BUILDS_SCOPE, digests, error);
 }
 
 /* An import that was remembered did not open its submodules' mirrors, so one may have been removed since. */

@@ -2,7 +2,9 @@
 
 #include "server/web/pages.h"
 
+#include "server/db/cache.h"
 #include "server/limits/allowance.h"
+#include "server/upkeep/shares.h"
 
 #include <string.h>
 
@@ -58,6 +60,13 @@ bool request_store_body(Request *request, const Digest *expected, GError **error
             return false;
     }
     return store_commit(store, request->spool, expected, error);
+}
+
+const char *request_blob_scope(const Request *request)
+{
+    const char *scope = json_text(request->key, "scope");
+    bool builds = request->role == ROLE_WORKER || (request->role & ROLES_BUILDING && g_str_equal(scope, MAIN_SCOPE));
+    return builds ? BUILDS_SCOPE : scope;
 }
 
 bool request_watch(Request *request, const char *topic)

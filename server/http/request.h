@@ -54,6 +54,8 @@ struct Request {
     Digest signed_digest;
     GString *body;
     TempFile *spool; /* takes the place of `body` for a large one */
+    int64_t spooled; /* its bytes, and whom they count against */
+    char *party;
     unsigned status;
     GError *problem; /* what a failure's reply stands for */
     struct MHD_Response *response;
@@ -72,6 +74,9 @@ GBytes *request_body(Request *request, GError **error);
 json_t *request_json(Request *request, GError **error);
 /* Puts the body in the farm's store, if it has that digest. */
 bool request_store_body(Request *request, const Digest *expected, GError **error);
+
+/* The scope that the sender's blobs outside the CI cache count against. */
+const char *request_blob_scope(const Request *request);
 
 /* Starts to watch `topic`, and says whether the request's `wait` parameter leaves time to do so.
  * Call it before reading what the topic is about. */

@@ -37,7 +37,7 @@ bool handle_blob_put(Request *request, GError **error)
     return read_subject(request, &digest, error) &&
            evictor_admits(request->farm->evictor, request->declared_size, error) &&
            request_store_body(request, &digest, error) &&
-           storage_grant(request->farm, request->namespace, digests, error) &&
+           storage_grant(request->farm, request->namespace, request_blob_scope(request), digests, error) &&
            reply_json(request, MHD_HTTP_CREATED, json_pack("{si}", "stored", 1));
 }
 
@@ -62,8 +62,9 @@ bool handle_blobs_put(Request *request, GError **error)
     bool whole = body && batch_reader_feed(reader, g_bytes_get_data(body, NULL), g_bytes_get_size(body), error) &&
                  batch_reader_finish(reader, error);
     /* What came before a fault is on disk, and must be on record too. */
-    return storage_grant(request->farm, request->namespace, stored, whole ? error : NULL) && whole &&
-           reply_json(request, MHD_HTTP_CREATED, json_pack("{si}", "stored", stored->len));
+    return storage_grant(request->farm, request->namespace, request_blob_scope(request), stored,
+                         whole ? error : NULL) &&
+           whole && reply_json(request, MHD_HTTP_CREATED, json_pack("{si}", "stored", stored->len));
 }
 
 static GPtrArray *read_digests(Request *request, GError **error)
@@ -81,7 +82,9 @@ static GPtrArray *read_digests(Request *request, GError **error)
 bool handle_blobs_missing(Request *request, GError **error)
 {
     g_autoptr(GPtrArray) digests = read_digests(request, error);
-    g_autoptr(GPtrArray) missing = digests ? storage_missing(request->farm, request->namespace, digests, error) : NULL;
+    g_autoptr(GPtrArray) missing =
+        digests ? storage_missing(request->farm, request->namespace, request_blob_scope(request), digests, error)
+                : NULL;
     return missing &&
            reply_json(request, MHD_HTTP_OK, json_pack("{so}", "missing", json_from_words(text_list_words(missing))));
 }

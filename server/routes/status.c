@@ -2,10 +2,14 @@
 
 #include "server/activity/charts.h"
 #include "server/status_view.h"
+#include "server/upkeep/health.h"
 
+/* Anyone may ask, so the cause goes only to the log. */
 bool handle_health(Request *request, GError **error G_GNUC_UNUSED)
 {
-    return reply_bytes(request, MHD_HTTP_OK, "text/plain", g_bytes_new_static("ok\n", 3));
+    bool good = health_is_good(request->farm->health);
+    return reply_text(request, good ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE, "text/plain",
+                      g_strdup(good ? "ok\n" : "failing; see the daemon's log\n"));
 }
 
 bool handle_status(Request *request, GError **error)

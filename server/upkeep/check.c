@@ -1,9 +1,10 @@
 #include "server/upkeep/check.h"
 
 #include "common/fs.h"
-#include "server/bucket/bucket.h"
+#include "server/bucket/roster.h"
 #include "server/db/blobs.h"
 #include "server/db/upkeep.h"
+#include "server/folder_owner.h"
 #include "server/state.h"
 
 #include <stdio.h>
@@ -16,6 +17,7 @@ typedef struct {
     Store *store;
     Bucket *bucket;
     int intact, damaged, missing, stray;
+    int foreign; /* not on record, but perhaps another database's */
 } Check;
 
 /* These two set "lost" on the blobs that are. */
@@ -46,12 +48,19 @@ static bool examine_objects(const Check *check, json_t *blobs, GError **error)
 static bool settle(Check *check, const json_t *blob, GError **error)
 {
     const char *lost = json_text(blob, "lost");
-    ++*(!lost ? &check->intact : g_str_equal(lost, "missing") ? &check->missing : &check->damaged);
-    if (!lost)
+    g_autoptr(Transaction) transaction = lost ? db_begin(check->db, error) : NULL;
+    if (lost && !transaction)
+        return false;
+    /* A running daemon may have been sent the blob again. */
+    Digest digest;
+    if (!lost || (!check->bucket && digest_parse(json_text(blob, "digest"), &digest) &&
+                  store_size(check->store, &digest) >= 0)) {
+        check->intact++;
         return true;
+    }
+    ++*(g_str_equal(lost, "missing") ? &check->missing : &check->damaged);
     printf("blob %s is %s\n", json_text(blob, "digest"), lost);
-    g_autoptr(Transaction) transaction = db_begin(check->db, error);
-    return transaction && blobs_forget(check->db, blob, error) && db_commit(transaction, error);
+    return blobs_forget(check->db, blob, error) && db_commit(transaction, error);
 }
 
 static bool check_recorded(Check *check, GError **error)
@@ -70,8 +79,21 @@ static bool check_recorded(Check *check, GError **error)
     }
 }
 
+/* It looks again within a transaction, so that no upload of the same blob is acknowledged meanwhile. */
+static bool drop_stray(Check *check, const Digest *digest, GError **error)
+{
+    g_autoptr(Transaction) transaction = db_begin(check->db, error);
+    bool known;
+    if (!transaction || !blobs_is_known(check->db, digest, &known, error))
+        return false;
+    if (!known)
+        store_remove(check->store, digest);
+    check->stray += !known;
+    return true;
+}
+
 /* A daemon that was killed may have stored blobs that it never recorded, which eviction would never find. */
-static bool drop_strays(Check *check, const char *folder, GError **error)
+static bool drop_strays_in(Check *check, const char *folder, bool own, GError **error)
 {
     auto_fd int at = fs_open_folder(AT_FDCWD, folder, NULL);
     g_autoptr(GPtrArray) names = at < 0 ? NULL : fs_list(at, folder, NULL);
@@ -83,12 +105,42 @@ static bool drop_strays(Check *check, const char *folder, GError **error)
             status.st_mtime < g_get_real_time() / G_USEC_PER_SEC - UNRECORDED_SECONDS &&
             !blobs_is_known(check->db, &digest, &known, error))
             return false;
-        if (!known) {
-            store_remove(check->store, &digest);
-            check->stray++;
-        }
+        check->foreign += !known && !own;
+        if (!known && own && !drop_stray(check, &digest, error))
+            return false;
     }
     return true;
+}
+
+static bool drop_stray_files(Check *check, const Options *options, GError **error)
+{
+    g_autofree char *blobs = state_path(options, "blobs");
+    bool own, fine = folder_owner_check(options, blobs, check->db, &own, error);
+    for (unsigned byte = 0; fine && byte < 256; byte++) {
+        g_autofree char *folder = g_strdup_printf("%s/%02x", blobs, byte);
+        fine = drop_strays_in(check, folder, own, error);
+    }
+    return fine;
+}
+
+static bool drop_strays_among(Check *check, const json_t *objects, GError **error)
+{
+    g_autoptr(Roster) roster = roster_read(check->db, check->bucket, error);
+    if (!roster)
+        return false;
+    g_autoptr(json_t) strays = json_array();
+    json_each (object, objects) {
+        bool known = true;
+        if (json_int(object, "written_at") < g_get_real_time() - UNRECORDED_SECONDS * G_TIME_SPAN_SECOND &&
+            !blobs_has_object(check->db, json_text(object, "digest"), json_text(object, "object"), &known, error))
+            return false;
+        if (!known && roster_may_delete_stray(roster, json_text(object, "object")))
+            json_array_append(strays, object);
+        else
+            check->foreign += !known;
+    }
+    check->stray += (int)json_array_size(strays);
+    return bucket_delete(check->bucket, strays, error);
 }
 
 static bool drop_stray_objects(Check *check, GError **error)
@@ -96,35 +148,28 @@ static bool drop_stray_objects(Check *check, GError **error)
     g_autofree char *last = NULL;
     do {
         g_autoptr(json_t) objects = bucket_list(check->bucket, &last, error);
-        g_autoptr(json_t) strays = json_array();
-        json_each (object, objects) {
-            bool known = true;
-            if (json_int(object, "written_at") < g_get_real_time() - UNRECORDED_SECONDS * G_TIME_SPAN_SECOND &&
-                !blobs_has_object(check->db, json_text(object, "digest"), json_text(object, "object"), &known, error))
-                return false;
-            if (!known)
-                json_array_append(strays, object);
-        }
-        check->stray += (int)json_array_size(strays);
-        if (!objects || !bucket_delete(check->bucket, strays, error))
+        if (!objects || !drop_strays_among(check, objects, error))
             return false;
     } while (last);
-    return true;
+    g_autoptr(Roster) roster = roster_read(check->db, check->bucket, error);
+    g_autoptr(GPtrArray) others = roster ? roster_describe_others(roster) : NULL;
+    strv_each (sentence, others ? others->pdata : NULL)
+        puts(sentence);
+    return roster && blobs_reconsider_spared(check->db, error);
 }
 
 bool check_farm(const Options *options, GError **error)
 {
     g_auto(Farm) farm = {0};
-    if (!state_check_exists(options, error) || !state_open(options, NULL, &farm, error) || !db_check(farm.db, error))
+    if (!state_check(options, error) || !state_open(options, NULL, &farm, error) || !db_check(farm.db, error) ||
+        (farm.bucket && !roster_check_bucket(farm.db, farm.bucket, error)))
         return false;
     Check check = {farm.db, farm.store, farm.bucket};
-    if (!check_recorded(&check, error) || (farm.bucket && !drop_stray_objects(&check, error)))
+    if (!check_recorded(&check, error) ||
+        !(farm.bucket ? drop_stray_objects(&check, error) : drop_stray_files(&check, options, error)))
         return false;
-    for (unsigned byte = 0; byte < 256 && !farm.bucket; byte++) {
-        g_autofree char *folder = g_strdup_printf("%s/blobs/%02x", options->state, byte);
-        if (!drop_strays(&check, folder, error))
-            return false;
-    }
+    if (check.foreign > 0)
+        printf("left %d blobs that are not on record, since another database may use them\n", check.foreign);
     printf("%d blobs are intact; dropped %d damaged, %d missing and %d unrecorded\n", check.intact, check.damaged,
            check.missing, check.stray);
     return upkeep_forget_evicted(farm.db, error);

@@ -1,4 +1,5 @@
-/* Keeps the blobs within --max-size and above the floor of free space, by dropping those least recently used.
+/* Keeps the blobs within --max-size and above the floor of free space. The parties that hold more than their share
+ * (see shares.h) give up what they have least recently used.
  *
  * Readers never wait for it. Any thread may call any function except evictor_free(), outside a transaction.
  */
@@ -13,6 +14,9 @@ void evictor_free(Evictor *evictor);
 
 /* Counts `bytes` of new blobs, and makes room before it returns. So writers cannot outrun it. */
 bool evictor_make_room(Evictor *evictor, int64_t bytes, GError **error);
+
+/* Counts bytes of an upload under way against its party. Once the request has ended, call it with minus their sum. */
+void evictor_count_arriving(Evictor *evictor, const char *party, int64_t bytes);
 
 /* Once a second: counts what other daemons have added, saves uses, and makes room. */
 bool evictor_tend(Evictor *evictor, GError **error);

@@ -2,13 +2,15 @@
 
 #include "common/signature.h"
 #include "server/activity.h"
-#include "server/bucket/bucket.h"
+#include "server/bucket/roster.h"
 #include "server/db/blobs.h"
 #include "server/db/upkeep.h"
 #include "server/nonces.h"
 #include "server/scheduler.h"
 #include "server/upkeep/evictor.h"
+#include "server/upkeep/health.h"
 #include "server/upkeep/mirrors.h"
+#include "server/upkeep/retention.h"
 
 #define MAX_AGE (30 * G_TIME_SPAN_DAY)
 #define MAX_JOBS 200000
@@ -20,6 +22,7 @@
 typedef struct {
     Janitor *janitor;
     bool (*run)(Janitor *janitor, unsigned round, int64_t now, GError **error);
+    int seconds; /* from one round to the next */
     GThread *thread;
 } Chore;
 
@@ -28,7 +31,7 @@ struct Janitor {
     const char *state;
     Latch *stop;
     int64_t swept_at;
-    Chore chores[2];
+    Chore chores[4];
 };
 
 static bool tend_queue(Janitor *janitor, unsigned round G_GNUC_UNUSED, int64_t now, GError **error)
@@ -40,22 +43,36 @@ static bool tend_queue(Janitor *janitor, unsigned round G_GNUC_UNUSED, int64_t n
     return activity_tend(farm, now, error);
 }
 
-static bool forget_objects(Db *db, void *rows, GError **error)
+static bool settle_objects(Db *db, void *rows, GError **error)
 {
     json_each (row, rows)
-        if (!blobs_forget_object(db, json_text(row, "object"), error))
+        if (!(json_flag(row, "spared") ? blobs_spare_object : blobs_forget_object)(db, json_text(row, "object"), error))
             return false;
     return true;
 }
 
-static bool delete_dead_objects(const Janitor *janitor, GError **error)
+static bool delete_objects(const Farm *farm, const Roster *roster, json_t *dead, GError **error)
 {
-    const Farm *farm = janitor->farm;
+    g_autoptr(json_t) unneeded = json_array();
+    json_each (row, dead) {
+        if (roster_may_delete(roster, json_text(row, "object")))
+            json_array_append(unneeded, row);
+        else
+            json_object_set_new(row, "spared", json_true());
+    }
+    return bucket_delete(farm->bucket, unneeded, error) && db_write_together(farm->db, settle_objects, dead, error);
+}
+
+static bool delete_dead_objects(const Farm *farm, GError **error)
+{
+    g_autoptr(Roster) roster = NULL;
     for (int64_t until = g_get_monotonic_time() + G_TIME_SPAN_SECOND; g_get_monotonic_time() < until;) {
         g_autoptr(json_t) dead = blobs_dead_objects(farm->db, error);
         if (json_array_size(dead) == 0)
             return dead;
-        if (!bucket_delete(farm->bucket, dead, error) || !db_write_together(farm->db, forget_objects, dead, error))
+        if (!roster)
+            roster = roster_read(farm->db, farm->bucket, error);
+        if (!roster || !delete_objects(farm, roster, dead, error))
             return false;
     }
     return true;
@@ -69,27 +86,37 @@ static bool tend_store(Janitor *janitor, unsigned round, int64_t now, GError **e
     if (!evictor_tend(farm->evictor, error))
         return false;
     if (round % 10 == 0 && (!nonces_forget(farm->nonces, now / G_USEC_PER_SEC - SIGNATURE_WINDOW_SECONDS - 60, error) ||
-                            !upkeep_trim_logs(farm->db, max_size / LOGS_SHARE, error)))
+                            !retention_trim_logs(farm->db, max_size / LOGS_SHARE, error)))
         return false;
     if (round % 600 == 0) {
         g_autofree char *mirrors = g_build_filename(janitor->state, "git", NULL);
         mirrors_trim(mirrors, now, MAX_AGE, max_size / MIRRORS_SHARE);
-        if (!upkeep_forget_jobs(farm->db, now - MAX_AGE, MAX_JOBS, error) || !upkeep_forget_evicted(farm->db, error))
+        if (!retention_trim_jobs(farm->db, now - MAX_AGE, MAX_JOBS, error) || !upkeep_forget_evicted(farm->db, error))
             return false;
     }
     /* A daemon's claim to be the only one ends with its connection, so it is made again and again. */
-    return farm->bucket ? delete_dead_objects(janitor, error) : db_claim(farm->db, &(bool){0}, error);
+    return farm->bucket ? delete_dead_objects(farm, error) : db_claim(farm->db, &(bool){0}, error);
+}
+
+static bool probe_state(Janitor *janitor, unsigned round G_GNUC_UNUSED, int64_t now G_GNUC_UNUSED, GError **error)
+{
+    return health_probe_state(janitor->farm->health, error);
+}
+
+static bool probe_bucket(Janitor *janitor, unsigned round G_GNUC_UNUSED, int64_t now G_GNUC_UNUSED, GError **error)
+{
+    return !janitor->farm->bucket || health_probe_bucket(janitor->farm->health, error);
 }
 
 static void *repeat(void *data)
 {
     const Chore *chore = data;
     bool troubled = false; /* so that a lasting fault is logged once */
-    int64_t due = g_get_monotonic_time() + G_TIME_SPAN_SECOND;
+    int64_t due = g_get_monotonic_time() + chore->seconds * G_TIME_SPAN_SECOND;
     for (unsigned round = 0; !latch_wait(chore->janitor->stop, (int)MAX((due - g_get_monotonic_time()) / 1000, 0));
          round++) {
         g_autoptr(GError) error = NULL;
-        due = g_get_monotonic_time() + G_TIME_SPAN_SECOND;
+        due = g_get_monotonic_time() + chore->seconds * G_TIME_SPAN_SECOND;
         if (!chore->run(chore->janitor, round, g_get_real_time(), &error) && !troubled)
             g_warning("%s", error->message);
         troubled = error;
@@ -100,7 +127,11 @@ static void *repeat(void *data)
 Janitor *janitor_start(const Farm *farm, const char *state)
 {
     Janitor *janitor = g_new(Janitor, 1);
-    *janitor = (Janitor){farm, state, latch_new(), .chores = {{janitor, tend_queue}, {janitor, tend_store}}};
+    *janitor = (Janitor){farm, state, latch_new(),
+                         .chores = {{janitor, tend_queue, 1},
+                                    {janitor, tend_store, 1},
+                                    {janitor, probe_state, 1},
+                                    {janitor, probe_bucket, ROSTER_RENEWAL_SECONDS}}};
     for (size_t i = 0; i < G_N_ELEMENTS(janitor->chores); i++)
         janitor->chores[i].thread = g_thread_new("janitor", repeat, &janitor->chores[i]);
     return janitor;

@@ -1,4 +1,4 @@
-/* What the daemon does by the clock. The queue has a thread of its own, so that a slow store never delays it. */
+/* What the daemon does by the clock. Each chore has a thread of its own, so that a slow one delays no other. */
 #pragma once
 
 #include "server/farm.h"

@@ -1,10 +1,11 @@
 #include "server/upkeep/move.h"
 
 #include "common/fs.h"
-#include "server/bucket/bucket.h"
+#include "server/bucket/roster.h"
 #include "server/db/blobs.h"
 #include "server/db/copy.h"
 #include "server/db/settings.h"
+#include "server/folder_owner.h"
 #include "server/identity.h"
 #include "server/state.h"
 
@@ -48,31 +49,33 @@ static bool move_blobs(const Farm *farm, GError **error)
 {
     const char *url = bucket_url(farm->bucket);
     g_autofree char *unfinished = g_strconcat(MOVING_TO, url, NULL);
-    g_autofree char *known = settings_drop(farm->db, SETTING_BLOBS, "", error)
-                                 ? settings_offer(farm->db, SETTING_BLOBS, unfinished, error)
-                                 : NULL;
+    g_autofree char *known = settings_get(farm->db, SETTING_BLOBS, error);
     if (!known || g_str_equal(known, url))
         return known;
-    if (!g_str_equal(known, unfinished))
+    if (*known && !g_str_equal(known, unfinished))
         return fail(error, FARM_ERROR_INVALID, "this farm's blobs are already %s%s",
                     g_str_has_prefix(known, MOVING_TO) ? "" : "in ", known);
-    return upload_blobs(farm, error) && settings_change(farm->db, SETTING_BLOBS, url, error);
+    return settings_set(farm->db, SETTING_BLOBS, unfinished, error) && roster_renew(farm->db, farm->bucket, error) &&
+           upload_blobs(farm, error) && settings_set(farm->db, SETTING_BLOBS, url, error);
 }
 
-/* The old database stays, under a name that no daemon opens: two farms must not share the blobs. */
-static bool move_tables(const Options *options, Farm *farm, Db *to, const char *embedded, GError **error)
+/* The old database stays, under a name that no daemon opens: two farms must not share the blobs. That comes last, and
+ * all before it can be done again. */
+static bool move_tables(const Options *options, Farm *farm, Db *to, GError **error)
 {
-    g_autofree char *retired = g_strconcat(embedded, ".moved", NULL);
+    g_autofree char *embedded = state_path(options, "farm.db");
+    g_autofree char *retired = state_path(options, "farm.db.moved");
     g_autofree char *config = state_path(options, "client.json");
     int64_t rows;
     KeyPair owner;
-    if (!copy_tables(farm->db, to, &rows, error))
+    if (!copy_tables(farm->db, to, &rows, error) || !roster_carry_over(farm->db, to, error) ||
+        (g_file_test(config, G_FILE_TEST_EXISTS) && !identity_owner_key(to, options, config, &owner, error)))
         return false;
     g_clear_pointer(&farm->db, db_free);
     if (rename(embedded, retired) < 0)
         return fail_errno(error, "cannot rename '%s'", embedded);
     printf("copied %" G_GINT64_FORMAT " rows to PostgreSQL; the old database is now %s\n", rows, retired);
-    return !g_file_test(config, G_FILE_TEST_EXISTS) || identity_owner_key(to, options, config, &owner, error);
+    return true;
 }
 
 static bool check_stopped(Db *db, GError **error)
@@ -82,30 +85,37 @@ static bool check_stopped(Db *db, GError **error)
            (alone || fail(error, FARM_ERROR_CONFLICT, "a daemon serves this database; stop it first"));
 }
 
+static bool open_source(const Options *source, Farm *farm, GError **error)
+{
+    g_autofree char *embedded = state_path(source, "farm.db");
+    g_autofree char *blobs = state_path(source, "blobs");
+    farm->store = state_protect(source, error) ? store_open(blobs, error) : NULL;
+    farm->db = farm->store ? db_open(source->database ? source->database : embedded, error) : NULL;
+    return farm->db && check_stopped(farm->db, error) && folder_owner_check(source, blobs, farm->db, &(bool){0}, error);
+}
+
 bool move_farm(const Options *options, GError **error)
 {
-    g_autofree char *embedded = state_path(options, "farm.db");
-    g_autofree char *blobs = state_path(options, "blobs");
-    bool is_embedded = g_file_test(embedded, G_FILE_TEST_EXISTS);
     if (!options->database && !options->blobs)
         return fail(error, FARM_ERROR_INVALID, "'move' needs --database, --blobs or both");
-    if (!is_embedded && !(options->database && options->blobs && g_file_test(blobs, G_FILE_TEST_IS_DIR)))
-        return fail(error, FARM_ERROR_INVALID, "'%s' holds no farm to move; name its folder with --state",
-                    options->state);
-    auto_fd int lock = state_lock(options, error);
-    g_auto(Farm) farm = {.store = lock < 0 ? NULL : store_open(blobs, error)};
-    farm.db = farm.store ? db_open(is_embedded ? embedded : options->database, error) : NULL;
-    if (!farm.db || !check_stopped(farm.db, error))
+    g_autofree char *embedded = state_path(options, "farm.db");
+    bool moves_tables = options->database && g_file_test(embedded, G_FILE_TEST_EXISTS);
+    const Options source = {.state = options->state, .database = moves_tables ? NULL : options->database};
+    auto_fd int lock = state_check(&source, error) ? state_lock(options, error) : -1;
+    g_auto(Farm) farm = {0};
+    if (lock < 0 || !open_source(&source, &farm, error))
         return false;
-    g_autoptr(Db) to = is_embedded && options->database ? db_open(options->database, error) : NULL;
-    if (is_embedded && options->database && (!to || !copy_check_unused(to, error)))
+    g_autoptr(Db) to = moves_tables ? db_open(options->database, error) : NULL;
+    CopyStage stage = COPY_WANTED;
+    if (moves_tables && (!to || !copy_find_stage(farm.db, to, &stage, error)))
         return false;
     if (options->blobs) {
         farm.bucket = bucket_open(options->blobs, farm.store, NULL, error);
-        if (!farm.bucket || !bucket_try(farm.bucket, error) || !move_blobs(&farm, error))
+        Farm holder = {stage == COPY_IN_USE ? to : farm.db, farm.store, .bucket = farm.bucket};
+        if (!farm.bucket || !bucket_try(farm.bucket, error) || !move_blobs(&holder, error))
             return false;
     }
-    if (to && !move_tables(options, &farm, to, embedded, error))
+    if (to && !move_tables(options, &farm, to, error))
         return false;
     puts("Start accelfarmd with the same options.");
     return true;

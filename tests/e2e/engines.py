@@ -113,10 +113,10 @@ class Minio(Engine):
         return f"s3://{name}/a/b"
 
     def objects(self, url, digest=""):
-        """The targets of the first thousand objects in a farm's bucket, or of those that hold one blob."""
+        """The targets of the first thousand blobs in a farm's bucket, or of those that hold one blob."""
         bucket, _, prefix = url.removeprefix("s3://").partition("/")
         listing = self.call("GET", f"{bucket}?list-type=2&prefix={prefix.replace('/', '%2F')}%2F{digest}").decode()
-        return [f"{bucket}/{key}" for key in re.findall("<Key>(.*?)</Key>", listing)]
+        return [f"{bucket}/{key}" for key in re.findall("<Key>([^<]*/[0-9a-f]{64}-[0-9a-f]+)</Key>", listing)]
 
 
 class Backend:

@@ -11,6 +11,7 @@ foreach name, uses : {
     'log_text': client,
     'limits': server,
     'scheduler': server,
+    'shares': server,
     'url': server,
     'embed': worker,
     'filter': worker,
