@@ -2,6 +2,7 @@
 
 #include "common/fs.h"
 #include "server/bucket/bucket.h"
+#include "server/db/blobs.h"
 #include "server/db/settings.h"
 #include "server/folder_owner.h"
 
@@ -132,24 +133,39 @@ static bool find_farm(const Options *options, bool *found, GError **error)
                        (holds_farm(place, found, error) && (*found || refuse_loss(options, embedded, remains, error))));
 }
 
+/* With PostgreSQL and a folder, a wrong --state would look like the loss of every blob. */
+static bool check_folder(const Options *options, GError **error)
+{
+    g_autofree char *blobs = state_path(options, "blobs");
+    if (!options->database || options->blobs || g_file_test(blobs, G_FILE_TEST_IS_DIR))
+        return true;
+    g_autoptr(Db) db = db_attach(options->database);
+    g_autofree char *bucket = settings_get(db, SETTING_BLOBS, error);
+    g_autoptr(json_t) total = bucket ? blobs_footprint(db, error) : NULL;
+    return total &&
+           (*bucket || json_int(total, "bytes") == 0 ||
+            fail(error, FARM_ERROR_CONFLICT,
+                 "this farm keeps its blobs in a folder, and there is no '%s'; give the farm's --state, or create "
+                 "that folder if they are lost for good; another daemon can only join with --blobs",
+                 blobs));
+}
+
 bool state_check_or_new(const Options *options, GError **error)
 {
-    return find_farm(options, &(bool){0}, error);
+    bool found;
+    return find_farm(options, &found, error) && (!found || check_folder(options, error));
 }
 
 bool state_check(const Options *options, GError **error)
 {
-    g_autofree char *blobs = state_path(options, "blobs");
     bool found;
     if (!find_farm(options, &found, error))
         return false;
-    if (!found)
-        return options->database ? fail(error, FARM_ERROR_INVALID, "that database holds no farm; correct --database")
-                                 : fail(error, FARM_ERROR_INVALID, "'%s' holds no farm; name its folder with --state",
-                                        options->state);
-    return !options->database || options->blobs || g_file_test(blobs, G_FILE_TEST_IS_DIR) ||
-           fail(error, FARM_ERROR_INVALID,
-                "'%s' holds no blobs; name the farm's folder with --state, or its bucket with --blobs", options->state);
+    if (found)
+        return check_folder(options, error);
+    return options->database
+               ? fail(error, FARM_ERROR_INVALID, "that database holds no farm; correct --database")
+               : fail(error, FARM_ERROR_INVALID, "'%s' holds no farm; name its folder with --state", options->state);
 }
 
 bool state_open(const Options *options, const Latch *stop, Farm *farm, GError **error)

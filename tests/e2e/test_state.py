@@ -30,7 +30,9 @@ def backend(postgres, minio):
 
 @pytest.fixture
 def start(start_farm):
-    return lambda backend, *arguments, **options: start_farm("--no-local-worker", *arguments, backend=backend, **options)
+    return lambda backend, *arguments, **options: start_farm(
+        "--no-local-worker", *arguments, backend=backend, **options
+    )
 
 
 def variant(backend, **changes):
@@ -66,7 +68,17 @@ class Ageing(Wire):
 
 def run_later(state, backend, *arguments):
     with Ageing(backend.minio) as wire:
-        return run(state, variant(backend, env=backend.env | {"AWS_ENDPOINT_URL": wire.env["ACCELFARM_URL"]}), *arguments)
+        return run(
+            state, variant(backend, env=backend.env | {"AWS_ENDPOINT_URL": wire.env["ACCELFARM_URL"]}), *arguments
+        )
+
+
+def empty_bucket(backend):
+    """Gives its name."""
+    name = backend.blobs.split("/")[2]
+    for key in re.findall("<Key>(.*?)</Key>", backend.minio.call("GET", f"{name}?list-type=2").decode()):
+        backend.minio.call("DELETE", f"{name}/{key}")
+    return name
 
 
 def age_files(farm):
@@ -135,9 +147,7 @@ def test_a_wrong_bucket_is_not_taken_for_a_loss(start, backend, minio):
         for blobs in (None, minio.new_bucket()):
             assert f"--blobs {backend.blobs}" in run(farm.state, variant(backend, blobs=blobs), *command, status=2)
 
-    name = backend.blobs.split("/")[2]
-    for key in re.findall("<Key>(.*?)</Key>", minio.call("GET", f"{name}?list-type=2").decode()):
-        minio.call("DELETE", f"{name}/{key}")
+    empty_bucket(backend)
     assert "AWS_ENDPOINT_URL" in run(farm.state, backend, status=2)
     remedy = re.search("'accelfarmd (retire .*?)'", run(farm.state, backend, "check", status=2))[1]
     run(farm.state, backend, *remedy.split())
@@ -153,6 +163,8 @@ def test_a_folder_is_not_checked_against_another_database(start, backend, postgr
     age_files(farm)
     assert "another farm" in run(farm.state, other, "check", status=2)
     assert "left 1 blobs" in run(farm.state, trial, "check")
+    for command in COMMANDS:
+        assert "give the farm's --state" in run(tmp_path / "elsewhere", live, *command, status=1)
     assert get(farm, digest) == b"newer"
 
     embedded, linked = start(None), write(tmp_path / "linked", {"farm.db": ""})
@@ -349,5 +361,5 @@ def test_health_follows_the_database_and_the_bucket(start, backend, postgres, mi
         finally:
             mend()
     wait_until(lambda: health(farm))
-    shutil.rmtree(minio.folder / "data" / backend.blobs.split("/")[2])
+    wait_until(lambda: minio.curl("DELETE", empty_bucket(backend)).returncode == 0)
     wait_until(lambda: not health(farm))
