@@ -69,8 +69,7 @@ static bool charge(Db *db, const char *party, int sign, int64_t size, GError **e
                   "INSERT INTO blob_totals (party, blobs, bytes, footprint) VALUES ($1, $2, $3, $4)"
                   " ON CONFLICT (party) DO UPDATE SET blobs = blob_totals.blobs + $2,"
                   " bytes = blob_totals.bytes + $3, footprint = blob_totals.footprint + $4",
-                  TEXT(party), INT(sign), INT(sign * size), INT(sign * store_footprint(size))) &&
-           db_run(db, error, "DELETE FROM blob_totals WHERE party = $1 AND blobs = 0", TEXT(party));
+                  TEXT(party), INT(sign), INT(sign * size), INT(sign * store_footprint(size)));
 }
 
 bool blobs_forget(Db *db, const json_t *row, GError **error)
@@ -162,7 +161,8 @@ json_t *blobs_parties(Db *db, GError **error)
 {
     return db_rows(db, error,
                    "SELECT party, footprint AS size,"
-                   " (SELECT MIN(used_at) FROM blobs WHERE party = blob_totals.party) AS oldest FROM blob_totals");
+                   " (SELECT MIN(used_at) FROM blobs WHERE party = blob_totals.party) AS oldest FROM blob_totals"
+                   " WHERE blobs > 0");
 }
 
 json_t *blobs_totals(Db *db, const char *namespace, GError **error)

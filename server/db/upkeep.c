@@ -148,5 +148,6 @@ bool upkeep_forget_evicted(Db *db, GError **error)
     return db_run(db, error,
                   "DELETE FROM unit_records WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE digest = record AND namespace "
                   "= unit_records.namespace)") &&
-           forget_dead_entries(db, error) && forget_dead_chunks(db, error);
+           db_run(db, error, "DELETE FROM blob_totals WHERE blobs = 0") && forget_dead_entries(db, error) &&
+           forget_dead_chunks(db, error);
 }
