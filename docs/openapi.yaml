@@ -14,8 +14,10 @@ info:
     **Cookies.** A route whose `security` lists `cookie` also takes a browser's session; see web.md.
 
     **Listings.** A saved folder is a blob of items, each folder before what it holds. An item is
-    `KIND MODE SECONDS NANOSECONDS SIZE\0PATH\0VALUE\0`, where KIND is `f`, `d` or `l`, the numbers are decimal, and VALUE
-    is a link's target, or a file's chunks run together. Each is its digest, and then its size as 6 hex digits, up to 2 MiB.
+    `KIND MODE SECONDS NANOSECONDS SIZE\0PATH\0VALUE\0`, where the numbers are decimal. KIND is `f`, `d`, `l`, `p` for a named
+    pipe, or `h` for a hard link. VALUE is a link's target; for `h` the position, from 0, of an earlier item; or a file's chunks
+    run together. Each is its digest, and then its size as 6 hex digits, up to 2 MiB. A hole stands among them as 62 zeros and
+    its size as 8 hex digits, up to 2 GiB, and is no blob.
 
     **Errors** are RFC 9457 problem documents. The type `urn:accelfarm:incomplete` (409) means: upload the missing blobs,
     and ask again. Every reply has an `X-Request-Id`, which a problem repeats as `request_id`, unless it is routine, as a miss of
@@ -430,12 +432,12 @@ paths:
                 toolchain: {type: string, description: TARGET/NAME@VERSION}
                 fingerprint: {type: string, description: 'The start of the IDENTITY:STAMP that the worker must have'}
                 command: {type: object, description: As in a record}
-                inputs: {type: array, description: '[PATH, KIND, VALUE] as in an observation, each folder before what it holds'}
+                inputs: {type: array, description: '[PATH, KIND, VALUE] as in an observation, each folder before what it holds; for an exact command, a file''s mode follows'}
                 times: {type: array, description: Each input's time in nanoseconds}
                 lineage: {$ref: '#/components/schemas/Digest'}
                 place: {$ref: '#/components/schemas/Digest'}
                 terminal: {type: object, description: 'TERM and COLUMNS, to make stderr a terminal'}
-                zone: {type: string, description: The caller's time zone}
+                utc_offset: {type: integer, description: 'Of the caller''s time zone, in seconds'}
                 memory: {type: string}
                 no_cache: {type: boolean, description: Join no other unit}
                 again: {type: boolean, description: Join none with other times}

@@ -59,7 +59,7 @@ def test_a_look_at_a_file_is_seen_or_nothing_is_kept(desk, name):
     [
         "read(dup(0), text, 9); puts(text);",
         "pread(fcntl(0, F_DUPFD, 20), text, 9, 0); puts(text);",
-        "dup2(0, 7); read(open(\"/proc/self/fd/7\", O_RDONLY), text, 9); puts(text);",
+        'dup2(0, 7); read(open("/proc/self/fd/7", O_RDONLY), text, 9); puts(text);',
         "fstat(0, &status); if (status.st_size) puts(mmap(0, 9, PROT_READ, MAP_PRIVATE, 0, 0));",
         'sendfile(1, 0, NULL, 9); puts("");',
     ],
@@ -95,7 +95,7 @@ def test_run_keeps_a_build(desk):
 
 
 def test_32_bit_program_runs_and_is_not_kept(desk):
-    exits = '.globl _start\n_start: mov $33, %eax; mov $f, %ebx; xor %ecx, %ecx; int $0x80\nneg %eax; mov %eax, %ebx\n'
+    exits = ".globl _start\n_start: mov $33, %eax; mov $f, %ebx; xor %ecx, %ecx; int $0x80\nneg %eax; mov %eax, %ebx\n"
     desk.write({"p.s": exits + 'mov $1, %eax; int $0x80\nf: .asciz "f"\n'})
     tool("sh", "-c", "as --32 p.s -o p.o && ld -m elf_i386 p.o -o p", cwd=desk.folder)
     desk.sh(f"{RUN} ./p", status=2)

@@ -2,7 +2,7 @@
 
 import copy
 import json
-import os
+import random
 import signal
 import subprocess
 import time
@@ -135,7 +135,7 @@ def test_a_daemon_that_stops_within_a_statement_is_shut_out(start_farm, start_da
 
 def test_more_than_a_daemon_keeps_is_served_from_the_bucket(start_daemon, tmp_path):
     first, second = start_daemon(), start_daemon("--cache-size", "150M")
-    large = os.urandom(70 * MIB)
+    large = random.randbytes(70 * MIB)
     assert get(second, Caller(first).put(large)) == large
 
     write_noise(tmp_path / "saved/data/noise", 100)
@@ -149,7 +149,7 @@ def test_more_than_a_daemon_keeps_is_served_from_the_bucket(start_daemon, tmp_pa
 
 def test_eviction_is_shared(start_daemon, backend):
     farms = [start_daemon("--max-size", "10M") for _ in range(2)]
-    digests = [Caller(farms[number % 2]).put(os.urandom(MIB // 2)) for number in range(60)]
+    digests = [Caller(farms[number % 2]).put(random.randbytes(MIB // 2)) for number in range(60)]
     wait_until(lambda: len(backend.objects()) == farms[0].json("status")["cache"]["blobs"] <= 20)
     assert len(backend.objects()) > 10 and not backend.objects(digests[0])
     assert all(get(farm, digests[0]) is None and get(farm, digests[-1]) for farm in farms)
@@ -157,7 +157,7 @@ def test_eviction_is_shared(start_daemon, backend):
 
 def test_damage_to_a_copy_is_mended_and_to_an_object_is_dropped(start_daemon, backend, minio):
     farm = start_daemon()
-    mended, served, damaged, missing = (Caller(farm).put(os.urandom(100)) for _ in range(4))
+    mended, served, damaged, missing = (Caller(farm).put(random.randbytes(100)) for _ in range(4))
     farm.blob(mended).write_bytes(bytes(100))
     assert sha256(get(farm, mended)) == mended
     for digest in (served, damaged):

@@ -1,6 +1,7 @@
 """A store that is too small, a disk that is full, and results that are bad."""
 
 import os
+import random
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -30,18 +31,18 @@ def has(caller, digest):
 def test_inputs_of_a_waiting_job_outlast_newer_blobs(start_farm, tmp_path):
     farm = start_farm("--max-size", "10M", "--slots", "1")
     blocker = farm.build_one(write(tmp_path / "a", {"accelfarm.json": script("sleep 999")}), "--detach")
-    data = os.urandom(MIB)
+    data = random.randbytes(MIB)
     project = write(tmp_path / "b", {"accelfarm.json": script("cp data $PREFIX"), "data": data})
     waiting = farm.build_one(project, "--detach")
     caller = Caller(farm)
-    others = [caller.put(os.urandom(MIB)) for _ in range(30)]
+    others = [caller.put(random.randbytes(MIB)) for _ in range(30)]
     assert not has(caller, others[0]) and has(caller, others[-1]) and size_of(farm.state / "blobs") <= 11 * MIB
     farm.run("cancel", blocker["id"])
     farm.run("fetch", waiting["id"], cwd=project)
     assert (project / "accelfarm-out/x86-avx512/data").read_bytes() == data
     assert size_of(farm.state / "worker/blobs") <= MIB // 2
 
-    big = os.urandom(11 * MIB)
+    big = random.randbytes(11 * MIB)
     assert "--max-size" in caller.call("PUT", f"/v1/blobs/{sha256(big)}", big).detail
 
 
@@ -54,7 +55,7 @@ def test_ten_times_the_store_from_eight_clients_while_builds_run(start_farm, tmp
     def flood(token):
         digests, answers = [], set()
         while building or len(digests) * size * len(tokens) < 10 * limit:
-            body = os.urandom(size)
+            body = random.randbytes(size)
             digests.append(sha256(body))
             assert token.call("PUT", f"/cache/ccache/{digests[-1]}", body).status == 201
             earlier = digests[-min(len(digests), 1 << len(digests) % 8)]
@@ -90,7 +91,7 @@ def test_evicted_result_is_built_again(start_farm, tmp_path):
     project = write(tmp_path, {"accelfarm.json": script("yes | head -c 1M > $PREFIX/a")})
     digest = farm.build_one(project)["artifacts"][0]["sha256"]
     for _ in range(8):
-        Caller(farm).put(os.urandom(MIB))
+        Caller(farm).put(random.randbytes(MIB))
     assert not farm.blob(digest).exists() and not farm.build_one(project)["cached"]
 
 
@@ -116,14 +117,14 @@ def farm_on_a_small_disk(start_farm, folder, *arguments):
 def test_floor_of_free_space(start_farm, tmp_path):
     farm, disk = farm_on_a_small_disk(start_farm, tmp_path, "--min-free", "24M")
     caller = Caller(farm)
-    digests = [caller.put(os.urandom(MIB)) for _ in range(100)]
+    digests = [caller.put(random.randbytes(MIB)) for _ in range(100)]
     room = os.statvfs(disk)
     assert has(caller, digests[-1]) and not has(caller, digests[0]) and room.f_bavail * room.f_frsize > 22 * MIB
 
 
 def test_full_disk(start_farm, tmp_path):
     farm, disk = farm_on_a_small_disk(start_farm, tmp_path)
-    caller, new = Caller(farm), os.urandom(MIB)
+    caller, new = Caller(farm), random.randbytes(MIB)
     kept = caller.put(b"kept")
     subprocess.run(["cp", "/dev/zero", disk / "filler"], capture_output=True, check=False)
     for data in (new, b"small"):
@@ -154,7 +155,7 @@ def test_a_worker_with_a_full_disk_waits_for_room(start_farm, tmp_path):
 def test_check_drops_what_is_damaged(start_farm, tmp_path):
     farm = start_farm("--no-local-worker", backend=None)
     caller = Caller(farm)
-    good, damaged, missing, served = (caller.put(os.urandom(100)) for _ in range(4))
+    good, damaged, missing, served = (caller.put(random.randbytes(100)) for _ in range(4))
     assert has(caller, served)
     farm.blob(served).write_bytes(bytes(100))
     assert not has(caller, served)
