@@ -8,7 +8,8 @@ import stat
 import pytest
 
 SOURCES = {
-    "c": '#include "v.h"\n#include "twin/v.h"\nconst char *file = __FILE__;\nint main(void) {{ int unused; return V + {}; }}\n',
+    "c": '#include "v.h"\n#include "twin/v.h"\nconst char *file = __FILE__;\n'
+    "int main(void) {{ int unused; return V + {}; }}\n",
     "broken": '#include "v.h"\nint main(void) {{ return missing + {}; }}\n',
 }
 SOURCE_NAMES = ["a.c", "b c.c", ".hidden.c", "sub/a.c", "x-dependency-y.c", "é.c", "a.tar.c"]

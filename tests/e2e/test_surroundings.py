@@ -119,7 +119,7 @@ def test_compiles_that_add_to_one_file_all_do(desk):
     "source",
     [
         '#if __has_include("/etc/hostname")\nint found;\n#endif\n',
-        '__asm__(".data\\n.incbin \\"/proc/sys/kernel/hostname\\", 0, 0\\n");\n#if __has_include("/sys/kernel")\n#endif\n',
+        '#if __has_include("/proc/sys/kernel/hostname")\nint found;\n#endif\n',
     ],
 )
 def test_source_that_looks_at_the_machine(desk, source):
