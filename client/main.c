@@ -1,8 +1,10 @@
 /* accelfarm itself starts once per compiled file, so it loads few libraries and leaves its commands to the helper. */
 #include "client/launcher/launcher.h"
+#include "client/launcher/wrapped.h"
 #include "common/fs.h"
 #include "common/layout.h"
 #include "common/path.h"
+#include "common/project/wrapper.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -23,8 +25,10 @@ static bool is_for_the_helper(const char *word)
     return !program && !g_strv_contains(WORDS("strip", "nvcc", "icpx", "clang", "ocloc", "ranlib"), word);
 }
 
-int main(int argc G_GNUC_UNUSED, char **argv)
+int main(int argc, char **argv)
 {
+    if (argc > 2 && g_str_equal(argv[1], WRAPPER_ARGUMENT))
+        return sodium_init() < 0 ? 125 : wrapped_run((Words)argv + 2);
     bool is_shim = !g_str_has_prefix(path_name(argv[0]), "accelfarm");
     if (is_shim || !is_for_the_helper(argv[1])) {
         bool in_job = g_str_equal(argv[0], LAYOUT_LAUNCHER);

@@ -19,6 +19,7 @@ launcher_sources = files(
     'launcher/report.c',
     'launcher/stats.c',
     'launcher/toolchains.c',
+    'launcher/wrapped.c',
 )
 launcher_library = static_library('launcher', launcher_sources, dependencies: base)
 launcher = declare_dependency(link_with: launcher_library, dependencies: base)

@@ -1,6 +1,7 @@
 #include "common/manifest.h"
 
 #include "common/bounds.h"
+#include "common/compilers/traits.h"
 #include "common/path.h"
 #include "common/target.h"
 
@@ -325,10 +326,8 @@ static bool check_archs(const json_t *settings, const TargetFacts *target, GErro
 
 static bool check_no_native(const json_t *value, const char *where, GError **error)
 {
-    static const char pattern[] = "(^|[\\s=,'\"])(-m(arch|cpu|tune)=native|--?(gpu-)?arch(itecture)?[= "
-                                  "]native|-xHost)\\b|CUDA_ARCHITECTURES(:\\w+)?=native\\b";
     const char *text = json_string_value(value);
-    if (text && (strstr(text, "native") || strstr(text, "xHost")) && g_regex_match_simple(pattern, text, 0, 0))
+    if (text && traits_mentions_native(text))
         return mistake(error, where,
                        "'native' in '%s' would mean the worker's hardware, not yours; name an architecture", text);
     json_each (item, value)

@@ -2,7 +2,10 @@
 base_sources = files(
     'api_json.c',
     'artifact.c',
+    'base/shape.c',
     'batch.c',
+    'compilers/command_line.c',
+    'compilers/traits.c',
     'config.c',
     'digest.c',
     'digest_memo.c',
@@ -18,6 +21,7 @@ base_sources = files(
     'manifest.c',
     'path.c',
     'program.c',
+    'project/wrapper.c',
     'provenance.c',
     'store.c',
     'survey.c',

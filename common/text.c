@@ -190,6 +190,12 @@ Words text_list_words(const GPtrArray *list)
     return (Words)list->pdata;
 }
 
+void text_list_extend(GPtrArray *list, Words words)
+{
+    strv_each (word, words)
+        g_ptr_array_add(list, g_strdup(word));
+}
+
 void text_list_add_once(GPtrArray *list, const char *word)
 {
     if (!g_strv_contains(text_list_words(list), word))

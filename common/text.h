@@ -50,4 +50,5 @@ GPtrArray *text_sorted_keys(GHashTable *table);
 /* A NULL-terminated array that frees its strings. text_list_words() borrows it. */
 GPtrArray *text_list_new(void);
 Words text_list_words(const GPtrArray *list);
+void text_list_extend(GPtrArray *list, Words words);
 void text_list_add_once(GPtrArray *list, const char *word);

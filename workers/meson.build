@@ -61,7 +61,6 @@ worker_sources = files(
 )
 worker_scripts = custom_target(
     input: files(
-        'job/compile.sh',
         'job/prologue.sh',
         'job/repositories.sh',
         'recipes/build_systems.sh',

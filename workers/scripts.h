@@ -3,7 +3,6 @@
 
 extern const char script_probe[];         /* toolchains/probe.sh */
 extern const char script_prologue[];      /* job/prologue.sh */
-extern const char script_compile[];       /* job/compile.sh */
 extern const char script_repositories[];  /* job/repositories.sh */
 extern const char script_build_systems[]; /* recipes/build_systems.sh */
 extern const char script_disassemble[];   /* summary/disassemble.sh */

@@ -1,54 +1,55 @@
 #include "workers/job/wrappers.h"
 
 #include "common/path.h"
+#include "common/project/wrapper.h"
 #include "common/survey.h"
 #include "common/target.h"
 #include "workers/job/environment.h"
 #include "workers/job/flags.h"
-#include "workers/scripts.h"
 
-/* One case for each source that `files` gives settings of its own. */
-static bool append_exceptions(GString *script, const Job *job, const char *language, WrapperCommand command,
-                              GError **error)
+static GStrv make_command(const Job *job, const json_t *settings, const char *language, WrapperCommand command,
+                          GError **error)
 {
-    g_string_append(script, "choose() {\ncase $1 in\n");
-    for (unsigned i = 0; i < job->listing->len; i++) {
-        const TreeEntry *entry = job->listing->pdata[i];
+    g_autoptr(GPtrArray) words = text_list_new();
+    return command(words, job, settings, language, error) ? g_strdupv((GStrv)words->pdata) : NULL;
+}
+
+/* One for each source that `files` gives settings of its own. */
+static bool add_exceptions(Wrapper *wrapper, const Job *job, const char *language, WrapperCommand command,
+                           GError **error)
+{
+    wrapper->exceptions = shape_list_new();
+    list_each (const TreeEntry, entry,
+               json_object_size(json_object_get(job->settings, "files")) ? job->listing : NULL) {
         const char *path = path_below(entry->path, survey_subdir(job->settings));
         g_autoptr(json_t) settings = path && target_language_of(path) ? flags_settings_for(job, path) : NULL;
         if (!settings || settings == job->settings)
             continue;
-        g_autoptr(GPtrArray) words = text_list_new();
-        if (!command(words, job, settings, language, error))
+        WrapperException *exception = shape_new(&wrapper_exception_shape);
+        g_ptr_array_add(wrapper->exceptions, exception);
+        *exception = (WrapperException){path_join(LAYOUT_SRC, entry->path),
+                                        make_command(job, settings, language, command, error)};
+        if (!exception->command)
             return false;
-        g_autofree char *absolute = path_join(LAYOUT_SRC, entry->path);
-        text_append_word(script, absolute);
-        job_append_array(g_string_append(script, ") "), "compiler", text_list_words(words));
-        g_string_append(script, ";;\n");
     }
-    g_string_append(script, "esac\n}\n");
     return true;
 }
 
 bool wrappers_write(Job *job, const char *variable, const char *language, WrapperCommand command, Words link,
                     GError **error)
 {
-    g_autoptr(GPtrArray) words = text_list_new();
-    if (!command(words, job, job->settings, language, error))
+    g_autoptr(Wrapper) wrapper = shape_new(&wrapper_shape);
+    *wrapper = (Wrapper){make_command(job, job->settings, language, command, error), g_strdupv((GStrv)link),
+                         .lacks_seed = g_str_equal(language, "cuda") && !toolchain_fact(job->toolchain, "seeded")};
+    if (!wrapper->command || !add_exceptions(wrapper, job, language, command, error))
         return false;
-    g_autoptr(GString) script = g_string_new("#!/bin/bash\n");
-    g_string_append_printf(script, "language=%s\n", language);
-    job_append_array(script, "compiler", text_list_words(words));
-    job_append_array(script, "link", link);
-    if (json_object_size(json_object_get(job->settings, "files")) &&
-        !append_exceptions(script, job, language, command, error))
-        return false;
-    g_string_append(script, script_compile);
-
-    g_autofree char *name = path_join("bin", path_name(words->pdata[0]));
+    g_autoptr(json_t) json = shape_encode(&wrapper_shape, wrapper);
+    g_autofree char *text = json_canonical(json);
+    g_autofree char *script = g_strconcat(WRAPPER_FIRST_LINE, text, "\n", NULL);
+    g_autofree char *name = path_join("bin", path_name(*wrapper->command));
     g_autofree char *path = path_join(LAYOUT_PLAN, name);
     environment_set(job, variable, path);
-    return job_write(job, name, script->str, error);
+    return job_write(job, name, script, error);
 }
 
 bool wrappers_set_build_type(const Job *job)

@@ -1,6 +1,6 @@
 /* The compilers that a project's own build system sees: scripts on the PATH that add the job's flags.
  *
- * A Makefile that sets its own CFLAGS still gets the target's code generation this way. compile.sh does the work.
+ * A Makefile that sets its own CFLAGS still gets the target's code generation this way. The launcher does the work.
  */
 #pragma once
 

@@ -1,0 +1,67 @@
+/* Turns JSON into structs and back, by a table. JSON is for the wire and for storage: decode it once, where it arrives.
+ *
+ * A decoded struct owns all that its fields point to. Keys that the table lacks are ignored, so that a newer peer may
+ * add some. Any thread may call these, and the caller owns what is returned.
+ */
+#pragma once
+
+#include "common/json.h"
+
+#include <stddef.h>
+
+/* Each kind with its C type. An absent or null member leaves the field zero, and a zero field is not written. */
+typedef enum {
+    AS_TEXT,   /* char *, any bytes */
+    AS_NUMBER, /* int64_t */
+    AS_FLAG,   /* bool; a database gives it as a number */
+    AS_DIGEST, /* Digest */
+    AS_WORDS,  /* GStrv */
+    AS_MAP,    /* GHashTable * from text to text */
+    AS_JSON,   /* json_t *, for what is only passed on */
+    AS_STRUCT, /* a pointer to one of `shape` */
+    AS_LIST,   /* GPtrArray * of `shape`; decoded as empty where it is absent */
+} MemberKind;
+
+typedef struct Shape Shape;
+
+typedef struct {
+    const char *key;
+    size_t offset;
+    MemberKind kind;
+    bool required; /* it must be there, and is always written */
+    const Shape *shape;
+} Member;
+
+struct Shape {
+    const char *what; /* for messages: "a unit's command" */
+    size_t size;
+    const Member *members; /* ends with an empty row */
+};
+
+/* A row for the field whose name is its key. The rest is the kind, and perhaps `required` and `shape`. */
+#define MEMBER(Type, field, ...)                                                                                       \
+    {                                                                                                                  \
+#field, offsetof(Type, field), __VA_ARGS__                                                                     \
+    }
+#define REQUIRED true
+
+/* Fails with FARM_ERROR_INVALID, and names the key, where a member is missing or of another type. For a NULL `object`
+ * it gives NULL and leaves `error` alone, so that it can follow a call that failed. */
+void *shape_decode(const Shape *shape, const json_t *object, GError **error);
+/* For a JSON array. The result frees its structs. */
+GPtrArray *shape_decode_list(const Shape *shape, const json_t *array, GError **error);
+json_t *shape_encode(const Shape *shape, const void *value);
+
+/* A struct with all fields zero, and a list for such structs. Whatever is put into their fields is freed with them. */
+void *shape_new(const Shape *shape);
+GPtrArray *shape_list_new(void);
+GHashTable *shape_map_new(void);
+
+/* For what shape_decode() and shape_new() gave. These accept NULL. */
+void *shape_ref(void *value);
+void shape_unref(void *value);
+
+/* Runs its body with `item` set to each element of a GPtrArray, which may be NULL. */
+#define list_each(Type, item, list)                                                                                    \
+    for (unsigned item##_index = 0, item##_go = 1; item##_go && (list) && item##_index < (list)->len; item##_index++)  \
+        for (Type *item = (item##_go = 0, (list)->pdata[item##_index]); !item##_go; item##_go = 1)

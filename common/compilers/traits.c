@@ -1,0 +1,234 @@
+#include "common/compilers/traits.h"
+
+#include "common/path.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+#include <string.h>
+
+#define FLAGS(...) ((const Flag[]){__VA_ARGS__, {0}})
+
+/* clang-format off */
+static const Traits any_tool = {
+    "tool",
+    .flags = FLAGS(
+        {WORDS("--output"),                                        MEANS_OUTPUT, VALUE_NEXT},
+        {WORDS("-o"),                                              MEANS_OUTPUT, VALUE_JOINED},
+        {WORDS("--dependency-file", "--MD"),                       MEANS_DEPFILE, VALUE_NEXT},
+        {WORDS("-Map", "--Map", "--out-implib"),                   MEANS_SIDE_OUTPUT, VALUE_NEXT},
+        {WORDS("-I", "-L", "-T"),                                  MEANS_PATH, VALUE_JOINED},
+        {WORDS("-rpath*", "--rpath*", "-Wl,-R*"),                  MEANS_BUILDS_PATHS_IN},
+        {WORDS("--version", "--help*"),                            MEANS_QUESTION}),
+    .variables = WORDS("SOURCE_DATE_EPOCH", "TZ", "TZDIR", "NO_COLOR", "POSIXLY_CORRECT", "LD_RUN_PATH", "LD_LIBRARY_PATH",
+                       "LDEMULATION", "GNUTARGET", "COLLECT_NO_DEMANGLE", "LLD_*", "MOLD_*"),
+};
+
+/* The assembler's listing, as in -adhln=FILE. */
+#define LISTING_FLAGS WORDS("-a", "-a+([cdghlmns])")
+
+/* It has clang's flags and variables too, since other drivers and wrappers may run either. */
+static const Traits gcc = {
+    "gcc", WORDS("gcc", "g++", "cc", "c++", "gfortran"), &any_tool,
+    FLAGS(
+        {WORDS("-MF"),                                             MEANS_DEPFILE, VALUE_JOINED},
+        {WORDS("-dependency-file"),                                MEANS_DEPFILE, VALUE_NEXT},
+        {WORDS("-MD", "-MMD"),                                     MEANS_DEPFILE, VALUE_PASSED},
+        {WORDS("-MD", "-MMD", "--write-dependencies", "--write-user-dependencies"), MEANS_LISTS_TOO},
+        {WORDS("-M", "-MM", "--dependencies", "--user-dependencies"), MEANS_LISTS_ONLY | MEANS_NO_LINK},
+        {WORDS("-J", "-MJ"),                                       MEANS_SIDE_OUTPUT, VALUE_JOINED},
+        {WORDS("-dumpdir", "-dumpbase", "-aux-info", "-module-dir", "--serialize-diagnostics"), MEANS_SIDE_OUTPUT, VALUE_NEXT},
+        {LISTING_FLAGS,                                            MEANS_SIDE_OUTPUT, VALUE_PASSED},
+        {WORDS("-isystem", "-iquote", "-idirafter", "-include", "-imacros", "-B", "-F"), MEANS_PATH, VALUE_JOINED},
+        {WORDS("-D"),                                              MEANS_TEXT | MEANS_MACRO, VALUE_JOINED},
+        {WORDS("-U", "-MT", "-MQ"),                                MEANS_TEXT, VALUE_JOINED},
+        {WORDS("-f*-prefix-map"),                                  MEANS_TEXT, VALUE_NEXT},
+        {WORDS("-x"),                                              MEANS_TEXT | MEANS_LANGUAGE, VALUE_JOINED},
+        {WORDS("-Xclang", "-Xpreprocessor", "-Xassembler", "-Xlinker"), MEANS_PASSED_ON, VALUE_NEXT},
+        {WORDS("-E"),                                              MEANS_PREPROCESS | MEANS_NO_LINK},
+        {WORDS("-c", "-S", "-r", "-fsyntax-only"),                 MEANS_NO_LINK},
+        {WORDS("-fprofile-*", "-*-coverage", "--coverage"),        MEANS_BUILDS_PATHS_IN},
+        {WORDS("-flto", "-flto=*"),                                MEANS_RANDOM_NAMES}),
+    WORDS("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "OBJC_INCLUDE_PATH", "OBJCPLUS_INCLUDE_PATH", "LIBRARY_PATH",
+          "COMPILER_PATH", "LPATH", "GCC_*", "TERM_URLS", "DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "CXX_MODULE_MAPPER",
+          "CCC_*", "CLANG_*", "CC_PRINT_*", "CC_LOG_*", "RC_DEBUG_*", "SDKROOT", "*_DEPLOYMENT_TARGET"),
+    {
+        [ASK_COMPILE] = WORDS("-c"),                  [ASK_OUTPUT] = WORDS("-o", ""),
+        [ASK_RELEASE] = WORDS("-O3", "-DNDEBUG"),     [ASK_DEBUG] = WORDS("-O0", "-g"),
+        [ASK_DEFINE] = WORDS("-D"),                   [ASK_INCLUDE] = WORDS("-I"),
+        [ASK_SYSTEM_INCLUDE] = WORDS("-idirafter"),   [ASK_DEBUG_PREFIX] = WORDS("-fdebug-prefix-map="),
+        [ASK_MACHINE] = WORDS("-march="),             [ASK_SEED] = WORDS("-frandom-seed="),
+        [ASK_POSITION_INDEPENDENT] = WORDS("-fPIC"),  [ASK_COLOURS] = WORDS("-fdiagnostics-color=always"),
+        [ASK_OPENMP] = WORDS("-fopenmp"),             [ASK_VECTORIZATION_REPORT] = WORDS("-fopt-info-vec-optimized-missed"),
+        [ASK_LIBRARY_FOLDER] = WORDS("-L"),           [ASK_INDIRECT_FOLDER] = WORDS("-Wl,-rpath-link,"),
+        [ASK_RUN_PATH] = WORDS("-Wl,-rpath,"),        [ASK_SHARED_LIBRARY] = WORDS("-shared", "-Wl,-soname,"),
+        [ASK_MATHS] = WORDS("-lm"),
+    },
+};
+
+/* It writes its inputs' times into a precompiled header or a module, and checks them when it reads one. */
+static const Traits clang = {
+    "clang", WORDS("clang", "clang++"), &gcc,
+    FLAGS(
+        {WORDS("-fmodules-cache-path"),                            MEANS_CACHE_FOLDER | MEANS_TIMED, VALUE_NEXT},
+        {WORDS("-fmodule-output=*"),                               MEANS_SIDE_OUTPUT | MEANS_TIMED, VALUE_NEXT},
+        {WORDS("-*-pch*", "*-header", "-fmodule*", "-fprebuilt-*", "-include", "--precompile", "-emit-ast",
+               "*.@(pch|gch|pcm|h|hpp)"),                          MEANS_TIMED}),
+    .asks = {[ASK_VECTORIZATION_REPORT] = WORDS("-Rpass=loop-vectorize", "-Rpass-missed=loop-vectorize")},
+    .obeys_epoch_from = 16,
+};
+
+static const Traits *const rows[] = {
+    &gcc,
+    &clang,
+    &(const Traits){"cpp", WORDS("cpp"), &gcc, .always = MEANS_PREPROCESS, .without_files = MEANS_STDIN},
+    &(const Traits){
+        "icx", WORDS("icx", "icpx"), &clang,
+        FLAGS({WORDS("-fsycl-targets*"), MEANS_SLOW_LINK}),
+        WORDS("IGC_*", "SYCL_*", "ICX*", "ICPX*"),
+    },
+    &(const Traits){
+        "nvcc", WORDS("nvcc"), &gcc,
+        FLAGS(
+            {WORDS("--output-file"),                               MEANS_OUTPUT, VALUE_NEXT},
+            {WORDS("--dependency-output"),                         MEANS_DEPFILE, VALUE_NEXT},
+            {WORDS("-odir", "--output-directory", "-keep-dir", "--keep-dir"), MEANS_SIDE_OUTPUT, VALUE_NEXT},
+            {WORDS("-optf", "--options-file"),                     MEANS_RESPONSE_FILE, VALUE_NEXT},
+            {WORDS("-Xcompiler", "--compiler-options"),            MEANS_COMMAND_LINE, VALUE_NEXT},
+            {WORDS("-ccbin", "--compiler-bindir"),                 MEANS_PATH | MEANS_HOST_COMPILER, VALUE_NEXT},
+            {WORDS("-arch", "--gpu-architecture", "-gencode", "--generate-code"), MEANS_TEXT | MEANS_GPU_ARCH, VALUE_NEXT},
+            {WORDS("--generate-dependencies", "--generate-nonsystem-dependencies"), MEANS_LISTS_ONLY | MEANS_NO_LINK},
+            {WORDS("--generate-*dependencies-with-compile"),       MEANS_LISTS_TOO},
+            {WORDS("-dc", "-dw", "-dlink", "-ptx", "-cubin", "-fatbin", "-lib", "--compile", "--device-c", "--device-link"), MEANS_NO_LINK},
+            {WORDS("-dryrun", "--dryrun"),                         MEANS_QUESTION},
+            {WORDS("-keep", "--keep"),                             MEANS_KEEP},
+            {WORDS("-jobserver", "--jobserver"),                   MEANS_JOBSERVER}),
+        WORDS("NVCC_*", "PTXAS_FLAGS", "CUDAFE_FLAGS", "CICC_FLAGS", "NVVM_*", "INCLUDES", "SYSTEM_INCLUDES", "LIBRARIES"),
+        {[ASK_SEED] = WORDS("--frandom-seed="), [ASK_KEEP_IN] = WORDS("--keep", "--keep-dir=")},
+        .searches_own_folder = true, .names_from_time = true,
+    },
+    &(const Traits){
+        "ocloc", WORDS("ocloc"), &gcc,
+        FLAGS(
+            {WORDS("-output"),                                     MEANS_OUTPUT, VALUE_NEXT},
+            {WORDS("-out_dir"),                                    MEANS_SIDE_OUTPUT, VALUE_NEXT},
+            {WORDS("-options", "-internal_options"),               MEANS_COMMAND_LINE, VALUE_NEXT}),
+        WORDS("IGC_*"),
+        .obeys_epoch_from = INT_MAX,
+    },
+    &(const Traits){"as", WORDS("as"), &any_tool, FLAGS({WORDS("-a*([cdghlmns])=*"), MEANS_SIDE_OUTPUT, VALUE_NEXT}), .without_files = MEANS_STDIN},
+    &(const Traits){"ar", WORDS("ar"), &any_tool, FLAGS({WORDS("-M"), MEANS_STDIN}), .asks = {[ASK_ARCHIVE] = WORDS("rcsD")}, .edits_in_place = true},
+    &(const Traits){"editing binutils", WORDS("ranlib", "strip", "objcopy"), &any_tool, .edits_in_place = true},
+    &(const Traits){"other binutils", WORDS("ld", "nm", "objdump", "readelf", "elfconv"), &any_tool},
+};
+
+static const Flag variable_meanings[] = {
+    {WORDS("LD_RUN_PATH"),                                         MEANS_PATH | MEANS_BUILDS_PATHS_IN},
+    {WORDS("*PATH", "SDKROOT"),                                    MEANS_PATH},
+    {WORDS("*FLAGS", "*INCLUDES", "LIBRARIES", "CXX_MODULE_MAPPER"), MEANS_COMMAND_LINE},
+    {WORDS("*DEPENDENCIES*"),                                      MEANS_DEPFILE},
+};
+/* clang-format on */
+
+const char traits_native_pattern[] = "(?<![\\w-])(--?[a-z-]*(arch|architecture|cpu|tune|target)[= ]native|-xHost)\\b"
+                                     "|_ARCHITECTURES(:\\w+)?=native\\b";
+
+bool traits_mentions_native(const char *text)
+{
+    return (strstr(text, "native") || strstr(text, "xHost")) &&
+           g_regex_match_simple(traits_native_pattern, text, G_REGEX_RAW, 0);
+}
+
+bool traits_uses_jobserver(const char *program)
+{
+    return g_str_equal(program, "lto-wrapper");
+}
+
+static const Traits *find_row(const char *program)
+{
+    g_auto(GStrv) parts = g_strsplit(path_name(program), "-", -1);
+    const char *name = "";
+    strv_each (part, parts)
+        name = g_ascii_isdigit(*part) ? name : part;
+    for (size_t i = 0; i < G_N_ELEMENTS(rows); i++)
+        if (g_strv_contains(rows[i]->tools, name))
+            return rows[i];
+    return NULL;
+}
+
+const Traits *traits_of(const char *program)
+{
+    const Traits *row = find_row(program);
+    return row ? row : &gcc;
+}
+
+bool traits_knows(const char *program)
+{
+    return find_row(program);
+}
+
+/* Most patterns are ruled out by their first two characters, which matters for a command of hundreds of words. */
+static bool matches(const char *pattern, const char *word)
+{
+    bool may = *pattern == '*' || (*pattern == *word && (pattern[1] == word[1] || pattern[1] == '*'));
+    return may && fnmatch(pattern, word, FNM_EXTMATCH) == 0;
+}
+
+static bool matches_any(Words patterns, const char *word)
+{
+    strv_each (pattern, patterns)
+        if (matches(pattern, word))
+            return true;
+    return false;
+}
+
+static bool is_flag(const Flag *flag, const char *word, const char *name, const char **value)
+{
+    const char *equals = strchr(word, '=');
+    *value = flag->form != VALUE_NONE && equals ? equals + 1 : NULL;
+    if (flag->form != VALUE_JOINED)
+        return matches_any(flag->spellings, word) || (*value && matches_any(flag->spellings, name));
+    strv_each (spelling, flag->spellings) {
+        if (spelling[1] != word[1] || !g_str_has_prefix(word, spelling))
+            continue;
+        const char *rest = word + strlen(spelling);
+        *value = *rest ? rest + (*rest == '=') : NULL;
+        return true;
+    }
+    return false;
+}
+
+const Flag *traits_find_flag(const Traits *traits, const char *word, bool passed_on, const char **value)
+{
+    g_autofree char *name = g_strndup(word, strcspn(word, "="));
+    for (; traits && *word; traits = traits->base)
+        for (const Flag *flag = traits->flags; flag && flag->spellings; flag++)
+            if ((passed_on || flag->form != VALUE_PASSED) && is_flag(flag, word, name, value))
+                return flag;
+    *value = NULL;
+    return NULL;
+}
+
+bool traits_reads_variable(const Traits *traits, const char *name)
+{
+    for (size_t i = 0; !traits && i < G_N_ELEMENTS(rows); i++)
+        if (traits_reads_variable(rows[i], name))
+            return true;
+    return traits &&
+           (matches_any(traits->variables, name) || (traits->base && traits_reads_variable(traits->base, name)));
+}
+
+Meaning traits_variable_means(const char *name)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(variable_meanings); i++)
+        if (matches_any(variable_meanings[i].spellings, name))
+            return variable_meanings[i].means;
+    return 0;
+}
+
+void traits_ask(const Traits *traits, GPtrArray *words, Ask ask, const char *value)
+{
+    while (traits && !traits->asks[ask])
+        traits = traits->base;
+    strv_each (word, traits ? traits->asks[ask] : NULL)
+        g_ptr_array_add(words, g_strconcat(word, word_at[1] ? NULL : value, NULL));
+}
