@@ -1,7 +1,7 @@
 #include "client/commands/commands.h"
 #include "client/launcher/agent.h"
 #include "client/launcher/agent_main.h"
-#include "common/program.h"
+#include "common/base/program.h"
 
 int main(int argc G_GNUC_UNUSED, char **argv)
 {

@@ -1,9 +1,9 @@
 /* accelfarm itself starts once per compiled file, so it loads few libraries and leaves its commands to the helper. */
 #include "client/launcher/launcher.h"
 #include "client/launcher/wrapped.h"
-#include "common/fs.h"
-#include "common/layout.h"
-#include "common/path.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/project/layout.h"
 #include "common/project/wrapper.h"
 
 #include <stdio.h>

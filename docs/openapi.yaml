@@ -411,7 +411,7 @@ paths:
     parameters: *id
     get:
       summary: The records kept for a unit's command, whose key is the SHA-256 of its canonical JSON
-      description: common/unit/record.h and observation.h give a record's format.
+      description: common/observe/record.h and observation.h give a record's format.
       x-roles: *downloading
       parameters:
         - &lease {name: lease, in: query, schema: {type: string}, description: 'From a worker: the job that it asks for'}

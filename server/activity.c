@@ -1,6 +1,6 @@
 #include "server/activity.h"
 
-#include "common/target.h"
+#include "common/project/target.h"
 #include "server/activity/charts.h"
 #include "server/activity/meter.h"
 #include "server/activity/timeline.h"

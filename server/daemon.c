@@ -1,7 +1,7 @@
 #include "server/daemon.h"
 
-#include "common/config.h"
-#include "common/fs.h"
+#include "common/base/fs.h"
+#include "common/net/config.h"
 #include "server/activity.h"
 #include "server/bucket/copies.h"
 #include "server/bucket/roster.h"

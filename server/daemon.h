@@ -1,7 +1,7 @@
 /* Starts the parts of the daemon in order, tends them, and stops them. */
 #pragma once
 
-#include "common/latch.h"
+#include "common/base/latch.h"
 #include "server/options.h"
 
 /* Returns once `stop` is set, or the farm cannot start. */

@@ -1,6 +1,6 @@
 #include "server/dispatch.h"
 
-#include "common/toolchain.h"
+#include "common/project/toolchain.h"
 #include "server/db/actions.h"
 #include "server/db/workers.h"
 

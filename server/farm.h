@@ -1,9 +1,9 @@
 /* What the daemon's threads share. It is filled in before they start, and only read afterwards. */
 #pragma once
 
-#include "common/digest_memo.h"
-#include "common/key.h"
-#include "common/store.h"
+#include "common/attest/key.h"
+#include "common/content/digest_memo.h"
+#include "common/content/store.h"
 #include "server/db/db.h"
 
 /* The owner's namespace. Its admins also manage the keys of all others. */

@@ -1,7 +1,7 @@
 #include "server/folder_owner.h"
 
-#include "common/fs.h"
-#include "common/path.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 #include "server/db/keys.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "server/identity.h"
 
-#include "common/config.h"
+#include "common/net/config.h"
 #include "server/db/cache.h"
 #include "server/db/keys.h"
 #include "server/db/settings.h"

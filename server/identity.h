@@ -5,7 +5,7 @@
 #include "server/options.h"
 #include "server/tls.h"
 
-#include "common/key.h"
+#include "common/attest/key.h"
 
 /* Each makes what it gives the first time. The caller owns the certificate. */
 bool identity_signing_key(Db *db, KeyPair *key, GError **error);

@@ -1,7 +1,7 @@
 #include "server/job_view.h"
 
-#include "common/dsse.h"
-#include "common/provenance.h"
+#include "common/attest/dsse.h"
+#include "common/attest/provenance.h"
 #include "server/db/actions.h"
 #include "server/db/jobs.h"
 #include "server/waiting.h"

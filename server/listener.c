@@ -1,6 +1,6 @@
 #include "server/listener.h"
 
-#include "common/fs.h"
+#include "common/base/fs.h"
 
 #include <errno.h>
 #include <netdb.h>

@@ -1,7 +1,7 @@
 /* The socket that the daemon listens on, and the addresses by which it is known. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 typedef struct {
     int socket;

@@ -1,7 +1,7 @@
 #include "server/local_worker.h"
 
-#include "common/fs.h"
-#include "common/text.h"
+#include "common/base/fs.h"
+#include "common/base/text.h"
 
 #include <poll.h>
 #include <signal.h>

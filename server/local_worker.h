@@ -2,8 +2,8 @@
  * Only the main thread may call these. */
 #pragma once
 
-#include "common/latch.h"
-#include "common/text.h"
+#include "common/base/latch.h"
+#include "common/base/text.h"
 #include "server/options.h"
 
 typedef struct LocalWorker LocalWorker;

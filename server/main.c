@@ -1,4 +1,4 @@
-#include "common/program.h"
+#include "common/base/program.h"
 #include "server/daemon.h"
 #include "server/identity.h"
 #include "server/upkeep/check.h"

@@ -1,7 +1,7 @@
 #include "server/matching.h"
 
-#include "common/manifest.h"
-#include "common/toolchain.h"
+#include "common/project/manifest.h"
+#include "common/project/toolchain.h"
 
 #include <string.h>
 

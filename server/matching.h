@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "common/json.h"
+#include "common/base/json.h"
 
 /* From a job's settings. */
 json_t *matching_need(const json_t *settings);

@@ -1,9 +1,10 @@
 #include "server/options.h"
 
-#include "common/bounds.h"
-#include "common/config.h"
-#include "common/git_program.h"
-#include "common/program.h"
+#include "common/base/bounds.h"
+#include "common/base/folders.h"
+#include "common/base/git_program.h"
+#include "common/base/program.h"
+#include "common/net/config.h"
 #include "server/db/db.h"
 
 static char *scalar_text(const json_t *value)
@@ -61,7 +62,7 @@ static bool apply_file(const GOptionEntry *entries, const char *path, GError **e
 
 static bool complete(Options *options, GError **error)
 {
-    g_autofree char *state = options->state ? options->state : config_state_folder();
+    g_autofree char *state = options->state ? options->state : folders_state();
     options->state = g_canonicalize_filename(state, NULL);
     if (!options->listen)
         options->listen = g_strdup("127.0.0.1:7440");

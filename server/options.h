@@ -1,7 +1,7 @@
 /* accelfarmd's settings: its command line, laid over the file that --config names. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #include <stdint.h>
 

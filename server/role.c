@@ -1,6 +1,6 @@
 #include "server/role.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 static const char *const names[] = {"guest", "read", "cache", "build", "admin", "worker", NULL};
 

@@ -1,7 +1,7 @@
 /* What a key or a token may do. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 typedef enum {
     ROLE_GUEST = 1 << 0,

@@ -1,6 +1,6 @@
 #include "server/scheduler.h"
 
-#include "common/artifact.h"
+#include "common/project/artifact.h"
 #include "server/db/logs.h"
 #include "server/db/workers.h"
 #include "server/matching.h"

@@ -1,6 +1,6 @@
 #include "server/secrets.h"
 
-#include "common/secrets.h"
+#include "common/base/secrets.h"
 #include "server/git/access.h"
 
 #include <libpq-fe.h>

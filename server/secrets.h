@@ -1,7 +1,7 @@
 /* The files and folders that no job on the daemon's workers may read. */
 #pragma once
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "server/farm.h"
 #include "server/options.h"
 

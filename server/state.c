@@ -1,6 +1,6 @@
 #include "server/state.h"
 
-#include "common/fs.h"
+#include "common/base/fs.h"
 #include "server/bucket/bucket.h"
 #include "server/db/blobs.h"
 #include "server/db/settings.h"

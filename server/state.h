@@ -1,7 +1,7 @@
 /* Opens the places where a farm keeps its data: its folder, its database and its bucket. */
 #pragma once
 
-#include "common/latch.h"
+#include "common/base/latch.h"
 #include "server/farm.h"
 #include "server/options.h"
 

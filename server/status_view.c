@@ -1,7 +1,7 @@
 #include "server/status_view.h"
 
-#include "common/target.h"
-#include "common/toolchain.h"
+#include "common/project/target.h"
+#include "common/project/toolchain.h"
 #include "server/activity.h"
 #include "server/db/actions.h"
 #include "server/db/blobs.h"

@@ -1,6 +1,6 @@
 #include "server/storage.h"
 
-#include "common/bounds.h"
+#include "common/base/bounds.h"
 #include "server/bucket/bucket.h"
 #include "server/bucket/copies.h"
 #include "server/db/blobs.h"

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "common/tree.h"
+#include "common/content/tree.h"
 #include "server/farm.h"
 #include "server/upkeep/shares.h"
 

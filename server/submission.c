@@ -1,8 +1,8 @@
 #include "server/submission.h"
 
-#include "common/bounds.h"
-#include "common/manifest.h"
-#include "common/survey.h"
+#include "common/base/bounds.h"
+#include "common/project/manifest.h"
+#include "common/project/survey.h"
 #include "server/git/deps.h"
 #include "server/git/source.h"
 #include "server/scheduler.h"

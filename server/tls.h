@@ -1,7 +1,7 @@
 /* The daemon's certificate. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 typedef struct {
     char *certificate; /* PEM */

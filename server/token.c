@@ -1,7 +1,7 @@
 #include "server/token.h"
 
-#include "common/digest.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/content/digest.h"
 
 #include <string.h>
 

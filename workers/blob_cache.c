@@ -1,8 +1,8 @@
 #include "workers/blob_cache.h"
 
-#include "common/bounds.h"
-#include "common/transfer.h"
-#include "common/trim.h"
+#include "common/base/bounds.h"
+#include "common/content/trim.h"
+#include "common/net/transfer.h"
 
 #include <stdatomic.h>
 

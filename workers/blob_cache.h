@@ -2,8 +2,8 @@
  * blob_cache_free(). */
 #pragma once
 
-#include "common/api.h"
-#include "common/store.h"
+#include "common/content/store.h"
+#include "common/net/api.h"
 
 typedef struct BlobCache BlobCache;
 

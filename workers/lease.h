@@ -1,7 +1,7 @@
 /* Work that the farm has leased to this worker. A Lease belongs to the slot that took it, but any thread may log. */
 #pragma once
 
-#include "common/api.h"
+#include "common/net/api.h"
 
 typedef struct Session Session;
 

@@ -1,4 +1,4 @@
-#include "common/program.h"
+#include "common/base/program.h"
 #include "workers/worker.h"
 
 #include <curl/curl.h>

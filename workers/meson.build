@@ -50,13 +50,13 @@ worker_sources = files(
     'unit/interpreter.c',
     'unit/job_blobs.c',
     'unit/observer.c',
-    'unit/spare.c',
-    'unit/stage.c',
     'unit/trace.c',
     'unit/trace_observation.c',
     'unit/unit.c',
+    'unit/unit_fs.c',
+    'unit/unit_root.c',
     'unit/verdict.c',
-    'unit/world.c',
+    'unit/warm_sandbox.c',
     'worker.c',
 )
 worker_scripts = custom_target(

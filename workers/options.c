@@ -1,8 +1,8 @@
 #include "workers/options.h"
 
-#include "common/bounds.h"
-#include "common/program.h"
-#include "common/text.h"
+#include "common/base/bounds.h"
+#include "common/base/program.h"
+#include "common/base/text.h"
 #include "workers/memory.h"
 
 /* Those that are numbers, as they were written. */

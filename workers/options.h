@@ -1,7 +1,7 @@
 /* accelfarm-worker's command line. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #include <stdint.h>
 

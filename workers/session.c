@@ -1,7 +1,7 @@
 #include "workers/session_state.h"
 
-#include "common/bounds.h"
-#include "common/fs.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
 
 #include <poll.h>
 #include <string.h>

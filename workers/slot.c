@@ -1,10 +1,10 @@
 #include "workers/slot.h"
 
-#include "common/bounds.h"
-#include "common/fs.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
 #include "workers/job/job.h"
-#include "workers/unit/spare.h"
 #include "workers/unit/unit.h"
+#include "workers/unit/warm_sandbox.h"
 
 #include <sys/statvfs.h>
 
@@ -67,11 +67,11 @@ static json_t *execute(const Slot *slot, Task *task, GError **error)
 }
 
 /* Gives the slot's next lease, if the farm had one at hand. */
-static Lease *serve(const Slot *slot, Api *api, Lease *lease, Spare *spare)
+static Lease *serve(const Slot *slot, Api *api, Lease *lease, WarmSandbox *warm)
 {
     g_autofree char *name = text_random_hex(8);
     g_autofree char *workspace = g_build_filename(slot->worker->workspaces, name, NULL);
-    Task task = {slot->worker, api, lease, json_object_get(lease->grant, "request"), NULL, workspace, spare};
+    Task task = {slot->worker, api, lease, json_object_get(lease->grant, "request"), NULL, workspace, warm};
     g_autoptr(GError) error = NULL;
     api_set_cancel(api, lease->lost);
     api_set_patience(api, PATIENCE_SECONDS);
@@ -119,7 +119,7 @@ static void *run_slot(void *data)
     const Slot *slot = data;
     const Worker *worker = slot->worker;
     g_autoptr(Api) api = api_new(worker->config, worker->stop);
-    g_autoptr(Spare) spare = NULL;
+    g_autoptr(WarmSandbox) warm = NULL;
     g_autoptr(Lease) next = NULL;
     const Latch *end = slot->kind->serves_jobs ? worker->stop : worker->drain;
     while (!latch_is_set(worker->stop) && (next || !latch_is_set(end))) {
@@ -130,13 +130,13 @@ static void *run_slot(void *data)
         g_autoptr(Lease) lease =
             next ? g_steal_pointer(&next) : lease_take(worker->session, api, slot->kind->name, &error);
         if (lease)
-            next = serve(slot, api, lease, spare);
+            next = serve(slot, api, lease, warm);
         else if (error)
             latch_wait(worker->stop, 500);
         /* A slot that got no work for a whole poll keeps no spare. */
-        g_clear_pointer(&spare, spare_free);
+        g_clear_pointer(&warm, warm_sandbox_free);
         if (lease && slot->kind->has_spares && !latch_is_set(worker->stop))
-            spare = spare_start(worker, lease->grant);
+            warm = warm_sandbox_start(worker, lease->grant);
     }
     return NULL;
 }

@@ -3,7 +3,7 @@
 
 #include "workers/worker.h"
 
-typedef struct Spare Spare;
+typedef struct WarmSandbox WarmSandbox;
 
 /* What an executor gets. It gives the result, with the members "state" and "message" beside the rest; or NULL where the
  * farm is to blame. */
@@ -14,7 +14,7 @@ typedef struct {
     const json_t *request;
     const Toolchain *toolchain;
     const char *workspace; /* an empty folder */
-    Spare *spare;          /* for a unit, which may use it; may be NULL */
+    WarmSandbox *warm;     /* for a unit, which may use it; may be NULL */
 } Task;
 
 /* `memory` is a size or NULL, and `seconds` may be 0, for the defaults. */

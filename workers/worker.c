@@ -1,8 +1,8 @@
 #include "workers/worker.h"
 
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/secrets.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/base/secrets.h"
 #include "workers/slot.h"
 
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "client/build/display.h"
 
 #include "client/build/log_text.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 #include <string.h>
 #include <sys/ioctl.h>

@@ -1,6 +1,6 @@
 #include "client/build/follow.h"
 
-#include "client/cli.h"
+#include "client/cli/cli.h"
 
 #define POLL_SECONDS 15
 

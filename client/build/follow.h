@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/build/display.h"
-#include "common/api.h"
+#include "common/net/api.h"
 
 /* How long a client waits for a farm that has gone away in mid-build. */
 #define FOLLOW_PATIENCE_SECONDS 600

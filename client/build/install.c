@@ -1,13 +1,13 @@
 #include "client/build/install.h"
 
 #include "client/build/holds_text.h"
-#include "common/artifact.h"
-#include "common/bounds.h"
-#include "common/dsse.h"
-#include "common/fs.h"
-#include "common/path.h"
-#include "common/provenance.h"
-#include "common/transfer.h"
+#include "common/attest/dsse.h"
+#include "common/attest/provenance.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/net/transfer.h"
+#include "common/project/artifact.h"
 
 #include <errno.h>
 #include <stdio.h>

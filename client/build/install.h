@@ -1,8 +1,8 @@
 /* Puts a job's artifacts in the output folder, once the farm's signature and their digests have been checked. */
 #pragma once
 
-#include "common/api.h"
-#include "common/digest_memo.h"
+#include "common/content/digest_memo.h"
+#include "common/net/api.h"
 
 #define DEFAULT_OUT "accelfarm-out"
 

@@ -1,10 +1,10 @@
 #include "client/build/job_changes.h"
 
-#include "client/cli.h"
-#include "common/fs.h"
-#include "common/toolchain.h"
-#include "common/transfer.h"
-#include "common/tree.h"
+#include "client/cli/cli.h"
+#include "common/base/fs.h"
+#include "common/content/tree.h"
+#include "common/net/transfer.h"
+#include "common/project/toolchain.h"
 
 #define MAX_FILES 20
 

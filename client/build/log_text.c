@@ -1,6 +1,6 @@
 #include "client/build/log_text.h"
 
-#include "common/layout.h"
+#include "common/project/layout.h"
 
 #include <stddef.h>
 #include <stdint.h>

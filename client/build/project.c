@@ -1,11 +1,12 @@
 #include "client/build/project.h"
 
 #include "client/build/install.h"
-#include "common/fs.h"
-#include "common/history.h"
-#include "common/manifest.h"
-#include "common/path.h"
-#include "common/survey.h"
+#include "common/base/folders.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/content/history.h"
+#include "common/project/manifest.h"
+#include "common/project/survey.h"
 
 #define BUSY_ATTEMPTS 300
 
@@ -46,9 +47,9 @@ Snapshot *project_snapshot(const BuildRequest *request, const Config *config, Di
     if (!check_folder(request, error))
         return NULL;
     g_autofree char *usual_out = path_join(request->folder, DEFAULT_OUT);
-    g_autofree char *cache = config_cache_folder();
-    g_autofree char *settings = config_folder();
-    g_autofree char *state = config_state_folder();
+    g_autofree char *cache = folders_cache();
+    g_autofree char *settings = folders_settings();
+    g_autofree char *state = folders_state();
     return snapshot_take_copying(request->folder,
                                  WORDS(request->out, usual_out, cache, settings, state, config ? config->origin : NULL),
                                  request->busy_since ? request->busy_since : INT64_MAX, memo, error);
@@ -67,7 +68,7 @@ static bool add_history(Project *project, const char *folder, GError **error)
     if (!history)
         return false;
     Digest digest = digest_of(g_bytes_get_data(history, NULL), g_bytes_get_size(history));
-    offer_add_bytes(project->snapshot->offer, &digest, history);
+    upload_add_bytes(project->snapshot->upload, &digest, history);
     return json_object_set_new(project->source, "history", json_string(digest.hex)) == 0;
 }
 

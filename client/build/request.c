@@ -1,7 +1,7 @@
 #include "client/build/request.h"
 
-#include "common/manifest.h"
-#include "common/target.h"
+#include "common/project/manifest.h"
+#include "common/project/target.h"
 
 void build_request_clear(BuildRequest *request)
 {

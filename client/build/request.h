@@ -1,7 +1,7 @@
 /* What `accelfarm build` was asked for, and the jobs that this comes to. */
 #pragma once
 
-#include "common/json.h"
+#include "common/base/json.h"
 
 typedef struct {
     const char *folder;

@@ -31,7 +31,7 @@ static bool upload(Api *api, const Project *project, DisplayRow *row, GError **e
     TransferCount count = {0};
     g_autoptr(GError) cause = NULL;
     display_status(row, "uploading what the farm lacks");
-    if (transfer_upload(api, project->snapshot->offer, &count, &cause)) {
+    if (transfer_upload(api, project->snapshot->upload, &count, &cause)) {
         g_autofree char *size = g_format_size_full((uint64_t)count.bytes, G_FORMAT_SIZE_IEC_UNITS);
         display_status(row, "uploaded %" G_GINT64_FORMAT " files and folders, %s", count.blobs, size);
         return true;

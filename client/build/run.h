@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/build/project.h"
-#include "client/cli.h"
+#include "client/cli/cli.h"
 
 /* Appends each job, as the farm last described it, to `jobs`. What concerns one job is reported here and goes into
  * cli->status; an error is something that concerns them all. FARM_ERROR_INCOMPLETE means that trying again should work.

@@ -1,6 +1,6 @@
 #include "client/cache/choice.h"
 
-#include "common/path.h"
+#include "common/base/path.h"
 
 #define MAX_SUGGESTIONS 10
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "client/cache/root.h"
-#include "common/listing.h"
+#include "common/content/archive_index.h"
 
 typedef struct {
     Digest digest;

@@ -1,8 +1,8 @@
 #include "client/cache/fingerprint.h"
 
 #include "client/cache/walk.h"
-#include "common/json.h"
-#include "common/path.h"
+#include "common/base/json.h"
+#include "common/base/path.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "client/cache/intake.h"
 
-#include "client/cache/crew.h"
+#include "client/cache/parallel_for.h"
 
 #include <string.h>
 
@@ -17,17 +17,17 @@ typedef struct {
 } Parcel;
 
 struct Intake {
-    Stage *stage;
+    RestoreFiles *stage;
     GThreadPool *writers;
     GAsyncQueue *spare; /* of Parcel */
     Parcel *parcel;     /* being filled */
 };
 
-static bool write_chunk(Stage *stage, const Chunk *chunk, GError **error)
+static bool write_chunk(RestoreFiles *stage, const Chunk *chunk, GError **error)
 {
     if (!g_str_equal(digest_of(chunk->data, chunk->size).hex, chunk->digest.hex))
         return fail(error, FARM_ERROR_CORRUPT, "chunk %s arrived damaged", chunk->digest.hex);
-    return stage_fill(stage, chunk, error);
+    return restore_files_fill(stage, chunk, error);
 }
 
 static void write_parcel(void *data, void *context)
@@ -41,12 +41,12 @@ static void write_parcel(void *data, void *context)
     g_async_queue_push(intake->spare, parcel);
 }
 
-Intake *intake_begin(Stage *stage)
+Intake *intake_begin(RestoreFiles *stage)
 {
     Intake *intake = g_new(Intake, 1);
-    *intake = (Intake){stage, g_thread_pool_new(write_parcel, intake, (int)crew_size(), true, NULL),
+    *intake = (Intake){stage, g_thread_pool_new(write_parcel, intake, (int)parallel_for_threads(), true, NULL),
                        g_async_queue_new(), g_new0(Parcel, 1)};
-    for (unsigned i = 0; i <= crew_size(); i++)
+    for (unsigned i = 0; i <= parallel_for_threads(); i++)
         g_async_queue_push(intake->spare, g_new0(Parcel, 1));
     return intake;
 }

@@ -5,13 +5,13 @@
  */
 #pragma once
 
-#include "client/cache/stage.h"
-#include "common/batch.h"
+#include "client/cache/restore_files.h"
+#include "common/content/batch.h"
 
 typedef struct Intake Intake;
 
 /* Borrows `stage`. */
-Intake *intake_begin(Stage *stage);
+Intake *intake_begin(RestoreFiles *stage);
 /* The caller owns the result, and feeds it before intake_end(). */
 BatchReader *intake_reader(Intake *intake);
 /* Waits until each chunk that arrived whole is written, and frees `intake`. A damaged one is FARM_ERROR_CORRUPT. */

@@ -1,7 +1,7 @@
 #include "client/cache/named_links.h"
 
 #include "client/cache/warning.h"
-#include "common/path.h"
+#include "common/base/path.h"
 
 static bool is_link(const char *folder, const char *path)
 {

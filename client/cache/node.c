@@ -2,9 +2,9 @@
 
 #include "client/cache/sparse.h"
 #include "client/cache/warning.h"
-#include "common/path.h"
-#include "common/temp_file.h"
-#include "common/text.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
+#include "common/content/temp_file.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/cache/root.h"
-#include "common/listing.h"
+#include "common/content/archive_index.h"
 
 /* A folder, a link or a pipe. A folder stays writable, whatever its mode. */
 bool node_write(const Root *root, const Listed *item, GError **error);

@@ -1,8 +1,8 @@
 #include "client/cache/proxy.h"
 
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/temp_file.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/content/temp_file.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/api.h"
+#include "common/net/api.h"
 
 typedef struct Proxy Proxy;
 

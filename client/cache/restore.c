@@ -5,7 +5,8 @@
 #include "client/cache/scratch.h"
 #include "client/cache/unpack.h"
 #include "client/cache/warning.h"
-#include "common/squeeze.h"
+#include "common/base/folders.h"
+#include "common/net/zstd_stream.h"
 
 #include <string.h>
 
@@ -18,8 +19,8 @@ typedef struct {
     const Wish *wish;
     Digest listing;
     bool met_damage;
-    Stage *stage;
-    Expander *expander;
+    RestoreFiles *stage;
+    Decompressor *decompressor;
     int64_t files, size, downloaded;
 } Restore;
 
@@ -27,7 +28,7 @@ static bool receive(const void *data, size_t size, void *context, GError **error
 {
     Restore *restore = context;
     restore->downloaded += (int64_t)size;
-    return expander_feed(restore->expander, data, size, error);
+    return decompressor_feed(restore->decompressor, data, size, error);
 }
 
 /* `wanted` is as the route takes it. A reply that breaks off is no failure: the caller sees what it still lacks. */
@@ -38,7 +39,7 @@ static bool fetch(Restore *restore, const char *wanted, BatchReader *reader, GEr
         json_pack("{ss ss* sb}", "listing", restore->listing.hex, "wanted", wanted, "check", restore->met_damage);
     g_autofree char *text = json_canonical(request);
     g_autoptr(GBytes) body = g_bytes_new_static(text, strlen(text));
-    g_autoptr(Expander) expander = restore->expander = expander_new(reader, INT64_MAX);
+    g_autoptr(Decompressor) decompressor = restore->decompressor = decompressor_new(reader, INT64_MAX);
     ApiCall call = {
         "POST",          "/v1/cache/chunks/fetch", "application/json", body,
         .sink = receive, .context = restore,       .wait_seconds = 60, .headers = WORDS("Accept-Encoding: zstd")};
@@ -105,7 +106,7 @@ static bool download_chunks(Restore *restore, const GPtrArray *chunks, GError **
     for (unsigned vain = 0, before = UINT_MAX;;) {
         unsigned lacking = 0;
         for (unsigned i = 0; i < chunks->len; i++) {
-            wanted[i] = stage_lacks(restore->stage, chunks->pdata[i]) ? '1' : '0';
+            wanted[i] = restore_files_lacks(restore->stage, chunks->pdata[i]) ? '1' : '0';
             lacking += wanted[i] == '1';
         }
         if (lacking == 0)
@@ -142,15 +143,15 @@ static Outcome download_and_write(Restore *restore, const GArray *items, const G
     const Root *root = restore->wish->root;
     g_autoptr(Scratch) scratch =
         in_cache ? scratch_in_cache(&restore->listing, error) : scratch_at_destination(root, items, error);
-    g_autoptr(Stage) stage = restore->stage = scratch ? stage_open(scratch->folder, error) : NULL;
+    g_autoptr(RestoreFiles) stage = restore->stage = scratch ? restore_files_open(scratch->folder, error) : NULL;
     if (!stage)
         return OUTCOME_NO_SCRATCH;
     g_autoptr(GError) cause = NULL;
     g_autoptr(Unpacker) unpacker = unpacker_plan(root, items, stage, restore->memo, &cause);
     if (!unpacker || !download_chunks(restore, chunks, &cause) || !unpacker_write(unpacker, &cause)) {
-        scratch->is_kept = in_cache && !stage_has_failed(stage) && error_is(cause, FARM_ERROR_UNREACHABLE);
+        scratch->is_kept = in_cache && !restore_files_has_failed(stage) && error_is(cause, FARM_ERROR_UNREACHABLE);
         fail_with(error, &cause);
-        return stage_has_failed(stage) ? OUTCOME_NO_SCRATCH : OUTCOME_FAILED;
+        return restore_files_has_failed(stage) ? OUTCOME_NO_SCRATCH : OUTCOME_FAILED;
     }
     g_clear_pointer(&scratch, scratch_free);
     unpacker_finish(unpacker);
@@ -171,7 +172,7 @@ static bool take(Restore *restore, GError **error)
     Outcome outcome = download_and_write(restore, chosen, chunks, true, &cause);
     if (outcome != OUTCOME_NO_SCRATCH)
         return outcome == OUTCOME_WRITTEN || fail_with(error, &cause);
-    g_autofree char *cache = config_cache_folder();
+    g_autofree char *cache = folders_cache();
     warning_print("restoring without the cache folder '%s': %s", cache, cause->message);
     return download_and_write(restore, chosen, chunks, false, error) == OUTCOME_WRITTEN;
 }

@@ -7,8 +7,8 @@
 #pragma once
 
 #include "client/cache/root.h"
-#include "common/api.h"
-#include "common/digest_memo.h"
+#include "common/content/digest_memo.h"
+#include "common/net/api.h"
 
 typedef struct {
     const char *key;

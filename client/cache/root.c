@@ -1,6 +1,6 @@
 #include "client/cache/root.h"
 
-#include "common/path.h"
+#include "common/base/path.h"
 
 #include <errno.h>
 #include <string.h>

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/fs.h"
+#include "common/base/fs.h"
 
 typedef struct Root Root;
 

@@ -1,9 +1,9 @@
 #include "client/cache/save.h"
 
-#include "client/cache/inventory.h"
-#include "common/pace.h"
-#include "common/squeeze.h"
-#include "common/transfer.h"
+#include "client/cache/save_plan.h"
+#include "common/net/compression_choice.h"
+#include "common/net/transfer.h"
+#include "common/net/zstd_stream.h"
 
 #include <unistd.h>
 
@@ -17,7 +17,7 @@ typedef struct {
     const Config *config;
     Api *api;
     const Root *root;
-    Inventory *inventory;
+    SavePlan *plan;
 
     /* The senders share these. */
     GMutex lock;
@@ -39,7 +39,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Save, save_clear)
 static bool read_piece(const Save *save, const Piece *piece, bool check, GString *batch)
 {
     if (!piece->path)
-        return g_string_append_len(batch, save->inventory->listing->str, (gssize)piece->size);
+        return g_string_append_len(batch, save->plan->listing->str, (gssize)piece->size);
     auto_fd int fd = root_open_file(save->root, piece->path, &(struct stat){0}, NULL);
     size_t start = batch->len;
     char *data = g_string_set_size(batch, start + piece->size)->str + start;
@@ -88,21 +88,21 @@ static bool post_batch(Api *api, const GString *batch, bool is_squeezed, int64_t
 
 static bool send_batches(Save *save, Api *api, int64_t *uploaded, GError **error)
 {
-    g_autoptr(Squeezer) squeezer = squeezer_new();
+    g_autoptr(Compressor) compressor = compressor_new();
     g_autoptr(GString) batch = g_string_new(NULL);
     g_autoptr(GString) squeezed = g_string_new(NULL);
     g_autoptr(GPtrArray) pieces = g_ptr_array_new();
-    Pace pace = {2 * BATCH_SIZE};
+    CompressionChoice choice = {2 * BATCH_SIZE};
     while (take_pieces(save, pieces)) {
         int64_t from = g_get_monotonic_time();
         fill_batch(save, pieces, false, batch);
-        if (!pace.plain)
-            squeezer_add(squeezer, batch->str, batch->len, true, g_string_truncate(squeezed, 0));
+        if (!choice.plain)
+            compressor_add(compressor, batch->str, batch->len, true, g_string_truncate(squeezed, 0));
         int64_t busy = g_get_monotonic_time() - from;
-        bool pays = !pace.plain && squeezed->len < batch->len - batch->len / 32;
+        bool pays = !choice.plain && squeezed->len < batch->len - batch->len / 32;
         g_autoptr(GError) cause = NULL;
         if (post_batch(api, pays ? squeezed : batch, pays, uploaded, &cause)) {
-            pace_note(&pace, (int64_t)batch->len, from, busy, g_get_monotonic_time());
+            compression_choice_note(&choice, (int64_t)batch->len, from, busy, g_get_monotonic_time());
             continue;
         }
         if (!error_is(cause, FARM_ERROR_CORRUPT))
@@ -139,11 +139,11 @@ static void *run_other_sender(void *data)
 static bool ask_about(const Save *save, Words digests, size_t count, GHashTable *missing, GError **error)
 {
     g_autoptr(json_t) question = transfer_request(digests, count);
-    json_object_set_new(question, "size", json_integer(save->inventory->footprint));
+    json_object_set_new(question, "size", json_integer(save->plan->footprint));
     g_autoptr(json_t) answer = api_json(save->api, "POST", "/v1/cache/chunks/missing", question, error);
     json_each (digest, json_object_get(answer, "missing")) {
         Piece *piece =
-            json_is_string(digest) ? g_hash_table_lookup(save->inventory->by_digest, json_string_value(digest)) : NULL;
+            json_is_string(digest) ? g_hash_table_lookup(save->plan->by_digest, json_string_value(digest)) : NULL;
         if (!piece)
             return fail(error, FARM_ERROR_FORBIDDEN, "the farm asked for a chunk that was not offered");
         g_hash_table_add(missing, piece);
@@ -154,7 +154,7 @@ static bool ask_about(const Save *save, Words digests, size_t count, GHashTable 
 static GHashTable *find_missing(const Save *save, GError **error)
 {
     /* In this order the farm goes through its index once. */
-    g_autoptr(GPtrArray) digests = text_sorted_keys(save->inventory->by_digest);
+    g_autoptr(GPtrArray) digests = text_sorted_keys(save->plan->by_digest);
     g_autoptr(GHashTable) missing = g_hash_table_new(NULL, NULL);
     for (unsigned at = 0; at < digests->len; at += MAX_BATCH_BLOBS)
         if (!ask_about(save, (Words)digests->pdata + at, digests->len - at, missing, error))
@@ -170,8 +170,8 @@ static bool upload(Save *save, GError **error)
         return false;
     size_t size = 0;
     g_queue_clear(&save->unsent);
-    for (unsigned i = 0; i < save->inventory->pieces->len; i++) {
-        Piece *piece = save->inventory->pieces->pdata[i];
+    for (unsigned i = 0; i < save->plan->pieces->len; i++) {
+        Piece *piece = save->plan->pieces->pdata[i];
         if (!g_hash_table_contains(missing, piece))
             continue;
         g_queue_push_tail(&save->unsent, piece);
@@ -195,20 +195,20 @@ static json_t *upload_and_commit(Save *save, const char *key, GError **error)
             return NULL;
         if (g_hash_table_size(save->changed) == 0)
             break;
-        if (!inventory_refresh(save->inventory, save->changed, error))
+        if (!save_plan_refresh(save->plan, save->changed, error))
             return NULL;
     }
-    g_autoptr(json_t) entry = json_pack("{ss ss}", "key", key, "listing", save->inventory->digest.hex);
+    g_autoptr(json_t) entry = json_pack("{ss ss}", "key", key, "listing", save->plan->digest.hex);
     return api_json_waiting(save->api, "POST", "/v1/cache/entries", entry, 300, error);
 }
 
 json_t *save_entry(const Config *config, Api *api, DigestMemo *memo, const char *key, const Root *root, Words paths,
                    GError **error)
 {
-    g_autoptr(Inventory) inventory = inventory_take(root, paths, memo, error);
-    if (!inventory)
+    g_autoptr(SavePlan) plan = save_plan_take(root, paths, memo, error);
+    if (!plan)
         return NULL;
-    g_auto(Save) save = {config, api, root, inventory, .changed = g_hash_table_new(NULL, NULL)};
+    g_auto(Save) save = {config, api, root, plan, .changed = g_hash_table_new(NULL, NULL)};
     g_mutex_init(&save.lock);
 
     /* A busy farm may evict a chunk between its upload and the commit. */
@@ -217,7 +217,7 @@ json_t *save_entry(const Config *config, Api *api, DigestMemo *memo, const char 
         g_autoptr(json_t) saved = upload_and_commit(&save, key, &cause);
         if (saved)
             return json_pack("{ss ss sI sI sI}", "key", key, "scope", json_text_or(saved, "scope", ""), "files",
-                             (json_int_t)inventory->files, "size", (json_int_t)inventory->size, "uploaded",
+                             (json_int_t)plan->files, "size", (json_int_t)plan->size, "uploaded",
                              (json_int_t)save.uploaded);
         if (!error_is(cause, FARM_ERROR_INCOMPLETE)) {
             fail_with(error, &cause);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "client/cache/root.h"
-#include "common/api.h"
-#include "common/digest_memo.h"
+#include "common/content/digest_memo.h"
+#include "common/net/api.h"
 
 /* `paths` are as walk_relative() gives them, inside `root`. The caller owns the report: "key", "scope", "files",
  * "size", and as "uploaded" the bytes of chunks on the wire. */

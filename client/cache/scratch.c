@@ -1,7 +1,8 @@
 #include "client/cache/scratch.h"
 
-#include "common/config.h"
-#include "common/path.h"
+#include "common/base/folders.h"
+#include "common/base/path.h"
+#include "common/net/config.h"
 
 #include <errno.h>
 #include <string.h>
@@ -42,7 +43,7 @@ static Scratch *claim(int *parent, const char *place, const char *stem, GError *
 
 Scratch *scratch_in_cache(const Digest *listing, GError **error)
 {
-    g_autofree char *cache = config_cache_folder();
+    g_autofree char *cache = folders_cache();
     g_autofree char *restores = path_join(cache, "restores");
     auto_fd int parent = fs_make_folder(restores, 0700, error);
     if (parent < 0)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/cache/root.h"
-#include "common/listing.h"
+#include "common/content/archive_index.h"
 
 /* The name of one that lies among the user's files starts with this. */
 #define SCRATCH_PREFIX ".accelfarm-restore-"

@@ -1,7 +1,7 @@
 /* Files with holes. Any thread may call these. `name` is for the error. */
 #pragma once
 
-#include "common/fs.h"
+#include "common/base/fs.h"
 
 typedef struct {
     int64_t start, end;

@@ -1,11 +1,11 @@
 #include "client/cache/unpack.h"
 
-#include "client/cache/crew.h"
 #include "client/cache/node.h"
+#include "client/cache/parallel_for.h"
 #include "client/cache/walk.h"
 #include "client/cache/warning.h"
-#include "common/path.h"
-#include "common/text.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -31,7 +31,7 @@ typedef struct {
 struct Unpacker {
     const Root *root;
     const GArray *items;
-    Stage *stage;
+    RestoreFiles *stage;
     DigestMemo *memo;
     Chunker *chunker;
     Plan *plans;
@@ -93,7 +93,7 @@ static Present compare_file(const Unpacker *unpacker, const Listed *item, unsign
 
 static bool fill_in(const Chunk *chunk, void *stage, GError **error)
 {
-    return stage_fill(stage, chunk, error);
+    return restore_files_fill(stage, chunk, error);
 }
 
 static bool reuse_earlier(unsigned index, void *context, GError **error)
@@ -206,19 +206,19 @@ static bool plan_files(Unpacker *unpacker, GError **error)
         if (plan->names_here > 0 && enter_parent(&parent, unpacker->root, item->path, NULL) &&
             fstatat(parent.fd, path_name(item->path), &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode))
             plan->present = compare_file(unpacker, item, plan->names_here, &status);
-        if (plan->present < PRESENT_CONTENTS && !stage_add(unpacker->stage, item, error))
+        if (plan->present < PRESENT_CONTENTS && !restore_files_add(unpacker->stage, item, error))
             return false;
     }
     return true;
 }
 
-Unpacker *unpacker_plan(const Root *root, const GArray *items, Stage *stage, DigestMemo *memo, GError **error)
+Unpacker *unpacker_plan(const Root *root, const GArray *items, RestoreFiles *stage, DigestMemo *memo, GError **error)
 {
     g_autoptr(Unpacker) unpacker = g_new(Unpacker, 1);
     *unpacker = (Unpacker){root, items, stage, memo, chunker_new(memo), g_new0(Plan, items->len), umask(0)};
     umask(unpacker->umask);
     return check_places(unpacker, error) && plan_files(unpacker, error) &&
-                   crew_run(items->len, reuse_earlier, unpacker, error)
+                   parallel_for(items->len, reuse_earlier, unpacker, error)
                ? g_steal_pointer(&unpacker)
                : NULL;
 }
@@ -246,7 +246,8 @@ static void remember_written(DigestMemo *memo, int parent, const Listed *item, i
 static bool write_file(const Unpacker *unpacker, const Listed *item, Plan *plan, GError **error)
 {
     auto_fd int parent = root_open_parent(unpacker->root, item->path, true, error);
-    if (parent < 0 || !stage_deliver(unpacker->stage, item, item->mode & ~unpacker->umask, parent, &plan->inode, error))
+    if (parent < 0 ||
+        !restore_files_deliver(unpacker->stage, item, item->mode & ~unpacker->umask, parent, &plan->inode, error))
         return false;
     if (!plan->has_hard_links)
         remember_written(unpacker->memo, parent, item, plan->inode);
@@ -298,7 +299,7 @@ static bool place_hard_links(const Unpacker *unpacker, GError **error)
 bool unpacker_write(const Unpacker *unpacker, GError **error)
 {
     bool written = place_others(unpacker, error) &&
-                   crew_run(unpacker->items->len, place_file, (void *)unpacker, error) &&
+                   parallel_for(unpacker->items->len, place_file, (void *)unpacker, error) &&
                    place_hard_links(unpacker, error);
     digest_memo_settle(unpacker->memo);
     return written;

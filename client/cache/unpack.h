@@ -4,13 +4,13 @@
  */
 #pragma once
 
-#include "client/cache/stage.h"
+#include "client/cache/restore_files.h"
 
 typedef struct Unpacker Unpacker;
 
 /* Changes nothing below `root`. It refuses items that cannot be written, adds to `stage` the files that differ from
  * what is there, and fills in what their earlier versions share with them. The caller owns the result. */
-Unpacker *unpacker_plan(const Root *root, const GArray *items, Stage *stage, DigestMemo *memo, GError **error);
+Unpacker *unpacker_plan(const Root *root, const GArray *items, RestoreFiles *stage, DigestMemo *memo, GError **error);
 
 /* The stage must lack nothing. */
 bool unpacker_write(const Unpacker *unpacker, GError **error);

@@ -2,8 +2,8 @@
 
 #include "client/cache/scratch.h"
 #include "client/cache/warning.h"
-#include "common/path.h"
-#include "common/text.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 
 #include <errno.h>
 

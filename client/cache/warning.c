@@ -1,6 +1,6 @@
 #include "client/cache/warning.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #include <stdio.h>
 

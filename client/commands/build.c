@@ -3,6 +3,7 @@
 #include "client/build/display.h"
 #include "client/build/install.h"
 #include "client/build/run.h"
+#include "common/base/folders.h"
 
 #include <stdio.h>
 
@@ -92,7 +93,7 @@ bool command_build(Cli *cli, GError **error)
     g_auto(BuildRequest) request = {0};
     if (!parse(cli, &request, error))
         return false;
-    g_autofree char *cache = config_cache_folder();
+    g_autofree char *cache = folders_cache();
     g_autoptr(DigestMemo) memo = digest_memo_open(cache);
     g_autoptr(json_t) jobs = json_array();
     const Latch *stop = NULL;

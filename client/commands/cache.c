@@ -5,8 +5,9 @@
 #include "client/cache/restore.h"
 #include "client/cache/save.h"
 #include "client/cache/walk.h"
-#include "common/cache_key.h"
-#include "common/program.h"
+#include "common/base/folders.h"
+#include "common/base/program.h"
+#include "common/content/cache_key.h"
 
 #include <stdio.h>
 
@@ -76,7 +77,7 @@ bool command_cache_save(Cli *cli, GError **error)
     if (!root)
         return false;
     named_links_follow(root, folder, text_list_words(paths));
-    g_autofree char *cache = config_cache_folder();
+    g_autofree char *cache = folders_cache();
     g_autoptr(DigestMemo) memo = digest_memo_open(cache);
     g_autoptr(json_t) report =
         save_entry(cli->config, cli->api, memo, cli->arguments[1], root, text_list_words(paths), error);
@@ -113,7 +114,7 @@ bool command_cache_restore(Cli *cli, GError **error)
         return false;
     strv_each (link, links->pdata)
         root_follow(root, link);
-    g_autofree char *cache = config_cache_folder();
+    g_autofree char *cache = folders_cache();
     g_autoptr(DigestMemo) memo = digest_memo_open(cache);
     g_autoptr(json_t) report = restore_entry(
         cli->api, memo, &(Wish){cli->arguments[1], (Words)fallbacks, root, text_list_words(paths)}, error);

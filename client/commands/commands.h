@@ -1,7 +1,7 @@
 /* The commands of accelfarm: one table, and a file for each. */
 #pragma once
 
-#include "client/cli.h"
+#include "client/cli/cli.h"
 
 /* Runs the command that `arguments` starts with, and gives the exit status. */
 int commands_run(char **arguments);

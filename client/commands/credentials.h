@@ -1,7 +1,7 @@
 /* What the commands for keys and for tokens share. `kind` is "key" or "token". */
 #pragma once
 
-#include "client/cli.h"
+#include "client/cli/cli.h"
 
 /* Parses a command that makes one, into the body of its request. The caller owns that. */
 json_t *credentials_parse(Cli *cli, const char *kind, unsigned arguments, GError **error);

@@ -1,6 +1,7 @@
 #include "client/commands/commands.h"
 
-#include "common/fs.h"
+#include "common/base/folders.h"
+#include "common/base/fs.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -10,7 +11,7 @@ typedef char *(*Check)(Cli *cli, GError **error);
 
 static char *check_cache(Cli *cli G_GNUC_UNUSED, GError **error)
 {
-    g_autofree char *path = config_cache_folder();
+    g_autofree char *path = folders_cache();
     auto_fd int folder = fs_make_folder(path, 0700, NULL);
     if (folder >= 0 && access(path, W_OK) == 0)
         return g_steal_pointer(&path);

@@ -2,6 +2,7 @@
 
 #include "client/build/follow.h"
 #include "client/build/install.h"
+#include "common/base/folders.h"
 
 static json_t *await_job(Cli *cli, GError **error)
 {
@@ -16,7 +17,7 @@ static json_t *await_job(Cli *cli, GError **error)
 
 static bool download(Cli *cli, const json_t *job, const char *out, GError **error)
 {
-    g_autofree char *cache = config_cache_folder();
+    g_autofree char *cache = folders_cache();
     g_autoptr(DigestMemo) memo = digest_memo_open(cache);
     g_autoptr(GError) cause = NULL;
     if (install_artifacts(&(Installer){cli->api, cli->config, memo, .out = out}, job, &cause))

@@ -2,11 +2,12 @@
 
 #include "client/build/install.h"
 #include "client/build/project.h"
-#include "common/fs.h"
-#include "common/manifest.h"
-#include "common/path.h"
-#include "common/survey.h"
-#include "common/target.h"
+#include "common/base/folders.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/project/manifest.h"
+#include "common/project/survey.h"
+#include "common/project/target.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -63,7 +64,7 @@ static json_t *draft(const BuildRequest *request, const GPtrArray *listing, GErr
 
 static json_t *write_manifest(const BuildRequest *request, const char *path, GError **error)
 {
-    g_autofree char *cache = config_cache_folder();
+    g_autofree char *cache = folders_cache();
     g_autoptr(DigestMemo) memo = digest_memo_open(cache);
     g_autoptr(Snapshot) snapshot = project_snapshot(request, NULL, memo, error);
     g_autoptr(json_t) manifest = snapshot ? draft(request, snapshot->listing, error) : NULL;

@@ -1,6 +1,6 @@
 #include "client/commands/commands.h"
 
-#include "common/program.h"
+#include "common/base/program.h"
 
 bool command_jobs(Cli *cli, GError **error)
 {

@@ -1,8 +1,9 @@
 #include "client/commands/commands.h"
 
 #include "client/commands/credentials.h"
-#include "common/fs.h"
-#include "common/path.h"
+#include "common/base/folders.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 
 #include <stdio.h>
 
@@ -35,7 +36,7 @@ bool command_key_add(Cli *cli, GError **error)
 
 bool command_key_generate(Cli *cli, GError **error)
 {
-    g_autofree char *folder = config_folder();
+    g_autofree char *folder = folders_settings();
     g_autofree char *path = path_join(folder, GENERATED_KEY_NAME);
     auto_fd int made = cli_parse(cli, NULL, 0, 0, error) ? fs_make_folder(folder, 0700, error) : -1;
     KeyPair pair;

@@ -1,8 +1,9 @@
 #include "client/commands/commands.h"
 
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/path.h"
+#include "common/base/bounds.h"
+#include "common/base/folders.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -37,7 +38,7 @@ static bool keep_earlier(const char *path, const Config *config, GError **error)
 
 bool command_login(Cli *cli, GError **error)
 {
-    g_autofree char *folder = config_folder();
+    g_autofree char *folder = folders_settings();
     g_autofree char *path = path_join(folder, "client.json");
     cli->config = cli_parse(cli, NULL, 1, 1, error) ? read_config(cli->arguments[1], folder, error) : NULL;
     g_autoptr(json_t) self = cli->config ? cli_identify(cli, error) : NULL;

@@ -3,9 +3,10 @@
 #include "client/build/install.h"
 #include "client/folder/snapshot.h"
 #include "client/launcher/launcher.h"
-#include "common/fs.h"
-#include "common/path.h"
-#include "common/target.h"
+#include "common/base/folders.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/project/target.h"
 
 static bool check_target(const char *target, GError **error)
 {
@@ -22,9 +23,9 @@ static Snapshot *list_folder(GError **error)
         fail(error, FARM_ERROR_INVALID, "this would upload your whole home folder; run it in a project's folder");
         return NULL;
     }
-    g_autofree char *cache = config_cache_folder();
-    g_autofree char *settings = config_folder();
-    g_autofree char *state = config_state_folder();
+    g_autofree char *cache = folders_cache();
+    g_autofree char *settings = folders_settings();
+    g_autofree char *state = folders_state();
     g_autoptr(DigestMemo) memo = digest_memo_open(cache);
     return snapshot_take(".", WORDS(DEFAULT_OUT, cache, settings, state, g_getenv("ACCELFARM_CONFIG")), memo, error);
 }

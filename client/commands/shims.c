@@ -1,7 +1,7 @@
 #include "client/commands/commands.h"
 
-#include "common/fs.h"
-#include "common/path.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 
 #include <errno.h>
 #include <stdio.h>

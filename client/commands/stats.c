@@ -1,6 +1,7 @@
 #include "client/commands/commands.h"
 
 #include "client/launcher/stats.h"
+#include "common/base/folders.h"
 
 #include <stdio.h>
 
@@ -69,7 +70,7 @@ bool command_stats(Cli *cli, GError **error)
         {"zero", 0, 0, G_OPTION_ARG_NONE, &zero, "Start the counts again, after printing them", NULL}, {0}};
     if (!cli_parse(cli, entries, 0, 0, error))
         return false;
-    g_autofree char *folder = config_cache_folder();
+    g_autofree char *folder = folders_cache();
     g_autoptr(json_t) counters = stats_read(folder, zero);
     g_autoptr(json_t) stats = arrange(counters);
     if (cli->json)

@@ -1,9 +1,9 @@
 #include "client/commands/commands.h"
 
-#include "common/bounds.h"
-#include "common/dsse.h"
-#include "common/fs.h"
-#include "common/provenance.h"
+#include "common/attest/dsse.h"
+#include "common/attest/provenance.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -2,7 +2,8 @@
 
 #include "client/build/job_changes.h"
 #include "client/launcher/report.h"
-#include "common/path.h"
+#include "common/base/folders.h"
+#include "common/base/path.h"
 
 #include <stdio.h>
 
@@ -18,7 +19,7 @@ static void print_reasons(const char *heading, const json_t *reasons)
 
 static void explain_last_miss(const Cli *cli)
 {
-    g_autofree char *folder = config_cache_folder();
+    g_autofree char *folder = folders_cache();
     g_autofree char *path = path_join(folder, REPORT_LAST_MISS);
     g_autoptr(json_t) miss = json_load_saved(path, NULL);
     g_autoptr(json_t) result = json_pack("{s[O*]}", "misses", miss);

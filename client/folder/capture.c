@@ -1,7 +1,7 @@
 #include "client/folder/capture.h"
 
-#include "common/bounds.h"
-#include "common/temp_file.h"
+#include "common/base/bounds.h"
+#include "common/content/temp_file.h"
 
 #define IN_MEMORY (4 * MIB)
 

@@ -1,8 +1,8 @@
 #include "client/folder/ignore.h"
 
-#include "common/fs.h"
-#include "common/path.h"
-#include "common/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 
 #include <git2.h>
 #include <git2/sys/repository.h>

@@ -1,7 +1,7 @@
 /* Says which files of a checkout, or of a plain folder, git would ignore. Belongs to one thread. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 typedef struct Ignore Ignore;
 

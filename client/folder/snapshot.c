@@ -2,9 +2,9 @@
 
 #include "client/folder/capture.h"
 #include "client/folder/ignore.h"
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/path.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -197,9 +197,9 @@ static bool add_folder(Snapshot *snapshot, const Folder *folder, Digest *digest)
             continue;
         GBytes *copy = folder->copies ? g_hash_table_lookup(folder->copies, entry) : NULL;
         if (copy)
-            offer_add_bytes(snapshot->offer, &entry->digest, copy);
+            upload_add_bytes(snapshot->upload, &entry->digest, copy);
         else if (tree_entry_is_file(entry))
-            offer_add_file(snapshot->offer, &entry->digest, snapshot->folder, entry->path);
+            upload_add_file(snapshot->upload, &entry->digest, snapshot->folder, entry->path);
         g_ptr_array_add(snapshot->listing, entry);
         named[i] = *entry;
         named[i].path = (char *)path_name(entry->path);
@@ -207,7 +207,7 @@ static bool add_folder(Snapshot *snapshot, const Folder *folder, Digest *digest)
     }
     g_autoptr(GBytes) encoded = tree_encode(kept);
     *digest = digest_of(g_bytes_get_data(encoded, NULL), g_bytes_get_size(encoded));
-    offer_add_bytes(snapshot->offer, digest, encoded);
+    upload_add_bytes(snapshot->upload, digest, encoded);
     return kept->len > 0 || folder->is_empty;
 }
 
@@ -242,7 +242,7 @@ Snapshot *snapshot_take_copying(const char *folder, Words left_out, int64_t sinc
 {
     g_autoptr(Snapshot) snapshot = g_new(Snapshot, 1);
     *snapshot = (Snapshot){.listing = g_ptr_array_new(),
-                           .offer = offer_new(),
+                           .upload = upload_new(),
                            .folder = fs_open_folder(AT_FDCWD, folder, error),
                            .folders = g_ptr_array_new_with_free_func(folder_free),
                            .strings = g_string_chunk_new(64 * KIB)};
@@ -264,7 +264,7 @@ void snapshot_free(Snapshot *snapshot)
     g_ptr_array_unref(snapshot->listing);
     g_ptr_array_unref(snapshot->folders);
     g_string_chunk_free(snapshot->strings);
-    offer_free(snapshot->offer);
+    upload_free(snapshot->upload);
     fd_close(&snapshot->folder);
     g_free(snapshot);
 }

@@ -1,14 +1,14 @@
 /* A folder as a tree: what it holds now, less what git would ignore. */
 #pragma once
 
-#include "common/digest_memo.h"
-#include "common/transfer.h"
-#include "common/tree.h"
+#include "common/content/digest_memo.h"
+#include "common/content/tree.h"
+#include "common/net/transfer.h"
 
 typedef struct {
     Digest root;
     GPtrArray *listing; /* as from tree_list(), but in no particular order */
-    Offer *offer;       /* every blob of the tree */
+    Upload *upload;     /* every blob of the tree */
     int folder;
     GPtrArray *folders; /* these two hold what the listing points to */
     GStringChunk *strings;

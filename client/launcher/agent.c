@@ -1,7 +1,8 @@
 #include "client/launcher/agent.h"
 
-#include "common/fs.h"
-#include "common/unit/wire.h"
+#include "common/base/folders.h"
+#include "common/base/fs.h"
+#include "common/net/wire.h"
 
 #include <sys/file.h>
 #include <unistd.h>
@@ -42,7 +43,7 @@ static bool start(int folder, const char *name, GError **error)
 
 int agent_connect(const Config *config, GError **error)
 {
-    g_autofree char *path = config_cache_folder();
+    g_autofree char *path = folders_cache();
     g_autofree char *name = agent_socket_name(config);
     auto_fd int folder = fs_make_folder(path, 0700, error);
     int socket = folder < 0 ? -1 : wire_connect(folder, name);

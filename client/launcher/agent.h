@@ -1,7 +1,7 @@
 /* The per-user helper that relays launchers' calls to one farm. It starts on demand, and exits when idle. */
 #pragma once
 
-#include "common/config.h"
+#include "common/net/config.h"
 
 /* The first argument that makes accelfarm-helper the agent. Its listening socket is then descriptor 3. */
 #define AGENT_ARGUMENT "--serve-launchers"

@@ -1,8 +1,9 @@
 #include "client/launcher/agent_main.h"
 
 #include "client/launcher/agent.h"
-#include "common/fs.h"
-#include "common/unit/relay.h"
+#include "common/base/folders.h"
+#include "common/base/fs.h"
+#include "common/net/relay.h"
 
 #include <unistd.h>
 
@@ -11,7 +12,7 @@
 int agent_main(void)
 {
     g_autoptr(Config) config = config_find(NULL);
-    g_autofree char *path = config_cache_folder();
+    g_autofree char *path = folders_cache();
     auto_fd int folder = fs_open_folder(AT_FDCWD, path, NULL);
     /* It must not keep a build's folder in use. */
     if (!config || folder < 0 || chdir("/") < 0)

@@ -1,8 +1,8 @@
 #include "client/launcher/check.h"
 
 #include "client/launcher/toolchains.h"
-#include "common/fs.h"
-#include "common/path.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 
 #include <errno.h>
 #include <string.h>
@@ -91,7 +91,7 @@ static bool file_matches(const Cursor *cursor, const Seen *seen, const struct st
 static bool listing_matches(const Cursor *cursor, const Seen *seen)
 {
     g_autoptr(GPtrArray) names = fs_list(cursor->fd, ".", NULL);
-    return names && g_str_equal(observation_listing(names).hex, seen->value);
+    return names && g_str_equal(observation_names_digest(names).hex, seen->value);
 }
 
 /* A compiler that runs "as" gets whichever the caller's PATH finds first. */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "client/launcher/launch.h"
-#include "common/unit/record.h"
+#include "common/observe/record.h"
 
 /* Whether the record is of this command, and its observation holds. With `differences`, an array of Seen, it goes on
  * past the first entry that does not, and appends each. It adds the inputs that are hard links of each other to

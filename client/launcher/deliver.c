@@ -2,9 +2,9 @@
 
 #include "client/launcher/depfile.h"
 #include "client/launcher/toolchains.h"
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/path.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/launcher/launch.h"
-#include "common/unit/record.h"
+#include "common/observe/record.h"
 
 /* Nothing is replaced until all files are ready. Fails with:
  *   FARM_ERROR_FORBIDDEN           for a path that the policy refuses;

@@ -1,6 +1,6 @@
 #include "client/launcher/depfile.h"
 
-#include "common/path.h"
+#include "common/base/path.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 #include "client/launcher/fallback.h"
 
 #include "client/launcher/report.h"
-#include "common/fs.h"
+#include "common/base/fs.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
 #include "client/launcher/fit.h"
 
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/path.h"
-#include "common/unit/explain.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/observe/explain.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/launcher/launch.h"
-#include "common/unit/record.h"
+#include "common/observe/record.h"
 
 /* Why the command cannot leave this machine. Sets `*counter` to the reason's counter. */
 char *fit_command(const Launch *launch, const char **counter);

@@ -1,9 +1,9 @@
 #include "client/launcher/guess.h"
 
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/path.h"
-#include "common/tree.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/content/tree.h"
 
 #include "client/launcher/include_scan.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/launcher/inputs.h"
-#include "common/unit/record.h"
+#include "common/observe/record.h"
 
 /* Before the first run: what the command names, what that includes, and what `earlier` used, if there is one. */
 void guess_inputs(const Launch *launch, Inputs *inputs, const Record *earlier);

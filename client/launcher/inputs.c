@@ -1,8 +1,8 @@
 #include "client/launcher/inputs.h"
 
-#include "common/fs.h"
-#include "common/path.h"
-#include "common/transfer.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/net/transfer.h"
 
 #include <string.h>
 
@@ -234,7 +234,7 @@ bool inputs_send(Inputs *inputs, json_t *request, GError **error)
 {
     const Invocation *invocation = inputs->launch->invocation;
     auto_fd int top = open("/", O_PATH | O_CLOEXEC);
-    g_autoptr(Offer) offer = offer_new();
+    g_autoptr(Upload) upload = upload_new();
     json_t *list = json_array(), *times = json_array();
     json_object_set_new(request, "inputs", list);
     json_object_set_new(request, "times", times);
@@ -248,9 +248,9 @@ bool inputs_send(Inputs *inputs, json_t *request, GError **error)
         g_autofree char *local = invocation_to_local(invocation, g_tree_node_key(node));
         g_autofree char *real = g_str_equal(local, UNIT_ZONE) ? fs_real_path(local) : NULL;
         if (seen_is_read(input->kind) && digest_parse(input->value, &digest))
-            offer_add_file(offer, &digest, top, (real ? real : local) + 1);
+            upload_add_file(upload, &digest, top, (real ? real : local) + 1);
     }
     if (digest_parse(json_text(inputs->launch->command, "stdin"), &digest))
-        offer_add_bytes(offer, &digest, invocation->input);
-    return transfer_upload(inputs->launch->api, offer, NULL, error);
+        upload_add_bytes(upload, &digest, invocation->input);
+    return transfer_upload(inputs->launch->api, upload, NULL, error);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/launcher/launch.h"
-#include "common/unit/observation.h"
+#include "common/observe/observation.h"
 
 typedef struct Inputs Inputs;
 

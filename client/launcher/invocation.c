@@ -1,9 +1,9 @@
 #include "client/launcher/invocation.h"
 
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/path.h"
-#include "common/unit/observation.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/observe/observation.h"
 
 #include <fnmatch.h>
 #include <langinfo.h>

@@ -1,7 +1,7 @@
 /* One call of a compiler, or of `accelfarm run`, as this process received it. */
 #pragma once
 
-#include "common/json.h"
+#include "common/base/json.h"
 
 typedef enum {
     MODE_LOCAL_COMPILER, /* the result must equal this machine's compiler's, so its files are checked here too */

@@ -1,6 +1,6 @@
 #include "client/launcher/key.h"
 
-#include "common/path.h"
+#include "common/base/path.h"
 
 #include <string.h>
 

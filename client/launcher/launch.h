@@ -3,8 +3,8 @@
 
 #include "client/launcher/local_cache.h"
 #include "client/launcher/policy.h"
-#include "common/api.h"
-#include "common/digest_memo.h"
+#include "common/content/digest_memo.h"
+#include "common/net/api.h"
 
 typedef struct {
     Invocation *invocation;

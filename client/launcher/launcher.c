@@ -10,7 +10,8 @@
 #include "client/launcher/remote.h"
 #include "client/launcher/report.h"
 #include "client/launcher/toolchains.h"
-#include "common/path.h"
+#include "common/base/folders.h"
+#include "common/base/path.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -366,7 +367,7 @@ int launcher_run(Words argv, Mode mode, const RunSettings *settings)
 {
     g_autoptr(GError) error = NULL;
     g_auto(Launcher) launcher = {
-        {invocation_new(argv, mode, &error), .notes = config_cache_folder(), .folder = config_cache_folder()}};
+        {invocation_new(argv, mode, &error), .notes = folders_cache(), .folder = folders_cache()}};
     Launch *launch = &launcher.launch;
     if (!launch->invocation) {
         fprintf(stderr, "accelfarm: %s\n", error->message);

@@ -1,10 +1,10 @@
 #include "client/launcher/local_cache.h"
 
 #include "client/launcher/stats.h"
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/path.h"
-#include "common/trim.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/content/trim.h"
 
 #include <string.h>
 #include <unistd.h>

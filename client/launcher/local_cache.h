@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/store.h"
+#include "common/content/store.h"
 
 typedef struct LocalCache LocalCache;
 

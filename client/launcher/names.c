@@ -1,9 +1,9 @@
 #include "client/launcher/names.h"
 
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/path.h"
-#include "common/target.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/project/target.h"
 
 #include <string.h>
 

@@ -1,9 +1,10 @@
 #include "client/launcher/policy.h"
 
-#include "common/config.h"
-#include "common/fs.h"
-#include "common/path.h"
-#include "common/unit/observation.h"
+#include "common/base/folders.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/net/config.h"
+#include "common/observe/observation.h"
 
 #include <elf.h>
 #include <string.h>
@@ -95,9 +96,9 @@ Policy *policy_new(const Invocation *invocation, const GPtrArray *names)
     for (unsigned i = 0; i < names->len; i++)
         add_name(policy, names->pdata[i]);
 
-    g_autofree char *settings = config_folder();
-    g_autofree char *state = config_state_folder();
-    g_autofree char *cache = config_cache_folder();
+    g_autofree char *settings = folders_settings();
+    g_autofree char *state = folders_state();
+    g_autofree char *cache = folders_cache();
     strv_each (secret, WORDS(settings, state, cache, g_getenv("ACCELFARM_CONFIG"))) {
         char *real = fs_real_path(secret);
         if (real)

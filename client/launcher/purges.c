@@ -1,8 +1,8 @@
 #include "client/launcher/purges.h"
 
 #include "client/launcher/remote.h"
-#include "common/bounds.h"
-#include "common/fs.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
 
 #define FRESH_TIME (8 * G_TIME_SPAN_SECOND)
 

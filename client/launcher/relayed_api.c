@@ -1,10 +1,10 @@
 /* api.h for the launcher, which leaves HTTP to the user's agent or, where there is no config, to the job's worker. */
 #include "client/launcher/agent.h"
-#include "common/api.h"
-#include "common/fs.h"
-#include "common/layout.h"
-#include "common/path.h"
-#include "common/unit/wire.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/net/api.h"
+#include "common/net/wire.h"
+#include "common/project/layout.h"
 
 #define MAX_ATTEMPTS 6
 

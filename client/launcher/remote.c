@@ -1,10 +1,10 @@
 #include "client/launcher/remote.h"
 
 #include "client/launcher/agent.h"
-#include "common/fs.h"
-#include "common/toolchain.h"
-#include "common/transfer.h"
-#include "common/unit/reply.h"
+#include "common/base/fs.h"
+#include "common/net/reply.h"
+#include "common/net/transfer.h"
+#include "common/project/toolchain.h"
 
 #include <unistd.h>
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "client/launcher/inputs.h"
-#include "common/unit/record.h"
+#include "common/observe/record.h"
 
 /* Sets the launch's `config` and `api`, once. Nothing is sent yet. */
 bool remote_connect(Launch *launch, GError **error);

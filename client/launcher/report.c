@@ -2,9 +2,9 @@
 
 #include "client/launcher/stats.h"
 #include "client/launcher/toolchains.h"
-#include "common/fs.h"
-#include "common/path.h"
-#include "common/unit/explain.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/observe/explain.h"
 
 #include <errno.h>
 #include <string.h>

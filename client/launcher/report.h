@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/launcher/launch.h"
-#include "common/unit/record.h"
+#include "common/observe/record.h"
 
 /* In the cache folder: {"name", "directory", "time", "reasons"} of the last launch that was no hit. */
 #define REPORT_LAST_MISS "last-miss.json"

@@ -1,6 +1,6 @@
 #include "client/launcher/stats.h"
 
-#include "common/fs.h"
+#include "common/base/fs.h"
 
 #include <string.h>
 #include <sys/file.h>

@@ -1,7 +1,7 @@
 /* Counters that all of a user's launchers share, in the cache folder. A counter that cannot be written is dropped. */
 #pragma once
 
-#include "common/json.h"
+#include "common/base/json.h"
 
 #define STATS_CACHE_BYTES "cache_bytes"
 

@@ -1,10 +1,10 @@
 #include "client/launcher/toolchains.h"
 
 #include "client/launcher/remote.h"
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/path.h"
-#include "common/toolchain.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/project/toolchain.h"
 
 #include <string.h>
 #include <sys/file.h>

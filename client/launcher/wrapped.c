@@ -2,11 +2,11 @@
 
 #include "client/launcher/fallback.h"
 #include "client/launcher/launcher.h"
-#include "common/bounds.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
 #include "common/compilers/command_line.h"
-#include "common/fs.h"
+#include "common/observe/observation.h"
 #include "common/project/wrapper.h"
-#include "common/unit/observation.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,5 +1,9 @@
 #include "common/base/shape.h"
 
+#include <string.h>
+
+#define DIGEST_DIGITS 64
+
 /* Lies before each struct. */
 typedef struct {
     const Shape *shape;
@@ -90,7 +94,9 @@ static bool decode_member(const Member *member, json_t *given, void *value, GErr
         FIELD(bool, value, member) = json_is_true(given) || json_integer_value(given);
         return json_is_boolean(given) || json_is_integer(given);
     case AS_DIGEST:
-        return digest_parse(json_string_value(given), &FIELD(Digest, value, member));
+        return json_string_length(given) == DIGEST_DIGITS &&
+               strspn(json_string_value(given), "0123456789abcdef") == DIGEST_DIGITS &&
+               g_strlcpy(&FIELD(char, value, member), json_string_value(given), DIGEST_DIGITS + 1);
     case AS_WORDS:
         return decode_words(given, &FIELD(GStrv, value, member));
     case AS_MAP:
@@ -178,7 +184,7 @@ static json_t *encode_member(const Member *member, const void *value)
     if (member->kind == AS_FLAG)
         return FIELD(bool, value, member) || member->required ? json_boolean(FIELD(bool, value, member)) : NULL;
     if (member->kind == AS_DIGEST)
-        return *FIELD(Digest, value, member).hex ? json_string(FIELD(Digest, value, member).hex) : NULL;
+        return FIELD(char, value, member) ? json_string(&FIELD(char, value, member)) : NULL;
     void *field = FIELD(void *, value, member);
     return !field                      ? NULL
            : member->kind == AS_TEXT   ? json_from_bytes(field)

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/json.h"
+#include "common/base/json.h"
 
 #include <stddef.h>
 
@@ -14,7 +14,7 @@ typedef enum {
     AS_TEXT,   /* char *, any bytes */
     AS_NUMBER, /* int64_t */
     AS_FLAG,   /* bool; a database gives it as a number */
-    AS_DIGEST, /* Digest */
+    AS_DIGEST, /* Digest, which is its hex digits */
     AS_WORDS,  /* GStrv */
     AS_MAP,    /* GHashTable * from text to text */
     AS_JSON,   /* json_t *, for what is only passed on */

@@ -1,8 +1,8 @@
 #include "common/compilers/command_line.h"
 
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
 #include "common/base/shape.h"
-#include "common/bounds.h"
-#include "common/fs.h"
 
 #include <string.h>
 

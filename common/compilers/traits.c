@@ -1,6 +1,6 @@
 #include "common/compilers/traits.h"
 
-#include "common/path.h"
+#include "common/base/path.h"
 
 #include <fnmatch.h>
 #include <limits.h>

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 /* What a flag means. One flag may have several of these. */
 typedef enum {

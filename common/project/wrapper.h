@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/shape.h"
-#include "common/layout.h"
+#include "common/project/layout.h"
 
 #define WRAPPER_ARGUMENT "--wrap"
 #define WRAPPER_FIRST_LINE "#!" LAYOUT_LAUNCHER " " WRAPPER_ARGUMENT "\n"

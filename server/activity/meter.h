@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/json.h"
+#include "common/base/json.h"
 
 typedef enum {
     METRIC_JOBS,

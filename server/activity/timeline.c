@@ -1,7 +1,7 @@
 #include "server/activity/timeline.h"
 
-#include "common/path.h"
-#include "common/target.h"
+#include "common/base/path.h"
+#include "common/project/target.h"
 #include "server/db/actions.h"
 #include "server/db/spans.h"
 

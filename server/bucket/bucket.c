@@ -1,7 +1,7 @@
 #include "server/bucket/bucket.h"
 
-#include "common/bounds.h"
-#include "common/fs.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
 #include "server/bucket/s3.h"
 
 #include <stdatomic.h>

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "common/json.h"
-#include "common/latch.h"
-#include "common/store.h"
+#include "common/base/json.h"
+#include "common/base/latch.h"
+#include "common/content/store.h"
 
 typedef struct Bucket Bucket;
 

@@ -1,6 +1,6 @@
 #include "server/bucket/copies.h"
 
-#include "common/trim.h"
+#include "common/content/trim.h"
 #include "server/bucket/bucket.h"
 #include "server/db/blobs.h"
 

@@ -1,7 +1,7 @@
 #include "server/bucket/s3.h"
 
-#include "common/bounds.h"
-#include "common/text.h"
+#include "common/base/bounds.h"
+#include "common/base/text.h"
 
 #include <curl/curl.h>
 #include <stdatomic.h>

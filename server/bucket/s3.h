@@ -1,8 +1,8 @@
 /* Signed requests to one S3 bucket, many at a time. Any thread may call any function except s3_free(). */
 #pragma once
 
-#include "common/latch.h"
-#include "common/temp_file.h"
+#include "common/base/latch.h"
+#include "common/content/temp_file.h"
 
 typedef struct S3 S3;
 

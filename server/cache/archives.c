@@ -1,7 +1,7 @@
 #include "server/cache/archives.h"
 
-#include "common/bounds.h"
-#include "common/listing.h"
+#include "common/base/bounds.h"
+#include "common/content/archive_index.h"
 #include "server/storage.h"
 
 #include <string.h>

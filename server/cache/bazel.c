@@ -1,6 +1,6 @@
 #include "server/cache/bazel.h"
 
-#include "common/fs.h"
+#include "common/base/fs.h"
 
 #include <string.h>
 

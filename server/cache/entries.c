@@ -1,6 +1,6 @@
 #include "server/cache/entries.h"
 
-#include "common/fs.h"
+#include "common/base/fs.h"
 #include "server/cache/recent.h"
 #include "server/storage.h"
 #include "server/upkeep/evictor.h"

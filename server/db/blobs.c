@@ -1,6 +1,6 @@
 #include "server/db/blobs.h"
 
-#include "common/store.h"
+#include "common/content/store.h"
 
 bool blobs_claim(Db *db, const char *namespace, const char *party, const char *digest, GError **error)
 {

@@ -1,4 +1,4 @@
-#include "common/fs.h"
+#include "common/base/fs.h"
 #include "server/db/engine.h"
 #include "server/db/postgres.h"
 #include "server/db/relay.h"

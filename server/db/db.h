@@ -5,7 +5,8 @@
  */
 #pragma once
 
-#include "common/json.h"
+#include "common/base/json.h"
+#include "common/content/digest.h"
 
 typedef struct Db Db;
 

@@ -1,6 +1,6 @@
 #include "server/db/pools.h"
 
-#include "common/toolchain.h"
+#include "common/project/toolchain.h"
 
 bool pools_tend(Db *db, const Pool *pool, GError **error)
 {

@@ -1,7 +1,7 @@
 /* What the PostgreSQL engine shares with the rest of this folder. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #include <libpq-fe.h>
 

@@ -1,6 +1,6 @@
 #include "server/db/relay.h"
 
-#include "common/latch.h"
+#include "common/base/latch.h"
 #include "server/db/postgres.h"
 
 #include <poll.h>

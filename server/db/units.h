@@ -1,4 +1,4 @@
-/* The records that are kept for units; see common/unit/record.h. Rows have "record", its digest, and "blobs".
+/* The records that are kept for units; see common/observe/record.h. Rows have "record", its digest, and "blobs".
  *
  * A lineage stands for a tool and the names of its sources, and a place for a folder and outputs. They find an earlier
  * run of what a user would call the same compile, after its command has changed.

@@ -1,6 +1,6 @@
 #include "server/db/workers.h"
 
-#include "common/toolchain.h"
+#include "common/project/toolchain.h"
 
 static bool add_toolchain(Db *db, const char *worker, const json_t *toolchain, GError **error)
 {

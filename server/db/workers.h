@@ -1,4 +1,4 @@
-/* Registered workers and the toolchains that they offer; see common/toolchain.h.
+/* Registered workers and the toolchains that they offer; see common/project/toolchain.h.
  * A worker's id is the topic on which all its waiting slots are woken. */
 #pragma once
 

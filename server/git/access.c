@@ -1,8 +1,8 @@
 #include "server/git/access.h"
 
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/path.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 #include "server/git/url.h"
 
 #include <git2.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/latch.h"
+#include "common/base/latch.h"
 #include "server/farm.h"
 
 /* `rules` are the values of --allow-git. Mirrors go below `folder`. Borrows `stop`. The caller owns the result. */

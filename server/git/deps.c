@@ -1,6 +1,6 @@
 #include "server/git/deps.h"
 
-#include "common/bounds.h"
+#include "common/base/bounds.h"
 #include "server/git/source.h"
 #include "server/storage.h"
 

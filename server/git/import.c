@@ -1,7 +1,7 @@
 #include "server/git/import.h"
 
-#include "common/bounds.h"
-#include "common/path.h"
+#include "common/base/bounds.h"
+#include "common/base/path.h"
 #include "server/git/lfs.h"
 #include "server/git/url.h"
 #include "server/storage.h"

@@ -1,7 +1,7 @@
 #include "server/git/lfs.h"
 
-#include "common/bounds.h"
-#include "common/fs.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
 #include "server/git/web.h"
 #include "server/storage.h"
 

@@ -1,8 +1,8 @@
 #include "server/git/mirror.h"
 
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/path.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 #include "server/git/url.h"
 #include "server/git/web.h"
 #include "server/upkeep/mirrors.h"

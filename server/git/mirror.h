@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/git_program.h"
+#include "common/base/git_program.h"
 #include "server/git/access.h"
 
 #include <git2.h>

@@ -1,6 +1,6 @@
 #include "server/git/source.h"
 
-#include "common/history.h"
+#include "common/content/history.h"
 #include "server/git/import.h"
 #include "server/git/url.h"
 #include "server/storage.h"

@@ -1,6 +1,6 @@
 #include "server/git/url.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #include <string.h>
 

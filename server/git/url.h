@@ -1,7 +1,7 @@
 /* The addresses of git repositories, as text. The caller owns what is returned. Any thread may call these. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* The one spelling that is compared, fetched and recorded. It refuses what a server might read as another path than
  * it seems, and any password. An error never repeats an address that may hold one. */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/bounds.h"
+#include "common/base/bounds.h"
 #include "server/http/request.h"
 
 /* A body up to this size is read before its sender is known. */

@@ -1,6 +1,6 @@
 #include "server/http/journal.h"
 
-#include "common/program.h"
+#include "common/base/program.h"
 #include "server/activity.h"
 
 #include <netdb.h>

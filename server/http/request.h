@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "common/signature.h"
+#include "common/net/signature.h"
 #include "server/farm.h"
 #include "server/http/waiters.h"
 #include "server/role.h"

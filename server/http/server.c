@@ -1,7 +1,7 @@
 #include "server/http/server.h"
 
-#include "common/bounds.h"
-#include "common/program.h"
+#include "common/base/bounds.h"
+#include "common/base/program.h"
 #include "server/cache/recent.h"
 #include "server/http/admission.h"
 #include "server/http/bodies.h"

@@ -1,6 +1,6 @@
 #include "server/http/waiters.h"
 
-#include "common/latch.h"
+#include "common/base/latch.h"
 
 #include <poll.h>
 

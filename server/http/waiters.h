@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #define TOPIC_FOR_ONE "one:"
 

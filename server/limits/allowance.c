@@ -1,6 +1,6 @@
 #include "server/limits/allowance.h"
 
-#include "common/bounds.h"
+#include "common/base/bounds.h"
 
 #include <malloc.h>
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 #include "server/limits/tree_weight.h"
 
-#include "common/bounds.h"
-#include "common/text.h"
+#include "common/base/bounds.h"
+#include "common/base/text.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 #include "server/routes/routes.h"
 
-#include "common/bounds.h"
-#include "common/cache_key.h"
-#include "common/squeeze.h"
+#include "common/base/bounds.h"
+#include "common/content/cache_key.h"
+#include "common/net/zstd_stream.h"
 #include "server/activity.h"
 #include "server/cache/archives.h"
 #include "server/http/journal.h"
@@ -51,9 +51,10 @@ static bool read_batch(Request *request, BatchReader *reader, GError **error)
         return false;
     size_t size;
     const void *data = g_bytes_get_data(body, &size);
-    g_autoptr(Expander) expander =
-        header_names_zstd(request, "content-encoding") ? expander_new(reader, MAX_CHUNK_BATCH_SIZE) : NULL;
-    return (expander ? expander_feed(expander, data, size, error) : batch_reader_feed(reader, data, size, error)) &&
+    g_autoptr(Decompressor) decompressor =
+        header_names_zstd(request, "content-encoding") ? decompressor_new(reader, MAX_CHUNK_BATCH_SIZE) : NULL;
+    return (decompressor ? decompressor_feed(decompressor, data, size, error)
+                         : batch_reader_feed(reader, data, size, error)) &&
            batch_reader_finish(reader, error);
 }
 

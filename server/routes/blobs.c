@@ -1,7 +1,7 @@
 #include "server/routes/routes.h"
 
-#include "common/batch.h"
-#include "common/bounds.h"
+#include "common/base/bounds.h"
+#include "common/content/batch.h"
 #include "server/routes/outflow.h"
 #include "server/storage.h"
 #include "server/upkeep/evictor.h"

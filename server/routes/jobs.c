@@ -1,7 +1,7 @@
 #include "server/routes/routes.h"
 
-#include "common/bounds.h"
-#include "common/path.h"
+#include "common/base/bounds.h"
+#include "common/base/path.h"
 #include "server/activity.h"
 #include "server/activity/timeline.h"
 #include "server/db/logs.h"

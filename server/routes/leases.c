@@ -1,7 +1,7 @@
 #include "server/routes/routes.h"
 
-#include "common/artifact.h"
-#include "common/toolchain.h"
+#include "common/project/artifact.h"
+#include "common/project/toolchain.h"
 #include "server/activity.h"
 #include "server/db/purges.h"
 #include "server/db/units.h"

@@ -1,10 +1,10 @@
 #include "server/routes/outflow.h"
 
-#include "common/batch.h"
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/pace.h"
-#include "common/squeeze.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/content/batch.h"
+#include "common/net/compression_choice.h"
+#include "common/net/zstd_stream.h"
 #include "server/bucket/copies.h"
 #include "server/storage.h"
 #include "server/upkeep/evictor.h"
@@ -30,8 +30,8 @@ typedef struct {
     int fd;
     int64_t remaining;
     bool checked;
-    Squeezer *squeezer;
-    Pace pace;
+    Compressor *compressor;
+    CompressionChoice choice;
     GString *squeezed; /* what the socket has not yet taken */
     bool ended;
 } Outflow;
@@ -41,7 +41,7 @@ static void outflow_free(void *data)
     Outflow *flow = data;
     evictor_unpin(flow->farm->evictor, flow->digests);
     fd_close(&flow->fd);
-    g_clear_pointer(&flow->squeezer, squeezer_free);
+    g_clear_pointer(&flow->compressor, compressor_free);
     g_string_free(flow->squeezed, true);
     g_string_free(flow->header, true);
     g_ptr_array_unref(flow->digests);
@@ -131,10 +131,10 @@ static ssize_t outflow_read_squeezed(void *data, uint64_t position, char *buffer
             return got;
         flow->ended = got == MHD_CONTENT_READER_END_OF_STREAM;
         int64_t from = g_get_monotonic_time();
-        squeezer_add(flow->squeezer, buffer, flow->ended ? 0 : (size_t)got, flow->ended, flow->squeezed);
+        compressor_add(flow->compressor, buffer, flow->ended ? 0 : (size_t)got, flow->ended, flow->squeezed);
         int64_t now = g_get_monotonic_time();
-        if (!flow->ended && pace_note(&flow->pace, got, from, now - from, now))
-            squeezer_set_plain(flow->squeezer, flow->pace.plain, flow->squeezed);
+        if (!flow->ended && compression_choice_note(&flow->choice, got, from, now - from, now))
+            compressor_set_plain(flow->compressor, flow->choice.plain, flow->squeezed);
     }
     size_t piece = MIN(flow->squeezed->len, room);
     memcpy(buffer, flow->squeezed->str, piece);
@@ -153,7 +153,7 @@ static Outflow *outflow_new(const Request *request, char *namespace, GPtrArray *
                       .digests = digests,
                       .header = g_string_new(NULL),
                       .fd = -1,
-                      .pace = {16 * MIB},
+                      .choice = {16 * MIB},
                       .squeezed = g_string_new(NULL)};
     evictor_pin(flow->farm->evictor, digests);
     return flow;
@@ -172,7 +172,7 @@ static bool reply_flow(Request *request, Outflow *flow)
     }
     return reply_with(request, MHD_HTTP_OK, BATCH_MEDIA_TYPE,
                       MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 64 * KIB,
-                                                        flow->squeezer ? outflow_read_squeezed : outflow_read, flow,
+                                                        flow->compressor ? outflow_read_squeezed : outflow_read, flow,
                                                         outflow_free));
 }
 
@@ -180,7 +180,7 @@ bool reply_chunks(Request *request, GPtrArray *digests, bool checked, bool compr
 {
     Outflow *flow = outflow_new(request, storage_cache_of(request->namespace), digests);
     flow->checked = checked;
-    flow->squeezer = compressed ? squeezer_new() : NULL;
+    flow->compressor = compressed ? compressor_new() : NULL;
     if (reply_flow(request, flow) && compressed)
         reply_header(request, "Content-Encoding", "zstd");
     return true;

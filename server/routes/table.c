@@ -1,6 +1,6 @@
 #include "server/routes/routes.h"
 
-#include "common/cache_key.h"
+#include "common/content/cache_key.h"
 
 /* The dispatcher checks role and size before a handler runs. */
 /* clang-format off */

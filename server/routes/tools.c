@@ -1,9 +1,9 @@
 /* The protocols of ccache, sccache, Bazel and Gradle, which all come down to GET and PUT of a path. */
 #include "server/routes/routes.h"
 
-#include "common/cache_key.h"
-#include "common/fs.h"
-#include "common/path.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/content/cache_key.h"
 #include "server/cache/bazel.h"
 #include "server/routes/cache_user.h"
 #include "server/upkeep/evictor.h"

@@ -1,8 +1,8 @@
 #include "server/routes/routes.h"
 
-#include "common/bounds.h"
-#include "common/toolchain.h"
-#include "common/unit/record.h"
+#include "common/base/bounds.h"
+#include "common/observe/record.h"
+#include "common/project/toolchain.h"
 #include "server/activity.h"
 #include "server/db/units.h"
 #include "server/db/workers.h"

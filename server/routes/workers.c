@@ -1,7 +1,7 @@
 #include "server/routes/routes.h"
 
-#include "common/bounds.h"
-#include "common/target.h"
+#include "common/base/bounds.h"
+#include "common/project/target.h"
 #include "server/db/logs.h"
 #include "server/db/pools.h"
 #include "server/routes/worker_id.h"

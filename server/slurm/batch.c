@@ -1,7 +1,7 @@
 #include "server/slurm/batch.h"
 
-#include "common/bounds.h"
-#include "common/fs.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
 
 #include <signal.h>
 #include <string.h>

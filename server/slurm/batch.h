@@ -1,7 +1,7 @@
 /* Slurm's commands. They block for up to BATCH_SECONDS, or until `stop` is set. The caller owns what is returned. */
 #pragma once
 
-#include "common/latch.h"
+#include "common/base/latch.h"
 #include "server/slurm/spec.h"
 
 #define BATCH_SECONDS 60

@@ -1,6 +1,6 @@
 #include "server/slurm/launches.h"
 
-#include "common/config.h"
+#include "common/net/config.h"
 #include "server/db/keys.h"
 
 /* A key is prolonged while its batch job lasts, so this is how long it survives with no daemon. */

@@ -1,6 +1,6 @@
 #include "server/slurm/slurm.h"
 
-#include "common/fs.h"
+#include "common/base/fs.h"
 #include "server/db/lanes.h"
 #include "server/job_view.h"
 #include "server/slurm/launches.h"

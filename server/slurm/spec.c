@@ -1,9 +1,9 @@
 #include "server/slurm/spec.h"
 
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/program.h"
-#include "common/target.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/base/program.h"
+#include "common/project/target.h"
 #include "server/farm.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "server/upkeep/janitor.h"
 
-#include "common/signature.h"
+#include "common/net/signature.h"
 #include "server/activity.h"
 #include "server/bucket/roster.h"
 #include "server/db/blobs.h"

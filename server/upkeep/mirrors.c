@@ -1,8 +1,8 @@
 #include "server/upkeep/mirrors.h"
 
-#include "common/digest.h"
-#include "common/fs.h"
-#include "common/path.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/content/digest.h"
 #include "server/farm.h"
 #include "server/upkeep/shares.h"
 

@@ -1,6 +1,6 @@
 #include "server/upkeep/move.h"
 
-#include "common/fs.h"
+#include "common/base/fs.h"
 #include "server/bucket/roster.h"
 #include "server/db/blobs.h"
 #include "server/db/copy.h"

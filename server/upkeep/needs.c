@@ -1,6 +1,6 @@
 #include "server/upkeep/needs.h"
 
-#include "common/bounds.h"
+#include "common/base/bounds.h"
 #include "server/db/actions.h"
 #include "server/db/upkeep.h"
 #include "server/storage.h"

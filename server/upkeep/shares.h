@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "common/json.h"
+#include "common/base/json.h"
 
 /* Stands for a scope, as the holder of a namespace's build results. */
 #define BUILDS_SCOPE ""

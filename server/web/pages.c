@@ -1,6 +1,6 @@
 #include "server/web/pages.h"
 
-#include "common/path.h"
+#include "common/base/path.h"
 #include "server/web/assets.h"
 
 #include <string.h>

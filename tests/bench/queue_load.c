@@ -2,9 +2,9 @@
  *
  * Usage: queue_load WORKER_CONFIG BUILD_CONFIG... After each phase it prints a line of JSON, and waits for a line.
  */
-#include "common/api.h"
-#include "common/bounds.h"
-#include "common/program.h"
+#include "common/base/bounds.h"
+#include "common/base/program.h"
+#include "common/net/api.h"
 
 #include <curl/curl.h>
 #include <stdatomic.h>

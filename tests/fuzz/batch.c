@@ -1,7 +1,7 @@
 /* An input is a batch, which may be compressed. */
-#include "common/bounds.h"
-#include "common/squeeze.h"
-#include "common/text.h"
+#include "common/base/bounds.h"
+#include "common/base/text.h"
+#include "common/net/zstd_stream.h"
 #include "tests/fuzz/fuzz.h"
 
 #define ZSTD_START "\x28\xb5\x2f\xfd"
@@ -11,10 +11,10 @@ static char *take(const uint8_t *data, size_t size, size_t piece, bool compresse
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(BatchReader) reader = batch_reader_new(fuzz_store());
-    g_autoptr(Expander) expander = compressed ? expander_new(reader, 256 * KIB) : NULL;
+    g_autoptr(Decompressor) decompressor = compressed ? decompressor_new(reader, 256 * KIB) : NULL;
     bool taken = true;
     for (size_t at = 0; taken && at < size; at += piece)
-        taken = compressed ? expander_feed(expander, data + at, MIN(piece, size - at), &error)
+        taken = compressed ? decompressor_feed(decompressor, data + at, MIN(piece, size - at), &error)
                            : batch_reader_feed(reader, data + at, MIN(piece, size - at), &error);
     taken = taken && batch_reader_finish(reader, &error);
     fuzz_check_outcome(taken ? reader : NULL, error);
@@ -42,9 +42,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_assert_cmpstr(at_once, ==, in_pieces);
     if (size > 256 * KIB || !g_str_has_prefix(at_once, "whole"))
         return 0;
-    g_autoptr(Squeezer) squeezer = squeezer_new();
+    g_autoptr(Compressor) compressor = compressor_new();
     g_autoptr(GString) packed = g_string_new(NULL);
-    squeezer_add(squeezer, data, size, true, packed);
+    compressor_add(compressor, data, size, true, packed);
     g_autofree char *unpacked = take((const uint8_t *)packed->str, packed->len, 1 + size % 61, true);
     g_assert_cmpstr(at_once, ==, unpacked);
     return 0;

@@ -2,7 +2,7 @@
  * They run on one thread. */
 #pragma once
 
-#include "common/store.h"
+#include "common/content/store.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
-#include "common/manifest.h"
-#include "common/target.h"
+#include "common/project/manifest.h"
+#include "common/project/target.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_path(const char *path)

@@ -1,6 +1,6 @@
 targets = {
     'batch': common,
-    'listing': common,
+    'archive_index': common,
     'manifest': common,
     'observation': common,
     'signature': common,

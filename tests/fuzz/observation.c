@@ -1,5 +1,5 @@
 /* An input that starts with a brace is a unit's whole record, and any other is an observation alone. */
-#include "common/unit/record.h"
+#include "common/observe/record.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_observation(GArray *entries)

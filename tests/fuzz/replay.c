@@ -1,7 +1,7 @@
 /* Stands in for libFuzzer in an ordinary build: runs a target once on each file of the folder that is named. */
-#include "common/fs.h"
-#include "common/path.h"
-#include "common/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "tests/fuzz/fuzz.h"
 
 static void test_corpus(const void *folder)

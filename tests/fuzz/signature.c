@@ -1,6 +1,6 @@
 /* The input is a request's target and then its signature's headers, a line each. */
-#include "common/signature.h"
-#include "common/text.h"
+#include "common/net/signature.h"
+#include "common/base/text.h"
 #include "tests/fuzz/fuzz.h"
 
 #define NOW 1700000000

@@ -1,5 +1,5 @@
-#include "common/tree.h"
-#include "common/path.h"
+#include "common/content/tree.h"
+#include "common/base/path.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool fetch_nothing(GPtrArray *digests G_GNUC_UNUSED, void *context G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)

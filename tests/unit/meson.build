@@ -1,8 +1,8 @@
 foreach name, uses : {
     'http_proxy': common,
-    'listing': common,
+    'archive_index': common,
     'manifest': common,
-    'pace': common,
+    'compression_choice': common,
     'path': common,
     'program': common,
     'signature': common,

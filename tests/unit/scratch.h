@@ -1,7 +1,7 @@
 /* A folder for one test. GLib's own isolated folders leak, which LeakSanitizer reports. */
 #pragma once
 
-#include "common/fs.h"
+#include "common/base/fs.h"
 
 typedef char Scratch;
 

@@ -1,5 +1,5 @@
-#include "common/http_proxy.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/net/http_proxy.h"
 
 static void clear_variables(void)
 {

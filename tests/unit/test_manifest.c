@@ -1,4 +1,4 @@
-#include "common/manifest.h"
+#include "common/project/manifest.h"
 
 /* Single quotes keep these readable. */
 static json_t *parse(const char *text)

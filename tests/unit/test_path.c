@@ -1,5 +1,5 @@
-#include "common/path.h"
-#include "common/text.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 
 static void test_inside(void)
 {

@@ -1,5 +1,5 @@
 /* Who gets what from the queue, and what takes minutes of real time: the sweep is told what time it is. */
-#include "common/bounds.h"
+#include "common/base/bounds.h"
 #include "server/db/workers.h"
 #include "server/dispatch.h"
 #include "server/http/waiters.h"

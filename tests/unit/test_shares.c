@@ -1,5 +1,5 @@
-#include "common/fs.h"
-#include "common/path.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 #include "server/db/keys.h"
 #include "server/upkeep/mirrors.h"
 #include "server/upkeep/retention.h"

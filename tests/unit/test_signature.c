@@ -1,5 +1,5 @@
-#include "common/signature.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/net/signature.h"
 
 static GHashTable *headers_of(Words pairs)
 {

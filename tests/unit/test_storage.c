@@ -1,8 +1,8 @@
-#include "common/batch.h"
-#include "common/digest_memo.h"
-#include "common/fs.h"
-#include "common/text.h"
-#include "common/tree.h"
+#include "common/base/fs.h"
+#include "common/base/text.h"
+#include "common/content/batch.h"
+#include "common/content/digest_memo.h"
+#include "common/content/tree.h"
 #include "tests/unit/scratch.h"
 
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "common/json.h"
+#include "common/base/json.h"
 
 static void test_sizes_and_durations(void)
 {

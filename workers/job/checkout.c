@@ -1,7 +1,7 @@
 #include "workers/job/checkout.h"
 
-#include "common/fs.h"
-#include "common/path.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 #include "workers/job/job.h"
 
 #include <string.h>

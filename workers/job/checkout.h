@@ -1,7 +1,7 @@
 /* Writes a tree from the farm into a workspace, with fixed times. */
 #pragma once
 
-#include "common/tree.h"
+#include "common/content/tree.h"
 #include "workers/slot.h"
 
 /* Downloads what the worker lacks, and fills the empty folder `name` of `at`. The caller owns the tree's listing. */

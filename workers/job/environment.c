@@ -1,6 +1,6 @@
 #include "workers/job/environment.h"
 
-#include "common/path.h"
+#include "common/base/path.h"
 #include "workers/job/wrappers.h"
 
 #include <string.h>

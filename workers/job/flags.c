@@ -1,7 +1,7 @@
 #include "workers/job/flags.h"
 
-#include "common/path.h"
-#include "common/survey.h"
+#include "common/base/path.h"
+#include "common/project/survey.h"
 
 #include <string.h>
 

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "common/layout.h"
-#include "common/manifest.h"
-#include "common/tree.h"
+#include "common/content/tree.h"
+#include "common/project/layout.h"
+#include "common/project/manifest.h"
 #include "workers/slot.h"
 
 /* The time of every input, and of every date in an artifact: the start of the year 2000. */

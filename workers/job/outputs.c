@@ -1,10 +1,10 @@
 #include "workers/job/outputs.h"
 
-#include "common/artifact.h"
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/path.h"
-#include "common/transfer.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/net/transfer.h"
+#include "common/project/artifact.h"
 #include "workers/job/environment.h"
 #include "workers/summary/instruction_sets.h"
 #include "workers/summary/summary.h"
@@ -19,7 +19,7 @@
 typedef struct {
     const Job *job;
     GTree *chosen; /* a set of paths */
-    Offer *offer;
+    Upload *upload;
     json_t *summaries; /* by path */
     size_t kernel_names;
 } Collection;
@@ -148,7 +148,7 @@ static json_t *describe_file(Collection *collection, const char *name, const cha
     }
     if (!digest_of_fd(fd, name, &digest, error))
         return NULL;
-    offer_add_file(collection->offer, &digest, collection->job->workspace, path);
+    upload_add_file(collection->upload, &digest, collection->job->workspace, path);
     return json_pack("{so ss sI so* so*}", "path", json_from_bytes(name), "sha256", digest.hex, "size",
                      (json_int_t)status.st_size, "executable", status.st_mode & S_IXUSR ? json_true() : NULL, "holds",
                      summarise(collection, path, fd));
@@ -201,9 +201,9 @@ static bool check_machines(const Job *job, const json_t *artifacts, GError **err
 json_t *outputs_collect(const Job *job, GError **error)
 {
     g_autoptr(GTree) chosen = g_tree_new_full(compare_paths, NULL, g_free, NULL);
-    g_autoptr(Offer) offer = offer_new();
+    g_autoptr(Upload) upload = upload_new();
     g_autoptr(json_t) summaries = json_object();
-    Collection collection = {job, chosen, offer, summaries};
+    Collection collection = {job, chosen, upload, summaries};
     g_autoptr(GPtrArray) patterns = job_words(job, "outputs");
     /* An empty list of outputs asks for none: a job that only tests. */
     bool is_default = !json_object_get(job->settings, "outputs");
@@ -226,7 +226,7 @@ json_t *outputs_collect(const Job *job, GError **error)
         }
     }
     return artifacts_check(artifacts, error) && check_machines(job, artifacts, error) &&
-                   instruction_sets_add(job, summaries, error) && transfer_upload(job->task->api, offer, NULL, error)
+                   instruction_sets_add(job, summaries, error) && transfer_upload(job->task->api, upload, NULL, error)
                ? g_steal_pointer(&artifacts)
                : NULL;
 }

@@ -1,7 +1,7 @@
 #include "workers/job/repositories.h"
 
-#include "common/fs.h"
-#include "common/path.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 #include "workers/scripts.h"
 
 /* `input` is the request or one of its dependencies. */

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Makes git repositories from the blobs of common/history.h. Those are untrusted, so this runs in the job's sandbox.
+# Makes git repositories from the blobs of common/content/history.h. Those are untrusted, so this runs in the job's sandbox.
 
 # unpack_history BLOB GIT_FOLDER: adds to a repository, and sets `head` and `dirty`.
 unpack_history() {

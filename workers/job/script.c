@@ -1,7 +1,7 @@
 #include "workers/job/script.h"
 
-#include "common/fs.h"
-#include "common/survey.h"
+#include "common/base/fs.h"
+#include "common/project/survey.h"
 #include "workers/job/flags.h"
 #include "workers/job/repositories.h"
 #include "workers/recipes/recipes.h"

@@ -1,9 +1,9 @@
 #include "workers/job/wrappers.h"
 
-#include "common/path.h"
+#include "common/base/path.h"
+#include "common/project/survey.h"
+#include "common/project/target.h"
 #include "common/project/wrapper.h"
-#include "common/survey.h"
-#include "common/target.h"
 #include "workers/job/environment.h"
 #include "workers/job/flags.h"
 

@@ -1,6 +1,6 @@
 #include "workers/recipes/plan.h"
 
-#include "common/path.h"
+#include "common/base/path.h"
 
 #include <string.h>
 

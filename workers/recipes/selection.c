@@ -1,8 +1,8 @@
 #include "workers/recipes/selection.h"
 
-#include "common/path.h"
-#include "common/survey.h"
-#include "common/target.h"
+#include "common/base/path.h"
+#include "common/project/survey.h"
+#include "common/project/target.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "workers/sandbox/filter.h"
 
-#include "common/fs.h"
-#include "common/text.h"
+#include "common/base/fs.h"
+#include "common/base/text.h"
 
 #include <errno.h>
 #include <linux/filter.h>

@@ -1,6 +1,6 @@
 #include "workers/sandbox/launch.h"
 
-#include "common/fs.h"
+#include "common/base/fs.h"
 #include "workers/sandbox/entry.h"
 #include "workers/sandbox/filter.h"
 

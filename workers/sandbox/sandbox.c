@@ -1,8 +1,8 @@
 #include "workers/sandbox/sandbox.h"
 
-#include "common/fs.h"
-#include "common/path.h"
-#include "common/unit/wire.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/net/wire.h"
 #include "workers/sandbox/entry.h"
 #include "workers/sandbox/supervisor.h"
 #include "workers/sandbox/view.h"

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "common/latch.h"
-#include "common/text.h"
+#include "common/base/latch.h"
+#include "common/base/text.h"
 
 #include <sys/types.h>
 

@@ -1,8 +1,8 @@
 #include "workers/sandbox/supervisor.h"
 
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/json.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/base/json.h"
 #include "workers/sandbox/usage.h"
 
 #include <poll.h>

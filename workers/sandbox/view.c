@@ -1,7 +1,7 @@
 #include "workers/sandbox/view.h"
 
-#include "common/fs.h"
-#include "common/path.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 #include "workers/sandbox/sandbox.h"
 
 #include <unistd.h>

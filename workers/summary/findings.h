@@ -1,7 +1,7 @@
 /* What the readers of this folder have found in one file so far. It belongs to one thread. */
 #pragma once
 
-#include "common/json.h"
+#include "common/base/json.h"
 #include "workers/summary/span.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* NVIDIA's fat binaries and PTX, and SPIR-V. */
 #include "workers/summary/findings.h"
 
-#include "common/bounds.h"
+#include "common/base/bounds.h"
 
 #include <elf.h>
 #include <lz4.h>

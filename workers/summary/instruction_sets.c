@@ -1,6 +1,6 @@
 #include "workers/summary/instruction_sets.h"
 
-#include "common/bounds.h"
+#include "common/base/bounds.h"
 #include "workers/scripts.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "workers/summary/summary.h"
 
-#include "common/bounds.h"
-#include "common/path.h"
+#include "common/base/bounds.h"
+#include "common/base/path.h"
 #include "workers/summary/findings.h"
 
 #include <ar.h>

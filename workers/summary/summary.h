@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/json.h"
+#include "common/base/json.h"
 
 /* NULL for a file without code. `name` tells PTX from other text. The bytes are untrusted. The caller owns the result.
  */

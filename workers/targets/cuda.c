@@ -1,5 +1,5 @@
-#include "common/path.h"
-#include "common/unit/observation.h"
+#include "common/base/path.h"
+#include "common/observe/observation.h"
 #include "workers/job/environment.h"
 #include "workers/job/wrappers.h"
 #include "workers/recipes/plan.h"

@@ -1,6 +1,6 @@
 #include "workers/targets/embed.h"
 
-#include "common/path.h"
+#include "common/base/path.h"
 
 #include <string.h>
 

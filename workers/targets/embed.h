@@ -1,7 +1,7 @@
 /* OpenCL source as a C++ string, in the form that oneDNN's generated code expects. The caller owns what is returned. */
 #pragma once
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #define EMBED_NAMESPACE "dnnl::impl::gpu::intel"
 

@@ -1,6 +1,6 @@
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/path.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 #include "workers/recipes/plan.h"
 #include "workers/targets/embed.h"
 

@@ -1,8 +1,9 @@
-/* What a worker must know to build for a target. Each target is one file here; its names are in common/target.c. */
+/* What a worker must know to build for a target. Each target is one file here; its names are in
+ * common/project/target.c. */
 #pragma once
 
-#include "common/json.h"
-#include "common/target.h"
+#include "common/base/json.h"
+#include "common/project/target.h"
 
 typedef struct Job Job;
 typedef struct Plan Plan;

@@ -1,5 +1,5 @@
 /* Kunlunxin's XTDK, driven as PaddlePaddle's build drives it. */
-#include "common/path.h"
+#include "common/base/path.h"
 #include "workers/recipes/plan.h"
 
 /* XTDK's sysroot is for XTDK alone. Its tools are not run here: nobody has documented a harmless way to. */

@@ -1,8 +1,8 @@
 #include "workers/toolchains/contents.h"
 
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/text.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/base/text.h"
 
 #include <errno.h>
 #include <string.h>

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "common/digest_memo.h"
-#include "common/latch.h"
+#include "common/base/latch.h"
+#include "common/content/digest_memo.h"
 
 typedef struct {
     DigestMemo *memo;

@@ -1,6 +1,6 @@
 #include "workers/toolchains/inventory.h"
 
-#include "common/path.h"
+#include "common/base/path.h"
 
 typedef struct {
     const Site *site;

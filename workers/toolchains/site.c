@@ -1,7 +1,7 @@
 #include "workers/toolchains/site.h"
 
-#include "common/fs.h"
-#include "common/path.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 
 #include <glob.h>
 #include <string.h>

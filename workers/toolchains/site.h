@@ -1,7 +1,8 @@
 /* Where toolchains may be: the folders that --toolchain names, and those found on this machine. */
 #pragma once
 
-#include "common/json.h"
+#include "common/base/json.h"
+#include "common/content/digest.h"
 #include "workers/targets/targets.h"
 
 typedef struct {

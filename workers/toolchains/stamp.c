@@ -1,6 +1,6 @@
 #include "workers/toolchains/stamp.h"
 
-#include "common/fs.h"
+#include "common/base/fs.h"
 
 #include <errno.h>
 #include <linux/magic.h>

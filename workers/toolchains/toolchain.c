@@ -1,8 +1,8 @@
 #include "workers/toolchains/toolchain.h"
 
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/toolchain.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/project/toolchain.h"
 #include "workers/sandbox/view.h"
 #include "workers/scripts.h"
 

@@ -1,7 +1,7 @@
 /* One probed toolchain. Never changed after it is made, so any thread may read it. */
 #pragma once
 
-#include "common/digest_memo.h"
+#include "common/content/digest_memo.h"
 #include "workers/sandbox/sandbox.h"
 #include "workers/toolchains/site.h"
 

@@ -1,7 +1,7 @@
 #include "workers/unit/chance.h"
 
-#include "common/fs.h"
-#include "common/path.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 
 #include <fnmatch.h>
 
@@ -33,13 +33,13 @@ static bool is_part_of(const Toolchain *toolchain, const char *path)
 }
 
 /* A script is judged by its interpreter. */
-static GPtrArray *find_unknown(const Toolchain *toolchain, const World *world, const Trace *trace, bool libraries)
+static GPtrArray *find_unknown(const Toolchain *toolchain, const UnitFs *fs, const Trace *trace, bool libraries)
 {
-    g_autoptr(GRegex) script = world_pattern("\\A#!");
+    g_autoptr(GRegex) script = unit_fs_pattern("\\A#!");
     GPtrArray *nodes = trace_code(trace, libraries);
     for (unsigned i = nodes->len; i > 0; i--) {
         const Node *node = nodes->pdata[i - 1];
-        bool known = world_matches(world, node, script);
+        bool known = unit_fs_matches(fs, node, script);
         strv_each (pattern, node->toolchain ? steady : NULL)
             known = known || fnmatch(pattern, path_name(node->path), 0) == 0;
         if (known || (node->toolchain && is_part_of(toolchain, node->path)))
@@ -48,14 +48,14 @@ static GPtrArray *find_unknown(const Toolchain *toolchain, const World *world, c
     return nodes;
 }
 
-bool chance_is_possible(const Toolchain *toolchain, const World *world, const Trace *trace)
+bool chance_is_possible(const Toolchain *toolchain, const UnitFs *fs, const Trace *trace)
 {
-    g_autoptr(GPtrArray) code = find_unknown(toolchain, world, trace, false);
+    g_autoptr(GPtrArray) code = find_unknown(toolchain, fs, trace, false);
     if (code->len > 0)
-        g_ptr_array_extend_and_steal(code, find_unknown(toolchain, world, trace, true));
-    g_autoptr(GRegex) sources = world_pattern(SOURCES_OF_CHANCE);
+        g_ptr_array_extend_and_steal(code, find_unknown(toolchain, fs, trace, true));
+    g_autoptr(GRegex) sources = unit_fs_pattern(SOURCES_OF_CHANCE);
     for (unsigned i = 0; i < code->len; i++)
-        if (world_matches(world, code->pdata[i], sources))
+        if (unit_fs_matches(fs, code->pdata[i], sources))
             return true;
     return trace_ran_its_own(trace) || trace_read_random(trace);
 }

@@ -4,4 +4,4 @@
 
 #include "workers/unit/trace.h"
 
-bool chance_is_possible(const Toolchain *toolchain, const World *world, const Trace *trace);
+bool chance_is_possible(const Toolchain *toolchain, const UnitFs *fs, const Trace *trace);

@@ -1,8 +1,8 @@
-#include "common/batch.h"
-#include "common/fs.h"
-#include "common/path.h"
-#include "common/transfer.h"
-#include "common/unit/wire.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/content/batch.h"
+#include "common/net/transfer.h"
+#include "common/net/wire.h"
 #include "workers/unit/gateway_state.h"
 
 #include <string.h>

@@ -1,10 +1,10 @@
 /* The records that a job gets. One from another job names that job's flags and files, so it stays with the worker
  * unless this job has all that its run read. */
-#include "common/batch.h"
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/unit/explain.h"
-#include "common/unit/reply.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/content/batch.h"
+#include "common/net/reply.h"
+#include "common/observe/explain.h"
 #include "workers/unit/gateway_state.h"
 
 #include <string.h>

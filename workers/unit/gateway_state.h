@@ -1,7 +1,7 @@
 /* What gateway.c and gateway_results.c share. Nothing else includes this. */
 #pragma once
 
-#include "common/unit/relay.h"
+#include "common/net/relay.h"
 #include "workers/unit/gateway.h"
 
 struct Gateway {

@@ -1,7 +1,7 @@
 #include "workers/unit/job_blobs.h"
 
-#include "common/fs.h"
-#include "common/tree.h"
+#include "common/base/fs.h"
+#include "common/content/tree.h"
 
 struct JobBlobs {
     JobFiles files;

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "common/digest_memo.h"
-#include "common/unit/record.h"
+#include "common/content/digest_memo.h"
+#include "common/observe/record.h"
 
 typedef struct {
     const GPtrArray *listing; /* of TreeEntry: the job's source */

@@ -1,6 +1,6 @@
 #include "workers/unit/observer.h"
 
-#include "common/fs.h"
+#include "common/base/fs.h"
 #include "workers/unit/calls.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "workers/unit/trace_state.h"
 
-#include "common/fs.h"
-#include "common/path.h"
-#include "common/unit/record.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/observe/record.h"
 #include "workers/unit/interpreter.h"
 
 #include <string.h>
@@ -25,13 +25,13 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Place, place_clear)
 
 /* These belong to the sandbox and not to the caller or the toolchain: locales, and where clang always looks for
  * ROCm. One that the caller names or supplies is the caller's after all. */
-static GPtrArray *find_sandbox_folders(const World *world, const json_t *command)
+static GPtrArray *find_sandbox_folders(const UnitFs *fs, const json_t *command)
 {
     g_autofree char *text = json_canonical(command);
     GPtrArray *folders = text_list_new();
     strv_each (folder, WORDS("/usr/lib/locale", "/usr/share/locale", "/usr/share/locale-langpack", "/opt/rocm")) {
         g_autofree char *pattern = g_strconcat("[\"=,:@ ](-[A-Za-z]+)?", folder, "/", NULL);
-        if (!world_input(world, folder) && !(strstr(text, folder) && g_regex_match_simple(pattern, text, 0, 0)))
+        if (!unit_fs_input(fs, folder) && !(strstr(text, folder) && g_regex_match_simple(pattern, text, 0, 0)))
             g_ptr_array_add(folders, g_strdup(folder));
     }
     return folders;
@@ -40,8 +40,8 @@ static GPtrArray *find_sandbox_folders(const World *world, const json_t *command
 static bool is_sandboxes(const Trace *trace, const char *path)
 {
     if (path_any_holds(WORDS("/proc", "/sys", "/dev"), path))
-        return !path_below(path, UNIT_SHARED_MEMORY) || !world_input(trace->world, UNIT_SHARED_MEMORY);
-    if (strstr(path, "/../") || world_input(trace->world, path))
+        return !path_below(path, UNIT_SHARED_MEMORY) || !unit_fs_input(trace->fs, UNIT_SHARED_MEMORY);
+    if (strstr(path, "/../") || unit_fs_input(trace->fs, path))
         return false;
     bool names_release = g_str_has_prefix(path, "/etc/") && !strchr(path + strlen("/etc/"), '/') &&
                          (g_str_has_suffix(path, "-release") || g_str_has_suffix(path, "_version"));
@@ -94,7 +94,7 @@ static const char *link_target(const Place *place)
 static Place look_at(Trace *trace, const char *path)
 {
     Place place = {.own = g_hash_table_lookup(trace->own, path)};
-    place.node = place.own ? NULL : world_find(trace->world, path);
+    place.node = place.own ? NULL : unit_fs_find(trace->fs, path);
     return place;
 }
 
@@ -108,7 +108,7 @@ static Place stop_short(Trace *trace, Place place, GString *path, const char *re
     g_string_append(path, rest);
     while (g_str_has_suffix(path->str, "/") || g_str_has_suffix(path->str, "/."))
         g_string_truncate(path, path->len - 1);
-    return (Place){.node = world_absent(trace->world, path->str, place.node->toolchain)};
+    return (Place){.node = unit_fs_absent(trace->fs, path->str, place.node->toolchain)};
 }
 
 static Place resolve(Trace *trace, const char *spelled, bool follow)
@@ -168,7 +168,7 @@ static void note_run(Trace *trace, const char *spelled, int depth)
         note_search(trace, spelled, &place, true);
     if (!place.node || !exists(&place) || is_folder(&place))
         return;
-    auto_fd int fd = world_open(trace->world, place.node);
+    auto_fd int fd = unit_fs_open(trace->fs, place.node);
     g_autofree char *interpreter = fd < 0 ? NULL : interpreter_of(fd);
     if (interpreter && *interpreter == '/' && depth < 5)
         note_run(trace, interpreter, depth + 1);
@@ -179,7 +179,7 @@ static void note_run(Trace *trace, const char *spelled, int depth)
 /* A folder takes with it what the caller has not sent, so all of that is needed. */
 static void use_all_below(Trace *trace, const char *folder)
 {
-    const GPtrArray *inputs = world_inputs(trace->world);
+    const GPtrArray *inputs = unit_fs_inputs(trace->fs);
     for (unsigned i = 0; i < inputs->len; i++) {
         const Node *node = inputs->pdata[i];
         if (path_below(node->path, folder))
@@ -243,7 +243,7 @@ void trace_note(const Access *access, void *data)
     Trace *trace = data;
     trace->has_gaps |=
         access->kind == ACCESS_UNKNOWN || g_hash_table_size(trace->used) + g_hash_table_size(trace->own) > MAX_PATHS;
-    if (access->kind == ACCESS_UNKNOWN || world_size(trace->world) > 2 * MAX_PATHS)
+    if (access->kind == ACCESS_UNKNOWN || unit_fs_size(trace->fs) > 2 * MAX_PATHS)
         return;
     if (g_str_has_prefix(access->path, "/memfd:"))
         return;
@@ -265,7 +265,7 @@ void trace_note(const Access *access, void *data)
     else if (access->kind > ACCESS_LIST)
         note_change(trace, access, &place);
     else if (access->kind == ACCESS_LIST && !g_str_equal(access->path, "/opt"))
-        use(trace, place.own && place.path ? world_find(trace->world, place.path) : place.node, USED_LIST);
+        use(trace, place.own && place.path ? unit_fs_find(trace->fs, place.path) : place.node, USED_LIST);
     else if (access->kind == ACCESS_LOAD)
         use(trace, exists(&place) ? place.node : NULL, USED_READ | USED_LOAD);
     else
@@ -274,10 +274,10 @@ void trace_note(const Access *access, void *data)
         note_search(trace, access->path, &place, false);
 }
 
-Trace *trace_new(World *world, const json_t *command, const char *search_path)
+Trace *trace_new(UnitFs *fs, const json_t *command, const char *search_path)
 {
     Trace *trace = g_new(Trace, 1);
-    *trace = (Trace){world,
+    *trace = (Trace){fs,
                      command,
                      g_strsplit(search_path, ":", -1),
                      g_hash_table_new(NULL, NULL),
@@ -287,10 +287,10 @@ Trace *trace_new(World *world, const json_t *command, const char *search_path)
                      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                      g_string_chunk_new(16384),
-                     find_sandbox_folders(world, command),
+                     find_sandbox_folders(fs, command),
                      text_list_new()};
     set_own(trace, &(Place){UNIT_TMP}, OWN_FOLDER, "");
-    const GPtrArray *inputs = world_inputs(world);
+    const GPtrArray *inputs = unit_fs_inputs(fs);
     for (unsigned i = 0; i < inputs->len; i++)
         if (path_below(((const Node *)inputs->pdata[i])->path, UNIT_TMP) && !node_is_folder(inputs->pdata[i]))
             trace->has_gaps = true;
@@ -314,7 +314,7 @@ void trace_free(Trace *trace)
 
 bool trace_has_gaps(const Trace *trace)
 {
-    return trace->has_gaps || world_size(trace->world) > 2 * MAX_PATHS;
+    return trace->has_gaps || unit_fs_size(trace->fs) > 2 * MAX_PATHS;
 }
 
 bool trace_read_random(const Trace *trace)

@@ -5,12 +5,12 @@
 #pragma once
 
 #include "workers/unit/observer.h"
-#include "workers/unit/world.h"
+#include "workers/unit/unit_fs.h"
 
 typedef struct Trace Trace;
 
 /* Borrows its arguments. `search_path` is the sandbox's PATH. The caller owns the result. */
-Trace *trace_new(World *world, const json_t *command, const char *search_path);
+Trace *trace_new(UnitFs *fs, const json_t *command, const char *search_path);
 void trace_free(Trace *trace);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Trace, trace_free)
 

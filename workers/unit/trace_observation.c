@@ -1,6 +1,6 @@
 #include "workers/unit/trace_state.h"
 
-#include "common/path.h"
+#include "common/base/path.h"
 
 static void add_seen(Trace *trace, GArray *entries, const char *path, Seen seen)
 {
@@ -30,8 +30,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Timing, timing_clear)
 static Timing find_timing(const Trace *trace)
 {
     Timing timing = {json_flag(trace->command, "timed"), g_hash_table_new(g_str_hash, g_str_equal),
-                     world_pattern("once|import")};
-    g_autoptr(GRegex) compares_times = world_pattern("GCC\\s+dependency");
+                     unit_fs_pattern("once|import")};
+    g_autoptr(GRegex) compares_times = unit_fs_pattern("GCC\\s+dependency");
     GHashTableIter iterator;
     void *key, *how;
     for (g_hash_table_iter_init(&iterator, trace->used); g_hash_table_iter_next(&iterator, &key, &how);) {
@@ -40,7 +40,7 @@ static Timing find_timing(const Trace *trace)
             continue;
         g_hash_table_insert(timing.copies, node->value,
                             GUINT_TO_POINTER(GPOINTER_TO_UINT(g_hash_table_lookup(timing.copies, node->value)) + 1));
-        timing.all = timing.all || world_mentions(trace->world, node, compares_times);
+        timing.all = timing.all || unit_fs_mentions(trace->fs, node, compares_times);
     }
     return timing;
 }
@@ -50,15 +50,15 @@ static bool time_matters(const Trace *trace, const Node *node, const Timing *tim
 {
     return !node->toolchain && !g_str_equal(node->path, UNIT_ZONE) &&
            (timing->all || (GPOINTER_TO_UINT(g_hash_table_lookup(timing->copies, node->value)) > 1 &&
-                            world_mentions(trace->world, node, timing->once)));
+                            unit_fs_mentions(trace->fs, node, timing->once)));
 }
 
 static void add_file(Trace *trace, GArray *entries, const Node *node, Used how, const Timing *timing)
 {
     bool program = node->kind == SEEN_READ_PROGRAM || node->kind == SEEN_PROBED_PROGRAM;
     Digest digest;
-    bool read = (how & USED_READ) && world_digest(trace->world, node, &digest);
-    g_autofree char *size = read ? NULL : g_strdup_printf("%" G_GINT64_FORMAT, world_file_size(trace->world, node));
+    bool read = (how & USED_READ) && unit_fs_digest(trace->fs, node, &digest);
+    g_autofree char *size = read ? NULL : g_strdup_printf("%" G_GINT64_FORMAT, unit_fs_file_size(trace->fs, node));
     g_autoptr(GString) value = g_string_new(read ? digest.hex : size);
     if (node->mode)
         g_string_append_printf(value, "%%%o", node->mode & ACCESSPERMS);
@@ -86,7 +86,7 @@ static void add_node(Trace *trace, GArray *entries, const Node *node, Used how, 
     if ((how & USED_LIST) && node_is_folder(node))
         add_seen(
             trace, entries, node->path,
-            (Seen){SEEN_LISTED, node->toolchain, .name = ".", .value = world_listing(trace->world, node->path).hex});
+            (Seen){SEEN_LISTED, node->toolchain, .name = ".", .value = unit_fs_listing(trace->fs, node->path).hex});
 }
 
 /* clang looks for ptxas whatever it compiles. */
@@ -121,7 +121,7 @@ GArray *trace_observation(Trace *trace)
     GHashTableIter iterator;
     void *key, *how;
     /* A run that could not be followed may have read a file of which it has only the size. */
-    const GPtrArray *inputs = world_inputs(trace->world);
+    const GPtrArray *inputs = unit_fs_inputs(trace->fs);
     for (unsigned i = 0; trace->has_gaps && i < inputs->len; i++) {
         const Node *node = inputs->pdata[i];
         if (seen_is_probed(node->kind) && !g_hash_table_contains(trace->own, node->path) &&

@@ -23,7 +23,7 @@ typedef enum {
 } Used;
 
 struct Trace {
-    World *world;
+    UnitFs *fs;
     const json_t *command;
     GStrv search_path;
     GHashTable *used;     /* Node to Used */

@@ -1,11 +1,11 @@
 #include "workers/unit/unit.h"
 
-#include "common/bounds.h"
-#include "common/fs.h"
-#include "common/unit/record.h"
+#include "common/base/bounds.h"
+#include "common/base/fs.h"
+#include "common/observe/record.h"
 #include "workers/unit/effects.h"
-#include "workers/unit/spare.h"
 #include "workers/unit/verdict.h"
+#include "workers/unit/warm_sandbox.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -17,22 +17,22 @@ typedef struct {
     Task *task;
     const json_t *command;
     char *search_path;
-    World *world;
-    Stage *stage;
+    UnitFs *fs;
+    UnitRoot *root;
     Trace *trace;
     GString *streams[2];
-    Offer *offer;
+    Upload *upload;
     json_t *result;
-    Spare *spare; /* borrowed, if the unit runs in one */
+    WarmSandbox *warm; /* borrowed, if the unit runs in one */
     bool wanted_input;
 } Unit;
 
 static void unit_clear(Unit *unit)
 {
-    offer_free(unit->offer);
+    upload_free(unit->upload);
     g_clear_pointer(&unit->trace, trace_free);
-    g_clear_pointer(&unit->stage, stage_free);
-    g_clear_pointer(&unit->world, world_free);
+    g_clear_pointer(&unit->root, unit_root_free);
+    g_clear_pointer(&unit->fs, unit_fs_free);
     g_string_free(unit->streams[0], true);
     g_string_free(unit->streams[1], true);
     json_decref(unit->result);
@@ -68,8 +68,8 @@ static void keep_output(int stream, const char *data, size_t size, void *unit)
 static bool run(Unit *unit, Outcome *outcome, GError **error)
 {
     const Task *task = unit->task;
-    g_autoptr(Sandbox) own = unit->spare ? NULL : stage_sandbox(unit->stage, error);
-    Sandbox *sandbox = unit->spare ? unit->spare->sandbox : own;
+    g_autoptr(Sandbox) own = unit->warm ? NULL : unit_root_sandbox(unit->root, error);
+    Sandbox *sandbox = unit->warm ? unit->warm->sandbox : own;
     Digest digest;
     bool has_input = digest_parse(json_text(unit->command, "stdin"), &digest);
     g_autoptr(GBytes) input = sandbox && has_input ? store_read(task->worker->store, &digest, GIB, error) : NULL;
@@ -107,7 +107,7 @@ static void offer_streams(Unit *unit)
         g_autoptr(GBytes) bytes = g_bytes_new_static(unit->streams[i]->str, unit->streams[i]->len);
         Digest digest = digest_of(unit->streams[i]->str, unit->streams[i]->len);
         if (unit->streams[i]->len > 0) {
-            offer_add_bytes(unit->offer, &digest, bytes);
+            upload_add_bytes(unit->upload, &digest, bytes);
             json_object_set_new(unit->result, i ? "stderr" : "stdout", json_string(digest.hex));
         }
     }
@@ -130,30 +130,30 @@ static json_t *publish(Unit *unit, GArray *seen, GError **error)
 {
     g_autoptr(GBytes) record = record_encode(unit->command, unit->result, seen);
     Digest digest = digest_of(g_bytes_get_data(record, NULL), g_bytes_get_size(record));
-    offer_add_bytes(unit->offer, &digest, record);
+    upload_add_bytes(unit->upload, &digest, record);
     g_autoptr(GPtrArray) blobs = record_blobs(unit->result);
-    if (!transfer_upload(unit->task->api, unit->offer, NULL, error))
+    if (!transfer_upload(unit->task->api, unit->upload, NULL, error))
         return NULL;
     return json_pack("{ss ss so sb}", "state", "succeeded", "record", digest.hex, "blobs",
                      json_from_words(text_list_words(blobs)), "keep", !json_object_get(unit->result, "uncached"));
 }
 
-static void take_spare_if_it_fits(Unit *unit)
+static void take_warm_sandbox_if_it_fits(Unit *unit)
 {
     Task *task = unit->task;
     bool terminal = json_object_get(task->request, "terminal");
-    if (task->spare && task->spare->toolchain == task->toolchain && task->spare->terminal == terminal &&
-        !stage_changes_mounts(task, unit->world)) {
-        unit->spare = task->spare;
-        task->workspace = task->spare->workspace;
+    if (task->warm && task->warm->toolchain == task->toolchain && task->warm->terminal == terminal &&
+        !unit_root_changes_mounts(task, unit->fs)) {
+        unit->warm = task->warm;
+        task->workspace = task->warm->workspace;
     }
 }
 
 /* Scripts under `accelfarm run` expect a /tmp, whatever TMPDIR says. */
 static void give_private_tmp(Unit *unit)
 {
-    if (record_command_is_run(unit->command) && world_find(unit->world, "/tmp")->kind == SEEN_ABSENT &&
-        symlinkat(UNIT_TMP, stage_root(unit->stage), "tmp") == 0)
+    if (record_command_is_run(unit->command) && unit_fs_find(unit->fs, "/tmp")->kind == SEEN_ABSENT &&
+        symlinkat(UNIT_TMP, unit_root_fd(unit->root), "tmp") == 0)
         trace_note_private_tmp(unit->trace);
 }
 
@@ -161,14 +161,14 @@ static json_t *execute(Unit *unit, GError **error)
 {
     const Task *task = unit->task;
     g_autoptr(BlobHold) hold = blob_cache_hold(task->worker->blobs);
-    unit->world = world_new(task, error);
-    if (!unit->world)
+    unit->fs = unit_fs_new(task, error);
+    if (!unit->fs)
         return NULL;
-    take_spare_if_it_fits(unit);
-    unit->stage = stage_new(task, unit->world, error);
-    if (!unit->stage)
+    take_warm_sandbox_if_it_fits(unit);
+    unit->root = unit_root_new(task, unit->fs, error);
+    if (!unit->root)
         return NULL;
-    unit->trace = trace_new(unit->world, unit->command, unit->search_path);
+    unit->trace = trace_new(unit->fs, unit->command, unit->search_path);
     give_private_tmp(unit);
     g_auto(Outcome) outcome = {0};
     int64_t started_at = g_get_real_time();
@@ -186,13 +186,13 @@ static json_t *execute(Unit *unit, GError **error)
     unit->result = json_pack("{si sI so sO*}", "status", outcome.status, "microseconds",
                              (json_int_t)(ended_at - started_at), "toolchain", toolchain_summary(task->toolchain),
                              "terminal", json_object_get(task->request, "terminal"));
-    if (!effects_collect(unit->command, unit->stage, unit->world, unit->trace, unit->result, unit->offer, error))
+    if (!effects_collect(unit->command, unit->root, unit->fs, unit->trace, unit->result, unit->upload, error))
         return NULL;
     offer_streams(unit);
     list_programs(unit);
     g_autoptr(GArray) seen = trace_observation(unit->trace);
-    const char *reason = verdict_on(&(Run){task, unit->world, unit->stage, unit->trace, seen, unit->result,
-                                           unit->streams, unit->wanted_input, started_at, ended_at});
+    const char *reason = verdict_on(&(Run){task, unit->fs, unit->root, unit->trace, seen, unit->result, unit->streams,
+                                           unit->wanted_input, started_at, ended_at});
     if (reason)
         json_object_set_new(unit->result, "uncached", json_string(reason));
     return publish(unit, seen, error);
@@ -202,7 +202,7 @@ json_t *unit_execute(const Task *task, GError **error)
 {
     Task own = *task;
     g_auto(Unit) unit = {&own, json_object_get(task->request, "command"), toolchain_path(task->toolchain),
-                         .streams = {g_string_new(NULL), g_string_new(NULL)}, .offer = offer_new()};
+                         .streams = {g_string_new(NULL), g_string_new(NULL)}, .upload = upload_new()};
     g_autoptr(GError) cause = NULL;
     json_t *result = execute(&unit, &cause);
     if (result)

@@ -1,4 +1,5 @@
-/* Runs one command at its caller's paths, under observation, and uploads the record of it; see common/unit/record.h. */
+/* Runs one command at its caller's paths, under observation, and uploads the record of it; see common/observe/record.h.
+ */
 #pragma once
 
 #include "workers/slot.h"

@@ -1,8 +1,8 @@
 #include "workers/unit/verdict.h"
 
-#include "common/fs.h"
-#include "common/path.h"
-#include "common/unit/record.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/observe/record.h"
 #include "workers/unit/chance.h"
 
 #include <string.h>
@@ -27,19 +27,19 @@ static bool is_source(const char *path)
 /* `sources` says whether to look in source files too, whose comments may mention any flag. */
 static bool is_mentioned(const Run *run, const char *expression, bool sources)
 {
-    g_autoptr(GRegex) words = world_pattern(expression);
+    g_autoptr(GRegex) words = unit_fs_pattern(expression);
     g_autofree char *command = json_canonical(command_of(run));
     if (g_regex_match(words, command, 0, NULL))
         return true;
     const char *input = json_text(command_of(run), "stdin");
-    if (sources && input && world_mentions(run->world, &(Node){.kind = SEEN_READ, .value = (char *)input}, words))
+    if (sources && input && unit_fs_mentions(run->fs, &(Node){.kind = SEEN_READ, .value = (char *)input}, words))
         return true;
     for (unsigned i = 0; i < run->seen->len; i++) {
         const Seen *seen = &g_array_index(run->seen, Seen, i);
         g_autofree char *path = seen_is_read(seen->kind) && !seen->toolchain && (sources || !is_source(seen->name))
                                     ? seen_path(seen)
                                     : NULL;
-        if (path && world_mentions(run->world, world_input(run->world, path), words))
+        if (path && unit_fs_mentions(run->fs, unit_fs_input(run->fs, path), words))
             return true;
     }
     return false;
@@ -95,7 +95,7 @@ static bool wrote_the_time(const Run *run)
     json_each (output, json_object_get(run->result, "outputs")) {
         g_autofree char *path = json_to_bytes(json_object_get(output, "path"));
         struct stat status;
-        auto_fd int fd = fs_open_file_inside(stage_root(run->stage), path, &status, NULL);
+        auto_fd int fd = fs_open_file_inside(unit_root_fd(run->root), path, &status, NULL);
         g_autoptr(GMappedFile) file = fd < 0 ? NULL : g_mapped_file_new_from_fd(fd, false, NULL);
         if (file && holds_any(g_mapped_file_get_contents(file), g_mapped_file_get_length(file), texts))
             return true;
@@ -119,7 +119,7 @@ const char *verdict_on(const Run *run)
     if (names_the_clock(run) || wrote_the_time(run))
         return "clock";
     /* Compilers draw random names for their temporary files. For any other command, the bytes may be the point. */
-    return record_command_is_run(command_of(run)) && chance_is_possible(run->task->toolchain, run->world, run->trace)
+    return record_command_is_run(command_of(run)) && chance_is_possible(run->task->toolchain, run->fs, run->trace)
                ? "random"
                : NULL;
 }

@@ -1,13 +1,13 @@
 /* Whether a run's result may be kept. It looks for what watching files cannot see: the clock and the CPU. */
 #pragma once
 
-#include "workers/unit/stage.h"
 #include "workers/unit/trace.h"
+#include "workers/unit/unit_root.h"
 
 typedef struct {
     const Task *task;
-    const World *world;
-    const Stage *stage;
+    const UnitFs *fs;
+    const UnitRoot *root;
     const Trace *trace;
     const GArray *seen;
     const json_t *result;

@@ -1,0 +1,169 @@
+#include "common/content/archive_index.h"
+
+#include "common/base/path.h"
+#include "common/base/text.h"
+
+#include <string.h>
+
+#define SIZE_DIGITS 6
+#define CHUNK_LENGTH (DIGEST_LENGTH + SIZE_DIGITS)
+#define HOLE_ZEROS (CHUNK_LENGTH - 8)
+
+FilePart listing_hole(uint32_t size)
+{
+    FilePart hole = {.size = size};
+    memset(hole.digest.hex, '0', DIGEST_LENGTH);
+    return hole;
+}
+
+bool listing_is_hole(const FilePart *chunk)
+{
+    return strspn(chunk->digest.hex, "0") >= HOLE_ZEROS;
+}
+
+void listing_append_chunk(GString *value, const FilePart *chunk)
+{
+    if (listing_is_hole(chunk))
+        g_string_append_printf(value, "%0*x", CHUNK_LENGTH, chunk->size);
+    else
+        g_string_append_printf(value, "%s%0*x", chunk->digest.hex, SIZE_DIGITS, chunk->size);
+}
+
+static void end_item(GString *listing, const char *path, const char *value)
+{
+    strv_each (field, WORDS("", path, value))
+        g_string_append_len(listing, field, (gssize)strlen(field) + 1);
+}
+
+void listing_append(GString *listing, const char *path, const struct stat *status, const char *value)
+{
+    ListedKind kind = S_ISDIR(status->st_mode)    ? LISTED_FOLDER
+                      : S_ISLNK(status->st_mode)  ? LISTED_LINK
+                      : S_ISFIFO(status->st_mode) ? LISTED_PIPE
+                                                  : LISTED_FILE;
+    g_string_append_printf(listing, "%c %u %" G_GINT64_FORMAT " %ld %" G_GINT64_FORMAT, kind, status->st_mode & 0777U,
+                           (int64_t)status->st_mtim.tv_sec, status->st_mtim.tv_nsec,
+                           kind == LISTED_FILE ? (int64_t)status->st_size : 0);
+    end_item(listing, path, value);
+}
+
+void listing_append_hard_link(GString *listing, const char *path, unsigned first)
+{
+    g_autofree char *value = g_strdup_printf("%u", first);
+    g_string_append_printf(listing, "%c 0 0 0 0", LISTED_HARD_LINK);
+    end_item(listing, path, value);
+}
+
+static bool parse_head(const char *head, Listed *item)
+{
+    g_auto(GStrv) fields = g_strsplit(head, " ", 6);
+    int64_t mode, seconds, nanoseconds;
+    if (g_strv_length(fields) != 5 || !g_strv_contains(WORDS("f", "d", "l", "p", "h"), fields[0]) ||
+        !g_ascii_string_to_signed(fields[1], 10, 0, 0777, &mode, NULL) ||
+        !g_ascii_string_to_signed(fields[2], 10, INT64_MIN, INT64_MAX, &seconds, NULL) ||
+        !g_ascii_string_to_signed(fields[3], 10, 0, 999999999, &nanoseconds, NULL) ||
+        !g_ascii_string_to_signed(fields[4], 10, 0, INT64_C(1) << 52, &item->size, NULL))
+        return false;
+    item->kind = (ListedKind)*head;
+    item->mode = (mode_t)mode;
+    item->modified = (struct timespec){seconds, nanoseconds};
+    return true;
+}
+
+static bool parse_chunks(Listed *item, size_t length)
+{
+    if (length % CHUNK_LENGTH != 0 || strspn(item->value, "0123456789abcdef") != length)
+        return false;
+    item->chunk_count = length / CHUNK_LENGTH;
+    int64_t total = 0;
+    for (size_t i = 0; i < item->chunk_count; i++) {
+        FilePart chunk = listed_chunk(item, i);
+        bool is_hole = listing_is_hole(&chunk);
+        if (chunk.size == 0 || chunk.size > (is_hole ? MAX_HOLE_SIZE : MAX_CHUNK_SIZE))
+            return false;
+        item->is_sparse |= is_hole;
+        total += chunk.size;
+    }
+    return total == item->size;
+}
+
+static bool parse_first(Listed *item, const GArray *earlier)
+{
+    guint64 first;
+    if (earlier->len == 0 || !g_ascii_string_to_unsigned(item->value, 10, 0, earlier->len - 1, &first, NULL))
+        return false;
+    item->first = (unsigned)first;
+    ListedKind kind = g_array_index(earlier, Listed, first).kind;
+    return kind != LISTED_FOLDER && kind != LISTED_HARD_LINK && item->size == 0;
+}
+
+static bool parse_value(Listed *item, const GArray *earlier)
+{
+    size_t length = strlen(item->value);
+    if (item->kind == LISTED_HARD_LINK)
+        return parse_first(item, earlier);
+    if (item->kind == LISTED_FILE)
+        return parse_chunks(item, length);
+    return item->kind == LISTED_LINK ? length > 0 && length < PATH_MAX : length == 0;
+}
+
+static const char *take_field(const char **at, const char *end)
+{
+    const char *field = *at, *stop = memchr(field, '\0', (size_t)(end - field));
+    if (stop)
+        *at = stop + 1;
+    return stop ? field : NULL;
+}
+
+GArray *listing_parse(GBytes *listing, GError **error)
+{
+    size_t size;
+    const char *at = g_bytes_get_data(listing, &size), *end = size ? at + size : at;
+    g_autoptr(GArray) items = g_array_new(false, false, sizeof(Listed));
+    while (at != end) {
+        Listed item = {0};
+        const char *head = take_field(&at, end);
+        item.path = take_field(&at, end);
+        item.value = take_field(&at, end);
+        if (!head || !item.path || !item.value || !parse_head(head, &item) || !parse_value(&item, items)) {
+            fail(error, FARM_ERROR_INVALID, "item %u of the listing is malformed", items->len + 1);
+            return NULL;
+        }
+        if (!path_is_inside(item.path)) {
+            fail(error, FARM_ERROR_INVALID, "the listed path '%.200s' leaves its folder", item.path);
+            return NULL;
+        }
+        g_array_append_val(items, item);
+    }
+    return g_steal_pointer(&items);
+}
+
+FilePart listed_chunk(const Listed *item, size_t index)
+{
+    const char *text = item->value + index * CHUNK_LENGTH;
+    FilePart chunk = {0};
+    memcpy(chunk.digest.hex, text, DIGEST_LENGTH);
+    bool is_hole = listing_is_hole(&chunk);
+    for (size_t i = is_hole ? HOLE_ZEROS : DIGEST_LENGTH; i < CHUNK_LENGTH; i++)
+        chunk.size = 16 * chunk.size + (uint32_t)g_ascii_xdigit_value(text[i]);
+    return is_hole ? listing_hole(chunk.size) : chunk;
+}
+
+GPtrArray *listing_chunks(const GArray *items)
+{
+    GPtrArray *chunks = text_list_new();
+    /* The digests are the writer's choice, and could be made to collide in a hash table. */
+    g_autoptr(GTree) seen = g_tree_new((GCompareFunc)strcmp);
+    for (unsigned i = 0; i < items->len; i++) {
+        const Listed *item = &g_array_index(items, Listed, i);
+        for (size_t n = 0; n < item->chunk_count; n++) {
+            FilePart chunk = listed_chunk(item, n);
+            if (listing_is_hole(&chunk) || g_tree_lookup(seen, chunk.digest.hex))
+                continue;
+            char *copy = g_strdup(chunk.digest.hex);
+            g_ptr_array_add(chunks, copy);
+            g_tree_insert(seen, copy, copy);
+        }
+    }
+    return chunks;
+}

@@ -1,0 +1,50 @@
+#include "common/net/reply.h"
+
+#include "common/base/bounds.h"
+#include "common/content/batch.h"
+
+#include <string.h>
+
+#define MAX_HEAD_SIZE (16 * MIB)
+#define MAX_ATTEMPTS 3
+
+typedef struct {
+    GString *head;
+    bool has_head;
+    BatchReader *blobs;
+} Arrival;
+
+static bool receive(const void *data, size_t size, void *context, GError **error)
+{
+    Arrival *arrival = context;
+    const char *end = arrival->has_head ? NULL : memchr(data, '\n', size);
+    size_t head = arrival->has_head ? 0 : end ? (size_t)(end + 1 - (const char *)data) : size;
+    g_string_append_len(arrival->head, data, (gssize)head);
+    arrival->has_head |= end != NULL;
+    if (arrival->head->len > MAX_HEAD_SIZE)
+        return fail(error, FARM_ERROR_CORRUPT, "the farm's reply is not one to a launcher");
+    return batch_reader_feed(arrival->blobs, (const char *)data + head, size - head, error);
+}
+
+json_t *reply_receive(Api *api, const ApiCall *call, Store *store, GPtrArray *stored, GError **error)
+{
+    for (int attempt = 1;; attempt++) {
+        g_autoptr(GString) head = g_string_new(NULL);
+        g_autoptr(BatchReader) blobs = batch_reader_new(store);
+        Arrival arrival = {head, false, blobs};
+        ApiCall sinking = *call;
+        sinking.sink = receive;
+        sinking.context = &arrival;
+        g_autoptr(GError) cause = NULL;
+        g_autoptr(GBytes) reply = api_call(api, &sinking, &cause);
+        strv_each (digest, batch_reader_stored(blobs)->pdata)
+            g_ptr_array_add(stored, g_strdup(digest));
+        if (reply || arrival.has_head)
+            return json_parse(head->str, head->len, "the farm's reply", error);
+        /* api_call() does not itself repeat a reply that broke off. */
+        if (head->len == 0 || attempt == MAX_ATTEMPTS || !error_is(cause, FARM_ERROR_UNREACHABLE)) {
+            fail_with(error, &cause);
+            return NULL;
+        }
+    }
+}

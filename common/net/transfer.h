@@ -1,0 +1,30 @@
+/* Moves blobs to and from a farm: only those that the other side lacks, and small ones in batches. */
+#pragma once
+
+#include "common/content/store.h"
+#include "common/net/api.h"
+
+/* Where the blobs on offer can be read. One thread at a time may use it. */
+typedef struct Upload Upload;
+
+Upload *upload_new(void);
+/* Borrows `folder`, and reads `path` inside it only if the farm asks. */
+void upload_add_file(Upload *upload, const Digest *digest, int folder, const char *path);
+void upload_add_bytes(Upload *upload, const Digest *digest, GBytes *contents);
+void upload_free(Upload *upload);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Upload, upload_free)
+
+typedef struct {
+    int64_t blobs;
+    int64_t bytes;
+} TransferCount;
+
+/* Adds what was sent to `count`, if given. A file that is gone or no longer has its digest is FARM_ERROR_CORRUPT, once
+ * the others have been sent. */
+bool transfer_upload(Api *api, const Upload *upload, TransferCount *count, GError **error);
+
+/* Afterwards `store` holds each of `digests`, which are hex strings. */
+bool transfer_download(Api *api, Store *store, const GPtrArray *digests, GError **error);
+
+/* The body that asks about `digests`, or as many of the first ones as a request may name. The caller owns it. */
+json_t *transfer_request(Words digests, size_t count);

@@ -1,0 +1,54 @@
+/* The file system as a unit finds it: the caller's files, laid over what the sandbox shows of this machine.
+ *
+ * It answers from the request and from outside the sandbox, so nothing that the run does can change an answer.
+ * A UnitFs belongs to one thread at a time. Paths are absolute, and have no link before their last name.
+ */
+#pragma once
+
+#include "common/observe/observation.h"
+#include "workers/slot.h"
+
+typedef struct {
+    char *path;
+    SeenKind kind; /* a folder of either kind, a link, or a file: read if its bytes are known, and else probed */
+    bool toolchain;
+    char *value;  /* as in an observation, without the time */
+    int64_t time; /* of an input, in nanoseconds */
+    mode_t mode;  /* of an input file, with its type; 0 unless the command is exact */
+} Node;
+
+typedef struct UnitFs UnitFs;
+
+/* Fails with FARM_ERROR_INVALID unless the request's inputs form a tree. Borrows `task`. The caller owns the result. */
+UnitFs *unit_fs_new(const Task *task, GError **error);
+void unit_fs_free(UnitFs *fs);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(UnitFs, unit_fs_free)
+
+/* These borrow. The inputs are an array of Node, each folder before what it holds. */
+const GPtrArray *unit_fs_inputs(const UnitFs *fs);
+const Node *unit_fs_input(const UnitFs *fs, const char *path);
+/* Never NULL: the kind is SEEN_ABSENT where there is nothing. */
+const Node *unit_fs_find(UnitFs *fs, const char *path);
+/* For a path whose folder is absent, and which may therefore hold "..". */
+const Node *unit_fs_absent(UnitFs *fs, const char *path, bool toolchain);
+/* How many paths it knows of. */
+unsigned unit_fs_size(const UnitFs *fs);
+
+/* Whether a path lies in what the sandbox mounts of this machine, leaving aside what is hidden there. */
+bool unit_fs_is_mounted(const UnitFs *fs, const char *path);
+/* Whether the sandbox would show this machine's file at a path that no input has. */
+bool unit_fs_shows(const UnitFs *fs, const char *path);
+
+/* For a file: where its first bytes can be read, or -1; and its digest, which is all zeros if the caller sent none. */
+int unit_fs_open(const UnitFs *fs, const Node *node);
+bool unit_fs_digest(const UnitFs *fs, const Node *node, Digest *digest);
+int64_t unit_fs_file_size(const UnitFs *fs, const Node *node);
+/* Whether a file matches a pattern; and whether it is an input that is text, and does. */
+bool unit_fs_matches(const UnitFs *fs, const Node *node, const GRegex *pattern);
+bool unit_fs_mentions(const UnitFs *fs, const Node *node, const GRegex *pattern);
+/* A regular expression for those. The caller owns it. */
+GRegex *unit_fs_pattern(const char *expression);
+
+Digest unit_fs_listing(const UnitFs *fs, const char *folder);
+
+bool node_is_folder(const Node *node);

@@ -1,0 +1,223 @@
+#include "workers/unit/unit_root.h"
+
+#include "common/base/fs.h"
+#include "common/base/path.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define NANOSECONDS 1000000000
+
+struct UnitRoot {
+    const Task *task;
+    const UnitFs *fs;
+    int fd;
+    GHashTable *written; /* each file's status once it was in place, by path */
+    GHashTable *linked;  /* the first Node written of each group of hard links */
+    int64_t bytes;
+};
+
+/* nvcc makes a unit's symbols unique with its process id and the source's time. In a sandbox the first never varies, so
+ * two objects from one source would clash at device link. For nvcc, sources get a time that depends on the command. */
+static int64_t time_offset(const UnitRoot *root, const Node *node)
+{
+    const json_t *command = json_object_get(root->task->request, "command");
+    const char *tool = json_string_value(json_array_get(json_object_get(command, "argv"), 0));
+    if (!g_str_equal(path_name(tool), "nvcc") || !target_language_of(node->path))
+        return 0;
+    g_autoptr(GRegex) shows_time = unit_fs_pattern("__TIMESTAMP__");
+    if (unit_fs_mentions(root->fs, node, shows_time))
+        return 0;
+    Digest key = json_canonical_digest(command);
+    key.hex[6] = '\0';
+    return (int64_t)g_ascii_strtoull(key.hex, NULL, 16);
+}
+
+static bool link_to_twin(UnitRoot *root, const Node *node)
+{
+    const json_t *links = json_object_get(json_object_get(root->task->request, "command"), "links");
+    g_autoptr(json_t) name = links ? json_from_bytes(node->path) : NULL;
+    const char *group = name ? json_text(links, json_string_value(name)) : NULL;
+    const Node *first = group ? g_hash_table_lookup(root->linked, group) : NULL;
+    if (group && !first)
+        g_hash_table_insert(root->linked, (char *)group, (Node *)node);
+    if (!first || !g_str_equal(first->value, node->value) ||
+        linkat(root->fd, first->path + 1, root->fd, node->path + 1, 0) < 0)
+        return false;
+    g_hash_table_insert(root->written, node->path,
+                        g_memdup2(g_hash_table_lookup(root->written, first->path), sizeof(struct stat)));
+    return true;
+}
+
+static bool write_file(UnitRoot *root, const Node *node, GError **error)
+{
+    const Worker *worker = root->task->worker;
+    bool program = node->kind == SEEN_READ_PROGRAM || node->kind == SEEN_PROBED_PROGRAM;
+    auto_fd int fd = openat(root->fd, node->path + 1, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, program ? 0755 : 0644);
+    Digest digest;
+    if (fd < 0 || (seen_is_probed(node->kind) && ftruncate(fd, g_ascii_strtoll(node->value, NULL, 10)) < 0))
+        return fail_errno(error, "cannot write '%s'", node->path);
+    if (seen_is_read(node->kind) && digest_parse(node->value, &digest)) {
+        root->bytes += store_size(worker->store, &digest);
+        if (root->bytes > worker->options->max_disk)
+            return fail(error, FARM_ERROR_TOO_LARGE,
+                        "the inputs alone pass the disk limit; the worker's --max-disk raises it");
+        if (!store_copy_to(worker->store, &digest, fd, node->path, error))
+            return false;
+    }
+    struct timespec time = {node->time / NANOSECONDS - time_offset(root, node), ABS(node->time % NANOSECONDS)};
+    struct stat status;
+    if ((node->mode && fchmod(fd, node->mode) < 0) || futimens(fd, (struct timespec[]){time, time}) < 0 ||
+        fstat(fd, &status) < 0)
+        return fail_errno(error, "cannot date '%s'", node->path);
+    if (program)
+        fs_close_program(&fd);
+    g_hash_table_insert(root->written, node->path, g_memdup2(&status, sizeof status));
+    return true;
+}
+
+static bool make_folder(const UnitRoot *root, const char *path, GError **error)
+{
+    /* A sandbox that was started ahead has made some, to mount on. */
+    return (mkdirat(root->fd, path + 1, UNIT_FOLDER_MODE) == 0 ||
+            (errno == EEXIST && fchmodat(root->fd, path + 1, UNIT_FOLDER_MODE, AT_SYMLINK_NOFOLLOW) == 0) ||
+            fail_errno(error, "cannot create '%s'", path)) &&
+           sandbox_give(root->fd, path + 1, error);
+}
+
+/* The world has checked that each input lies in an input folder, so no path here leads through a link. */
+static bool write_node(UnitRoot *root, const Node *node, GError **error)
+{
+    if (node_is_folder(node))
+        return make_folder(root, node->path, error);
+    if (node->kind == SEEN_LINK)
+        return symlinkat(node->value, root->fd, node->path + 1) == 0 ||
+               fail_errno(error, "cannot write '%s'", node->path);
+    return link_to_twin(root, node) || (write_file(root, node, error) && sandbox_give(root->fd, node->path + 1, error));
+}
+
+UnitRoot *unit_root_new(const Task *task, const UnitFs *fs, GError **error)
+{
+    g_autoptr(UnitRoot) root = g_new(UnitRoot, 1);
+    *root = (UnitRoot){task,
+                       fs,
+                       fs_open_folder(AT_FDCWD, task->workspace, error),
+                       g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
+                       g_hash_table_new(g_str_hash, g_str_equal),
+                       0};
+    const GPtrArray *inputs = unit_fs_inputs(fs);
+    g_autoptr(GPtrArray) digests = g_ptr_array_new();
+    for (unsigned i = 0; i < inputs->len; i++)
+        if (seen_is_read(((const Node *)inputs->pdata[i])->kind))
+            g_ptr_array_add(digests, ((const Node *)inputs->pdata[i])->value);
+    const char *input = json_text(json_object_get(task->request, "command"), "stdin");
+    if (input)
+        g_ptr_array_add(digests, (char *)input);
+    if (root->fd < 0 || !blob_cache_fetch(task->worker->blobs, task->api, digests, error) ||
+        !sandbox_give(root->fd, "", error) || !make_folder(root, UNIT_TMP, error))
+        return NULL;
+    for (unsigned i = 0; i < inputs->len; i++)
+        if (!write_node(root, inputs->pdata[i], error))
+            return NULL;
+    return g_steal_pointer(&root);
+}
+
+void unit_root_free(UnitRoot *root)
+{
+    fd_close(&root->fd);
+    g_hash_table_unref(root->written);
+    g_hash_table_unref(root->linked);
+    g_free(root);
+}
+
+int unit_root_fd(const UnitRoot *root)
+{
+    return root->fd;
+}
+
+bool unit_root_is_untouched(const UnitRoot *root, const char *path, const struct stat *status)
+{
+    const struct stat *before = g_hash_table_lookup(root->written, path);
+    return before && before->st_ino == status->st_ino && before->st_mode == status->st_mode &&
+           before->st_size == status->st_size && before->st_mtim.tv_sec == status->st_mtim.tv_sec &&
+           before->st_mtim.tv_nsec == status->st_mtim.tv_nsec;
+}
+
+static bool machine_has_folder(const UnitRoot *root, const char *path)
+{
+    struct stat status;
+    bool hidden = g_strv_contains(root->task->toolchain->hidden, path);
+    return lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && (hidden || unit_fs_shows(root->fs, path));
+}
+
+/* The folders within this machine's mounts that the workspace must stand in for, because an input changes what they
+ * hold. */
+static GHashTable *find_replaced(const UnitRoot *root)
+{
+    GHashTable *replaced = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    const GPtrArray *inputs = unit_fs_inputs(root->fs);
+    for (unsigned i = 0; i < inputs->len; i++) {
+        const Node *node = inputs->pdata[i];
+        if (!unit_fs_is_mounted(root->fs, node->path))
+            continue;
+        g_autofree char *parent = g_path_get_dirname(node->path);
+        bool exists = node_is_folder(node) && g_file_test(node->path, G_FILE_TEST_IS_DIR) &&
+                      !g_file_test(node->path, G_FILE_TEST_IS_SYMLINK);
+        if (!exists || !machine_has_folder(root, parent))
+            g_hash_table_add(replaced, g_strdup(parent));
+        if (node_is_folder(node) && (node->kind == SEEN_OWN_FOLDER || !machine_has_folder(root, node->path)))
+            g_hash_table_add(replaced, g_strdup(node->path));
+    }
+    return replaced;
+}
+
+bool unit_root_changes_mounts(const Task *task, const UnitFs *fs)
+{
+    g_autoptr(GHashTable) replaced = find_replaced(&(UnitRoot){task, fs});
+    return g_hash_table_size(replaced) > 0 || unit_fs_input(fs, UNIT_SHARED_MEMORY);
+}
+
+/* Brings back what this machine has in a replaced folder, where no input has the name. */
+static bool show_children(const UnitRoot *root, Sandbox *sandbox, const char *folder, GHashTable *replaced,
+                          GError **error)
+{
+    auto_fd int fd = unit_fs_shows(root->fs, folder) ? fs_open_folder(AT_FDCWD, folder, NULL) : -1;
+    g_autoptr(GPtrArray) names = fd < 0 ? NULL : fs_list(fd, folder, NULL);
+    strv_each (name, names ? names->pdata : NULL) {
+        g_autofree char *path = path_join(folder, name);
+        g_autofree char *target = fs_read_link(fd, name, NULL);
+        const Node *input = unit_fs_input(root->fs, path);
+        if ((input && (!node_is_folder(input) || g_hash_table_contains(replaced, path))) ||
+            !unit_fs_shows(root->fs, path))
+            continue;
+        if (!target)
+            sandbox_mount(sandbox, path);
+        else if (symlinkat(target, root->fd, path + 1) < 0)
+            return fail_errno(error, "cannot write '%s'", path);
+    }
+    return true;
+}
+
+Sandbox *unit_root_sandbox(UnitRoot *root, GError **error)
+{
+    g_autoptr(Sandbox) sandbox = sandbox_new_in(root->task->workspace, root->task->toolchain->hidden);
+    g_autofree char *shared_memory = g_strconcat(root->task->workspace, UNIT_SHARED_MEMORY, NULL);
+    if (unit_fs_input(root->fs, UNIT_SHARED_MEMORY))
+        sandbox_bind(sandbox, shared_memory, UNIT_SHARED_MEMORY, true);
+    sandbox_offer_quick_realpath(sandbox);
+    toolchain_mount(root->task->toolchain, sandbox);
+    g_autoptr(GHashTable) replaced = find_replaced(root);
+    const GPtrArray *inputs = unit_fs_inputs(root->fs);
+    for (unsigned i = 0; i < inputs->len; i++) {
+        const char *path = ((const Node *)inputs->pdata[i])->path;
+        if (!g_hash_table_contains(replaced, path) || !unit_fs_is_mounted(root->fs, path))
+            continue;
+        g_autofree char *parent = g_path_get_dirname(path);
+        g_autofree char *source = g_strconcat(root->task->workspace, path, NULL);
+        if (!g_hash_table_contains(replaced, parent) || !unit_fs_is_mounted(root->fs, parent))
+            sandbox_bind(sandbox, source, path, true);
+        if (!show_children(root, sandbox, path, replaced, error))
+            return NULL;
+    }
+    return g_steal_pointer(&sandbox);
+}

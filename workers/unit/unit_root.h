@@ -1,0 +1,26 @@
+/* Writes a unit's inputs into its workspace, which becomes the sandbox's top folder, and mounts the toolchain among
+ * them. */
+#pragma once
+
+#include "workers/unit/unit_fs.h"
+
+#define UNIT_FOLDER_MODE 0755
+
+typedef struct UnitRoot UnitRoot;
+
+/* Downloads what the worker lacks. Borrows its arguments. The caller owns the result. */
+UnitRoot *unit_root_new(const Task *task, const UnitFs *fs, GError **error);
+void unit_root_free(UnitRoot *root);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(UnitRoot, unit_root_free)
+
+/* Whether the inputs need more mounted than the toolchain. */
+bool unit_root_changes_mounts(const Task *task, const UnitFs *fs);
+
+/* The caller owns the sandbox. */
+Sandbox *unit_root_sandbox(UnitRoot *root, GError **error);
+
+/* The workspace, which the stage keeps open. */
+int unit_root_fd(const UnitRoot *root);
+
+/* Whether the workspace's file at `path`, whose status that is, is still the input that was put there. */
+bool unit_root_is_untouched(const UnitRoot *root, const char *path, const struct stat *status);

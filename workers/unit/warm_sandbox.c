@@ -1,0 +1,29 @@
+#include "workers/unit/warm_sandbox.h"
+
+#include "common/base/fs.h"
+
+WarmSandbox *warm_sandbox_start(const Worker *worker, const json_t *grant)
+{
+    g_autofree char *name = text_random_hex(8);
+    g_autoptr(WarmSandbox) warm = g_new(WarmSandbox, 1);
+    *warm = (WarmSandbox){toolbox_current(worker->toolbox), NULL,
+                          json_object_get(json_object_get(grant, "request"), "terminal"),
+                          g_build_filename(worker->workspaces, name, NULL), NULL};
+    warm->toolchain = inventory_find(warm->inventory, json_text(grant, "toolchain"));
+    if (!warm->toolchain || mkdir(warm->workspace, 0755) < 0 || !sandbox_give(AT_FDCWD, warm->workspace, NULL))
+        return NULL;
+    warm->sandbox = sandbox_new_in(warm->workspace, warm->toolchain->hidden);
+    sandbox_offer_quick_realpath(warm->sandbox);
+    toolchain_mount(warm->toolchain, warm->sandbox);
+    return sandbox_start(warm->sandbox, warm->terminal ? STDERR_TERMINAL : STDERR_PIPE, NULL) ? g_steal_pointer(&warm)
+                                                                                              : NULL;
+}
+
+void warm_sandbox_free(WarmSandbox *warm)
+{
+    g_clear_pointer(&warm->sandbox, sandbox_free);
+    fs_remove(AT_FDCWD, warm->workspace, NULL);
+    inventory_unref(warm->inventory);
+    g_free(warm->workspace);
+    g_free(warm);
+}
