@@ -1,5 +1,6 @@
 /* accelfarm itself starts once per compiled file, so it loads few libraries and leaves its commands to the helper. */
 #include "client/launcher/launcher.h"
+#include "client/launcher/programs.h"
 #include "client/launcher/wrapped.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
@@ -21,8 +22,8 @@ static bool is_for_the_helper(const char *word)
         return true;
     if (strlen(word) < 4 || word[strspn(word, G_CSET_a_2_z)] || !text_nearest(word, commands))
         return false;
-    g_autofree char *program = invocation_find_program(word);
-    return !program && !g_strv_contains(WORDS("strip", "nvcc", "icpx", "clang", "ocloc", "ranlib"), word);
+    g_autofree char *program = programs_find(word);
+    return !program && !traits_knows(word);
 }
 
 int main(int argc, char **argv)
@@ -32,9 +33,7 @@ int main(int argc, char **argv)
     bool is_shim = !g_str_has_prefix(path_name(argv[0]), "accelfarm");
     if (is_shim || !is_for_the_helper(argv[1])) {
         bool in_job = g_str_equal(argv[0], LAYOUT_LAUNCHER);
-        return sodium_init() < 0
-                   ? 125
-                   : launcher_run((Words)argv + !is_shim, in_job ? MODE_IN_JOB : MODE_LOCAL_COMPILER, NULL);
+        return sodium_init() < 0 ? 125 : launcher_run((Words)argv + !is_shim, in_job ? &mode_in_job : NULL, NULL);
     }
     g_autoptr(GError) error = NULL;
     g_autofree char *helper = fs_find_program("accelfarm-helper", &error);

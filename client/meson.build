@@ -1,6 +1,5 @@
 launcher_sources = files(
     'launcher/agent.c',
-    'launcher/check.c',
     'launcher/deliver.c',
     'launcher/depfile.c',
     'launcher/fallback.c',
@@ -14,6 +13,7 @@ launcher_sources = files(
     'launcher/local_cache.c',
     'launcher/names.c',
     'launcher/policy.c',
+    'launcher/programs.c',
     'launcher/purges.c',
     'launcher/remote.c',
     'launcher/report.c',

@@ -14,6 +14,7 @@ base_sources = files(
     'base/shape.c',
     'base/text.c',
     'compilers/command_line.c',
+    'compilers/file_kind.c',
     'compilers/traits.c',
     'content/batch.c',
     'content/digest.c',
@@ -30,6 +31,7 @@ base_sources = files(
     'net/transfer.c',
     'net/wire.c',
     'observe/explain.c',
+    'observe/holds.c',
     'observe/observation.c',
     'observe/record.c',
     'project/artifact.c',
@@ -44,6 +46,21 @@ crypto = dependency('libcrypto')
 base_dependencies += crypto.partial_dependency(compile_args: true)
 base_library = static_library('base', base_sources, dependencies: base_dependencies, include_directories: root)
 base = declare_dependency(link_with: base_library, dependencies: base_dependencies, include_directories: root)
+
+# What watches a run. It needs no worker, but only workers use it so far.
+observer_sources = files(
+    'observe/calls.c',
+    'observe/chance.c',
+    'observe/interpreter.c',
+    'observe/observer.c',
+    'observe/trace.c',
+    'observe/trace_observation.c',
+    'observe/unit_fs.c',
+    'observe/verdict.c',
+)
+observer_dependencies = [base, dependency('libseccomp', required: get_option('worker'), disabler: true)]
+observer_library = static_library('observer', observer_sources, dependencies: observer_dependencies)
+observer = declare_dependency(link_with: observer_library, dependencies: observer_dependencies)
 
 common_sources = files(
     'base/secrets.c',

@@ -42,20 +42,12 @@ worker_sources = files(
     'toolchains/stamp.c',
     'toolchains/toolbox.c',
     'toolchains/toolchain.c',
-    'unit/calls.c',
-    'unit/chance.c',
     'unit/effects.c',
     'unit/gateway.c',
     'unit/gateway_results.c',
-    'unit/interpreter.c',
     'unit/job_blobs.c',
-    'unit/observer.c',
-    'unit/trace.c',
-    'unit/trace_observation.c',
     'unit/unit.c',
-    'unit/unit_fs.c',
     'unit/unit_root.c',
-    'unit/verdict.c',
     'unit/warm_sandbox.c',
     'worker.c',
 )
@@ -70,6 +62,6 @@ worker_scripts = custom_target(
     output: 'scripts.c',
     command: [find_program('python3'), files('embed_scripts.py'), '@OUTPUT@', '@INPUT@'],
 )
-worker_dependencies = [common, dependency('liblz4'), dependency('libseccomp'), dependency('libzstd')]
+worker_dependencies = [observer, common, dependency('liblz4'), dependency('libzstd')]
 worker_library = static_library('worker', worker_sources, worker_scripts, dependencies: worker_dependencies)
 worker = declare_dependency(link_with: worker_library, dependencies: worker_dependencies)

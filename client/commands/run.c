@@ -46,6 +46,6 @@ bool command_run(Cli *cli, GError **error)
         return fail(error, FARM_ERROR_INVALID, "usage: accelfarm run %s", cli->command->usage);
     g_autoptr(Snapshot) snapshot = list_folder(error);
     if (snapshot)
-        cli->status = launcher_run((Words)command, MODE_RUN, &(RunSettings){target, snapshot->listing, no_cache});
+        cli->status = launcher_run((Words)command, &mode_run, &(RunSettings){target, snapshot->listing, no_cache});
     return snapshot;
 }

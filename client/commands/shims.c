@@ -2,6 +2,7 @@
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
+#include "common/compilers/traits.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -17,9 +18,7 @@ static GPtrArray *list_tools(const json_t *toolchains, const char *target, GErro
             continue;
         /* The farm chooses these names, and they are about to go on the user's PATH. */
         json_each_member (name, json_object_get(json_object_get(toolchain, "contents"), "tools"))
-            if (g_regex_match_simple("^([a-z0-9_]+-)*(gcc|g\\+\\+|cc|c\\+\\+|cpp|gfortran|clang|clang\\+\\+|icx|icpx|"
-                                     "nvcc|ocloc|elfconv|ar|ranlib|nm|strip|objcopy|objdump|readelf|as|ld)$",
-                                     name, G_REGEX_DOLLAR_ENDONLY, 0))
+            if (text_check_name("a tool", name, NULL) && traits_knows(name))
                 text_list_add_once(tools, name);
     }
     g_ptr_array_sort(tools, text_compare);

@@ -13,10 +13,10 @@
 
 typedef struct {
     WriteKind kind;
-    char *path;             /* on this machine */
-    const json_t *artifact; /* of a file or a link */
-    char *staged;           /* a file's new contents, beside it */
-    const json_t *mode;     /* where the command is exact */
+    char *path;           /* on this machine */
+    const Output *output; /* of a file or a link */
+    mode_t mode;          /* with its type, where the command is exact; or 0 */
+    char *temporary;      /* a file's new contents, beside it */
 } Change;
 
 typedef struct {
@@ -30,9 +30,9 @@ typedef struct {
 static void change_clear(void *data)
 {
     Change *change = data;
-    if (change->staged)
-        unlink(change->staged);
-    g_free(change->staged);
+    if (change->temporary)
+        unlink(change->temporary);
+    g_free(change->temporary);
     g_free(change->path);
 }
 
@@ -44,72 +44,67 @@ static void delivery_clear(Delivery *delivery)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Delivery, delivery_clear)
 
-static bool has_contents(const Delivery *delivery, const char *path, const json_t *artifact)
+static bool has_contents(const Delivery *delivery, const char *path, const Output *output)
 {
     struct stat status;
     Digest digest;
     return policy_may_send(delivery->launch->policy, path) && lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-           (bool)(status.st_mode & S_IXUSR) == json_flag(artifact, "executable") &&
+           (bool)(status.st_mode & S_IXUSR) == output->executable &&
            digest_memo_get(delivery->launch->memo, AT_FDCWD, path, &status, &digest, NULL) &&
-           g_str_equal(digest.hex, json_text(artifact, "sha256"));
+           digest_equal(&digest, &output->sha256);
 }
 
-/* NULL for a malformed name. */
-static char *local_path(const Delivery *delivery, const json_t *name)
+static char *local_path(const Delivery *delivery, const char *name)
 {
-    g_autofree char *relative = json_to_bytes(name);
-    g_autofree char *path = path_is_inside(relative) ? path_join("/", relative) : NULL;
-    return path ? invocation_to_local(delivery->launch->invocation, path) : NULL;
+    g_autofree char *path = path_join("/", name);
+    return invocation_to_local(delivery->launch->invocation, path);
 }
 
-static bool plan_change(Delivery *delivery, WriteKind kind, const json_t *name, const json_t *artifact,
-                        const json_t *mode, GError **error)
+static bool plan_change(Delivery *delivery, const char *name, Change change, GError **error)
 {
-    const Invocation *invocation = delivery->launch->invocation;
-    char *path = local_path(delivery, name);
-    if (!path)
-        return fail(error, FARM_ERROR_FORBIDDEN, "the farm's result holds a malformed path");
-    /* A folder that is there already is no output, and only `accelfarm run` may change its mode. */
-    bool sets_mode = invocation->mode == MODE_RUN || (invocation->exact && kind == WRITE_FILE);
-    g_array_append_vals(delivery->changes, &(Change){kind, path, artifact, .mode = sets_mode ? mode : NULL}, 1);
-    const Change *change = &g_array_index(delivery->changes, Change, delivery->changes->len - 1);
-    g_autofree char *target = json_to_bytes(json_object_get(artifact, "link"));
-    const char *within = path_below(change->path, invocation->directory);
-    bool leads_out = target && invocation->mode == MODE_RUN && !(within && path_link_is_inside(within, target));
-    return (!leads_out && (policy_may_write(delivery->launch->policy, change->path, kind) ||
-                           (kind == WRITE_FILE && has_contents(delivery, change->path, artifact)))) ||
+    change.path = local_path(delivery, name);
+    g_array_append_val(delivery->changes, change);
+    return policy_may_write(delivery->launch->policy, change.path, change.kind,
+                            change.output ? change.output->link : NULL) ||
+           (change.kind == WRITE_FILE && has_contents(delivery, change.path, change.output)) ||
            fail(error, FARM_ERROR_FORBIDDEN,
                 "refusing to %s '%s' for the farm: the command does not name it as an output",
-                kind == WRITE_REMOVAL ? "remove" : "write", change->path);
+                change.kind == WRITE_REMOVAL ? "remove" : "write", change.path);
 }
 
-static bool plan(Delivery *delivery, const json_t *result, GError **error)
+static bool plan(Delivery *delivery, const UnitResult *result, GError **error)
 {
-    json_each (name, json_object_get(result, "folders"))
-        if (!plan_change(delivery, WRITE_FOLDER, name, NULL,
-                         json_array_get(json_object_get(result, "folder_modes"), name_index), error))
+    const Invocation *invocation = delivery->launch->invocation;
+    /* A folder that is there already is no compiler's to change. */
+    GHashTable *modes = invocation->mode->is_compiler ? NULL : result->folder_modes;
+    strv_each (name, result->folders) {
+        const char *octal = modes ? g_hash_table_lookup(modes, name) : NULL;
+        mode_t mode = octal ? S_IFDIR | (mode_t)g_ascii_strtoull(octal, NULL, 8) : 0;
+        if (!plan_change(delivery, name, (Change){WRITE_FOLDER, .mode = mode}, error))
             return false;
-    json_each (output, json_object_get(result, "outputs"))
-        if (!plan_change(delivery, json_text(output, "link") ? WRITE_LINK : WRITE_FILE, json_object_get(output, "path"),
-                         output, json_object_get(output, "mode"), error))
+    }
+    list_each (const Output, output, result->outputs) {
+        Change change = {output->link ? WRITE_LINK : WRITE_FILE, NULL, output,
+                         invocation->exact && !output->link ? (mode_t)output->mode : 0};
+        if (!plan_change(delivery, output->path, change, error))
             return false;
-    json_each (name, json_object_get(result, "removed"))
-        if (!plan_change(delivery, WRITE_REMOVAL, name, NULL, NULL, error))
+    }
+    strv_each (name, result->removed)
+        if (!plan_change(delivery, name, (Change){WRITE_REMOVAL}, error))
             return false;
     return true;
 }
 
 /* Reads a blob as text that names paths: a list of dependencies, or messages. */
-static GString *read_text(const Delivery *delivery, const char *hex, bool is_depfile, GError **error)
+static GString *read_text(const Delivery *delivery, const Digest *digest, bool is_depfile, GError **error)
 {
     const Invocation *invocation = delivery->launch->invocation;
-    Digest digest;
-    if (!digest_parse(hex, &digest))
+    if (!*digest->hex)
         return g_string_new(NULL);
-    g_autoptr(GBytes) bytes = store_read(delivery->store, &digest, GIB, error);
+    g_autoptr(GBytes) bytes = store_read(delivery->store, digest, GIB, error);
     if (!bytes)
         return NULL;
-    store_touch(delivery->store, &digest);
+    store_touch(delivery->store, digest);
     if (is_depfile && g_bytes_get_size(bytes) > 0 &&
         !memchr(g_bytes_get_data(bytes, NULL), '\0', g_bytes_get_size(bytes)))
         return depfile_adapt(invocation, bytes, delivery->stamp);
@@ -119,36 +114,29 @@ static GString *read_text(const Delivery *delivery, const char *hex, bool is_dep
 static bool needs_adapting(const Delivery *delivery, const char *path)
 {
     const Launch *launch = delivery->launch;
-    return (delivery->stamp || launch->invocation->root) && depfile_is(launch->invocation, launch->names, path);
+    return (delivery->stamp || launch->invocation->root) && depfile_is(launch->invocation->line, launch->names, path);
 }
 
 static bool write_contents(const Delivery *delivery, const Change *change, int fd, GError **error)
 {
-    const char *hex = json_text(change->artifact, "sha256");
+    const Digest *digest = &change->output->sha256;
     if (needs_adapting(delivery, change->path)) {
-        g_autoptr(GString) text = read_text(delivery, hex, true, error);
+        g_autoptr(GString) text = read_text(delivery, digest, true, error);
         return text && fs_write_all(fd, text->str, text->len, change->path, error);
     }
-    Digest digest;
-    digest_parse(hex, &digest);
-    store_touch(delivery->store, &digest);
-    return store_copy_to(delivery->store, &digest, fd, change->path, error);
-}
-
-static mode_t mode_of(const Change *change)
-{
-    return (mode_t)json_integer_value(change->mode) & ACCESSPERMS;
+    store_touch(delivery->store, digest);
+    return store_copy_to(delivery->store, digest, fd, change->path, error);
 }
 
 /* Where the command left the mode to the umask, a default ACL decides here as it would have. */
 static bool has_chosen_mode(const Delivery *delivery, const Change *change, mode_t asked)
 {
-    return change->mode && mode_of(change) != (asked & ~(mode_t)json_int(delivery->launch->command, "umask"));
+    return change->mode && (change->mode & ACCESSPERMS) != (asked & delivery->launch->command->new_mode);
 }
 
 static bool is_in_place(const Change *change)
 {
-    return change->mode && json_flag(change->artifact, "in_place");
+    return change->mode && change->output && change->output->in_place;
 }
 
 static bool need_exact(const Change *change, GError **error)
@@ -164,21 +152,21 @@ static bool is_like_new(const struct stat *old, int fd)
            old->st_uid == new.st_uid && old->st_gid == new.st_gid;
 }
 
-static bool stage_file(const Delivery *delivery, Change *change, int parent, GError **error)
+static bool write_beside(const Delivery *delivery, Change *change, int parent, GError **error)
 {
     struct stat old;
     bool is_unobserved = !delivery->launch->invocation->exact &&
                          fstatat(parent, path_name(change->path), &old, AT_SYMLINK_NOFOLLOW) == 0;
     g_autofree char *folder = g_path_get_dirname(change->path);
     g_autofree char *random = text_random_hex(8);
-    change->staged = g_strconcat(folder, "/.accelfarm-", random, NULL);
-    mode_t asked = json_flag(change->artifact, "executable") ? 0777 : 0666;
+    change->temporary = g_strconcat(folder, "/.accelfarm-", random, NULL);
+    mode_t asked = change->output->executable ? 0777 : 0666;
     bool chosen = has_chosen_mode(delivery, change, asked);
-    auto_fd int fd = openat(parent, path_name(change->staged), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                            chosen || json_flag(change->artifact, "private") ? asked & S_IRWXU : asked);
+    auto_fd int fd = openat(parent, path_name(change->temporary), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                            chosen || change->output->private ? asked & S_IRWXU : asked);
     if (is_unobserved && !is_like_new(&old, fd))
         return need_exact(change, error);
-    if (fd < 0 || (chosen && fchmod(fd, mode_of(change)) < 0 && errno != EPERM))
+    if (fd < 0 || (chosen && fchmod(fd, change->mode & ACCESSPERMS) < 0 && errno != EPERM))
         return fail_errno(error, "cannot write '%s'", change->path);
     return write_contents(delivery, change, fd, error);
 }
@@ -195,7 +183,6 @@ static bool make_folder(const Delivery *delivery, const Change *change, int pare
 
 static bool prepare(const Delivery *delivery, Change *change, GError **error)
 {
-    Digest digest;
     if (change->kind == WRITE_REMOVAL)
         return true;
     auto_fd int parent = fs_open_parent_inside(delivery->top, change->path + 1, false, error);
@@ -203,9 +190,8 @@ static bool prepare(const Delivery *delivery, Change *change, GError **error)
         return false;
     if (change->kind != WRITE_FILE)
         return change->kind == WRITE_LINK || make_folder(delivery, change, parent, error);
-    return is_in_place(change)
-               ? json_digest(change->artifact, "sha256", &digest, error) && store_check(delivery->store, &digest, error)
-               : stage_file(delivery, change, parent, error);
+    return is_in_place(change) ? store_check(delivery->store, &change->output->sha256, error)
+                               : write_beside(delivery, change, parent, error);
 }
 
 /* The file keeps its other names and its owner. The run had its mode, and so has made it writable if need be. */
@@ -216,7 +202,7 @@ static bool write_in_place(const Delivery *delivery, const Change *change, int p
     if (fstatat(parent, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && !(old.st_mode & S_IWUSR))
         fchmodat(parent, name, old.st_mode | S_IWUSR, AT_SYMLINK_NOFOLLOW);
     auto_fd int fd = openat(parent, name, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0 || (fchmod(fd, mode_of(change)) < 0 && errno != EPERM))
+    if (fd < 0 || (fchmod(fd, change->mode & ACCESSPERMS) < 0 && errno != EPERM))
         return fail_errno(error, "cannot write '%s'", change->path);
     return write_contents(delivery, change, fd, error);
 }
@@ -227,14 +213,14 @@ static bool commit(const Delivery *delivery, Change *change, GError **error)
     auto_fd int parent = fs_open_parent_inside(delivery->top, change->path + 1, false, NULL);
     if (is_in_place(change))
         return write_in_place(delivery, change, parent, error);
-    g_autofree char *target = json_to_bytes(json_object_get(change->artifact, "link"));
+    const char *target = change->output ? change->output->link : NULL;
     /* ext4 flushes a file that is renamed over another, which would take longer than all the rest of a hit. */
     if (change->kind != WRITE_FOLDER && unlinkat(parent, name, 0) < 0 && change->kind == WRITE_REMOVAL)
         unlinkat(parent, name, AT_REMOVEDIR);
     if (target ? symlinkat(target, parent, name) < 0
-               : change->staged && renameat(parent, path_name(change->staged), parent, name) < 0)
+               : change->temporary && renameat(parent, path_name(change->temporary), parent, name) < 0)
         return fail_errno(error, "cannot write '%s'", change->path);
-    g_clear_pointer(&change->staged, g_free);
+    g_clear_pointer(&change->temporary, g_free);
     return true;
 }
 
@@ -242,13 +228,13 @@ static bool commit(const Delivery *delivery, Change *change, GError **error)
 static void finish(const Delivery *delivery, const Change *change)
 {
     if (change->kind == WRITE_FOLDER && has_chosen_mode(delivery, change, 0777))
-        fchmodat(AT_FDCWD, change->path, mode_of(change), AT_SYMLINK_NOFOLLOW);
-    g_autofree char *other = local_path(delivery, json_object_get(change->artifact, "same_as"));
-    if (!other || change->kind != WRITE_FILE)
+        fchmodat(AT_FDCWD, change->path, change->mode & ACCESSPERMS, AT_SYMLINK_NOFOLLOW);
+    if (change->kind != WRITE_FILE || !change->output->same_as)
         return;
+    g_autofree char *other = local_path(delivery, change->output->same_as);
     g_autofree char *real = fs_real_path(other);
     g_autofree char *temporary = g_strconcat(change->path, ".accelfarm-link", NULL);
-    if (g_strcmp0(real, other) == 0 && has_contents(delivery, other, change->artifact) && link(other, temporary) == 0) {
+    if (g_strcmp0(real, other) == 0 && has_contents(delivery, other, change->output) && link(other, temporary) == 0) {
         rename(temporary, change->path);
         unlink(temporary);
     }
@@ -290,14 +276,13 @@ bool deliver(const Launch *launch, const Record *record, GError **error)
 {
     const Invocation *invocation = launch->invocation;
     g_auto(Delivery) delivery = {launch, local_cache_store(launch->cache), open("/", O_PATH | O_CLOEXEC),
-                                 invocation->mode == MODE_FARM_COMPILER ? toolchains_stamp_file(launch) : NULL,
+                                 invocation->mode->stamps_depfiles ? toolchains_stamp_file(launch) : NULL,
                                  g_array_new(false, false, sizeof(Change))};
     g_array_set_clear_func(delivery.changes, change_clear);
-    g_autoptr(GString) out =
-        plan(&delivery, record->result, error)
-            ? read_text(&delivery, json_text(record->result, "stdout"), needs_adapting(&delivery, NULL), error)
-            : NULL;
-    g_autoptr(GString) err = out ? read_text(&delivery, json_text(record->result, "stderr"), false, error) : NULL;
+    g_autoptr(GString) out = plan(&delivery, record->result, error) ? read_text(&delivery, &record->result->streams[0],
+                                                                                needs_adapting(&delivery, NULL), error)
+                                                                    : NULL;
+    g_autoptr(GString) err = out ? read_text(&delivery, &record->result->streams[1], false, error) : NULL;
     if (!err || !write_files(&delivery, error))
         return false;
 

@@ -5,42 +5,18 @@
 #include <string.h>
 #include <unistd.h>
 
-#define STDOUT_PATH "/dev/stdout"
-
-/* With a NULL `path`, whether it names any. */
-static bool names_output(const GPtrArray *names, OutputKind kind, const char *path)
+bool depfile_is(const CommandLine *line, const GPtrArray *names, const char *path)
 {
-    for (unsigned i = 0; i < names->len; i++) {
-        const Name *name = names->pdata[i];
-        if (name->role == NAME_OUTPUT && name->output == kind &&
-            (!path || g_str_equal(name->physical, path) || g_str_equal(name->spelled, path)))
-            return true;
-    }
-    return false;
-}
-
-bool depfile_is(const Invocation *invocation, const GPtrArray *names, const char *path)
-{
-    bool drives = invocation_is(invocation, WORDS("*cc", "*++", "cpp", "clang", "ic*x", "gfortran", "c[89]9"));
-    bool lists_only =
-        drives && invocation_has(invocation, WORDS("-M", "-MM", "--dependencies", "--user-dependencies",
-                                                   "--generate-dependencies", "--generate-nonsystem-dependencies"));
-    bool lists_too =
-        drives && invocation_has(invocation, WORDS("-MD", "-MMD", "--write-dependencies", "--write-user-dependencies",
-                                                   "--generate-dependencies-with-compile",
-                                                   "--generate-nonsystem-dependencies-with-compile"));
-    bool names_main = names_output(names, OUTPUT_MAIN, NULL);
-    bool preprocesses =
-        !lists_only && (invocation_has(invocation, WORDS("-E")) || invocation_is(invocation, WORDS("cpp")));
-    bool is_main = names_output(names, OUTPUT_MAIN, path ? path : STDOUT_PATH) ||
-                   (!path && !names_main && (lists_only || preprocesses));
-    if (invocation_edits_in_place(invocation) || is_main)
-        return is_main && lists_only;
-    if (names_output(names, OUTPUT_DEPFILE, path ? path : STDOUT_PATH))
-        return true;
-    /* Without -MF, the compiler names the list after its output or its source. */
-    return path && lists_too && !invocation_has(invocation, WORDS("-MF")) && g_str_has_suffix(path, ".d") &&
-           !names_output(names, OUTPUT_SIDE, path);
+    Meaning named = 0;
+    list_each (const Name, name, names)
+        if (path ? g_str_equal(name->physical, path) : g_str_equal(name->spelled, "/dev/stdout"))
+            named |= name->means;
+    bool prints = !path && !(line->means & MEANS_OUTPUT) && line->means & (MEANS_LISTS_ONLY | MEANS_PREPROCESS);
+    if (line->traits->edits_in_place || named & MEANS_OUTPUT || prints)
+        return !line->traits->edits_in_place && line->means & MEANS_LISTS_ONLY;
+    /* Where no flag names the list, the compiler names it after its output or its source. */
+    return named & MEANS_ANY_OUTPUT ? named & MEANS_DEPFILE
+                                    : path && line->means & MEANS_LISTS_TOO && g_str_has_suffix(path, ".d");
 }
 
 static void append_escaped(GString *out, const char *path)

@@ -4,7 +4,7 @@
 #include "client/launcher/names.h"
 
 /* Whether the command's flags have it write such a list to `path`, or for NULL to stdout. */
-bool depfile_is(const Invocation *invocation, const GPtrArray *names, const char *path);
+bool depfile_is(const CommandLine *line, const GPtrArray *names, const char *path);
 
 /* Maps ACCELFARM_ROOT back. Given a `stamp`, puts that file in place of the headers that exist only on the farm:
  * otherwise make would stop, and ninja would rebuild for ever. The caller owns the result. */

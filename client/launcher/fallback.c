@@ -1,5 +1,6 @@
 #include "client/launcher/fallback.h"
 
+#include "client/launcher/programs.h"
 #include "client/launcher/report.h"
 #include "common/base/fs.h"
 
@@ -17,7 +18,7 @@ static bool restore_input(GBytes *input)
 
 int fallback_exec(const Invocation *invocation)
 {
-    g_autofree char *search = invocation_path_without_shims(invocation->tool);
+    g_autofree char *search = programs_path_without_shims(invocation->tool);
     g_auto(GStrv) argv = g_strdupv((char **)invocation->argv);
     g_setenv("PATH", search, true);
     /* Tools begin their messages with this name, and find their own files by it. */

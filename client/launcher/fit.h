@@ -1,13 +1,17 @@
-/* What a sandbox cannot stand in for. Each of these gives a sentence that says why, or NULL; the caller owns it. */
+/* Whether the farm's result is what running the command here and now would give. */
 #pragma once
 
 #include "client/launcher/launch.h"
-#include "common/observe/record.h"
 
-/* Why the command cannot leave this machine. Sets `*counter` to the reason's counter. */
+/* Why the command cannot leave this machine, or NULL. Sets `*counter` to the reason's counter. The caller owns it. */
 char *fit_command(const Launch *launch, const char **counter);
-
-/* Why a result whose observation holds may still differ from the local compiler's. NULL where there is none. */
-char *fit_result(const Launch *launch, const Record *record);
-
 extern const char fit_native_reason[];
+
+/* Whether the record is of this command, and its observation holds; see observation_holds(). */
+bool fit_holds(const Launch *launch, const Record *record, GArray *differences, GHashTable *links);
+
+/* For a record that was kept: also whether its toolchain is still on offer, and its messages suit this terminal. */
+bool fit_reusable(const Launch *launch, const Record *record, GHashTable *links);
+
+/* Why a result that holds may still differ from the local compiler's, or NULL. The caller owns it. */
+char *fit_result(const Launch *launch, const Record *record);

@@ -34,11 +34,9 @@ static Guess guess_start(const Launch *launch, Inputs *inputs, Supply how)
     Guess guess = {launch,          inputs,          how,
                    text_list_new(), text_list_new(), g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     text_list_add_once(guess.search, launch->invocation->directory);
-    for (unsigned i = 0; i < launch->names->len; i++) {
-        const Name *name = launch->names->pdata[i];
-        if (S_ISDIR(name->type) && name->role != NAME_OUTPUT)
+    list_each (const Name, name, launch->names)
+        if (S_ISDIR(name->type) && !name->is_output)
             text_list_add_once(guess.search, name->spelled);
-    }
     return guess;
 }
 
@@ -79,10 +77,10 @@ static void scan_text(Guess *guess, GBytes *text, const char *folder)
 
 static void scan_supplied(Guess *guess)
 {
-    while (guess->unscanned->len > 0 && guess->launch->invocation->mode != MODE_RUN) {
+    while (guess->unscanned->len > 0 && guess->launch->invocation->mode->is_compiler) {
         g_autofree char *path = g_ptr_array_steal_index(guess->unscanned, guess->unscanned->len - 1);
         g_autofree char *folder = g_path_get_dirname(path);
-        bool binary = names_is_input(path) && !names_is_source(path) && !names_is_header(path);
+        bool binary = file_is_input(path) && !file_is_source(path) && !file_is_header(path);
         g_autoptr(GBytes) text = binary ? NULL : fs_read_file(AT_FDCWD, path, MAX_SCANNED_SIZE, NULL);
         if (text)
             scan_text(guess, text, folder);
@@ -91,19 +89,18 @@ static void scan_supplied(Guess *guess)
 
 static void supply_named(Guess *guess, const Name *name)
 {
-    bool contents = name->role != NAME_OUTPUT || invocation_edits_in_place(guess->launch->invocation);
+    bool contents = !name->is_output || guess->launch->invocation->line->traits->edits_in_place;
     supply_local(guess, name->spelled, SUPPLY_NAMED | (contents ? SUPPLY_CONTENTS : SUPPLY_NO_FOLLOW));
-    if (contents && names_is_header(name->spelled))
+    if (contents && file_is_header(name->spelled))
         try_include(guess, "", name->spelled);
 }
 
 static void supply_earlier(Guess *guess, const Record *earlier)
 {
-    g_autoptr(json_t) command = record_command(earlier);
-    if (!json_equal(json_object_get(command, "directory"), json_object_get(guess->launch->command, "directory")))
+    g_autoptr(UnitCommand) command = record_command(earlier);
+    if (!command || !g_str_equal(command->directory, guess->launch->command->directory))
         return;
-    for (unsigned i = 0; i < earlier->seen->len; i++) {
-        const Seen *seen = &g_array_index(earlier->seen, Seen, i);
+    seen_each (seen, earlier->seen) {
         g_autofree char *path = seen->toolchain || seen_is_absent(seen->kind) ? NULL : seen_path(seen);
         if (path)
             supply(guess, path, SUPPLY_NO_FOLLOW | SUPPLY_OVER_FARM | (seen_is_read(seen->kind) ? SUPPLY_CONTENTS : 0));
@@ -115,30 +112,25 @@ void guess_inputs(const Launch *launch, Inputs *inputs, const Record *earlier)
     const Invocation *invocation = launch->invocation;
     g_auto(Guess) guess = guess_start(launch, inputs, 0);
     supply_local(&guess, invocation->directory, SUPPLY_NAMED);
-    if (json_text(invocation->variables, "PWD"))
+    if (g_hash_table_contains(invocation->variables, "PWD"))
         supply_local(&guess, g_getenv("PWD"), SUPPLY_NAMED);
     if (invocation->local) {
         g_autofree char *program = *invocation->local == '/' ? g_strdup(invocation->local)
                                                              : path_join(invocation->directory, invocation->local);
         supply_local(&guess, program, SUPPLY_NAMED | SUPPLY_CONTENTS);
     }
-    for (unsigned i = 0; i < launch->names->len; i++)
-        supply_named(&guess, launch->names->pdata[i]);
-    for (unsigned i = 0; launch->listing && i < launch->listing->len; i++) {
-        g_autofree char *path = path_join(invocation->directory, ((const TreeEntry *)launch->listing->pdata[i])->path);
+    list_each (const Name, name, launch->names)
+        supply_named(&guess, name);
+    list_each (const TreeEntry, entry, launch->listing) {
+        g_autofree char *path = path_join(invocation->directory, entry->path);
         supply_local(&guess, path, SUPPLY_CONTENTS | SUPPLY_LISTED | SUPPLY_NO_FOLLOW);
     }
     if (earlier)
         supply_earlier(&guess, earlier);
-    json_each (hint, launch->hints) {
-        g_autofree char *path = json_to_bytes(hint);
-        supply(&guess, path ? path : "", SUPPLY_CONTENTS);
-    }
-    json_each_member (name, invocation->links) {
-        g_autoptr(json_t) text = json_string(name);
-        g_autofree char *path = json_to_bytes(text);
+    strv_each (hint, launch->hints)
+        supply(&guess, hint, SUPPLY_CONTENTS);
+    map_each (path, first, invocation->links)
         supply(&guess, path, SUPPLY_CONTENTS | SUPPLY_OVER_FARM);
-    }
     g_free(inputs_supply(inputs, UNIT_ZONE, SUPPLY_CONTENTS));
     if (invocation->input)
         scan_text(&guess, invocation->input, invocation->directory);
@@ -152,7 +144,7 @@ static void supply_children(Guess *guess, const char *folder, bool headers)
     g_autoptr(GPtrArray) names = fd < 0 ? NULL : fs_list(fd, local, NULL);
     strv_each (name, names ? names->pdata : NULL) {
         g_autofree char *path = path_join(folder, name);
-        if (headers ? names_is_header(name) : !g_str_equal(name, ".git"))
+        if (headers ? file_is_header(name) : !g_str_equal(name, ".git"))
             supply(guess, path, SUPPLY_CHILD | (headers ? SUPPLY_CONTENTS : SUPPLY_NO_FOLLOW));
     }
 }
@@ -162,14 +154,13 @@ void guess_again(const Launch *launch, Inputs *inputs, const GArray *differences
     g_auto(Guess) guess = guess_start(launch, inputs, SUPPLY_OVER_FARM);
     inputs_refresh(inputs);
     inputs_forget_refusal(inputs);
-    for (unsigned i = 0; i < differences->len; i++) {
-        const Seen *seen = &g_array_index(differences, Seen, i);
+    seen_each (seen, differences) {
         g_autofree char *path = seen_path(seen);
         if (seen->kind == SEEN_LISTED)
             supply_children(&guess, path, false);
         else if (seen->kind != SEEN_ON_PATH)
             supply(&guess, path, seen->kind == SEEN_WANTED || seen_is_read(seen->kind) ? SUPPLY_CONTENTS : 0);
-        if (generous && seen->kind == SEEN_WANTED && names_is_header(seen->name))
+        if (generous && seen->kind == SEEN_WANTED && file_is_header(seen->name))
             supply_children(&guess, seen->folder, true);
     }
     scan_supplied(&guess);

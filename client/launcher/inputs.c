@@ -1,5 +1,6 @@
 #include "client/launcher/inputs.h"
 
+#include "client/launcher/toolchains.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/net/transfer.h"
@@ -17,7 +18,6 @@ typedef struct {
 
 struct Inputs {
     const Launch *launch;
-    GPtrArray *farm_roots;
     GTree *entries; /* by path, so that each folder comes before what it holds */
     unsigned changes;
     char *refused;
@@ -37,14 +37,12 @@ static int compare_paths(const void *a, const void *b, void *data G_GNUC_UNUSED)
 Inputs *inputs_new(const Launch *launch)
 {
     Inputs *inputs = g_new(Inputs, 1);
-    *inputs = (Inputs){launch, json_to_words(json_object_get(json_object_get(launch->toolchain, "contents"), "roots")),
-                       g_tree_new_full(compare_paths, NULL, g_free, input_free)};
+    *inputs = (Inputs){launch, g_tree_new_full(compare_paths, NULL, g_free, input_free)};
     return inputs;
 }
 
 void inputs_free(Inputs *inputs)
 {
-    g_ptr_array_unref(inputs->farm_roots);
     g_tree_unref(inputs->entries);
     g_free(inputs->refused);
     g_free(inputs);
@@ -54,7 +52,7 @@ void inputs_free(Inputs *inputs)
 static const char *farm_root_of(const Inputs *inputs, const char *path)
 {
     const char *deepest = NULL;
-    strv_each (root, inputs->farm_roots->pdata)
+    strv_each (root, inputs->launch->toolchain->contents->roots)
         if (path_below(path, root) && (!deepest || strlen(root) > strlen(deepest)))
             deepest = root;
     return deepest;
@@ -230,9 +228,25 @@ void inputs_refresh(Inputs *inputs)
         g_free(inputs_supply(inputs, path, SUPPLY_NO_FOLLOW | SUPPLY_OVER_FARM));
 }
 
-bool inputs_send(Inputs *inputs, json_t *request, GError **error)
+static json_t *describe_unit(const Launch *launch, bool again)
+{
+    const Invocation *invocation = launch->invocation;
+    g_autofree char *selector = toolchains_selector(launch->toolchain);
+    g_autofree char *wanted = toolchains_wanted(launch);
+    g_autoptr(GDateTime) now = g_date_time_new_now_local();
+    return json_pack("{ss ss* so ss ss so* sI ss* sb sb}", "toolchain", selector, "fingerprint", wanted, "command",
+                     shape_encode(&unit_command_shape, launch->command), "lineage", launch->lineage.hex, "place",
+                     launch->place.hex, "terminal",
+                     invocation->terminal ? shape_encode(&terminal_shape, invocation->terminal) : NULL, "utc_offset",
+                     (json_int_t)(g_date_time_get_utc_offset(now) / G_TIME_SPAN_SECOND), "memory",
+                     invocation->mode->has_worker ? g_getenv("ACCELFARM_MEMORY") : NULL, "no_cache", launch->no_cache,
+                     "again", again);
+}
+
+json_t *inputs_send(const Inputs *inputs, bool again, GError **error)
 {
     const Invocation *invocation = inputs->launch->invocation;
+    g_autoptr(json_t) request = describe_unit(inputs->launch, again);
     auto_fd int top = open("/", O_PATH | O_CLOEXEC);
     g_autoptr(Upload) upload = upload_new();
     json_t *list = json_array(), *times = json_array();
@@ -250,7 +264,7 @@ bool inputs_send(Inputs *inputs, json_t *request, GError **error)
         if (seen_is_read(input->kind) && digest_parse(input->value, &digest))
             upload_add_file(upload, &digest, top, (real ? real : local) + 1);
     }
-    if (digest_parse(json_text(inputs->launch->command, "stdin"), &digest))
-        upload_add_bytes(upload, &digest, invocation->input);
-    return transfer_upload(inputs->launch->api, upload, NULL, error);
+    if (invocation->input)
+        upload_add_bytes(upload, &inputs->launch->command->input, invocation->input);
+    return transfer_upload(inputs->launch->api, upload, NULL, error) ? g_steal_pointer(&request) : NULL;
 }

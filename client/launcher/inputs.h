@@ -29,8 +29,9 @@ unsigned inputs_changes(const Inputs *inputs);
 const char *inputs_refused(const Inputs *inputs);
 void inputs_forget_refusal(Inputs *inputs);
 
-/* Uploads what the farm lacks, and sets "inputs" and "times" of a unit's request. */
-bool inputs_send(Inputs *inputs, json_t *request, GError **error);
+/* Uploads what the farm lacks, and gives the request to run the unit, which the caller owns. `again` keeps it from
+ * joining an equal run with other file times. */
+json_t *inputs_send(const Inputs *inputs, bool again, GError **error);
 
 /* Reads again whatever has changed on disk. */
 void inputs_refresh(Inputs *inputs);

@@ -7,6 +7,20 @@
 #include "common/net/api.h"
 
 typedef struct {
+    GHashTable *tools; /* paths by name */
+    GHashTable *parts; /* the digests of the files that make its identity, by path */
+    GStrv roots;       /* the folders that its sandbox has from the worker */
+} ToolchainContents;
+
+/* A toolchain that the farm has. */
+typedef struct {
+    UnitToolchain is;
+    int64_t rank;
+    GStrv archs;
+    ToolchainContents *contents;
+} FarmToolchain;
+
+typedef struct {
     Invocation *invocation;
     GPtrArray *names;
     Policy *policy;
@@ -16,11 +30,11 @@ typedef struct {
     LocalCache *cache;
     Config *config; /* NULL in a job */
     Api *api;
-    GError *away;            /* why a call has found the farm unreachable, or NULL */
-    json_t *hints;           /* in a job: paths that an earlier run of the source read */
-    json_t *toolchains;      /* the farm's, once they are needed */
-    const json_t *toolchain; /* the one chosen among those */
-    json_t *command;         /* as in a record */
+    GError *away;                   /* why a call has found the farm unreachable, or NULL */
+    GStrv hints;                    /* in a job: paths that an earlier run of the source read */
+    GPtrArray *toolchains;          /* of FarmToolchain, once they are needed */
+    const FarmToolchain *toolchain; /* the one chosen among those */
+    UnitCommand *command;
     char *command_text;
     Digest key;
     Digest lineage;

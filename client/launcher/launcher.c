@@ -1,6 +1,5 @@
 #include "client/launcher/launcher.h"
 
-#include "client/launcher/check.h"
 #include "client/launcher/deliver.h"
 #include "client/launcher/fallback.h"
 #include "client/launcher/fit.h"
@@ -38,7 +37,7 @@ static void close_folder(Launch *launch)
 {
     g_clear_pointer(&launch->cache, local_cache_free);
     g_clear_pointer(&launch->memo, digest_memo_free);
-    g_clear_pointer(&launch->toolchains, json_decref);
+    g_clear_pointer(&launch->toolchains, g_ptr_array_unref);
     launch->toolchain = NULL;
 }
 
@@ -53,8 +52,8 @@ static void launcher_clear(Launcher *launcher)
     g_clear_pointer(&launch->names, g_ptr_array_unref);
     g_clear_pointer(&launch->invocation, invocation_free);
     g_clear_error(&launch->away);
-    json_decref(launch->hints);
-    json_decref(launch->command);
+    g_strfreev(launch->hints);
+    shape_unref(launch->command);
     g_free(launch->command_text);
     g_free(launch->notes);
     g_free(launch->folder);
@@ -68,13 +67,12 @@ static bool give_up(Launcher *launcher, const char *counter, const char *reason,
 }
 
 /* `links` is what checking a record found. */
-static bool learn_links(Launcher *launcher, json_t *links)
+static bool learn_links(Launcher *launcher, GHashTable *links)
 {
-    json_t *known = launcher->launch.invocation->links;
-    size_t before = json_object_size(known);
-    json_object_update_missing(known, links);
-    if (json_object_size(known) > before)
-        launcher->step = STEP_CHANGED;
+    GHashTable *known = launcher->launch.invocation->links;
+    map_each (path, first, links)
+        if (!g_hash_table_contains(known, path) && g_hash_table_insert(known, g_strdup(path), g_strdup(first)))
+            launcher->step = STEP_CHANGED;
     return launcher->step == STEP_CHANGED;
 }
 
@@ -90,7 +88,7 @@ static bool use_record(Launcher *launcher, const Record *record, bool from_farm,
         return false;
     if (deliver(launch, record, &cause)) {
         launcher->step = STEP_DELIVERED;
-        launcher->status = (int)json_int(record->result, "status");
+        launcher->status = (int)record->result->status;
     } else if (error_is(cause, FARM_ERROR_CONFLICT)) {
         launcher->step = STEP_CHANGED;
         launch->invocation->exact = true;
@@ -114,9 +112,9 @@ static bool try_record(Launcher *launcher, Record *record, bool from_farm, GErro
 {
     const Launch *launch = &launcher->launch;
     g_autoptr(Record) owned = record;
-    g_autoptr(json_t) links = json_object();
+    g_autoptr(GHashTable) links = shape_map_new();
     g_autoptr(GError) cause = NULL;
-    bool used = record && check_reusable(launch, record, links) &&
+    bool used = record && fit_reusable(launch, record, links) &&
                 (learn_links(launcher, links) || use_record(launcher, record, from_farm, &cause));
     if (used && from_farm)
         local_cache_keep(launch->cache, &launch->key, &record->digest);
@@ -144,11 +142,12 @@ static bool look_here(Launcher *launcher, GError **error)
 static bool look_on_farm(Launcher *launcher, GError **error)
 {
     Launch *launch = &launcher->launch;
-    g_autoptr(json_t) found = remote_lookup(launch, error);
-    launch->no_cache |= json_flag(found, "fresh");
-    if (!launch->hints)
-        launch->hints = json_incref(json_object_get(found, "hints"));
-    json_each (vouched, json_object_get(found, "records")) {
+    g_autoptr(UnitReply) found = remote_lookup(launch, error);
+    if (!found)
+        return false;
+    launch->no_cache |= found->no_cache;
+    launch->hints = launch->hints ? launch->hints : g_steal_pointer(&found->hints);
+    list_each (const Vouched, vouched, found->records) {
         if (launcher->step != STEP_LOOKING)
             return true;
         g_autoptr(GError) cause = NULL;
@@ -158,9 +157,9 @@ static bool look_on_farm(Launcher *launcher, GError **error)
         if (!try_record(launcher, record, true, error))
             return false;
     }
-    if (!launcher->earlier && json_object_get(found, "earlier"))
-        launcher->earlier = remote_record(launch, json_object_get(found, "earlier"), NULL);
-    return found;
+    if (!launcher->earlier && found->earlier)
+        launcher->earlier = remote_record(launch, found->earlier, NULL);
+    return true;
 }
 
 static bool explain_deadlock(Launcher *launcher, const Inputs *inputs, const GArray *differences, GError **error)
@@ -186,7 +185,7 @@ static bool explain_deadlock(Launcher *launcher, const Inputs *inputs, const GAr
 
 static bool is_uncached_for(const Record *record, const char *reason)
 {
-    return g_strcmp0(json_text(record->result, "uncached"), reason) == 0;
+    return g_strcmp0(record->result->uncached, reason) == 0;
 }
 
 /* The run has shown that it needs stdin, or the real paths in place of UNIT_ROOT. That makes it another command. */
@@ -197,17 +196,18 @@ static bool needs_another_command(const Invocation *invocation, const Record *re
 }
 
 /* Runs the command until what it saw is what this machine has. */
-static Record *converge(Launcher *launcher, json_t *links, GError **error)
+static Record *converge(Launcher *launcher, GHashTable *links, GError **error)
 {
     const Launch *launch = &launcher->launch;
     g_autoptr(Inputs) inputs = inputs_new(launch);
     guess_inputs(launch, inputs, launcher->earlier);
     for (int round = 0, stalls = 0; round < MAX_ROUNDS; round++) {
         g_autoptr(GError) cause = NULL;
-        g_autoptr(Record) record = remote_run(launch, inputs, stalls > 0, &cause);
+        g_autoptr(json_t) request = inputs_send(inputs, stalls > 0, &cause);
+        g_autoptr(Record) record = request ? remote_run(launch, request, &cause) : NULL;
         g_autoptr(GArray) differences = g_array_new(false, false, sizeof(Seen));
         if (record &&
-            (needs_another_command(launch->invocation, record) || check_holds(launch, record, differences, links)))
+            (needs_another_command(launch->invocation, record) || fit_holds(launch, record, differences, links)))
             return g_steal_pointer(&record);
         unsigned before = inputs_changes(inputs);
         guess_again(launch, inputs, differences, round >= 2);
@@ -235,7 +235,7 @@ static bool run_on_farm(Launcher *launcher, GError **error)
 {
     Launch *launch = &launcher->launch;
     Invocation *invocation = launch->invocation;
-    g_autoptr(json_t) links = json_object();
+    g_autoptr(GHashTable) links = shape_map_new();
     g_autoptr(Record) record =
         launch->toolchain || toolchains_choose(launch, error) ? converge(launcher, links, error) : NULL;
     if (!record)
@@ -247,14 +247,14 @@ static bool run_on_farm(Launcher *launcher, GError **error)
         invocation->root = NULL;
         return true;
     }
-    if (is_uncached_for(record, "cpu") && invocation->mode != MODE_RUN)
+    if (is_uncached_for(record, "cpu") && invocation->mode->is_compiler)
         return give_up(launcher, "cpu", fit_native_reason, error);
     /* The sandbox lacks much that a compiler may need, such as a home folder and this machine's PATH. */
-    if (!learn_links(launcher, links) && invocation->local && json_int(record->result, "status") != 0)
+    if (!learn_links(launcher, links) && invocation->local && record->result->status != 0)
         launcher->step = STEP_FAILED_THERE;
     if (launcher->step == STEP_LOOKING && !use_record(launcher, record, true, error))
         return false;
-    if (!json_object_get(record->result, "uncached"))
+    if (!record->result->uncached)
         local_cache_keep(launch->cache, &launch->key, &record->digest);
     if (launcher->step == STEP_CHANGED)
         keep_as_earlier(launcher, g_steal_pointer(&record));
@@ -269,15 +269,13 @@ static bool prepare(Launcher *launcher, GError **error)
     Invocation *invocation = launch->invocation;
     launch->names = names_find(invocation);
     launch->policy = policy_new(invocation, launch->names);
-    for (unsigned i = 0; invocation->root && i < launch->names->len; i++) {
-        const Name *name = launch->names->pdata[i];
-        if (strstr(name->spelled, "/..") && !path_below(name->physical, invocation->root))
+    list_each (const Name, name, launch->names)
+        if (invocation->root && strstr(name->spelled, "/..") && !path_below(name->physical, invocation->root))
             invocation->root = NULL;
-    }
     const char *counter;
     g_autofree char *misfit = fit_command(launch, &counter);
     return (!misfit || give_up(launcher, counter, misfit, error)) &&
-           (!invocation_seems_to_read_input(invocation) || invocation_read_input(invocation, error)) &&
+           (!(invocation->line->means & MEANS_STDIN) || invocation_read_input(invocation, error)) &&
            remote_connect(launch, error);
 }
 
@@ -287,7 +285,7 @@ static bool open_folder(Launch *launch, bool keeps, GError **error)
     launch->cache = local_cache_open(launch->folder, keeps, error);
     if (launch->cache && keeps)
         local_cache_set_epoch(launch->cache, purges_epoch(launch));
-    return launch->cache && (launch->invocation->mode == MODE_LOCAL_COMPILER || toolchains_choose(launch, error));
+    return launch->cache && (launch->invocation->mode->match == MATCH_FILES || toolchains_choose(launch, error));
 }
 
 static bool attempt(Launcher *launcher, GError **error)
@@ -295,9 +293,8 @@ static bool attempt(Launcher *launcher, GError **error)
     Launch *launch = &launcher->launch;
     const Invocation *invocation = launch->invocation;
     launcher->step = STEP_LOOKING;
-    key_make(launch, invocation->mode == MODE_RUN ? invocation->argv[0]
-                     : invocation->local          ? invocation->local
-                                                  : toolchains_program(launch));
+    const char *program = invocation->mode->is_compiler ? invocation->local : invocation->argv[0];
+    key_make(launch, program ? program : toolchains_program(launch));
     if (!launch->no_cache && !look_here(launcher, error))
         return false;
     if (launcher->step != STEP_LOOKING)
@@ -331,7 +328,7 @@ static bool may_blame_folder(const Launcher *launcher, const GError *cause)
 static bool serve(Launcher *launcher, GError **error)
 {
     Launch *launch = &launcher->launch;
-    bool keeps = launch->invocation->mode != MODE_IN_JOB && !setting_is_off("ACCELFARM_LOCAL_CACHE");
+    bool keeps = !launch->invocation->mode->has_worker && !setting_is_off("ACCELFARM_LOCAL_CACHE");
     for (unsigned failures = 0;; failures++) {
         g_autoptr(GError) cause = NULL;
         if (serve_from_folder(launcher, keeps && failures == 0, &cause))
@@ -348,22 +345,23 @@ static bool serve(Launcher *launcher, GError **error)
 }
 
 /* In a job only compiles are units. Its links and its probes of the compiler gain nothing from travelling. */
-static bool is_worth_a_unit(Words argv)
+static bool stays_in_job(const Invocation *invocation)
 {
-    bool has_source = false;
-    for (Words argument = argv + 1; *argument; argument++) {
-        const char *word = *argument;
-        if (g_strv_contains(WORDS("-E", "-M", "-MM", "--version", "-dryrun", "--dryrun"), word) ||
-            g_str_has_prefix(path_name(word), "conftest") || strstr(word, "cmTC_") || strstr(word, "CompilerId") ||
-            strstr(word, "meson-private") || g_str_has_prefix(word, "sanitycheck"))
-            return false;
-        has_source |= (*word != '-' && names_is_source(word) && !g_str_equal(argument[-1], "-o")) ||
-                      g_str_has_prefix(word, "-fsycl-targets");
+    const CommandLine *line = invocation->line;
+    if (!invocation->mode->has_worker || !invocation->local)
+        return false;
+    bool compiles = line->means & MEANS_SLOW_LINK;
+    list_each (const Argument, argument, line->arguments) {
+        const char *text = argument->text;
+        if (g_str_has_prefix(path_name(text), "conftest") || strstr(text, "cmTC_") || strstr(text, "CompilerId") ||
+            strstr(text, "meson-private") || g_str_has_prefix(text, "sanitycheck"))
+            return true;
+        compiles |= argument->is_operand && file_is_source(text);
     }
-    return has_source;
+    return !compiles || line->means & (MEANS_PREPROCESS | MEANS_LISTS_ONLY | MEANS_QUESTION);
 }
 
-int launcher_run(Words argv, Mode mode, const RunSettings *settings)
+int launcher_run(Words argv, const Mode *mode, const RunSettings *settings)
 {
     g_autoptr(GError) error = NULL;
     g_auto(Launcher) launcher = {
@@ -373,7 +371,7 @@ int launcher_run(Words argv, Mode mode, const RunSettings *settings)
         fprintf(stderr, "accelfarm: %s\n", error->message);
         return EXIT_LAUNCHER;
     }
-    if (!launch->invocation->directory || (mode == MODE_IN_JOB && launch->invocation->local && !is_worth_a_unit(argv)))
+    if (!launch->invocation->directory || stays_in_job(launch->invocation))
         return fallback_exec(launch->invocation);
     if (settings) {
         launch->target = settings->target;

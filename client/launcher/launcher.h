@@ -11,5 +11,5 @@ typedef struct {
 } RunSettings;
 
 /* Gives the command's exit status, or 125 for a failure of the farm. It may instead become the local compiler.
- * `mode` is as for invocation_new(), and `settings` is NULL unless that is MODE_RUN. */
-int launcher_run(Words argv, Mode mode, const RunSettings *settings);
+ * `mode` is as for invocation_new(), and `settings` is NULL unless that is mode_run. */
+int launcher_run(Words argv, const Mode *mode, const RunSettings *settings);

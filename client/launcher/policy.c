@@ -65,18 +65,19 @@ static void add_project(Policy *policy, const char *folder)
     if (is_system(folder) || (path_any_holds(text_list_words(policy->projects), folder) &&
                               !path_below(policy->home, policy->projects->pdata[0])))
         return;
-    g_autofree char *project = policy->invocation->mode == MODE_RUN ? g_strdup(folder) : find_project(policy, folder);
+    g_autofree char *project =
+        policy->invocation->mode->reach == REACH_FOLDER ? g_strdup(folder) : find_project(policy, folder);
     text_list_add_once(policy->projects, project);
 }
 
 static void add_name(Policy *policy, const Name *name)
 {
     g_autofree char *folder = g_path_get_dirname(name->physical);
-    if (name->role == NAME_OUTPUT)
+    if (name->is_output)
         text_list_add_once(policy->output_folders, S_ISDIR(name->type) ? name->physical : folder);
-    if (name->type && (name->role != NAME_OUTPUT || name->output == OUTPUT_CACHE) && !is_system(name->physical))
+    if (name->type && (!name->is_output || name->means & MEANS_CACHE_FOLDER) && !is_system(name->physical))
         g_ptr_array_add(policy->named, g_strdup(name->physical));
-    if (name->role != NAME_OPERAND || !S_ISREG(name->type) || !names_is_source(name->physical))
+    if (!name->is_operand || !S_ISREG(name->type) || !file_is_source(name->physical))
         return;
     /* A source in one of the project's hidden folders needs the headers beside it. */
     if (strstr(folder, "/.") && path_any_holds(text_list_words(policy->projects), folder))
@@ -90,11 +91,11 @@ Policy *policy_new(const Invocation *invocation, const GPtrArray *names)
     char *home = fs_real_path(g_get_home_dir());
     *policy = (Policy){invocation,      names,          home ? home : g_strdup("/"), text_list_new(), text_list_new(),
                        text_list_new(), text_list_new()};
-    if (invocation->project && invocation->mode != MODE_RUN)
+    if (invocation->project && invocation->mode->reach == REACH_PROJECT)
         text_list_add_once(policy->projects, invocation->project);
     add_project(policy, invocation->directory);
-    for (unsigned i = 0; i < names->len; i++)
-        add_name(policy, names->pdata[i]);
+    list_each (const Name, name, names)
+        add_name(policy, name);
 
     g_autofree char *settings = folders_settings();
     g_autofree char *state = folders_state();
@@ -119,17 +120,15 @@ void policy_free(Policy *policy)
 
 static bool names_system_settings(const Policy *policy, const char *path)
 {
-    for (unsigned i = 0; path_below(path, "/etc") && i < policy->names->len; i++) {
-        const char *named = ((const Name *)policy->names->pdata[i])->physical;
-        if (path_below(named, "/etc") && path_below(path, named))
+    list_each (const Name, name, path_below(path, "/etc") ? policy->names : NULL)
+        if (path_below(name->physical, "/etc") && path_below(path, name->physical))
             return true;
-    }
     return false;
 }
 
 bool policy_is_callers(const Policy *policy, const char *path)
 {
-    return policy->invocation->mode != MODE_IN_JOB &&
+    return policy->invocation->mode->reach != REACH_ALL &&
            (path_any_holds(text_list_words(policy->projects), path) ||
             path_any_holds(text_list_words(policy->named), path) || g_str_equal(path, UNIT_ZONE) ||
             names_system_settings(policy, path));
@@ -169,7 +168,7 @@ static bool reaches(const Policy *policy, const GPtrArray *folders, const char *
         /* A home folder is no project, though a source may lie in it with its headers. */
         bool takes_in_home =
             path_below(policy->home, folder) && path_below(path, policy->home) && !g_str_equal(policy->home, "/");
-        if (!takes_in_home || (g_str_equal(folder, policy->home) && !strchr(relative, '/') && names_is_input(relative)))
+        if (!takes_in_home || (g_str_equal(folder, policy->home) && !strchr(relative, '/') && file_is_input(relative)))
             return true;
     }
     return false;
@@ -177,7 +176,7 @@ static bool reaches(const Policy *policy, const GPtrArray *folders, const char *
 
 static bool may_reach(const Policy *policy, const char *path, bool hidden_too)
 {
-    return policy->invocation->mode == MODE_IN_JOB || g_str_equal(path, UNIT_ZONE) ||
+    return policy->invocation->mode->reach == REACH_ALL || g_str_equal(path, UNIT_ZONE) ||
            reaches(policy, policy->projects, path, hidden_too) || reaches(policy, policy->named, path, hidden_too);
 }
 
@@ -208,13 +207,12 @@ static bool has_stem(const char *path, const char *other)
 
 static bool names_it_as_output(const Policy *policy, const char *path, bool exists)
 {
-    for (unsigned i = 0; i < policy->names->len; i++) {
-        const Name *name = policy->names->pdata[i];
+    list_each (const Name, name, policy->names) {
         if (!g_str_equal(name->physical, path))
             continue;
         /* Flags without number name files of their own, such as a linker's map. */
-        bool may_be_output = !exists || (!names_is_input(path) && may_reach(policy, path, true));
-        if (name->role == NAME_OUTPUT || invocation_edits_in_place(policy->invocation) || may_be_output)
+        bool may_be_output = !exists || (!file_is_input(path) && may_reach(policy, path, true));
+        if (name->is_output || policy->invocation->line->traits->edits_in_place || may_be_output)
             return true;
     }
     return false;
@@ -224,24 +222,19 @@ static bool names_it_as_output(const Policy *policy, const char *path, bool exis
 static bool is_side_output(const Policy *policy, const char *path)
 {
     const char *name = path_name(path);
-    bool handwritten =
-        (names_is_header(name) ||
-         (names_is_source(name) && !g_strv_contains(WORDS(".s", ".i", ".ii", ".ptx", ".ll"), path_extension(name))));
+    bool handwritten = file_is_header(name) || (file_is_source(name) && !file_is_intermediate(name));
     if (handwritten && first_extension(name) == path_extension(name) && !strstr(name, "_dlink"))
         return false;
     bool related = has_stem(path, "a") || has_stem(path, "-") ||
                    (*name != '.' && g_strv_contains(WORDS(".mod", ".smod"), path_extension(name)));
-    bool gives_language = false;
-    strv_each (word, text_list_words(policy->invocation->words))
-        gives_language |= g_str_has_prefix(word, "-x");
-    for (unsigned i = 0; i < policy->names->len; i++) {
-        const Name *other = policy->names->pdata[i];
-        if (other->role != NAME_OUTPUT && g_str_equal(other->physical, path))
+    bool gives_language = policy->invocation->line->means & MEANS_LANGUAGE;
+    list_each (const Name, other, policy->names) {
+        if (!other->is_output && g_str_equal(other->physical, path))
             return false;
-        bool is_input = S_ISREG(other->type) &&
-                        (names_is_input(other->physical) || (other->role == NAME_OPERAND && gives_language));
-        related |= (other->role == NAME_OUTPUT || is_input) &&
-                   (has_stem(path, other->physical) || has_stem(path, other->spelled));
+        bool is_input =
+            S_ISREG(other->type) && (file_is_input(other->physical) || (other->is_operand && gives_language));
+        related |=
+            (other->is_output || is_input) && (has_stem(path, other->physical) || has_stem(path, other->spelled));
     }
     return related;
 }
@@ -258,34 +251,37 @@ static bool is_compiled_module(const char *path)
 /* Whether the path lies in a folder that the command gives to the compiler, or is a folder on the way to an output. */
 static bool is_within_outputs(const Policy *policy, const char *path, WriteKind kind)
 {
-    for (unsigned i = 0; i < policy->names->len; i++) {
-        const Name *name = policy->names->pdata[i];
-        bool is_cache = name->output == OUTPUT_CACHE && !path_below(policy->invocation->directory, name->physical) &&
+    list_each (const Name, name, policy->names) {
+        bool is_cache = name->means & MEANS_CACHE_FOLDER &&
+                        !path_below(policy->invocation->directory, name->physical) &&
                         !path_below(policy->home, name->physical);
-        if (name->role == NAME_OUTPUT && ((kind == WRITE_FOLDER && path_below(name->physical, path)) ||
-                                          (is_cache && kind != WRITE_LINK && path_below(path, name->physical))))
+        if (name->is_output && ((kind == WRITE_FOLDER && path_below(name->physical, path)) ||
+                                (is_cache && path_below(path, name->physical))))
             return true;
     }
     return false;
 }
 
-bool policy_may_write(const Policy *policy, const char *path, WriteKind kind)
+bool policy_may_write(const Policy *policy, const char *path, WriteKind kind, const char *target)
 {
     const Invocation *invocation = policy->invocation;
     const char *relative = path_below(path, invocation->directory);
-    if (invocation->mode == MODE_IN_JOB)
+    if (invocation->mode->reach == REACH_ALL)
         return true;
     if (path_any_holds(text_list_words(policy->secrets), path))
         return false;
-    if (invocation->mode == MODE_RUN)
-        return relative && *relative && !is_in_git(path);
+    if (invocation->mode->reach == REACH_FOLDER)
+        return relative && *relative && !is_in_git(path) && (!target || path_link_is_inside(relative, target));
 
+    /* No compiler makes one, and a later command that names it would give away what it leads to. */
+    if (kind == WRITE_LINK)
+        return false;
     struct stat status;
     bool exists = lstat(path, &status) == 0;
     if (names_it_as_output(policy, path, exists) || (exists && kind == WRITE_FOLDER) ||
         (!exists && kind == WRITE_REMOVAL) || is_within_outputs(policy, path, kind))
         return true;
-    if (kind == WRITE_LINK || is_in_git(path))
+    if (is_in_git(path))
         return false;
     g_autofree char *folder = g_path_get_dirname(path);
     const char *within = path_below(folder, invocation->directory);

@@ -31,4 +31,5 @@ typedef enum {
     WRITE_REMOVAL
 } WriteKind;
 
-bool policy_may_write(const Policy *policy, const char *path, WriteKind kind);
+/* `target` is a link's. */
+bool policy_may_write(const Policy *policy, const char *path, WriteKind kind, const char *target);

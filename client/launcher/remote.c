@@ -2,9 +2,7 @@
 
 #include "client/launcher/agent.h"
 #include "common/base/fs.h"
-#include "common/net/reply.h"
 #include "common/net/transfer.h"
-#include "common/project/toolchain.h"
 
 #include <unistd.h>
 
@@ -16,9 +14,7 @@
 
 bool remote_connect(Launch *launch, GError **error)
 {
-    bool in_job = launch->invocation->mode == MODE_IN_JOB;
-    if (launch->api)
-        return true;
+    bool in_job = launch->invocation->mode->has_worker;
     launch->config = in_job ? NULL : config_find(error);
     if (!launch->config && !in_job)
         return false;
@@ -72,18 +68,18 @@ GBytes *remote_call(const Launch *launch, const ApiCall *call, GError **error)
     return reply;
 }
 
-static json_t *get(const Launch *launch, const char *target, int wait_seconds, GError **error)
+static UnitReply *get(const Launch *launch, const char *target, int wait_seconds, GError **error)
 {
     int64_t started = g_get_monotonic_time();
     g_autoptr(GPtrArray) stored = text_list_new();
     ApiCall call = {"GET", target, .wait_seconds = wait_seconds, .impatient = !wait_seconds};
-    json_t *head = reply_receive(launch->api, &call, local_cache_store(launch->cache), stored, error);
+    UnitReply *head = reply_receive(launch->api, &call, local_cache_store(launch->cache), stored, error);
     note_outcome(launch, started, *error);
     local_cache_grew(launch->cache, stored);
     return head;
 }
 
-json_t *remote_lookup(const Launch *launch, GError **error)
+UnitReply *remote_lookup(const Launch *launch, GError **error)
 {
     g_autofree char *target =
         g_strdup_printf("/v1/results/%s?lineage=%s&place=%s", launch->key.hex, launch->lineage.hex, launch->place.hex);
@@ -104,14 +100,12 @@ static bool download(const Launch *launch, const GPtrArray *digests, GError **er
     return whole;
 }
 
-Record *remote_record(const Launch *launch, const json_t *vouched, GError **error)
+Record *remote_record(const Launch *launch, const Vouched *vouched, GError **error)
 {
-    Digest digest;
-    if (!json_digest(vouched, "record", &digest, error))
-        return NULL;
+    Digest digest = vouched->record;
     /* A job has no key to check with. What reaches it comes through its own worker. */
     g_autoptr(GString) text = record_signed_text(digest.hex);
-    if (launch->config && !key_verify(&launch->config->farm_key, text, json_text(vouched, "signature"))) {
+    if (launch->config && !key_verify(&launch->config->farm_key, text, vouched->signature)) {
         fail(error, FARM_ERROR_FORBIDDEN, "a result does not bear the signature of the farm whose key is in %s",
              launch->config->origin);
         return NULL;
@@ -127,49 +121,23 @@ bool remote_fetch(const Launch *launch, const Record *record, GError **error)
     return download(launch, digests, error);
 }
 
-static json_t *describe_unit(const Launch *launch, bool again)
+Record *remote_run(const Launch *launch, const json_t *request, GError **error)
 {
-    Mode mode = launch->invocation->mode;
-    g_autofree char *selector = toolchain_selector(launch->toolchain);
-    g_autofree char *whole = toolchain_fingerprint(launch->toolchain);
-    const char *fingerprint = mode == MODE_IN_JOB           ? whole
-                              : mode == MODE_LOCAL_COMPILER ? json_text(launch->toolchain, "identity")
-                                                            : NULL;
-    g_autoptr(GDateTime) now = g_date_time_new_now_local();
-    json_int_t utc_offset = g_date_time_get_utc_offset(now) / G_TIME_SPAN_SECOND;
-    return json_pack("{ss ss* sO ss ss sO* sI ss* sb sb}", "toolchain", selector, "fingerprint", fingerprint, "command",
-                     launch->command, "lineage", launch->lineage.hex, "place", launch->place.hex, "terminal",
-                     launch->invocation->terminal, "utc_offset", utc_offset, "memory",
-                     mode == MODE_IN_JOB ? g_getenv("ACCELFARM_MEMORY") : NULL, "no_cache", launch->no_cache, "again",
-                     again);
-}
-
-static json_t *await_unit(const Launch *launch, const char *id, GError **error)
-{
-    g_autofree char *target = g_strdup_printf("/v1/units/%s?wait=%d", id, POLL_SECONDS);
-    for (;;) {
-        json_t *unit = get(launch, target, POLL_SECONDS, error);
-        if (!g_strv_contains(WORDS("queued", "running"), json_text_or(unit, "state", "")))
-            return unit;
-        json_decref(unit);
-    }
-}
-
-Record *remote_run(const Launch *launch, Inputs *inputs, bool again, GError **error)
-{
-    g_autoptr(json_t) request = describe_unit(launch, again);
-    g_autoptr(json_t) queued =
-        inputs_send(inputs, request, error) ? api_json(launch->api, "POST", "/v1/units", request, error) : NULL;
+    g_autoptr(json_t) queued = api_json(launch->api, "POST", "/v1/units", request, error);
     if (!queued || !text_check_name("a unit's id", json_text(queued, "id"), error))
         return NULL;
     /* Once a unit is under way, even a local compiler is no reason to give up on a farm that restarts. */
     if (launch->config)
         api_set_patience(launch->api, PATIENCE_SECONDS);
-    g_autoptr(json_t) unit = await_unit(launch, json_text(queued, "id"), error);
-    const json_t *vouched = json_array_get(json_object_get(unit, "records"), 0);
-    if (unit && !vouched)
-        fail(error,
-             g_str_equal(json_text_or(unit, "state", ""), "cancelled") ? FARM_ERROR_CANCELLED : FARM_ERROR_INVALID,
-             "the farm could not run it: %s", json_text_or(unit, "message", "no reason was given"));
-    return vouched ? remote_record(launch, vouched, error) : NULL;
+    g_autofree char *target = g_strdup_printf("/v1/units/%s?wait=%d", json_text(queued, "id"), POLL_SECONDS);
+    for (;;) {
+        g_autoptr(UnitReply) unit = get(launch, target, POLL_SECONDS, error);
+        if (!unit || unit->records->len > 0)
+            return unit ? remote_record(launch, unit->records->pdata[0], error) : NULL;
+        if (g_strcmp0(unit->state, "queued") == 0 || g_strcmp0(unit->state, "running") == 0)
+            continue;
+        fail(error, g_strcmp0(unit->state, "cancelled") == 0 ? FARM_ERROR_CANCELLED : FARM_ERROR_INVALID,
+             "the farm could not run it: %s", unit->message ? unit->message : "no reason was given");
+        return NULL;
+    }
 }

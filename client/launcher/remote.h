@@ -2,10 +2,10 @@
  */
 #pragma once
 
-#include "client/launcher/inputs.h"
-#include "common/observe/record.h"
+#include "client/launcher/launch.h"
+#include "common/net/reply.h"
 
-/* Sets the launch's `config` and `api`, once. Nothing is sent yet. */
+/* Sets the launch's `config` and `api`. Nothing is sent yet. */
 bool remote_connect(Launch *launch, GError **error);
 
 /* From now on, calls wait for a farm that restarts, unless the local compiler can stand in. */
@@ -20,14 +20,11 @@ bool remote_is_slow_to_fail(const Launch *launch);
 /* api_call(), noting how the farm fails. `error` must be given. */
 GBytes *remote_call(const Launch *launch, const ApiCall *call, GError **error);
 
-/* Gives "records", the command's newest first, and perhaps "earlier" or "hints". The caller owns it. */
-json_t *remote_lookup(const Launch *launch, GError **error);
-
-/* The record that one of those stands for. The caller owns it. */
-Record *remote_record(const Launch *launch, const json_t *vouched, GError **error);
-
-/* Runs the command on the farm. `again` keeps it from joining an equal run with other file times. */
-Record *remote_run(const Launch *launch, Inputs *inputs, bool again, GError **error);
+/* The records that the farm has for the command. The caller owns these three results. */
+UnitReply *remote_lookup(const Launch *launch, GError **error);
+Record *remote_record(const Launch *launch, const Vouched *vouched, GError **error);
+/* Submits a unit, and waits for its record. */
+Record *remote_run(const Launch *launch, const json_t *request, GError **error);
 
 /* Downloads the outputs that the store lacks. */
 bool remote_fetch(const Launch *launch, const Record *record, GError **error);

@@ -17,13 +17,12 @@
 static json_t *unit_name(const Launch *launch)
 {
     const char *path = NULL;
-    for (unsigned i = 0; launch->names && i < launch->names->len; i++) {
-        const Name *name = launch->names->pdata[i];
-        if (name->role == NAME_OPERAND && name->type && names_is_source(name->physical)) {
+    list_each (const Name, name, launch->names) {
+        if (name->is_operand && name->type && file_is_source(name->physical)) {
             path = name->physical;
             break;
         }
-        path = !path && name->role == NAME_OUTPUT ? name->physical : path;
+        path = !path && name->is_output ? name->physical : path;
     }
     const char *relative = path ? path_below(path, launch->invocation->directory) : NULL;
     return json_from_bytes(relative ? relative : path ? path : launch->invocation->tool);
@@ -31,7 +30,7 @@ static json_t *unit_name(const Launch *launch)
 
 static bool tell_worker(const Launch *launch, const Record *record, json_t *report)
 {
-    bool in_job = launch->invocation->mode == MODE_IN_JOB;
+    bool in_job = launch->invocation->mode->has_worker;
     if (in_job && record)
         json_object_set_new(report, "record", json_string(record->digest.hex));
     if (in_job && launch->api)
@@ -57,9 +56,8 @@ static void note_miss(const Launch *launch, const Record *record, json_t *reason
 void report_hit(const Launch *launch, const char *counter, const Record *record)
 {
     g_autoptr(json_t) report = json_pack("{sb}", "cached", true);
-    g_autoptr(json_t) amounts =
-        json_pack("{si sI}", counter, 1, "microseconds_saved",
-                  (json_int_t)CLAMP(json_int(record->result, "microseconds"), 0, G_TIME_SPAN_DAY));
+    g_autoptr(json_t) amounts = json_pack("{si sI}", counter, 1, "microseconds_saved",
+                                          (json_int_t)CLAMP(record->result->microseconds, 0, G_TIME_SPAN_DAY));
     if (!tell_worker(launch, NULL, report))
         stats_add_all(launch->notes, amounts);
 }
@@ -67,19 +65,19 @@ void report_hit(const Launch *launch, const char *counter, const Record *record)
 void report_run(const Launch *launch, const Record *earlier, const Record *record)
 {
     g_autoptr(json_t) amounts = json_pack("{si}", "farm_runs", 1);
-    const char *reason = json_text(record->result, "uncached");
+    const char *reason = record->result->uncached;
     g_autofree char *counter = explain_uncached(reason) ? g_strconcat("uncached.", reason, NULL) : NULL;
     if (counter)
         json_object_set_new(amounts, counter, json_integer(1));
     Miss miss = {earlier, record, launch->invocation->root, launch->no_cache,
-                 earlier && !toolchains_offer(launch, json_object_get(earlier->result, "toolchain"))};
+                 earlier && !toolchains_vouch_for(launch, earlier->result->toolchain)};
     /* A job's worker explains, because the job may not see what other jobs compiled. */
-    note_miss(launch, record, launch->invocation->mode == MODE_IN_JOB ? NULL : explain_miss(&miss), amounts);
+    note_miss(launch, record, launch->invocation->mode->has_worker ? NULL : explain_miss(&miss), amounts);
 }
 
 bool report_is_news(const Launch *launch, const char *kind)
 {
-    if (launch->invocation->mode == MODE_IN_JOB)
+    if (launch->invocation->mode->has_worker)
         return false;
     g_autofree char *path = g_strdup_printf("%s/said.%s%s", launch->notes, kind,
                                             g_str_equal(kind, "unreachable") ? "" : launch->invocation->tool);

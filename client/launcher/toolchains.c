@@ -1,16 +1,33 @@
 #include "client/launcher/toolchains.h"
 
+#include "client/launcher/programs.h"
 #include "client/launcher/remote.h"
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "common/project/toolchain.h"
 
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #define FRESH_SECONDS 2
+
+/* clang-format off */
+static const Shape contents_shape = SHAPE(ToolchainContents, "a toolchain's contents",
+    MEMBER(ToolchainContents, tools, AS_MAP, REQUIRED),
+    MEMBER(ToolchainContents, parts, AS_MAP),
+    MEMBER(ToolchainContents, roots, AS_WORDS));
+
+static const Shape toolchain_shape = SHAPE(FarmToolchain, "a toolchain",
+    MEMBER(UnitToolchain, target, AS_TEXT, REQUIRED),
+    MEMBER(UnitToolchain, name, AS_TEXT, REQUIRED),
+    MEMBER(UnitToolchain, version, AS_TEXT, REQUIRED),
+    MEMBER(UnitToolchain, identity, AS_TEXT, REQUIRED),
+    MEMBER(UnitToolchain, stamp, AS_TEXT),
+    MEMBER(FarmToolchain, rank, AS_NUMBER),
+    MEMBER(FarmToolchain, archs, AS_WORDS),
+    MEMBER(FarmToolchain, contents, AS_STRUCT, .shape = &contents_shape));
+/* clang-format on */
 
 static json_t *read_remembered(const char *path, bool *fresh)
 {
@@ -22,7 +39,7 @@ static json_t *read_remembered(const char *path, bool *fresh)
 
 static json_t *load_list(const Launch *launch, GError **error)
 {
-    if (launch->invocation->mode == MODE_IN_JOB)
+    if (launch->invocation->mode->has_worker)
         return api_json(launch->api, "GET", "/v1/toolchains", NULL, error);
     g_autofree char *path = remote_file(launch, "toolchains");
     bool fresh;
@@ -43,95 +60,108 @@ static json_t *load_list(const Launch *launch, GError **error)
     return text ? json_parse_bytes(text, "the farm's list of toolchains", error) : NULL;
 }
 
-static const json_t *contents(const json_t *toolchain, const char *key)
+static const char *program_in(const Launch *launch, const FarmToolchain *toolchain)
 {
-    return json_object_get(json_object_get(toolchain, "contents"), key);
+    return toolchain->contents ? g_hash_table_lookup(toolchain->contents->tools, launch->invocation->tool) : NULL;
 }
 
 const char *toolchains_program(const Launch *launch)
 {
-    return json_text(contents(launch->toolchain, "tools"), launch->invocation->tool);
+    return program_in(launch, launch->toolchain);
+}
+
+char *toolchains_selector(const FarmToolchain *toolchain)
+{
+    return g_strdup_printf("%s/%s@%s", toolchain->is.target, toolchain->is.name, toolchain->is.version);
+}
+
+char *toolchains_wanted(const Launch *launch)
+{
+    Match match = launch->invocation->mode->match;
+    const UnitToolchain *is = &launch->toolchain->is;
+    return match == MATCH_STATE   ? g_strconcat(is->identity, ":", is->stamp, NULL)
+           : match == MATCH_FILES ? g_strdup(is->identity)
+                                  : NULL;
 }
 
 /* Under any of its names, such as gcc-12. */
-static bool has_local_program(const Launch *launch, const json_t *toolchain)
+static bool has_local_program(const Launch *launch, const FarmToolchain *toolchain)
 {
-    const json_t *tools = contents(toolchain, "tools");
-    if (launch->invocation->local)
-        json_each_member (name, tools)
-            if (invocation_same_program(launch->invocation->local, json_text_or(tools, name, "")))
-                return true;
+    map_each (name, path, launch->invocation->local ? toolchain->contents->tools : NULL)
+        if (programs_are_same(launch->invocation->local, path))
+            return true;
     return false;
 }
 
+static bool has_name(const FarmToolchain *toolchain, const char *wanted)
+{
+    g_auto(GStrv) parts = g_strsplit(wanted, "@", 2);
+    return g_str_equal(toolchain->is.name, parts[0]) &&
+           (!parts[1] || text_version_matches(toolchain->is.version, parts[1]));
+}
+
 /* A choice of one toolchain, such as nvcc@13, says nothing about the tools that it lacks. */
-static bool is_ruled_out(const Launch *launch, const json_t *toolchain)
+static bool is_ruled_out(const Launch *launch, const FarmToolchain *toolchain)
 {
     const char *wanted = g_getenv("ACCELFARM_TOOLCHAIN");
-    if (!wanted || !*wanted || g_str_equal(wanted, "farm") || toolchain_has_name(toolchain, wanted))
+    if (!wanted || !*wanted || g_str_equal(wanted, "farm") || has_name(toolchain, wanted))
         return false;
-    bool known = false, has_it = launch->invocation->mode == MODE_RUN;
-    json_each (other, launch->toolchains) {
-        bool chosen = toolchain_has_name(other, wanted);
-        known |= chosen;
-        has_it |= chosen && json_text(contents(other, "tools"), launch->invocation->tool);
+    bool known = false, has_it = launch->target;
+    list_each (const FarmToolchain, other, launch->toolchains) {
+        known |= has_name(other, wanted);
+        has_it |= has_name(other, wanted) && program_in(launch, other);
     }
     return has_it || !known;
 }
 
-static bool has_tool(const Launch *launch, const json_t *toolchain)
+static bool is_candidate(const Launch *launch, const FarmToolchain *toolchain)
 {
-    const Invocation *invocation = launch->invocation;
-    if (invocation->mode == MODE_IN_JOB)
-        return true;
-    if (is_ruled_out(launch, toolchain))
-        return false;
-    if (invocation->mode == MODE_RUN)
-        return g_str_equal(json_text_or(toolchain, "target", ""), launch->target);
-    return json_text(contents(toolchain, "tools"), invocation->tool) || has_local_program(launch, toolchain);
+    Match match = launch->invocation->mode->match;
+    if (match == MATCH_STATE || !toolchain->contents || is_ruled_out(launch, toolchain))
+        return match == MATCH_STATE;
+    return match == MATCH_TARGET ? g_str_equal(toolchain->is.target, launch->target)
+                                 : program_in(launch, toolchain) || has_local_program(launch, toolchain);
 }
 
-/* The first of the toolchain's files that this machine lacks, or has in another version. */
-static const char *find_difference(const Launch *launch, const json_t *toolchain)
+/* One of the toolchain's files that this machine lacks, or has in another version. */
+static const char *find_difference(const Launch *launch, const FarmToolchain *toolchain)
 {
-    const json_t *parts = contents(toolchain, "parts");
-    json_each_member (path, parts) {
+    map_each (path, hex, toolchain->contents->parts) {
         struct stat status;
         Digest digest;
         if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
-            !digest_memo_get(launch->memo, AT_FDCWD, path, &status, &digest, NULL) ||
-            !g_str_equal(digest.hex, json_text_or(parts, path, "")))
+            !digest_memo_get(launch->memo, AT_FDCWD, path, &status, &digest, NULL) || !g_str_equal(digest.hex, hex))
             return path;
     }
     return NULL;
 }
 
-/* Among several CUDA versions, prefers one that is installed where the local compiler is, and has the GPUs asked for.
- */
-static int suitability(const Launch *launch, const json_t *toolchain)
+/* Among several versions, prefers one that is installed where the local compiler is, and has the GPUs asked for. */
+static int suitability(const Launch *launch, const FarmToolchain *toolchain)
 {
     int score = has_local_program(launch, toolchain) ? 1000 : 0;
-    strv_each (argument, launch->invocation->argv) {
-        for (const char *at = argument; (at = strstr(at, "sm_")); at++) {
-            g_autofree char *arch = g_strndup(at, strspn(at, G_CSET_a_2_z G_CSET_DIGITS "_"));
-            score += json_has_word(json_object_get(toolchain, "archs"), arch);
-        }
+    list_each (const Argument, argument, launch->invocation->line->arguments) {
+        g_auto(GStrv) names = argument->means & MEANS_GPU_ARCH ? g_strsplit_set(argument->text, "=,[]\"", -1) : NULL;
+        strv_each (name, toolchain->archs ? names : NULL)
+            score += g_strv_contains((Words)toolchain->archs, name);
     }
     return score;
 }
 
 static int compare_candidates(const void *a, const void *b, void *launch)
 {
-    const json_t *left = *(json_t *const *)a, *right = *(json_t *const *)b;
+    const FarmToolchain *left = *(void *const *)a, *right = *(void *const *)b;
     int lead = suitability(launch, right) - suitability(launch, left);
-    return lead ? lead : toolchain_is_better(right, left) - toolchain_is_better(left, right);
+    return lead                        ? lead
+           : left->rank != right->rank ? (left->rank > right->rank ? 1 : -1)
+                                       : strverscmp(right->is.version, left->is.version);
 }
 
 static bool explain_absence(const Launch *launch, GError **error)
 {
     g_autoptr(GPtrArray) selectors = text_list_new();
-    json_each (toolchain, launch->toolchains) {
-        g_autofree char *selector = toolchain_selector(toolchain);
+    list_each (const FarmToolchain, toolchain, launch->toolchains) {
+        g_autofree char *selector = toolchains_selector(toolchain);
         text_list_add_once(selectors, selector);
     }
     g_autofree char *list = text_join(", ", text_list_words(selectors));
@@ -145,70 +175,74 @@ static bool explain_absence(const Launch *launch, GError **error)
 /* A wrapper script may read any variable, and a unit gets only those of compilers. */
 static bool check_no_wrapper(const Launch *launch, GError **error)
 {
-    const Invocation *invocation = launch->invocation;
-    if (invocation->mode != MODE_LOCAL_COMPILER || has_local_program(launch, launch->toolchain))
-        return true;
     char start[3] = "";
-    auto_fd int fd = open(invocation->local, O_RDONLY | O_CLOEXEC);
-    return read(fd, start, 2) != 2 || !g_str_equal(start, "#!") ||
-           fail(error, FARM_ERROR_NO_TOOLCHAIN, "%s is a script that the farm's toolchain lacks", invocation->local);
+    auto_fd int fd = open(launch->invocation->local, O_RDONLY | O_CLOEXEC);
+    return read(fd, start, 2) != 2 || !g_str_equal(start, "#!") || has_local_program(launch, launch->toolchain) ||
+           fail(error, FARM_ERROR_NO_TOOLCHAIN, "%s is a script that the farm's toolchain lacks",
+                launch->invocation->local);
+}
+
+static bool choose_by_files(Launch *launch, const GPtrArray *candidates, GError **error)
+{
+    list_each (const FarmToolchain, toolchain, candidates) {
+        if (!find_difference(launch, toolchain)) {
+            launch->toolchain = toolchain;
+            return check_no_wrapper(launch, error);
+        }
+    }
+    return fail(error, FARM_ERROR_NO_TOOLCHAIN,
+                "this machine's %s is not the farm's (%s differs); set ACCELFARM_TOOLCHAIN=farm to use the farm's",
+                launch->invocation->tool, find_difference(launch, candidates->pdata[0]));
 }
 
 bool toolchains_choose(Launch *launch, GError **error)
 {
     g_autoptr(json_t) list = load_list(launch, error);
-    if (!list)
+    launch->toolchains = shape_decode_list(&toolchain_shape, json_object_get(list, "toolchains"), error);
+    if (*error)
         return false;
-    launch->toolchains = json_incref(json_object_get(list, "toolchains"));
     g_autoptr(GPtrArray) candidates = g_ptr_array_new();
-    json_each (toolchain, launch->toolchains)
-        if (has_tool(launch, toolchain))
+    list_each (FarmToolchain, toolchain, launch->toolchains)
+        if (is_candidate(launch, toolchain))
             g_ptr_array_add(candidates, toolchain);
+    if (candidates->len == 0)
+        return explain_absence(launch, error);
     g_ptr_array_sort_with_data(candidates, compare_candidates, launch);
-    const char *difference = NULL;
-    for (unsigned i = 0; i < candidates->len && !launch->toolchain; i++) {
-        const char *path =
-            launch->invocation->mode == MODE_LOCAL_COMPILER ? find_difference(launch, candidates->pdata[i]) : NULL;
-        difference = difference ? difference : path;
-        launch->toolchain = path ? NULL : candidates->pdata[i];
-    }
-    if (launch->toolchain || !difference)
-        return launch->toolchain ? check_no_wrapper(launch, error) : explain_absence(launch, error);
-    return fail(error, FARM_ERROR_NO_TOOLCHAIN,
-                "this machine's %s is not the farm's (%s differs); set ACCELFARM_TOOLCHAIN=farm to use the farm's",
-                launch->invocation->tool, difference);
-}
-
-static bool is_same_kind(const json_t *toolchain, const json_t *other)
-{
-    strv_each (key, WORDS("target", "name", "version"))
-        if (!json_equal(json_object_get(toolchain, key), json_object_get(other, key)))
-            return false;
+    if (launch->invocation->mode->match == MATCH_FILES)
+        return choose_by_files(launch, candidates, error);
+    launch->toolchain = candidates->pdata[0];
     return true;
 }
 
-bool toolchains_offer(const Launch *launch, const json_t *toolchain)
+static bool is_chosen_kind(const Launch *launch, const FarmToolchain *toolchain)
 {
-    json_each (offered, launch->toolchains)
-        if (is_same_kind(offered, launch->toolchain) &&
-            json_equal(json_object_get(offered, "identity"), json_object_get(toolchain, "identity")) &&
-            json_equal(json_object_get(offered, "stamp"), json_object_get(toolchain, "stamp")))
+    const UnitToolchain *one = &toolchain->is, *other = &launch->toolchain->is;
+    return g_str_equal(one->target, other->target) && g_str_equal(one->name, other->name) &&
+           g_str_equal(one->version, other->version);
+}
+
+bool toolchains_vouch_for(const Launch *launch, const UnitToolchain *toolchain)
+{
+    bool vouches = launch->invocation->mode->match == MATCH_FILES;
+    list_each (const FarmToolchain, offered, vouches ? NULL : launch->toolchains)
+        if (is_chosen_kind(launch, offered) && g_str_equal(offered->is.identity, toolchain->identity) &&
+            g_strcmp0(offered->is.stamp, toolchain->stamp) == 0)
             return true;
-    return false;
+    return vouches;
 }
 
 char *toolchains_stamp_file(const Launch *launch)
 {
     g_autoptr(GString) fingerprints = g_string_new(NULL);
     bool settled = true;
-    json_each (offered, launch->toolchains) {
-        g_autofree char *fingerprint = toolchain_fingerprint(offered);
-        if (is_same_kind(offered, launch->toolchain)) {
-            g_string_append_printf(fingerprints, "%s\n", fingerprint);
-            settled &= json_text(offered, "stamp") != NULL;
+    list_each (const FarmToolchain, offered, launch->toolchains) {
+        if (is_chosen_kind(launch, offered)) {
+            g_string_append_printf(fingerprints, "%s:%s\n", offered->is.identity,
+                                   offered->is.stamp ? offered->is.stamp : "");
+            settled &= offered->is.stamp != NULL;
         }
     }
-    g_autofree char *selector = toolchain_selector(launch->toolchain);
+    g_autofree char *selector = toolchains_selector(launch->toolchain);
     g_autofree char *name =
         g_strdup_printf("%s.stamp", g_strcanon(selector, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS ".", '-'));
     char *path = remote_file(launch, name);

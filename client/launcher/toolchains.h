@@ -11,8 +11,14 @@ bool toolchains_choose(Launch *launch, GError **error);
 /* The chosen toolchain's path for the tool. Borrows. */
 const char *toolchains_program(const Launch *launch);
 
-/* Whether a result's toolchain is the chosen one, in a state that some worker still has. */
-bool toolchains_offer(const Launch *launch, const json_t *toolchain);
+/* Whether a result's toolchain is the chosen one, in a state that some worker still has; or need not be, because its
+ * files are compared here. */
+bool toolchains_vouch_for(const Launch *launch, const UnitToolchain *toolchain);
+
+/* As the farm names a toolchain, and the state that a unit needs it in; the second may be NULL. The caller owns them.
+ */
+char *toolchains_selector(const FarmToolchain *toolchain);
+char *toolchains_wanted(const Launch *launch);
 
 /* A file whose time changes with the chosen toolchain, for depfiles to name. The caller owns the path. */
 char *toolchains_stamp_file(const Launch *launch);

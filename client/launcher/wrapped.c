@@ -57,7 +57,7 @@ static int run_and_remove(Words command, const char *folder)
     g_mkdir_with_parents(folder, 0777);
     pid_t child = fork();
     if (child == 0)
-        _exit(launcher_run(command, MODE_IN_JOB, NULL));
+        _exit(launcher_run(command, &mode_in_job, NULL));
     bool ended = child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child;
     fs_remove(AT_FDCWD, folder, NULL);
     return !ended ? EXIT_LAUNCHER : WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
@@ -86,7 +86,7 @@ static int run(const Wrapper *wrapper, const CommandLine *line, Words arguments)
     if (has_files && !(line->means & MEANS_NO_LINK))
         text_list_extend(command, (Words)wrapper->link);
     return keeps ? run_and_remove(text_list_words(command), kept)
-                 : launcher_run(text_list_words(command), MODE_IN_JOB, NULL);
+                 : launcher_run(text_list_words(command), &mode_in_job, NULL);
 }
 
 int wrapped_run(Words argv)

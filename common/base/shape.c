@@ -160,9 +160,7 @@ GPtrArray *shape_decode_list(const Shape *shape, const json_t *array, GError **e
 static json_t *encode_map(GHashTable *map)
 {
     json_t *object = json_object();
-    GHashTableIter iterator;
-    void *key, *text;
-    for (g_hash_table_iter_init(&iterator, map); g_hash_table_iter_next(&iterator, &key, &text);) {
+    map_each (key, text, map) {
         g_autoptr(json_t) name = json_from_bytes(key);
         json_object_set_new(object, json_string_value(name), json_from_bytes(text));
     }

@@ -44,6 +44,16 @@ struct Shape {
 #field, offsetof(Type, field), __VA_ARGS__                                                                     \
     }
 #define REQUIRED true
+#define SHAPE(Type, what, ...)                                                                                         \
+    {                                                                                                                  \
+        what, sizeof(Type), (const Member[])                                                                           \
+        {                                                                                                              \
+            __VA_ARGS__,                                                                                               \
+            {                                                                                                          \
+                0                                                                                                      \
+            }                                                                                                          \
+        }                                                                                                              \
+    }
 
 /* Fails with FARM_ERROR_INVALID, and names the key, where a member is missing or of another type. For a NULL `object`
  * it gives NULL and leaves `error` alone, so that it can follow a call that failed. */
@@ -65,3 +75,10 @@ void shape_unref(void *value);
 #define list_each(Type, item, list)                                                                                    \
     for (unsigned item##_index = 0, item##_go = 1; item##_go && (list) && item##_index < (list)->len; item##_index++)  \
         for (Type *item = (item##_go = 0, (list)->pdata[item##_index]); !item##_go; item##_go = 1)
+
+/* The same with `key` and `value`, for a GHashTable, which may be NULL. Both are void *. */
+#define map_each(key, value, map)                                                                                      \
+    for (GHashTableIter key##_iterator,                                                                                \
+         *key##_go = (map) ? (g_hash_table_iter_init(&key##_iterator, map), &key##_iterator) : NULL;                   \
+         key##_go; key##_go = NULL)                                                                                    \
+        for (void *key, *value; g_hash_table_iter_next(key##_go, &key, &value);)

@@ -48,7 +48,7 @@ static const Traits gcc = {
         {WORDS("-c", "-S", "-r", "-fsyntax-only"),                 MEANS_NO_LINK},
         {WORDS("-fprofile-*", "-*-coverage", "--coverage"),        MEANS_BUILDS_PATHS_IN},
         {WORDS("-flto", "-flto=*"),                                MEANS_RANDOM_NAMES}),
-    WORDS("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "OBJC_INCLUDE_PATH", "OBJCPLUS_INCLUDE_PATH", "LIBRARY_PATH",
+    .variables = WORDS("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "OBJC_INCLUDE_PATH", "OBJCPLUS_INCLUDE_PATH", "LIBRARY_PATH",
           "COMPILER_PATH", "LPATH", "GCC_*", "TERM_URLS", "DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "CXX_MODULE_MAPPER",
           "CCC_*", "CLANG_*", "CC_PRINT_*", "CC_LOG_*", "RC_DEBUG_*", "SDKROOT", "*_DEPLOYMENT_TARGET"),
     {
@@ -69,10 +69,9 @@ static const Traits gcc = {
 static const Traits clang = {
     "clang", WORDS("clang", "clang++"), &gcc,
     FLAGS(
-        {WORDS("-fmodules-cache-path"),                            MEANS_CACHE_FOLDER | MEANS_TIMED, VALUE_NEXT},
-        {WORDS("-fmodule-output=*"),                               MEANS_SIDE_OUTPUT | MEANS_TIMED, VALUE_NEXT},
-        {WORDS("-*-pch*", "*-header", "-fmodule*", "-fprebuilt-*", "-include", "--precompile", "-emit-ast",
-               "*.@(pch|gch|pcm|h|hpp)"),                          MEANS_TIMED}),
+        {WORDS("-fmodules-cache-path"),                            MEANS_CACHE_FOLDER, VALUE_NEXT},
+        {WORDS("-fmodule-output=*"),                               MEANS_SIDE_OUTPUT, VALUE_NEXT}),
+    WORDS("-*-pch*", "*-header", "-fmodule*", "-fprebuilt-*", "-include", "--precompile", "-emit-ast", "*.@(pch|gch|pcm|h|hpp)"),
     .asks = {[ASK_VECTORIZATION_REPORT] = WORDS("-Rpass=loop-vectorize", "-Rpass-missed=loop-vectorize")},
     .obeys_epoch_from = 16,
 };
@@ -84,7 +83,7 @@ static const Traits *const rows[] = {
     &(const Traits){
         "icx", WORDS("icx", "icpx"), &clang,
         FLAGS({WORDS("-fsycl-targets*"), MEANS_SLOW_LINK}),
-        WORDS("IGC_*", "SYCL_*", "ICX*", "ICPX*"),
+        .variables = WORDS("IGC_*", "SYCL_*", "ICX*", "ICPX*"),
     },
     &(const Traits){
         "nvcc", WORDS("nvcc"), &gcc,
@@ -102,7 +101,7 @@ static const Traits *const rows[] = {
             {WORDS("-dryrun", "--dryrun"),                         MEANS_QUESTION},
             {WORDS("-keep", "--keep"),                             MEANS_KEEP},
             {WORDS("-jobserver", "--jobserver"),                   MEANS_JOBSERVER}),
-        WORDS("NVCC_*", "PTXAS_FLAGS", "CUDAFE_FLAGS", "CICC_FLAGS", "NVVM_*", "INCLUDES", "SYSTEM_INCLUDES", "LIBRARIES"),
+        .variables = WORDS("NVCC_*", "PTXAS_FLAGS", "CUDAFE_FLAGS", "CICC_FLAGS", "NVVM_*", "INCLUDES", "SYSTEM_INCLUDES", "LIBRARIES"),
         {[ASK_SEED] = WORDS("--frandom-seed="), [ASK_KEEP_IN] = WORDS("--keep", "--keep-dir=")},
         .searches_own_folder = true, .names_from_time = true,
     },
@@ -110,9 +109,10 @@ static const Traits *const rows[] = {
         "ocloc", WORDS("ocloc"), &gcc,
         FLAGS(
             {WORDS("-output"),                                     MEANS_OUTPUT, VALUE_NEXT},
+            {WORDS("-output_*")},
             {WORDS("-out_dir"),                                    MEANS_SIDE_OUTPUT, VALUE_NEXT},
             {WORDS("-options", "-internal_options"),               MEANS_COMMAND_LINE, VALUE_NEXT}),
-        WORDS("IGC_*"),
+        .variables = WORDS("IGC_*"),
         .obeys_epoch_from = INT_MAX,
     },
     &(const Traits){"as", WORDS("as"), &any_tool, FLAGS({WORDS("-a*([cdghlmns])=*"), MEANS_SIDE_OUTPUT, VALUE_NEXT}), .without_files = MEANS_STDIN},
@@ -120,6 +120,8 @@ static const Traits *const rows[] = {
     &(const Traits){"editing binutils", WORDS("ranlib", "strip", "objcopy"), &any_tool, .edits_in_place = true},
     &(const Traits){"other binutils", WORDS("ld", "nm", "objdump", "readelf", "elfconv"), &any_tool},
 };
+
+const Traits traits_any_command = {"any command", NULL, &gcc, .always = MEANS_TIMED, .edits_in_place = true};
 
 static const Flag variable_meanings[] = {
     {WORDS("LD_RUN_PATH"),                                         MEANS_PATH | MEANS_BUILDS_PATHS_IN},
@@ -208,13 +210,17 @@ const Flag *traits_find_flag(const Traits *traits, const char *word, bool passed
     return NULL;
 }
 
+bool traits_is_timed(const Traits *traits, const char *word)
+{
+    return traits && (matches_any(traits->timed_words, word) || traits_is_timed(traits->base, word));
+}
+
 bool traits_reads_variable(const Traits *traits, const char *name)
 {
-    for (size_t i = 0; !traits && i < G_N_ELEMENTS(rows); i++)
+    for (size_t i = 0; traits == &traits_any_command && i < G_N_ELEMENTS(rows); i++)
         if (traits_reads_variable(rows[i], name))
             return true;
-    return traits &&
-           (matches_any(traits->variables, name) || (traits->base && traits_reads_variable(traits->base, name)));
+    return matches_any(traits->variables, name) || (traits->base && traits_reads_variable(traits->base, name));
 }
 
 Meaning traits_variable_means(const char *name)

@@ -86,6 +86,7 @@ struct Traits {
     Words tools;        /* their names, without a prefix or a version as in s390x-linux-gnu-gcc-12 */
     const Traits *base; /* whose flags, variables and requests it has too */
     const Flag *flags;  /* ends with an empty row */
+    Words timed_words;  /* patterns for any word of a command, which make it mean MEANS_TIMED */
     Words variables;    /* patterns for those that it reads */
     Words asks[ASK_COUNT];
     Meaning always;           /* what each of its commands means */
@@ -93,17 +94,20 @@ struct Traits {
     bool edits_in_place;      /* its result depends on what its output held before */
     bool searches_own_folder; /* it puts that first on PATH */
     bool names_from_time;     /* it makes symbols unique by its process id and the source's time */
-    int obeys_epoch_from;     /* the first major version that obeys SOURCE_DATE_EPOCH */
+    int obeys_epoch_from;     /* the first major version that obeys SOURCE_DATE_EPOCH; not inherited */
 };
 
 /* By a program's name or path. Never NULL. */
 const Traits *traits_of(const char *program);
 bool traits_knows(const char *program);
+/* For a command that may be anything, and may run any tool. */
+extern const Traits traits_any_command;
 
 /* The flag that `word` is, or NULL. Sets `*value` to the value within the word, or NULL. */
 const Flag *traits_find_flag(const Traits *traits, const char *word, bool passed_on, const char **value);
 
-/* With NULL `traits`, whether any tool reads it. */
+bool traits_is_timed(const Traits *traits, const char *word);
+
 bool traits_reads_variable(const Traits *traits, const char *name);
 /* What its value is: MEANS_PATH for a list of folders, MEANS_COMMAND_LINE, MEANS_DEPFILE and so on; or 0. */
 Meaning traits_variable_means(const char *name);

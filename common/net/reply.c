@@ -8,6 +8,20 @@
 #define MAX_HEAD_SIZE (16 * MIB)
 #define MAX_ATTEMPTS 3
 
+/* clang-format off */
+static const Shape vouched_shape = SHAPE(Vouched, "a record's entry",
+    MEMBER(Vouched, record, AS_DIGEST, REQUIRED),
+    MEMBER(Vouched, signature, AS_TEXT));
+
+const Shape unit_reply_shape = SHAPE(UnitReply, "the farm's reply",
+    MEMBER(UnitReply, state, AS_TEXT),
+    MEMBER(UnitReply, message, AS_TEXT),
+    MEMBER(UnitReply, records, AS_LIST, .shape = &vouched_shape),
+    MEMBER(UnitReply, earlier, AS_STRUCT, .shape = &vouched_shape),
+    MEMBER(UnitReply, hints, AS_WORDS),
+    {"fresh", offsetof(UnitReply, no_cache), AS_FLAG});
+/* clang-format on */
+
 typedef struct {
     GString *head;
     bool has_head;
@@ -26,7 +40,7 @@ static bool receive(const void *data, size_t size, void *context, GError **error
     return batch_reader_feed(arrival->blobs, (const char *)data + head, size - head, error);
 }
 
-json_t *reply_receive(Api *api, const ApiCall *call, Store *store, GPtrArray *stored, GError **error)
+UnitReply *reply_receive(Api *api, const ApiCall *call, Store *store, GPtrArray *stored, GError **error)
 {
     for (int attempt = 1;; attempt++) {
         g_autoptr(GString) head = g_string_new(NULL);
@@ -39,8 +53,10 @@ json_t *reply_receive(Api *api, const ApiCall *call, Store *store, GPtrArray *st
         g_autoptr(GBytes) reply = api_call(api, &sinking, &cause);
         strv_each (digest, batch_reader_stored(blobs)->pdata)
             g_ptr_array_add(stored, g_strdup(digest));
-        if (reply || arrival.has_head)
-            return json_parse(head->str, head->len, "the farm's reply", error);
+        if (reply || arrival.has_head) {
+            g_autoptr(json_t) line = json_parse(head->str, head->len, "the farm's reply", error);
+            return shape_decode(&unit_reply_shape, line, error);
+        }
         /* api_call() does not itself repeat a reply that broke off. */
         if (head->len == 0 || attempt == MAX_ATTEMPTS || !error_is(cause, FARM_ERROR_UNREACHABLE)) {
             fail_with(error, &cause);

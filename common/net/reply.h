@@ -1,9 +1,27 @@
 /* Reads the farm's answers about units, which are a line of JSON and then a batch of blobs. */
 #pragma once
 
+#include "common/base/shape.h"
 #include "common/content/store.h"
 #include "common/net/api.h"
 
+/* A record's digest, with the farm's signature. */
+typedef struct {
+    Digest record;
+    char *signature;
+} Vouched;
+
+typedef struct {
+    char *state, *message; /* of a unit that was submitted */
+    GPtrArray *records;    /* of Vouched, the newest first */
+    Vouched *earlier;      /* where there are none: an earlier run of the same source */
+    GStrv hints;           /* in a job, in place of that: paths that it read */
+    bool no_cache;         /* the job's compiles are all to run again */
+} UnitReply;
+
+extern const Shape unit_reply_shape;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(UnitReply, shape_unref)
+
 /* Makes `call`, which has no sink, and gives the line. The blobs land in `store`, and their digests in `stored`, a text
  * list. Those that did not arrive whole are no failure: they can be asked for again. The caller owns the result. */
-json_t *reply_receive(Api *api, const ApiCall *call, Store *store, GPtrArray *stored, GError **error);
+UnitReply *reply_receive(Api *api, const ApiCall *call, Store *store, GPtrArray *stored, GError **error);

@@ -1,7 +1,6 @@
 #include "common/observe/explain.h"
 
 #include "common/base/path.h"
-#include "common/project/toolchain.h"
 
 #include <string.h>
 
@@ -38,39 +37,46 @@ static G_GNUC_PRINTF(2, 3) void say(json_t *reasons, const char *format, ...)
                               json_sprintf("%.300s", json_array_size(reasons) < MAX_REASONS ? line : "and more"));
 }
 
-static void compare_arguments(json_t *reasons, const json_t *before, const json_t *after)
+static void compare_arguments(json_t *reasons, Words before, Words after)
 {
     size_t known = json_array_size(reasons);
-    json_each (argument, before)
-        if (!json_has_word(after, json_string_value(argument)))
-            say(reasons, "the argument '%s' was dropped", json_string_value(argument));
-    json_each (argument, after)
-        if (!json_has_word(before, json_string_value(argument)))
-            say(reasons, "the argument '%s' is new", json_string_value(argument));
-    if (json_array_size(reasons) == known && !json_equal(before, after))
+    strv_each (argument, before)
+        if (!g_strv_contains(after, argument))
+            say(reasons, "the argument '%s' was dropped", argument);
+    strv_each (argument, after)
+        if (!g_strv_contains(before, argument))
+            say(reasons, "the argument '%s' is new", argument);
+    if (json_array_size(reasons) == known && !g_strv_equal(before, after))
         say(reasons, "the arguments are in another order");
 }
 
-static void compare_commands(json_t *reasons, const json_t *before, const json_t *after)
+static const char *variable_of(const UnitCommand *command, const char *name)
 {
-    if (!json_equal(json_object_get(before, "directory"), json_object_get(after, "directory")))
+    const char *value = command->env ? g_hash_table_lookup(command->env, name) : NULL;
+    return value ? value : "(unset)";
+}
+
+static void compare_commands(json_t *reasons, const UnitCommand *before, const UnitCommand *after)
+{
+    if (!g_str_equal(before->directory, after->directory))
         say(reasons, "it last ran in another folder, %s; ACCELFARM_ROOT shares results between checkouts",
-            json_text_or(before, "directory", ""));
-    compare_arguments(reasons, json_object_get(before, "argv"), json_object_get(after, "argv"));
-    const json_t *sides[] = {json_object_get(before, "env"), json_object_get(after, "env")};
-    for (size_t i = 0; i < G_N_ELEMENTS(sides); i++)
-        json_each_member (name, sides[i])
-            if (!json_equal(json_object_get(sides[0], name), json_object_get(sides[1], name)))
-                say(reasons, "the variable %s was '%s' and is '%s'", name, json_text_or(sides[0], name, "(unset)"),
-                    json_text_or(sides[1], name, "(unset)"));
-    if (g_strcmp0(json_text(before, "stdin"), json_text(after, "stdin")) != 0)
+            before->directory);
+    compare_arguments(reasons, (Words)before->argv, (Words)after->argv);
+    GHashTable *sides[] = {before->env, after->env};
+    for (size_t i = 0; i < G_N_ELEMENTS(sides); i++) {
+        g_autoptr(GPtrArray) names = sides[i] ? text_sorted_keys(sides[i]) : NULL;
+        list_each (const char, name, names)
+            if (!g_str_equal(variable_of(before, name), variable_of(after, name)))
+                say(reasons, "the variable %s was '%s' and is '%s'", name, variable_of(before, name),
+                    variable_of(after, name));
+    }
+    if (!digest_equal(&before->input, &after->input))
         say(reasons, "stdin changed");
-    if (json_flag(after, "exact") && !json_flag(before, "exact"))
+    if (after->exact && !before->exact)
         say(reasons, "an old output is a link, or has another mode or owner than a new file would");
-    else if (json_int(before, "umask") != json_int(after, "umask") && json_flag(after, "exact"))
+    else if (after->exact && before->new_mode != after->new_mode)
         say(reasons, "the umask changed");
-    const json_t *links = json_object_get(after, "links");
-    if (links && !json_equal(links, json_object_get(before, "links")))
+    if (after->links && !before->links)
         say(reasons, "some of its inputs are hard links of one file");
 }
 
@@ -99,37 +105,39 @@ static void describe_change(json_t *reasons, const char *directory, const char *
                 : "changed");
 }
 
-static void compare_observations(json_t *reasons, const Miss *miss, const json_t *command)
+static void compare_observations(json_t *reasons, const Miss *miss, const char *directory)
 {
     const GArray *before = miss->earlier->seen, *after = miss->now->seen;
-    g_autofree char *directory = json_to_bytes(json_object_get(command, "directory"));
     g_autoptr(GHashTable) earlier = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (unsigned i = 0; i < before->len; i++)
-        g_hash_table_insert(earlier, entry_key(&g_array_index(before, Seen, i)), &g_array_index(before, Seen, i));
-    for (unsigned i = 0; i < after->len; i++) {
-        const Seen *now = &g_array_index(after, Seen, i);
+    seen_each (then, before)
+        g_hash_table_insert(earlier, entry_key(then), (Seen *)then);
+    seen_each (now, after) {
         g_autofree char *key = entry_key(now);
         const Seen *then = g_hash_table_lookup(earlier, key);
         if (then && (then->kind != now->kind || !g_str_equal(then->value, now->value)))
-            describe_change(reasons, directory ? directory : "/", miss->root, then, now);
+            describe_change(reasons, directory, miss->root, then, now);
     }
 }
 
-static void compare_settings(json_t *reasons, const json_t *before, const json_t *after)
+static char *name_of(const UnitToolchain *toolchain)
 {
-    const json_t *then = json_object_get(before, "toolchain"), *now = json_object_get(after, "toolchain");
-    g_autofree char *old_name = toolchain_selector(then);
-    g_autofree char *new_name = toolchain_selector(now);
+    return g_strdup_printf("%s/%s@%s", toolchain->target, toolchain->name, toolchain->version);
+}
+
+static void compare_settings(json_t *reasons, const UnitResult *before, const UnitResult *after)
+{
+    const UnitToolchain *then = before->toolchain, *now = after->toolchain;
+    g_autofree char *old_name = name_of(then);
+    g_autofree char *new_name = name_of(now);
     if (!g_str_equal(old_name, new_name))
         say(reasons, "the toolchain was %s and is %s", old_name, new_name);
     if (json_array_size(reasons) > 0)
         return;
-    if (!json_equal(then, now))
+    if (!g_str_equal(then->identity, now->identity) || g_strcmp0(then->stamp, now->stamp) != 0)
         say(reasons, "other files of %s or of its worker's system changed", new_name);
-    const json_t *terminal = json_object_get(before, "terminal");
-    if (terminal != json_object_get(after, "terminal") && !json_equal(terminal, json_object_get(after, "terminal")))
+    if (!terminal_equal(before->terminal, after->terminal))
         say(reasons, "its messages were written for %s",
-            terminal ? "a terminal of another kind or width" : "a pipe, and not a terminal");
+            before->terminal ? "a terminal of another kind or width" : "a pipe, and not a terminal");
 }
 
 json_t *explain_miss(const Miss *miss)
@@ -138,15 +146,15 @@ json_t *explain_miss(const Miss *miss)
     json_t *reasons = json_array();
     if (miss->no_cache)
         say(reasons, "--no-cache was given");
-    if (earlier) {
-        g_autoptr(json_t) before = record_command(earlier), after = record_command(now);
+    g_autoptr(UnitCommand) before = earlier ? record_command(earlier) : NULL, after = record_command(now);
+    if (before && after) {
         compare_commands(reasons, before, after);
-        compare_observations(reasons, miss, after);
+        compare_observations(reasons, miss, after->directory);
         compare_settings(reasons, earlier->result, now->result);
     }
     if (earlier && json_array_size(reasons) == 0 && miss->withdrawn)
         say(reasons, "the worker was probing its toolchain again, after a change to its files");
-    const char *meaning = explain_uncached(json_text(now->result, "uncached"));
+    const char *meaning = explain_uncached(now->result->uncached);
     if (meaning)
         say(reasons, "it is not kept, because %s", meaning);
     if (json_array_size(reasons) == 0)

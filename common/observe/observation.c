@@ -16,8 +16,7 @@ void observation_encode(GArray *entries, GString *out)
 {
     g_array_sort(entries, compare_seen);
     const char *folder = NULL;
-    for (unsigned i = 0; i < entries->len; i++) {
-        const Seen *seen = &g_array_index(entries, Seen, i);
+    seen_each (seen, entries) {
         if (g_strcmp0(folder, seen->folder) != 0)
             g_string_append_c(g_string_append(out, seen->folder), '\0');
         folder = seen->folder;
@@ -69,6 +68,16 @@ bool observation_is_reserved(const char *path)
 bool seen_is_read(SeenKind kind)
 {
     return kind == SEEN_READ || kind == SEEN_READ_PROGRAM;
+}
+
+bool seen_is_program(SeenKind kind)
+{
+    return kind == SEEN_READ_PROGRAM || kind == SEEN_PROBED_PROGRAM;
+}
+
+bool seen_is_input(const Seen *seen)
+{
+    return seen_is_read(seen->kind) && !seen->toolchain;
 }
 
 bool seen_is_probed(SeenKind kind)

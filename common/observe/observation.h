@@ -42,6 +42,11 @@ typedef struct {
     const char *value;
 } Seen;
 
+/* Runs its body with `seen` set to each element of an array of Seen. */
+#define seen_each(seen, entries)                                                                                       \
+    for (const Seen *seen = (const Seen *)(entries)->data;                                                             \
+         seen && seen < (const Seen *)(entries)->data + (entries)->len; seen++)
+
 /* Sorts `entries`, an array of Seen, and appends them. */
 void observation_encode(GArray *entries, GString *out);
 
@@ -58,8 +63,12 @@ bool observation_is_reserved(const char *path);
 char *observation_local_path(const char *path, const char *root);
 
 bool seen_is_read(SeenKind kind);
+bool seen_is_program(SeenKind kind);
 bool seen_is_probed(SeenKind kind);
 bool seen_is_absent(SeenKind kind);
+
+/* Whether it is one of the caller's files, and was read. */
+bool seen_is_input(const Seen *seen);
 
 /* The caller owns it. */
 char *seen_path(const Seen *seen);

@@ -1,29 +1,92 @@
 #include "common/observe/record.h"
 
 #include "common/base/bounds.h"
-#include "common/project/artifact.h"
+#include "common/base/path.h"
 
 #include <string.h>
 
 #define MAX_RECORD_SIZE (128 * MIB)
 
-GBytes *record_encode(const json_t *command, const json_t *result, GArray *seen)
+/* clang-format off */
+const Shape unit_command_shape = SHAPE(UnitCommand, "a unit's command",
+    MEMBER(UnitCommand, argv, AS_WORDS, REQUIRED),
+    MEMBER(UnitCommand, directory, AS_TEXT, REQUIRED),
+    MEMBER(UnitCommand, env, AS_MAP),
+    MEMBER(UnitCommand, links, AS_MAP),
+    MEMBER(UnitCommand, named, AS_DIGEST),
+    {"stdin", offsetof(UnitCommand, input), AS_DIGEST},
+    MEMBER(UnitCommand, new_mode, AS_NUMBER),
+    MEMBER(UnitCommand, timed, AS_FLAG),
+    MEMBER(UnitCommand, exact, AS_FLAG),
+    MEMBER(UnitCommand, compiler, AS_FLAG));
+
+const Shape terminal_shape = SHAPE(Terminal, "a terminal",
+    {"TERM", offsetof(Terminal, type), AS_TEXT},
+    {"COLUMNS", offsetof(Terminal, columns), AS_TEXT});
+
+const Shape unit_toolchain_shape = SHAPE(UnitToolchain, "a toolchain",
+    MEMBER(UnitToolchain, target, AS_TEXT, REQUIRED),
+    MEMBER(UnitToolchain, name, AS_TEXT, REQUIRED),
+    MEMBER(UnitToolchain, version, AS_TEXT, REQUIRED),
+    MEMBER(UnitToolchain, identity, AS_TEXT, REQUIRED),
+    MEMBER(UnitToolchain, stamp, AS_TEXT));
+
+const Shape output_shape = SHAPE(Output, "an output",
+    MEMBER(Output, path, AS_TEXT, REQUIRED),
+    MEMBER(Output, sha256, AS_DIGEST, REQUIRED),
+    MEMBER(Output, size, AS_NUMBER, REQUIRED),
+    MEMBER(Output, link, AS_TEXT),
+    MEMBER(Output, executable, AS_FLAG),
+    MEMBER(Output, private, AS_FLAG),
+    MEMBER(Output, mode, AS_NUMBER),
+    MEMBER(Output, in_place, AS_FLAG),
+    MEMBER(Output, same_as, AS_TEXT));
+
+const Shape unit_result_shape = SHAPE(UnitResult, "a unit's result",
+    MEMBER(UnitResult, status, AS_NUMBER, REQUIRED),
+    MEMBER(UnitResult, microseconds, AS_NUMBER),
+    MEMBER(UnitResult, toolchain, AS_STRUCT, REQUIRED, &unit_toolchain_shape),
+    MEMBER(UnitResult, terminal, AS_STRUCT, .shape = &terminal_shape),
+    {"stdout", offsetof(UnitResult, streams[0]), AS_DIGEST},
+    {"stderr", offsetof(UnitResult, streams[1]), AS_DIGEST},
+    MEMBER(UnitResult, outputs, AS_LIST, REQUIRED, &output_shape),
+    MEMBER(UnitResult, folders, AS_WORDS),
+    MEMBER(UnitResult, removed, AS_WORDS),
+    MEMBER(UnitResult, folder_modes, AS_MAP),
+    MEMBER(UnitResult, programs, AS_WORDS),
+    MEMBER(UnitResult, uncached, AS_TEXT));
+
+const Shape unit_request_shape = SHAPE(UnitRequest, "a unit",
+    MEMBER(UnitRequest, command, AS_STRUCT, REQUIRED, &unit_command_shape),
+    {"command", offsetof(UnitRequest, command_as_sent), AS_JSON},
+    MEMBER(UnitRequest, inputs, AS_JSON),
+    MEMBER(UnitRequest, times, AS_JSON),
+    MEMBER(UnitRequest, terminal, AS_STRUCT, .shape = &terminal_shape),
+    MEMBER(UnitRequest, utc_offset, AS_NUMBER),
+    MEMBER(UnitRequest, memory, AS_TEXT));
+/* clang-format on */
+
+GBytes *record_encode(const json_t *command, const UnitResult *result, GArray *seen)
 {
+    g_autoptr(json_t) json = shape_encode(&unit_result_shape, result);
     g_autofree char *first = json_canonical(command);
-    g_autofree char *second = json_canonical(result);
+    g_autofree char *second = json_canonical(json);
     GString *text = g_string_new(NULL);
     g_string_printf(text, "%s\n%s\n", first, second);
     observation_encode(seen, text);
     return g_string_free_to_bytes(text);
 }
 
-static bool check_result(const json_t *result, GError **error)
+static bool check_paths(const UnitResult *result, GError **error)
 {
-    Digest digest;
-    strv_each (stream, WORDS("stdout", "stderr"))
-        if (json_object_get(result, stream) && !json_digest(result, stream, &digest, error))
-            return false;
-    return artifacts_check(json_object_get(result, "outputs"), error);
+    bool inside = true;
+    list_each (const Output, output, result->outputs)
+        inside &= path_is_inside(output->path) && (!output->same_as || path_is_inside(output->same_as));
+    strv_each (path, result->folders)
+        inside &= path_is_inside(path);
+    strv_each (path, result->removed)
+        inside &= path_is_inside(path);
+    return inside || fail(error, FARM_ERROR_FORBIDDEN, "the farm's result holds a malformed path");
 }
 
 static bool parse(Record *record, GError **error)
@@ -36,9 +99,10 @@ static bool parse(Record *record, GError **error)
         return fail(error, FARM_ERROR_CORRUPT, "a unit's record is cut short");
     record->command = data;
     record->command_length = (size_t)(first - data);
-    record->result = json_parse(first + 1, (size_t)(second - first - 1), "a unit's record", error);
+    g_autoptr(json_t) result = json_parse(first + 1, (size_t)(second - first - 1), "a unit's record", error);
+    record->result = shape_decode(&unit_result_shape, result, error);
     record->seen = record->result ? observation_decode(second + 1, (size_t)(end - second - 1), error) : NULL;
-    return record->seen && check_result(record->result, error);
+    return record->seen && check_paths(record->result, error);
 }
 
 Record *record_load(Store *store, const Digest *digest, GError **error)
@@ -49,25 +113,29 @@ Record *record_load(Store *store, const Digest *digest, GError **error)
     return record->bytes && parse(record, error) ? g_steal_pointer(&record) : NULL;
 }
 
-json_t *record_command(const Record *record)
+UnitCommand *record_command(const Record *record)
 {
-    return json_parse(record->command, record->command_length, "a unit's command", NULL);
+    g_autoptr(json_t) command = json_parse(record->command, record->command_length, "a unit's command", NULL);
+    return shape_decode(&unit_command_shape, command, NULL);
 }
 
 void record_free(Record *record)
 {
     g_bytes_unref(record->bytes);
-    json_decref(record->result);
+    shape_unref(record->result);
     g_clear_pointer(&record->seen, g_array_unref);
     g_free(record);
 }
 
-GPtrArray *record_blobs(const json_t *result)
+GPtrArray *record_blobs(const UnitResult *result)
 {
-    GPtrArray *digests = artifacts_digests(json_object_get(result, "outputs"));
-    strv_each (stream, WORDS("stdout", "stderr"))
-        if (json_text(result, stream))
-            g_ptr_array_add(digests, (char *)json_text(result, stream));
+    GPtrArray *digests = g_ptr_array_new_null_terminated(1, NULL, true);
+    list_each (Output, output, result->outputs)
+        if (!output->link)
+            g_ptr_array_add(digests, output->sha256.hex);
+    for (size_t i = 0; i < G_N_ELEMENTS(result->streams); i++)
+        if (*result->streams[i].hex)
+            g_ptr_array_add(digests, (char *)result->streams[i].hex);
     return digests;
 }
 
@@ -90,7 +158,13 @@ GString *record_signed_text(const char *digest)
     return g_string_append(g_string_new("accelfarm unit record "), digest);
 }
 
-bool record_command_is_run(const json_t *command)
+bool unit_command_is_run(const UnitCommand *command)
 {
-    return json_flag(command, "timed") && json_flag(command, "exact") && !json_flag(command, "compiler");
+    return command->timed && command->exact && !command->compiler;
+}
+
+bool terminal_equal(const Terminal *one, const Terminal *other)
+{
+    return one && other ? g_strcmp0(one->type, other->type) == 0 && g_strcmp0(one->columns, other->columns) == 0
+                        : one == other;
 }

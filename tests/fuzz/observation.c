@@ -33,10 +33,8 @@ static void check_record(const uint8_t *data, size_t size)
     if (!record)
         return;
     check_observation(record->seen);
-    json_each (output, json_object_get(record->result, "outputs")) {
-        g_autofree char *path = json_to_bytes(json_object_get(output, "path"));
-        fuzz_check_inside(path);
-    }
+    list_each (const Output, output, record->result->outputs)
+        fuzz_check_inside(output->path);
     /* These become file names in a store. */
     g_autoptr(GPtrArray) blobs = record_blobs(record->result);
     for (unsigned i = 0; i < blobs->len; i++)

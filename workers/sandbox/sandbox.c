@@ -233,7 +233,7 @@ static bool pass_listener(const Sandbox *sandbox, const Command *command, GError
     if (wire_read(sandbox->launched.socket, &byte, 1, &listener) != 1 || listener < 0)
         return fail(error, FARM_ERROR_SYSTEM,
                     "cannot observe the sandbox; that takes Linux 5.5, and no other seccomp listener above the worker");
-    command->listen(listener, command->listen_context);
+    command->listen(listener, command->context);
     return true;
 }
 

@@ -77,7 +77,6 @@ typedef struct {
      */
     GBytes *traps;
     void (*listen)(int listener, void *context);
-    void *listen_context;
 } Command;
 
 typedef struct {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "common/net/transfer.h"
-#include "workers/unit/trace.h"
+#include "common/observe/trace.h"
 #include "workers/unit/unit_root.h"
 
-/* Sets "outputs", "folders", "folder_modes" and "removed" of a record's result, and offers the outputs' bytes. */
-bool effects_collect(const json_t *command, const UnitRoot *root, const UnitFs *fs, const Trace *trace, json_t *result,
+/* Sets the result's outputs, folders and removed paths, and adds the outputs' bytes to `upload`. `exact` adds modes. */
+bool effects_collect(const UnitRoot *root, const UnitFs *fs, const Trace *trace, bool exact, UnitResult *result,
                      Upload *upload, GError **error);

@@ -1,7 +1,6 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/content/batch.h"
-#include "common/net/transfer.h"
 #include "common/net/wire.h"
 #include "workers/unit/gateway_state.h"
 
@@ -45,15 +44,15 @@ static bool submit_unit(Gateway *gateway, Api *api, const ApiCall *call, GError 
 {
     g_autoptr(json_t) unit = read_body(call, error);
     g_autoptr(GPtrArray) digests = record_request_blobs(unit);
-    for (unsigned i = 0; i < digests->len; i++)
-        if (!check_own(gateway, digests->pdata[i], error))
+    list_each (const char, digest, digests)
+        if (!check_own(gateway, digest, error))
             return false;
     ApiCall whole = *call;
     whole.sink = NULL;
     g_autoptr(GBytes) reply = unit ? api_call(api, &whole, error) : NULL;
     json_t *queued = reply ? json_parse_bytes(reply, "the farm's reply", error) : NULL;
     g_mutex_lock(&gateway->lock);
-    json_object_set_new(gateway->units, json_text_or(queued, "id", ""), json_true());
+    g_hash_table_insert(gateway->units, g_strdup(json_text_or(queued, "id", "")), NULL);
     g_mutex_unlock(&gateway->lock);
     return queued && gateway_answer(call, queued, error);
 }
@@ -164,9 +163,9 @@ Gateway *gateway_open(const Task *task, int plan, const JobFiles *files, GError 
     Gateway *gateway = g_new(Gateway, 1);
     *gateway = (Gateway){task,
                          job_blobs_new(files, task->worker->memo),
-                         .units = json_object(),
-                         .records = json_object(),
-                         .nearest = json_object(),
+                         .units = shape_map_new(),
+                         .records = shape_map_new(),
+                         .nearest = shape_map_new(),
                          .misses = json_array()};
     g_mutex_init(&gateway->lock);
     gateway->relay = relay_start(g_steal_fd(&socket), task->worker->config, serve, gateway);
@@ -180,7 +179,7 @@ void gateway_report(Gateway *gateway, json_t *result)
                         json_pack("{sI sI}", "compiled", gateway->compiled, "cached", gateway->cached));
     json_object_set(result, "misses", gateway->misses);
     json_t *records = json_array();
-    json_each_member (digest, gateway->records)
+    map_each (digest, nothing, gateway->records)
         json_array_append_new(records, json_string(digest));
     json_object_set_new(result, "records", records);
 }
@@ -189,10 +188,10 @@ void gateway_close(Gateway *gateway)
 {
     g_clear_pointer(&gateway->relay, relay_stop);
     job_blobs_free(gateway->blobs);
-    json_decref(gateway->units);
-    json_decref(gateway->nearest);
+    g_hash_table_unref(gateway->units);
+    g_hash_table_unref(gateway->nearest);
     json_decref(gateway->misses);
-    json_decref(gateway->records);
+    g_hash_table_unref(gateway->records);
     g_mutex_clear(&gateway->lock);
     g_free(gateway);
 }

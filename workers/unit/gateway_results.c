@@ -15,25 +15,20 @@
 #define MAX_REPORT_SIZE (8 * KIB)
 #define PIECE (256 * KIB)
 
-static json_t *ask_farm(const Gateway *gateway, Api *api, const ApiCall *call, GError **error)
+static UnitReply *ask_farm(const Gateway *gateway, Api *api, const ApiCall *call, GError **error)
 {
     const Worker *worker = gateway->task->worker;
     g_autoptr(GPtrArray) stored = text_list_new();
-    json_t *head = reply_receive(api, call, worker->store, stored, error);
+    UnitReply *head = reply_receive(api, call, worker->store, stored, error);
     blob_cache_count(worker->blobs, stored);
     return head;
 }
 
-static Record *load(const Gateway *gateway, Api *api, const char *hex, GError **error)
+static Record *load(const Gateway *gateway, Api *api, Digest digest, GError **error)
 {
     const Worker *worker = gateway->task->worker;
     g_autoptr(BlobHold) hold = blob_cache_hold(worker->blobs);
     g_autoptr(GPtrArray) digests = g_ptr_array_new();
-    Digest digest;
-    if (!digest_parse(hex, &digest)) {
-        fail(error, FARM_ERROR_CORRUPT, "the farm named a record by something that is no digest");
-        return NULL;
-    }
     g_ptr_array_add(digests, digest.hex);
     return blob_cache_fetch(worker->blobs, api, digests, error) ? record_load(worker->store, &digest, error) : NULL;
 }
@@ -45,8 +40,8 @@ static void give(Gateway *gateway, const Record *record)
     strv_each (digest, blobs->pdata)
         job_blobs_add(gateway->blobs, digest);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&gateway->lock);
-    if (json_object_size(gateway->records) < MAX_RECORDS)
-        json_object_set_new(gateway->records, record->digest.hex, json_true());
+    if (g_hash_table_size(gateway->records) < MAX_RECORDS)
+        g_hash_table_insert(gateway->records, g_strdup(record->digest.hex), NULL);
 }
 
 /* The launcher asks for one that the worker does not have. */
@@ -68,10 +63,12 @@ static bool send_blob(const Gateway *gateway, const ApiCall *call, const char *h
     return true;
 }
 
-static bool answer(const Gateway *gateway, const ApiCall *call, json_t *head, const Record *first, GError **error)
+static bool answer(const Gateway *gateway, const ApiCall *call, const UnitReply *head, const Record *first,
+                   GError **error)
 {
     g_autoptr(GPtrArray) blobs = first ? record_blobs(first->result) : NULL;
-    if (!gateway_answer(call, head, error) || (first && !send_blob(gateway, call, first->digest.hex, error)))
+    if (!gateway_answer(call, shape_encode(&unit_reply_shape, head), error) ||
+        (first && !send_blob(gateway, call, first->digest.hex, error)))
         return false;
     strv_each (digest, blobs ? blobs->pdata : NULL)
         if (!send_blob(gateway, call, digest, error))
@@ -79,40 +76,38 @@ static bool answer(const Gateway *gateway, const ApiCall *call, json_t *head, co
     return true;
 }
 
-static void note_lookup(Gateway *gateway, const ApiCall *call, const json_t *found, const Record *nearest)
+static void note_lookup(Gateway *gateway, const ApiCall *call, bool no_cache, const Record *nearest)
 {
-    g_autofree char *key = g_strndup(call->target + strlen("/v1/results/"), DIGEST_LENGTH);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&gateway->lock);
-    gateway->fresh |= json_flag(found, "fresh");
-    if (nearest && json_object_size(gateway->nearest) < MAX_RECORDS)
-        json_object_set_new(gateway->nearest, key, json_string(nearest->digest.hex));
+    gateway->no_cache |= no_cache;
+    if (nearest && g_hash_table_size(gateway->nearest) < MAX_RECORDS)
+        g_hash_table_insert(gateway->nearest, g_strndup(call->target + strlen("/v1/results/"), DIGEST_LENGTH),
+                            g_strdup(nearest->digest.hex));
 }
 
 bool gateway_look_up(Gateway *gateway, Api *api, const ApiCall *call, GError **error)
 {
-    g_autoptr(json_t) found = ask_farm(gateway, api, call, error);
+    g_autoptr(UnitReply) found = ask_farm(gateway, api, call, error);
     if (!found)
         return false;
-    json_t *records = json_array();
-    g_autoptr(GPtrArray) given = g_ptr_array_new_with_free_func((GDestroyNotify)record_free);
-    g_autoptr(Record) withheld = NULL;
-    json_each (vouched, json_object_get(found, "records")) {
-        g_autoptr(Record) record = load(gateway, api, json_text(vouched, "record"), NULL);
-        if (record && job_blobs_cover(gateway->blobs, record)) {
+    g_autoptr(GPtrArray) given = g_ptr_array_new();
+    g_autoptr(Record) first = NULL, withheld = NULL;
+    list_each (Vouched, vouched, found->records) {
+        g_autoptr(Record) record = load(gateway, api, vouched->record, NULL);
+        bool covered = record && job_blobs_cover(gateway->blobs, record);
+        if (covered) {
             give(gateway, record);
-            json_array_append(records, vouched);
-            g_ptr_array_add(given, g_steal_pointer(&record));
-        } else if (!withheld) {
-            withheld = g_steal_pointer(&record);
+            g_ptr_array_add(given, vouched);
         }
+        Record **kept = covered ? &first : &withheld;
+        *kept = *kept ? *kept : g_steal_pointer(&record);
     }
-    const Record *first = given->len > 0 ? given->pdata[0] : NULL;
-    if (!first && !withheld && json_object_get(found, "earlier"))
-        withheld = load(gateway, api, json_text(json_object_get(found, "earlier"), "record"), NULL);
-    note_lookup(gateway, call, found, first ? first : withheld);
-    json_t *head = json_pack("{so sb so*}", "records", records, "fresh", json_flag(found, "fresh"), "hints",
-                             !first && withheld ? job_blobs_paths_in(gateway->blobs, withheld) : NULL);
-    return answer(gateway, call, head, first, error);
+    if (!first && !withheld && found->earlier)
+        withheld = load(gateway, api, found->earlier->record, NULL);
+    note_lookup(gateway, call, found->no_cache, first ? first : withheld);
+    g_auto(GStrv) hints = !first && withheld ? job_blobs_paths_in(gateway->blobs, withheld) : NULL;
+    return answer(gateway, call, &(UnitReply){.records = given, .hints = hints, .no_cache = found->no_cache}, first,
+                  error);
 }
 
 bool gateway_await_unit(Gateway *gateway, Api *api, const ApiCall *call, GError **error)
@@ -120,32 +115,32 @@ bool gateway_await_unit(Gateway *gateway, Api *api, const ApiCall *call, GError 
     const char *rest = call->target + strlen("/v1/units/");
     g_autofree char *id = g_strndup(rest, strcspn(rest, "?"));
     g_mutex_lock(&gateway->lock);
-    bool is_own = json_flag(gateway->units, id);
+    bool is_own = g_hash_table_contains(gateway->units, id);
     g_mutex_unlock(&gateway->lock);
     if (!is_own)
         return fail(error, FARM_ERROR_FORBIDDEN, "a job may only ask about its own units");
-    g_autoptr(json_t) head = ask_farm(gateway, api, call, error);
-    const char *digest = json_text(json_array_get(json_object_get(head, "records"), 0), "record");
-    g_autoptr(Record) record = digest ? load(gateway, api, digest, error) : NULL;
-    if (!head || (digest && !record))
-        return false;
+    g_autoptr(UnitReply) head = ask_farm(gateway, api, call, error);
+    const Vouched *vouched = head && head->records->len > 0 ? head->records->pdata[0] : NULL;
+    g_autoptr(Record) record = vouched ? load(gateway, api, vouched->record, error) : NULL;
     if (record)
         give(gateway, record);
-    return answer(gateway, call, g_steal_pointer(&head), record, error);
+    return head && (record || !vouched) && answer(gateway, call, head, record, error);
 }
 
-static json_t *explain(Gateway *gateway, Api *api, const char *digest)
+static json_t *explain(Gateway *gateway, Api *api, const char *hex)
 {
-    g_autoptr(Record) now = job_blobs_has(gateway->blobs, digest) ? load(gateway, api, digest, NULL) : NULL;
+    Digest digest;
+    g_autoptr(Record) now =
+        job_blobs_has(gateway->blobs, hex) && digest_parse(hex, &digest) ? load(gateway, api, digest, NULL) : NULL;
     if (!now)
         return NULL;
-    Digest key = digest_of(now->command, now->command_length);
     g_mutex_lock(&gateway->lock);
-    g_autofree char *nearest = g_strdup(json_text(gateway->nearest, key.hex));
-    bool fresh = gateway->fresh;
+    bool has_earlier =
+        digest_parse(g_hash_table_lookup(gateway->nearest, digest_of(now->command, now->command_length).hex), &digest);
+    bool no_cache = gateway->no_cache;
     g_mutex_unlock(&gateway->lock);
-    g_autoptr(Record) earlier = nearest ? load(gateway, api, nearest, NULL) : NULL;
-    return explain_miss(&(Miss){earlier, now, .no_cache = fresh});
+    g_autoptr(Record) earlier = has_earlier ? load(gateway, api, digest, NULL) : NULL;
+    return explain_miss(&(Miss){earlier, now, .no_cache = no_cache});
 }
 
 /* A job can only misreport its own numbers. It never sees the reasons that are added here. */

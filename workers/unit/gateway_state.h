@@ -8,15 +8,15 @@ struct Gateway {
     const Task *task;
     JobBlobs *blobs;
     Relay *relay;
-    GMutex lock;     /* for the rest */
-    json_t *units;   /* the ids of those that it submitted, as keys */
-    json_t *records; /* the digests of those that it was given, as keys */
-    json_t *nearest; /* by a command's key: the digest of the record that came nearest to a hit */
+    GMutex lock;         /* for the rest */
+    GHashTable *units;   /* the ids of those that it submitted */
+    GHashTable *records; /* the digests of those that it was given */
+    GHashTable *nearest; /* by a command's key: the digest of the record that came nearest to a hit */
     json_t *misses;
     json_int_t compiled;
     json_int_t cached;
     int64_t uploaded;
-    bool fresh; /* the job was submitted with --no-cache */
+    bool no_cache; /* the job was submitted with --no-cache */
 };
 
 /* These answer a launcher's call, whose target already names the job's lease. */

@@ -30,11 +30,9 @@ void job_blobs_free(JobBlobs *blobs)
 static GHashTable *index_source(const GPtrArray *listing)
 {
     GHashTable *digests = g_hash_table_new(g_str_hash, g_str_equal);
-    for (unsigned i = 0; i < listing->len; i++) {
-        TreeEntry *entry = listing->pdata[i];
+    list_each (TreeEntry, entry, listing)
         if (tree_entry_is_file(entry))
             g_hash_table_add(digests, entry->digest.hex);
-    }
     return digests;
 }
 
@@ -51,11 +49,6 @@ void job_blobs_add(JobBlobs *blobs, const char *digest)
     g_hash_table_add(blobs->added, g_strdup(digest));
 }
 
-static bool is_input(const Seen *seen)
-{
-    return seen_is_read(seen->kind) && !seen->toolchain;
-}
-
 static void add_file(JobBlobs *blobs, const Seen *seen)
 {
     g_autofree char *path = seen_path(seen);
@@ -70,30 +63,28 @@ static void add_file(JobBlobs *blobs, const Seen *seen)
 
 bool job_blobs_cover(JobBlobs *blobs, const Record *record)
 {
-    for (unsigned i = 0; i < record->seen->len; i++) {
-        const Seen *seen = &g_array_index(record->seen, Seen, i);
+    seen_each (seen, record->seen) {
         Digest digest;
         g_strlcpy(digest.hex, seen->value, sizeof digest.hex);
-        if (!is_input(seen) || job_blobs_has(blobs, digest.hex))
+        if (!seen_is_input(seen) || job_blobs_has(blobs, digest.hex))
             continue;
         add_file(blobs, seen);
         if (!job_blobs_has(blobs, digest.hex))
             return false;
     }
-    g_autoptr(json_t) command = record_command(record);
-    return command && (!json_text(command, "stdin") || job_blobs_has(blobs, json_text(command, "stdin")));
+    g_autoptr(UnitCommand) command = record_command(record);
+    return command && (!*command->input.hex || job_blobs_has(blobs, command->input.hex));
 }
 
-json_t *job_blobs_paths_in(const JobBlobs *blobs, const Record *record)
+GStrv job_blobs_paths_in(const JobBlobs *blobs, const Record *record)
 {
-    json_t *paths = json_array();
-    for (unsigned i = 0; i < record->seen->len; i++) {
-        const Seen *seen = &g_array_index(record->seen, Seen, i);
-        g_autofree char *path = is_input(seen) ? seen_path(seen) : NULL;
+    g_autoptr(GStrvBuilder) paths = g_strv_builder_new();
+    seen_each (seen, record->seen) {
+        g_autofree char *path = seen_is_input(seen) ? seen_path(seen) : NULL;
         struct stat status;
         auto_fd int fd = path ? blobs->files.open(path, &status, blobs->files.context) : -1;
         if (fd >= 0)
-            json_array_append_new(paths, json_from_bytes(path));
+            g_strv_builder_add(paths, path);
     }
-    return paths;
+    return g_strv_builder_end(paths);
 }

@@ -27,5 +27,5 @@ void job_blobs_add(JobBlobs *blobs, const char *digest);
 /* Whether the job has every input that the record's run read. */
 bool job_blobs_cover(JobBlobs *blobs, const Record *record);
 
-/* The paths of those inputs at which the job has a file, whatever it holds. The caller owns the JSON array. */
-json_t *job_blobs_paths_in(const JobBlobs *blobs, const Record *record);
+/* The paths of those inputs at which the job has a file, whatever it holds. The caller owns them. */
+GStrv job_blobs_paths_in(const JobBlobs *blobs, const Record *record);

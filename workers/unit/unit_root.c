@@ -2,6 +2,8 @@
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
+#include "common/compilers/file_kind.h"
+#include "common/compilers/traits.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -11,6 +13,7 @@
 struct UnitRoot {
     const Task *task;
     const UnitFs *fs;
+    const UnitRequest *request;
     int fd;
     GHashTable *written; /* each file's status once it was in place, by path */
     GHashTable *linked;  /* the first Node written of each group of hard links */
@@ -21,23 +24,20 @@ struct UnitRoot {
  * two objects from one source would clash at device link. For nvcc, sources get a time that depends on the command. */
 static int64_t time_offset(const UnitRoot *root, const Node *node)
 {
-    const json_t *command = json_object_get(root->task->request, "command");
-    const char *tool = json_string_value(json_array_get(json_object_get(command, "argv"), 0));
-    if (!g_str_equal(path_name(tool), "nvcc") || !target_language_of(node->path))
+    if (!traits_of(*root->request->command->argv)->names_from_time || !file_is_source(node->path))
         return 0;
     g_autoptr(GRegex) shows_time = unit_fs_pattern("__TIMESTAMP__");
     if (unit_fs_mentions(root->fs, node, shows_time))
         return 0;
-    Digest key = json_canonical_digest(command);
+    Digest key = json_canonical_digest(root->request->command_as_sent);
     key.hex[6] = '\0';
     return (int64_t)g_ascii_strtoull(key.hex, NULL, 16);
 }
 
 static bool link_to_twin(UnitRoot *root, const Node *node)
 {
-    const json_t *links = json_object_get(json_object_get(root->task->request, "command"), "links");
-    g_autoptr(json_t) name = links ? json_from_bytes(node->path) : NULL;
-    const char *group = name ? json_text(links, json_string_value(name)) : NULL;
+    GHashTable *links = root->request->command->links;
+    const char *group = links ? g_hash_table_lookup(links, node->path) : NULL;
     const Node *first = group ? g_hash_table_lookup(root->linked, group) : NULL;
     if (group && !first)
         g_hash_table_insert(root->linked, (char *)group, (Node *)node);
@@ -52,7 +52,7 @@ static bool link_to_twin(UnitRoot *root, const Node *node)
 static bool write_file(UnitRoot *root, const Node *node, GError **error)
 {
     const Worker *worker = root->task->worker;
-    bool program = node->kind == SEEN_READ_PROGRAM || node->kind == SEEN_PROBED_PROGRAM;
+    bool program = seen_is_program(node->kind);
     auto_fd int fd = openat(root->fd, node->path + 1, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, program ? 0755 : 0644);
     Digest digest;
     if (fd < 0 || (seen_is_probed(node->kind) && ftruncate(fd, g_ascii_strtoll(node->value, NULL, 10)) < 0))
@@ -85,7 +85,7 @@ static bool make_folder(const UnitRoot *root, const char *path, GError **error)
            sandbox_give(root->fd, path + 1, error);
 }
 
-/* The world has checked that each input lies in an input folder, so no path here leads through a link. */
+/* unit_fs_new() has checked that each input lies in an input folder, so no path here leads through a link. */
 static bool write_node(UnitRoot *root, const Node *node, GError **error)
 {
     if (node_is_folder(node))
@@ -96,28 +96,27 @@ static bool write_node(UnitRoot *root, const Node *node, GError **error)
     return link_to_twin(root, node) || (write_file(root, node, error) && sandbox_give(root->fd, node->path + 1, error));
 }
 
-UnitRoot *unit_root_new(const Task *task, const UnitFs *fs, GError **error)
+UnitRoot *unit_root_new(const Task *task, const UnitRequest *request, const UnitFs *fs, GError **error)
 {
     g_autoptr(UnitRoot) root = g_new(UnitRoot, 1);
     *root = (UnitRoot){task,
                        fs,
+                       request,
                        fs_open_folder(AT_FDCWD, task->workspace, error),
                        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
                        g_hash_table_new(g_str_hash, g_str_equal),
                        0};
-    const GPtrArray *inputs = unit_fs_inputs(fs);
     g_autoptr(GPtrArray) digests = g_ptr_array_new();
-    for (unsigned i = 0; i < inputs->len; i++)
-        if (seen_is_read(((const Node *)inputs->pdata[i])->kind))
-            g_ptr_array_add(digests, ((const Node *)inputs->pdata[i])->value);
-    const char *input = json_text(json_object_get(task->request, "command"), "stdin");
-    if (input)
-        g_ptr_array_add(digests, (char *)input);
+    list_each (const Node, node, unit_fs_inputs(fs))
+        if (seen_is_read(node->kind))
+            g_ptr_array_add(digests, node->value);
+    if (*request->command->input.hex)
+        g_ptr_array_add(digests, request->command->input.hex);
     if (root->fd < 0 || !blob_cache_fetch(task->worker->blobs, task->api, digests, error) ||
         !sandbox_give(root->fd, "", error) || !make_folder(root, UNIT_TMP, error))
         return NULL;
-    for (unsigned i = 0; i < inputs->len; i++)
-        if (!write_node(root, inputs->pdata[i], error))
+    list_each (const Node, node, unit_fs_inputs(fs))
+        if (!write_node(root, node, error))
             return NULL;
     return g_steal_pointer(&root);
 }
@@ -155,9 +154,7 @@ static bool machine_has_folder(const UnitRoot *root, const char *path)
 static GHashTable *find_replaced(const UnitRoot *root)
 {
     GHashTable *replaced = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    const GPtrArray *inputs = unit_fs_inputs(root->fs);
-    for (unsigned i = 0; i < inputs->len; i++) {
-        const Node *node = inputs->pdata[i];
+    list_each (const Node, node, unit_fs_inputs(root->fs)) {
         if (!unit_fs_is_mounted(root->fs, node->path))
             continue;
         g_autofree char *parent = g_path_get_dirname(node->path);
@@ -207,9 +204,8 @@ Sandbox *unit_root_sandbox(UnitRoot *root, GError **error)
     sandbox_offer_quick_realpath(sandbox);
     toolchain_mount(root->task->toolchain, sandbox);
     g_autoptr(GHashTable) replaced = find_replaced(root);
-    const GPtrArray *inputs = unit_fs_inputs(root->fs);
-    for (unsigned i = 0; i < inputs->len; i++) {
-        const char *path = ((const Node *)inputs->pdata[i])->path;
+    list_each (const Node, node, unit_fs_inputs(root->fs)) {
+        const char *path = node->path;
         if (!g_hash_table_contains(replaced, path) || !unit_fs_is_mounted(root->fs, path))
             continue;
         g_autofree char *parent = g_path_get_dirname(path);

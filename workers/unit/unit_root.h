@@ -2,14 +2,16 @@
  * them. */
 #pragma once
 
-#include "workers/unit/unit_fs.h"
+#include "common/observe/record.h"
+#include "common/observe/unit_fs.h"
+#include "workers/farm/task.h"
 
 #define UNIT_FOLDER_MODE 0755
 
 typedef struct UnitRoot UnitRoot;
 
 /* Downloads what the worker lacks. Borrows its arguments. The caller owns the result. */
-UnitRoot *unit_root_new(const Task *task, const UnitFs *fs, GError **error);
+UnitRoot *unit_root_new(const Task *task, const UnitRequest *request, const UnitFs *fs, GError **error);
 void unit_root_free(UnitRoot *root);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(UnitRoot, unit_root_free)
 
@@ -19,7 +21,7 @@ bool unit_root_changes_mounts(const Task *task, const UnitFs *fs);
 /* The caller owns the sandbox. */
 Sandbox *unit_root_sandbox(UnitRoot *root, GError **error);
 
-/* The workspace, which the stage keeps open. */
+/* The workspace, which it keeps open. */
 int unit_root_fd(const UnitRoot *root);
 
 /* Whether the workspace's file at `path`, whose status that is, is still the input that was put there. */

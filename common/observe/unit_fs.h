@@ -1,12 +1,13 @@
-/* The file system as a unit finds it: the caller's files, laid over what the sandbox shows of this machine.
+/* The file system as a unit finds it: the caller's files, laid over what is shown of this machine.
  *
- * It answers from the request and from outside the sandbox, so nothing that the run does can change an answer.
+ * It answers from its arguments and from outside any sandbox, so nothing that the run does can change an answer.
  * A UnitFs belongs to one thread at a time. Paths are absolute, and have no link before their last name.
  */
 #pragma once
 
+#include "common/base/shape.h"
+#include "common/content/store.h"
 #include "common/observe/observation.h"
-#include "workers/slot.h"
 
 typedef struct {
     char *path;
@@ -19,8 +20,17 @@ typedef struct {
 
 typedef struct UnitFs UnitFs;
 
-/* Fails with FARM_ERROR_INVALID unless the request's inputs form a tree. Borrows `task`. The caller owns the result. */
-UnitFs *unit_fs_new(const Task *task, GError **error);
+typedef struct {
+    Words roots;    /* the paths of this machine that are shown */
+    Words followed; /* those among them that, if they are links, are shown as what they lead to */
+    Words hidden;   /* paths below the roots that are not */
+    Store *store;   /* has the inputs' bytes */
+    DigestMemo *memo;
+} MachineView;
+
+/* `inputs` and `times` are a request's, and may be NULL. Fails with FARM_ERROR_INVALID unless they form a tree. Borrows
+ * what `view` points to. The caller owns the result. */
+UnitFs *unit_fs_new(const MachineView *view, const json_t *inputs, const json_t *times, GError **error);
 void unit_fs_free(UnitFs *fs);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(UnitFs, unit_fs_free)
 
@@ -49,6 +59,6 @@ bool unit_fs_mentions(const UnitFs *fs, const Node *node, const GRegex *pattern)
 /* A regular expression for those. The caller owns it. */
 GRegex *unit_fs_pattern(const char *expression);
 
-Digest unit_fs_listing(const UnitFs *fs, const char *folder);
+Digest unit_fs_names_digest(const UnitFs *fs, const char *folder);
 
 bool node_is_folder(const Node *node);

@@ -1,17 +1,17 @@
 /* Whether a run's result may be kept. It looks for what watching files cannot see: the clock and the CPU. */
 #pragma once
 
-#include "workers/unit/trace.h"
-#include "workers/unit/unit_root.h"
+#include "common/observe/trace.h"
 
 typedef struct {
-    const Task *task;
+    const UnitRequest *request;
+    const UnitResult *result;
     const UnitFs *fs;
-    const UnitRoot *root;
     const Trace *trace;
     const GArray *seen;
-    const json_t *result;
+    int top;                 /* the folder that the outputs' paths start from */
     GString *const *streams; /* stdout and stderr */
+    Words toolchain_files;   /* its programs and their libraries */
     bool wanted_input;       /* it read stdin, and was given none */
     int64_t started_at;      /* by the wall clock */
     int64_t ended_at;

@@ -1,4 +1,4 @@
-#include "workers/unit/interpreter.h"
+#include "common/observe/interpreter.h"
 
 #include <glib.h>
 #include <limits.h>

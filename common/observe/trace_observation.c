@@ -1,4 +1,4 @@
-#include "workers/unit/trace_state.h"
+#include "common/observe/trace_state.h"
 
 #include "common/base/path.h"
 
@@ -29,12 +29,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Timing, timing_clear)
 
 static Timing find_timing(const Trace *trace)
 {
-    Timing timing = {json_flag(trace->command, "timed"), g_hash_table_new(g_str_hash, g_str_equal),
-                     unit_fs_pattern("once|import")};
+    Timing timing = {trace->command->timed, g_hash_table_new(g_str_hash, g_str_equal), unit_fs_pattern("once|import")};
     g_autoptr(GRegex) compares_times = unit_fs_pattern("GCC\\s+dependency");
-    GHashTableIter iterator;
-    void *key, *how;
-    for (g_hash_table_iter_init(&iterator, trace->used); g_hash_table_iter_next(&iterator, &key, &how);) {
+    map_each (key, how, trace->used) {
         const Node *node = key;
         if (!seen_is_read(node->kind) || !(GPOINTER_TO_UINT(how) & USED_READ))
             continue;
@@ -55,7 +52,7 @@ static bool time_matters(const Trace *trace, const Node *node, const Timing *tim
 
 static void add_file(Trace *trace, GArray *entries, const Node *node, Used how, const Timing *timing)
 {
-    bool program = node->kind == SEEN_READ_PROGRAM || node->kind == SEEN_PROBED_PROGRAM;
+    bool program = seen_is_program(node->kind);
     Digest digest;
     bool read = (how & USED_READ) && unit_fs_digest(trace->fs, node, &digest);
     g_autofree char *size = read ? NULL : g_strdup_printf("%" G_GINT64_FORMAT, unit_fs_file_size(trace->fs, node));
@@ -73,7 +70,7 @@ static void add_node(Trace *trace, GArray *entries, const Node *node, Used how, 
     /* A compiler looks at its output before it writes it, and gives the same bytes whatever it finds. An archiver does
      * not. The caller also asks for "exact" where it matters how the old file is treated. */
     const Own *own = g_hash_table_lookup(trace->own, node->path);
-    if (how == USED_PROBE && own && own->kind != OWN_NOTHING && !json_flag(trace->command, "exact"))
+    if (how == USED_PROBE && own && own->kind != OWN_NOTHING && !trace->command->exact)
         return;
     if (node->kind == SEEN_ABSENT)
         add_seen(trace, entries, node->path,
@@ -84,28 +81,26 @@ static void add_node(Trace *trace, GArray *entries, const Node *node, Used how, 
     else
         add_file(trace, entries, node, how, timing);
     if ((how & USED_LIST) && node_is_folder(node))
-        add_seen(
-            trace, entries, node->path,
-            (Seen){SEEN_LISTED, node->toolchain, .name = ".", .value = unit_fs_listing(trace->fs, node->path).hex});
+        add_seen(trace, entries, node->path,
+                 (Seen){SEEN_LISTED, node->toolchain, .name = ".",
+                        .value = unit_fs_names_digest(trace->fs, node->path).hex});
 }
 
 /* clang looks for ptxas whatever it compiles. */
 static bool is_looked_for_in_vain(const Trace *trace, const char *name)
 {
     g_autoptr(GPtrArray) programs = g_str_equal(name, "ptxas") ? trace_code(trace, false) : NULL;
-    for (unsigned i = 0; programs && i < programs->len; i++)
-        if (g_str_equal(path_name(((const Node *)programs->pdata[i])->path), name))
+    list_each (const Node, program, programs)
+        if (g_str_equal(path_name(program->path), name))
             return false;
     return programs;
 }
 
 static void add_searches(Trace *trace, GArray *entries)
 {
-    GHashTableIter iterator;
-    void *key;
-    for (g_hash_table_iter_init(&iterator, trace->programs); g_hash_table_iter_next(&iterator, &key, NULL);)
+    map_each (key, same, trace->programs)
         add_seen(trace, entries, key, (Seen){SEEN_ON_PATH, true, .value = ""});
-    for (g_hash_table_iter_init(&iterator, trace->lacking); g_hash_table_iter_next(&iterator, &key, NULL);) {
+    map_each (key, same, trace->lacking) {
         bool nowhere = path_below(key, *trace->search_path) && !is_looked_for_in_vain(trace, path_name(key));
         strv_each (folder, trace->search_path) {
             g_autofree char *path = path_join(folder, path_name(key));
@@ -118,19 +113,14 @@ static void add_searches(Trace *trace, GArray *entries)
 
 GArray *trace_observation(Trace *trace)
 {
-    GHashTableIter iterator;
-    void *key, *how;
     /* A run that could not be followed may have read a file of which it has only the size. */
-    const GPtrArray *inputs = unit_fs_inputs(trace->fs);
-    for (unsigned i = 0; trace->has_gaps && i < inputs->len; i++) {
-        const Node *node = inputs->pdata[i];
+    list_each (const Node, node, trace->found.has_gaps ? unit_fs_inputs(trace->fs) : NULL)
         if (seen_is_probed(node->kind) && !g_hash_table_contains(trace->own, node->path) &&
             !path_below(node->path, UNIT_TMP))
             g_hash_table_insert(trace->used, (void *)node, GUINT_TO_POINTER(USED_READ));
-    }
     g_auto(Timing) timing = find_timing(trace);
     GArray *entries = g_array_new(false, false, sizeof(Seen));
-    for (g_hash_table_iter_init(&iterator, trace->used); g_hash_table_iter_next(&iterator, &key, &how);)
+    map_each (key, how, trace->used)
         add_node(trace, entries, key, (Used)GPOINTER_TO_UINT(how), &timing);
     add_searches(trace, entries);
     return entries;

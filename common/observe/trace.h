@@ -1,16 +1,17 @@
-/* Turns a run's accesses into its observation, by following each path through the world as the kernel would.
+/* Turns a run's accesses into its observation, by following each path through its file system as the kernel would.
  *
  * A path is an input unless the run first created or truncated it. A Trace belongs to one thread at a time.
  */
 #pragma once
 
-#include "workers/unit/observer.h"
-#include "workers/unit/unit_fs.h"
+#include "common/observe/observer.h"
+#include "common/observe/record.h"
+#include "common/observe/unit_fs.h"
 
 typedef struct Trace Trace;
 
 /* Borrows its arguments. `search_path` is the sandbox's PATH. The caller owns the result. */
-Trace *trace_new(UnitFs *fs, const json_t *command, const char *search_path);
+Trace *trace_new(UnitFs *fs, const UnitCommand *command, const char *search_path);
 void trace_free(Trace *trace);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Trace, trace_free)
 
@@ -20,15 +21,18 @@ void trace_note(const Access *access, void *data);
 /* Call once, after the run. An array of Seen that borrows from the trace; the caller owns the array. */
 GArray *trace_observation(Trace *trace);
 
-/* Whether the run may have used something that the observation lacks; and whether it read random bytes. */
-bool trace_has_gaps(const Trace *trace);
-bool trace_read_random(const Trace *trace);
+typedef struct {
+    bool has_gaps; /* it may have used something that the observation lacks */
+    bool read_random;
+    bool ran_own;   /* it ran a program that it had made */
+    bool left_root; /* a path left UNIT_ROOT through "..", which leads somewhere else on the caller's machine */
+} TraceFindings;
+
+const TraceFindings *trace_findings(const Trace *trace);
+
 /* The files that it ran, or with `libraries` those that it loaded: an array of Node, which the caller owns. What the
  * run had made itself is not among them. */
 GPtrArray *trace_code(const Trace *trace, bool libraries);
-bool trace_ran_its_own(const Trace *trace);
-/* Whether a path left UNIT_ROOT through "..", which leads somewhere else on the caller's machine. */
-bool trace_left_root(const Trace *trace);
 /* Says that /tmp is a link to UNIT_TMP. */
 void trace_note_private_tmp(Trace *trace);
 bool trace_wrote(const Trace *trace, const char *path);

@@ -1,15 +1,13 @@
-#include "workers/unit/unit_fs.h"
+#include "common/observe/unit_fs.h"
 
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "workers/sandbox/view.h"
 
 #include <string.h>
 
 struct UnitFs {
-    const Task *task;
-    GPtrArray *roots; /* all that the sandbox mounts */
+    MachineView view;
     GPtrArray *own_folders;
     GPtrArray *inputs;
     GHashTable *nodes; /* the inputs, and all that has been looked up */
@@ -37,10 +35,10 @@ bool node_is_folder(const Node *node)
 
 static bool leads_to_a_mount(const UnitFs *fs, const char *path)
 {
-    strv_each (root, fs->roots->pdata)
+    strv_each (root, fs->view.roots)
         if (path_below(root, path))
             return true;
-    return g_strv_contains(fs->task->toolchain->hidden, path) && unit_fs_is_mounted(fs, path) &&
+    return g_strv_contains(fs->view.hidden, path) && unit_fs_is_mounted(fs, path) &&
            g_file_test(path, G_FILE_TEST_IS_DIR);
 }
 
@@ -81,18 +79,13 @@ static bool add_input(UnitFs *fs, const json_t *input, int64_t time, int64_t mod
     return true;
 }
 
-UnitFs *unit_fs_new(const Task *task, GError **error)
+UnitFs *unit_fs_new(const MachineView *view, const json_t *inputs, const json_t *times, GError **error)
 {
     g_autoptr(UnitFs) fs = g_new(UnitFs, 1);
-    *fs = (UnitFs){task, site_roots(task->toolchain->site), text_list_new(), g_ptr_array_new(),
+    *fs = (UnitFs){*view, text_list_new(), g_ptr_array_new(),
                    g_hash_table_new_full(g_str_hash, g_str_equal, NULL, node_free)};
-    strv_each (root, view_system_roots)
-        text_list_add_once(fs->roots, root);
-    strv_each (root, view_top_folders)
-        text_list_add_once(fs->roots, root);
     add_node(fs, (Node){g_strdup("/"), SEEN_FOLDER, false, g_strdup(""), 0});
-    const json_t *times = json_object_get(task->request, "times");
-    json_each (input, json_object_get(task->request, "inputs"))
+    json_each (input, inputs)
         if (!add_input(fs, input, json_integer_value(json_array_get(times, input_index)),
                        json_integer_value(json_array_get(input, 3)), error))
             return NULL;
@@ -101,7 +94,6 @@ UnitFs *unit_fs_new(const Task *task, GError **error)
 
 void unit_fs_free(UnitFs *fs)
 {
-    g_ptr_array_unref(fs->roots);
     g_ptr_array_unref(fs->own_folders);
     g_ptr_array_unref(fs->inputs);
     g_hash_table_unref(fs->nodes);
@@ -121,7 +113,7 @@ const Node *unit_fs_input(const UnitFs *fs, const char *path)
 
 bool unit_fs_is_mounted(const UnitFs *fs, const char *path)
 {
-    return path_any_holds(text_list_words(fs->roots), path);
+    return path_any_holds(fs->view.roots, path);
 }
 
 static size_t deepest_cover(Words folders, const char *path)
@@ -135,7 +127,7 @@ static size_t deepest_cover(Words folders, const char *path)
 
 bool unit_fs_shows(const UnitFs *fs, const char *path)
 {
-    return deepest_cover(text_list_words(fs->roots), path) > deepest_cover(fs->task->toolchain->hidden, path) &&
+    return deepest_cover(fs->view.roots, path) > deepest_cover(fs->view.hidden, path) &&
            !path_any_holds(text_list_words(fs->own_folders), path);
 }
 
@@ -146,8 +138,7 @@ const Node *unit_fs_find(UnitFs *fs, const char *path)
         return known;
     Node node = {g_strdup(path), SEEN_ABSENT, unit_fs_shows(fs, path), NULL, 0};
     struct stat status;
-    /* bubblewrap follows a link that it is told to mount. */
-    int flags = g_strv_contains(view_system_roots, path) ? 0 : AT_SYMLINK_NOFOLLOW;
+    int flags = g_strv_contains(fs->view.followed, path) ? 0 : AT_SYMLINK_NOFOLLOW;
     if (!node.toolchain && leads_to_a_mount(fs, path)) {
         node.kind = SEEN_FOLDER;
         node.toolchain = true;
@@ -183,7 +174,7 @@ int unit_fs_open(const UnitFs *fs, const Node *node)
     if (node->toolchain)
         return open(node->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     return seen_is_read(node->kind) && digest_parse(node->value, &digest)
-               ? store_open_blob(fs->task->worker->store, &digest, NULL)
+               ? store_open_blob(fs->view.store, &digest, NULL)
                : -1;
 }
 
@@ -192,7 +183,7 @@ bool unit_fs_digest(const UnitFs *fs, const Node *node, Digest *digest)
     struct stat status;
     if (node->toolchain)
         return stat(node->path, &status) == 0 && S_ISREG(status.st_mode) &&
-               digest_memo_get(fs->task->worker->memo, AT_FDCWD, node->path, &status, digest, NULL);
+               digest_memo_get(fs->view.memo, AT_FDCWD, node->path, &status, digest, NULL);
     *digest = digest_from_raw((const uint8_t[DIGEST_BYTES]){0});
     return !seen_is_read(node->kind) || digest_parse(node->value, digest);
 }
@@ -200,7 +191,7 @@ bool unit_fs_digest(const UnitFs *fs, const Node *node, Digest *digest)
 int64_t unit_fs_file_size(const UnitFs *fs, const Node *node)
 {
     Digest digest;
-    return seen_is_read(node->kind) && digest_parse(node->value, &digest) ? store_size(fs->task->worker->store, &digest)
+    return seen_is_read(node->kind) && digest_parse(node->value, &digest) ? store_size(fs->view.store, &digest)
                                                                           : g_ascii_strtoll(node->value, NULL, 10);
 }
 
@@ -230,14 +221,14 @@ GRegex *unit_fs_pattern(const char *expression)
     return g_regex_new(expression, G_REGEX_RAW | G_REGEX_OPTIMIZE, 0, NULL);
 }
 
-Digest unit_fs_listing(const UnitFs *fs, const char *folder)
+Digest unit_fs_names_digest(const UnitFs *fs, const char *folder)
 {
     auto_fd int fd = unit_fs_shows(fs, folder) ? fs_open_folder(AT_FDCWD, folder, NULL) : -1;
     g_autoptr(GPtrArray) names = fd < 0 ? NULL : fs_list(fd, folder, NULL);
     bool merged = names;
     names = merged ? names : text_list_new();
-    for (unsigned i = 0; i < fs->inputs->len; i++) {
-        const char *name = path_below(((const Node *)fs->inputs->pdata[i])->path, folder);
+    list_each (const Node, input, fs->inputs) {
+        const char *name = path_below(input->path, folder);
         if (name && path_is_name(name) && !(merged && g_strv_contains(text_list_words(names), name)))
             g_ptr_array_add(names, g_strdup(name));
     }

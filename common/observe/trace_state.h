@@ -1,7 +1,7 @@
 /* What trace.c gathers during a run, and trace_observation.c turns into an observation. Nothing else includes this. */
 #pragma once
 
-#include "workers/unit/trace.h"
+#include "common/observe/trace.h"
 
 /* What the run itself has left at a path. */
 typedef struct {
@@ -24,7 +24,7 @@ typedef enum {
 
 struct Trace {
     UnitFs *fs;
-    const json_t *command;
+    const UnitCommand *command;
     GStrv search_path;
     GHashTable *used;     /* Node to Used */
     GHashTable *own;      /* path to Own */
@@ -36,8 +36,5 @@ struct Trace {
     GPtrArray *sandbox_folders;
     GPtrArray *moved; /* where folders have been moved to */
     bool has_links;
-    bool has_gaps;
-    bool read_random;
-    bool ran_own;
-    bool left_root;
+    TraceFindings found;
 };

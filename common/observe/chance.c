@@ -1,4 +1,4 @@
-#include "workers/unit/chance.h"
+#include "common/observe/chance.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
@@ -15,17 +15,10 @@ static const char *const steady[] = {
     "ln",        "touch",    "sed",      "install",       "find", "grep", "diff",  "mkdir", "sleep", NULL};
 
 /* Compilers show the clock only through macros, which the verdict looks for. */
-static bool is_part_of(const Toolchain *toolchain, const char *path)
+static bool is_part_of(Words toolchain_files, const char *path)
 {
-    const json_t *contents = json_object_get(toolchain->description, "contents");
-    const json_t *parts = json_object_get(contents, "parts"), *tools = json_object_get(contents, "tools");
-    g_autoptr(GPtrArray) own = g_ptr_array_new();
-    json_each_member (part, parts)
-        g_ptr_array_add(own, (char *)part);
-    json_each_member (name, tools)
-        g_ptr_array_add(own, (char *)json_text_or(tools, name, ""));
-    for (unsigned i = 0; i < own->len; i++) {
-        g_autofree char *real = fs_real_path(own->pdata[i]);
+    strv_each (file, toolchain_files) {
+        g_autofree char *real = fs_real_path(file);
         if (g_strcmp0(real, path) == 0)
             return true;
     }
@@ -33,7 +26,7 @@ static bool is_part_of(const Toolchain *toolchain, const char *path)
 }
 
 /* A script is judged by its interpreter. */
-static GPtrArray *find_unknown(const Toolchain *toolchain, const UnitFs *fs, const Trace *trace, bool libraries)
+static GPtrArray *find_unknown(Words toolchain_files, const UnitFs *fs, const Trace *trace, bool libraries)
 {
     g_autoptr(GRegex) script = unit_fs_pattern("\\A#!");
     GPtrArray *nodes = trace_code(trace, libraries);
@@ -42,20 +35,20 @@ static GPtrArray *find_unknown(const Toolchain *toolchain, const UnitFs *fs, con
         bool known = unit_fs_matches(fs, node, script);
         strv_each (pattern, node->toolchain ? steady : NULL)
             known = known || fnmatch(pattern, path_name(node->path), 0) == 0;
-        if (known || (node->toolchain && is_part_of(toolchain, node->path)))
+        if (known || (node->toolchain && is_part_of(toolchain_files, node->path)))
             g_ptr_array_remove_index_fast(nodes, i - 1);
     }
     return nodes;
 }
 
-bool chance_is_possible(const Toolchain *toolchain, const UnitFs *fs, const Trace *trace)
+bool chance_is_possible(Words toolchain_files, const UnitFs *fs, const Trace *trace)
 {
-    g_autoptr(GPtrArray) code = find_unknown(toolchain, fs, trace, false);
+    g_autoptr(GPtrArray) code = find_unknown(toolchain_files, fs, trace, false);
     if (code->len > 0)
-        g_ptr_array_extend_and_steal(code, find_unknown(toolchain, fs, trace, true));
+        g_ptr_array_extend_and_steal(code, find_unknown(toolchain_files, fs, trace, true));
     g_autoptr(GRegex) sources = unit_fs_pattern(SOURCES_OF_CHANCE);
-    for (unsigned i = 0; i < code->len; i++)
-        if (unit_fs_matches(fs, code->pdata[i], sources))
+    list_each (const Node, node, code)
+        if (unit_fs_matches(fs, node, sources))
             return true;
-    return trace_ran_its_own(trace) || trace_read_random(trace);
+    return trace_findings(trace)->ran_own || trace_findings(trace)->read_random;
 }

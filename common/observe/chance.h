@@ -2,6 +2,6 @@
  * could be watched, so this goes by the functions that the programs use. */
 #pragma once
 
-#include "workers/unit/trace.h"
+#include "common/observe/trace.h"
 
-bool chance_is_possible(const Toolchain *toolchain, const UnitFs *fs, const Trace *trace);
+bool chance_is_possible(Words toolchain_files, const UnitFs *fs, const Trace *trace);

@@ -1,7 +1,7 @@
-#include "workers/unit/observer.h"
+#include "common/observe/observer.h"
 
 #include "common/base/fs.h"
-#include "workers/unit/calls.h"
+#include "common/base/latch.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -160,33 +160,18 @@ static void *observe(void *data)
     return NULL;
 }
 
-static void start_listening(int listener, void *context)
+Observer *observer_start(int listener, void (*note)(const Access *access, void *context), void *context)
 {
-    Observer *observer = context;
-    observer->listener = listener;
-    observer->thread = g_thread_new("observer", observe, observer);
-}
-
-Observer *observer_start(Command *command, void (*note)(const Access *access, void *context), void *context,
-                         GError **error)
-{
-    command->traps = calls_filter();
-    if (!command->traps) {
-        fail(error, FARM_ERROR_SYSTEM, "cannot observe a sandbox; that takes libseccomp 2.5 or later");
-        return NULL;
-    }
     Observer *observer = g_new(Observer, 1);
-    *observer = (Observer){note, context, -1, latch_new()};
-    command->listen = start_listening;
-    command->listen_context = observer;
+    *observer = (Observer){note, context, listener, latch_new()};
+    observer->thread = g_thread_new("observer", observe, observer);
     return observer;
 }
 
 bool observer_finish(Observer *observer)
 {
     latch_set(observer->stop);
-    if (observer->thread)
-        g_thread_join(observer->thread);
+    g_thread_join(observer->thread);
     bool saw_start = observer->saw_start;
     latch_free(observer->stop);
     fd_close(&observer->listener);

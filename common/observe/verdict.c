@@ -1,68 +1,53 @@
-#include "workers/unit/verdict.h"
+#include "common/observe/verdict.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "common/observe/record.h"
-#include "workers/unit/chance.h"
+#include "common/compilers/file_kind.h"
+#include "common/compilers/traits.h"
+#include "common/observe/chance.h"
 
 #include <string.h>
 
 #define DAY_SECONDS (G_TIME_SPAN_DAY / G_TIME_SPAN_SECOND)
-#define NATIVE_FLAGS "(arch|tune|cpu|architecture)=native|(arch|architecture) native|-xHost"
 /* Compilers read such files for themselves, so the trace passes over them. They are the worker's. */
 #define TAKES_IN_THE_MACHINE                                                                                           \
     "(include|incbin|embed)\\W{1,4}/(proc/(?!self/cwd)|sys/|opt/rocm|dev/(?!null|zero|std|shm))"
-
-static const json_t *command_of(const Run *run)
-{
-    return json_object_get(run->task->request, "command");
-}
-
-static bool is_source(const char *path)
-{
-    return target_language_of(path) ||
-           g_strv_contains(WORDS(".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl"), path_extension(path));
-}
 
 /* `sources` says whether to look in source files too, whose comments may mention any flag. */
 static bool is_mentioned(const Run *run, const char *expression, bool sources)
 {
     g_autoptr(GRegex) words = unit_fs_pattern(expression);
-    g_autofree char *command = json_canonical(command_of(run));
+    g_autofree char *command = json_canonical(run->request->command_as_sent);
     if (g_regex_match(words, command, 0, NULL))
         return true;
-    const char *input = json_text(command_of(run), "stdin");
-    if (sources && input && unit_fs_mentions(run->fs, &(Node){.kind = SEEN_READ, .value = (char *)input}, words))
+    char *input = run->request->command->input.hex;
+    if (sources && *input && unit_fs_mentions(run->fs, &(Node){.kind = SEEN_READ, .value = input}, words))
         return true;
-    for (unsigned i = 0; i < run->seen->len; i++) {
-        const Seen *seen = &g_array_index(run->seen, Seen, i);
-        g_autofree char *path = seen_is_read(seen->kind) && !seen->toolchain && (sources || !is_source(seen->name))
-                                    ? seen_path(seen)
-                                    : NULL;
+    seen_each (seen, run->seen) {
+        bool is_code = file_is_source(seen->name) || file_is_header(seen->name);
+        g_autofree char *path = seen_is_input(seen) && (sources || !is_code) ? seen_path(seen) : NULL;
         if (path && unit_fs_mentions(run->fs, unit_fs_input(run->fs, path), words))
             return true;
     }
     return false;
 }
 
-/* Compilers built on LLVM before 16 ignore SOURCE_DATE_EPOCH, and none applies it to __TIMESTAMP__. */
+/* No compiler applies SOURCE_DATE_EPOCH to __TIMESTAMP__. */
 static bool names_the_clock(const Run *run)
 {
-    const Toolchain *toolchain = run->task->toolchain;
-    const char *tool = path_name(json_string_value(json_array_get(json_object_get(command_of(run), "argv"), 0)));
-    bool ignores_epoch =
-        g_str_equal(tool, "ocloc") ||
-        (strstr(tool, "clang") && g_ascii_strtoll(json_text(toolchain->description, "version"), NULL, 10) < 16);
-    bool pinned = json_object_get(json_object_get(command_of(run), "env"), "SOURCE_DATE_EPOCH") && !ignores_epoch;
+    const UnitCommand *command = run->request->command;
+    bool pinned =
+        command->env && g_hash_table_contains(command->env, "SOURCE_DATE_EPOCH") &&
+        g_ascii_strtoll(run->result->toolchain->version, NULL, 10) >= traits_of(*command->argv)->obeys_epoch_from;
     return is_mentioned(run, pinned ? "__TIMESTAMP__" : "__(TIMESTAMP|DATE|TIME)__", true);
 }
 
 /* How programs write the time of the run: its days, its minutes, and the first digits of its seconds since 1970. */
 static GPtrArray *clock_texts(const Run *run)
 {
-    int64_t offset = CLAMP(json_int(run->task->request, "utc_offset"), -DAY_SECONDS + 1, DAY_SECONDS - 1);
+    int64_t offset = CLAMP(run->request->utc_offset, -DAY_SECONDS + 1, DAY_SECONDS - 1);
     g_autoptr(GTimeZone) zone = g_time_zone_new_offset((int32_t)offset);
-    g_autofree char *command = json_canonical(command_of(run));
+    g_autofree char *command = json_canonical(run->request->command_as_sent);
     GPtrArray *texts = text_list_new();
     int64_t last = run->ended_at / G_USEC_PER_SEC;
     for (int64_t second = run->started_at / G_USEC_PER_SEC, step = last - second > 8 ? 60 : 1; second < last + step;
@@ -92,10 +77,9 @@ static bool holds_any(const char *data, size_t size, const GPtrArray *texts)
 static bool wrote_the_time(const Run *run)
 {
     g_autoptr(GPtrArray) texts = clock_texts(run);
-    json_each (output, json_object_get(run->result, "outputs")) {
-        g_autofree char *path = json_to_bytes(json_object_get(output, "path"));
+    list_each (const Output, output, run->result->outputs) {
         struct stat status;
-        auto_fd int fd = fs_open_file_inside(unit_root_fd(run->root), path, &status, NULL);
+        auto_fd int fd = fs_open_file_inside(run->top, output->path, &status, NULL);
         g_autoptr(GMappedFile) file = fd < 0 ? NULL : g_mapped_file_new_from_fd(fd, false, NULL);
         if (file && holds_any(g_mapped_file_get_contents(file), g_mapped_file_get_length(file), texts))
             return true;
@@ -108,18 +92,18 @@ const char *verdict_on(const Run *run)
 {
     if (run->wanted_input)
         return "stdin";
-    if (trace_left_root(run->trace))
+    if (trace_findings(run->trace)->left_root)
         return "root";
-    if (is_mentioned(run, NATIVE_FLAGS, false))
+    if (is_mentioned(run, traits_native_pattern, false))
         return "cpu";
-    if (trace_has_gaps(run->trace) || is_mentioned(run, TAKES_IN_THE_MACHINE, true))
+    if (trace_findings(run->trace)->has_gaps || is_mentioned(run, TAKES_IN_THE_MACHINE, true))
         return "unobserved";
-    if (json_int(run->result, "status") != 0)
+    if (run->result->status != 0)
         return "failed";
     if (names_the_clock(run) || wrote_the_time(run))
         return "clock";
     /* Compilers draw random names for their temporary files. For any other command, the bytes may be the point. */
-    return record_command_is_run(command_of(run)) && chance_is_possible(run->task->toolchain, run->fs, run->trace)
+    return unit_command_is_run(run->request->command) && chance_is_possible(run->toolchain_files, run->fs, run->trace)
                ? "random"
                : NULL;
 }

@@ -1,16 +1,15 @@
-#include "workers/unit/trace_state.h"
+#include "common/observe/trace_state.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "common/observe/record.h"
-#include "workers/unit/interpreter.h"
+#include "common/observe/interpreter.h"
 
 #include <string.h>
 
 #define MAX_LINKS 40
 #define MAX_PATHS 500000
 
-/* Where a path ends: at something of the run's own, at a node of the world, or nowhere of interest. */
+/* Where a path ends: at something of the run's own, at a node of the file system, or nowhere of interest. */
 typedef struct {
     char *path; /* NULL unless its folder exists */
     const Own *own;
@@ -25,9 +24,10 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Place, place_clear)
 
 /* These belong to the sandbox and not to the caller or the toolchain: locales, and where clang always looks for
  * ROCm. One that the caller names or supplies is the caller's after all. */
-static GPtrArray *find_sandbox_folders(const UnitFs *fs, const json_t *command)
+static GPtrArray *find_sandbox_folders(const UnitFs *fs, const UnitCommand *command)
 {
-    g_autofree char *text = json_canonical(command);
+    g_autoptr(json_t) json = shape_encode(&unit_command_shape, command);
+    g_autofree char *text = json_canonical(json);
     GPtrArray *folders = text_list_new();
     strv_each (folder, WORDS("/usr/lib/locale", "/usr/share/locale", "/usr/share/locale-langpack", "/opt/rocm")) {
         g_autofree char *pattern = g_strconcat("[\"=,:@ ](-[A-Za-z]+)?", folder, "/", NULL);
@@ -121,7 +121,7 @@ static Place resolve(Trace *trace, const char *spelled, bool follow)
         const char *name = rest;
         rest += length;
         if (length <= 2 && strspn(name, ".") >= length) {
-            trace->left_root |= length == 2 && g_str_equal(path->str, UNIT_ROOT);
+            trace->found.left_root |= length == 2 && g_str_equal(path->str, UNIT_ROOT);
             g_string_truncate(path,
                               length == 2 && path->len ? (size_t)(strrchr(path->str, '/') - path->str) : path->len);
             continue;
@@ -163,7 +163,7 @@ static void note_run(Trace *trace, const char *spelled, int depth)
 {
     g_auto(Place) place = resolve(trace, spelled, true);
     use(trace, place.node, USED_READ | USED_RUN);
-    trace->ran_own |= place.own && exists(&place);
+    trace->found.ran_own |= place.own && exists(&place);
     if (depth == 0)
         note_search(trace, spelled, &place, true);
     if (!place.node || !exists(&place) || is_folder(&place))
@@ -173,18 +173,15 @@ static void note_run(Trace *trace, const char *spelled, int depth)
     if (interpreter && *interpreter == '/' && depth < 5)
         note_run(trace, interpreter, depth + 1);
     else if (interpreter)
-        trace->has_gaps = true;
+        trace->found.has_gaps = true;
 }
 
 /* A folder takes with it what the caller has not sent, so all of that is needed. */
 static void use_all_below(Trace *trace, const char *folder)
 {
-    const GPtrArray *inputs = unit_fs_inputs(trace->fs);
-    for (unsigned i = 0; i < inputs->len; i++) {
-        const Node *node = inputs->pdata[i];
+    list_each (const Node, node, unit_fs_inputs(trace->fs))
         if (path_below(node->path, folder))
             use(trace, node, node_is_folder(node) ? USED_LIST : USED_READ);
-    }
 }
 
 static void note_move(Trace *trace, const Access *access, const Place *from)
@@ -199,7 +196,7 @@ static void note_move(Trace *trace, const Access *access, const Place *from)
         g_ptr_array_add(trace->moved, g_strdup(to.path));
     }
     /* All below a folder moves with it, and is not followed there. */
-    trace->has_gaps |= is_folder(from) && (from->node || trace->has_links || !path_below(to.path, UNIT_TMP));
+    trace->found.has_gaps |= is_folder(from) && (from->node || trace->has_links || !path_below(to.path, UNIT_TMP));
     g_autofree char *target = g_strdup(link_target(from));
     int kind = is_folder(from) ? OWN_FOLDER : target ? OWN_LINK : OWN_FILE;
     if (access->kind == ACCESS_RENAME && !g_str_equal(from->path, to.path)) {
@@ -213,8 +210,8 @@ static void note_change(Trace *trace, const Access *access, const Place *place)
 {
     bool was_there = exists(place);
     /* Other compiles of the build may be adding to that file, and a whole copy of it would undo that. */
-    trace->has_gaps |= access->appends && place->node && place->path && !path_below(place->path, UNIT_TMP) &&
-                       !record_command_is_run(trace->command);
+    trace->found.has_gaps |= access->appends && place->node && place->path && !path_below(place->path, UNIT_TMP) &&
+                             !unit_command_is_run(trace->command);
     use(trace, place->node,
         access->kind == ACCESS_UPDATE                       ? USED_READ
         : access->kind == ACCESS_REMOVE && is_folder(place) ? USED_LIST
@@ -241,9 +238,10 @@ static bool leads_back_out(const char *path)
 void trace_note(const Access *access, void *data)
 {
     Trace *trace = data;
-    trace->has_gaps |=
-        access->kind == ACCESS_UNKNOWN || g_hash_table_size(trace->used) + g_hash_table_size(trace->own) > MAX_PATHS;
-    if (access->kind == ACCESS_UNKNOWN || unit_fs_size(trace->fs) > 2 * MAX_PATHS)
+    bool is_full = unit_fs_size(trace->fs) > 2 * MAX_PATHS;
+    trace->found.has_gaps |= access->kind == ACCESS_UNKNOWN || is_full ||
+                             g_hash_table_size(trace->used) + g_hash_table_size(trace->own) > MAX_PATHS;
+    if (access->kind == ACCESS_UNKNOWN || is_full)
         return;
     if (g_str_has_prefix(access->path, "/memfd:"))
         return;
@@ -251,8 +249,8 @@ void trace_note(const Access *access, void *data)
         !g_hash_table_add(trace->repeats, g_strdup_printf("%d%d%s", access->kind, access->follow, access->path)))
         return;
     if (is_sandboxes(trace, access->path)) {
-        trace->has_gaps |= leads_back_out(access->path);
-        trace->read_random |= g_str_has_suffix(access->path, "random") || g_str_has_suffix(access->path, "/uuid");
+        trace->found.has_gaps |= leads_back_out(access->path);
+        trace->found.read_random |= g_str_has_suffix(access->path, "random") || g_str_has_suffix(access->path, "/uuid");
         return;
     }
     if (access->kind == ACCESS_RUN) {
@@ -274,7 +272,7 @@ void trace_note(const Access *access, void *data)
         note_search(trace, access->path, &place, false);
 }
 
-Trace *trace_new(UnitFs *fs, const json_t *command, const char *search_path)
+Trace *trace_new(UnitFs *fs, const UnitCommand *command, const char *search_path)
 {
     Trace *trace = g_new(Trace, 1);
     *trace = (Trace){fs,
@@ -290,10 +288,9 @@ Trace *trace_new(UnitFs *fs, const json_t *command, const char *search_path)
                      find_sandbox_folders(fs, command),
                      text_list_new()};
     set_own(trace, &(Place){UNIT_TMP}, OWN_FOLDER, "");
-    const GPtrArray *inputs = unit_fs_inputs(fs);
-    for (unsigned i = 0; i < inputs->len; i++)
-        if (path_below(((const Node *)inputs->pdata[i])->path, UNIT_TMP) && !node_is_folder(inputs->pdata[i]))
-            trace->has_gaps = true;
+    list_each (const Node, node, unit_fs_inputs(fs))
+        if (path_below(node->path, UNIT_TMP) && !node_is_folder(node))
+            trace->found.has_gaps = true;
     return trace;
 }
 
@@ -312,38 +309,21 @@ void trace_free(Trace *trace)
     g_free(trace);
 }
 
-bool trace_has_gaps(const Trace *trace)
+const TraceFindings *trace_findings(const Trace *trace)
 {
-    return trace->has_gaps || unit_fs_size(trace->fs) > 2 * MAX_PATHS;
-}
-
-bool trace_read_random(const Trace *trace)
-{
-    return trace->read_random;
+    return &trace->found;
 }
 
 GPtrArray *trace_code(const Trace *trace, bool libraries)
 {
     GPtrArray *nodes = g_ptr_array_new();
-    GHashTableIter iterator;
-    void *node, *how;
-    for (g_hash_table_iter_init(&iterator, trace->used); g_hash_table_iter_next(&iterator, &node, &how);) {
+    map_each (node, how, trace->used) {
         SeenKind kind = ((const Node *)node)->kind;
         if ((GPOINTER_TO_UINT(how) & (libraries ? USED_LOAD : USED_RUN)) &&
             (seen_is_read(kind) || seen_is_probed(kind)))
             g_ptr_array_add(nodes, node);
     }
     return nodes;
-}
-
-bool trace_ran_its_own(const Trace *trace)
-{
-    return trace->ran_own;
-}
-
-bool trace_left_root(const Trace *trace)
-{
-    return trace->left_root;
 }
 
 void trace_note_private_tmp(Trace *trace)

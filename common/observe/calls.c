@@ -1,8 +1,10 @@
-#include "workers/unit/calls.h"
+#include "common/observe/calls.h"
 
-#include "workers/sandbox/filter.h"
+#include "common/base/fs.h"
+#include "common/base/text.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 /* On every architecture. libseccomp learned its name only in 2.5.5. */
 #define NUMBER_OF_FCHMODAT2 452
@@ -103,7 +105,7 @@ static void *compile(void *data G_GNUC_UNUSED)
     strv_each (name, names)
         seccomp_rule_add(filter, SCMP_ACT_ALLOW, seccomp_syscall_resolve_name(name), 0);
     seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1, SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
-    calls.filter = filter_finish(filter);
+    calls.filter = calls_export(filter);
     return &calls;
 }
 
@@ -123,4 +125,12 @@ const Call *calls_find(uint32_t architecture, int number)
     return architecture == seccomp_arch_native() && number >= 0
                ? g_hash_table_lookup(compiled()->by_number, GINT_TO_POINTER(number))
                : NULL;
+}
+
+GBytes *calls_export(scmp_filter_ctx filter)
+{
+    auto_fd int fd = memfd_create("filter", MFD_CLOEXEC);
+    bool exported = seccomp_export_bpf(filter, fd) == 0 && lseek(fd, 0, SEEK_SET) == 0;
+    seccomp_release(filter);
+    return exported ? fs_read_fd(fd, "filter", 65536, NULL) : NULL;
 }

@@ -1,0 +1,32 @@
+#include "common/compilers/file_kind.h"
+
+#include "common/base/path.h"
+#include "common/base/text.h"
+
+#include <string.h>
+
+bool file_is_intermediate(const char *path)
+{
+    return g_strv_contains(WORDS(".s", ".i", ".ii", ".ptx", ".ll"), path_extension(path));
+}
+
+bool file_is_source(const char *path)
+{
+    return file_is_intermediate(path) ||
+           g_strv_contains(WORDS(".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".S", ".cu", ".hip", ".kps", ".xpu", ".cl",
+                                 ".f", ".f90", ".F", ".F90", ".m", ".cppm", ".ixx"),
+                           path_extension(path));
+}
+
+bool file_is_header(const char *path)
+{
+    return g_strv_contains(
+        WORDS(".h", ".hh", ".hpp", ".hxx", ".h++", ".H", ".cuh", ".inc", ".inl", ".ipp", ".tcc", ".tpp", ".def"),
+        path_extension(path));
+}
+
+bool file_is_input(const char *path)
+{
+    return file_is_source(path) || file_is_header(path) ||
+           g_strv_contains(WORDS(".o", ".obj", ".a", ".so"), path_extension(path)) || strstr(path_name(path), ".so.");
+}

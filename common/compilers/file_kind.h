@@ -1,0 +1,11 @@
+/* What a file's name says that it is to a compiler. That guides guesses, and never changes a byte. */
+#pragma once
+
+#include <stdbool.h>
+
+bool file_is_source(const char *path);
+bool file_is_header(const char *path);
+/* A source that compilers also write, such as assembly. */
+bool file_is_intermediate(const char *path);
+/* A source, a header, an object or a library. */
+bool file_is_input(const char *path);
