@@ -24,7 +24,7 @@ def test_draw(shared, name):
 
 def test_printed_seed_gives_the_same_data_in_any_order_and_process(tmp_path):
     def draw(seed, *arguments):
-        env = os.environ | {"PYTHONPATH": f"{ROOT}/tests/e2e:{ROOT}/tests/e2e/helpers", "ACCELFARM_TEST_SEED": seed}
+        env = os.environ | {"PYTHONPATH": f"{ROOT}/tests:{ROOT}/tests/e2e/helpers", "ACCELFARM_TEST_SEED": seed}
         command = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "conftest", *arguments]
         output = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=300).stdout
         return re.findall(r"ACCELFARM_TEST_SEED=(\w+)", output), dict(re.findall(r"^drew (\w) (.*)", output, re.M))
