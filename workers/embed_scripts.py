@@ -1,4 +1,4 @@
-"""Writes a C file that holds each given script as the string script_STEM."""
+"""Writes a C file that holds each given script as the string script_STEM, which its user declares."""
 
 import sys
 from pathlib import Path

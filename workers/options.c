@@ -3,7 +3,7 @@
 #include "common/base/bounds.h"
 #include "common/base/program.h"
 #include "common/base/text.h"
-#include "workers/memory.h"
+#include "workers/sandbox/memory.h"
 
 /* Those that are numbers, as they were written. */
 typedef struct {

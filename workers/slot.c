@@ -2,7 +2,7 @@
 
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
-#include "workers/job/job.h"
+#include "workers/stages/execute.h"
 #include "workers/unit/unit.h"
 #include "workers/unit/warm_sandbox.h"
 
@@ -11,14 +11,12 @@
 /* The farm may be restarting. A lease that is lost meanwhile ends the wait. */
 #define PATIENCE_SECONDS 900
 
-#define DEFAULT_SECONDS 3600
-#define MAX_PROCESSES 1024
 #define LEAST_FREE_SPACE MIB
 
 typedef struct {
     const char *name;
-    json_t *(*execute)(const Task *task, GError **error);
-    bool has_spares;
+    Executor execute;
+    bool warms_sandboxes;
     bool serves_jobs; /* so it goes on during a drain */
 } Kind;
 
@@ -27,26 +25,14 @@ static const Kind kinds[] = {{"job", job_execute, false, false}, {"unit", unit_e
 
 typedef struct {
     const Worker *worker;
+    Leases *leases;
     const Kind *kind;
     GThread *thread;
 } Slot;
 
-Limits task_limits(const Task *task, const char *memory, int64_t seconds)
-{
-    const Options *options = task->worker->options;
-    int64_t bytes = options->memory / 2;
-    text_parse_size(memory ? memory : "", &bytes, NULL);
-    return (Limits){seconds ? seconds : DEFAULT_SECONDS,
-                    MIN(bytes, options->memory),
-                    MAX_PROCESSES,
-                    MAX_LOG_SIZE,
-                    options->max_disk,
-                    task->workspace};
-}
-
 static json_t *execute(const Slot *slot, Task *task, GError **error)
 {
-    const char *selector = json_text_or(task->lease->grant, "toolchain", "");
+    const char *selector = task->lease->grant->toolchain;
     g_autoptr(Inventory) inventory = toolbox_current(slot->worker->toolbox);
     task->toolchain = inventory_find(inventory, selector);
     if (!task->toolchain) {
@@ -71,7 +57,7 @@ static Lease *serve(const Slot *slot, Api *api, Lease *lease, WarmSandbox *warm)
 {
     g_autofree char *name = text_random_hex(8);
     g_autofree char *workspace = g_build_filename(slot->worker->workspaces, name, NULL);
-    Task task = {slot->worker, api, lease, json_object_get(lease->grant, "request"), NULL, workspace, warm};
+    Task task = {slot->worker, api, lease, lease->grant->request, NULL, workspace, warm};
     g_autoptr(GError) error = NULL;
     api_set_cancel(api, lease->lost);
     api_set_patience(api, PATIENCE_SECONDS);
@@ -87,7 +73,7 @@ static Lease *serve(const Slot *slot, Api *api, Lease *lease, WarmSandbox *warm)
         lease_finish(lease, api, "error", error->message, NULL, NULL, NULL);
     }
 
-    api_set_cancel(api, slot->worker->stop);
+    api_set_cancel(api, slot->leases->stop);
     api_set_patience(api, 0);
     g_clear_error(&error);
     if (!fs_remove(AT_FDCWD, workspace, &error))
@@ -103,13 +89,13 @@ static bool has_room(const Worker *worker)
 
 /* A worker with a full disk would fail at once, and so use up every action's attempts before another worker got one.
  * False if `end` was set meanwhile. */
-static bool await_room(const Worker *worker, const Latch *end)
+static bool await_room(const Worker *worker, const Latch *end, const Latch *stop)
 {
     if (has_room(worker))
         return true;
     g_warning("the disk of '%s' is full; a slot takes no work until there is room", worker->workspaces);
     while (!has_room(worker))
-        if (latch_wait(end, 250) || latch_is_set(worker->stop))
+        if (latch_wait(end, 250) || latch_is_set(stop))
             return false;
     return true;
 }
@@ -118,37 +104,38 @@ static void *run_slot(void *data)
 {
     const Slot *slot = data;
     const Worker *worker = slot->worker;
-    g_autoptr(Api) api = api_new(worker->config, worker->stop);
+    const Latch *stop = slot->leases->stop;
+    g_autoptr(Api) api = api_new(worker->config, stop);
     g_autoptr(WarmSandbox) warm = NULL;
     g_autoptr(Lease) next = NULL;
-    const Latch *end = slot->kind->serves_jobs ? worker->stop : worker->drain;
-    while (!latch_is_set(worker->stop) && (next || !latch_is_set(end))) {
+    const Latch *end = slot->kind->serves_jobs ? stop : slot->leases->drain;
+    while (!latch_is_set(stop) && (next || !latch_is_set(end))) {
         /* The session reports trouble with the farm, and mends the registration. */
         g_autoptr(GError) error = NULL;
-        if (!next && !await_room(worker, end))
+        if (!next && !await_room(worker, end, stop))
             break;
         g_autoptr(Lease) lease =
-            next ? g_steal_pointer(&next) : lease_take(worker->session, api, slot->kind->name, &error);
+            next ? g_steal_pointer(&next) : lease_take(slot->leases, api, slot->kind->name, &error);
         if (lease)
             next = serve(slot, api, lease, warm);
         else if (error)
-            latch_wait(worker->stop, 500);
-        /* A slot that got no work for a whole poll keeps no spare. */
+            latch_wait(stop, 500);
+        /* A slot that got no work for a whole poll keeps no warm sandbox. */
         g_clear_pointer(&warm, warm_sandbox_free);
-        if (lease && slot->kind->has_spares && !latch_is_set(worker->stop))
+        if (lease && slot->kind->warms_sandboxes && !latch_is_set(stop))
             warm = warm_sandbox_start(worker, lease->grant);
     }
     return NULL;
 }
 
-void slots_run(const Worker *worker)
+void slots_run(const Worker *worker, Leases *leases, int count)
 {
-    size_t count = (size_t)worker->options->slots * G_N_ELEMENTS(kinds);
-    g_autofree Slot *slots = g_new(Slot, count);
-    for (size_t i = 0; i < count; i++) {
-        slots[i] = (Slot){worker, &kinds[i % G_N_ELEMENTS(kinds)], NULL};
+    size_t total = (size_t)count * G_N_ELEMENTS(kinds);
+    g_autofree Slot *slots = g_new(Slot, total);
+    for (size_t i = 0; i < total; i++) {
+        slots[i] = (Slot){worker, leases, &kinds[i % G_N_ELEMENTS(kinds)], NULL};
         slots[i].thread = g_thread_new("slot", run_slot, &slots[i]);
     }
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < total; i++)
         g_thread_join(slots[i].thread);
 }

@@ -3,12 +3,17 @@
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "common/base/secrets.h"
+#include "workers/farm/session.h"
 #include "workers/slot.h"
+#include "workers/targets/targets.h"
 
 #include <stdio.h>
 
 typedef struct {
+    const Options *options;
+    Latch *drain, *stop;
     Worker worker;
+    Session *session;
     int lock;
     char *id;
     char *alive;
@@ -19,7 +24,7 @@ typedef struct {
 static void parts_clear(Parts *parts)
 {
     Worker *worker = &parts->worker;
-    latch_set(worker->stop);
+    latch_set(parts->stop);
     g_clear_pointer(&worker->toolbox, toolbox_free);
     g_clear_pointer(&worker->memo, digest_memo_free);
     g_clear_pointer(&worker->blobs, blob_cache_free);
@@ -48,10 +53,10 @@ static bool load_id(Parts *parts, const char *path, GError **error)
 static bool open_state(Parts *parts, GError **error)
 {
     Worker *worker = &parts->worker;
-    auto_fd int folder = fs_make_folder(worker->options->state, 0700, error);
+    auto_fd int folder = fs_make_folder(parts->options->state, 0700, error);
     if (folder < 0)
         return false;
-    g_autofree char *state = fs_real_path(worker->options->state);
+    g_autofree char *state = fs_real_path(parts->options->state);
     g_autofree char *lock = g_build_filename(state, "lock", NULL);
     g_autofree char *id = g_build_filename(state, "id", NULL);
     g_autofree char *blobs = g_build_filename(state, "blobs", NULL);
@@ -67,20 +72,19 @@ static bool open_state(Parts *parts, GError **error)
     if (!worker->store || !load_id(parts, id, error) || !fs_remove(folder, "work", error))
         return false;
     store_drop_unfinished(worker->store);
-    worker->blobs = blob_cache_new(worker->store, blobs, worker->options->cache_size);
+    worker->blobs = blob_cache_new(worker->store, blobs, parts->options->cache_size);
     return mkdirat(folder, "work", 0700) == 0 || fail_errno(error, "cannot create '%s'", worker->workspaces);
-}
-
-static void ignore_output(int stream G_GNUC_UNUSED, const char *data G_GNUC_UNUSED, size_t size G_GNUC_UNUSED,
-                          void *context G_GNUC_UNUSED)
-{
 }
 
 static bool check_sandbox(const Parts *parts, GError **error)
 {
     g_autoptr(Sandbox) sandbox = sandbox_new(WORDS(NULL));
     sandbox_bind(sandbox, parts->worker.workspaces, "/tmp", false);
-    Command command = {WORDS("/usr/bin/true"), "/", {60, GIB, 64, MIB, GIB, NULL}, .output = ignore_output};
+    Command command = {WORDS("/usr/bin/true"),
+                       "/",
+                       {60, GIB, 64, MIB, GIB, NULL},
+                       .output = command_keep_output,
+                       .context = (GString *[]){NULL, NULL}};
     g_auto(Outcome) outcome = {0};
     g_autoptr(GError) cause = NULL;
     if (sandbox_run(sandbox, &command, &outcome, &cause) && outcome.status == 0)
@@ -95,7 +99,7 @@ static bool check_sandbox(const Parts *parts, GError **error)
 static bool start(Parts *parts, GError **error)
 {
     Worker *worker = &parts->worker;
-    const Options *options = worker->options;
+    const Options *options = parts->options;
     worker->config = config_load(options->config, error);
     worker->launcher = worker->config ? fs_find_program("accelfarm", error) : NULL;
     if (!worker->launcher || !open_state(parts, error))
@@ -109,12 +113,13 @@ static bool start(Parts *parts, GError **error)
     if (!check_sandbox(parts, error))
         return false;
 
-    worker->toolbox = toolbox_open((Words)options->toolchains, text_list_words(parts->secrets), worker->memo,
-                                   worker->stop, parts->news, error);
-    SessionSettings settings = {options,         worker->config, parts->id,     parts->alive,
-                                worker->toolbox, parts->news,    worker->drain, worker->stop};
-    worker->session = worker->toolbox ? session_open(&settings, error) : NULL;
-    return worker->session;
+    worker->toolbox = toolbox_open(&(Search){targets_all, (Words)options->toolchains, text_list_words(parts->secrets)},
+                                   worker->memo, parts->stop, parts->news, error);
+    SessionSettings settings = {options->name,  options->slots, options->memory, options->idle_exit,
+                                worker->config, parts->id,      parts->alive,    worker->toolbox,
+                                parts->news,    parts->drain,   parts->stop};
+    parts->session = worker->toolbox ? session_open(&settings, error) : NULL;
+    return parts->session;
 }
 
 static void announce(const Worker *worker)
@@ -133,11 +138,13 @@ static void announce(const Worker *worker)
 bool worker_run(const Options *options, Latch *drain, Latch *stop, GError **error)
 {
     sandbox_init_process();
-    g_auto(Parts) parts = {.worker = {options, drain, stop}, .lock = -1, .news = latch_new()};
+    g_auto(Parts) parts = {options,    drain,
+                           stop,       {.memory = options->memory, .max_disk = options->max_disk},
+                           .lock = -1, .news = latch_new()};
     g_autoptr(GError) cause = NULL;
     if (!start(&parts, &cause))
         return (error_is(cause, FARM_ERROR_CANCELLED) && latch_is_set(drain)) || fail_with(error, &cause);
     announce(&parts.worker);
-    slots_run(&parts.worker);
-    return session_close(parts.worker.session, error);
+    slots_run(&parts.worker, session_leases(parts.session), options->slots);
+    return session_close(parts.session, error);
 }

@@ -201,3 +201,16 @@ void text_list_add_once(GPtrArray *list, const char *word)
     if (!g_strv_contains(text_list_words(list), word))
         g_ptr_array_add(list, g_strdup(word));
 }
+
+void text_list_add_printf(GPtrArray *list, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    g_ptr_array_add(list, g_strdup_vprintf(format, args));
+    va_end(args);
+}
+
+bool text_is_among(const char *word, Words words)
+{
+    return words && g_strv_contains(words, word);
+}

@@ -52,3 +52,7 @@ GPtrArray *text_list_new(void);
 Words text_list_words(const GPtrArray *list);
 void text_list_extend(GPtrArray *list, Words words);
 void text_list_add_once(GPtrArray *list, const char *word);
+void text_list_add_printf(GPtrArray *list, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* `words` may be NULL. */
+bool text_is_among(const char *word, Words words);

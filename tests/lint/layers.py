@@ -12,7 +12,7 @@ ORDER = {
 
     "server": "db store auth activity queue sources ci_cache slurm upkeep http routes web",
 
-    "workers": "sandbox toolchains summary unit job recipes targets",
+    "workers": "sandbox toolchains farm unit job summary recipes targets stages",
 
     "client": "cli folder build cache launcher commands",
 }
@@ -22,7 +22,7 @@ WIRING = {
 
     "server": "main options daemon",
 
-    "workers": "main entry_main options worker",
+    "workers": "main entry_main options slot worker",
 
     "client": "main helper_main",
 }

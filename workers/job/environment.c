@@ -28,79 +28,42 @@ static const Named etc_files[] = {
     {"hosts", "127.0.0.1 localhost " SANDBOX_HOST "\n"},
 };
 
-void environment_set(Job *job, const char *name, const char *value)
-{
-    json_object_set_new(job->variables, name, json_string(value));
-}
-
-const char *environment_get(const Job *job, const char *name)
-{
-    return json_text_or(job->variables, name, "");
-}
-
-char *environment_expand(const Job *job, const char *text)
-{
-    GString *expanded = g_string_new(NULL);
-    for (const char *at = text; *at;) {
-        size_t brace = g_str_has_prefix(at, "${");
-        size_t length = *at == '$' ? strspn(at + 1 + brace, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_") : 0;
-        const json_t *value = length && (!brace || at[2 + length] == '}')
-                                  ? json_object_getn(job->variables, at + 1 + brace, length)
-                                  : NULL;
-        if (value)
-            g_string_append(expanded, json_string_value(value));
-        else
-            g_string_append_c(expanded, *at);
-        at += 1 + (value ? length + 2 * brace : 0);
-    }
-    return g_string_free(expanded, false);
-}
-
-GPtrArray *environment_expand_list(const Job *job, const char *key)
-{
-    g_autoptr(GPtrArray) words = job_words(job, key);
-    GPtrArray *expanded = text_list_new();
-    strv_each (word, words->pdata)
-        g_ptr_array_add(expanded, environment_expand(job, word));
-    return expanded;
-}
-
 static void set_search_path(Job *job, const char *name, Words subfolders)
 {
     g_autoptr(GPtrArray) folders = text_list_new();
     strv_each (prefix, job->toolchain->site->prefixes->pdata)
         strv_each (subfolder, subfolders)
             g_ptr_array_add(folders, path_join(prefix, subfolder));
-    if (*environment_get(job, name))
-        text_list_add_once(folders, environment_get(job, name));
+    if (*job_variable(job, name))
+        text_list_add_once(folders, job_variable(job, name));
     g_autofree char *path = text_join(":", text_list_words(folders));
     if (*path)
-        environment_set(job, name, path);
+        job_set_variable(job, name, path);
 }
 
 static void set_from_toolchain(Job *job)
 {
     const Toolchain *toolchain = job->toolchain;
-    json_each_member (key, toolchain->facts)
-        if (g_ascii_isupper(*key))
-            environment_set(job, key, toolchain_fact(toolchain, key));
+    g_autoptr(GPtrArray) names = text_sorted_keys(toolchain->variables);
+    strv_each (name, names->pdata)
+        job_set_variable(job, name, toolchain_variable(toolchain, name));
     g_autofree char *search = toolchain_path(toolchain);
     g_autofree char *path = g_strconcat(LAYOUT_PLAN "/bin:", search, NULL);
     g_autoptr(GPtrArray) archs = job_words(job, "arch");
     g_autofree char *arch = text_join(" ", text_list_words(archs));
     /* One more than the farm has slots, so that none idles while a unit is on its way. */
     g_autofree char *parallel =
-        g_strdup_printf("%d", (int)CLAMP(json_int(job->task->lease->grant, "farm_slots"), 1, MAX_PARALLEL) + 1);
-    environment_set(job, "PATH", path);
-    environment_set(job, "ACCELFARM_TARGET", job->target->name);
-    environment_set(job, "ACCELFARM_ARCH", arch);
-    environment_set(job, "ACCELFARM_JOBS", parallel);
-    environment_set(job, "ACCELFARM_MEMORY", json_text_or(job->settings, "memory", ""));
-    environment_set(job, "ACCELFARM_TOOLCHAIN_DIR", toolchain->site->folder);
-    if (toolchain_fact(toolchain, "cross")) {
-        g_autofree char *packages = g_strdup_printf(
-            "%s/usr/lib/%s/pkgconfig", environment_get(job, "ACCELFARM_SYSROOT"), toolchain_fact(toolchain, "triple"));
-        environment_set(job, "PKG_CONFIG_LIBDIR", packages);
+        g_strdup_printf("%d", (int)CLAMP(job->task->lease->grant->farm_slots, 1, MAX_PARALLEL) + 1);
+    job_set_variable(job, "PATH", path);
+    job_set_variable(job, "ACCELFARM_TARGET", job->target->name);
+    job_set_variable(job, "ACCELFARM_ARCH", arch);
+    job_set_variable(job, "ACCELFARM_JOBS", parallel);
+    job_set_variable(job, "ACCELFARM_MEMORY", json_text_or(job->settings, "memory", ""));
+    job_set_variable(job, "ACCELFARM_TOOLCHAIN_DIR", toolchain->site->folder);
+    if (toolchain->cross) {
+        g_autofree char *packages =
+            g_strdup_printf("%s/usr/lib/%s/pkgconfig", job_variable(job, "ACCELFARM_SYSROOT"), toolchain->triple);
+        job_set_variable(job, "PKG_CONFIG_LIBDIR", packages);
     }
     set_search_path(job, "CMAKE_PREFIX_PATH", WORDS(""));
     set_search_path(job, "PKG_CONFIG_PATH", WORDS("lib/pkgconfig", "lib64/pkgconfig", "share/pkgconfig"));
@@ -112,7 +75,7 @@ static void set_from_manifest(Job *job)
     const json_t *given = json_object_get(job->settings, "env");
     g_autoptr(json_t) expanded = json_object();
     json_each_member (name, given) {
-        g_autofree char *value = environment_expand(job, json_text(given, name));
+        g_autofree char *value = job_expand(job, json_text(given, name));
         json_object_set_new(expanded, name, json_string(value));
     }
     json_object_update(job->variables, expanded);
@@ -123,7 +86,7 @@ bool environment_set_up(Job *job, GError **error)
     if (!json_array_size(json_object_get(job->settings, "arch")) && !manifest_has_feature(job->settings, "sycl"))
         json_object_set_new(job->settings, "arch", json_from_words(job->target->default_arch));
     for (size_t i = 0; i < G_N_ELEMENTS(fixed_variables); i++)
-        environment_set(job, fixed_variables[i].name, fixed_variables[i].value);
+        job_set_variable(job, fixed_variables[i].name, fixed_variables[i].value);
     for (size_t i = 0; i < G_N_ELEMENTS(etc_files); i++) {
         g_autofree char *name = path_join("etc", etc_files[i].name);
         if (!job_write(job, name, etc_files[i].value, error))

@@ -1,23 +1,10 @@
 #include "workers/job/flags.h"
 
 #include "common/base/path.h"
+#include "common/compilers/traits.h"
 #include "common/project/survey.h"
 
 #include <string.h>
-
-void flags_add(GPtrArray *words, Words more)
-{
-    strv_each (word, more)
-        g_ptr_array_add(words, g_strdup(word));
-}
-
-void flags_add_printf(GPtrArray *words, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    g_ptr_array_add(words, g_strdup_vprintf(format, args));
-    va_end(args);
-}
 
 static void add_list(GPtrArray *words, const json_t *list)
 {
@@ -46,14 +33,14 @@ void flags_add_given(GPtrArray *words, const json_t *settings, const char *langu
 
 void flags_add_build_type(GPtrArray *words, const Job *job)
 {
-    flags_add(words, job_is_debug(job) ? WORDS("-O0", "-g") : WORDS("-O3", "-DNDEBUG"));
+    text_list_extend(words, job_is_debug(job) ? WORDS("-O0", "-g") : WORDS("-O3", "-DNDEBUG"));
 }
 
 GPtrArray *flags_defines(const Job *job)
 {
     GPtrArray *defines = job_words(job, "defines");
     if (manifest_has_feature(job->settings, "old-cxx-abi"))
-        flags_add(defines, WORDS("_GLIBCXX_USE_CXX11_ABI=0"));
+        text_list_extend(defines, WORDS("_GLIBCXX_USE_CXX11_ABI=0"));
     return defines;
 }
 
@@ -65,26 +52,24 @@ GPtrArray *flags_include_folders(const Job *job)
         g_ptr_array_add(folders, g_canonicalize_filename(folder, job->project));
     if (!json_object_get(job->settings, "include") &&
         g_str_equal(survey_recipe(job->listing, job->settings), "sources")) {
-        flags_add_printf(folders, "%s/include", job->project);
-        flags_add(folders, WORDS(job->project));
+        text_list_add_printf(folders, "%s/include", job->project);
+        text_list_extend(folders, WORDS(job->project));
     }
     return folders;
 }
 
 void flags_add_host(GPtrArray *words, const Job *job, const json_t *settings)
 {
-    add_list(words, toolchain_facts(job->toolchain, "flag"));
+    text_list_extend(words, job->toolchain->flags);
     if (job->target->add_host_flags)
         job->target->add_host_flags(words, settings);
     if (manifest_has_feature(settings, "openmp"))
-        flags_add(words, WORDS("-fopenmp"));
+        text_list_extend(words, WORDS("-fopenmp"));
     if (manifest_has_feature(settings, "vectorization-report"))
-        flags_add(words, toolchain_fact(job->toolchain, "llvm")
-                             ? WORDS("-Rpass=loop-vectorize", "-Rpass-missed=loop-vectorize")
-                             : WORDS("-fopt-info-vec-optimized-missed"));
-    flags_add(words, WORDS("-fdebug-prefix-map=" LAYOUT_SRC "=."));
+        traits_ask(traits_of(toolchain_variable(job->toolchain, "CC")), words, ASK_VECTORIZATION_REPORT, NULL);
+    text_list_extend(words, WORDS("-fdebug-prefix-map=" LAYOUT_SRC "=."));
     strv_each (prefix, job->toolchain->site->prefixes->pdata)
-        flags_add_printf(words, "-idirafter%s/include", prefix);
+        text_list_add_printf(words, "-idirafter%s/include", prefix);
 }
 
 void flags_add_compiler(GPtrArray *words, const Job *job, const json_t *settings, const char *language)
@@ -92,23 +77,23 @@ void flags_add_compiler(GPtrArray *words, const Job *job, const json_t *settings
     g_autoptr(GPtrArray) defines = flags_defines(job);
     g_autoptr(GPtrArray) folders = flags_include_folders(job);
     bool cxx = g_str_equal(language, "cxx");
-    flags_add(words, WORDS(toolchain_fact(job->toolchain, cxx ? "CXX" : "CC")));
+    text_list_extend(words, WORDS(toolchain_variable(job->toolchain, cxx ? "CXX" : "CC")));
     flags_add_host(words, job, settings);
     if (cxx && job->target->add_cxx_flags)
         job->target->add_cxx_flags(words, settings);
     strv_each (define, defines->pdata)
-        flags_add_printf(words, "-D%s", define);
+        text_list_add_printf(words, "-D%s", define);
     strv_each (folder, folders->pdata)
-        flags_add_printf(words, "-I%s", folder);
+        text_list_add_printf(words, "-I%s", folder);
     flags_add_given(words, settings, language);
 }
 
 void flags_add_link(GPtrArray *words, const Job *job)
 {
-    add_list(words, toolchain_facts(job->toolchain, "link-flag"));
+    text_list_extend(words, job->toolchain->link_flags);
     strv_each (prefix, job->toolchain->site->prefixes->pdata) {
-        flags_add_printf(words, "-L%s/lib", prefix);
-        flags_add_printf(words, "-Wl,-rpath-link,%s/lib", prefix);
+        text_list_add_printf(words, "-L%s/lib", prefix);
+        text_list_add_printf(words, "-Wl,-rpath-link,%s/lib", prefix);
     }
     add_list(words, json_object_get(job->settings, "link"));
 }

@@ -3,9 +3,6 @@
 
 #include "workers/job/job.h"
 
-void flags_add(GPtrArray *words, Words more);
-void flags_add_printf(GPtrArray *words, const char *format, ...) G_GNUC_PRINTF(2, 3);
-
 /* The job's settings as the longest pattern under `files` that matches `path` changes them. The caller owns them. */
 json_t *flags_settings_for(const Job *job, const char *path);
 

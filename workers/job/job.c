@@ -2,27 +2,10 @@
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "common/observe/observation.h"
-#include "common/project/survey.h"
 #include "common/project/toolchain.h"
-#include "workers/job/checkout.h"
-#include "workers/job/environment.h"
-#include "workers/job/outputs.h"
-#include "workers/job/script.h"
-#include "workers/unit/gateway.h"
 
 #include <string.h>
 #include <unistd.h>
-
-static const struct {
-    const char *name;
-    const char *mount;
-    bool writable;
-} folders[] = {
-    {"src", LAYOUT_SRC, true},    {"build", LAYOUT_BUILD, true},       {"install", LAYOUT_PREFIX, true},
-    {"plan", LAYOUT_PLAN, false}, {"home", LAYOUT_ROOT "/home", true}, {"tmp", "/tmp", true},
-    {"kept", UNIT_TMP, true},
-};
 
 void job_say(const Job *job, const char *format, ...)
 {
@@ -97,130 +80,39 @@ bool job_has_hardware(const Job *job)
     return toolchain_can_test(job->toolchain->description, needs);
 }
 
-static void job_clear(Job *job)
+void job_set_variable(Job *job, const char *name, const char *value)
 {
-    json_decref(job->settings);
-    json_decref(job->variables);
-    g_clear_pointer(&job->listing, g_ptr_array_unref);
-    g_free(job->project);
-    g_string_free(job->script, true);
-    g_string_free(job->cmake, true);
-    fd_close(&job->workspace);
+    json_object_set_new(job->variables, name, json_string(value));
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Job, job_clear)
 
-static bool make_folders(Job *job, GError **error)
+const char *job_variable(const Job *job, const char *name)
 {
-    job->workspace = fs_open_folder(AT_FDCWD, job->task->workspace, error);
-    for (size_t i = 0; job->workspace >= 0 && i < G_N_ELEMENTS(folders); i++) {
-        if (mkdirat(job->workspace, folders[i].name, 0755) < 0)
-            return fail_errno(error, "cannot make a workspace");
-        if (!sandbox_give(job->workspace, folders[i].name, error))
-            return false;
+    return json_text_or(job->variables, name, "");
+}
+
+char *job_expand(const Job *job, const char *text)
+{
+    GString *expanded = g_string_new(NULL);
+    for (const char *at = text; *at;) {
+        size_t brace = g_str_has_prefix(at, "${");
+        size_t length = *at == '$' ? strspn(at + 1 + brace, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_") : 0;
+        const json_t *value = length && (!brace || at[2 + length] == '}')
+                                  ? json_object_getn(job->variables, at + 1 + brace, length)
+                                  : NULL;
+        if (value)
+            g_string_append(expanded, json_string_value(value));
+        else
+            g_string_append_c(expanded, *at);
+        at += 1 + (value ? length + 2 * brace : 0);
     }
-    return job->workspace >= 0;
+    return g_string_free(expanded, false);
 }
 
-static bool prepare(Job *job, GError **error)
+GPtrArray *job_expand_list(const Job *job, const char *key)
 {
-    g_autoptr(BlobHold) hold = blob_cache_hold(job->task->worker->blobs);
-    Digest root;
-    if (!json_digest(job->task->request, "tree", &root, error) || !make_folders(job, error))
-        return false;
-    job->listing = checkout_tree(job->task, &root, job->workspace, "src", error);
-    if (!job->listing)
-        return false;
-    const char *subdir = survey_subdir(job->settings);
-    const TreeEntry *start = tree_entries_find(job->listing, subdir);
-    if (*subdir && (!start || start->kind != TREE_FOLDER))
-        return fail(error, FARM_ERROR_INVALID, "subdir: the project has no folder '%s'", subdir);
-    job->project = path_join(LAYOUT_SRC, subdir);
-    return environment_set_up(job, error) && script_write(job, error);
-}
-
-static void pass_to_log(int stream G_GNUC_UNUSED, const char *data, size_t size, void *lease)
-{
-    lease_log(lease, data, size);
-}
-
-static int open_jobs_file(const char *path, struct stat *status, const void *job)
-{
-    for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
-        const char *rest = path_below(path, folders[i].mount);
-        g_autofree char *inside = rest ? path_join(folders[i].name, rest) : NULL;
-        if (inside)
-            return fs_open_file_inside(((const Job *)job)->workspace, inside, status, NULL);
-    }
-    return -1;
-}
-
-static bool run(const Job *job, Outcome *outcome, json_t *result, GError **error)
-{
-    auto_fd int plan = fs_open_folder(job->workspace, "plan", error);
-    g_autoptr(Gateway) gateway =
-        plan < 0 ? NULL : gateway_open(job->task, plan, &(JobFiles){job->listing, open_jobs_file, job}, error);
-    if (!gateway)
-        return false;
-    g_autoptr(Sandbox) sandbox = sandbox_new(job->toolchain->hidden);
-    for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
-        g_autofree char *source = path_join(job->task->workspace, folders[i].name);
-        sandbox_bind(sandbox, source, folders[i].mount, folders[i].writable);
-    }
-    sandbox_bind(sandbox, job->task->worker->launcher, LAYOUT_LAUNCHER, false);
-    toolchain_mount(job->toolchain, sandbox);
-    environment_apply(job, sandbox);
-    if (json_object_get(job->settings, "test"))
-        toolchain_show_devices(job->toolchain, sandbox);
-    Lease *lease = job->task->lease;
-    Command command = {WORDS("/bin/bash", LAYOUT_PLAN "/job.sh"),
-                       job->project,
-                       task_limits(job->task, json_text(job->settings, "memory"), json_int(job->settings, "timeout")),
-                       lease->lost,
-                       pass_to_log,
-                       lease,
-                       STDERR_MERGED};
-    bool ran = sandbox_run(sandbox, &command, outcome, error);
-    gateway_report(gateway, result);
-    return ran;
-}
-
-static bool build(Job *job, json_t *result, GError **error)
-{
-    g_auto(Outcome) outcome = {0};
-    if (!prepare(job, error) || !run(job, &outcome, result, error))
-        return false;
-    json_object_set_new(result, "exit_status", json_integer(outcome.status));
-    g_autofree char *stage = script_last_stage(job);
-    if (json_object_get(job->settings, "test")) {
-        const char *verdict = !g_str_equal(stage, "test") ? "not run" : outcome.status ? "failed" : "passed";
-        json_object_update_new(result, json_pack("{ss sb}", "test", verdict, "had_hardware", job_has_hardware(job)));
-    }
-    if (outcome.limit)
-        return fail(error, FARM_ERROR_INVALID, "the job was stopped: %s", outcome.limit);
-    if (outcome.status != 0)
-        return fail(error, FARM_ERROR_INVALID, "the %s stage ended with status %d", stage, outcome.status);
-    return json_object_set_new(result, "artifacts", outputs_collect(job, error)) == 0;
-}
-
-json_t *job_execute(const Task *task, GError **error)
-{
-    g_auto(Job) job = {task,
-                       task->toolchain,
-                       task->toolchain->site->target,
-                       .workspace = -1,
-                       .variables = json_object(),
-                       .settings = json_deep_copy(json_object_get(task->request, "settings")),
-                       .script = g_string_new(NULL),
-                       .cmake = g_string_new(NULL)};
-    g_autoptr(json_t) result = json_pack("{ss}", "state", "succeeded");
-    g_autoptr(GError) cause = NULL;
-    if (build(&job, result, &cause))
-        return g_steal_pointer(&result);
-    if (!error_is(cause, FARM_ERROR_INVALID) && !error_is(cause, FARM_ERROR_TOO_LARGE)) {
-        fail_with(error, &cause);
-        return NULL;
-    }
-    json_object_set_new(result, "state", json_string("failed"));
-    json_object_set_new(result, "message", json_from_bytes(cause->message));
-    return g_steal_pointer(&result);
+    g_autoptr(GPtrArray) words = job_words(job, key);
+    GPtrArray *expanded = text_list_new();
+    strv_each (word, words->pdata)
+        g_ptr_array_add(expanded, job_expand(job, word));
+    return expanded;
 }

@@ -1,14 +1,10 @@
-/* Builds one source tree for one target. A Job belongs to the slot that runs it.
- *
- * The worker checks the tree out, lets the recipe and the target write a script and its helpers, runs that script in
- * one sandbox, and collects the outputs. A FARM_ERROR_INVALID on the way is the project's fault, and fails the job.
- */
+/* A job while it is being prepared: what the recipe and the target read and add to. It belongs to one slot. */
 #pragma once
 
 #include "common/content/tree.h"
 #include "common/project/layout.h"
 #include "common/project/manifest.h"
-#include "workers/slot.h"
+#include "workers/farm/task.h"
 
 /* The time of every input, and of every date in an artifact: the start of the year 2000. */
 #define JOB_EPOCH 946684800
@@ -25,8 +21,6 @@ struct Job {
     GString *script;
     GString *cmake; /* lines for CMake's toolchain file */
 };
-
-json_t *job_execute(const Task *task, GError **error);
 
 /* Adds a line to the job's log. */
 void job_say(const Job *job, const char *format, ...) G_GNUC_PRINTF(2, 3);
@@ -46,3 +40,11 @@ GPtrArray *job_words(const Job *job, const char *key);
 bool job_is_debug(const Job *job);
 /* Whether this worker has told the farm that it can run such a job's test. */
 bool job_has_hardware(const Job *job);
+
+void job_set_variable(Job *job, const char *name, const char *value);
+/* Borrows; "" where it is not set. */
+const char *job_variable(const Job *job, const char *name);
+
+/* Replaces $NAME and ${NAME} where the job has such a variable, and leaves all else. The caller owns the results. */
+char *job_expand(const Job *job, const char *text);
+GPtrArray *job_expand_list(const Job *job, const char *key);

@@ -4,7 +4,6 @@
 #include "common/project/survey.h"
 #include "common/project/target.h"
 #include "common/project/wrapper.h"
-#include "workers/job/environment.h"
 #include "workers/job/flags.h"
 
 static GStrv make_command(const Job *job, const json_t *settings, const char *language, WrapperCommand command,
@@ -40,7 +39,7 @@ bool wrappers_write(Job *job, const char *variable, const char *language, Wrappe
 {
     g_autoptr(Wrapper) wrapper = shape_new(&wrapper_shape);
     *wrapper = (Wrapper){make_command(job, job->settings, language, command, error), g_strdupv((GStrv)link),
-                         .lacks_seed = g_str_equal(language, "cuda") && !toolchain_fact(job->toolchain, "seeded")};
+                         .lacks_seed = g_str_equal(language, "cuda") && !job->toolchain->seeded};
     if (!wrapper->command || !add_exceptions(wrapper, job, language, command, error))
         return false;
     g_autoptr(json_t) json = shape_encode(&wrapper_shape, wrapper);
@@ -48,7 +47,7 @@ bool wrappers_write(Job *job, const char *variable, const char *language, Wrappe
     g_autofree char *script = g_strconcat(WRAPPER_FIRST_LINE, text, "\n", NULL);
     g_autofree char *name = path_join("bin", path_name(*wrapper->command));
     g_autofree char *path = path_join(LAYOUT_PLAN, name);
-    environment_set(job, variable, path);
+    job_set_variable(job, variable, path);
     return job_write(job, name, script, error);
 }
 
@@ -77,8 +76,8 @@ bool wrappers_write_host(Job *job, GError **error)
     if (!wrappers_write(job, "CXX", "cxx", host_command, text_list_words(link), error) ||
         !wrappers_write(job, "CC", "c", host_command, text_list_words(link), error))
         return false;
-    environment_set(job, "LD", environment_get(job, "CC"));
+    job_set_variable(job, "LD", job_variable(job, "CC"));
     /* In a cross build, the usual names stay those of the compilers for this machine. */
-    return toolchain_fact(job->toolchain, "cross") || (job_link(job, "bin/cc", environment_get(job, "CC"), error) &&
-                                                       job_link(job, "bin/c++", environment_get(job, "CXX"), error));
+    return job->toolchain->cross || (job_link(job, "bin/cc", job_variable(job, "CC"), error) &&
+                                     job_link(job, "bin/c++", job_variable(job, "CXX"), error));
 }

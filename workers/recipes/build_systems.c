@@ -1,12 +1,12 @@
 /* Tells CMake, meson, autotools and make about the job's toolchain. build_systems.sh runs them. */
-#include "workers/job/environment.h"
 #include "workers/job/flags.h"
 #include "workers/recipes/recipes.h"
-#include "workers/scripts.h"
+
+extern const char script_build_systems[];
 
 static void begin(Job *job)
 {
-    g_autoptr(GPtrArray) options = environment_expand_list(job, "options");
+    g_autoptr(GPtrArray) options = job_expand_list(job, "options");
     g_autoptr(GPtrArray) goals = job_words(job, "goals");
     g_string_append(job->script, script_build_systems);
     job_append_array(job->script, "options", text_list_words(options));
@@ -26,7 +26,7 @@ static const char cmake_start[] = "foreach(tool AR RANLIB NM STRIP OBJCOPY OBJDU
 
 bool recipe_cmake(Job *job, GError **error)
 {
-    const char *cross = toolchain_fact(job->toolchain, "cross");
+    const char *cross = job->toolchain->cross;
     g_string_prepend(job->cmake, cmake_start);
     if (cross)
         g_string_append_printf(job->cmake,
@@ -52,7 +52,7 @@ static void append_meson_program(GString *file, const char *name, const char *co
 
 bool recipe_meson(Job *job, GError **error)
 {
-    const char *cross = toolchain_fact(job->toolchain, "cross");
+    const char *cross = job->toolchain->cross;
     g_autoptr(GString) file = g_string_new(NULL);
     g_string_printf(file,
                     "[built-in options]\nprefix = '" LAYOUT_PREFIX "'\nlibdir = 'lib'\nbuildtype = '%s'\n"
@@ -61,10 +61,10 @@ bool recipe_meson(Job *job, GError **error)
     const char *const programs[][2] = {{"c", "CC"},  {"cpp", "CXX"},     {"cuda", "NVCC"},
                                        {"ar", "AR"}, {"strip", "STRIP"}, {"exe_wrapper", "ACCELFARM_RUN"}};
     for (size_t i = 0; i < G_N_ELEMENTS(programs); i++)
-        append_meson_program(file, programs[i][0], environment_get(job, programs[i][1]));
+        append_meson_program(file, programs[i][0], job_variable(job, programs[i][1]));
     if (cross)
         g_string_append_printf(file, "[host_machine]\nsystem = 'linux'\ncpu_family = '%s'\ncpu = '%s'\nendian = '%s'\n",
-                               cross, cross, toolchain_fact(job->toolchain, "endian"));
+                               cross, cross, job->toolchain->endian);
     begin(job);
     job_add_command(job, WORDS("recipe_meson", cross ? "--cross-file" : "--native-file", LAYOUT_PLAN "/meson.ini"));
     return job_write(job, "meson.ini", file->str, error);
@@ -78,13 +78,13 @@ bool recipe_autotools(Job *job, GError **error G_GNUC_UNUSED)
     g_autofree char *line = text_join(" ", text_list_words(flags));
     strv_each (name, WORDS("CFLAGS", "CXXFLAGS"))
         if (!json_text(job->variables, name))
-            environment_set(job, name, line);
+            job_set_variable(job, name, line);
 
     g_autoptr(GPtrArray) command = text_list_new();
-    flags_add(command, WORDS("recipe_autotools"));
-    if (toolchain_fact(job->toolchain, "cross")) {
-        flags_add_printf(command, "--build=%s", toolchain_fact(job->toolchain, "build-triple"));
-        flags_add_printf(command, "--host=%s", toolchain_fact(job->toolchain, "triple"));
+    text_list_extend(command, WORDS("recipe_autotools"));
+    if (job->toolchain->cross) {
+        text_list_add_printf(command, "--build=%s", job->toolchain->build_triple);
+        text_list_add_printf(command, "--host=%s", job->toolchain->triple);
     }
     begin(job);
     job_add_command(job, text_list_words(command));

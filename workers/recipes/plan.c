@@ -65,7 +65,7 @@ void plan_deliver(Plan *plan, const char *kind, const char *file, const char *fo
 
 void plan_add_object(Plan *plan, GPtrArray *list, const Source *source, const char *object, const char *suffix)
 {
-    flags_add(list, WORDS(object));
+    text_list_extend(list, WORDS(object));
     plan_deliver(plan, "objects", object, "%s%s", source->stem, suffix);
 }
 

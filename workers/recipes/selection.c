@@ -84,7 +84,7 @@ GPtrArray *selection_find(const Job *job, GError **error)
     g_autoptr(GPtrArray) wanted = job_words(job, "sources");
     g_autoptr(GPtrArray) excluded = job_words(job, "exclude");
     if (wanted->len == 0)
-        flags_add(wanted, WORDS("**/*.*"));
+        text_list_extend(wanted, WORDS("**/*.*"));
     g_autoptr(json_t) unused = json_object();
     strv_each (pattern, wanted->pdata)
         json_object_set_new(unused, pattern, json_true());
@@ -104,7 +104,7 @@ GPtrArray *selection_find(const Job *job, GError **error)
     /* One list of patterns often serves several targets, so one that matches nothing here may be right. */
     g_autoptr(GPtrArray) idle = text_list_new();
     json_each_member (pattern, unused)
-        flags_add_printf(idle, "'%s'", pattern);
+        text_list_add_printf(idle, "'%s'", pattern);
     g_autofree char *list = text_join(", ", text_list_words(idle));
     if (sources->len == 0) {
         fail(error, FARM_ERROR_INVALID, "sources: no file that %s can build matches %s; ignored files are left out",

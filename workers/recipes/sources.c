@@ -29,9 +29,9 @@ static GPtrArray *host_command(const Plan *plan, const json_t *settings, const c
     g_autoptr(GPtrArray) flags = text_list_new();
     flags_add_compiler(flags, plan->job, settings, language);
     GPtrArray *command = text_list_new();
-    flags_add(command, WORDS(flags->pdata[0], "-fPIC", "-fdiagnostics-color=always"));
+    text_list_extend(command, WORDS(flags->pdata[0], "-fPIC", "-fdiagnostics-color=always"));
     flags_add_build_type(command, plan->job);
-    flags_add(command, text_list_words(flags) + 1);
+    text_list_extend(command, text_list_words(flags) + 1);
     return command;
 }
 
@@ -40,9 +40,9 @@ static void compile_host_code(Plan *plan, const Source *source)
     g_autofree char *object = g_strconcat(source->id, ".o", NULL);
     g_autoptr(GPtrArray) command = host_command(plan, source->settings, source->language);
     if (!g_str_equal(source->language, "asm"))
-        flags_add_printf(command, "-frandom-seed=%s", source->id);
+        text_list_add_printf(command, "-frandom-seed=%s", source->id);
     g_ptr_array_insert(command, 0, g_strdup(LAYOUT_LAUNCHER));
-    flags_add(command, WORDS("-c", source->absolute, "-o", object));
+    text_list_extend(command, WORDS("-c", source->absolute, "-o", object));
     plan_add(plan, source->path, object, NULL, command);
     plan_add_object(plan, plan->objects, source, object, ".o");
 }
@@ -64,7 +64,7 @@ static bool archive(Plan *plan, const GPtrArray *objects, const char *suffix, GE
     if (!list)
         return false;
     g_autoptr(GPtrArray) command = text_list_new();
-    flags_add(command, WORDS(toolchain_fact(plan->job->toolchain, "AR"), "rcsD", output, list));
+    text_list_extend(command, WORDS(toolchain_variable(plan->job->toolchain, "AR"), "rcsD", output, list));
     plan_add(plan, output, output, text_list_words(objects), command);
     plan_deliver(plan, "static", output, "%s", output);
     return true;
@@ -73,8 +73,8 @@ static bool archive(Plan *plan, const GPtrArray *objects, const char *suffix, GE
 static bool link_objects(Plan *plan, const char *kind, const char *language, GError **error)
 {
     g_autoptr(GPtrArray) objects = text_list_new();
-    flags_add(objects, text_list_words(plan->objects));
-    flags_add(objects, text_list_words(plan->kernel_objects));
+    text_list_extend(objects, text_list_words(plan->objects));
+    text_list_extend(objects, text_list_words(plan->kernel_objects));
     if (objects->len == 0 || !plan_wants(plan, kind))
         return true;
     bool shared = g_str_equal(kind, "shared");
@@ -86,13 +86,13 @@ static bool link_objects(Plan *plan, const char *kind, const char *language, GEr
 
     g_autoptr(GPtrArray) command = host_command(plan, plan->job->settings, language);
     if (shared) {
-        flags_add(command, WORDS("-shared"));
-        flags_add_printf(command, "-Wl,-soname,%s", name);
+        text_list_extend(command, WORDS("-shared"));
+        text_list_add_printf(command, "-Wl,-soname,%s", name);
     }
-    flags_add(command, WORDS("-o", output, list, "-Wl,-rpath,$ORIGIN"));
+    text_list_extend(command, WORDS("-o", output, list, "-Wl,-rpath,$ORIGIN"));
     flags_add_link(command, plan->job);
-    flags_add(command, text_list_words(plan->link));
-    flags_add(command, WORDS("-lm"));
+    text_list_extend(command, text_list_words(plan->link));
+    text_list_extend(command, WORDS("-lm"));
     plan_add(plan, name, output, text_list_words(objects), command);
     plan_deliver(plan, kind, output, "%s", name);
     return true;

@@ -1,7 +1,24 @@
-/* Starts bubblewrap, after giving up root. For the files of this folder. */
+/* Starts bubblewrap, after giving up root. Any thread may call these; a Launched belongs to one. */
 #pragma once
 
-#include "workers/sandbox/sandbox.h"
+#include "common/base/text.h"
+
+#include <sys/types.h>
+
+/* Call once, before any thread starts. */
+void sandbox_init_process(void);
+
+/* Who sandboxes run as, seen from outside. */
+uid_t sandbox_user(void);
+
+/* Makes a file or folder that the worker created belong to the user that sandboxes run as. Follows no link. */
+bool sandbox_give(int at, const char *name, GError **error);
+
+typedef enum {
+    STDERR_PIPE,
+    STDERR_MERGED, /* with stdout, in order */
+    STDERR_TERMINAL,
+} ErrorStream;
 
 typedef struct {
     GPid pid;      /* 0 once it has been reaped */

@@ -4,7 +4,6 @@
 #include "common/base/path.h"
 #include "common/net/wire.h"
 #include "workers/sandbox/entry.h"
-#include "workers/sandbox/supervisor.h"
 #include "workers/sandbox/view.h"
 
 #include <string.h>
@@ -180,11 +179,6 @@ void sandbox_free(Sandbox *sandbox)
     g_ptr_array_unref(sandbox->staged);
     g_ptr_array_unref(sandbox->sealed);
     g_free(sandbox);
-}
-
-void outcome_clear(Outcome *outcome)
-{
-    g_clear_pointer(&outcome->limit, g_free);
 }
 
 bool sandbox_start(Sandbox *sandbox, ErrorStream errors, GError **error)

@@ -4,24 +4,12 @@
  */
 #pragma once
 
-#include "common/base/latch.h"
-#include "common/base/text.h"
-
-#include <sys/types.h>
+#include "workers/sandbox/supervisor.h"
 
 #define SANDBOX_USER "builder"
 #define SANDBOX_HOST "accelfarm"
 
 typedef struct Sandbox Sandbox;
-
-/* Call once, before any thread starts. */
-void sandbox_init_process(void);
-
-/* Who sandboxes run as, seen from outside. */
-uid_t sandbox_user(void);
-
-/* Makes a file or folder that the worker created belong to the user that sandboxes run as. Follows no link. */
-bool sandbox_give(int at, const char *name, GError **error);
 
 /* Starts with /proc, /dev and the system of view.h. Borrows `hidden`, which no mount of this machine's files shows. */
 Sandbox *sandbox_new(Words hidden);
@@ -44,49 +32,9 @@ void sandbox_set_umask(Sandbox *sandbox, mode_t mask);
 void sandbox_offer_quick_realpath(Sandbox *sandbox);
 void sandbox_use_quick_realpath(Sandbox *sandbox);
 
-typedef enum {
-    STDERR_PIPE,
-    STDERR_MERGED, /* with stdout, in order */
-    STDERR_TERMINAL,
-} ErrorStream;
-
 /* Sets the sandbox up ahead of its command; variables may still be set. sandbox_run() does this if it has not been
  * done. */
 bool sandbox_start(Sandbox *sandbox, ErrorStream errors, GError **error);
-
-typedef struct {
-    int64_t seconds;
-    int64_t memory;
-    int64_t processes; /* threads count too */
-    int64_t output;
-    int64_t disk;
-    const char *disk_folder; /* whose size `disk` bounds; may be NULL */
-} Limits;
-
-typedef struct {
-    Words argv;
-    const char *directory;
-    Limits limits;
-    const Latch *cancel;
-    /* Gets what the command prints, with 1 or 2 as `stream`. */
-    void (*output)(int stream, const char *data, size_t size, void *context);
-    void *context;
-    ErrorStream errors;
-    GBytes *input; /* stdin; may be NULL */
-    /* A seccomp program that stops system calls, or NULL; and who takes over its listener, before the command starts.
-     */
-    GBytes *traps;
-    void (*listen)(int listener, void *context);
-    void *listen_context;
-} Command;
-
-typedef struct {
-    int status;  /* as a shell would report it */
-    char *limit; /* where a limit ended the command: a sentence that names it */
-} Outcome;
-
-void outcome_clear(Outcome *outcome);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Outcome, outcome_clear)
 
 /* Call once. Returns when every process in the sandbox is gone. It fails only where the command could not be run to its
  * end for a reason that is not its own. */

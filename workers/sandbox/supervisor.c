@@ -143,6 +143,18 @@ static void follow(Supervisor *supervisor)
     launched->pid = 0;
 }
 
+void outcome_clear(Outcome *outcome)
+{
+    g_clear_pointer(&outcome->limit, g_free);
+}
+
+void command_keep_output(int stream, const char *data, size_t size, void *streams)
+{
+    GString *kept = ((GString **)streams)[stream - 1];
+    if (kept)
+        g_string_append_len(kept, data, (gssize)size);
+}
+
 bool supervise(Launched *launched, const Command *command, Outcome *outcome, GError **error)
 {
     g_autoptr(GString) reports = g_string_new(NULL);
@@ -175,18 +187,16 @@ bool supervise(Launched *launched, const Command *command, Outcome *outcome, GEr
     return supervisor.exited || fail(error, FARM_ERROR_SYSTEM, "the sandbox was killed from outside");
 }
 
-static void keep_words(int stream G_GNUC_UNUSED, const char *data, size_t size, void *words)
-{
-    g_string_append_len(words, data, (gssize)size);
-}
-
 bool supervise_dismissal(Launched *launched, GError **error)
 {
     g_autoptr(GString) words = g_string_new(NULL);
     g_auto(Outcome) outcome = {0};
     /* The entry exits when its socket closes. */
     fd_close(&launched->socket);
-    supervise(launched, &(Command){.limits = {10, GIB, 16, KIB, GIB, NULL}, .output = keep_words, .context = words},
+    supervise(launched,
+              &(Command){.limits = {10, GIB, 16, KIB, GIB, NULL},
+                         .output = command_keep_output,
+                         .context = (GString *[]){words, words}},
               &outcome, NULL);
     return fail(error, FARM_ERROR_SYSTEM, "the sandbox did not start: %s", g_strchomp(words->str));
 }

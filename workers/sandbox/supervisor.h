@@ -1,9 +1,46 @@
-/* Follows a launched sandbox to its end: passes on its output, and holds it to its limits. For the files of this
- * folder. */
+/* Follows a launched sandbox to its end: passes on its output, and holds it to its limits. Other folders
+ * use only its types, through sandbox.h. */
 #pragma once
 
+#include "common/base/latch.h"
 #include "workers/sandbox/launch.h"
-#include "workers/sandbox/sandbox.h"
+
+typedef struct {
+    int64_t seconds;
+    int64_t memory;
+    int64_t processes; /* threads count too */
+    int64_t output;
+    int64_t disk;
+    const char *disk_folder; /* whose size `disk` bounds; may be NULL */
+} Limits;
+
+typedef struct {
+    Words argv;
+    const char *directory;
+    Limits limits;
+    const Latch *cancel;
+    /* Gets what the command prints, with 1 or 2 as `stream`. */
+    void (*output)(int stream, const char *data, size_t size, void *context);
+    void *context;
+    ErrorStream errors;
+    GBytes *input; /* stdin; may be NULL */
+    /* A seccomp program that stops system calls, or NULL; and who takes over its listener, before the command starts.
+     */
+    GBytes *traps;
+    void (*listen)(int listener, void *context);
+    void *listen_context;
+} Command;
+
+typedef struct {
+    int status;  /* as a shell would report it */
+    char *limit; /* where a limit ended the command: a sentence that names it */
+} Outcome;
+
+void outcome_clear(Outcome *outcome);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Outcome, outcome_clear)
+
+/* For a Command's `output`. `streams` is two GString, for stdout and stderr; what has a NULL one is dropped. */
+void command_keep_output(int stream, const char *data, size_t size, void *streams);
 
 /* Reaps the processes. Descriptors that reach their end are closed; the caller closes the rest. */
 bool supervise(Launched *launched, const Command *command, Outcome *outcome, GError **error);

@@ -2,7 +2,7 @@
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "workers/sandbox/sandbox.h"
+#include "workers/sandbox/launch.h"
 
 #include <unistd.h>
 

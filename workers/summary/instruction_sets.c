@@ -1,17 +1,12 @@
 #include "workers/summary/instruction_sets.h"
 
 #include "common/base/bounds.h"
-#include "workers/scripts.h"
 
 #include <string.h>
 
-#define SECONDS 120
+extern const char script_disassemble[];
 
-static void keep_answers(int stream, const char *data, size_t size, void *answers)
-{
-    if (stream == 1)
-        g_string_append_len(answers, data, (gssize)size);
-}
+#define SECONDS 120
 
 static bool run(const Job *job, GString *answers, GError **error)
 {
@@ -19,13 +14,13 @@ static bool run(const Job *job, GString *answers, GError **error)
     sandbox_bind(sandbox, job->task->workspace, LAYOUT_ROOT, false);
     toolchain_mount(job->toolchain, sandbox);
     sandbox_set_variable(sandbox, "PATH", "/usr/bin:/bin");
-    sandbox_set_variable(sandbox, "OBJDUMP", toolchain_fact(job->toolchain, "OBJDUMP"));
+    sandbox_set_variable(sandbox, "OBJDUMP", toolchain_variable(job->toolchain, "OBJDUMP"));
     Command command = {WORDS("/bin/bash", LAYOUT_PLAN "/disassemble.sh"),
                        LAYOUT_ROOT,
                        {SECONDS, 4 * GIB, 64, 16 * MIB, GIB, NULL},
                        job->task->lease->lost,
-                       keep_answers,
-                       answers};
+                       command_keep_output,
+                       (GString *[]){answers, NULL}};
     g_auto(Outcome) outcome = {0};
     return sandbox_run(sandbox, &command, &outcome, error);
 }
@@ -49,7 +44,7 @@ bool instruction_sets_add(const Job *job, json_t *summaries, GError **error)
         g_string_append_c(script, '\n');
         json_array_append(asked, summary);
     }
-    if (json_array_size(asked) == 0 || !toolchain_fact(job->toolchain, "OBJDUMP"))
+    if (json_array_size(asked) == 0 || !toolchain_variable(job->toolchain, "OBJDUMP"))
         return true;
     g_autoptr(GString) answers = g_string_new(NULL);
     if (!job_write(job, "disassemble.sh", script->str, error) || !run(job, answers, error))

@@ -1,6 +1,5 @@
 #include "common/base/path.h"
 #include "common/observe/observation.h"
-#include "workers/job/environment.h"
 #include "workers/job/wrappers.h"
 #include "workers/recipes/plan.h"
 
@@ -61,10 +60,10 @@ static const char *highest_arch(Words archs)
 static void add_code_flags(GPtrArray *words, Words archs)
 {
     strv_each (arch, archs)
-        flags_add_printf(words, "-gencode=arch=compute_%s,code=%s", number_of(arch), arch);
+        text_list_add_printf(words, "-gencode=arch=compute_%s,code=%s", number_of(arch), arch);
     if (*archs)
-        flags_add_printf(words, "-gencode=arch=compute_%s,code=compute_%s", number_of(highest_arch(archs)),
-                         number_of(highest_arch(archs)));
+        text_list_add_printf(words, "-gencode=arch=compute_%s,code=compute_%s", number_of(highest_arch(archs)),
+                             number_of(highest_arch(archs)));
 }
 
 /* nvcc splits values at commas and hands them to a shell, so any that is not plain goes through a file or a link. */
@@ -75,7 +74,7 @@ static bool add_preprocessor_flags(GPtrArray *words, const Job *job, GError **er
     g_autoptr(GString) header = g_string_new(NULL);
     strv_each (define, defines->pdata) {
         if (flags_is_plain(define))
-            flags_add_printf(words, "-D%s", define);
+            text_list_add_printf(words, "-D%s", define);
         else
             flags_append_define(header, define);
     }
@@ -83,10 +82,10 @@ static bool add_preprocessor_flags(GPtrArray *words, const Job *job, GError **er
         g_autofree char *plain = flags_plain_path(job, folder, error);
         if (!plain)
             return false;
-        flags_add_printf(words, "-I%s", plain);
+        text_list_add_printf(words, "-I%s", plain);
     }
     if (header->len > 0)
-        flags_add(words, WORDS("-include", LAYOUT_PLAN "/defines.h"));
+        text_list_extend(words, WORDS("-include", LAYOUT_PLAN "/defines.h"));
     return header->len == 0 || job_write(job, "defines.h", header->str, error);
 }
 
@@ -94,11 +93,11 @@ static bool add_nvcc(GPtrArray *words, const Job *job, const json_t *settings, G
 {
     g_autoptr(GPtrArray) host = text_list_new();
     flags_add_host(host, job, settings);
-    flags_add(words, WORDS(toolchain_fact(job->toolchain, "NVCC"), "--forward-unknown-to-host-compiler",
-                           "-Wno-deprecated-gpu-targets"));
-    flags_add_printf(words, "-ccbin=%s", toolchain_fact(job->toolchain, "CXX"));
+    text_list_extend(words, WORDS(toolchain_variable(job->toolchain, "NVCC"), "--forward-unknown-to-host-compiler",
+                                  "-Wno-deprecated-gpu-targets"));
+    text_list_add_printf(words, "-ccbin=%s", toolchain_variable(job->toolchain, "CXX"));
     strv_each (flag, host->pdata)
-        flags_add_printf(words, "-Xcompiler=%s", flag);
+        text_list_add_printf(words, "-Xcompiler=%s", flag);
     flags_add_given(words, settings, "cuda");
     return add_preprocessor_flags(words, job, error);
 }
@@ -112,9 +111,9 @@ static bool wrapper_command(GPtrArray *words, const Job *job, const json_t *sett
     add_code_flags(words, text_list_words(archs));
     if (!wrappers_set_build_type(job))
         return true;
-    flags_add(words, job_is_debug(job) ? WORDS("-G", "-g") : WORDS("-DNDEBUG", "-Xcompiler=-O3"));
+    text_list_extend(words, job_is_debug(job) ? WORDS("-G", "-g") : WORDS("-DNDEBUG", "-Xcompiler=-O3"));
     if (manifest_has_feature(settings, "separable"))
-        flags_add(words, WORDS("-rdc=true"));
+        text_list_extend(words, WORDS("-rdc=true"));
     return true;
 }
 
@@ -124,14 +123,15 @@ static bool set_up(Job *job, GError **error)
     flags_add_link(link, job);
     if (!wrappers_write(job, "NVCC", "cuda", wrapper_command, text_list_words(link), error))
         return false;
-    environment_set(job, "CUDACXX", environment_get(job, "NVCC"));
+    job_set_variable(job, "CUDACXX", job_variable(job, "NVCC"));
 
     g_autoptr(GPtrArray) archs = job_words(job, "arch");
     g_autoptr(GPtrArray) numbers = text_list_new();
     strv_each (arch, archs->pdata)
-        flags_add_printf(numbers, "%s%s", number_of(arch), arch == highest_arch(text_list_words(archs)) ? "" : "-real");
+        text_list_add_printf(numbers, "%s%s", number_of(arch),
+                             arch == highest_arch(text_list_words(archs)) ? "" : "-real");
     g_autofree char *list = text_join(";", text_list_words(numbers));
-    environment_set(job, "CUDAARCHS", list);
+    job_set_variable(job, "CUDAARCHS", list);
     if (manifest_has_feature(job->settings, "separable"))
         g_string_append(job->cmake, "set(CMAKE_CUDA_SEPARABLE_COMPILATION ON)\n");
     return true;
@@ -143,7 +143,7 @@ static void add_unless_given(GPtrArray *words, const char *prefix, const char *f
     strv_each (word, words->pdata)
         if (g_str_has_prefix(word, prefix) || (*word == '-' && g_str_has_prefix(word + 1, prefix)))
             return;
-    flags_add(words, WORDS(flag));
+    text_list_extend(words, WORDS(flag));
 }
 
 static bool add_step(Plan *plan, const Source *source, const char *input, Words archs, const char *mode,
@@ -155,22 +155,22 @@ static bool add_step(Plan *plan, const Source *source, const char *input, Words 
     add_unless_given(command, "-std", "-std=c++17");
     if (!job_is_debug(plan->job))
         add_unless_given(command, "-O", "-O3");
-    flags_add(command, job_is_debug(plan->job) ? WORDS("-G", "-g") : WORDS("-DNDEBUG"));
-    flags_add(command,
-              WORDS("-Xcompiler=-fPIC", "--extended-lambda", "--expt-relaxed-constexpr", "-Xfatbin=-compress-all"));
+    text_list_extend(command, job_is_debug(plan->job) ? WORDS("-G", "-g") : WORDS("-DNDEBUG"));
+    text_list_extend(
+        command, WORDS("-Xcompiler=-fPIC", "--extended-lambda", "--expt-relaxed-constexpr", "-Xfatbin=-compress-all"));
     if (manifest_has_feature(plan->job->settings, "separable"))
-        flags_add(command, WORDS("-rdc=true"));
+        text_list_extend(command, WORDS("-rdc=true"));
     if (g_str_equal(mode, "-c"))
         add_code_flags(command, archs);
     else
-        flags_add_printf(command, "-arch=%s", archs[0]);
+        text_list_add_printf(command, "-arch=%s", archs[0]);
 
     /* Temporary names and random numbers end up in the output. Kept files have fixed names, and in this folder they
      * stay behind when the compile runs as a unit. */
     g_autofree char *kept = g_strconcat(UNIT_TMP "/", path_name(output), NULL);
-    if (toolchain_fact(plan->job->toolchain, "seeded"))
-        flags_add_printf(command, "--frandom-seed=%s", output);
-    flags_add(command, WORDS("--keep", "--keep-dir", kept, mode, input, "-o", output));
+    if (plan->job->toolchain->seeded)
+        text_list_add_printf(command, "--frandom-seed=%s", output);
+    text_list_extend(command, WORDS("--keep", "--keep-dir", kept, mode, input, "-o", output));
     g_autoptr(GString) line = g_string_new(NULL);
     plan_append_command(line, WORDS("mkdir", kept));
     g_ptr_array_insert(command, 0, g_strdup(LAYOUT_LAUNCHER));
@@ -207,7 +207,7 @@ static bool compile_kernel(Plan *plan, const Source *source, GError **error)
 
 static bool before_link(Plan *plan, GError **error)
 {
-    flags_add(plan->link, WORDS("-lcudadevrt", "-lcudart_static", "-lrt", "-lpthread", "-ldl"));
+    text_list_extend(plan->link, WORDS("-lcudadevrt", "-lcudart_static", "-lrt", "-lpthread", "-ldl"));
     if (!manifest_has_feature(plan->job->settings, "separable") || plan->objects->len == 0)
         return true;
     g_autoptr(GPtrArray) archs = job_words(plan->job, "arch");
@@ -217,10 +217,10 @@ static bool before_link(Plan *plan, GError **error)
         !add_nvcc(command, plan->job, plan->job->settings, error))
         return false;
     add_code_flags(command, text_list_words(archs));
-    flags_add(command, WORDS("-Xcompiler=-fPIC", "--keep", "--keep-dir=obj", "-dlink", "--options-file",
-                             LAYOUT_PLAN "/device_link.list", "-o", "device_link.o"));
+    text_list_extend(command, WORDS("-Xcompiler=-fPIC", "--keep", "--keep-dir=obj", "-dlink", "--options-file",
+                                    LAYOUT_PLAN "/device_link.list", "-o", "device_link.o"));
     plan_add(plan, "device link", "device_link.o", text_list_words(plan->objects), command);
-    flags_add(plan->objects, WORDS("device_link.o"));
+    text_list_extend(plan->objects, WORDS("device_link.o"));
     plan_deliver(plan, "objects", "device_link.o", "%s.device_link.o", plan->name);
     return true;
 }

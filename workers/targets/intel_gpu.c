@@ -25,7 +25,6 @@ static const char ocloc_probe[] = "system_host\n" OCLOC_FACTS "\"$ocloc\" query 
 static const char icpx_probe[] =
     "host_tools \"$DIR/bin/icx\" \"$DIR/bin/icpx\" ''\n"
     "fact version \"$(\"$cxx\" --version | sed -n '1s/^.*Compiler \\([0-9.]*\\).*/\\1/p')\"\n"
-    "fact llvm yes\n"
     "fact feature sycl\n"
     "tool icx \"$cc\"\n"
     "tool icpx \"$cxx\"\n"
@@ -47,13 +46,13 @@ static void add_cxx_flags(GPtrArray *words, const json_t *settings)
 {
     if (!manifest_has_feature(settings, "sycl"))
         return;
-    flags_add(words, WORDS("-fsycl"));
+    text_list_extend(words, WORDS("-fsycl"));
     g_autoptr(GPtrArray) archs = json_to_words(json_object_get(settings, "arch"));
     g_autofree char *devices = text_join(",", text_list_words(archs));
     if (archs->len == 0)
         return;
-    flags_add(words, WORDS("-Wno-unused-command-line-argument", "-fsycl-targets=spir64_gen", "-Xs"));
-    flags_add_printf(words, "-device %s", devices);
+    text_list_extend(words, WORDS("-Wno-unused-command-line-argument", "-fsycl-targets=spir64_gen", "-Xs"));
+    text_list_add_printf(words, "-device %s", devices);
 }
 
 static bool embed(Plan *plan, const Source *source, GError **error)
@@ -91,9 +90,9 @@ static GPtrArray *ocloc_options(const Job *job, const Source *source, GError **e
         g_autofree char *plain = flags_plain_path(job, folder, error);
         if (!plain)
             return NULL;
-        flags_add(options, WORDS("-I", plain));
+        text_list_extend(options, WORDS("-I", plain));
     }
-    flags_add(options, job_is_debug(job) ? WORDS("-g", "-cl-opt-disable") : WORDS("-DNDEBUG"));
+    text_list_extend(options, job_is_debug(job) ? WORDS("-g", "-cl-opt-disable") : WORDS("-DNDEBUG"));
     flags_add_given(options, source->settings, "opencl");
     return g_steal_pointer(&options);
 }
@@ -104,9 +103,10 @@ static void add_step(Plan *plan, const Source *source, const char *input, const 
     g_autofree char *folder = g_strconcat(source->id, ".", device ? device : "spirv", NULL);
     g_autofree char *output = g_strconcat(folder, device ? "/kernel" : "/kernel.spv", NULL);
     g_autoptr(GPtrArray) command = text_list_new();
-    flags_add(command, WORDS(LAYOUT_LAUNCHER, toolchain_fact(plan->job->toolchain, "OCLOC"), "compile", "-file", input,
-                             "-options", options, "-out_dir", folder, "-output", "kernel", "-output_no_suffix"));
-    flags_add(command, device ? WORDS("-device", device) : WORDS("-spv_only"));
+    text_list_extend(command,
+                     WORDS(LAYOUT_LAUNCHER, toolchain_variable(plan->job->toolchain, "OCLOC"), "compile", "-file",
+                           input, "-options", options, "-out_dir", folder, "-output", "kernel", "-output_no_suffix"));
+    text_list_extend(command, device ? WORDS("-device", device) : WORDS("-spv_only"));
     g_autoptr(GString) line = g_string_new("{ said=$(");
     strv_each (word, command->pdata)
         text_append_word(line, word);
@@ -126,7 +126,7 @@ static bool compile_kernel(Plan *plan, const Source *source, GError **error)
         return false;
     if (!source->language || (!plan_wants(plan, "spirv") && !plan_wants(plan, "binary")))
         return true;
-    if (!toolchain_fact(plan->job->toolchain, "OCLOC"))
+    if (!toolchain_variable(plan->job->toolchain, "OCLOC"))
         return fail(error, FARM_ERROR_INVALID, "'%s' needs ocloc; install it on the worker", source->path);
 
     /* ocloc names its main file by a number, finds no header beside it, and has no quoting for defines.

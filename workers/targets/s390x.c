@@ -16,7 +16,7 @@ static const char probe[] = "gcc_family s390x-linux-gnu-\n"
 
 static void add_host_flags(GPtrArray *words, const json_t *settings)
 {
-    flags_add_printf(words, "-march=%s", targets_arch(settings));
+    text_list_add_printf(words, "-march=%s", json_string_value(json_array_get(json_object_get(settings, "arch"), 0)));
 }
 
 /* Configure scripts written for mainframes ask the machine what it is, whatever --host says. */

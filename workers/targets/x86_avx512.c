@@ -8,7 +8,6 @@ static const char gcc_probe[] = "require_machine \"$DIR/bin/gcc\" x86_64\n"
 static const char clang_probe[] = "require_machine \"$DIR/bin/clang\" x86_64\n"
                                   "host_tools \"$DIR/bin/clang\" \"$DIR/bin/clang++\" ''\n"
                                   "fact version \"$(\"$cc\" -dumpversion)\"\n"
-                                  "fact llvm yes\n"
                                   "tool clang \"$cc\"\n"
                                   "tool clang++ \"$cxx\"\n"
                                   "march_names \"$cc\"\n" LEVEL_FACTS;
@@ -28,12 +27,12 @@ static const struct {
 static void add_host_flags(GPtrArray *words, const json_t *settings)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(levels); i++) {
-        if (g_str_equal(levels[i].name, targets_arch(settings))) {
-            flags_add(words, levels[i].flags);
+        if (g_str_equal(levels[i].name, json_string_value(json_array_get(json_object_get(settings, "arch"), 0)))) {
+            text_list_extend(words, levels[i].flags);
             return;
         }
     }
-    flags_add_printf(words, "-march=%s", targets_arch(settings));
+    text_list_add_printf(words, "-march=%s", json_string_value(json_array_get(json_object_get(settings, "arch"), 0)));
 }
 
 /* One compile tries every -march name against the extensions that this CPU lacks; a process for each takes a second. */

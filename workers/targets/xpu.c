@@ -39,13 +39,13 @@ static void add_preprocessor_flags(GPtrArray *words, const Job *job, const Sourc
     g_autoptr(GPtrArray) folders = flags_include_folders(job);
     g_autofree char *beside = g_path_get_dirname(source->absolute);
     if (!manifest_has_feature(job->settings, "old-cxx-abi"))
-        flags_add(words, WORDS("-D_GLIBCXX_USE_CXX11_ABI=1"));
-    flags_add(words, WORDS(job_is_debug(job) ? "-g" : "-DNDEBUG"));
+        text_list_extend(words, WORDS("-D_GLIBCXX_USE_CXX11_ABI=1"));
+    text_list_extend(words, WORDS(job_is_debug(job) ? "-g" : "-DNDEBUG"));
     strv_each (define, defines->pdata)
-        flags_add_printf(words, "-D%s", define);
-    flags_add(words, WORDS("-iquote", beside));
+        text_list_add_printf(words, "-D%s", define);
+    text_list_extend(words, WORDS("-iquote", beside));
     strv_each (folder, folders->pdata)
-        flags_add_printf(words, "-I%s", folder);
+        text_list_add_printf(words, "-I%s", folder);
     flags_add_given(words, source->settings, "xpu");
 }
 
@@ -60,14 +60,14 @@ static void append_xpu2_compile(GString *line, const GPtrArray *start, const cha
 static void append_xpu2(GString *line, const Job *job, const Source *source, const char *clang, const char *copy)
 {
     const char *name = path_name(source->id);
-    g_autofree char *sysroot = g_strconcat("--sysroot=", toolchain_fact(job->toolchain, "HOST_SYSROOT"), NULL);
+    g_autofree char *sysroot = g_strconcat("--sysroot=", toolchain_variable(job->toolchain, "HOST_SYSROOT"), NULL);
     g_autofree char *converter = path_join(job->toolchain->site->folder, "bin/xpu2-elfconv");
     g_autofree char *sections = g_strconcat(name, ".bin.o.sec", NULL);
     g_autofree char *device = g_strconcat(name, ".bin.o", NULL);
     g_autofree char *host = g_strconcat(name, ".host.o", NULL);
     g_autoptr(GPtrArray) start = text_list_new();
-    flags_add(start, WORDS(LAYOUT_LAUNCHER, clang, sysroot, "-std=c++14", "-O3", "-fno-builtin", "-mcpu=xpu2", "-fPIC",
-                           "-fforce-enable-int128"));
+    text_list_extend(start, WORDS(LAYOUT_LAUNCHER, clang, sysroot, "-std=c++14", "-O3", "-fno-builtin", "-mcpu=xpu2",
+                                  "-fPIC", "-fforce-enable-int128"));
     add_preprocessor_flags(start, job, source);
     append_xpu2_compile(line, start, sections, copy, "--xpu-device-only");
     plan_append_command(line, WORDS(converter, sections, device, clang, sysroot));
@@ -77,16 +77,16 @@ static void append_xpu2(GString *line, const Job *job, const Source *source, con
 static void append_xpu3(GString *line, const Job *job, const Source *source, const char *clang, const char *copy)
 {
     g_autoptr(GPtrArray) command = text_list_new();
-    flags_add(command, WORDS(LAYOUT_LAUNCHER, clang, "--xpu-arch=xpu3", "--target=x86_64-baidu-linux-gnu", "-D__XPU3__",
-                             "--basename", path_name(source->id), "-fno-builtin", "-fPIC", "-O2"));
+    text_list_extend(command, WORDS(LAYOUT_LAUNCHER, clang, "--xpu-arch=xpu3", "--target=x86_64-baidu-linux-gnu",
+                                    "-D__XPU3__", "--basename", path_name(source->id), "-fno-builtin", "-fPIC", "-O2"));
     add_preprocessor_flags(command, job, source);
-    flags_add(command, WORDS("-c", copy));
+    text_list_extend(command, WORDS("-c", copy));
     plan_append_command(line, text_list_words(command));
 }
 
 static bool compile_kernel(Plan *plan, const Source *source, GError **error G_GNUC_UNUSED)
 {
-    bool xpu3 = g_str_equal(targets_arch(source->settings), "xpu3");
+    bool xpu3 = g_str_equal(json_string_value(json_array_get(json_object_get(source->settings, "arch"), 0)), "xpu3");
     g_autofree char *clang = path_join(plan->job->toolchain->site->folder, "bin/clang++");
     g_autofree char *copy = g_strconcat(path_name(source->id), ".xpu", NULL);
     g_autoptr(GString) line = g_string_new("(cd obj && ");
@@ -96,7 +96,7 @@ static bool compile_kernel(Plan *plan, const Source *source, GError **error G_GN
 
     g_autoptr(GPtrArray) outputs = text_list_new();
     strv_each (suffix, xpu3 ? WORDS(".device.bin.o", ".o") : WORDS(".bin.o", ".host.o")) {
-        flags_add_printf(outputs, "%s%s", source->id, suffix);
+        text_list_add_printf(outputs, "%s%s", source->id, suffix);
         plan_add_object(plan, plan->kernel_objects, source, outputs->pdata[outputs->len - 1], suffix);
     }
     plan_add_line(plan, source->path, text_list_words(outputs), NULL, line->str);
@@ -105,7 +105,7 @@ static bool compile_kernel(Plan *plan, const Source *source, GError **error G_GN
 
 static bool before_link(Plan *plan, GError **error G_GNUC_UNUSED)
 {
-    flags_add(plan->link, WORDS("-Wl,--allow-multiple-definition"));
+    text_list_extend(plan->link, WORDS("-Wl,--allow-multiple-definition"));
     return true;
 }
 

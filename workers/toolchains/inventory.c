@@ -80,7 +80,7 @@ static void keep_result(Inventory *inventory, Probe *probe, GError **error)
         if (site->given)
             g_warning("%s is offered already; give the one in %s a name= to offer it too", toolchain->selector,
                       site->folder);
-        toolchain_free(toolchain);
+        shape_unref(toolchain);
     } else if (toolchain) {
         g_ptr_array_add(inventory->toolchains, toolchain);
     } else if (site->given && error && !*error) {
@@ -89,11 +89,6 @@ static void keep_result(Inventory *inventory, Probe *probe, GError **error)
         g_warning("not offering %s in %s for %s: %s", site->driver->name, site->folder, site->target->name,
                   cause->message);
     }
-}
-
-static void free_toolchain(void *toolchain)
-{
-    toolchain_free(toolchain);
 }
 
 static View *view_of(const GPtrArray *sites, Words secrets)
@@ -107,15 +102,15 @@ static View *view_of(const GPtrArray *sites, Words secrets)
     return view_new(secrets, text_list_words(offered));
 }
 
-Inventory *inventory_take(Words options, Words secrets, const ReadOptions *reading, GError **error)
+Inventory *inventory_take(const Search *search, const ReadOptions *reading, GError **error)
 {
     int64_t now = g_get_monotonic_time();
-    GPtrArray *sites = sites_find(options, error);
+    GPtrArray *sites = sites_find(search, error);
     if (!sites)
         return NULL;
-    View *view = view_of(sites, secrets);
+    View *view = view_of(sites, search->secrets);
     g_autoptr(Inventory) inventory = g_atomic_rc_box_new(Inventory);
-    *inventory = (Inventory){now, sites, view, stamps_new(view), g_ptr_array_new_with_free_func(free_toolchain)};
+    *inventory = (Inventory){now, sites, view, stamps_new(view), shape_list_new()};
 
     g_autofree Probe *probes = g_new(Probe, sites->len);
     for (unsigned i = 0; i < sites->len; i++)

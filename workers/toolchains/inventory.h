@@ -12,9 +12,9 @@ typedef struct {
     GPtrArray *toolchains;
 } Inventory;
 
-/* `options` are the values of --toolchain. One that does not work fails the call; where `error` is NULL it is left out,
- * as any found toolchain is. Borrows `secrets`. The caller owns a reference. */
-Inventory *inventory_take(Words options, Words secrets, const ReadOptions *reading, GError **error);
+/* A --toolchain that does not work fails the call; where `error` is NULL it is left out,
+ * as any found toolchain is. The caller owns a reference. */
+Inventory *inventory_take(const Search *search, const ReadOptions *reading, GError **error);
 Inventory *inventory_ref(Inventory *inventory);
 void inventory_unref(Inventory *inventory);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Inventory, inventory_unref)

@@ -70,7 +70,7 @@ static char *resolve_folder(const char *path, GError **error)
     return NULL;
 }
 
-static bool parse_part(Site *site, const char *part, bool first, GError **error)
+static bool parse_part(Site *site, const Search *search, const char *part, bool first, GError **error)
 {
     g_auto(GStrv) pair = g_strsplit(part, "=", 2);
     if (g_strv_length(pair) != 2)
@@ -89,7 +89,8 @@ static bool parse_part(Site *site, const char *part, bool first, GError **error)
     }
     char *folder = resolve_folder(pair[1], error);
     if (first) {
-        site->target = targets_find(pair[0]);
+        for (const Target *const *target = search->targets; !site->target; target++)
+            site->target = g_str_equal((*target)->name, pair[0]) ? *target : NULL;
         site->folder = folder;
     } else if (g_str_equal(pair[0], "sysroot")) {
         g_free(site->sysroot);
@@ -100,13 +101,13 @@ static bool parse_part(Site *site, const char *part, bool first, GError **error)
     return folder;
 }
 
-static bool add_given(GPtrArray *sites, const char *option, GError **error)
+static bool add_given(GPtrArray *sites, const Search *search, const char *option, GError **error)
 {
     g_autoptr(Site) model = g_new(Site, 1);
     *model = (Site){.prefixes = text_list_new(), .given = true, .rank = RANK_GIVEN};
     g_auto(GStrv) parts = g_strsplit(*option ? option : ",", ",", -1);
     strv_each (part, parts)
-        if (!parse_part(model, part, part == parts[0], error))
+        if (!parse_part(model, search, part, part == parts[0], error))
             return false;
     g_assert(model->target);
 
@@ -154,19 +155,18 @@ static void add_found(GPtrArray *sites, const Target *target)
     }
 }
 
-GPtrArray *sites_find(Words options, GError **error)
+GPtrArray *sites_find(const Search *search, GError **error)
 {
     g_autoptr(GPtrArray) sites = g_ptr_array_new_with_free_func(site_free);
-    strv_each (option, options) {
+    strv_each (option, search->given) {
         g_autoptr(GError) cause = NULL;
-        if (!add_given(sites, option, &cause) && error) {
+        if (!add_given(sites, search, option, &cause) && error) {
             fail(error, FARM_ERROR_INVALID, "--toolchain %s: %s", option, cause->message);
             return NULL;
         }
     }
-    g_autoptr(GPtrArray) names = target_names();
-    strv_each (name, names->pdata)
-        add_found(sites, targets_find(name));
+    for (const Target *const *target = search->targets; *target; target++)
+        add_found(sites, *target);
     return g_steal_pointer(&sites);
 }
 

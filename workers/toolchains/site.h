@@ -3,7 +3,7 @@
 
 #include "common/base/json.h"
 #include "common/content/digest.h"
-#include "workers/targets/targets.h"
+#include "workers/toolchains/target.h"
 
 typedef struct {
     const Target *target;
@@ -16,8 +16,15 @@ typedef struct {
     int rank;   /* lower is preferred */
 } Site;
 
+/* What to look for. Whoever is given one copies it, and borrows what it points to. */
+typedef struct {
+    const Target *const *targets; /* ends with NULL */
+    Words given;                  /* the values of --toolchain */
+    Words secrets;                /* paths that no sandbox may show */
+} Search;
+
 /* An array of Site that owns them, given ones first. Where `error` is NULL, a faulty --toolchain is skipped. */
-GPtrArray *sites_find(Words options, GError **error);
+GPtrArray *sites_find(const Search *search, GError **error);
 
 /* The folders that a sandbox must show for it, as a text list that the caller owns. */
 GPtrArray *site_roots(const Site *site);

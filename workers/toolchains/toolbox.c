@@ -8,8 +8,7 @@
 #define SETTLE_MILLISECONDS 300
 
 struct Toolbox {
-    Words options;
-    Words secrets;
+    Search search;
     ReadOptions reading;
     Latch *changed;
     Latch *stop;
@@ -23,7 +22,7 @@ struct Toolbox {
 
 static bool is_outdated(const Toolbox *toolbox)
 {
-    g_autoptr(GPtrArray) sites = sites_find(toolbox->options, NULL);
+    g_autoptr(GPtrArray) sites = sites_find(&toolbox->search, NULL);
     Digest now = sites_digest(sites), then = sites_digest(toolbox->inventory->sites);
     Stamps *stamps = toolbox->inventory->stamps;
     return !digest_equal(&now, &then) || !view_is_current(toolbox->inventory->view) || stamps_changed(stamps) ||
@@ -46,7 +45,7 @@ static void publish(Toolbox *toolbox, Inventory *inventory)
 static void renew(Toolbox *toolbox)
 {
     latch_clear(toolbox->hurry);
-    publish(toolbox, inventory_take(toolbox->options, toolbox->secrets, &toolbox->reading, NULL));
+    publish(toolbox, inventory_take(&toolbox->search, &toolbox->reading, NULL));
 }
 
 static void *keep_current(void *data)
@@ -70,16 +69,19 @@ static void *keep_current(void *data)
     return NULL;
 }
 
-Toolbox *toolbox_open(Words options, Words secrets, DigestMemo *memo, const Latch *cancel, Latch *changed,
-                      GError **error)
+Toolbox *toolbox_open(const Search *search, DigestMemo *memo, const Latch *cancel, Latch *changed, GError **error)
 {
-    Inventory *inventory = inventory_take(options, secrets, &(ReadOptions){memo, cancel, .is_urgent = true}, error);
+    Inventory *inventory = inventory_take(search, &(ReadOptions){memo, cancel, .is_urgent = true}, error);
     if (!inventory)
         return NULL;
     Toolbox *toolbox = g_new(Toolbox, 1);
-    *toolbox =
-        (Toolbox){options,     secrets,     {memo, cancel},         changed,
-                  latch_new(), latch_new(), .inventory = inventory, .outdated = stamps_are_partial(inventory->stamps)};
+    *toolbox = (Toolbox){*search,
+                         {memo, cancel},
+                         changed,
+                         latch_new(),
+                         latch_new(),
+                         .inventory = inventory,
+                         .outdated = stamps_are_partial(inventory->stamps)};
     g_mutex_init(&toolbox->lock);
     g_cond_init(&toolbox->renewed);
     toolbox->thread = g_thread_new("toolbox", keep_current, toolbox);

@@ -8,9 +8,8 @@ typedef struct Toolbox Toolbox;
 
 /* Takes the first inventory. Where that would have much to read, its stamps come later. `cancel` cuts reading short.
  * Sets `changed` whenever toolbox_describe() has something new to say.
- * Borrows all its arguments. The caller owns the result. */
-Toolbox *toolbox_open(Words options, Words secrets, DigestMemo *memo, const Latch *cancel, Latch *changed,
-                      GError **error);
+ * Borrows its other arguments. The caller owns the result. */
+Toolbox *toolbox_open(const Search *search, DigestMemo *memo, const Latch *cancel, Latch *changed, GError **error);
 void toolbox_free(Toolbox *toolbox);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Toolbox, toolbox_free)
 

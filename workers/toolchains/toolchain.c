@@ -4,30 +4,45 @@
 #include "common/base/fs.h"
 #include "common/project/toolchain.h"
 #include "workers/sandbox/view.h"
-#include "workers/scripts.h"
 
 #include <string.h>
+
+extern const char script_probe[];
 
 /* A probe's way of saying that the folder holds a toolchain for some other target. */
 #define STATUS_OTHER_TARGET 77
 
-void toolchain_free(Toolchain *toolchain)
-{
-    g_free(toolchain->selector);
-    json_decref(toolchain->facts);
-    json_decref(toolchain->description);
-    g_free(toolchain);
-}
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Toolchain, toolchain_free)
+/* Each key is that of a probe's fact. */
+static const Shape toolchain_shape = {
+    "a toolchain",
+    sizeof(Toolchain),
+    (const Member[]){
+        MEMBER(Toolchain, version, AS_TEXT),
+        {"tool", offsetof(Toolchain, tools), AS_MAP},
+        {"arch", offsetof(Toolchain, archs), AS_WORDS},
+        {"feature", offsetof(Toolchain, features), AS_WORDS},
+        MEMBER(Toolchain, runs, AS_WORDS),
+        {"part", offsetof(Toolchain, part_paths), AS_WORDS},
+        {"flag", offsetof(Toolchain, flags), AS_WORDS},
+        {"link-flag", offsetof(Toolchain, link_flags), AS_WORDS},
+        MEMBER(Toolchain, runtime, AS_WORDS),
+        MEMBER(Toolchain, triple, AS_TEXT),
+        MEMBER(Toolchain, cross, AS_TEXT),
+        MEMBER(Toolchain, endian, AS_TEXT),
+        {"build-triple", offsetof(Toolchain, build_triple), AS_TEXT},
+        MEMBER(Toolchain, seeded, AS_TEXT),
+        MEMBER(Toolchain, variables, AS_MAP),
+        /* No probe prints these. They are here to be freed. */
+        MEMBER(Toolchain, selector, AS_TEXT),
+        MEMBER(Toolchain, parts, AS_MAP),
+        MEMBER(Toolchain, description, AS_JSON),
+        {0},
+    },
+};
 
-const json_t *toolchain_facts(const Toolchain *toolchain, const char *key)
+const char *toolchain_variable(const Toolchain *toolchain, const char *name)
 {
-    return json_object_get(toolchain->facts, key);
-}
-
-const char *toolchain_fact(const Toolchain *toolchain, const char *key)
-{
-    return json_string_value(json_array_get(toolchain_facts(toolchain, key), 0));
+    return g_hash_table_lookup(toolchain->variables, name);
 }
 
 void toolchain_mount(const Toolchain *toolchain, Sandbox *sandbox)
@@ -55,26 +70,35 @@ char *toolchain_path(const Toolchain *toolchain)
     return g_string_free(path, false);
 }
 
-static void keep_output(int stream, const char *data, size_t size, void *context)
+static void add_fact(json_t *facts, const char *key, const char *value)
 {
-    g_string_append_len(((GString **)context)[stream - 1], data, (gssize)size);
+    const Member *member = toolchain_shape.members;
+    while (member->key && !g_str_equal(member->key, key))
+        member++;
+    json_t *within = g_ascii_isupper(*key) ? json_object_get(facts, "variables") : facts;
+    if (!json_object_get(within, key))
+        json_object_set_new(within, key, member->kind == AS_WORDS ? json_array() : json_string(value));
+    json_t *known = json_object_get(within, key);
+    const char *space = strchr(value, ' ');
+    if (member->kind == AS_WORDS && !json_has_word(known, value))
+        json_array_append_new(known, json_string(value));
+    else if (member->kind == AS_MAP && space)
+        json_object_setn_new(known, value, (size_t)(space - value), json_string(space + 1));
 }
 
-static void read_facts(Toolchain *toolchain, const char *text)
+static Toolchain *read_facts(const char *text, GError **error)
 {
+    g_autoptr(json_t) facts = json_pack("{s{} s{}}", "variables", "tool");
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
     strv_each (line, lines) {
         g_auto(GStrv) pair = g_strsplit(line, " ", 2);
-        if (g_strv_length(pair) < 2 || !g_utf8_validate(line, -1, NULL))
-            continue;
-        if (!toolchain_facts(toolchain, pair[0]))
-            json_object_set_new(toolchain->facts, pair[0], json_array());
-        if (!json_has_word(toolchain_facts(toolchain, pair[0]), pair[1]))
-            json_array_append_new(json_object_get(toolchain->facts, pair[0]), json_string(pair[1]));
+        if (g_strv_length(pair) == 2 && g_utf8_validate(line, -1, NULL))
+            add_fact(facts, pair[0], pair[1]);
     }
+    return shape_decode(&toolchain_shape, facts, error);
 }
 
-static bool run_probe(Toolchain *toolchain, GError **error)
+static bool run_probe(const Toolchain *toolchain, GString *facts, GError **error)
 {
     const Site *site = toolchain->site;
     g_autofree char *path = toolchain_path(toolchain);
@@ -87,12 +111,11 @@ static bool run_probe(Toolchain *toolchain, GError **error)
     sandbox_set_variable(sandbox, "SYSROOT", site->sysroot ? site->sysroot : "");
 
     g_autofree char *script = g_strconcat(script_probe, site->driver->probe, site->target->runs, NULL);
-    g_autoptr(GString) facts = g_string_new(NULL);
     g_autoptr(GString) complaints = g_string_new(NULL);
     Command command = {WORDS("/bin/sh", "-c", script),
                        "/",
                        {120, 4 * GIB, 256, MIB, GIB, NULL},
-                       .output = keep_output,
+                       .output = command_keep_output,
                        .context = (GString *[]){facts, complaints}};
     g_auto(Outcome) outcome = {0};
     if (!sandbox_run(sandbox, &command, &outcome, error))
@@ -101,16 +124,15 @@ static bool run_probe(Toolchain *toolchain, GError **error)
         return fail(error, outcome.status == STATUS_OTHER_TARGET ? FARM_ERROR_NO_TOOLCHAIN : FARM_ERROR_INVALID,
                     "it does not work in the sandbox (status %d): %.600s", outcome.status,
                     outcome.limit ? outcome.limit : g_strchomp(complaints->str));
-    read_facts(toolchain, facts->str);
     return true;
 }
 
 /* Sorted by digest, so that the identity does not depend on where the toolchain is installed. */
-static bool digest_parts(const Toolchain *toolchain, DigestMemo *memo, json_t *parts, Digest *identity, GError **error)
+static bool digest_parts(Toolchain *toolchain, DigestMemo *memo, GError **error)
 {
     g_autoptr(GPtrArray) digests = text_list_new();
-    json_each (part, toolchain_facts(toolchain, "part")) {
-        const char *path = json_string_value(part);
+    toolchain->parts = shape_map_new();
+    strv_each (path, toolchain->part_paths) {
         struct stat status;
         Digest digest;
         if (stat(path, &status) < 0)
@@ -118,77 +140,70 @@ static bool digest_parts(const Toolchain *toolchain, DigestMemo *memo, json_t *p
         if (!digest_memo_get(memo, AT_FDCWD, path, &status, &digest, error))
             return false;
         g_autofree char *real = fs_real_path(path);
-        json_object_set_new(parts, real ? real : path, json_string(digest.hex));
+        g_hash_table_insert(toolchain->parts, g_strdup(real ? real : path), g_strdup(digest.hex));
         text_list_add_once(digests, digest.hex);
     }
     g_ptr_array_sort(digests, text_compare);
     g_autofree char *all = text_join("", text_list_words(digests));
-    *identity = digest_of(all, strlen(all));
+    toolchain->identity = digest_of(all, strlen(all));
     return true;
-}
-
-static json_t *copy_facts(const Toolchain *toolchain, const char *key)
-{
-    const json_t *values = toolchain_facts(toolchain, key);
-    return values ? json_deep_copy(values) : json_array();
 }
 
 /* In the words of toolchain_test_needs(). */
 static json_t *describe_runs(const Toolchain *toolchain)
 {
-    bool any = json_has_word(toolchain_facts(toolchain, "runs"), "any");
-    json_t *runs = copy_facts(toolchain, any ? "arch" : "runs");
-    bool by_default = any;
+    bool any = text_is_among("any", toolchain->runs), by_default = any;
+    json_t *runs = json_from_words(any ? toolchain->archs : toolchain->runs);
     strv_each (arch, toolchain->site->target->default_arch)
         by_default |= json_has_word(runs, arch);
     if (by_default)
         json_array_append_new(runs, json_string("default"));
-    if (any && json_has_word(toolchain_facts(toolchain, "feature"), "sycl"))
+    if (any && text_is_among("sycl", toolchain->features))
         json_array_append_new(runs, json_string("sycl"));
     return runs;
 }
 
-/* What a launcher needs: the programs by name, the files that make up the identity, and the folders that are the
- * farm's. */
-static json_t *describe_contents(const Toolchain *toolchain, json_t *parts)
+json_t *toolchain_summary(const Toolchain *toolchain)
 {
-    json_t *tools = json_object();
-    json_each (tool, toolchain_facts(toolchain, "tool")) {
-        g_auto(GStrv) pair = g_strsplit(json_string_value(tool), " ", 2);
-        json_object_set_new(tools, pair[0], json_string(pair[1]));
-    }
+    return json_pack("{ss ss ss ss ss}", "target", toolchain->site->target->name, "name", toolchain->name, "version",
+                     toolchain->version, "identity", toolchain->identity.hex, "stamp", toolchain->stamp.hex);
+}
+
+/* "contents" is what a launcher needs: the programs by name, the files that make up the identity, and the folders that
+ * are the farm's. */
+static json_t *describe(const Toolchain *toolchain)
+{
     g_autoptr(GPtrArray) roots = site_roots(toolchain->site);
     strv_each (root, view_system_roots)
         text_list_add_once(roots, root);
-    return json_pack("{so sO so}", "tools", tools, "parts", parts, "roots", json_from_words(text_list_words(roots)));
-}
-
-json_t *toolchain_summary(const Toolchain *toolchain)
-{
-    json_t *summary = json_object();
-    strv_each (key, WORDS("target", "name", "version", "identity", "stamp"))
-        json_object_set_new(summary, key, json_string(json_text(toolchain->description, key)));
-    return summary;
+    g_autoptr(json_t) all = shape_encode(&toolchain_shape, toolchain);
+    json_t *description = toolchain_summary(toolchain);
+    json_object_update_new(description,
+                           json_pack("{si so so so s{sO sO so}}", "rank", toolchain->site->rank, "archs",
+                                     json_from_words(toolchain->archs), "features",
+                                     json_from_words(toolchain->features), "runs", describe_runs(toolchain), "contents",
+                                     "tools", json_object_get(all, "tool"), "parts", json_object_get(all, "parts"),
+                                     "roots", json_from_words(text_list_words(roots))));
+    return description;
 }
 
 Toolchain *toolchain_probe(const Site *site, Words hidden, const Digest *stamp, DigestMemo *memo, GError **error)
 {
-    g_autoptr(Toolchain) toolchain = g_new(Toolchain, 1);
-    *toolchain = (Toolchain){site, hidden, .facts = json_object()};
-    Digest identity;
-    g_autoptr(json_t) parts = json_object();
-    if (!run_probe(toolchain, error) || !digest_parts(toolchain, memo, parts, &identity, error))
+    g_autoptr(GString) facts = g_string_new(NULL);
+    g_autoptr(Toolchain) toolchain =
+        run_probe(&(Toolchain){site, hidden}, facts, error) ? read_facts(facts->str, error) : NULL;
+    if (!toolchain || !digest_parts(toolchain, memo, error))
         return NULL;
-    const char *name = site->name ? site->name : site->driver->name, *version = toolchain_fact(toolchain, "version");
+    toolchain->site = site;
+    toolchain->hidden = hidden;
+    toolchain->name = site->name ? site->name : site->driver->name;
+    toolchain->stamp = *stamp;
     /* Some vendors' tools tell no version. */
-    if (!text_check_name("a version", version, NULL))
-        version = "unknown";
-    toolchain->description =
-        json_pack("{ss ss ss ss ss si so so}", "target", site->target->name, "name", name, "version", version,
-                  "identity", identity.hex, "stamp", stamp->hex, "rank", site->rank, "archs",
-                  copy_facts(toolchain, "arch"), "features", copy_facts(toolchain, "feature"));
-    json_object_set_new(toolchain->description, "runs", describe_runs(toolchain));
-    json_object_set_new(toolchain->description, "contents", describe_contents(toolchain, parts));
+    if (!text_check_name("a version", toolchain->version, NULL)) {
+        g_free(toolchain->version);
+        toolchain->version = g_strdup("unknown");
+    }
+    toolchain->description = describe(toolchain);
     toolchain->selector = toolchain_selector(toolchain->description);
     return g_steal_pointer(&toolchain);
 }

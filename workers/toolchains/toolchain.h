@@ -1,27 +1,39 @@
 /* One probed toolchain. Never changed after it is made, so any thread may read it. */
 #pragma once
 
+#include "common/base/shape.h"
 #include "common/content/digest_memo.h"
 #include "workers/sandbox/sandbox.h"
 #include "workers/toolchains/site.h"
 
-struct Toolchain {
+typedef struct {
     const Site *site;
     Words hidden;
-    char *selector;      /* TARGET/NAME@VERSION */
-    json_t *facts;       /* what the probe printed: for each key, the list of its values */
-    json_t *description; /* for the farm, with "identity" and "stamp" */
+    char *selector; /* TARGET/NAME@VERSION */
+    const char *name;
+    Digest identity;     /* of its parts */
+    Digest stamp;        /* of all that its sandbox shows */
     Digest history;      /* of the stamped files, as in stamp.h */
-};
+    GHashTable *parts;   /* the digest of each, by its real path */
+    json_t *description; /* what the farm and launchers are told; only for sending */
+
+    /* What the probe printed; probe.sh says what each means. Only `version` and the two tables are always set. */
+    char *version;
+    GHashTable *tools;     /* paths, by name */
+    GHashTable *variables; /* CC, CXX, AR and so on */
+    Words archs, features, runs, part_paths;
+    Words flags, link_flags, runtime;
+    char *triple, *cross, *endian, *build_triple;
+    char *seeded;
+} Toolchain;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Toolchain, shape_unref)
 
 /* Runs the driver's probe in a sandbox, and digests the programs that it names. `stamp` covers what that sandbox shows.
  * Borrows `site` and `hidden`. The caller owns the result. */
 Toolchain *toolchain_probe(const Site *site, Words hidden, const Digest *stamp, DigestMemo *memo, GError **error);
-void toolchain_free(Toolchain *toolchain);
 
-/* The first value of a fact, or NULL; and all of them. Both borrow. */
-const char *toolchain_fact(const Toolchain *toolchain, const char *key);
-const json_t *toolchain_facts(const Toolchain *toolchain, const char *key);
+/* One of its `variables`, or NULL. Borrows. */
+const char *toolchain_variable(const Toolchain *toolchain, const char *name);
 
 /* What a result says of its toolchain. The caller owns it. */
 json_t *toolchain_summary(const Toolchain *toolchain);

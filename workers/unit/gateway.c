@@ -135,7 +135,7 @@ static bool count_upload(Gateway *gateway, const ApiCall *call, GError **error)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&gateway->lock);
     gateway->uploaded += call->body ? (int64_t)g_bytes_get_size(call->body) : call->file_size;
-    return gateway->uploaded <= gateway->task->worker->options->max_disk ||
+    return gateway->uploaded <= gateway->task->worker->max_disk ||
            fail(error, FARM_ERROR_TOO_LARGE, "the job has uploaded more than its disk limit");
 }
 
@@ -147,7 +147,7 @@ static bool serve(Api *api, const ApiCall *call, void *context, GError **error)
             !g_regex_match_simple(routes[i].pattern, call->target, 0, 0) || strstr(call->target, "lease"))
             continue;
         g_autofree char *target = g_strdup_printf("%s%clease=%s", call->target, strchr(call->target, '?') ? '&' : '?',
-                                                  json_text(gateway->task->lease->grant, "lease"));
+                                                  gateway->task->lease->grant->lease);
         ApiCall leased = *call;
         leased.target = target;
         return count_upload(gateway, call, error) && routes[i].serve(gateway, api, &leased, error);

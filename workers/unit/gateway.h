@@ -2,7 +2,7 @@
  * job's own files. */
 #pragma once
 
-#include "workers/slot.h"
+#include "workers/farm/task.h"
 #include "workers/unit/job_blobs.h"
 
 typedef struct Gateway Gateway;

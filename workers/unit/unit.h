@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "workers/slot.h"
+#include "workers/farm/task.h"
 
 /* The result names the record, the blobs that it needs, and whether it may be kept. */
 json_t *unit_execute(const Task *task, GError **error);

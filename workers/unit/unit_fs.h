@@ -6,7 +6,7 @@
 #pragma once
 
 #include "common/observe/observation.h"
-#include "workers/slot.h"
+#include "workers/farm/task.h"
 
 typedef struct {
     char *path;

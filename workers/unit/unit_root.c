@@ -59,7 +59,7 @@ static bool write_file(UnitRoot *root, const Node *node, GError **error)
         return fail_errno(error, "cannot write '%s'", node->path);
     if (seen_is_read(node->kind) && digest_parse(node->value, &digest)) {
         root->bytes += store_size(worker->store, &digest);
-        if (root->bytes > worker->options->max_disk)
+        if (root->bytes > worker->max_disk)
             return fail(error, FARM_ERROR_TOO_LARGE,
                         "the inputs alone pass the disk limit; the worker's --max-disk raises it");
         if (!store_copy_to(worker->store, &digest, fd, node->path, error))

@@ -51,8 +51,7 @@ static bool names_the_clock(const Run *run)
     const Toolchain *toolchain = run->task->toolchain;
     const char *tool = path_name(json_string_value(json_array_get(json_object_get(command_of(run), "argv"), 0)));
     bool ignores_epoch =
-        g_str_equal(tool, "ocloc") ||
-        (strstr(tool, "clang") && g_ascii_strtoll(json_text(toolchain->description, "version"), NULL, 10) < 16);
+        g_str_equal(tool, "ocloc") || (strstr(tool, "clang") && g_ascii_strtoll(toolchain->version, NULL, 10) < 16);
     bool pinned = json_object_get(json_object_get(command_of(run), "env"), "SOURCE_DATE_EPOCH") && !ignores_epoch;
     return is_mentioned(run, pinned ? "__TIMESTAMP__" : "__(TIMESTAMP|DATE|TIME)__", true);
 }

@@ -2,14 +2,13 @@
 
 #include "common/base/fs.h"
 
-WarmSandbox *warm_sandbox_start(const Worker *worker, const json_t *grant)
+WarmSandbox *warm_sandbox_start(const Worker *worker, const Grant *grant)
 {
     g_autofree char *name = text_random_hex(8);
     g_autoptr(WarmSandbox) warm = g_new(WarmSandbox, 1);
-    *warm = (WarmSandbox){toolbox_current(worker->toolbox), NULL,
-                          json_object_get(json_object_get(grant, "request"), "terminal"),
+    *warm = (WarmSandbox){toolbox_current(worker->toolbox), NULL, json_object_get(grant->request, "terminal"),
                           g_build_filename(worker->workspaces, name, NULL), NULL};
-    warm->toolchain = inventory_find(warm->inventory, json_text(grant, "toolchain"));
+    warm->toolchain = inventory_find(warm->inventory, grant->toolchain);
     if (!warm->toolchain || mkdir(warm->workspace, 0755) < 0 || !sandbox_give(AT_FDCWD, warm->workspace, NULL))
         return NULL;
     warm->sandbox = sandbox_new_in(warm->workspace, warm->toolchain->hidden);

@@ -1,7 +1,7 @@
 /* A sandbox for the next unit, started while its slot is idle. Most of a small unit's cost is that start. */
 #pragma once
 
-#include "workers/slot.h"
+#include "workers/farm/task.h"
 
 struct WarmSandbox {
     Inventory *inventory; /* keeps the toolchain alive */
@@ -12,6 +12,6 @@ struct WarmSandbox {
 };
 
 /* For a unit like the one that `grant` gave. NULL where that cannot be done; the caller owns it otherwise. */
-WarmSandbox *warm_sandbox_start(const Worker *worker, const json_t *grant);
+WarmSandbox *warm_sandbox_start(const Worker *worker, const Grant *grant);
 void warm_sandbox_free(WarmSandbox *warm);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(WarmSandbox, warm_sandbox_free)

@@ -1,6 +1,5 @@
-#include "workers/session_state.h"
+#include "workers/farm/session.h"
 
-#include "common/base/bounds.h"
 #include "common/base/fs.h"
 
 #include <poll.h>
@@ -11,11 +10,22 @@
 #define IDLE_BEAT_MILLISECONDS 4000
 /* Lets a chatty build's lines share a request. */
 #define BEAT_GAP_MILLISECONDS 25
-#define LOG_PER_BEAT (4 * MIB)
-#define LOG_PER_LEASE (512 * KIB)
-/* One request may be refused because it lay too long on its way. */
 #define ABANDON_TIME (15 * G_TIME_SPAN_MINUTE)
+/* One request may be refused because it lay too long on its way. */
 #define MAX_REFUSALS 3
+
+struct Session {
+    SessionSettings settings;
+    char *route;
+    Leases leases;
+
+    /* For the session's thread. */
+    GThread *thread;
+    Api *api;
+    json_t *registered; /* what the farm has been told; NULL when it needs to be told again */
+    bool draining;
+    GError *fault; /* that ended it */
+};
 
 /* It gives up on a dead connection soon enough to try another before a lease lapses. */
 static json_t *call(const Session *session, const char *method, const char *route, const json_t *body, GError **error)
@@ -30,9 +40,9 @@ static json_t *call(const Session *session, const char *method, const char *rout
 
 static bool keep_registered(Session *session, bool restarted, GError **error)
 {
-    const Options *options = session->settings.options;
-    g_autoptr(json_t) body = json_pack("{ss si sI so sb}", "name", options->name, "slots", options->slots, "memory",
-                                       (json_int_t)options->memory, "toolchains",
+    const SessionSettings *settings = &session->settings;
+    g_autoptr(json_t) body = json_pack("{ss si sI so sb}", "name", settings->name, "slots", settings->slots, "memory",
+                                       (json_int_t)settings->memory, "toolchains",
                                        toolbox_describe(session->settings.toolbox), "draining", session->draining);
     if (json_equal(body, session->registered))
         return true;
@@ -51,79 +61,33 @@ static void show_alive(const Session *session)
         futimens(fd, NULL);
 }
 
-static json_t *gather_reports(Session *session)
-{
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&session->lock);
-    json_t *reports = json_array();
-    size_t room = LOG_PER_BEAT;
-    GHashTableIter iterator;
-    void *id, *value;
-    for (g_hash_table_iter_init(&iterator, session->leases); g_hash_table_iter_next(&iterator, &id, &value);) {
-        const Lease *lease = value;
-        size_t size = MIN(MIN(lease->unsent->len, LOG_PER_LEASE), room);
-        g_autofree char *log = g_base64_encode((const uint8_t *)lease->unsent->str, size);
-        json_array_append_new(reports, json_pack("{ss sI sI ss}", "lease", id, "offset", (json_int_t)lease->sent,
-                                                 "size", (json_int_t)size, "log", log));
-        room -= size;
-    }
-    return reports;
-}
-
-static void note_reply(Session *session, const json_t *reports, const json_t *lost)
-{
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&session->lock);
-    json_each (report, reports) {
-        Lease *lease = g_hash_table_lookup(session->leases, json_text(report, "lease"));
-        if (!lease)
-            continue;
-        lease->sent += json_int(report, "size");
-        g_string_erase(lease->unsent, 0, json_int(report, "size"));
-        /* Its own result may be what ended it, and the reply to that may hold the next lease. */
-        if (json_has_word(lost, json_text(report, "lease")) && !lease->reporting)
-            latch_set(lease->lost);
-        else if (lease->unsent->len > 0)
-            latch_set(session->settings.news);
-    }
-    g_cond_broadcast(&session->progress);
-}
-
 static bool beat(Session *session, GError **error)
 {
-    g_autoptr(json_t) body = json_pack("{so}", "leases", gather_reports(session));
+    g_autoptr(json_t) body = json_pack("{so}", "leases", leases_report(&session->leases));
     g_autoptr(json_t) reply = call(session, "POST", "/heartbeat", body, error);
     if (!reply)
         return false;
-    note_reply(session, json_object_get(body, "leases"), json_object_get(reply, "lost"));
+    leases_note_reply(&session->leases, json_object_get(reply, "lost"));
     show_alive(session);
     return true;
 }
 
-static void lose_all(Session *session)
-{
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&session->lock);
-    GHashTableIter iterator;
-    void *lease;
-    for (g_hash_table_iter_init(&iterator, session->leases); g_hash_table_iter_next(&iterator, NULL, &lease);)
-        latch_set(((Lease *)lease)->lost);
-    g_cond_broadcast(&session->progress);
-}
-
 static bool has_idled_out(const Session *session)
 {
-    int seconds = session->settings.options->idle_exit;
-    return seconds > 0 && g_get_monotonic_time() - session->busy_at >= seconds * G_TIME_SPAN_SECOND;
+    int seconds = session->settings.idle_exit;
+    return seconds > 0 && g_get_monotonic_time() - session->leases.busy_at >= seconds * G_TIME_SPAN_SECOND;
 }
 
 /* Starts or ends a drain where that is due, and gives the number of leases. */
 static unsigned review_work(Session *session)
 {
     const SessionSettings *settings = &session->settings;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&session->lock);
-    unsigned count = g_hash_table_size(session->leases);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&session->leases.lock);
+    unsigned count = session->leases.held->len;
     if (latch_is_set(settings->stop))
         return count;
     if (count == 0 && has_idled_out(session)) {
-        g_message("there has been no work for %d s; leaving", settings->options->idle_exit);
+        g_message("there has been no work for %d s; leaving", settings->idle_exit);
         latch_set(settings->drain);
     }
     if (!latch_is_set(settings->drain))
@@ -176,7 +140,7 @@ static void *keep_alive(void *data)
         answered_at = answered ? g_get_monotonic_time() : answered_at;
         /* Work that can never be reported would keep the worker from draining or idling out. */
         if (g_get_monotonic_time() - answered_at > ABANDON_TIME)
-            lose_all(session);
+            leases_lose_all(&session->leases);
         refusals = is_refusal(error) ? refusals + 1 : 0;
         if (refusals == MAX_REFUSALS) {
             session->fault = g_steal_pointer(&error);
@@ -184,7 +148,7 @@ static void *keep_alive(void *data)
         }
         latch_wait(session->settings.stop, BEAT_GAP_MILLISECONDS);
     }
-    lose_all(session);
+    leases_lose_all(&session->leases);
     return NULL;
 }
 
@@ -210,9 +174,9 @@ static void session_free(Session *session)
     api_free(session->api);
     g_free(session->route);
     json_decref(session->registered);
-    g_hash_table_unref(session->leases);
-    g_cond_clear(&session->progress);
-    g_mutex_clear(&session->lock);
+    g_ptr_array_unref(session->leases.held);
+    g_cond_clear(&session->leases.progress);
+    g_mutex_clear(&session->leases.lock);
     g_free(session);
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Session, session_free)
@@ -221,17 +185,27 @@ Session *session_open(const SessionSettings *settings, GError **error)
 {
     g_autoptr(Session) session = g_new(Session, 1);
     *session = (Session){*settings, g_strconcat("/v1/workers/", settings->id, NULL),
-                         .api = api_new(settings->config, settings->stop),
-                         .leases = g_hash_table_new(g_str_hash, g_str_equal), .busy_at = g_get_monotonic_time()};
-    g_mutex_init(&session->lock);
-    g_cond_init(&session->progress);
+                         .api = api_new(settings->config, settings->stop)};
+    session->leases = (Leases){session->route,
+                               settings->news,
+                               settings->drain,
+                               settings->stop,
+                               .held = g_ptr_array_new(),
+                               .busy_at = g_get_monotonic_time()};
+    g_mutex_init(&session->leases.lock);
+    g_cond_init(&session->leases.progress);
     unlink(settings->alive);
     if (!register_first(session, error))
         return NULL;
     show_alive(session);
-    session->busy_at = g_get_monotonic_time();
+    session->leases.busy_at = g_get_monotonic_time();
     session->thread = g_thread_new("session", keep_alive, session);
     return g_steal_pointer(&session);
+}
+
+Leases *session_leases(Session *session)
+{
+    return &session->leases;
 }
 
 bool session_close(Session *session, GError **error)

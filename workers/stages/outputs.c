@@ -1,11 +1,10 @@
-#include "workers/job/outputs.h"
+#include "workers/stages/outputs.h"
 
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/net/transfer.h"
 #include "common/project/artifact.h"
-#include "workers/job/environment.h"
 #include "workers/summary/instruction_sets.h"
 #include "workers/summary/summary.h"
 
@@ -54,7 +53,7 @@ static bool choose_matches(Collection *collection, int at, const char *path, con
 
 static bool choose_pattern(Collection *collection, const char *given, bool is_default, GError **error)
 {
-    g_autofree char *expanded = environment_expand(collection->job, given);
+    g_autofree char *expanded = job_expand(collection->job, given);
     g_autofree char *absolute = g_canonicalize_filename(expanded, LAYOUT_SRC);
     const char *pattern = path_below(absolute, LAYOUT_ROOT);
     if (!path_below(absolute, LAYOUT_SRC) && !path_below(absolute, LAYOUT_BUILD) &&
@@ -180,7 +179,7 @@ static int compare_paths(const void *a, const void *b, void *data G_GNUC_UNUSED)
 /* A tool for the build machine may come with the target's code, but not in place of it. */
 static bool check_machines(const Job *job, const json_t *artifacts, GError **error)
 {
-    const char *wanted = toolchain_fact(job->toolchain, "cross");
+    const char *wanted = job->toolchain->cross;
     const json_t *wrong = NULL;
     json_each (artifact, artifacts) {
         const json_t *machines = json_object_get(json_object_get(artifact, "holds"), "machines");
@@ -219,7 +218,7 @@ json_t *outputs_collect(const Job *job, GError **error)
             return NULL;
         /* Sparse files and hard links take less room on the worker than on the farm. */
         bytes += json_int(artifact, "size");
-        if (bytes > job->task->worker->options->max_disk) {
+        if (bytes > job->task->worker->max_disk) {
             fail(error, FARM_ERROR_TOO_LARGE,
                  "the outputs pass the job's disk limit; the worker's --max-disk raises it");
             return NULL;

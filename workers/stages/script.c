@@ -1,11 +1,12 @@
-#include "workers/job/script.h"
+#include "workers/stages/script.h"
 
 #include "common/base/fs.h"
 #include "common/project/survey.h"
 #include "workers/job/flags.h"
-#include "workers/job/repositories.h"
 #include "workers/recipes/recipes.h"
-#include "workers/scripts.h"
+#include "workers/stages/repositories.h"
+
+extern const char script_prologue[];
 
 static void add_lines(Job *job, const char *key)
 {
@@ -22,17 +23,18 @@ static void add_test(Job *job)
     if (lines->len == 0)
         return;
     /* Programs need the libraries that they were linked with. */
-    g_autoptr(GPtrArray) libraries = json_to_words(toolchain_facts(job->toolchain, "runtime"));
+    g_autoptr(GPtrArray) libraries = text_list_new();
+    text_list_extend(libraries, job->toolchain->runtime);
     strv_each (prefix, job->toolchain->site->prefixes->pdata)
-        flags_add_printf(libraries, "%s/lib", prefix);
+        text_list_add_printf(libraries, "%s/lib", prefix);
     strv_each (folder, libraries->pdata) {
         g_autofree char *quoted = g_shell_quote(folder);
         g_string_append_printf(job->script, "export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}%s\n", quoted);
     }
     g_autoptr(GPtrArray) command = text_list_new();
     const char *declared = job_has_hardware(job) ? "true" : "false";
-    flags_add(command, WORDS("test_where", job->target->can_run ? job->target->can_run : declared));
-    flags_add(command, text_list_words(lines));
+    text_list_extend(command, WORDS("test_where", job->target->can_run ? job->target->can_run : declared));
+    text_list_extend(command, text_list_words(lines));
     job_add_command(job, text_list_words(command));
 }
 

@@ -4,12 +4,16 @@
  */
 #pragma once
 
-#include "workers/lease.h"
-#include "workers/options.h"
+#include "workers/farm/lease.h"
 #include "workers/toolchains/toolbox.h"
 
+typedef struct Session Session;
+
 typedef struct {
-    const Options *options;
+    const char *name;
+    int slots;
+    int64_t memory;
+    int idle_exit; /* seconds, or 0 */
     const Config *config;
     const char *id;    /* the same after a restart */
     const char *alive; /* a file to touch whenever the farm answers */
@@ -21,6 +25,7 @@ typedef struct {
 
 /* Waits until the farm takes the registration. Borrows what `settings` points to. The caller owns the result. */
 Session *session_open(const SessionSettings *settings, GError **error);
+Leases *session_leases(Session *session);
 /* Call once `stop` is set and every lease has been freed. Hands unfinished work back to the farm, and frees the
  * session. Fails if it was the farm that ended it. */
 bool session_close(Session *session, GError **error);

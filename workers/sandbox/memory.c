@@ -1,4 +1,4 @@
-#include "workers/memory.h"
+#include "workers/sandbox/memory.h"
 
 #include "common/base/bounds.h"
 #include "common/base/text.h"

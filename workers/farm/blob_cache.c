@@ -1,4 +1,4 @@
-#include "workers/blob_cache.h"
+#include "workers/farm/blob_cache.h"
 
 #include "common/base/bounds.h"
 #include "common/content/trim.h"

@@ -1,8 +1,9 @@
-#include "workers/job/repositories.h"
+#include "workers/stages/repositories.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "workers/scripts.h"
+
+extern const char script_repositories[];
 
 /* `input` is the request or one of its dependencies. */
 static bool add(Job *job, const json_t *input, const char *function, GError **error)

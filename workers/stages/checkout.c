@@ -1,4 +1,4 @@
-#include "workers/job/checkout.h"
+#include "workers/stages/checkout.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
@@ -48,7 +48,7 @@ static bool write_file(Checkout *checkout, const TreeEntry *entry, GError **erro
 {
     const Worker *worker = checkout->task->worker;
     checkout->bytes += store_size(worker->store, &entry->digest);
-    if (checkout->bytes > worker->options->max_disk)
+    if (checkout->bytes > worker->max_disk)
         return fail(error, FARM_ERROR_TOO_LARGE,
                     "the source alone passes the job's disk limit; the worker's --max-disk raises it");
     auto_fd int fd = openat(checkout->root, entry->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,

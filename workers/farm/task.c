@@ -1,0 +1,19 @@
+#include "workers/farm/task.h"
+
+#include "common/base/bounds.h"
+
+#define DEFAULT_SECONDS 3600
+#define MAX_PROCESSES 1024
+
+Limits task_limits(const Task *task, const char *memory, int64_t seconds)
+{
+    const Worker *worker = task->worker;
+    int64_t bytes = worker->memory / 2;
+    text_parse_size(memory ? memory : "", &bytes, NULL);
+    return (Limits){seconds ? seconds : DEFAULT_SECONDS,
+                    MIN(bytes, worker->memory),
+                    MAX_PROCESSES,
+                    MAX_LOG_SIZE,
+                    worker->max_disk,
+                    task->workspace};
+}

@@ -1,0 +1,150 @@
+#include "workers/stages/execute.h"
+
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/observe/observation.h"
+#include "common/project/survey.h"
+#include "common/project/toolchain.h"
+#include "workers/job/environment.h"
+#include "workers/stages/checkout.h"
+#include "workers/stages/outputs.h"
+#include "workers/stages/script.h"
+#include "workers/unit/gateway.h"
+
+static const struct {
+    const char *name;
+    const char *mount;
+    bool writable;
+} folders[] = {
+    {"src", LAYOUT_SRC, true},    {"build", LAYOUT_BUILD, true},       {"install", LAYOUT_PREFIX, true},
+    {"plan", LAYOUT_PLAN, false}, {"home", LAYOUT_ROOT "/home", true}, {"tmp", "/tmp", true},
+    {"kept", UNIT_TMP, true},
+};
+
+static void job_clear(Job *job)
+{
+    json_decref(job->settings);
+    json_decref(job->variables);
+    g_clear_pointer(&job->listing, g_ptr_array_unref);
+    g_free(job->project);
+    g_string_free(job->script, true);
+    g_string_free(job->cmake, true);
+    fd_close(&job->workspace);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Job, job_clear)
+
+static bool make_folders(Job *job, GError **error)
+{
+    job->workspace = fs_open_folder(AT_FDCWD, job->task->workspace, error);
+    for (size_t i = 0; job->workspace >= 0 && i < G_N_ELEMENTS(folders); i++) {
+        if (mkdirat(job->workspace, folders[i].name, 0755) < 0)
+            return fail_errno(error, "cannot make a workspace");
+        if (!sandbox_give(job->workspace, folders[i].name, error))
+            return false;
+    }
+    return job->workspace >= 0;
+}
+
+static bool prepare(Job *job, GError **error)
+{
+    g_autoptr(BlobHold) hold = blob_cache_hold(job->task->worker->blobs);
+    Digest root;
+    if (!json_digest(job->task->request, "tree", &root, error) || !make_folders(job, error))
+        return false;
+    job->listing = checkout_tree(job->task, &root, job->workspace, "src", error);
+    if (!job->listing)
+        return false;
+    const char *subdir = survey_subdir(job->settings);
+    const TreeEntry *start = tree_entries_find(job->listing, subdir);
+    if (*subdir && (!start || start->kind != TREE_FOLDER))
+        return fail(error, FARM_ERROR_INVALID, "subdir: the project has no folder '%s'", subdir);
+    job->project = path_join(LAYOUT_SRC, subdir);
+    return environment_set_up(job, error) && script_write(job, error);
+}
+
+static void pass_to_log(int stream G_GNUC_UNUSED, const char *data, size_t size, void *lease)
+{
+    lease_log(lease, data, size);
+}
+
+static int open_jobs_file(const char *path, struct stat *status, const void *job)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
+        const char *rest = path_below(path, folders[i].mount);
+        g_autofree char *inside = rest ? path_join(folders[i].name, rest) : NULL;
+        if (inside)
+            return fs_open_file_inside(((const Job *)job)->workspace, inside, status, NULL);
+    }
+    return -1;
+}
+
+static bool run(const Job *job, Outcome *outcome, json_t *result, GError **error)
+{
+    auto_fd int plan = fs_open_folder(job->workspace, "plan", error);
+    g_autoptr(Gateway) gateway =
+        plan < 0 ? NULL : gateway_open(job->task, plan, &(JobFiles){job->listing, open_jobs_file, job}, error);
+    if (!gateway)
+        return false;
+    g_autoptr(Sandbox) sandbox = sandbox_new(job->toolchain->hidden);
+    for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
+        g_autofree char *source = path_join(job->task->workspace, folders[i].name);
+        sandbox_bind(sandbox, source, folders[i].mount, folders[i].writable);
+    }
+    sandbox_bind(sandbox, job->task->worker->launcher, LAYOUT_LAUNCHER, false);
+    toolchain_mount(job->toolchain, sandbox);
+    environment_apply(job, sandbox);
+    if (json_object_get(job->settings, "test"))
+        toolchain_show_devices(job->toolchain, sandbox);
+    Lease *lease = job->task->lease;
+    Command command = {WORDS("/bin/bash", LAYOUT_PLAN "/job.sh"),
+                       job->project,
+                       task_limits(job->task, json_text(job->settings, "memory"), json_int(job->settings, "timeout")),
+                       lease->lost,
+                       pass_to_log,
+                       lease,
+                       STDERR_MERGED};
+    bool ran = sandbox_run(sandbox, &command, outcome, error);
+    gateway_report(gateway, result);
+    return ran;
+}
+
+static bool build(Job *job, json_t *result, GError **error)
+{
+    g_auto(Outcome) outcome = {0};
+    if (!prepare(job, error) || !run(job, &outcome, result, error))
+        return false;
+    json_object_set_new(result, "exit_status", json_integer(outcome.status));
+    g_autofree char *stage = script_last_stage(job);
+    if (json_object_get(job->settings, "test")) {
+        const char *verdict = !g_str_equal(stage, "test") ? "not run" : outcome.status ? "failed" : "passed";
+        json_object_update_new(result, json_pack("{ss sb}", "test", verdict, "had_hardware", job_has_hardware(job)));
+    }
+    if (outcome.limit)
+        return fail(error, FARM_ERROR_INVALID, "the job was stopped: %s", outcome.limit);
+    if (outcome.status != 0)
+        return fail(error, FARM_ERROR_INVALID, "the %s stage ended with status %d", stage, outcome.status);
+    return json_object_set_new(result, "artifacts", outputs_collect(job, error)) == 0;
+}
+
+json_t *job_execute(const Task *task, GError **error)
+{
+    g_auto(Job) job = {task,
+                       task->toolchain,
+                       task->toolchain->site->target,
+                       .workspace = -1,
+                       .variables = json_object(),
+                       .settings = json_deep_copy(json_object_get(task->request, "settings")),
+                       .script = g_string_new(NULL),
+                       .cmake = g_string_new(NULL)};
+    g_autoptr(json_t) result = json_pack("{ss}", "state", "succeeded");
+    g_autoptr(GError) cause = NULL;
+    if (build(&job, result, &cause))
+        return g_steal_pointer(&result);
+    if (!error_is(cause, FARM_ERROR_INVALID) && !error_is(cause, FARM_ERROR_TOO_LARGE)) {
+        fail_with(error, &cause);
+        return NULL;
+    }
+    json_object_set_new(result, "state", json_string("failed"));
+    json_object_set_new(result, "message", json_from_bytes(cause->message));
+    return g_steal_pointer(&result);
+}

@@ -1,0 +1,39 @@
+/* What a worker must know to build for a target. Each file in workers/targets fills one in, and the folders before that
+ * one reach it only through this table. */
+#pragma once
+
+#include "common/base/json.h"
+#include "common/project/target.h"
+
+typedef struct Job Job;
+typedef struct Plan Plan;
+typedef struct Source Source;
+
+/* One kind of toolchain. */
+typedef struct {
+    const char *name;
+    const char *marker; /* a file in its bin/ */
+    Words places;       /* patterns for where it is installed, besides /usr and the PATH */
+    const char *probe;  /* shell, run after toolchains/probe.sh */
+} Driver;
+
+/* Any of the functions may be NULL, except that a target with kernels needs compile_kernel. */
+typedef struct {
+    const char *name;
+    const Driver *drivers; /* the preferred first; ends with an empty row */
+    Words default_arch;
+    const char *default_product;
+    Words devices;    /* shown to the probe, and to a job that has a test */
+    const char *runs; /* shell, after each driver's probe: states the architectures that this machine can run */
+    /* Shell, in a job: whether this machine can run what it built. NULL where `runs` tells. */
+    const char *can_run;
+
+    /* Append to a text list: for all host code, and for C++ alone. */
+    void (*add_host_flags)(GPtrArray *words, const json_t *settings);
+    void (*add_cxx_flags)(GPtrArray *words, const json_t *settings);
+    /* For every recipe: variables, wrappers and CMake settings. */
+    bool (*set_up)(Job *job, GError **error);
+    /* For the sources recipe. */
+    bool (*compile_kernel)(Plan *plan, const Source *source, GError **error);
+    bool (*before_link)(Plan *plan, GError **error);
+} Target;
