@@ -25,6 +25,11 @@ bool file_is_header(const char *path)
         path_extension(path));
 }
 
+bool file_is_unasked_output(const char *path)
+{
+    return g_regex_match_simple("^([^.].*\\.s?mod|\\.args\\.[0-9]+)$", path_name(path), G_REGEX_RAW, 0);
+}
+
 bool file_is_input(const char *path)
 {
     return file_is_source(path) || file_is_header(path) ||
