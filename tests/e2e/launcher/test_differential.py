@@ -61,7 +61,7 @@ AGING = [
     'chmod 755 "$f"',
     ': > "$f"; chmod 640 "$f"',
     'ln "$f" "$f.other"',
-    'mv "$f" "$f.real"; ln -s "${f##*/}.real" "$f"',
+    'mv "$f" "$f.real"; ln -s -- "${f##*/}.real" "$f"',
 ]
 SETUP = """
 mkdir -p sub twin other .build .deps check-dependency-graph.dir real; ln -s real linked; ln -s . self
