@@ -11,6 +11,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define NANOSECONDS 1000000000
+
 typedef struct {
     WriteKind kind;
     char *path;           /* on this machine */
@@ -171,13 +173,19 @@ static bool write_beside(const Delivery *delivery, Change *change, int parent, G
     return write_contents(delivery, change, fd, error);
 }
 
-static bool make_folder(const Delivery *delivery, const Change *change, int parent, GError **error)
+static bool make_folder(const Delivery *delivery, Change *change, int parent, GError **error)
 {
     struct stat old;
-    if (mkdirat(parent, path_name(change->path), has_chosen_mode(delivery, change, 0777) ? 0700 : 0777) == 0)
+    const char *name = path_name(change->path);
+    bool chosen = has_chosen_mode(delivery, change, 0777) || change->mode & (S_ISGID | S_ISVTX);
+    if (mkdirat(parent, name, chosen ? 0700 : 0777) == 0) {
+        change->mode = chosen ? change->mode : 0;
         return true;
-    if (errno != EEXIST || fstatat(parent, path_name(change->path), &old, AT_SYMLINK_NOFOLLOW) < 0)
+    }
+    if (errno != EEXIST || fstatat(parent, name, &old, AT_SYMLINK_NOFOLLOW) < 0)
         return fail_errno(error, "cannot create '%s'", change->path);
+    if (S_ISDIR(old.st_mode) && change->mode)
+        fchmodat(parent, name, old.st_mode | S_IRWXU, AT_SYMLINK_NOFOLLOW);
     return S_ISDIR(old.st_mode) || delivery->launch->invocation->exact || need_exact(change, error);
 }
 
@@ -198,13 +206,15 @@ static bool prepare(const Delivery *delivery, Change *change, GError **error)
 static bool write_in_place(const Delivery *delivery, const Change *change, int parent, GError **error)
 {
     const char *name = path_name(change->path);
-    struct stat old;
+    struct stat old = {0};
     if (fstatat(parent, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && !(old.st_mode & S_IWUSR))
         fchmodat(parent, name, old.st_mode | S_IWUSR, AT_SYMLINK_NOFOLLOW);
     auto_fd int fd = openat(parent, name, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0 || (fchmod(fd, change->mode & ACCESSPERMS) < 0 && errno != EPERM))
         return fail_errno(error, "cannot write '%s'", change->path);
-    return write_contents(delivery, change, fd, error);
+    /* Setuid and its kin do not travel. They stay where the rest of the mode did. */
+    return write_contents(delivery, change, fd, error) &&
+           ((old.st_mode ^ change->mode) & ACCESSPERMS || fchmod(fd, old.st_mode) == 0 || errno == EPERM);
 }
 
 static bool commit(const Delivery *delivery, Change *change, GError **error)
@@ -224,11 +234,16 @@ static bool commit(const Delivery *delivery, Change *change, GError **error)
     return true;
 }
 
-/* What needs the files to be there: a folder's mode, which may forbid writing, and hard links. */
+/* What needs the files to be there: a folder's mode, which may forbid writing, times and hard links. */
 static void finish(const Delivery *delivery, const Change *change)
 {
-    if (change->kind == WRITE_FOLDER && has_chosen_mode(delivery, change, 0777))
-        fchmodat(AT_FDCWD, change->path, change->mode & ACCESSPERMS, AT_SYMLINK_NOFOLLOW);
+    if (change->kind == WRITE_FOLDER && change->mode)
+        fchmodat(AT_FDCWD, change->path, change->mode & ALLPERMS & ~S_ISUID, AT_SYMLINK_NOFOLLOW);
+    int64_t time = change->kind == WRITE_FILE && change->mode ? change->output->modified : 0;
+    if (time)
+        utimensat(AT_FDCWD, change->path,
+                  (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {time / NANOSECONDS, time % NANOSECONDS}},
+                  AT_SYMLINK_NOFOLLOW);
     if (change->kind != WRITE_FILE || !change->output->same_as)
         return;
     g_autofree char *other = local_path(delivery, change->output->same_as);

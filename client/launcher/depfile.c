@@ -10,13 +10,12 @@ bool depfile_is(const CommandLine *line, const GPtrArray *names, const char *pat
     Meaning named = 0;
     list_each (const Name, name, names)
         if (path ? g_str_equal(name->physical, path) : g_str_equal(name->spelled, "/dev/stdout"))
-            named |= name->means;
+            named |= name->means | MEANS_PATH;
     bool prints = !path && !(line->means & MEANS_OUTPUT) && line->means & (MEANS_LISTS_ONLY | MEANS_PREPROCESS);
     if (line->traits->edits_in_place || named & MEANS_OUTPUT || prints)
         return !line->traits->edits_in_place && line->means & MEANS_LISTS_ONLY;
     /* Where no flag names the list, the compiler names it after its output or its source. */
-    return named & MEANS_ANY_OUTPUT ? named & MEANS_DEPFILE
-                                    : path && line->means & MEANS_LISTS_TOO && g_str_has_suffix(path, ".d");
+    return named ? named & MEANS_DEPFILE : path && line->means & MEANS_LISTS_TOO && g_str_has_suffix(path, ".d");
 }
 
 static void append_escaped(GString *out, const char *path)

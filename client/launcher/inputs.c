@@ -13,7 +13,7 @@ typedef struct {
     SeenKind kind;
     char *value;
     int64_t time;
-    mode_t mode; /* of a file, where the command is exact */
+    mode_t mode; /* where the command is exact */
 } Input;
 
 struct Inputs {
@@ -92,8 +92,14 @@ static void put_folders(Inputs *inputs, const char *path)
     g_autofree char *parent = g_path_get_dirname(path);
     put_folders(inputs, parent);
     const char *root = farm_root_of(inputs, path);
+    const Invocation *invocation = inputs->launch->invocation;
+    g_autofree char *local = invocation_to_local(invocation, path);
+    struct stat status;
+    bool has_mode =
+        !invocation->mode->is_compiler && path_below(local, invocation->directory) && stat(local, &status) == 0;
     put(inputs, path,
-        (Input){root && policy_owns_below(inputs->launch->policy, path, root) ? SEEN_OWN_FOLDER : SEEN_FOLDER, ""});
+        (Input){root && policy_owns_below(inputs->launch->policy, path, root) ? SEEN_OWN_FOLDER : SEEN_FOLDER, "",
+                .mode = has_mode ? status.st_mode : 0});
 }
 
 static bool is_wanted(const Inputs *inputs, const char *path, Supply how)

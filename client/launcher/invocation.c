@@ -4,6 +4,7 @@
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
+#include "common/compilers/file_kind.h"
 
 #include <langinfo.h>
 #include <locale.h>
@@ -101,17 +102,22 @@ static Terminal *read_terminal(void)
     return terminal;
 }
 
-/* A program would look for these paths when it runs, and must find the real ones. */
+/* A program would look for such paths when it runs, and a compiler for those in a precompiled header. Linkers and
+ * archivers have too many ways to keep one, so there only an object or an output is safe. */
 static bool builds_paths_in(const Invocation *invocation)
 {
-    list_each (const Argument, argument, invocation->line->arguments) {
+    const CommandLine *line = invocation->line;
+    list_each (const Argument, argument, line->arguments) {
         const char *text = argument->text;
-        bool is_kept = argument->means & MEANS_MACRO || g_str_has_suffix(text, ".so") || strstr(text, ".so.");
+        bool is_plain =
+            argument->means & MEANS_OUTPUT || (argument->is_operand && !strstr(text, ".so") && file_is_input(text));
+        bool is_kept =
+            argument->means & MEANS_MACRO || line->traits->edits_in_place || !(line->means & MEANS_NO_LINK || is_plain);
         g_autofree char *mapped = is_kept ? invocation_to_sandbox(invocation, text) : NULL;
         if (mapped && !g_str_equal(mapped, text))
             return true;
     }
-    return invocation->line->means & MEANS_BUILDS_PATHS_IN;
+    return line->means & MEANS_BUILDS_PATHS_IN || (line->means & MEANS_TIMED && invocation->mode->is_compiler);
 }
 
 static void choose_mode(Invocation *invocation, const Mode *given)

@@ -270,7 +270,9 @@ bool policy_may_write(const Policy *policy, const char *path, WriteKind kind, co
     if (path_any_holds(text_list_words(policy->secrets), path))
         return false;
     if (invocation->mode->reach == REACH_FOLDER)
-        return relative && *relative && !is_in_git(path) && (!target || path_link_is_inside(relative, target));
+        return relative && (*relative || kind == WRITE_FOLDER) && !is_in_git(path) &&
+               !(kind == WRITE_REMOVAL && holds_any(path, WORDS(".git"))) &&
+               (!target || path_link_is_inside(relative, target));
 
     /* No compiler makes one, and a later command that names it would give away what it leads to. */
     if (kind == WRITE_LINK)

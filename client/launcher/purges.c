@@ -17,11 +17,11 @@ static GBytes *ask(Launch *launch, const char *path, GBytes *remembered)
 {
     g_autoptr(GError) cause = NULL;
     GBytes *last = remote_call(launch, &(ApiCall){"GET", "/v1/purge", .impatient = true}, &cause);
-    /* A key that leaked is revoked before its results are purged. */
-    if (error_is(cause, FARM_ERROR_UNAUTHENTICATED) || error_is(cause, FARM_ERROR_FORBIDDEN))
+    /* A key that leaked is revoked before its results are purged, and a farm that is not away may have purged any. */
+    if (cause && !error_is(cause, FARM_ERROR_UNREACHABLE))
         return g_bytes_new_take(text_random_hex(8), 16);
-    if (error_is(cause, FARM_ERROR_UNREACHABLE))
-        launch->away = g_steal_pointer(&cause);
+    g_clear_error(&launch->away);
+    launch->away = g_steal_pointer(&cause);
     last = last ? last : remembered ? g_bytes_ref(remembered) : g_bytes_new(NULL, 0);
     if (remembered || !launch->away)
         temp_file_replace(path, g_bytes_get_data(last, NULL), g_bytes_get_size(last));

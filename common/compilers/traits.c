@@ -17,7 +17,7 @@ static const Traits any_tool = {
         {WORDS("--dependency-file", "--MD"),                       MEANS_DEPFILE, VALUE_NEXT},
         {WORDS("-Map", "--Map", "--out-implib"),                   MEANS_SIDE_OUTPUT, VALUE_NEXT},
         {WORDS("-I", "-L", "-T"),                                  MEANS_PATH, VALUE_JOINED},
-        {WORDS("-rpath*", "--rpath*", "-Wl,-R*"),                  MEANS_BUILDS_PATHS_IN},
+        {WORDS("-rpath*", "--rpath*", "-R*"),                  MEANS_BUILDS_PATHS_IN},
         {WORDS("--version", "--help*"),                            MEANS_QUESTION}),
     .variables = WORDS("SOURCE_DATE_EPOCH", "TZ", "TZDIR", "NO_COLOR", "POSIXLY_CORRECT", "LD_RUN_PATH", "LD_LIBRARY_PATH",
                        "LDEMULATION", "GNUTARGET", "COLLECT_NO_DEMANGLE", "LLD_*", "MOLD_*"),
@@ -35,11 +35,12 @@ static const Traits gcc = {
         {WORDS("-MD", "-MMD"),                                     MEANS_DEPFILE, VALUE_PASSED},
         {WORDS("-MD", "-MMD", "--write-dependencies", "--write-user-dependencies"), MEANS_LISTS_TOO},
         {WORDS("-M", "-MM", "--dependencies", "--user-dependencies"), MEANS_LISTS_ONLY | MEANS_NO_LINK},
-        {WORDS("-J", "-MJ"),                                       MEANS_SIDE_OUTPUT, VALUE_JOINED},
+        {WORDS("-J"),                                              MEANS_SIDE_OUTPUT, VALUE_JOINED},
+        {WORDS("-MJ"),                                             MEANS_SIDE_OUTPUT | MEANS_BUILDS_PATHS_IN, VALUE_JOINED},
         {WORDS("-dumpdir", "-dumpbase", "-aux-info", "-module-dir", "--serialize-diagnostics"), MEANS_SIDE_OUTPUT, VALUE_NEXT},
         {LISTING_FLAGS,                                            MEANS_SIDE_OUTPUT, VALUE_PASSED},
         {WORDS("-isystem", "-iquote", "-idirafter", "-include", "-imacros", "-B", "-F"), MEANS_PATH, VALUE_JOINED},
-        {WORDS("-D"),                                              MEANS_TEXT | MEANS_MACRO, VALUE_JOINED},
+        {WORDS("-D", "--define-macro"),                            MEANS_TEXT | MEANS_MACRO, VALUE_JOINED},
         {WORDS("-U", "-MT", "-MQ"),                                MEANS_TEXT, VALUE_JOINED},
         {WORDS("-f*-prefix-map"),                                  MEANS_TEXT, VALUE_NEXT},
         {WORDS("-x"),                                              MEANS_TEXT | MEANS_LANGUAGE, VALUE_JOINED},
@@ -79,7 +80,7 @@ static const Traits clang = {
 static const Traits *const rows[] = {
     &gcc,
     &clang,
-    &(const Traits){"cpp", WORDS("cpp"), &gcc, .always = MEANS_PREPROCESS, .without_files = MEANS_STDIN},
+    &(const Traits){"cpp", WORDS("cpp"), &gcc, .always = MEANS_PREPROCESS | MEANS_NO_LINK, .without_files = MEANS_STDIN},
     &(const Traits){
         "icx", WORDS("icx", "icpx"), &clang,
         FLAGS({WORDS("-fsycl-targets*"), MEANS_SLOW_LINK}),
@@ -112,7 +113,7 @@ static const Traits *const rows[] = {
             {WORDS("-output_*")},
             {WORDS("-out_dir"),                                    MEANS_SIDE_OUTPUT, VALUE_NEXT},
             {WORDS("-options", "-internal_options"),               MEANS_COMMAND_LINE, VALUE_NEXT}),
-        .variables = WORDS("IGC_*"),
+        .variables = WORDS("IGC_*"), .always = MEANS_NO_LINK,
         .obeys_epoch_from = INT_MAX,
     },
     &(const Traits){"as", WORDS("as"), &any_tool, FLAGS({WORDS("-a*([cdghlmns])=*"), MEANS_SIDE_OUTPUT, VALUE_NEXT}), .without_files = MEANS_STDIN},
@@ -133,6 +134,7 @@ static const Flag variable_meanings[] = {
 
 const char traits_native_pattern[] = "(?<![\\w-])(--?[a-z-]*(arch|architecture|cpu|tune|target)[= ]native|-xHost)\\b"
                                      "|_ARCHITECTURES(:\\w+)?=native\\b";
+const char traits_random_pattern[] = "--build-id=uuid";
 
 bool traits_mentions_native(const char *text)
 {

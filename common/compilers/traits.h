@@ -118,6 +118,8 @@ void traits_ask(const Traits *traits, GPtrArray *words, Ask ask, const char *val
 /* Whether any text, such as a command line or a file, has a flag that means "the hardware that this runs on". */
 bool traits_mentions_native(const char *text);
 extern const char traits_native_pattern[];
+/* The same for a flag that asks for random bytes in the output. */
+extern const char traits_random_pattern[];
 
 /* Whether a program that a compiler runs asks make's jobserver for processors. */
 bool traits_uses_jobserver(const char *program);

@@ -10,9 +10,9 @@
     "time\\x00|gettimeofday|timespec_get|clock3now|getrandom|getentropy|arc4random|random_device|\\x00clock\\x00"
 
 /* These have such functions for temporary names and file times, or for others to call. */
-static const char *const steady[] = {
-    "ld-linux*", "ld64.so*", "libc.so*", "libstdc++.so*", "dash", "make", "ninja", "cmake", "cp",    "mv",
-    "ln",        "touch",    "sed",      "install",       "find", "grep", "diff",  "mkdir", "sleep", NULL};
+static const char *const steady[] = {"ld-linux*", "ld64.so*", "libc.so*", "libstdc++.so*", "dash",    "make", "ninja",
+                                     "cp",        "mv",       "ln",       "sed",           "install", "grep", "diff",
+                                     "mkdir",     "sleep",    NULL};
 
 /* Compilers show the clock only through macros, which the verdict looks for. */
 static bool is_part_of(Words toolchain_files, const char *path)

@@ -13,7 +13,7 @@ static const struct {
     {"clock", "it depends on the date or time, as __DATE__ and __TIME__ do; SOURCE_DATE_EPOCH can pin those"},
     {"cpu", "'native' makes it depend on the CPU"},
     {"failed", "it failed"},
-    {"random", "it ran a program that can read the clock or draw random numbers"},
+    {"random", "it asks for random bytes, or ran a program that can read the clock or draw them"},
     {"unobserved", "it used files in a way that could not be followed"},
 };
 

@@ -27,10 +27,11 @@ static void cursor_clear(Cursor *cursor)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Cursor, cursor_clear)
 
-/* A local compiler would not find what this user cannot reach, either. */
-static bool is_absence(int cause)
+/* A local compiler may report what this user cannot reach. To the farm's, that is simply not there. */
+static bool is_absence(const Cursor *cursor, int cause)
 {
-    return cause == ENOENT || cause == ENOTDIR || cause == EACCES || cause == ENAMETOOLONG;
+    return cause == ENOENT || cause == ENOTDIR || (cause == EACCES && !cursor->fs->has_toolchain) ||
+           cause == ENAMETOOLONG;
 }
 
 static void enter(Cursor *cursor, const char *folder)
@@ -41,7 +42,7 @@ static void enter(Cursor *cursor, const char *folder)
     cursor->is_absent = cursor->last_absent && path_below(folder, cursor->last_absent);
     if (!cursor->is_absent) {
         cursor->fd = open(cursor->local, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        cursor->is_absent = cursor->fd < 0 && is_absence(errno);
+        cursor->is_absent = cursor->fd < 0 && is_absence(cursor, errno);
         cursor->last_absent = cursor->is_absent ? folder : NULL;
     }
     cursor->is_callers = cursor->fs->is_callers(cursor->local, cursor->fs->context);
@@ -84,7 +85,7 @@ static bool file_matches(const Cursor *cursor, const Seen *seen, const struct st
            strncmp(digest.hex, seen->value, DIGEST_LENGTH) == 0;
 }
 
-static bool listing_matches(const Cursor *cursor, const Seen *seen)
+static bool names_match(const Cursor *cursor, const Seen *seen)
 {
     g_autoptr(GPtrArray) names = fs_list(cursor->fd, ".", NULL);
     return names && g_str_equal(observation_names_digest(names).hex, seen->value);
@@ -113,14 +114,16 @@ static bool entry_holds(Cursor *cursor, const Seen *seen)
         return is_root ? seen->kind == SEEN_FOLDER : seen_is_absent(seen->kind);
     bool is_zone = g_str_equal(seen->folder, "/etc") && g_str_equal(seen->name, path_name(UNIT_ZONE));
     if (cursor->fd < 0 || fstatat(cursor->fd, seen->name, &status, is_zone ? 0 : AT_SYMLINK_NOFOLLOW) < 0)
-        return farms || (seen_is_absent(seen->kind) && (cursor->fd < 0 ? cursor->is_absent : is_absence(errno)));
+        return farms ||
+               (seen_is_absent(seen->kind) && (cursor->fd < 0 ? cursor->is_absent : is_absence(cursor, errno)));
 
     if (seen->kind == SEEN_LINK) {
         g_autofree char *target = fs_read_link(cursor->fd, seen->name, NULL);
         return g_strcmp0(target, seen->value) == 0;
     }
     if (seen->kind == SEEN_FOLDER || seen->kind == SEEN_LISTED)
-        return S_ISDIR(status.st_mode) && (seen->kind == SEEN_FOLDER || listing_matches(cursor, seen));
+        return S_ISDIR(status.st_mode) &&
+               (seen->kind == SEEN_FOLDER ? mode_matches(seen->value, &status) : names_match(cursor, seen));
     return !seen_is_absent(seen->kind) && file_matches(cursor, seen, &status);
 }
 

@@ -39,6 +39,7 @@ const Shape output_shape = SHAPE(Output, "an output",
     MEMBER(Output, executable, AS_FLAG),
     MEMBER(Output, private, AS_FLAG),
     MEMBER(Output, mode, AS_NUMBER),
+    MEMBER(Output, modified, AS_NUMBER),
     MEMBER(Output, in_place, AS_FLAG),
     MEMBER(Output, same_as, AS_TEXT));
 

@@ -32,7 +32,7 @@ typedef struct {
     char *stamp; /* NULL while its worker is probing it */
 } UnitToolchain;
 
-/* A file or a link. Paths are from "/". The last three are set only for an exact command. */
+/* A file or a link. Paths are from "/". The last four are set only for an exact command. */
 typedef struct {
     char *path;
     Digest sha256;
@@ -40,9 +40,10 @@ typedef struct {
     char *link;
     bool executable;
     bool private;
-    int64_t mode;  /* with its type */
-    bool in_place; /* it is the old file, written anew */
-    char *same_as; /* it is a hard link of that path */
+    int64_t mode;     /* with its type */
+    int64_t modified; /* in nanoseconds, where the command kept or chose its time */
+    bool in_place;    /* it is the old file, written anew */
+    char *same_as;    /* it is a hard link of that path */
 } Output;
 
 typedef struct {

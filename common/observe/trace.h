@@ -18,8 +18,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Trace, trace_free)
 /* For observer_start(), with the trace as its context. */
 void trace_note(const Access *access, void *data);
 
-/* Call once, after the run. An array of Seen that borrows from the trace; the caller owns the array. */
-GArray *trace_observation(Trace *trace);
+/* Call once, after the run. `timed` says that the inputs' times have shown, whatever the command says. An array of Seen
+ * that borrows from the trace; the caller owns the array. */
+GArray *trace_observation(Trace *trace, bool timed);
 
 typedef struct {
     bool has_gaps; /* it may have used something that the observation lacks */

@@ -27,9 +27,10 @@ static void timing_clear(Timing *timing)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Timing, timing_clear)
 
-static Timing find_timing(const Trace *trace)
+static Timing find_timing(const Trace *trace, bool timed)
 {
-    Timing timing = {trace->command->timed, g_hash_table_new(g_str_hash, g_str_equal), unit_fs_pattern("once|import")};
+    Timing timing = {timed || trace->command->timed, g_hash_table_new(g_str_hash, g_str_equal),
+                     unit_fs_pattern("once|import")};
     g_autoptr(GRegex) compares_times = unit_fs_pattern("GCC\\s+dependency");
     map_each (key, how, trace->used) {
         const Node *node = key;
@@ -72,12 +73,14 @@ static void add_node(Trace *trace, GArray *entries, const Node *node, Used how, 
     const Own *own = g_hash_table_lookup(trace->own, node->path);
     if (how == USED_PROBE && own && own->kind != OWN_NOTHING && !trace->command->exact)
         return;
+    g_autofree char *mode = node->mode ? g_strdup_printf("%%%o", node->mode & ACCESSPERMS) : NULL;
     if (node->kind == SEEN_ABSENT)
         add_seen(trace, entries, node->path,
                  (Seen){how & USED_READ ? SEEN_WANTED : SEEN_ABSENT, node->toolchain, .value = ""});
     else if (node->kind == SEEN_LINK || node_is_folder(node))
         add_seen(trace, entries, node->path,
-                 (Seen){node_is_folder(node) ? SEEN_FOLDER : SEEN_LINK, node->toolchain, .value = node->value});
+                 (Seen){node_is_folder(node) ? SEEN_FOLDER : SEEN_LINK, node->toolchain,
+                        .value = mode && node_is_folder(node) ? mode : node->value});
     else
         add_file(trace, entries, node, how, timing);
     if ((how & USED_LIST) && node_is_folder(node))
@@ -111,14 +114,14 @@ static void add_searches(Trace *trace, GArray *entries)
     }
 }
 
-GArray *trace_observation(Trace *trace)
+GArray *trace_observation(Trace *trace, bool timed)
 {
     /* A run that could not be followed may have read a file of which it has only the size. */
     list_each (const Node, node, trace->found.has_gaps ? unit_fs_inputs(trace->fs) : NULL)
         if (seen_is_probed(node->kind) && !g_hash_table_contains(trace->own, node->path) &&
             !path_below(node->path, UNIT_TMP))
             g_hash_table_insert(trace->used, (void *)node, GUINT_TO_POINTER(USED_READ));
-    g_auto(Timing) timing = find_timing(trace);
+    g_auto(Timing) timing = find_timing(trace, timed);
     GArray *entries = g_array_new(false, false, sizeof(Seen));
     map_each (key, how, trace->used)
         add_node(trace, entries, key, (Used)GPOINTER_TO_UINT(how), &timing);

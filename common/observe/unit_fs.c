@@ -75,7 +75,7 @@ static bool add_input(UnitFs *fs, const json_t *input, int64_t time, int64_t mod
         g_ptr_array_add(fs->own_folders, g_strdup(path));
     g_ptr_array_add(fs->inputs,
                     add_node(fs, (Node){g_steal_pointer(&path), (SeenKind)*kind, false, g_steal_pointer(&value), time,
-                                        mode ? S_IFREG | (mode & ACCESSPERMS) : 0}));
+                                        mode & (S_IFMT | ALLPERMS) & ~(S_ISDIR(mode) ? S_ISUID : S_ISUID | S_ISGID)}));
     return true;
 }
 

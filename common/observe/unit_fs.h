@@ -15,7 +15,7 @@ typedef struct {
     bool toolchain;
     char *value;  /* as in an observation, without the time */
     int64_t time; /* of an input, in nanoseconds */
-    mode_t mode;  /* of an input file, with its type; 0 unless the command is exact */
+    mode_t mode;  /* of an input, with its type; 0 unless the command is exact */
 } Node;
 
 typedef struct UnitFs UnitFs;

@@ -102,6 +102,8 @@ const char *verdict_on(const Run *run)
         return "failed";
     if (names_the_clock(run) || wrote_the_time(run))
         return "clock";
+    if (is_mentioned(run, traits_random_pattern, false))
+        return "random";
     /* Compilers draw random names for their temporary files. For any other command, the bytes may be the point. */
     return unit_command_is_run(run->request->command) && chance_is_possible(run->toolchain_files, run->fs, run->trace)
                ? "random"

@@ -69,7 +69,7 @@ static void test_holds_until_what_was_used_changes(void)
         unit_fs_new(&(MachineView){WORDS("/"), WORDS(NULL), WORDS(NULL), NULL, memo}, NULL, NULL, NULL);
     g_autoptr(Trace) trace = trace_new(fs, &(UnitCommand){0}, "/bin");
     observe("read -r line < read && ! test -e absent", trace);
-    g_autoptr(GArray) entries = trace_observation(trace);
+    g_autoptr(GArray) entries = trace_observation(trace, false);
     g_assert_false(trace_findings(trace)->has_gaps);
 
     g_assert_true(g_file_set_contents("unread", "", -1, NULL));

@@ -23,6 +23,13 @@ static bool keeps_its_file(const Walk *walk, const char *path)
     return input && input->mode && !trace_unlinked(walk->trace, path);
 }
 
+/* Whether its time is not that of the run, because the command kept or chose one. */
+static bool was_dated(const Walk *walk, const struct stat *status)
+{
+    int64_t time = fs_nanoseconds(status->st_mtim);
+    return time < unit_root_made_at(walk->root) || time > (g_get_real_time() + G_USEC_PER_SEC) * 1000;
+}
+
 static bool add_file(const Walk *walk, const char *path, const char *inode, GError **error)
 {
     struct stat status;
@@ -36,6 +43,7 @@ static bool add_file(const Walk *walk, const char *path, const char *inode, GErr
                        .private = !(status.st_mode & (S_IRWXG | S_IRWXO))};
     if (walk->result->folder_modes) {
         output->mode = status.st_mode;
+        output->modified = was_dated(walk, &status) ? MAX(fs_nanoseconds(status.st_mtim), 1) : 0;
         output->in_place = keeps_its_file(walk, path);
         output->same_as = output->in_place ? NULL : g_strdup(inode);
     }
@@ -79,7 +87,8 @@ static bool visit(const Walk *walk, int folder, const char *path, GError **error
     if (fstatat(folder, path_name(path), &status, AT_SYMLINK_NOFOLLOW) < 0 || !path_is_inside(path + 1) ||
         walk->result->outputs->len + walk->folders->len >= MAX_ARTIFACTS)
         return fail(error, FARM_ERROR_TOO_LARGE, "the command wrote too many files, or too deep: '%.200s'", path);
-    bool input = unit_fs_input(walk->fs, path), wrote = !input && trace_wrote(walk->trace, path);
+    const Node *input = unit_fs_input(walk->fs, path);
+    bool wrote = !input && trace_wrote(walk->trace, path);
     /* The sandbox made these to mount on. */
     if (g_str_equal(path, UNIT_TMP) ||
         (!input && (observation_is_reserved(path) || (unit_fs_shows(walk->fs, path) && !wrote))))
@@ -88,10 +97,10 @@ static bool visit(const Walk *walk, int folder, const char *path, GError **error
         return (!input && g_str_equal(path, "/tmp")) || add_link(walk, folder, path, error);
     if (!S_ISDIR(status.st_mode))
         return !S_ISREG(status.st_mode) || visit_file(walk, path, &status, error);
-    if (wrote || (input && modes && (status.st_mode & ACCESSPERMS) != UNIT_FOLDER_MODE)) {
+    if (wrote || (input && input->mode && input->mode != status.st_mode)) {
         g_ptr_array_add(walk->folders, g_strdup(path + 1));
         if (modes)
-            g_hash_table_insert(modes, g_strdup(path + 1), g_strdup_printf("%o", status.st_mode & ACCESSPERMS));
+            g_hash_table_insert(modes, g_strdup(path + 1), g_strdup_printf("%o", status.st_mode & ALLPERMS));
     }
     auto_fd int child = fs_open_folder(folder, path_name(path), error);
     return child >= 0 && visit_folder(walk, child, path, error);

@@ -140,7 +140,10 @@ static json_t *publish(Unit *unit, int64_t started_at, GError **error)
         g_ptr_array_add(files, path);
     map_each (name, path, toolchain->tools)
         g_ptr_array_add(files, path);
-    g_autoptr(GArray) seen = trace_observation(unit->trace);
+    bool dated = false;
+    list_each (const Output, output, result->outputs)
+        dated |= output->modified != 0;
+    g_autoptr(GArray) seen = trace_observation(unit->trace, dated);
     result->uncached = g_strdup(
         verdict_on(&(Run){unit->request, result, unit->fs, unit->trace, seen, unit_root_fd(unit->root), unit->streams,
                           text_list_words(files), unit->wanted_input, started_at, started_at + result->microseconds}));

@@ -18,6 +18,7 @@ struct UnitRoot {
     GHashTable *written; /* each file's status once it was in place, by path */
     GHashTable *linked;  /* the first Node written of each group of hard links */
     int64_t bytes;
+    int64_t made_at;
 };
 
 /* nvcc makes a unit's symbols unique with its process id and the source's time. In a sandbox the first never varies, so
@@ -79,8 +80,8 @@ static bool write_file(UnitRoot *root, const Node *node, GError **error)
 static bool make_folder(const UnitRoot *root, const char *path, GError **error)
 {
     /* A sandbox that was started ahead has made some, to mount on. */
-    return (mkdirat(root->fd, path + 1, UNIT_FOLDER_MODE) == 0 ||
-            (errno == EEXIST && fchmodat(root->fd, path + 1, UNIT_FOLDER_MODE, AT_SYMLINK_NOFOLLOW) == 0) ||
+    return (mkdirat(root->fd, path + 1, 0755) == 0 ||
+            (errno == EEXIST && fchmodat(root->fd, path + 1, 0755, AT_SYMLINK_NOFOLLOW) == 0) ||
             fail_errno(error, "cannot create '%s'", path)) &&
            sandbox_give(root->fd, path + 1, error);
 }
@@ -118,6 +119,15 @@ UnitRoot *unit_root_new(const Task *task, const UnitRequest *request, const Unit
     list_each (const Node, node, unit_fs_inputs(fs))
         if (!write_node(root, node, error))
             return NULL;
+    /* Last, and from the inside out, because a folder's mode may forbid writing. */
+    const GPtrArray *inputs = unit_fs_inputs(fs);
+    for (unsigned i = inputs->len; i > 0; i--) {
+        const Node *node = inputs->pdata[i - 1];
+        if (node_is_folder(node) && node->mode)
+            fchmodat(root->fd, node->path + 1, node->mode & ALLPERMS, AT_SYMLINK_NOFOLLOW);
+    }
+    struct stat status;
+    root->made_at = futimens(root->fd, NULL) == 0 && fstat(root->fd, &status) == 0 ? fs_nanoseconds(status.st_mtim) : 0;
     return g_steal_pointer(&root);
 }
 
@@ -132,6 +142,11 @@ void unit_root_free(UnitRoot *root)
 int unit_root_fd(const UnitRoot *root)
 {
     return root->fd;
+}
+
+int64_t unit_root_made_at(const UnitRoot *root)
+{
+    return root->made_at;
 }
 
 bool unit_root_is_untouched(const UnitRoot *root, const char *path, const struct stat *status)

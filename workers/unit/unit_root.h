@@ -6,8 +6,6 @@
 #include "common/observe/unit_fs.h"
 #include "workers/farm/task.h"
 
-#define UNIT_FOLDER_MODE 0755
-
 typedef struct UnitRoot UnitRoot;
 
 /* Downloads what the worker lacks. Borrows its arguments. The caller owns the result. */
@@ -23,6 +21,8 @@ Sandbox *unit_root_sandbox(UnitRoot *root, GError **error);
 
 /* The workspace, which it keeps open. */
 int unit_root_fd(const UnitRoot *root);
+/* When its inputs were in place, by its file system's clock, in nanoseconds. */
+int64_t unit_root_made_at(const UnitRoot *root);
 
 /* Whether the workspace's file at `path`, whose status that is, is still the input that was put there. */
 bool unit_root_is_untouched(const UnitRoot *root, const char *path, const struct stat *status);

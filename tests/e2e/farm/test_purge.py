@@ -39,6 +39,16 @@ def test_launcher_stops_serving_its_copy(farm, tmp_path, toolchain):
     assert desk.sh(both).stderr == "" and desk.outcomes() == {"local_hits": 2}
 
 
+def test_launcher_with_a_folder_that_it_cannot_write_stops_too(farm, tmp_path):
+    desk = Desk(farm, tmp_path, TMPDIR=str(tmp_path)).write({"a.c": "int a;"})
+    desk.sh("$A gcc -c a.c; rm $ACCELFARM_CACHE_DIR/*.socket")
+    farm.run("purge", "--key", "owner")
+    let_ten_seconds_pass(desk)
+    desk.wrapper = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", *[desk.env["ACCELFARM_CACHE_DIR"]] * 2]
+    desk.sh("$A gcc -c a.c")
+    assert farm.sql("SELECT COUNT(*) FROM actions WHERE kind = 'unit'") == "2"
+
+
 def test_launcher_whose_key_is_revoked_serves_nothing(farm, tmp_path):
     developer = farm.add_key("build")
     desk = Desk(developer, tmp_path).write({"a.c": "int a;"})

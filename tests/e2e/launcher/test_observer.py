@@ -75,6 +75,7 @@ def test_stdin_is_input_however_it_is_read(desk, body):
     [
         "bash -c 'echo $RANDOM$RANDOM'",
         "date +%N",
+        "find . -mmin +1",
         "python3 -c 'import random; print(random.random())'",
         'getrandom(&number, 4, 0); printf("%d", number);',
         'struct timespec now; clock_gettime(CLOCK_REALTIME, &now); printf("%ld", now.tv_nsec);',

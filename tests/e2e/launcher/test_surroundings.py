@@ -19,6 +19,7 @@ MAIN = "int main(void) { return 0; }\n"
         "gcc -MD -MF /dev/null -c a.c -o out/null",
         "gcc -E -P -MD -MF list a.c",
         "gcc -MD -MF other/a.o -c a.c -o out/a.o",
+        "gcc -MD -MF list -fdump-tree-original=out/t.d -c a.c",
         "gcc -S a.c -o out/a.s -aux-info out/declared.d",
     ],
 )
@@ -171,3 +172,46 @@ def test_folder_that_no_longer_exists(farm, tmp_path):
     desk = Desk(farm, tmp_path).write({"a.c": "int a;"})
     desk.sh(f"mkdir gone; cd gone; rmdir ../gone; $A gcc -c {desk.folder}/a.c -o {desk.folder}/a.o")
     assert (desk.folder / "a.o").exists()
+
+
+def test_run_keeps_folders_modes_and_files_times(desk):
+    desk.write({"keys/k": "", "closed/c": "", "old": "", "vendor/x/.git/HEAD": "", "vendor/x/f": ""})
+    desk.sh("chmod 700 keys closed; touch -d @1000 old keys/k")
+    desk.sh(f"{RUN} sh -c 'cp -a keys copy; mv keys moved; chmod 755 closed; chmod 600 old; mkdir -m 3770 common'")
+    assert desk.sh("stat -c %a copy moved closed old common").stdout.split() == ["700", "700", "755", "600", "3770"]
+    assert desk.sh("stat -c %Y old copy/k moved/k").stdout.split() == ["1000"] * 3
+    assert "refusing to remove" in desk.sh(f"{RUN} mv vendor third", status=125).stderr
+    assert not (desk.folder / "third").exists()
+
+
+def test_strip_keeps_setuid_and_a_date(desk):
+    desk.write({"a.c": MAIN}).sh("gcc a.c -o whole")
+    for time in ("1000", "2000"):
+        stripped = desk.sh(f"cp whole p; chmod 4755 p; touch -d @{time} p; $A strip -p p; stat -c '%a %Y' p")
+        assert stripped.stdout.split() == ["4755", time]
+    assert desk.outcomes() == {"farm_runs": 2}
+
+
+def test_folder_that_this_user_may_not_read_is_an_error(desk):
+    desk.write({"a.c": "#include <stddef.h>\n", "closed/x": ""}).sh("chmod 0 closed")
+    desk.wrapper = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+    assert "Permission denied" in desk.sh("$A gcc -Iclosed -c a.c", status=1).stderr
+
+
+def test_random_build_id_is_drawn_each_time(desk):
+    desk.write({"a.c": MAIN}).sh("$A gcc a.c -Wl,--build-id=uuid; mv a.out first; $A gcc a.c -Wl,--build-id=uuid")
+    desk.sh("cmp first a.out", status=1)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "gcc -shared b.c -o libb.so; $L gcc m.c -L. -lb -Xlinker -R -Xlinker $PWD -o out/m; out/m",
+        "gcc -shared b.c -o plugin; $L gcc m.c $PWD/plugin -o out/m; out/m",
+        "gcc -c b.c; $L ar rcsT $PWD/out/l.a $PWD/b.o; ar t out/l.a",
+        "$L clang -xc-header $PWD/b.h -o b.pch; clang -include-pch b.pch -c m.c -o out/m.o",
+    ],
+)
+def test_shared_root_stays_out_of_what_is_used_later(desk, script):
+    desk.write({"b.c": "int b;", "b.h": "extern int b;", "m.c": "extern int b; int main() { return b; }"})
+    assert desk.compare(script, ACCELFARM_ROOT=str(desk.folder))[0] == 0
