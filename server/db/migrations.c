@@ -1,91 +1,39 @@
 /* The schema, as the steps that lead to it. A released step never changes: add one. */
 #include "server/db/db.h"
 
+/* The oldest released format, which the first step makes from nothing. */
+#define BASELINE 7
+
 static const char *const migrations[] = {
-    /* 1 */
+    /* 7 */
+    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);"
     "CREATE TABLE keys ("
     "  public_key TEXT PRIMARY KEY, namespace TEXT NOT NULL, name TEXT NOT NULL, role TEXT NOT NULL,"
-    "  scope TEXT NOT NULL, created_at BIGINT NOT NULL, expires_at BIGINT NOT NULL, revoked_at BIGINT NOT NULL);"
+    "  scope TEXT NOT NULL, created_at BIGINT NOT NULL, expires_at BIGINT NOT NULL, revoked_at BIGINT NOT NULL,"
+    "  kind TEXT NOT NULL DEFAULT 'key');"
     "CREATE UNIQUE INDEX keys_by_name ON keys (namespace, name) WHERE revoked_at = 0;"
-
     "CREATE TABLE nonces ("
     "  created BIGINT NOT NULL, public_key TEXT NOT NULL, nonce TEXT NOT NULL, PRIMARY KEY (public_key, nonce));"
+    "CREATE TABLE sessions ("
+    "  id TEXT PRIMARY KEY, kind TEXT NOT NULL, public_key TEXT NOT NULL, expires_at BIGINT NOT NULL);"
 
     "CREATE TABLE blobs ("
-    "  digest TEXT NOT NULL, namespace TEXT NOT NULL, size BIGINT NOT NULL, used_at BIGINT NOT NULL,"
+    "  digest TEXT NOT NULL, namespace TEXT NOT NULL, size BIGINT NOT NULL, used_at BIGINT NOT NULL, object TEXT,"
     "  PRIMARY KEY (digest, namespace)) WITHOUT ROWID;"
+    "CREATE INDEX blobs_by_use ON blobs (used_at);"
+    "CREATE TABLE blob_totals ("
+    "  namespace TEXT PRIMARY KEY, blobs BIGINT NOT NULL, bytes BIGINT NOT NULL, footprint BIGINT NOT NULL);"
+    "CREATE TABLE dead_objects (object TEXT PRIMARY KEY);"
 
     "CREATE TABLE workers ("
     "  id TEXT PRIMARY KEY, namespace TEXT NOT NULL, public_key TEXT NOT NULL, name TEXT NOT NULL,"
-    "  slots BIGINT NOT NULL, seen_at BIGINT NOT NULL);"
+    "  slots BIGINT NOT NULL, seen_at BIGINT NOT NULL, memory BIGINT NOT NULL DEFAULT 0,"
+    "  draining BIGINT NOT NULL DEFAULT 0, profile TEXT NOT NULL DEFAULT '');"
+    "CREATE INDEX workers_alike ON workers (namespace, profile, draining);"
     "CREATE TABLE toolchains ("
     "  worker_id TEXT NOT NULL, selector TEXT NOT NULL, fingerprint TEXT NOT NULL, toolchain_json TEXT NOT NULL,"
-    "  PRIMARY KEY (worker_id, selector));"
+    "  contents_json TEXT, runs_json TEXT, PRIMARY KEY (worker_id, selector));"
 
-    "CREATE TABLE actions ("
-    "  id TEXT PRIMARY KEY, namespace TEXT NOT NULL, kind TEXT NOT NULL, selector TEXT NOT NULL,"
-    "  request_key TEXT NOT NULL, state TEXT NOT NULL, attempts BIGINT NOT NULL DEFAULT 0,"
-    "  worker_id TEXT, worker_name TEXT, fingerprint TEXT, lease TEXT, deadline BIGINT NOT NULL,"
-    "  log_start BIGINT NOT NULL DEFAULT 0, log_size BIGINT NOT NULL DEFAULT 0, message TEXT,"
-    "  created_at BIGINT NOT NULL, started_at BIGINT, finished_at BIGINT);"
-    "CREATE INDEX actions_queued ON actions (namespace, kind, created_at) WHERE state = 'queued';"
-    "CREATE INDEX actions_open ON actions (namespace, request_key) WHERE finished_at IS NULL;"
-    "CREATE INDEX actions_by_worker ON actions (worker_id) WHERE state = 'running';"
-    "CREATE UNIQUE INDEX actions_by_lease ON actions (lease);"
-    "CREATE TABLE action_bodies (action_id TEXT PRIMARY KEY, request_json TEXT NOT NULL, result_json TEXT);"
-    "CREATE TABLE logs ("
-    "  action_id TEXT NOT NULL, finish BIGINT NOT NULL, data BYTEA NOT NULL, PRIMARY KEY (action_id, finish));"
-
-    "CREATE TABLE results ("
-    "  namespace TEXT NOT NULL, request_key TEXT NOT NULL, fingerprint TEXT NOT NULL, action_id TEXT NOT NULL,"
-    "  PRIMARY KEY (namespace, request_key, fingerprint));"
-
-    "CREATE TABLE jobs ("
-    "  id TEXT PRIMARY KEY, namespace TEXT NOT NULL, public_key TEXT NOT NULL, key_name TEXT NOT NULL,"
-    "  name TEXT NOT NULL, target TEXT NOT NULL, source_json TEXT NOT NULL, action_id TEXT NOT NULL,"
-    "  cached BIGINT NOT NULL, state TEXT NOT NULL, message TEXT, patience BIGINT NOT NULL,"
-    "  watched_at BIGINT NOT NULL, created_at BIGINT NOT NULL);"
-    "CREATE INDEX jobs_by_age ON jobs (namespace, created_at);"
-    "CREATE INDEX jobs_open ON jobs (action_id) WHERE state IN ('queued', 'running');",
-
-    /* 2 */
-    "ALTER TABLE actions ADD COLUMN wanted TEXT NOT NULL DEFAULT '';"
-    "ALTER TABLE actions ADD COLUMN fresh BIGINT NOT NULL DEFAULT 0;"
-    "ALTER TABLE actions ADD COLUMN watched_at BIGINT NOT NULL DEFAULT 0;"
-    "CREATE INDEX units_by_end ON actions (finished_at) WHERE kind = 'unit';"
-    "ALTER TABLE toolchains ADD COLUMN contents_json TEXT;"
-    "CREATE TABLE unit_records ("
-    "  namespace TEXT NOT NULL, command_key TEXT NOT NULL, record TEXT NOT NULL, blobs_json TEXT NOT NULL,"
-    "  lineage TEXT NOT NULL, place TEXT NOT NULL, kept_at BIGINT NOT NULL, PRIMARY KEY (namespace, command_key, "
-    "record));"
-    "CREATE INDEX unit_records_by_lineage ON unit_records (namespace, lineage, kept_at);",
-
-    /* 3 */
-    "CREATE INDEX blobs_by_use ON blobs (used_at);"
-    "CREATE INDEX jobs_by_action ON jobs (action_id);"
-    "CREATE INDEX results_by_action ON results (action_id);"
-    "CREATE INDEX actions_with_logs ON actions (finished_at, log_size, id) WHERE log_size > 0;"
-    "ALTER TABLE unit_records ADD COLUMN worker_name TEXT;"
-    "ALTER TABLE unit_records ADD COLUMN key_name TEXT;"
-    "CREATE INDEX unit_records_by_record ON unit_records (record);",
-
-    /* 4 */
-    "ALTER TABLE keys ADD COLUMN kind TEXT NOT NULL DEFAULT 'key';"
-    "CREATE TABLE cache_entries ("
-    "  namespace TEXT NOT NULL, tool TEXT NOT NULL, scope TEXT NOT NULL, key TEXT NOT NULL, digest TEXT NOT NULL,"
-    "  size BIGINT NOT NULL, key_name TEXT NOT NULL, created_at BIGINT NOT NULL,"
-    "  PRIMARY KEY (namespace, tool, scope, key)) WITHOUT ROWID;"
-    "CREATE INDEX archives_by_listing ON cache_entries (digest, namespace, scope, tool) WHERE tool = 'archive';"
-    "CREATE TABLE cache_chunks ("
-    "  namespace TEXT NOT NULL, scope TEXT NOT NULL, digest TEXT NOT NULL, listing TEXT,"
-    "  PRIMARY KEY (namespace, scope, digest)) WITHOUT ROWID;",
-
-    /* 5 */
-    "ALTER TABLE actions ADD COLUMN parent_id TEXT;"
-    "ALTER TABLE actions ADD COLUMN lane_id TEXT NOT NULL DEFAULT '';"
-    "ALTER TABLE actions ADD COLUMN owner TEXT NOT NULL DEFAULT '';"
-    "ALTER TABLE actions ADD COLUMN memory BIGINT NOT NULL DEFAULT 0;"
-    "ALTER TABLE actions ADD COLUMN watched_by TEXT;"
     "CREATE TABLE lanes ("
     "  id TEXT PRIMARY KEY, namespace TEXT NOT NULL, kind TEXT NOT NULL, selector TEXT NOT NULL, wanted TEXT NOT NULL,"
     "  owner TEXT NOT NULL DEFAULT '', need_json TEXT NOT NULL DEFAULT '{}',"
@@ -93,25 +41,62 @@ static const char *const migrations[] = {
     "  held_by TEXT, testable BIGINT NOT NULL DEFAULT 0, slots BIGINT NOT NULL DEFAULT 0,"
     "  lacking_since BIGINT NOT NULL DEFAULT 0);"
     "CREATE INDEX lanes_by_selector ON lanes (namespace, kind, selector);"
-    "UPDATE actions SET lane_id = namespace || ' ' || kind || ' ' || selector || ' ' || wanted WHERE finished_at IS "
-    "NULL;"
-    "INSERT INTO lanes (id, namespace, kind, selector, wanted, queued, running)"
-    "  SELECT lane_id, namespace, kind, selector, wanted, COUNT(*) - COUNT(lease), COUNT(lease) FROM actions"
-    "  WHERE finished_at IS NULL GROUP BY lane_id, namespace, kind, selector, wanted;"
-    "DROP INDEX actions_queued;"
+
+    "CREATE TABLE actions ("
+    "  id TEXT PRIMARY KEY, namespace TEXT NOT NULL, kind TEXT NOT NULL, selector TEXT NOT NULL,"
+    "  request_key TEXT NOT NULL, state TEXT NOT NULL, attempts BIGINT NOT NULL DEFAULT 0,"
+    "  worker_id TEXT, worker_name TEXT, fingerprint TEXT, lease TEXT, deadline BIGINT NOT NULL,"
+    "  log_start BIGINT NOT NULL DEFAULT 0, log_size BIGINT NOT NULL DEFAULT 0, message TEXT,"
+    "  created_at BIGINT NOT NULL, started_at BIGINT, finished_at BIGINT, wanted TEXT NOT NULL DEFAULT '',"
+    "  fresh BIGINT NOT NULL DEFAULT 0, watched_at BIGINT NOT NULL DEFAULT 0, parent_id TEXT,"
+    "  lane_id TEXT NOT NULL DEFAULT '', owner TEXT NOT NULL DEFAULT '', memory BIGINT NOT NULL DEFAULT 0,"
+    "  watched_by TEXT);"
+    "CREATE INDEX actions_open ON actions (namespace, request_key) WHERE finished_at IS NULL;"
+    "CREATE INDEX actions_by_worker ON actions (worker_id) WHERE state = 'running';"
+    "CREATE UNIQUE INDEX actions_by_lease ON actions (lease);"
+    "CREATE INDEX units_by_end ON actions (finished_at) WHERE kind = 'unit';"
+    "CREATE INDEX actions_with_logs ON actions (finished_at, log_size, id) WHERE log_size > 0;"
     "CREATE INDEX actions_queued ON actions (lane_id, created_at) WHERE state = 'queued';"
     "CREATE INDEX units_by_watcher ON actions (watched_by, lane_id, created_at)"
     "  WHERE state = 'queued' AND watched_by IS NOT NULL;"
     "CREATE INDEX units_by_watch ON actions (watched_at) WHERE finished_at IS NULL AND kind = 'unit';"
-    "CREATE INDEX jobs_by_patience ON jobs ((watched_at + patience)) WHERE state IN ('queued', 'running') AND patience "
-    "> 0;"
+    "CREATE TABLE action_bodies (action_id TEXT PRIMARY KEY, request_json TEXT NOT NULL, result_json TEXT);"
+    "CREATE TABLE logs ("
+    "  action_id TEXT NOT NULL, finish BIGINT NOT NULL, data BYTEA NOT NULL, PRIMARY KEY (action_id, finish));"
 
-    "ALTER TABLE workers ADD COLUMN memory BIGINT NOT NULL DEFAULT 0;"
-    "ALTER TABLE workers ADD COLUMN draining BIGINT NOT NULL DEFAULT 0;"
-    "ALTER TABLE workers ADD COLUMN profile TEXT NOT NULL DEFAULT '';"
-    "UPDATE workers SET profile = id;"
-    "CREATE INDEX workers_alike ON workers (namespace, profile, draining);"
-    "ALTER TABLE toolchains ADD COLUMN runs_json TEXT;"
+    "CREATE TABLE results ("
+    "  namespace TEXT NOT NULL, request_key TEXT NOT NULL, fingerprint TEXT NOT NULL, action_id TEXT NOT NULL,"
+    "  PRIMARY KEY (namespace, request_key, fingerprint));"
+    "CREATE INDEX results_by_action ON results (action_id);"
+    "CREATE TABLE unit_records ("
+    "  namespace TEXT NOT NULL, command_key TEXT NOT NULL, record TEXT NOT NULL, blobs_json TEXT NOT NULL,"
+    "  lineage TEXT NOT NULL, place TEXT NOT NULL, kept_at BIGINT NOT NULL, worker_name TEXT, key_name TEXT,"
+    "  PRIMARY KEY (namespace, command_key, record));"
+    "CREATE INDEX unit_records_by_lineage ON unit_records (namespace, lineage, kept_at);"
+    "CREATE INDEX unit_records_by_record ON unit_records (record);"
+
+    "CREATE TABLE jobs ("
+    "  id TEXT PRIMARY KEY, namespace TEXT NOT NULL, public_key TEXT NOT NULL, key_name TEXT NOT NULL,"
+    "  name TEXT NOT NULL, target TEXT NOT NULL, source_json TEXT NOT NULL, action_id TEXT NOT NULL,"
+    "  cached BIGINT NOT NULL, state TEXT NOT NULL, message TEXT, patience BIGINT NOT NULL,"
+    "  watched_at BIGINT NOT NULL, created_at BIGINT NOT NULL, commit_id TEXT);"
+    "CREATE INDEX jobs_open ON jobs (action_id) WHERE state IN ('queued', 'running');"
+    "CREATE INDEX jobs_by_action ON jobs (action_id);"
+    "CREATE INDEX jobs_by_patience ON jobs ((watched_at + patience))"
+    "  WHERE state IN ('queued', 'running') AND patience > 0;"
+    "CREATE INDEX jobs_by_age ON jobs (namespace, created_at, id, state, target);"
+    "CREATE INDEX jobs_by_key ON jobs (namespace, key_name, created_at, id, state, target);"
+    "CREATE INDEX jobs_by_commit ON jobs (commit_id) WHERE commit_id IS NOT NULL;"
+    "CREATE INDEX jobs_running ON jobs (namespace, created_at, id) WHERE state = 'running';"
+
+    "CREATE TABLE cache_entries ("
+    "  namespace TEXT NOT NULL, tool TEXT NOT NULL, scope TEXT NOT NULL, key TEXT NOT NULL, digest TEXT NOT NULL,"
+    "  size BIGINT NOT NULL, key_name TEXT NOT NULL, created_at BIGINT NOT NULL,"
+    "  PRIMARY KEY (namespace, tool, scope, key)) WITHOUT ROWID;"
+    "CREATE INDEX archives_by_listing ON cache_entries (digest, namespace, scope, tool) WHERE tool = 'archive';"
+    "CREATE TABLE cache_chunks ("
+    "  namespace TEXT NOT NULL, scope TEXT NOT NULL, digest TEXT NOT NULL, listing TEXT,"
+    "  PRIMARY KEY (namespace, scope, digest)) WITHOUT ROWID;"
 
     "CREATE TABLE slurm_pools ("
     "  id TEXT PRIMARY KEY, namespace TEXT NOT NULL, target TEXT NOT NULL, partition_name TEXT NOT NULL,"
@@ -120,38 +105,15 @@ static const char *const migrations[] = {
     "  offers_json TEXT, offered_at BIGINT NOT NULL DEFAULT 0);"
     "CREATE TABLE slurm_launches ("
     "  name TEXT PRIMARY KEY, pool_id TEXT NOT NULL, public_key TEXT NOT NULL, created_at BIGINT NOT NULL,"
-    "  job TEXT, state TEXT NOT NULL, reason TEXT NOT NULL, connected_at BIGINT NOT NULL DEFAULT 0);",
-
-    /* 6 */
-    "ALTER TABLE jobs ADD COLUMN commit_id TEXT;"
-    "UPDATE jobs SET commit_id = SUBSTR(source_json, 12, 40) WHERE source_json LIKE '{\"commit\":\"%';"
-    "DROP INDEX jobs_by_age;"
-    "CREATE INDEX jobs_by_age ON jobs (namespace, created_at, id, state, target);"
-    "CREATE INDEX jobs_by_key ON jobs (namespace, key_name, created_at, id, state, target);"
-    "CREATE INDEX jobs_by_commit ON jobs (commit_id) WHERE commit_id IS NOT NULL;"
-    "CREATE INDEX jobs_running ON jobs (namespace, created_at, id) WHERE state = 'running';"
-
-    "CREATE TABLE sessions ("
-    "  id TEXT PRIMARY KEY, kind TEXT NOT NULL, public_key TEXT NOT NULL, expires_at BIGINT NOT NULL);"
+    "  job TEXT, state TEXT NOT NULL, reason TEXT NOT NULL, connected_at BIGINT NOT NULL DEFAULT 0);"
 
     "CREATE TABLE tallies ("
-    "  namespace TEXT NOT NULL, step BIGINT NOT NULL, start BIGINT NOT NULL, name TEXT NOT NULL, amount BIGINT NOT "
-    "NULL,"
-    "  PRIMARY KEY (namespace, step, start, name));"
-
+    "  namespace TEXT NOT NULL, step BIGINT NOT NULL, start BIGINT NOT NULL, name TEXT NOT NULL,"
+    "  amount BIGINT NOT NULL, PRIMARY KEY (namespace, step, start, name));"
     "CREATE TABLE spans ("
     "  action_id TEXT NOT NULL, kept_at BIGINT NOT NULL, count BIGINT NOT NULL, units_json TEXT NOT NULL);"
     "CREATE INDEX spans_by_action ON spans (action_id, count);"
     "CREATE INDEX spans_by_age ON spans (kept_at, count);",
-
-    /* 7 */
-    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);"
-    "ALTER TABLE blobs ADD COLUMN object TEXT;"
-    "CREATE TABLE dead_objects (object TEXT PRIMARY KEY);"
-    "CREATE TABLE blob_totals ("
-    "  namespace TEXT PRIMARY KEY, blobs BIGINT NOT NULL, bytes BIGINT NOT NULL, footprint BIGINT NOT NULL);"
-    "INSERT INTO blob_totals"
-    "  SELECT namespace, COUNT(*), SUM(size), SUM((size / 4096 + 1) * 4096) FROM blobs GROUP BY namespace;",
 
     /* 8 */
     "CREATE TABLE blob_claims ("
@@ -186,14 +148,19 @@ bool db_migrate(Db *db, GError **error)
     g_autoptr(json_t) latest = db_row(db, error, "SELECT MAX(version) AS version FROM migrations");
     if (!latest)
         return false;
-    size_t applied = (size_t)json_int(latest, "version");
-    if (applied > G_N_ELEMENTS(migrations))
+    size_t found = (size_t)json_int(latest, "version"), known = BASELINE + G_N_ELEMENTS(migrations) - 1;
+    if (found > known)
         return fail(error, FARM_ERROR_CONFLICT,
                     "a newer accelfarmd wrote this database (format %zu, and this one knows %zu); upgrade accelfarmd",
-                    applied, G_N_ELEMENTS(migrations));
-    for (; applied < G_N_ELEMENTS(migrations); applied++)
-        if (!db_script(db, migrations[applied], error) ||
-            !db_run(db, error, "INSERT INTO migrations (version) VALUES ($1)", INT(applied + 1)))
+                    found, known);
+    if (found > 0 && found < BASELINE)
+        return fail(error, FARM_ERROR_CONFLICT,
+                    "an unreleased accelfarmd wrote this database (format %zu, and this one reads %d and later); "
+                    "let the first release migrate it, or start a new farm",
+                    found, BASELINE);
+    for (size_t version = MAX(found + 1, BASELINE); version <= known; version++)
+        if (!db_script(db, migrations[version - BASELINE], error) ||
+            !db_run(db, error, "INSERT INTO migrations (version) VALUES ($1)", INT(version)))
             return false;
     return db_commit(transaction, error);
 }

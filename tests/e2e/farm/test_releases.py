@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import subprocess
 
 import pytest
 from browsing import Viewer
@@ -26,9 +27,51 @@ def released(request):
 
 
 @pytest.fixture(params=["sqlite-and-folder", "postgresql-and-s3"])
-def backend(request):
-    shared = request.param == "postgresql-and-s3"
-    return Backend(request.getfixturevalue("postgres"), request.getfixturevalue("minio")) if shared else None
+def new_backend(request):
+    if request.param == "sqlite-and-folder":
+        return lambda: None
+    return lambda: Backend(request.getfixturevalue("postgres"), request.getfixturevalue("minio"))
+
+
+@pytest.fixture
+def backend(new_backend):
+    return new_backend()
+
+
+def schema(farm):
+    """Each table's columns in their order, with types and defaults, and each index with its condition."""
+    if farm.backend:
+        queries = [
+            "SELECT table_name, ordinal_position, column_name, data_type, collation_name, is_nullable, column_default"
+            " FROM information_schema.columns WHERE table_schema = current_schema() ORDER BY 1, 2",
+            "SELECT indexdef FROM pg_indexes WHERE schemaname = current_schema() ORDER BY 1",
+        ]
+    else:
+        queries = [
+            "SELECT t.name, t.wr, c.* FROM pragma_table_list t, pragma_table_info(t.name) c"
+            " WHERE t.name NOT LIKE 'sqlite%' ORDER BY t.name, c.cid",
+            "SELECT name, REPLACE(sql, ' ', '') FROM sqlite_master WHERE type = 'index' ORDER BY 1",
+        ]
+    return [line for query in queries for line in farm.sql(query).splitlines()]
+
+
+def test_a_new_database_has_the_schema_of_a_migrated_one(released, new_backend, start_farm):
+    old = start_farm("--no-local-worker", programs=released, backend=new_backend())
+    old.stop()
+    migrated = start_farm("--no-local-worker", folder=old.folder, backend=old.backend)
+    new = start_farm("--no-local-worker", backend=new_backend())
+    assert schema(new) == schema(migrated)
+    assert all(any(name in line for line in schema(new)) for name in ("watched_by", "jobs_by_patience"))
+
+
+def test_a_database_from_before_the_first_release_is_refused(backend, start_farm):
+    farm = start_farm("--no-local-worker", backend=backend)
+    farm.stop()
+    farm.sql("UPDATE migrations SET version = version - 1000")
+    farm.sql("INSERT INTO migrations (version) VALUES (6)")
+    result = subprocess.run(farm.daemon.command, capture_output=True, text=True, timeout=30, **farm.daemon.options)
+    assert result.returncode == 1 and "(format 6, and this one reads 7 and later)" in result.stderr
+    assert farm.sql("SELECT MAX(version) FROM migrations") == "6"
 
 
 def write_folder_to_save(folder):
