@@ -2,13 +2,11 @@
 
 import json
 import os
-import signal
-import socket
-import subprocess
 
 from caching import tls_options
 from engines import Backend, Minio, Postgres, free_port
-from harness import BUILD, Client, Farm, Service, tool, unique, wait_until, write
+from harness import BUILD, Client, Farm, Service, tool, unique
+from web_server import running_nginx
 
 NGINX = """
 daemon off; user root; pid pid; error_log error.log;
@@ -54,11 +52,6 @@ class Network:
         tool("ip", "netns", "delete", self.name)
 
 
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
 class Cluster:
     def __init__(self, folder, cleanup):
         """`cleanup` is an ExitStack."""
@@ -85,11 +78,7 @@ class Cluster:
         servers = "".join(f"server {farm.url.removeprefix('http://')} fail_timeout=1s;" for farm in self.daemons)
         addresses = ["127.0.0.1", *(network.gateway for network in self.networks)]
         listen = "".join(f"listen {address}:{self.port} ssl;" for address in addresses)
-        write(self.folder, {"nginx.conf": NGINX.format(servers=servers, listen=listen)})
-        nginx = subprocess.Popen(["/usr/sbin/nginx", "-e", "stderr", "-p", self.folder, "-c", "nginx.conf"])
-        self.cleanup.callback(nginx.wait)
-        self.cleanup.callback(nginx.send_signal, signal.SIGTERM)
-        wait_until(lambda: is_listening(self.port))
+        self.cleanup.enter_context(running_nginx(self.folder, NGINX, self.port, servers=servers, listen=listen))
 
     def make_config(self, role, address):
         path = self.daemons[0].add_key(role).config

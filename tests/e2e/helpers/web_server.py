@@ -1,9 +1,9 @@
-"""The nginx that benchmarks compare with."""
+"""A real nginx, to stand before daemons or for benchmarks to compare with."""
 
 import contextlib
-import socket
 import subprocess
 
+from engines import free_port
 from harness import wait_until, write
 
 # Stores what is PUT, and serves it.
@@ -14,10 +14,9 @@ http {{ access_log off; client_body_temp_path {folder}/body; client_max_body_siz
 
 
 @contextlib.contextmanager
-def running_nginx(folder, config, **fields):
+def running_nginx(folder, config, port=None, **fields):
     """Gives its URL. `config` is formatted with `folder`, `port` and `fields`, and must put its pid in folder/pid."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = port or free_port()
     write(folder, {"nginx.conf": config.format(folder=folder, port=port, **fields)})
     server = subprocess.Popen(["/usr/sbin/nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf"])
     try:
