@@ -1,7 +1,6 @@
 #include "client/build/project.h"
 
 #include "client/build/install.h"
-#include "common/base/folders.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/content/history.h"
@@ -47,12 +46,8 @@ Snapshot *project_snapshot(const BuildRequest *request, const Config *config, Di
     if (!check_folder(request, error))
         return NULL;
     g_autofree char *usual_out = path_join(request->folder, DEFAULT_OUT);
-    g_autofree char *cache = folders_cache();
-    g_autofree char *settings = folders_settings();
-    g_autofree char *state = folders_state();
-    return snapshot_take_copying(request->folder,
-                                 WORDS(request->out, usual_out, cache, settings, state, config ? config->origin : NULL),
-                                 request->busy_since ? request->busy_since : INT64_MAX, memo, error);
+    return snapshot_take(request->folder, WORDS(request->out, usual_out, config ? config->origin : NULL),
+                         request->busy_since, memo, error);
 }
 
 static bool add_history(Project *project, const char *folder, GError **error)

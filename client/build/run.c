@@ -133,16 +133,17 @@ static bool start(Cli *cli, const BuildRequest *request, const Project *project,
     return true;
 }
 
-bool build_run(Cli *cli, const BuildRequest *request, const Project *project, DigestMemo *memo, const Latch *stop,
-               json_t *jobs, GError **error)
+bool build_run(Cli *cli, const BuildRequest *request, const Project *project, const Latch *stop, json_t *jobs,
+               GError **error)
 {
     g_autoptr(Display) display = display_new(stderr, project->snapshot ? request->folder : NULL, true);
     g_autoptr(GPtrArray) runs = g_ptr_array_new_with_free_func(run_free);
     json_each_member (name, project->jobs) {
         Run *run = g_new(Run, 1);
-        *run = (Run){{NULL, cli->config, memo, request->out, project->source, json_object_get(project->jobs, name)},
-                     stop,
-                     .row = display_add_row(display, name)};
+        *run = (Run){
+            {NULL, cli->config, cli_memo(cli), request->out, project->source, json_object_get(project->jobs, name)},
+            stop,
+            .row = display_add_row(display, name)};
         g_ptr_array_add(runs, run);
     }
 

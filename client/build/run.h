@@ -7,5 +7,5 @@
 /* Appends each job, as the farm last described it, to `jobs`. What concerns one job is reported here and goes into
  * cli->status; an error is something that concerns them all. FARM_ERROR_INCOMPLETE means that trying again should work.
  * Setting `stop` cancels the jobs. */
-bool build_run(Cli *cli, const BuildRequest *request, const Project *project, DigestMemo *memo, const Latch *stop,
-               json_t *jobs, GError **error);
+bool build_run(Cli *cli, const BuildRequest *request, const Project *project, const Latch *stop, json_t *jobs,
+               GError **error);

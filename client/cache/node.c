@@ -1,7 +1,7 @@
 #include "client/cache/node.h"
 
 #include "client/cache/sparse.h"
-#include "client/cache/warning.h"
+#include "client/cli/cli.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/content/temp_file.h"
@@ -94,8 +94,7 @@ bool node_link(const Root *root, const Listed *first, const char *path, GError *
         return true;
     if (errno != EXDEV && errno != EMLINK && errno != EPERM && errno != EOPNOTSUPP)
         return fail_errno(error, "cannot write '%s'", path);
-    warning_print("'%s' becomes a copy of '%s', since it cannot be a hard link: %s", path, first->path,
-                  g_strerror(errno));
+    cli_warn("'%s' becomes a copy of '%s', since it cannot be a hard link: %s", path, first->path, g_strerror(errno));
     Listed copy = *first;
     copy.path = path;
     return first->kind == LISTED_FILE ? copy_file(root, first->path, to, path, error) : node_write(root, &copy, error);

@@ -4,7 +4,7 @@
 #include "client/cache/intake.h"
 #include "client/cache/scratch.h"
 #include "client/cache/unpack.h"
-#include "client/cache/warning.h"
+#include "client/cli/cli.h"
 #include "common/base/folders.h"
 #include "common/net/zstd_stream.h"
 
@@ -173,7 +173,7 @@ static bool take(Restore *restore, GError **error)
     if (outcome != OUTCOME_NO_SCRATCH)
         return outcome == OUTCOME_WRITTEN || fail_with(error, &cause);
     g_autofree char *cache = folders_cache();
-    warning_print("restoring without the cache folder '%s': %s", cache, cause->message);
+    cli_warn("restoring without the cache folder '%s': %s", cache, cause->message);
     return download_and_write(restore, chosen, chunks, false, error) == OUTCOME_WRITTEN;
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/base/fs.h"
+#include "common/base/text.h"
 
 typedef struct Root Root;
 
@@ -14,6 +15,9 @@ Root *root_new(int folder);
 
 /* Follows each link to a folder that `path` is or passes through. */
 void root_follow(Root *root, const char *path);
+/* For a save from `root`, which is `folder`: whoever names a link to a folder means its contents. A link that leads to
+ * something that is saved anyway stays a link, as does one to a file. */
+void root_follow_named(Root *root, const char *folder, Words paths);
 bool root_follows(const Root *root, const char *path);
 
 /* As fs_open_parent_inside(). */

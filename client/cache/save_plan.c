@@ -2,7 +2,7 @@
 
 #include "client/cache/parallel_for.h"
 #include "client/cache/walk.h"
-#include "client/cache/warning.h"
+#include "client/cli/cli.h"
 #include "common/base/path.h"
 #include "common/content/store.h"
 
@@ -33,7 +33,7 @@ static Item *item_at(const SavePlan *plan, unsigned index)
 
 static void leave_out(Item *item, const char *reason)
 {
-    warning_print("leaving out '%s', which %s while it is being saved", item->path, reason);
+    cli_warn("leaving out '%s', which %s while it is being saved", item->path, reason);
     item->is_left_out = true;
 }
 
@@ -161,7 +161,7 @@ static bool note_found(const Found *found, void *context, GError **error)
     SavePlan *plan = context;
     mode_t mode = found->status.st_mode;
     if (S_ISSOCK(mode) || S_ISCHR(mode) || S_ISBLK(mode)) {
-        warning_print("leaving out '%s', which is a socket or a device", found->path);
+        cli_warn("leaving out '%s', which is a socket or a device", found->path);
         return true;
     }
     Item item = {g_string_chunk_insert(plan->strings, found->path), found->status,

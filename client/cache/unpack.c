@@ -3,7 +3,7 @@
 #include "client/cache/node.h"
 #include "client/cache/parallel_for.h"
 #include "client/cache/walk.h"
-#include "client/cache/warning.h"
+#include "client/cli/cli.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 
@@ -269,8 +269,8 @@ static bool place_others(const Unpacker *unpacker, GError **error)
     for (unsigned i = 0; i < unpacker->items->len; i++) {
         const Listed *item = &g_array_index(unpacker->items, Listed, i);
         if (unpacker->plans[i].present == PRESENT_LINKED_FOLDER)
-            warning_print("replacing the link '%s' with what the entry holds there%s", item->path,
-                          item->kind == LISTED_FOLDER ? "; --follow would keep it" : "");
+            cli_warn("replacing the link '%s' with what the entry holds there%s", item->path,
+                     item->kind == LISTED_FOLDER ? "; --follow would keep it" : "");
         if (item->kind != LISTED_FILE && item->kind != LISTED_HARD_LINK && !node_write(unpacker->root, item, error))
             return false;
     }

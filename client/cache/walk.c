@@ -1,7 +1,7 @@
 #include "client/cache/walk.h"
 
 #include "client/cache/scratch.h"
-#include "client/cache/warning.h"
+#include "client/cli/cli.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 
@@ -45,7 +45,7 @@ static bool walk_children(const Walk *walk, int folder, const char *path, GError
             continue;
         if (!error_is(cause, FARM_ERROR_NOT_FOUND))
             return fail_with(error, &cause);
-        warning_print("leaving out '%s', which has vanished", child);
+        cli_warn("leaving out '%s', which has vanished", child);
     }
     return names;
 }

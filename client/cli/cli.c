@@ -1,14 +1,15 @@
 #include "client/cli/cli.h"
 
+#include "common/base/folders.h"
 #include "common/base/program.h"
 
-#include <stdio.h>
 #include <string.h>
 
 void cli_clear(Cli *cli)
 {
     g_clear_pointer(&cli->api, api_free);
     g_clear_pointer(&cli->config, config_free);
+    g_clear_pointer(&cli->memo, digest_memo_free);
     g_strfreev(cli->arguments);
 }
 
@@ -50,6 +51,14 @@ bool cli_connect(Cli *cli, GError **error)
     return cli->config;
 }
 
+DigestMemo *cli_memo(Cli *cli)
+{
+    g_autofree char *folder = folders_cache();
+    if (!cli->memo)
+        cli->memo = digest_memo_open(folder);
+    return cli->memo;
+}
+
 json_t *cli_call(Cli *cli, const char *method, const char *target, const json_t *body, GError **error)
 {
     return cli_connect(cli, error) ? api_json(cli->api, method, target, body, error) : NULL;
@@ -66,11 +75,17 @@ json_t *cli_identify(Cli *cli, GError **error)
     return NULL;
 }
 
-char *cli_route(const char *format, const char *subject)
+char *cli_route(const char *format, ...)
 {
-    g_autofree char *encoded = g_uri_escape_string(subject, NULL, false);
     GString *route = g_string_new(format);
-    g_string_replace(route, "%s", encoded, 1);
+    va_list subjects;
+    va_start(subjects, format);
+    while (strstr(route->str, "%s")) {
+        const char *subject = va_arg(subjects, const char *);
+        g_autofree char *encoded = g_uri_escape_string(subject ? subject : "", NULL, false);
+        g_string_replace(route, "%s", encoded, 1);
+    }
+    va_end(subjects);
     return g_string_free(route, false);
 }
 
@@ -91,6 +106,23 @@ void cli_print_json(const json_t *value)
 {
     g_autofree char *text = json_pretty(value);
     fputs(text, stdout);
+}
+
+bool cli_report_json(const Cli *cli, const json_t *result)
+{
+    if (result && cli->json)
+        cli_print_json(result);
+    return !result || cli->json;
+}
+
+void cli_print_line(FILE *stream, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *shown = text_printable(text);
+    fprintf(stream, "%s\n", shown);
 }
 
 static char *cell_text(const json_t *value)

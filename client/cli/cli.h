@@ -1,7 +1,10 @@
 /* What the commands share: their arguments, the farm, and how they print. Only the main thread uses a Cli. */
 #pragma once
 
+#include "common/content/digest_memo.h"
 #include "common/net/api.h"
+
+#include <stdio.h>
 
 enum {
     EXIT_BUILD_FAILED = 1,
@@ -27,6 +30,7 @@ struct Cli {
     gboolean json;
     Config *config;
     Api *api;
+    DigestMemo *memo;
     int status;
 };
 
@@ -42,6 +46,9 @@ GStrv cli_take_rest(Cli *cli);
 /* Sets `config` and `api`. Nothing is sent yet. */
 bool cli_connect(Cli *cli, GError **error);
 
+/* The digests in the user's cache folder. `cli` owns them. */
+DigestMemo *cli_memo(Cli *cli);
+
 /* Connects if need be, and calls a route. The caller owns the reply. */
 json_t *cli_call(Cli *cli, const char *method, const char *target, const json_t *body, GError **error);
 
@@ -49,12 +56,19 @@ json_t *cli_call(Cli *cli, const char *method, const char *target, const json_t 
  */
 json_t *cli_identify(Cli *cli, GError **error);
 
-/* `format` holds one "%s", which becomes `subject` encoded for a URL. The caller owns the result. */
-char *cli_route(const char *format, const char *subject);
+/* Each "%s" in `format` becomes its argument encoded for a URL, or nothing for NULL. The caller owns the result. */
+char *cli_route(const char *format, ...);
 
 int cli_status_for(const GError *error);
 
 void cli_print_json(const json_t *value);
+
+/* Prints `result` if --json was given. False where the caller is to print it as text, and so never for NULL. */
+bool cli_report_json(const Cli *cli, const json_t *result);
+
+/* Prints one line without control characters, since the farm or a file may have chosen its text. Any thread may. */
+void cli_print_line(FILE *stream, const char *format, ...) G_GNUC_PRINTF(2, 3);
+#define cli_warn(...) cli_print_line(stderr, "accelfarm: " __VA_ARGS__)
 
 /* Prints `rows`, an array of objects, in columns. Each of `columns` is a key, and its heading once in capitals. */
 void cli_print_table(const json_t *rows, Words columns);

@@ -3,9 +3,6 @@
 #include "client/build/display.h"
 #include "client/build/install.h"
 #include "client/build/run.h"
-#include "common/base/folders.h"
-
-#include <stdio.h>
 
 #define ATTEMPTS 5
 /* A shell opens the log of `| tee` about when it starts this program. */
@@ -43,14 +40,13 @@ static bool parse(Cli *cli, BuildRequest *request, GError **error)
     return true;
 }
 
-static bool attempt(Cli *cli, const BuildRequest *request, DigestMemo *memo, const Latch **stop, json_t *jobs,
-                    GError **error)
+static bool attempt(Cli *cli, const BuildRequest *request, const Latch **stop, json_t *jobs, GError **error)
 {
     /* A mistake in the project is worth hearing of even with no farm set up. */
     g_autoptr(GError) no_farm = NULL;
     g_auto(Project) project = {0};
     cli_connect(cli, &no_farm);
-    if (!request->git && !project_from_folder(&project, request, cli->config, memo, error))
+    if (!request->git && !project_from_folder(&project, request, cli->config, cli_memo(cli), error))
         return false;
     if (no_farm)
         return fail_with(error, &no_farm);
@@ -61,7 +57,7 @@ static bool attempt(Cli *cli, const BuildRequest *request, DigestMemo *memo, con
         *stop = latch_for_signals();
     cli->status = 0;
     json_array_clear(jobs);
-    return build_run(cli, request, &project, memo, *stop, jobs, error);
+    return build_run(cli, request, &project, *stop, jobs, error);
 }
 
 /* A job that was followed has had its page printed, while it ran. */
@@ -76,16 +72,16 @@ static void print_pages(const BuildRequest *request, const json_t *jobs)
 static void print_jobs(const Cli *cli, const BuildRequest *request, json_t *jobs)
 {
     print_pages(request, jobs);
-    json_each (job, jobs) {
+    json_each (job, jobs)
         json_object_del(job, "provenance");
-        if (!cli->json && request->detach)
-            puts(json_text(job, "id"));
-        else if (!cli->json)
-            install_print(request->out, job);
-    }
     g_autoptr(json_t) result = json_pack("{sO}", "jobs", jobs);
-    if (cli->json)
-        cli_print_json(result);
+    if (cli_report_json(cli, result))
+        return;
+    json_each (job, jobs)
+        if (request->detach)
+            puts(json_text(job, "id"));
+        else
+            install_print(request->out, job);
 }
 
 bool command_build(Cli *cli, GError **error)
@@ -93,19 +89,16 @@ bool command_build(Cli *cli, GError **error)
     g_auto(BuildRequest) request = {0};
     if (!parse(cli, &request, error))
         return false;
-    g_autofree char *cache = folders_cache();
-    g_autoptr(DigestMemo) memo = digest_memo_open(cache);
     g_autoptr(json_t) jobs = json_array();
     const Latch *stop = NULL;
     request.busy_since = g_get_real_time() - JUST_BEFORE;
     for (int count = 1;; count++) {
         g_autoptr(GError) cause = NULL;
-        if (attempt(cli, &request, memo, &stop, jobs, &cause))
+        if (attempt(cli, &request, &stop, jobs, &cause))
             break;
         if (count == ATTEMPTS || !error_is(cause, FARM_ERROR_INCOMPLETE))
             return fail_with(error, &cause);
-        g_autofree char *reason = text_printable(cause->message);
-        fprintf(stderr, "accelfarm: %s; starting again\n", reason);
+        cli_warn("%s; starting again", cause->message);
         request.busy_since -= COARSEST_TICK;
     }
     print_jobs(cli, &request, jobs);

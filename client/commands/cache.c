@@ -1,15 +1,11 @@
 #include "client/commands/commands.h"
 
 #include "client/cache/fingerprint.h"
-#include "client/cache/named_links.h"
 #include "client/cache/restore.h"
 #include "client/cache/save.h"
 #include "client/cache/walk.h"
-#include "common/base/folders.h"
 #include "common/base/program.h"
 #include "common/content/cache_key.h"
-
-#include <stdio.h>
 
 /* Long enough for a restart, and short enough for a pipeline to go on without a farm that is down for good. */
 #define FIRST_PATIENCE_SECONDS 15
@@ -58,11 +54,8 @@ static void print_report(const json_t *report, const char *verb, const char *mov
 {
     g_autofree char *size = size_text(report, "size");
     g_autofree char *wire = size_text(report, moved);
-    g_autofree char *line =
-        g_strdup_printf("%s '%s' (scope %s): %" G_GINT64_FORMAT " files, %s; %s %s", verb, json_text(report, "key"),
-                        json_text(report, "scope"), json_int(report, "files"), size, moved, wire);
-    g_autofree char *shown = text_printable(line);
-    puts(shown);
+    cli_print_line(stdout, "%s '%s' (scope %s): %" G_GINT64_FORMAT " files, %s; %s %s", verb, json_text(report, "key"),
+                   json_text(report, "scope"), json_int(report, "files"), size, moved, wire);
 }
 
 bool command_cache_save(Cli *cli, GError **error)
@@ -76,14 +69,10 @@ bool command_cache_save(Cli *cli, GError **error)
     g_autoptr(Root) root = paths ? begin_transfer(cli, folder, false, error) : NULL;
     if (!root)
         return false;
-    named_links_follow(root, folder, text_list_words(paths));
-    g_autofree char *cache = folders_cache();
-    g_autoptr(DigestMemo) memo = digest_memo_open(cache);
+    root_follow_named(root, folder, text_list_words(paths));
     g_autoptr(json_t) report =
-        save_entry(cli->config, cli->api, memo, cli->arguments[1], root, text_list_words(paths), error);
-    if (report && cli->json)
-        cli_print_json(report);
-    else if (report)
+        save_entry(cli->config, cli->api, cli_memo(cli), cli->arguments[1], root, text_list_words(paths), error);
+    if (!cli_report_json(cli, report))
         print_report(report, "saved", "uploaded");
     return report;
 }
@@ -114,17 +103,13 @@ bool command_cache_restore(Cli *cli, GError **error)
         return false;
     strv_each (link, links->pdata)
         root_follow(root, link);
-    g_autofree char *cache = folders_cache();
-    g_autoptr(DigestMemo) memo = digest_memo_open(cache);
     g_autoptr(json_t) report = restore_entry(
-        cli->api, memo, &(Wish){cli->arguments[1], (Words)fallbacks, root, text_list_words(paths)}, error);
-    if (!report)
-        return false;
+        cli->api, cli_memo(cli), &(Wish){cli->arguments[1], (Words)fallbacks, root, text_list_words(paths)}, error);
     cli->status = json_flag(report, "hit") ? 0 : EXIT_MISS;
-    if (cli->json)
-        cli_print_json(report);
-    else if (cli->status == EXIT_MISS)
-        fprintf(stderr, "accelfarm: the cache has nothing for '%s'\n", cli->arguments[1]);
+    if (cli_report_json(cli, report))
+        return report;
+    if (cli->status == EXIT_MISS)
+        cli_warn("the cache has nothing for '%s'", cli->arguments[1]);
     else
         print_report(report, "restored", "downloaded");
     return true;
@@ -140,9 +125,7 @@ bool command_cache_key(Cli *cli, GError **error)
         return false;
     g_autofree char *key = g_strdup_printf("%s%.32s", cli->arguments[1], digest.hex);
     g_autoptr(json_t) result = cache_key_check(key, error) ? json_pack("{ss}", "key", key) : NULL;
-    if (result && cli->json)
-        cli_print_json(result);
-    else if (result)
+    if (!cli_report_json(cli, result))
         puts(key);
     return result;
 }
@@ -157,12 +140,10 @@ bool command_cache_list(Cli *cli, GError **error)
     if (!cli_parse(cli, entries, 0, 1, error) ||
         !program_parse_number("--limit", given_limit, 1, 100000, &limit, error) || !connect_cache(cli, error))
         return false;
-    g_autofree char *path = cli_route("/v1/cache/entries?prefix=%s", cli->arguments[1] ? cli->arguments[1] : "");
+    g_autofree char *path = cli_route("/v1/cache/entries?prefix=%s", cli->arguments[1]);
     g_autofree char *route = g_strdup_printf("%s&limit=%d", path, limit);
     g_autoptr(json_t) result = cli_call(cli, "GET", route, NULL, error);
-    if (result && cli->json)
-        cli_print_json(result);
-    if (!result || cli->json)
+    if (cli_report_json(cli, result))
         return result;
     json_each (entry, json_object_get(result, "entries")) {
         g_autofree char *size = size_text(entry, "size");
@@ -180,13 +161,9 @@ bool command_cache_delete(Cli *cli, GError **error)
     if (!cli_parse(cli, entries, 1, 1, error) || !cache_key_check(cli->arguments[1], error) ||
         !connect_cache(cli, error))
         return false;
-    g_autofree char *path = cli_route("/v1/cache/entries?key=%s", cli->arguments[1]);
-    g_autofree char *query = cli_route("&scope=%s", scope ? scope : "");
-    g_autofree char *route = g_strconcat(path, query, NULL);
+    g_autofree char *route = cli_route("/v1/cache/entries?key=%s&scope=%s", cli->arguments[1], scope);
     g_autoptr(json_t) entry = cli_call(cli, "DELETE", route, NULL, error);
-    if (entry && cli->json)
-        cli_print_json(entry);
-    else if (entry)
+    if (!cli_report_json(cli, entry))
         printf("the entry '%s' is deleted\n", cli->arguments[1]);
     return entry;
 }

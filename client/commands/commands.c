@@ -1,6 +1,5 @@
 #include "client/commands/commands.h"
 
-#include <stdio.h>
 #include <string.h>
 
 /* clang-format off */
@@ -31,11 +30,11 @@ static const Subcommand commands[] = {
     {"key create",   "NAME --role ROLE",       "Make a key, and print a client.json for it",               command_key_create},
     {"key generate", "",                       "Make a key that stays here, and print its public half",    command_key_generate},
     {"key add",      "NAME PUBLIC_KEY --role ROLE", "Admit a generated key, and print a client.json for it", command_key_add},
-    {"key list",     "",                       "List the farm's keys",                                     command_key_list},
-    {"key revoke",   "NAME",                   "Refuse a key from now on",                                 command_key_revoke},
+    {"key list",     "",                       "List the farm's keys",                                     command_credential_list},
+    {"key revoke",   "NAME",                   "Refuse a key from now on",                                 command_credential_revoke},
     {"token create", "NAME --role ROLE",       "Make a token for the CI cache, and print it",              command_token_create},
-    {"token list",   "",                       "List the farm's tokens",                                   command_token_list},
-    {"token revoke", "NAME",                   "Refuse a token from now on",                               command_token_revoke},
+    {"token list",   "",                       "List the farm's tokens",                                   command_credential_list},
+    {"token revoke", "NAME",                   "Refuse a token from now on",                               command_credential_revoke},
 };
 /* clang-format on */
 
@@ -108,9 +107,7 @@ int commands_run(char **arguments)
     if (done && (fflush(stdout) == 0 || fail_errno(&error, "cannot write the result")))
         return cli.status;
     g_auto(GStrv) lines = g_strsplit(error->message, "\n", -1);
-    strv_each (line, lines) {
-        g_autofree char *shown = text_printable(line);
-        fprintf(stderr, "%s%s\n", line == lines[0] ? "accelfarm: " : "", shown);
-    }
+    strv_each (line, lines)
+        cli_print_line(stderr, "%s%s", line == lines[0] ? "accelfarm: " : "", line);
     return cli_status_for(error);
 }

@@ -13,8 +13,8 @@ typedef bool CommandFunction(Cli *cli, GError **error);
 
 CommandFunction command_build, command_status, command_targets, command_jobs, command_logs, command_cancel,
     command_fetch;
-CommandFunction command_key_create, command_key_generate, command_key_add, command_key_list, command_key_revoke;
-CommandFunction command_token_create, command_token_list, command_token_revoke, command_proxy;
+CommandFunction command_key_create, command_key_generate, command_key_add, command_token_create;
+CommandFunction command_credential_list, command_credential_revoke, command_proxy;
 CommandFunction command_cache_save, command_cache_restore, command_cache_key, command_cache_list, command_cache_delete;
 CommandFunction command_run, command_shims, command_why, command_stats, command_purge;
 CommandFunction command_login, command_doctor, command_init, command_verify, command_web;

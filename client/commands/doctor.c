@@ -3,7 +3,6 @@
 #include "common/base/folders.h"
 #include "common/base/fs.h"
 
-#include <stdio.h>
 #include <unistd.h>
 
 /* Each gives what it found, which the caller owns, or fails with the remedy. It may rely on the checks before it. */
@@ -83,9 +82,7 @@ bool command_doctor(Cli *cli, GError **error)
             break;
     }
     g_autoptr(json_t) report = json_pack("{sb sO}", "ok", cli->status == 0, "checks", results);
-    if (cli->json)
-        cli_print_json(report);
-    else
+    if (!cli_report_json(cli, report))
         cli_print_table(results, WORDS("check", "ok", "detail"));
     return true;
 }

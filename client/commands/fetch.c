@@ -2,7 +2,6 @@
 
 #include "client/build/follow.h"
 #include "client/build/install.h"
-#include "common/base/folders.h"
 
 static json_t *await_job(Cli *cli, GError **error)
 {
@@ -17,10 +16,8 @@ static json_t *await_job(Cli *cli, GError **error)
 
 static bool download(Cli *cli, const json_t *job, const char *out, GError **error)
 {
-    g_autofree char *cache = folders_cache();
-    g_autoptr(DigestMemo) memo = digest_memo_open(cache);
     g_autoptr(GError) cause = NULL;
-    if (install_artifacts(&(Installer){cli->api, cli->config, memo, .out = out}, job, &cause))
+    if (install_artifacts(&(Installer){cli->api, cli->config, cli_memo(cli), .out = out}, job, &cause))
         return true;
     if (error_is(cause, FARM_ERROR_INCOMPLETE))
         return fail(error, FARM_ERROR_INCOMPLETE,
@@ -40,14 +37,10 @@ bool command_fetch(Cli *cli, GError **error)
     cli->status = job_exit_status(job);
     if (cli->status == 0 && !download(cli, job, out, error))
         return false;
-    if (cli->status != 0) {
-        g_autofree char *message = text_printable(json_text_or(job, "message", ""));
-        fprintf(stderr, "accelfarm: job %s has no artifacts: %s\n", cli->arguments[1], message);
-    }
+    if (cli->status != 0)
+        cli_warn("job %s has no artifacts: %s", cli->arguments[1], json_text_or(job, "message", ""));
     json_object_del(job, "provenance");
-    if (cli->json)
-        cli_print_json(job);
-    else
+    if (!cli_report_json(cli, job))
         install_print(out, job);
     return true;
 }

@@ -2,14 +2,12 @@
 
 #include "client/build/install.h"
 #include "client/build/project.h"
-#include "common/base/folders.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/project/manifest.h"
 #include "common/project/survey.h"
 #include "common/project/target.h"
 
-#include <stdio.h>
 #include <string.h>
 
 /* One pattern for each top folder and extension. */
@@ -42,12 +40,10 @@ static json_t *draft(const BuildRequest *request, const GPtrArray *listing, GErr
         json_pack("{ss ss}", "name", text_check_name("a name", name, NULL) ? name : "kernels", "recipe", recipe);
     g_autoptr(GPtrArray) suggested = survey_targets(listing, NULL);
     /* Without kernels, the code is for CPUs. */
+    Words likely = suggested->len ? text_list_words(suggested) : WORDS("s390x", "x86-avx512");
     BuildRequest asked = *request;
     if (!asked.targets)
-        asked.targets = (char **)(suggested->len ? text_list_words(suggested) : NULL);
-    Words processors = WORDS("s390x", "x86-avx512");
-    if (!asked.targets)
-        asked.targets = (char **)processors;
+        asked.targets = (char **)likely;
     g_autoptr(json_t) jobs = build_request_jobs(&asked, manifest, MANIFEST_NAME, recipe, WORDS(NULL), error);
     json_object_set_new(manifest, "targets", json_object());
     json_each_member (target, jobs) {
@@ -62,10 +58,8 @@ static json_t *draft(const BuildRequest *request, const GPtrArray *listing, GErr
     return jobs ? g_steal_pointer(&manifest) : NULL;
 }
 
-static json_t *write_manifest(const BuildRequest *request, const char *path, GError **error)
+static json_t *write_manifest(const BuildRequest *request, DigestMemo *memo, const char *path, GError **error)
 {
-    g_autofree char *cache = folders_cache();
-    g_autoptr(DigestMemo) memo = digest_memo_open(cache);
     g_autoptr(Snapshot) snapshot = project_snapshot(request, NULL, memo, error);
     g_autoptr(json_t) manifest = snapshot ? draft(request, snapshot->listing, error) : NULL;
     if (!manifest)
@@ -88,7 +82,7 @@ bool command_init(Cli *cli, GError **error)
     request.folder = cli->arguments[1] ? cli->arguments[1] : ".";
     g_autofree char *path = path_join(cli->arguments[1] ? request.folder : "", MANIFEST_NAME);
     g_autoptr(GError) cause = NULL;
-    g_autoptr(json_t) manifest = write_manifest(&request, path, &cause);
+    g_autoptr(json_t) manifest = write_manifest(&request, cli_memo(cli), path, &cause);
     if (!manifest)
         return fail_as(error, FARM_ERROR_INVALID, &cause);
     cli_print_json(manifest);

@@ -22,9 +22,7 @@ bool command_jobs(Cli *cli, GError **error)
     }
     g_autofree char *route = g_strdup_printf("/v1/jobs?limit=%d&state=%s", limit, state ? state : "");
     g_autoptr(json_t) result = cli_call(cli, "GET", route, NULL, error);
-    if (result && cli->json)
-        cli_print_json(result);
-    else if (result)
+    if (!cli_report_json(cli, result))
         cli_print_table(json_object_get(result, "jobs"),
                         WORDS("id", "name", "state", "cached", "key", "worker", "created"));
     return result;

@@ -5,7 +5,6 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 
-#include <stdio.h>
 #include <unistd.h>
 
 static Config *read_config(const char *path, const char *folder, GError **error)
@@ -52,13 +51,9 @@ bool command_login(Cli *cli, GError **error)
         return false;
 
     const json_t *key = json_object_get(self, "key");
-    g_autofree char *line = g_strdup_printf("logged in to %s as '%s', with the role %s", config->url,
-                                            json_text_or(key, "name", ""), json_text_or(key, "role", ""));
-    g_autofree char *shown = text_printable(line);
-    if (cli->json)
-        cli_print_json(self);
-    else
-        puts(shown);
+    if (!cli_report_json(cli, self))
+        cli_print_line(stdout, "logged in to %s as '%s', with the role %s", config->url, json_text_or(key, "name", ""),
+                       json_text_or(key, "role", ""));
     strv_each (variable, WORDS("ACCELFARM_CONFIG", "ACCELFARM_CONFIG_JSON"))
         if (g_getenv(variable))
             fprintf(stderr, "accelfarm: %s is set, and takes the place of this login\n", variable);

@@ -31,9 +31,7 @@ bool command_logs(Cli *cli, GError **error)
     if (!job || cli->json)
         return job && print_as_json(cli, error);
     g_autoptr(json_t) finished = follow_into(cli, stdout, error);
-    if (json_text(finished, "message")) {
-        g_autofree char *message = text_printable(json_text(finished, "message"));
-        fprintf(stderr, "accelfarm: %s\n", message);
-    }
+    if (json_text(finished, "message"))
+        cli_warn("%s", json_text(finished, "message"));
     return finished;
 }

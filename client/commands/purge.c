@@ -1,7 +1,5 @@
 #include "client/commands/commands.h"
 
-#include <stdio.h>
-
 bool command_purge(Cli *cli, GError **error)
 {
     g_autofree char *key = NULL;
@@ -18,9 +16,7 @@ bool command_purge(Cli *cli, GError **error)
         json_pack("{so* ss* ss*}", "job", cli->arguments[1] ? json_from_bytes(cli->arguments[1]) : NULL, "key", key,
                   "worker", worker);
     g_autoptr(json_t) counts = cli_call(cli, "POST", "/v1/purge", body, error);
-    if (counts && cli->json)
-        cli_print_json(counts);
-    else
+    if (!cli_report_json(cli, counts))
         json_each_member (kind, counts)
             if (text_check_name("a kind", kind, NULL))
                 printf("%s removed: %" G_GINT64_FORMAT "\n", kind, json_int(counts, kind));

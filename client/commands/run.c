@@ -3,7 +3,6 @@
 #include "client/build/install.h"
 #include "client/folder/snapshot.h"
 #include "client/launcher/launcher.h"
-#include "common/base/folders.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/project/target.h"
@@ -15,7 +14,7 @@ static bool check_target(const char *target, GError **error)
     return target_find(target) || fail(error, FARM_ERROR_INVALID, "--target must name a target; %s", hint);
 }
 
-static Snapshot *list_folder(GError **error)
+static Snapshot *list_folder(Cli *cli, GError **error)
 {
     g_autofree char *here = fs_real_path(".");
     g_autofree char *home = fs_real_path(g_get_home_dir());
@@ -23,11 +22,7 @@ static Snapshot *list_folder(GError **error)
         fail(error, FARM_ERROR_INVALID, "this would upload your whole home folder; run it in a project's folder");
         return NULL;
     }
-    g_autofree char *cache = folders_cache();
-    g_autofree char *settings = folders_settings();
-    g_autofree char *state = folders_state();
-    g_autoptr(DigestMemo) memo = digest_memo_open(cache);
-    return snapshot_take(".", WORDS(DEFAULT_OUT, cache, settings, state, g_getenv("ACCELFARM_CONFIG")), memo, error);
+    return snapshot_take(".", WORDS(DEFAULT_OUT, g_getenv("ACCELFARM_CONFIG")), 0, cli_memo(cli), error);
 }
 
 bool command_run(Cli *cli, GError **error)
@@ -44,7 +39,7 @@ bool command_run(Cli *cli, GError **error)
         return false;
     if (!command || !*command)
         return fail(error, FARM_ERROR_INVALID, "usage: accelfarm run %s", cli->command->usage);
-    g_autoptr(Snapshot) snapshot = list_folder(error);
+    g_autoptr(Snapshot) snapshot = list_folder(cli, error);
     if (snapshot)
         cli->status = launcher_run((Words)command, MODE_RUN, &(RunSettings){target, snapshot->listing, no_cache});
     return snapshot;

@@ -4,7 +4,6 @@
 #include "common/base/path.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <unistd.h>
 
 static GPtrArray *list_tools(const json_t *toolchains, const char *target, GError **error)
@@ -64,9 +63,7 @@ bool command_shims(Cli *cli, GError **error)
     g_autofree char *names = text_join("\n", text_list_words(tools));
     g_autoptr(json_t) result =
         json_pack("{so so}", "folder", json_from_bytes(folder), "shims", json_from_words(text_list_words(tools)));
-    if (cli->json)
-        cli_print_json(result);
-    else
+    if (!cli_report_json(cli, result))
         puts(names);
     fprintf(stderr, "To use them: export PATH=%s:$PATH\n", quoted);
     return true;

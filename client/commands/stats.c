@@ -3,8 +3,6 @@
 #include "client/launcher/stats.h"
 #include "common/base/folders.h"
 
-#include <stdio.h>
-
 typedef struct {
     const char *name;
     const char *label;
@@ -73,9 +71,7 @@ bool command_stats(Cli *cli, GError **error)
     g_autofree char *folder = folders_cache();
     g_autoptr(json_t) counters = stats_read(folder, zero);
     g_autoptr(json_t) stats = arrange(counters);
-    if (cli->json)
-        cli_print_json(stats);
-    else
+    if (!cli_report_json(cli, stats))
         print_stats(stats);
     return true;
 }

@@ -1,7 +1,5 @@
 #include "client/commands/commands.h"
 
-#include <stdio.h>
-
 static void print_pools(const json_t *pools)
 {
     json_each (pool, pools) {
@@ -9,11 +7,9 @@ static void print_pools(const json_t *pools)
                "\n",
                json_text_or(pool, "target", ""), json_text_or(pool, "partition", ""), json_int(pool, "running"),
                json_int(pool, "pending"), json_int(pool, "limit"));
-        if (!json_text(pool, "error"))
-            continue;
-        g_autofree char *message = text_printable(json_text(pool, "error"));
-        printf("        %s (failures: %" G_GINT64_FORMAT "; no new try before %s)\n", message,
-               json_int(pool, "failures"), json_text_or(pool, "retry", ""));
+        if (json_text(pool, "error"))
+            cli_print_line(stdout, "        %s (failures: %" G_GINT64_FORMAT "; no new try before %s)",
+                           json_text(pool, "error"), json_int(pool, "failures"), json_text_or(pool, "retry", ""));
     }
 }
 
@@ -53,9 +49,7 @@ bool command_status(Cli *cli, GError **error)
 {
     g_autoptr(json_t) status =
         cli_parse(cli, NULL, 0, 0, error) ? cli_call(cli, "GET", "/v1/status", NULL, error) : NULL;
-    if (status && cli->json)
-        cli_print_json(status);
-    else if (status)
+    if (!cli_report_json(cli, status))
         print_status(cli, status);
     return status;
 }

@@ -1,7 +1,5 @@
 #include "client/commands/commands.h"
 
-#include <stdio.h>
-
 /* One row for each toolchain, however many workers offer it. */
 static json_t *gather_toolchains(const json_t *status)
 {

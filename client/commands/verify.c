@@ -5,7 +5,6 @@
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
 
-#include <stdio.h>
 #include <string.h>
 
 typedef struct {
@@ -75,13 +74,11 @@ static json_t *verify(const Check *check, const Digest *digest, const PublicKey 
 static void print_report(const char *file, const json_t *report)
 {
     const json_t *source = json_object_get(report, "source"), *toolchain = json_object_get(report, "toolchain");
-    g_autofree char *line = g_strdup_printf("%s: verified; job %s built it from %s %s with %s@%s on %s", file,
-                                            json_text_or(report, "job", ""), json_text_or(source, "git", "the tree"),
-                                            json_text_or(source, "commit", json_text_or(source, "tree", "")),
-                                            json_text_or(toolchain, "name", ""), json_text_or(toolchain, "version", ""),
-                                            json_text_or(report, "worker", ""));
-    g_autofree char *shown = text_printable(line);
-    puts(shown);
+    cli_print_line(stdout, "%s: verified; job %s built it from %s %s with %s@%s on %s", file,
+                   json_text_or(report, "job", ""), json_text_or(source, "git", "the tree"),
+                   json_text_or(source, "commit", json_text_or(source, "tree", "")),
+                   json_text_or(toolchain, "name", ""), json_text_or(toolchain, "version", ""),
+                   json_text_or(report, "worker", ""));
 }
 
 static bool check_file(Cli *cli, Check *check, const PublicKey *key, GError **error)
@@ -101,9 +98,7 @@ static bool check_file(Cli *cli, Check *check, const PublicKey *key, GError **er
         report = json_pack("{sb ss}", "verified", false, "message", message);
         cli->status = EXIT_BUILD_FAILED;
     }
-    if (cli->json)
-        cli_print_json(report);
-    else if (!cause)
+    if (!cli_report_json(cli, report) && !cause)
         print_report(file, report);
     return true;
 }

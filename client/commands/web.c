@@ -1,7 +1,5 @@
 #include "client/commands/commands.h"
 
-#include <stdio.h>
-
 bool command_web(Cli *cli, GError **error)
 {
     if (!cli_parse(cli, NULL, 0, 1, error))
@@ -16,10 +14,8 @@ bool command_web(Cli *cli, GError **error)
     g_autofree char *whole = g_strconcat(json_text_or(login, "url", ""), page, NULL);
     g_autofree char *link = text_printable(whole);
     json_object_set_new(login, "url", json_string(link));
-    if (cli->json) {
-        cli_print_json(login);
+    if (cli_report_json(cli, login))
         return true;
-    }
     fprintf(stderr, "This link logs one browser in, to read as your key. It works once, within %d minutes.\n",
             (int)(json_int(login, "expires_in") / 60));
     if (cli->config->tls_pin && g_str_has_prefix(link, "https:"))

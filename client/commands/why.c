@@ -1,20 +1,144 @@
 #include "client/commands/commands.h"
 
-#include "client/build/job_changes.h"
 #include "client/launcher/report.h"
 #include "common/base/folders.h"
+#include "common/base/fs.h"
 #include "common/base/path.h"
+#include "common/content/tree.h"
+#include "common/net/transfer.h"
+#include "common/project/toolchain.h"
 
-#include <stdio.h>
+#define MAX_FILES 20
+
+static bool same(const json_t *a, const json_t *b, const char *key)
+{
+    return json_object_get(a, key) == json_object_get(b, key) ||
+           json_equal(json_object_get(a, key), json_object_get(b, key));
+}
+
+/* The newest job before it with its name, key and repository that succeeded; or JSON null. */
+static json_t *find_earlier(Api *api, const json_t *job, GError **error)
+{
+    g_autoptr(json_t) list = api_json(api, "GET", "/v1/jobs?limit=1000", NULL, error);
+    bool passed = false;
+    json_each (other, json_object_get(list, "jobs")) {
+        if (passed && same(job, other, "name") && same(job, other, "key") &&
+            same(json_object_get(job, "source"), json_object_get(other, "source"), "git") &&
+            g_str_equal(json_text_or(other, "state", ""), "succeeded")) {
+            g_autofree char *route = cli_route("/v1/jobs/%s", json_text_or(other, "id", ""));
+            return api_json(api, "GET", route, NULL, error);
+        }
+        passed |= same(job, other, "id");
+    }
+    return list ? json_null() : NULL;
+}
+
+typedef struct {
+    Api *api;
+    Store *store;
+} Reader;
+
+static bool download(GPtrArray *digests, void *context, GError **error)
+{
+    const Reader *reader = context;
+    return transfer_download(reader->api, reader->store, digests, error);
+}
+
+/* Each file's and link's kind and contents, by path; NULL once the farm has dropped the tree. */
+static json_t *read_files(Reader *reader, const json_t *job)
+{
+    Digest root;
+    g_autoptr(GPtrArray) listing = json_digest(json_object_get(job, "source"), "tree", &root, NULL)
+                                       ? tree_list(reader->store, &root, download, reader, NULL)
+                                       : NULL;
+    json_t *files = listing ? json_object() : NULL;
+    for (unsigned i = 0; listing && i < listing->len; i++) {
+        const TreeEntry *entry = listing->pdata[i];
+        g_autofree char *name = text_printable(entry->path);
+        if (entry->kind != TREE_FOLDER)
+            json_object_set_new(
+                files, name,
+                json_pack("[io]", entry->kind, json_from_bytes(entry->target ? entry->target : entry->digest.hex)));
+    }
+    return files;
+}
+
+static void compare_members(json_t *reasons, const char *what, const json_t *before, const json_t *after)
+{
+    g_autoptr(json_t) all = json_object();
+    json_object_update(all, (json_t *)before);
+    json_object_update(all, (json_t *)after);
+    size_t count = 0;
+    json_each_member (name, all)
+        if (!same(before, after, name) && ++count <= MAX_FILES)
+            json_array_append_new(reasons, json_sprintf("%s%s %s", what, name,
+                                                        !json_object_get(before, name) ? "is new"
+                                                        : json_object_get(after, name) ? "changed"
+                                                                                       : "is gone"));
+    if (count > MAX_FILES)
+        json_array_append_new(reasons, json_sprintf("and %zu more", count - MAX_FILES));
+}
+
+static bool compare_sources(json_t *reasons, Api *api, const json_t *before, const json_t *after, GError **error)
+{
+    if (same(json_object_get(before, "source"), json_object_get(after, "source"), "tree"))
+        return true;
+    g_autofree char *scratch = g_dir_make_tmp("accelfarm-XXXXXX", error);
+    g_autoptr(Store) store = scratch ? store_open(scratch, error) : NULL;
+    if (!store)
+        return false;
+    g_autoptr(json_t) then = read_files(&(Reader){api, store}, before);
+    g_autoptr(json_t) now = read_files(&(Reader){api, store}, after);
+    if (then && now && !json_equal(then, now))
+        compare_members(reasons, "", then, now);
+    else
+        json_array_append_new(reasons, json_string("the source changed"));
+    return fs_remove(AT_FDCWD, scratch, error);
+}
+
+static void compare_toolchains(json_t *reasons, const json_t *before, const json_t *after)
+{
+    g_autofree char *then = toolchain_selector(before);
+    g_autofree char *now = toolchain_selector(after);
+    if (!after || json_equal(before, after))
+        return;
+    if (!g_str_equal(then, now))
+        json_array_append_new(reasons, json_sprintf("the toolchain was %s and is %s", then, now));
+    else
+        json_array_append_new(reasons, json_sprintf(same(before, after, "identity")
+                                                        ? "headers, libraries or programs beside %s changed"
+                                                        : "the programs of %s changed",
+                                                    now));
+}
+
+/* Why a job was no hit, from the last one like it, as a list of sentences. `job` is the full view. */
+static json_t *job_changes(Api *api, const json_t *job, GError **error)
+{
+    if (json_flag(job, "cached"))
+        return json_pack("[s]", "an equal job had been built before");
+    g_autoptr(json_t) earlier = find_earlier(api, job, error);
+    if (!json_is_object(earlier))
+        return earlier ? json_pack("[s]", "this key has built no recent job of that name") : NULL;
+    g_autoptr(json_t) reasons = json_array();
+    if (!compare_sources(reasons, api, earlier, job, error))
+        return NULL;
+    compare_members(reasons, "the manifest's key ", json_object_get(earlier, "manifest"),
+                    json_object_get(job, "manifest"));
+    if (!same(earlier, job, "deps"))
+        json_array_append_new(reasons, json_string("one of its deps moved to another commit"));
+    compare_toolchains(reasons, json_object_get(earlier, "toolchain"), json_object_get(job, "toolchain"));
+    if (json_array_size(reasons) == 0)
+        json_array_append_new(reasons, json_sprintf("its files and settings are those of job %s: --no-cache was given, "
+                                                    "the commit differs, or that result is gone",
+                                                    json_text_or(earlier, "id", "")));
+    return g_steal_pointer(&reasons);
+}
 
 static void print_reasons(const char *heading, const json_t *reasons)
 {
-    g_autofree char *title = text_printable(heading);
-    printf("%s:\n", title);
-    json_each (reason, reasons) {
-        g_autofree char *line = json_is_string(reason) ? text_printable(json_string_value(reason)) : NULL;
-        printf("  %s\n", line ? line : "");
-    }
+    cli_print_line(stdout, "%s:", heading);
+    json_each (reason, reasons)
+        cli_print_line(stdout, "  %s", json_is_string(reason) ? json_string_value(reason) : "");
 }
 
 static void explain_last_miss(const Cli *cli)
@@ -42,12 +166,10 @@ static bool explain_job(Cli *cli, GError **error)
         return false;
     json_t *misses = json_object_get(job, "misses");
     const json_t *units = json_object_get(job, "units");
-    if (cli->json) {
-        g_autoptr(json_t) result = json_pack("{ss sO sO? so}", "job", cli->arguments[1], "reasons", reasons, "units",
-                                             units, "misses", misses ? json_incref(misses) : json_array());
-        cli_print_json(result);
+    g_autoptr(json_t) result = json_pack("{ss sO sO? so}", "job", cli->arguments[1], "reasons", reasons, "units", units,
+                                         "misses", misses ? json_incref(misses) : json_array());
+    if (cli_report_json(cli, result))
         return true;
-    }
     g_autofree char *heading =
         g_strdup_printf("job %s %s", cli->arguments[1], json_flag(job, "cached") ? "ran nothing" : "ran");
     print_reasons(heading, reasons);

@@ -1,8 +1,8 @@
 #include "client/folder/snapshot.h"
 
-#include "client/folder/capture.h"
 #include "client/folder/ignore.h"
 #include "common/base/bounds.h"
+#include "common/base/folders.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 
@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #define MAX_READERS 8
+#define MAX_COPY_IN_MEMORY (4 * MIB)
 
 /* One thread lists the folders, others look at their files, and then the first puts the digests together. */
 typedef struct {
@@ -66,9 +67,30 @@ static bool is_own_output(const Walk *walk, const struct stat *status)
     return false;
 }
 
+static GBytes *copy_and_map(int fd, const char *path, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    auto_fd int folder = fs_open_folder(AT_FDCWD, g_get_tmp_dir(), &cause);
+    g_autoptr(TempFile) copy = folder < 0 ? NULL : temp_file_new_unnamed(folder, 0600, &cause);
+    g_autoptr(GMappedFile) mapping = copy && fs_copy(fd, temp_file_fd(copy), g_get_tmp_dir(), &cause)
+                                         ? g_mapped_file_new_from_fd(temp_file_fd(copy), false, &cause)
+                                         : NULL;
+    if (mapping)
+        return g_mapped_file_get_bytes(mapping);
+    fail(error, FARM_ERROR_SYSTEM, "'%s' keeps changing and cannot be copied: %s; add it to .gitignore, or set TMPDIR",
+         path, cause->message);
+    return NULL;
+}
+
+/* The copy of a file that something is writing to holds still until it has been uploaded. */
 static bool copy_file(const Walk *walk, Folder *folder, TreeEntry *entry, GError **error)
 {
-    GBytes *copy = capture_file(walk->snapshot->folder, entry->path, error);
+    struct stat status;
+    auto_fd int fd = fs_open_file_inside(walk->snapshot->folder, entry->path, &status, error);
+    if (fd < 0)
+        return false;
+    GBytes *copy = status.st_size > MAX_COPY_IN_MEMORY ? copy_and_map(fd, entry->path, error)
+                                                       : fs_read_fd(fd, entry->path, MAX_BLOB_SIZE, error);
     if (!copy)
         return false;
     entry->digest = digest_of(g_bytes_get_data(copy, NULL), g_bytes_get_size(copy));
@@ -233,12 +255,7 @@ static bool walk_all(Walk *walk, Ignore *ignore, GError **error)
     return true;
 }
 
-Snapshot *snapshot_take(const char *folder, Words left_out, DigestMemo *memo, GError **error)
-{
-    return snapshot_take_copying(folder, left_out, INT64_MAX, memo, error);
-}
-
-Snapshot *snapshot_take_copying(const char *folder, Words left_out, int64_t since, DigestMemo *memo, GError **error)
+Snapshot *snapshot_take(const char *folder, Words left_out, int64_t since, DigestMemo *memo, GError **error)
 {
     g_autoptr(Snapshot) snapshot = g_new(Snapshot, 1);
     *snapshot = (Snapshot){.listing = g_ptr_array_new(),
@@ -250,13 +267,20 @@ Snapshot *snapshot_take_copying(const char *folder, Words left_out, int64_t sinc
     g_autoptr(Ignore) ignore = snapshot->folder < 0 ? NULL : ignore_open(root, error);
     if (!ignore)
         return NULL;
+    g_autoptr(GPtrArray) paths = text_list_new();
+    g_ptr_array_add(paths, folders_cache());
+    g_ptr_array_add(paths, folders_settings());
+    g_ptr_array_add(paths, folders_state());
+    text_list_extend(paths, left_out);
     g_autoptr(GPtrArray) relative = text_list_new();
-    strv_each (path, left_out) {
+    strv_each (path, paths->pdata) {
         g_autofree char *real = fs_real_path(path);
         if (real && path_below(real, root))
             text_list_add_once(relative, path_below(real, root));
     }
-    return walk_all(&(Walk){snapshot, root, relative, since, memo}, ignore, error) ? g_steal_pointer(&snapshot) : NULL;
+    return walk_all(&(Walk){snapshot, root, relative, since ? since : INT64_MAX, memo}, ignore, error)
+               ? g_steal_pointer(&snapshot)
+               : NULL;
 }
 
 void snapshot_free(Snapshot *snapshot)

@@ -14,11 +14,9 @@ typedef struct {
     GStringChunk *strings;
 } Snapshot;
 
-/* Leaves out the files and folders in `left_out`, wherever they lie, the files that this process's output goes to, and
- * whatever vanishes meanwhile. The caller owns the result. */
-Snapshot *snapshot_take(const char *folder, Words left_out, DigestMemo *memo, GError **error);
-/* The same, but the offer holds a copy of each file that has changed after `since`, a time as from g_get_real_time().
- */
-Snapshot *snapshot_take_copying(const char *folder, Words left_out, int64_t since, DigestMemo *memo, GError **error);
+/* Leaves out the files and folders in `left_out`, wherever they lie, accelfarm's own folders, the files that this
+ * process's output goes to, and whatever vanishes meanwhile. Unless `since` is 0, the upload holds a copy of each file
+ * that has changed after that time, as from g_get_real_time(). The caller owns the result. */
+Snapshot *snapshot_take(const char *folder, Words left_out, int64_t since, DigestMemo *memo, GError **error);
 void snapshot_free(Snapshot *snapshot);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Snapshot, snapshot_free)
