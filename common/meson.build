@@ -18,7 +18,6 @@ base_sources = files(
     'content/batch.c',
     'content/digest.c',
     'content/digest_memo.c',
-    'content/hasher.c',
     'content/history.c',
     'content/store.c',
     'content/temp_file.c',

@@ -76,11 +76,9 @@ json_t *follow_job(Api *api, const char *id, DisplayRow *row, bool narrate, GErr
         if (!log)
             return NULL;
         const char *state = api_reply_header(api, "Accelfarm-Job-State");
-        if (!state || !text_check_name("a state", state, NULL)) {
-            fail(error, FARM_ERROR_SYSTEM,
-                 "the farm's reply lacks the job's state; a proxy may be dropping its headers");
-            return NULL;
-        }
+        if (!state || !text_check_name("a state", state, NULL))
+            return fail_null(error, FARM_ERROR_SYSTEM,
+                             "the farm's reply lacks the job's state; a proxy may be dropping its headers");
         bool news = !g_str_equal(state, follower.state) || g_str_equal(state, "queued");
         g_strlcpy(follower.state, state, sizeof follower.state);
         follower.complete = g_strcmp0(api_reply_header(api, "Accelfarm-Log-Complete"), "?1") == 0;

@@ -95,10 +95,8 @@ json_t *project_post(Api *api, const char *route, const json_t *body, GError **e
         json_t *reply = api_json_waiting(api, "POST", route, body, MAX_GIT_SECONDS, &cause);
         if (reply)
             return reply;
-        if (attempt == BUSY_ATTEMPTS || !error_is(cause, FARM_ERROR_CONFLICT)) {
-            fail_with(error, &cause);
-            return NULL;
-        }
+        if (attempt == BUSY_ATTEMPTS || !error_is(cause, FARM_ERROR_CONFLICT))
+            return fail_with_null(error, &cause);
         g_usleep(2 * G_TIME_SPAN_SECOND);
     }
 }

@@ -13,26 +13,15 @@
 #define BUFFER_SIZE ((size_t)(2 * MAX_CHUNK_SIZE))
 #define READ_ATTEMPTS 3
 
-struct Chunker {
-    DigestMemo *memo;
-    uint64_t gear[256];
-};
-
-Chunker *chunker_new(DigestMemo *memo)
+Chunker chunker_for(DigestMemo *memo)
 {
-    Chunker *chunker = g_new(Chunker, 1);
-    chunker->memo = memo;
-    for (unsigned i = 0; i < G_N_ELEMENTS(chunker->gear); i++) {
+    Chunker chunker = {memo};
+    for (unsigned i = 0; i < G_N_ELEMENTS(chunker.gear); i++) {
         Digest digest = digest_of(&(uint8_t){(uint8_t)i}, 1);
         digest.hex[16] = '\0';
-        chunker->gear[i] = g_ascii_strtoull(digest.hex, NULL, 16);
+        chunker.gear[i] = g_ascii_strtoull(digest.hex, NULL, 16);
     }
     return chunker;
-}
-
-void chunker_free(Chunker *chunker)
-{
-    g_free(chunker);
 }
 
 /* Each byte is shifted out of the hash after 64 more, so a cut depends on no others. */
@@ -96,7 +85,7 @@ static bool cut_hole(const Cutting *cutting, Hole hole, GError **error)
 bool chunker_cut(const Chunker *chunker, int fd, const struct stat *status, const char *name, ChunkVisit *visit,
                  void *context, GError **error)
 {
-    g_autofree uint8_t *buffer = g_malloc(BUFFER_SIZE);
+    g_autofree uint8_t *buffer = g_malloc(MIN(BUFFER_SIZE, (size_t)status->st_size));
     Cutting cutting = {chunker, fd, name, visit, context, buffer};
     for (int64_t at = 0; at < status->st_size;) {
         /* Small holes would make for countless small chunks, so they travel as zeros. The first one is listed anyway,
@@ -142,7 +131,7 @@ static GArray *read_parts(const Chunker *chunker, int fd, const struct stat *sta
     return chunker_cut(chunker, fd, status, path, add_part, parts, error) ? g_steal_pointer(&parts) : NULL;
 }
 
-static bool are_equal(const GArray *parts, const GArray *others)
+bool chunker_parts_equal(const GArray *parts, const GArray *others)
 {
     bool same = others && others->len == parts->len;
     for (unsigned i = 0; same && i < parts->len; i++) {
@@ -171,10 +160,9 @@ static GArray *read_once(const Chunker *chunker, const Root *root, const char *p
     }
     /* What reads the same twice was in the file all at once, as is the start of a log that only grows. */
     g_autoptr(GArray) again = size == status->st_size ? read_parts(chunker, fd, status, path, NULL) : NULL;
-    if (are_equal(parts, again))
+    if (chunker_parts_equal(parts, again))
         return g_steal_pointer(&parts);
-    fail(error, FARM_ERROR_CONFLICT, "'%s' keeps changing", path);
-    return NULL;
+    return fail_null(error, FARM_ERROR_CONFLICT, "'%s' keeps changing", path);
 }
 
 GArray *chunker_read(const Chunker *chunker, const Root *root, const char *path, struct stat *status, GError **error)
@@ -184,9 +172,7 @@ GArray *chunker_read(const Chunker *chunker, const Root *root, const char *path,
         GArray *parts = read_once(chunker, root, path, status, &cause);
         if (parts)
             return parts;
-        if (attempt == READ_ATTEMPTS || !error_is(cause, FARM_ERROR_CONFLICT)) {
-            fail_with(error, &cause);
-            return NULL;
-        }
+        if (attempt == READ_ATTEMPTS || !error_is(cause, FARM_ERROR_CONFLICT))
+            return fail_with_null(error, &cause);
     }
 }

@@ -1,6 +1,6 @@
 /* Cuts files where their contents say, so that an insertion changes only the chunks around it.
  *
- * Every client must cut alike, or they share no chunks. Threads may share a Chunker. The caller owns it.
+ * Every client must cut alike, or they share no chunks. Threads may share a Chunker.
  */
 #pragma once
 
@@ -16,10 +16,13 @@ typedef struct {
 
 typedef bool ChunkVisit(const Chunk *chunk, void *context, GError **error);
 
-typedef struct Chunker Chunker;
+typedef struct {
+    DigestMemo *memo;
+    uint64_t gear[256];
+} Chunker;
 
 /* Borrows `memo`. */
-Chunker *chunker_new(DigestMemo *memo);
+Chunker chunker_for(DigestMemo *memo);
 /* Visits each chunk and hole of `fd` in turn, up to the size in `status`. `name` is for the error. */
 bool chunker_cut(const Chunker *chunker, int fd, const struct stat *status, const char *name, ChunkVisit *visit,
                  void *context, GError **error);
@@ -28,5 +31,6 @@ bool chunker_cut(const Chunker *chunker, int fd, const struct stat *status, cons
  * went then, and fails with FARM_ERROR_NOT_FOUND if there is no file, or FARM_ERROR_CONFLICT if it keeps changing. */
 GArray *chunker_recall(const Chunker *chunker, const struct stat *status);
 GArray *chunker_read(const Chunker *chunker, const Root *root, const char *path, struct stat *status, GError **error);
-void chunker_free(Chunker *chunker);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Chunker, chunker_free)
+
+/* For such arrays, of which `others` may be NULL. */
+bool chunker_parts_equal(const GArray *parts, const GArray *others);

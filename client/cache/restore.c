@@ -66,14 +66,9 @@ static bool add_to_listing(void *text, const void *data, size_t size, GError **e
     return begin_listing(text, NULL, (int64_t)g_string_append_len(text, data, (gssize)size)->len, error);
 }
 
-static bool end_listing(void *text G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
-{
-    return true;
-}
-
 static GBytes *download_listing(Restore *restore, GError **error)
 {
-    static const BatchSink sink = {begin_listing, add_to_listing, end_listing};
+    static const BatchSink sink = {begin_listing, add_to_listing};
     for (int tries = 0; tries < ATTEMPTS; tries++) {
         g_autoptr(GString) text = g_string_new(NULL);
         g_autoptr(BatchReader) reader = batch_reader_new_for(&sink, text);
@@ -83,8 +78,7 @@ static GBytes *download_listing(Restore *restore, GError **error)
             continue;
         if (g_str_equal(digest_of(text->str, text->len).hex, restore->listing.hex))
             return g_string_free_to_bytes(g_steal_pointer(&text));
-        fail(error, FARM_ERROR_CORRUPT, "the entry's list of files arrived damaged");
-        return NULL;
+        return fail_null(error, FARM_ERROR_CORRUPT, "the entry's list of files arrived damaged");
     }
     fail_broken(error);
     return NULL;
@@ -123,8 +117,7 @@ static bool download_chunks(Restore *restore, const GPtrArray *chunks, GError **
 static void count_files(Restore *restore, const GArray *items)
 {
     restore->files = restore->size = 0;
-    for (unsigned i = 0; i < items->len; i++) {
-        const Listed *item = &g_array_index(items, Listed, i);
+    array_each (const Listed, item, items) {
         const Listed *first = item->kind == LISTED_HARD_LINK ? &g_array_index(items, Listed, item->first) : item;
         restore->files += first->kind == LISTED_FILE;
         restore->size += item->kind == LISTED_FILE ? item->size : 0;
@@ -204,9 +197,7 @@ json_t *restore_entry(Api *api, DigestMemo *memo, const Wish *wish, GError **err
         if (take(&restore, &cause))
             return report(&restore, entry);
         restore.met_damage |= error_is(cause, FARM_ERROR_CORRUPT);
-        if (attempt == ATTEMPTS || !(error_is(cause, FARM_ERROR_NOT_FOUND) || error_is(cause, FARM_ERROR_CORRUPT))) {
-            fail_with(error, &cause);
-            return NULL;
-        }
+        if (attempt == ATTEMPTS || !(error_is(cause, FARM_ERROR_NOT_FOUND) || error_is(cause, FARM_ERROR_CORRUPT)))
+            return fail_with_null(error, &cause);
     }
 }

@@ -48,10 +48,8 @@ static void free_gaps(void *first)
 RestoreFiles *restore_files_open(int parent, GError **error)
 {
     bool was_begun = mkdirat(parent, "files", 0700) < 0;
-    if (was_begun && errno != EEXIST) {
-        fail_errno(error, "cannot create a folder to put the files together in");
-        return NULL;
-    }
+    if (was_begun && errno != EEXIST)
+        return fail_errno_null(error, "cannot create a folder to put the files together in");
     int folder = fs_open_folder(parent, "files", error);
     if (folder < 0)
         return NULL;

@@ -158,6 +158,5 @@ int root_open_file(const Root *root, const char *path, struct stat *status, GErr
     auto_fd int fd = open_inside(root, path, 0, error);
     if (fd < 0 || (fstat(fd, status) == 0 && S_ISREG(status->st_mode)))
         return g_steal_fd(&fd);
-    fail(error, FARM_ERROR_NOT_FOUND, "'%s' is no longer a file", path);
-    return -1;
+    return fail_fd(error, FARM_ERROR_NOT_FOUND, "'%s' is no longer a file", path);
 }

@@ -1,6 +1,7 @@
 #include "client/cache/save.h"
 
 #include "client/cache/save_plan.h"
+#include "common/base/shape.h"
 #include "common/net/compression_choice.h"
 #include "common/net/transfer.h"
 #include "common/net/zstd_stream.h"
@@ -50,8 +51,7 @@ static bool read_piece(const Save *save, const Piece *piece, bool check, GString
 static void fill_batch(Save *save, const GPtrArray *pieces, bool check, GString *batch)
 {
     g_string_truncate(batch, 0);
-    for (unsigned i = 0; i < pieces->len; i++) {
-        const Piece *piece = pieces->pdata[i];
+    list_each (const Piece, piece, pieces) {
         size_t start = batch->len;
         batch_append_header(batch, &piece->digest, (int64_t)piece->size);
         if (read_piece(save, piece, check, batch))
@@ -76,11 +76,11 @@ static bool take_pieces(Save *save, GPtrArray *pieces)
     return pieces->len > 0;
 }
 
-static bool post_batch(Api *api, const GString *batch, bool is_squeezed, int64_t *uploaded, GError **error)
+static bool post_batch(Api *api, const GString *batch, bool is_compressed, int64_t *uploaded, GError **error)
 {
     g_autoptr(GBytes) body = g_bytes_new_static(batch->str, batch->len);
     ApiCall call = {"POST", "/v1/cache/chunks", BATCH_MEDIA_TYPE, body,
-                    .headers = is_squeezed ? WORDS("Content-Encoding: zstd") : NULL};
+                    .headers = is_compressed ? WORDS("Content-Encoding: zstd") : NULL};
     g_autoptr(GBytes) reply = api_call(api, &call, error);
     *uploaded += (int64_t)batch->len;
     return reply;
@@ -90,18 +90,18 @@ static bool send_batches(Save *save, Api *api, int64_t *uploaded, GError **error
 {
     g_autoptr(Compressor) compressor = compressor_new();
     g_autoptr(GString) batch = g_string_new(NULL);
-    g_autoptr(GString) squeezed = g_string_new(NULL);
+    g_autoptr(GString) compressed = g_string_new(NULL);
     g_autoptr(GPtrArray) pieces = g_ptr_array_new();
     CompressionChoice choice = {2 * BATCH_SIZE};
     while (take_pieces(save, pieces)) {
         int64_t from = g_get_monotonic_time();
         fill_batch(save, pieces, false, batch);
         if (!choice.plain)
-            compressor_add(compressor, batch->str, batch->len, true, g_string_truncate(squeezed, 0));
+            compressor_add(compressor, batch->str, batch->len, true, g_string_truncate(compressed, 0));
         int64_t busy = g_get_monotonic_time() - from;
-        bool pays = !choice.plain && squeezed->len < batch->len - batch->len / 32;
+        bool pays = !choice.plain && compressed->len < batch->len - batch->len / 32;
         g_autoptr(GError) cause = NULL;
-        if (post_batch(api, pays ? squeezed : batch, pays, uploaded, &cause)) {
+        if (post_batch(api, pays ? compressed : batch, pays, uploaded, &cause)) {
             compression_choice_note(&choice, (int64_t)batch->len, from, busy, g_get_monotonic_time());
             continue;
         }
@@ -135,45 +135,22 @@ static void *run_other_sender(void *data)
     return NULL;
 }
 
-/* Asks about as many digests as one question may name, and adds the pieces that the farm lacks to `missing`. */
-static bool ask_about(const Save *save, Words digests, size_t count, GHashTable *missing, GError **error)
-{
-    g_autoptr(json_t) question = transfer_request(digests, count);
-    json_object_set_new(question, "size", json_integer(save->plan->footprint));
-    g_autoptr(json_t) answer = api_json(save->api, "POST", "/v1/cache/chunks/missing", question, error);
-    json_each (digest, json_object_get(answer, "missing")) {
-        Piece *piece =
-            json_is_string(digest) ? g_hash_table_lookup(save->plan->by_digest, json_string_value(digest)) : NULL;
-        if (!piece)
-            return fail(error, FARM_ERROR_FORBIDDEN, "the farm asked for a chunk that was not offered");
-        g_hash_table_add(missing, piece);
-    }
-    return answer;
-}
-
-static GHashTable *find_missing(const Save *save, GError **error)
-{
-    /* In this order the farm goes through its index once. */
-    g_autoptr(GPtrArray) digests = text_sorted_keys(save->plan->by_digest);
-    g_autoptr(GHashTable) missing = g_hash_table_new(NULL, NULL);
-    for (unsigned at = 0; at < digests->len; at += MAX_BATCH_BLOBS)
-        if (!ask_about(save, (Words)digests->pdata + at, digests->len - at, missing, error))
-            return NULL;
-    return g_steal_pointer(&missing);
-}
-
 /* Pieces go in the listing's order, in which they compress best. */
 static bool upload(Save *save, GError **error)
 {
-    g_autoptr(GHashTable) missing = find_missing(save, error);
+    g_autoptr(json_t) more = json_pack("{sI}", "size", (json_int_t)save->plan->footprint);
+    g_autoptr(GPtrArray) missing =
+        transfer_find_missing(save->api, "/v1/cache/chunks/missing", save->plan->by_digest, more, error);
     if (!missing)
         return false;
+    list_each (Piece, piece, missing)
+        piece->is_missing = true;
     size_t size = 0;
     g_queue_clear(&save->unsent);
-    for (unsigned i = 0; i < save->plan->pieces->len; i++) {
-        Piece *piece = save->plan->pieces->pdata[i];
-        if (!g_hash_table_contains(missing, piece))
+    list_each (Piece, piece, save->plan->pieces) {
+        if (!piece->is_missing)
             continue;
+        piece->is_missing = false;
         g_queue_push_tail(&save->unsent, piece);
         size += piece->size;
     }
@@ -219,14 +196,10 @@ json_t *save_entry(const Config *config, Api *api, DigestMemo *memo, const char 
             return json_pack("{ss ss sI sI sI}", "key", key, "scope", json_text_or(saved, "scope", ""), "files",
                              (json_int_t)plan->files, "size", (json_int_t)plan->size, "uploaded",
                              (json_int_t)save.uploaded);
-        if (!error_is(cause, FARM_ERROR_INCOMPLETE)) {
-            fail_with(error, &cause);
-            return NULL;
-        }
-        if (attempt == ATTEMPTS) {
-            fail(error, FARM_ERROR_INCOMPLETE, "the farm evicts '%s' faster than it arrives; raise its --max-size",
-                 key);
-            return NULL;
-        }
+        if (!error_is(cause, FARM_ERROR_INCOMPLETE))
+            return fail_with_null(error, &cause);
+        if (attempt == ATTEMPTS)
+            return fail_null(error, FARM_ERROR_INCOMPLETE,
+                             "the farm evicts '%s' faster than it arrives; raise its --max-size", key);
     }
 }

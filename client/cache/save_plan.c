@@ -78,10 +78,10 @@ static bool read_file(unsigned index, void *context, GError **error)
     const SavePlan *plan = context;
     Item *item = item_at(plan, index);
     if (!is_unread(plan, index) ||
-        (item->refreshes == 0 && (item->parts = chunker_recall(plan->chunker, &item->status))))
+        (item->refreshes == 0 && (item->parts = chunker_recall(&plan->chunker, &item->status))))
         return true;
     g_autoptr(GError) cause = NULL;
-    item->parts = chunker_read(plan->chunker, plan->root, item->path, &item->status, &cause);
+    item->parts = chunker_read(&plan->chunker, plan->root, item->path, &item->status, &cause);
     if (error_is(cause, FARM_ERROR_NOT_FOUND))
         leave_out(item, "has vanished");
     else if (error_is(cause, FARM_ERROR_CONFLICT))
@@ -197,15 +197,14 @@ SavePlan *save_plan_take(const Root *root, Words paths, DigestMemo *memo, GError
                        .pieces = g_ptr_array_new_with_free_func(g_free),
                        .by_digest = g_hash_table_new(g_str_hash, g_str_equal),
                        .root = root,
-                       .chunker = chunker_new(memo),
+                       .chunker = chunker_for(memo),
                        .items = g_array_new(false, false, sizeof(Item)),
                        .strings = g_string_chunk_new(64 * KIB)};
     g_array_set_clear_func(plan->items, item_clear);
     g_autoptr(GError) cause = NULL;
     if (find_items(plan, paths, &cause) && read_and_list(plan, &cause))
         return g_steal_pointer(&plan);
-    fail_as(error, FARM_ERROR_INVALID, &cause);
-    return NULL;
+    return fail_as_null(error, FARM_ERROR_INVALID, &cause);
 }
 
 bool save_plan_refresh(SavePlan *plan, GHashTable *changed, GError **error)
@@ -227,7 +226,6 @@ void save_plan_free(SavePlan *plan)
 {
     g_string_chunk_free(plan->strings);
     g_array_unref(plan->items);
-    chunker_free(plan->chunker);
     g_hash_table_unref(plan->by_digest);
     g_ptr_array_unref(plan->pieces);
     g_string_free(plan->listing, true);

@@ -12,6 +12,7 @@ typedef struct {
     const char *path; /* NULL for the listing */
     int64_t offset;
     size_t size;
+    bool is_missing; /* on the farm; the caller's to set */
 } Piece;
 
 typedef struct {
@@ -23,7 +24,7 @@ typedef struct {
 
     /* Private. */
     const Root *root;
-    Chunker *chunker;
+    Chunker chunker;
     GArray *items;
     GStringChunk *strings;
 } SavePlan;

@@ -37,8 +37,7 @@ static Scratch *claim(int *parent, const char *place, const char *stem, GError *
             return g_memdup2(&(Scratch){g_steal_fd(parent), g_steal_fd(&folder), g_steal_pointer(&name)},
                              sizeof(Scratch));
     }
-    fail_errno(error, "cannot write to '%s'", place);
-    return NULL;
+    return fail_errno_null(error, "cannot write to '%s'", place);
 }
 
 Scratch *scratch_in_cache(const Digest *listing, GError **error)

@@ -33,7 +33,7 @@ struct Unpacker {
     const GArray *items;
     RestoreFiles *stage;
     DigestMemo *memo;
-    Chunker *chunker;
+    Chunker chunker;
     Plan *plans;
     mode_t umask;
 };
@@ -61,16 +61,6 @@ static bool enter_parent(Parent *parent, const Root *root, const char *path, GEr
     return parent->fd >= 0;
 }
 
-static bool has_chunks(const Listed *item, const GArray *parts)
-{
-    bool same = parts && parts->len == item->chunk_count;
-    for (size_t i = 0; same && i < parts->len; i++) {
-        FilePart chunk = listed_chunk(item, i), part = g_array_index(parts, FilePart, i);
-        same = chunk.size == part.size && digest_equal(&chunk.digest, &part.digest);
-    }
-    return same;
-}
-
 static bool has_metadata(const Unpacker *unpacker, const Listed *item, const struct stat *status)
 {
     return (status->st_mode & 07777) == (item->mode & ~unpacker->umask) &&
@@ -83,10 +73,11 @@ static Present compare_file(const Unpacker *unpacker, const Listed *item, unsign
     /* A file with a name outside the entry would change there too, now or when a build writes to it. */
     if (!same_size || status->st_nlink != names_here || status->st_uid != geteuid())
         return same_size || item->chunk_count > 1 ? PRESENT_SIMILAR : PRESENT_OTHER;
-    g_autoptr(GArray) parts = chunker_recall(unpacker->chunker, status);
+    g_autoptr(GArray) parts = chunker_recall(&unpacker->chunker, status);
     if (!parts)
-        parts = chunker_read(unpacker->chunker, unpacker->root, item->path, status, NULL);
-    if (!has_chunks(item, parts))
+        parts = chunker_read(&unpacker->chunker, unpacker->root, item->path, status, NULL);
+    g_autoptr(GArray) wanted = listed_parts(item);
+    if (!chunker_parts_equal(wanted, parts))
         return item->chunk_count > 1 ? PRESENT_SIMILAR : PRESENT_OTHER;
     return has_metadata(unpacker, item, status) ? PRESENT_ALL : PRESENT_CONTENTS;
 }
@@ -104,7 +95,7 @@ static bool reuse_earlier(unsigned index, void *context, GError **error)
         return true;
     struct stat status;
     auto_fd int fd = root_open_file(unpacker->root, item->path, &status, NULL);
-    return fd < 0 || chunker_cut(unpacker->chunker, fd, &status, item->path, fill_in, unpacker->stage, error);
+    return fd < 0 || chunker_cut(&unpacker->chunker, fd, &status, item->path, fill_in, unpacker->stage, error);
 }
 
 static bool fail_for_link(const Root *root, const char *path, GError **error)
@@ -179,15 +170,15 @@ static bool check_places(Unpacker *unpacker, GError **error)
 {
     g_autoptr(GHashTable) listed = g_hash_table_new(g_str_hash, g_str_equal);
     g_auto(Parent) parent = {NULL, -1};
-    for (unsigned i = 0; i < unpacker->items->len; i++) {
-        Listed *item = &g_array_index(unpacker->items, Listed, i);
+    array_each (Listed, item, unpacker->items) {
         struct stat status = {0};
         if (!check_place(unpacker, listed, &parent, item, &status, error))
             return false;
         g_hash_table_insert(listed, (char *)item->path, item);
         bool loses_link = S_ISLNK(status.st_mode) && replaces_linked_folder(unpacker, parent.fd, item);
-        unpacker->plans[i] = (Plan){loses_link ? PRESENT_LINKED_FOLDER : PRESENT_OTHER, status.st_dev, status.st_ino};
-        Plan *first = &unpacker->plans[item->kind == LISTED_HARD_LINK ? item->first : i];
+        unpacker->plans[item_index] =
+            (Plan){loses_link ? PRESENT_LINKED_FOLDER : PRESENT_OTHER, status.st_dev, status.st_ino};
+        Plan *first = &unpacker->plans[item->kind == LISTED_HARD_LINK ? item->first : item_index];
         first->has_hard_links = item->kind == LISTED_HARD_LINK;
         first->names_here += S_ISREG(status.st_mode) && status.st_dev == first->device && status.st_ino == first->inode;
     }
@@ -197,9 +188,8 @@ static bool check_places(Unpacker *unpacker, GError **error)
 static bool plan_files(Unpacker *unpacker, GError **error)
 {
     g_auto(Parent) parent = {NULL, -1};
-    for (unsigned i = 0; i < unpacker->items->len; i++) {
-        const Listed *item = &g_array_index(unpacker->items, Listed, i);
-        Plan *plan = &unpacker->plans[i];
+    array_each (const Listed, item, unpacker->items) {
+        Plan *plan = &unpacker->plans[item_index];
         struct stat status;
         if (item->kind != LISTED_FILE)
             continue;
@@ -215,7 +205,7 @@ static bool plan_files(Unpacker *unpacker, GError **error)
 Unpacker *unpacker_plan(const Root *root, const GArray *items, RestoreFiles *stage, DigestMemo *memo, GError **error)
 {
     g_autoptr(Unpacker) unpacker = g_new(Unpacker, 1);
-    *unpacker = (Unpacker){root, items, stage, memo, chunker_new(memo), g_new0(Plan, items->len), umask(0)};
+    *unpacker = (Unpacker){root, items, stage, memo, chunker_for(memo), g_new0(Plan, items->len), umask(0)};
     umask(unpacker->umask);
     return check_places(unpacker, error) && plan_files(unpacker, error) &&
                    parallel_for(items->len, reuse_earlier, unpacker, error)
@@ -237,9 +227,7 @@ static void remember_written(DigestMemo *memo, int parent, const Listed *item, i
     if (fstatat(parent, path_name(item->path), &status, AT_SYMLINK_NOFOLLOW) < 0 || status.st_ino != inode ||
         memcmp(&status.st_mtim, &item->modified, sizeof item->modified) != 0)
         return;
-    g_autoptr(GArray) parts = g_array_new(false, false, sizeof(FilePart));
-    for (size_t i = 0; i < item->chunk_count; i++)
-        g_array_append_vals(parts, (FilePart[]){listed_chunk(item, i)}, 1);
+    g_autoptr(GArray) parts = listed_parts(item);
     digest_memo_keep_written(memo, &status, parts);
 }
 
@@ -266,9 +254,8 @@ static bool place_file(unsigned index, void *context, GError **error)
 
 static bool place_others(const Unpacker *unpacker, GError **error)
 {
-    for (unsigned i = 0; i < unpacker->items->len; i++) {
-        const Listed *item = &g_array_index(unpacker->items, Listed, i);
-        if (unpacker->plans[i].present == PRESENT_LINKED_FOLDER)
+    array_each (const Listed, item, unpacker->items) {
+        if (unpacker->plans[item_index].present == PRESENT_LINKED_FOLDER)
             cli_warn("replacing the link '%s' with what the entry holds there%s", item->path,
                      item->kind == LISTED_FOLDER ? "; --follow would keep it" : "");
         if (item->kind != LISTED_FILE && item->kind != LISTED_HARD_LINK && !node_write(unpacker->root, item, error))
@@ -279,15 +266,12 @@ static bool place_others(const Unpacker *unpacker, GError **error)
 
 static bool place_hard_links(const Unpacker *unpacker, GError **error)
 {
-    for (unsigned i = 0; i < unpacker->items->len; i++) {
-        const Listed *item = &g_array_index(unpacker->items, Listed, i);
+    array_each (const Listed, item, unpacker->items)
         if (item->kind == LISTED_HARD_LINK && !node_link(unpacker->root, first_of(unpacker, item), item->path, error))
             return false;
-    }
     /* Each new name has changed its file's status. */
-    for (unsigned i = 0; i < unpacker->items->len; i++) {
-        const Listed *item = &g_array_index(unpacker->items, Listed, i);
-        const Plan *plan = &unpacker->plans[i];
+    array_each (const Listed, item, unpacker->items) {
+        const Plan *plan = &unpacker->plans[item_index];
         bool is_new = item->kind == LISTED_FILE && plan->has_hard_links && plan->present < PRESENT_CONTENTS;
         auto_fd int parent = is_new ? root_open_parent(unpacker->root, item->path, false, NULL) : -1;
         if (parent >= 0)
@@ -317,7 +301,6 @@ void unpacker_finish(const Unpacker *unpacker)
 
 void unpacker_free(Unpacker *unpacker)
 {
-    chunker_free(unpacker->chunker);
     g_free(unpacker->plans);
     g_free(unpacker);
 }

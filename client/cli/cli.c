@@ -69,10 +69,9 @@ json_t *cli_identify(Cli *cli, GError **error)
     g_autoptr(json_t) self = cli_call(cli, "GET", "/v1/self", NULL, error);
     if (!self || g_strcmp0(json_text(self, "farm_key"), cli->config->farm_key.hex) == 0)
         return g_steal_pointer(&self);
-    fail(error, FARM_ERROR_FORBIDDEN,
-         "%s signs with another key than 'farm_key' in %s; ask its admin for a new client.json", cli->config->url,
-         cli->config->origin);
-    return NULL;
+    return fail_null(error, FARM_ERROR_FORBIDDEN,
+                     "%s signs with another key than 'farm_key' in %s; ask its admin for a new client.json",
+                     cli->config->url, cli->config->origin);
 }
 
 char *cli_route(const char *format, ...)

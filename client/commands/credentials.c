@@ -36,10 +36,8 @@ static json_t *parse_new(Cli *cli, unsigned arguments, GError **error)
         !text_check_name(is_token ? "a token's name" : "a key's name", cli->arguments[1], error) ||
         (expires && !text_parse_duration(expires, &seconds, error)))
         return NULL;
-    if (!role) {
-        fail(error, FARM_ERROR_INVALID, "--role is needed: %s", roles);
-        return NULL;
-    }
+    if (!role)
+        return fail_null(error, FARM_ERROR_INVALID, "--role is needed: %s", roles);
     return json_pack("{ss ss ss* ss* so*}", "name", cli->arguments[1], "role", role, "namespace", namespace, "scope",
                      scope, "expires_in", seconds ? json_integer(seconds) : NULL);
 }

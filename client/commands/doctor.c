@@ -14,9 +14,8 @@ static char *check_cache(Cli *cli G_GNUC_UNUSED, GError **error)
     auto_fd int folder = fs_make_folder(path, 0700, NULL);
     if (folder >= 0 && access(path, W_OK) == 0)
         return g_steal_pointer(&path);
-    fail(error, FARM_ERROR_SYSTEM,
-         "cannot write to '%s', so every file is read again for each build; set ACCELFARM_CACHE_DIR", path);
-    return NULL;
+    return fail_null(error, FARM_ERROR_SYSTEM,
+                     "cannot write to '%s', so every file is read again for each build; set ACCELFARM_CACHE_DIR", path);
 }
 
 static char *check_config(Cli *cli, GError **error)
@@ -52,10 +51,10 @@ static char *check_targets(Cli *cli, GError **error)
             text_list_add_once(targets, json_text_or(toolchain, "target", ""));
     if (targets->len > 0)
         return text_join(", ", text_list_words(targets));
-    fail(error, FARM_ERROR_NO_TOOLCHAIN, "%s",
-         cause ? cause->message
-               : "no worker with a toolchain is connected; start accelfarm-worker with a key of this namespace");
-    return NULL;
+    return fail_null(
+        error, FARM_ERROR_NO_TOOLCHAIN, "%s",
+        cause ? cause->message
+              : "no worker with a toolchain is connected; start accelfarm-worker with a key of this namespace");
 }
 
 static const struct {

@@ -49,11 +49,10 @@ static json_t *draft(const BuildRequest *request, const GPtrArray *listing, GErr
     json_each_member (target, jobs) {
         json_t *patterns = g_str_equal(recipe, "sources") ? source_patterns(listing, target) : NULL;
         json_object_set_new(json_object_get(manifest, "targets"), target, json_pack("{so*}", "sources", patterns));
-        if (patterns && json_array_size(patterns) == 0) {
-            fail(error, FARM_ERROR_INVALID, "'%s' has no build system and no sources for %s; run this in a project",
-                 request->folder, target);
-            return NULL;
-        }
+        if (patterns && json_array_size(patterns) == 0)
+            return fail_null(error, FARM_ERROR_INVALID,
+                             "'%s' has no build system and no sources for %s; run this in a project", request->folder,
+                             target);
     }
     return jobs ? g_steal_pointer(&manifest) : NULL;
 }

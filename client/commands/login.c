@@ -18,8 +18,7 @@ static Config *read_config(const char *path, const char *folder, GError **error)
                                                     : fs_read_file(AT_FDCWD, path, MAX_MANIFEST_SIZE, &cause);
     if (text)
         return config_parse(text, path, seed, error);
-    fail_as(error, FARM_ERROR_INVALID, &cause);
-    return NULL;
+    return fail_as_null(error, FARM_ERROR_INVALID, &cause);
 }
 
 /* The file that is replaced may hold the only copy of a key. */

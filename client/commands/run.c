@@ -18,10 +18,9 @@ static Snapshot *list_folder(Cli *cli, GError **error)
 {
     g_autofree char *here = fs_real_path(".");
     g_autofree char *home = fs_real_path(g_get_home_dir());
-    if (!here || (home && path_below(home, here))) {
-        fail(error, FARM_ERROR_INVALID, "this would upload your whole home folder; run it in a project's folder");
-        return NULL;
-    }
+    if (!here || (home && path_below(home, here)))
+        return fail_null(error, FARM_ERROR_INVALID,
+                         "this would upload your whole home folder; run it in a project's folder");
     return snapshot_take(".", WORDS(DEFAULT_OUT, g_getenv("ACCELFARM_CONFIG")), 0, cli_memo(cli), error);
 }
 

@@ -25,9 +25,8 @@ static GPtrArray *list_tools(const json_t *toolchains, const char *target, GErro
     if (tools->len > 0)
         return g_steal_pointer(&tools);
     g_autofree char *list = text_join(", ", text_list_words(targets));
-    fail(error, FARM_ERROR_NO_TOOLCHAIN, "no worker offers %s; this farm has: %s", target ? target : "a toolchain",
-         *list ? list : "no workers");
-    return NULL;
+    return fail_null(error, FARM_ERROR_NO_TOOLCHAIN, "no worker offers %s; this farm has: %s",
+                     target ? target : "a toolchain", *list ? list : "no workers");
 }
 
 static bool make_shims(const char *path, Words tools, GError **error)

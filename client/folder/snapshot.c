@@ -77,9 +77,9 @@ static GBytes *copy_and_map(int fd, const char *path, GError **error)
                                          : NULL;
     if (mapping)
         return g_mapped_file_get_bytes(mapping);
-    fail(error, FARM_ERROR_SYSTEM, "'%s' keeps changing and cannot be copied: %s; add it to .gitignore, or set TMPDIR",
-         path, cause->message);
-    return NULL;
+    return fail_null(error, FARM_ERROR_SYSTEM,
+                     "'%s' keeps changing and cannot be copied: %s; add it to .gitignore, or set TMPDIR", path,
+                     cause->message);
 }
 
 /* The copy of a file that something is writing to holds still until it has been uploaded. */
@@ -199,10 +199,8 @@ static Folder *list_folder(Walk *walk, Rules rules, int fd, const char *path, GE
         if (!list_entry(walk, own ? (Rules){own, path} : rules, fd, item, folder, error))
             return NULL;
     }
-    if (!stream || (errno && errno != ENOENT)) {
-        fail_errno(error, "cannot list '%s'", path);
-        return NULL;
-    }
+    if (!stream || (errno && errno != ENOENT))
+        return fail_errno_null(error, "cannot list '%s'", path);
     g_thread_pool_push(walk->readers, folder, NULL);
     return folder;
 }

@@ -29,10 +29,8 @@ json_t *dsse_open(const json_t *envelope, const PublicKey *key, GError **error)
     bool trusted = !key;
     json_each (signature, json_object_get(envelope, "signatures"))
         trusted = trusted || key_verify(key, text, json_text(signature, "sig"));
-    if (!trusted || g_strcmp0(json_text(envelope, "payloadType"), PAYLOAD_TYPE) != 0) {
-        fail(error, FARM_ERROR_CORRUPT,
-             "the result does not bear the signature of the farm whose key is in client.json");
-        return NULL;
-    }
+    if (!trusted || g_strcmp0(json_text(envelope, "payloadType"), PAYLOAD_TYPE) != 0)
+        return fail_null(error, FARM_ERROR_CORRUPT,
+                         "the result does not bear the signature of the farm whose key is in client.json");
     return json_parse(payload, size, "the signed statement", error);
 }

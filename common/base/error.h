@@ -35,6 +35,14 @@ bool fail_errno(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 bool fail_with(GError **error, GError **cause);
 bool fail_as(GError **error, FarmError code, GError **cause);
 
+/* The same for a function that returns a pointer, or a descriptor. */
+#define fail_null(...) (fail(__VA_ARGS__), NULL)
+#define fail_errno_null(...) (fail_errno(__VA_ARGS__), NULL)
+#define fail_with_null(...) (fail_with(__VA_ARGS__), NULL)
+#define fail_as_null(...) (fail_as(__VA_ARGS__), NULL)
+#define fail_fd(...) (fail(__VA_ARGS__), -1)
+#define fail_errno_fd(...) (fail_errno(__VA_ARGS__), -1)
+
 /* Errors of other domains count as FARM_ERROR_SYSTEM. */
 FarmError error_code(const GError *error);
 bool error_is(const GError *error, FarmError code);

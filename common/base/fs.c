@@ -41,10 +41,8 @@ int fs_make_folder(const char *path, mode_t mode, GError **error)
 
 int fs_open_parent_inside(int root, const char *path, bool create, GError **error)
 {
-    if (!path_is_inside(path)) {
-        fail(error, FARM_ERROR_INVALID, "the path '%s' leaves its folder", path);
-        return -1;
-    }
+    if (!path_is_inside(path))
+        return fail_fd(error, FARM_ERROR_INVALID, "the path '%s' leaves its folder", path);
     g_auto(GStrv) names = g_strsplit(path, "/", -1);
     int folder = openat(root, ".", FOLDER_FLAGS | O_PATH);
     for (char **name = names; name[1] && folder >= 0; name++) {
@@ -66,14 +64,10 @@ int fs_open_file_inside(int root, const char *path, struct stat *status, GError 
     if (parent < 0)
         return -1;
     auto_fd int fd = openat(parent, path_name(path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0 || fstat(fd, status) < 0) {
-        fail_errno(error, "cannot read '%s'", path);
-        return -1;
-    }
-    if (!S_ISREG(status->st_mode)) {
-        fail(error, FARM_ERROR_INVALID, "'%s' is not a regular file", path);
-        return -1;
-    }
+    if (fd < 0 || fstat(fd, status) < 0)
+        return fail_errno_fd(error, "cannot read '%s'", path);
+    if (!S_ISREG(status->st_mode))
+        return fail_fd(error, FARM_ERROR_INVALID, "'%s' is not a regular file", path);
     return g_steal_fd(&fd);
 }
 
@@ -93,10 +87,8 @@ GPtrArray *fs_list(int folder, const char *name, GError **error)
 {
     struct dirent **entries;
     int count = scandirat(folder, ".", &entries, NULL, NULL);
-    if (count < 0) {
-        fail_errno(error, "cannot list '%s'", name);
-        return NULL;
-    }
+    if (count < 0)
+        return fail_errno_null(error, "cannot list '%s'", name);
     GPtrArray *names = text_list_new();
     for (int i = 0; i < count; i++) {
         if (path_is_name(entries[i]->d_name))
@@ -112,20 +104,16 @@ char *fs_read_link(int at, const char *path, GError **error)
 {
     char target[PATH_MAX];
     ssize_t length = readlinkat(at, path, target, sizeof target);
-    if (length < 0) {
-        fail_errno(error, "cannot read the link '%s'", path);
-        return NULL;
-    }
+    if (length < 0)
+        return fail_errno_null(error, "cannot read the link '%s'", path);
     return g_strndup(target, (size_t)length);
 }
 
 GBytes *fs_read_file(int at, const char *path, int64_t limit, GError **error)
 {
     auto_fd int fd = openat(at, path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) {
-        fail_errno(error, "cannot read '%s'", path);
-        return NULL;
-    }
+    if (fd < 0)
+        return fail_errno_null(error, "cannot read '%s'", path);
     return fs_read_fd(fd, path, limit, error);
 }
 
@@ -135,17 +123,13 @@ GBytes *fs_read_fd(int fd, const char *name, int64_t limit, GError **error)
     char buffer[65536];
     ssize_t got;
     while ((got = TEMP_FAILURE_RETRY(read(fd, buffer, sizeof buffer))) > 0) {
-        if ((int64_t)contents->len + got > limit) {
-            fail(error, FARM_ERROR_TOO_LARGE, "'%s' is larger than the limit of %" G_GINT64_FORMAT " bytes", name,
-                 limit);
-            return NULL;
-        }
+        if ((int64_t)contents->len + got > limit)
+            return fail_null(error, FARM_ERROR_TOO_LARGE, "'%s' is larger than the limit of %" G_GINT64_FORMAT " bytes",
+                             name, limit);
         g_string_append_len(contents, buffer, got);
     }
-    if (got < 0) {
-        fail_errno(error, "cannot read '%s'", name);
-        return NULL;
-    }
+    if (got < 0)
+        return fail_errno_null(error, "cannot read '%s'", name);
     return g_string_free_to_bytes(g_steal_pointer(&contents));
 }
 
@@ -287,8 +271,7 @@ char *fs_find_program(const char *name, GError **error)
         if (access(path, X_OK) == 0)
             return g_steal_pointer(&path);
     }
-    fail(error, FARM_ERROR_SYSTEM, "'%s' is not installed with '%s'; install accelfarm again", name, self);
-    return NULL;
+    return fail_null(error, FARM_ERROR_SYSTEM, "'%s' is not installed with '%s'; install accelfarm again", name, self);
 }
 
 int64_t fs_nanoseconds(struct timespec time)

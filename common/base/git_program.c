@@ -55,18 +55,13 @@ GBytes *git_program_run(const GitProgram *git, Words arguments, const char *inpu
 {
     g_autoptr(GPtrArray) argv = text_list_new();
     /* With fsmonitor off, git runs nothing that a repository names. */
-    Words lists[] = {WORDS("git", "-c", "safe.directory=*", "-c", "core.fsmonitor=false", "-C", git->folder),
-                     arguments};
-    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
-        strv_each (word, lists[i])
-            g_ptr_array_add(argv, g_strdup(word));
+    text_list_extend(argv, WORDS("git", "-c", "safe.directory=*", "-c", "core.fsmonitor=false", "-C", git->folder));
+    text_list_extend(argv, arguments);
     auto_fd int in = memfd_create("input", MFD_CLOEXEC);
     auto_fd int out = memfd_create("output", MFD_CLOEXEC);
     auto_fd int err = memfd_create("complaints", MFD_CLOEXEC);
-    if (in < 0 || out < 0 || err < 0) {
-        fail_errno(error, "cannot run git");
-        return NULL;
-    }
+    if (in < 0 || out < 0 || err < 0)
+        return fail_errno_null(error, "cannot run git");
     GPid pid;
     int status = -1;
     if ((input && !fs_write_all(in, input, strlen(input), "git's input", error)) || lseek(in, 0, SEEK_SET) < 0 ||

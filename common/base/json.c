@@ -111,16 +111,12 @@ json_t *json_parse_saved(GBytes *text, const char *what, GError **error)
     bool wide = size >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0);
     g_autofree char *utf8 =
         g_convert(size ? bytes : "", (gssize)size, "UTF-8", wide ? "UTF-16" : "UTF-8", NULL, &size, NULL);
-    if (!utf8) {
-        fail(error, FARM_ERROR_INVALID, "%s: not Unicode text; save it as UTF-8", what);
-        return NULL;
-    }
+    if (!utf8)
+        return fail_null(error, FARM_ERROR_INVALID, "%s: not Unicode text; save it as UTF-8", what);
     size_t mark = g_str_has_prefix(utf8, "\xef\xbb\xbf") ? 3 : 0;
     g_autoptr(json_t) value = json_parse(utf8 + mark, size - mark, what, error);
-    if (value && !json_is_object(value)) {
-        fail(error, FARM_ERROR_INVALID, "%s:1: must be a JSON object, in { and }", what);
-        return NULL;
-    }
+    if (value && !json_is_object(value))
+        return fail_null(error, FARM_ERROR_INVALID, "%s:1: must be a JSON object, in { and }", what);
     return g_steal_pointer(&value);
 }
 
@@ -130,25 +126,14 @@ json_t *json_load_saved(const char *path, GError **error)
     return text ? json_parse_saved(text, path, error) : NULL;
 }
 
-static int append_text(const char *buffer, size_t size, void *text)
-{
-    g_string_append_len(text, buffer, (gssize)size);
-    return 0;
-}
-
-static GString *dump(const json_t *value, size_t flags)
-{
-    GString *text = g_string_new(NULL);
-    json_dump_callback(value, append_text, text, flags | JSON_ENCODE_ANY);
-    return text;
-}
-
 char *json_canonical(const json_t *value)
 {
-    return g_string_free(dump(value, JSON_COMPACT | JSON_SORT_KEYS), false);
+    char *text = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
+    return text ? text : g_strdup("");
 }
 
 char *json_pretty(const json_t *value)
 {
-    return g_string_free(g_string_append_c(dump(value, JSON_INDENT(2)), '\n'), false);
+    g_autofree char *text = json_dumps(value, JSON_INDENT(2) | JSON_ENCODE_ANY);
+    return g_strconcat(text ? text : "", "\n", NULL);
 }

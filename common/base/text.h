@@ -12,6 +12,11 @@ typedef const char *const *Words;
 #define strv_each(word, list)                                                                                          \
     for (const char *const *word##_at = (Words)(list), *word; word##_at && (word = *word##_at); word##_at++)
 
+/* The same with `item` pointing to each element of a GArray. */
+#define array_each(Type, item, array)                                                                                  \
+    for (unsigned item##_index = 0, item##_go = 1; item##_go && item##_index < (array)->len; item##_index++)           \
+        for (Type *item = (item##_go = 0, &g_array_index(array, Type, item##_index)); !item##_go; item##_go = 1)
+
 /* The one of `valid` that `word` is likely a slip for, or NULL. Borrows. */
 const char *text_nearest(const char *word, Words valid);
 /* "did you mean 'X'?" when one of `valid` is near `word`, and otherwise the list of them. */

@@ -125,14 +125,10 @@ GArray *listing_parse(GBytes *listing, GError **error)
         const char *head = take_field(&at, end);
         item.path = take_field(&at, end);
         item.value = take_field(&at, end);
-        if (!head || !item.path || !item.value || !parse_head(head, &item) || !parse_value(&item, items)) {
-            fail(error, FARM_ERROR_INVALID, "item %u of the listing is malformed", items->len + 1);
-            return NULL;
-        }
-        if (!path_is_inside(item.path)) {
-            fail(error, FARM_ERROR_INVALID, "the listed path '%.200s' leaves its folder", item.path);
-            return NULL;
-        }
+        if (!head || !item.path || !item.value || !parse_head(head, &item) || !parse_value(&item, items))
+            return fail_null(error, FARM_ERROR_INVALID, "item %u of the listing is malformed", items->len + 1);
+        if (!path_is_inside(item.path))
+            return fail_null(error, FARM_ERROR_INVALID, "the listed path '%.200s' leaves its folder", item.path);
         g_array_append_val(items, item);
     }
     return g_steal_pointer(&items);
@@ -149,13 +145,20 @@ FilePart listed_chunk(const Listed *item, size_t index)
     return is_hole ? listing_hole(chunk.size) : chunk;
 }
 
+GArray *listed_parts(const Listed *item)
+{
+    GArray *parts = g_array_new(false, false, sizeof(FilePart));
+    for (size_t i = 0; i < item->chunk_count; i++)
+        g_array_append_vals(parts, (FilePart[]){listed_chunk(item, i)}, 1);
+    return parts;
+}
+
 GPtrArray *listing_chunks(const GArray *items)
 {
     GPtrArray *chunks = text_list_new();
     /* The digests are the writer's choice, and could be made to collide in a hash table. */
     g_autoptr(GTree) seen = g_tree_new((GCompareFunc)strcmp);
-    for (unsigned i = 0; i < items->len; i++) {
-        const Listed *item = &g_array_index(items, Listed, i);
+    array_each (const Listed, item, items) {
         for (size_t n = 0; n < item->chunk_count; n++) {
             FilePart chunk = listed_chunk(item, n);
             if (listing_is_hole(&chunk) || g_tree_lookup(seen, chunk.digest.hex))

@@ -45,6 +45,8 @@ void listing_append_hard_link(GString *listing, const char *path, unsigned first
 GArray *listing_parse(GBytes *listing, GError **error);
 
 FilePart listed_chunk(const Listed *item, size_t index);
+/* All of them, as an array that the caller owns. */
+GArray *listed_parts(const Listed *item);
 
 /* The digests of all chunks but holes, each once, in the order of their first use. The caller owns this text list. */
 GPtrArray *listing_chunks(const GArray *items);

@@ -81,15 +81,15 @@ static bool take_header_byte(BatchReader *reader, char byte, GError **error)
                     reader->stored->len + 1);
     if (reader->stored->len == reader->most)
         return fail(error, FARM_ERROR_TOO_LARGE, "a batch may hold at most %u blobs", reader->most);
-    reader->is_in_blob =
-        !reader->sink || reader->sink->begin(reader->context, &reader->digest, (int64_t)reader->remaining, error);
+    reader->is_in_blob = !reader->sink->begin ||
+                         reader->sink->begin(reader->context, &reader->digest, (int64_t)reader->remaining, error);
     return reader->is_in_blob;
 }
 
 static bool end_blob(BatchReader *reader, GError **error)
 {
     reader->is_in_blob = false;
-    if (reader->sink && !reader->sink->end(reader->context, error))
+    if (reader->sink->end && !reader->sink->end(reader->context, error))
         return false;
     g_ptr_array_add(reader->stored, g_strdup(reader->digest.hex));
     return true;
@@ -101,7 +101,7 @@ bool batch_reader_feed(BatchReader *reader, const void *data, size_t size, GErro
     for (size_t at = 0; at < size;) {
         if (reader->is_in_blob) {
             size_t piece = MIN(reader->remaining, size - at);
-            if (reader->sink && !reader->sink->write(reader->context, bytes + at, piece, error))
+            if (reader->sink->write && !reader->sink->write(reader->context, bytes + at, piece, error))
                 return false;
             reader->remaining -= piece;
             at += piece;
@@ -127,7 +127,8 @@ const GPtrArray *batch_reader_stored(const BatchReader *reader)
 
 GPtrArray *batch_digests(GBytes *batch)
 {
-    g_autoptr(BatchReader) reader = batch_reader_new_for(NULL, NULL);
+    const BatchSink nowhere = {0};
+    g_autoptr(BatchReader) reader = batch_reader_new_for(&nowhere, NULL);
     batch_reader_feed(reader, g_bytes_get_data(batch, NULL), g_bytes_get_size(batch), NULL);
     return g_ptr_array_ref(reader->stored);
 }

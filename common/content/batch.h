@@ -15,7 +15,8 @@ GPtrArray *batch_digests(GBytes *batch);
 
 typedef struct BatchReader BatchReader;
 
-/* Where a reader's blobs go. Their digests are what the sender says, and the sink must check them. */
+/* Where a reader's blobs go. Their digests are what the sender says, and the sink must check them.
+ * A step that is NULL does nothing. */
 typedef struct {
     bool (*begin)(void *context, const Digest *digest, int64_t size, GError **error);
     bool (*write)(void *context, const void *data, size_t size, GError **error);

@@ -1,8 +1,16 @@
+/* libcrypto's SHA-256 uses the CPU's instructions for it. Its low-level calls skip the 2.5 ms of starting EVP. */
+#define OPENSSL_API_COMPAT 0x10100000L
+
 #include "common/content/digest.h"
 
+#include <openssl/sha.h>
 #include <sodium.h>
 #include <string.h>
 #include <unistd.h>
+
+struct Hasher {
+    SHA256_CTX state;
+};
 
 bool digest_parse(const char *hex, Digest *digest)
 {
@@ -44,9 +52,33 @@ bool digest_of_fd(int fd, const char *name, Digest *digest, GError **error)
     return true;
 }
 
+Hasher *hasher_new(void)
+{
+    Hasher *hasher = g_new(Hasher, 1);
+    SHA256_Init(&hasher->state);
+    return hasher;
+}
+
+void hasher_add(Hasher *hasher, const void *data, size_t size)
+{
+    SHA256_Update(&hasher->state, data, size);
+}
+
 void hasher_add_text(Hasher *hasher, const char *text)
 {
     hasher_add(hasher, text, strlen(text) + 1);
+}
+
+Digest hasher_finish(Hasher *hasher)
+{
+    uint8_t raw[DIGEST_BYTES];
+    SHA256_Final(raw, &hasher->state);
+    return digest_from_raw(raw);
+}
+
+void hasher_free(Hasher *hasher)
+{
+    g_free(hasher);
 }
 
 bool json_digest(const json_t *object, const char *key, Digest *digest, GError **error)

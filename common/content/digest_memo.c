@@ -150,8 +150,7 @@ bool digest_memo_find_part(DigestMemo *memo, const struct stat *status, int64_t 
 static void keep_parts(const DigestMemo *memo, const struct stat *status, const GArray *parts)
 {
     int64_t offset = 0;
-    for (unsigned i = 0; i < parts->len; i++) {
-        const FilePart *part = &g_array_index(parts, FilePart, i);
+    array_each (const FilePart, part, parts) {
         keep(memo, look_up(memo, status, offset), &part->digest, part->size);
         offset += part->size;
     }

@@ -33,10 +33,8 @@ TempFile *temp_file_new(int folder, mode_t mode, GError **error)
 {
     g_autofree char *name = random_name();
     int fd = openat(folder, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    if (fd < 0) {
-        fail_errno(error, "cannot create a file");
-        return NULL;
-    }
+    if (fd < 0)
+        return fail_errno_null(error, "cannot create a file");
     return adopt(folder, fd, g_steal_pointer(&name));
 }
 

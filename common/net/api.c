@@ -271,15 +271,11 @@ GBytes *api_call(Api *api, const ApiCall *call, GError **error)
         int64_t until = give_up + (api_reply_status(api) == 429 ? RATE_PATIENCE : 0);
         bool passing = error_is(exchange.error, FARM_ERROR_UNREACHABLE) && !api_failure_is_lasting(api->curl) &&
                        g_get_monotonic_time() < until;
-        if (exchange.sunk || !(passing || (pause < 1000 && was_resent(&exchange)))) {
-            fail_with(error, &exchange.error);
-            return NULL;
-        }
+        if (exchange.sunk || !(passing || (pause < 1000 && was_resent(&exchange))))
+            return fail_with_null(error, &exchange.error);
         g_clear_error(&exchange.error);
-        if (latch_wait(api->cancel, pause)) {
-            fail(error, FARM_ERROR_CANCELLED, "cancelled");
-            return NULL;
-        }
+        if (latch_wait(api->cancel, pause))
+            return fail_null(error, FARM_ERROR_CANCELLED, "cancelled");
     }
     return g_string_free_to_bytes(g_steal_pointer(&reply));
 }

@@ -48,8 +48,8 @@ Config *config_parse(GBytes *text, const char *origin, const char *default_key, 
     if (!json) {
         /* jansson's message quotes the text near a mistake, which here may be the key. */
         const char *quote = strstr(cause->message, " near '");
-        fail(error, FARM_ERROR_INVALID, "%.*s", quote ? (int)(quote - cause->message) : INT_MAX, cause->message);
-        return NULL;
+        return fail_null(error, FARM_ERROR_INVALID, "%.*s", quote ? (int)(quote - cause->message) : INT_MAX,
+                         cause->message);
     }
     if (default_key && !json_object_get(json, "key"))
         json_object_set_new(json, "key", json_string(default_key));
@@ -79,10 +79,10 @@ Config *config_find(GError **error)
         if (g_file_test(candidate, G_FILE_TEST_EXISTS))
             return config_load(candidate, error);
     }
-    fail(error, FARM_ERROR_UNREACHABLE,
-         "no farm is set up; start one here with 'accelfarmd', or run 'accelfarm login FILE' with a client.json from "
-         "its admin");
-    return NULL;
+    return fail_null(
+        error, FARM_ERROR_UNREACHABLE,
+        "no farm is set up; start one here with 'accelfarmd', or run 'accelfarm login FILE' with a client.json from "
+        "its admin");
 }
 
 bool config_is_loopback(const char *host)
@@ -114,11 +114,10 @@ Config *config_find_for_cache(bool needs_token, GError **error)
     const char *given = needs_token ? setting("ACCELFARM_TOKEN") : NULL;
     if (!url && !given)
         return config_find(error);
-    if (needs_token && !given) {
-        fail(error, FARM_ERROR_UNAUTHENTICATED,
-             "ACCELFARM_URL is set and ACCELFARM_TOKEN is empty; a pull request from a fork needs a guest token");
-        return NULL;
-    }
+    if (needs_token && !given)
+        return fail_null(
+            error, FARM_ERROR_UNAUTHENTICATED,
+            "ACCELFARM_URL is set and ACCELFARM_TOKEN is empty; a pull request from a fork needs a guest token");
     g_autofree char *token = given ? g_strstrip(g_strdup(given)) : NULL;
     if (!check_token_settings(url, token, pin, error))
         return NULL;

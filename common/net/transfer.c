@@ -2,12 +2,13 @@
 
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
+#include "common/base/shape.h"
 #include "common/content/batch.h"
 
 #define MAX_BATCHED_BLOB (4 * MIB)
 #define DOWNLOAD_ATTEMPTS 4
 
-/* Most offers are never taken up, so adding to one does no more than note the source. */
+/* The farm asks for few of the blobs, so adding one does no more than note the source. */
 struct Upload {
     GArray *sources;
     GStringChunk *paths;
@@ -53,8 +54,7 @@ void upload_free(Upload *upload)
 static GHashTable *sources_by_digest(const Upload *upload)
 {
     GHashTable *sources = g_hash_table_new(g_str_hash, g_str_equal);
-    for (unsigned i = 0; i < upload->sources->len; i++) {
-        Source *source = &g_array_index(upload->sources, Source, i);
+    array_each (Source, source, upload->sources) {
         /* Bytes cannot change, as a file can. */
         if (source->contents || !g_hash_table_contains(sources, source->digest.hex))
             g_hash_table_insert(sources, source->digest.hex, source);
@@ -65,16 +65,17 @@ static GHashTable *sources_by_digest(const Upload *upload)
 typedef struct {
     Api *api;
     GString *batch;
+    unsigned batched;
     TransferCount count;
     GError *change; /* about the first file that is no longer as it was offered */
 } Sender;
 
-static void upload_clear(Sender *sender)
+static void sender_clear(Sender *sender)
 {
     g_string_free(sender->batch, true);
     g_clear_error(&sender->change);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Sender, upload_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Sender, sender_clear)
 
 static bool send_batch(Sender *sender, GError **error)
 {
@@ -84,6 +85,7 @@ static bool send_batch(Sender *sender, GError **error)
     g_autoptr(GBytes) reply =
         api_call(sender->api, &(ApiCall){"POST", "/v1/blobs", BATCH_MEDIA_TYPE, .body = body}, error);
     g_string_truncate(sender->batch, 0);
+    sender->batched = 0;
     return reply;
 }
 
@@ -107,7 +109,8 @@ static bool send_bytes(Sender *sender, const Source *source, GBytes *contents, G
         return send_alone(sender, &source->digest, (ApiCall){.body = contents}, error);
     batch_append_header(sender->batch, &source->digest, size);
     g_string_append_len(sender->batch, g_bytes_get_data(contents, NULL), size);
-    return sender->batch->len < MAX_BATCH_SIZE / 2 || send_batch(sender, error);
+    return (++sender->batched < MAX_BATCH_BLOBS && sender->batch->len < MAX_BATCH_SIZE / 2) ||
+           send_batch(sender, error);
 }
 
 /* The other files still go, so that the caller's next attempt is short, and leaves little time for more to change. */
@@ -156,7 +159,8 @@ static bool send_source(Sender *sender, const Source *source, GError **error)
                                                  : note_change(sender, source);
 }
 
-json_t *transfer_request(Words digests, size_t count)
+/* Names as many of the first `digests` as a request may. */
+static json_t *describe_digests(Words digests, size_t count)
 {
     json_t *list = json_array();
     for (size_t i = 0; i < MIN(count, MAX_BATCH_BLOBS); i++)
@@ -164,28 +168,37 @@ json_t *transfer_request(Words digests, size_t count)
     return json_pack("{so}", "digests", list);
 }
 
+GPtrArray *transfer_find_missing(Api *api, const char *route, GHashTable *offered, json_t *more, GError **error)
+{
+    /* In this order the farm goes through its index once, however many questions and batches there are. */
+    g_autoptr(GPtrArray) digests = text_sorted_keys(offered);
+    g_autoptr(GPtrArray) missing = g_ptr_array_new();
+    for (unsigned done = 0; done < digests->len; done += MAX_BATCH_BLOBS) {
+        g_autoptr(json_t) question = describe_digests((Words)digests->pdata + done, digests->len - done);
+        json_object_update(question, more);
+        g_autoptr(json_t) answer = api_json(api, "POST", route, question, error);
+        if (!answer)
+            return NULL;
+        json_each (digest, json_object_get(answer, "missing")) {
+            void *value = json_is_string(digest) ? g_hash_table_lookup(offered, json_string_value(digest)) : NULL;
+            if (!value)
+                return fail_null(error, FARM_ERROR_FORBIDDEN, "the farm asked for a blob that was not offered");
+            g_ptr_array_add(missing, value);
+        }
+    }
+    return g_steal_pointer(&missing);
+}
+
 bool transfer_upload(Api *api, const Upload *upload, TransferCount *count, GError **error)
 {
     g_autoptr(GHashTable) sources = sources_by_digest(upload);
-    /* In this order the farm goes through its index once, however many questions and batches there are. */
-    g_autoptr(GPtrArray) digests = text_sorted_keys(sources);
-    g_auto(Sender) sender = {api, g_string_new(NULL), count ? *count : (TransferCount){0}};
-    for (unsigned done = 0; done < digests->len; done += MAX_BATCH_BLOBS) {
-        g_autoptr(json_t) question = transfer_request((Words)digests->pdata + done, digests->len - done);
-        g_autoptr(json_t) answer = api_json(api, "POST", "/v1/blobs/missing", question, error);
-        if (!answer)
+    g_autoptr(GPtrArray) missing = transfer_find_missing(api, "/v1/blobs/missing", sources, NULL, error);
+    g_auto(Sender) sender = {api, g_string_new(NULL), .count = count ? *count : (TransferCount){0}};
+    list_each (const Source, source, missing)
+        if (!send_source(&sender, source, error))
             return false;
-        json_each (digest, json_object_get(answer, "missing")) {
-            const Source *source =
-                json_is_string(digest) ? g_hash_table_lookup(sources, json_string_value(digest)) : NULL;
-            if (!source)
-                return fail(error, FARM_ERROR_FORBIDDEN, "the farm asked for a blob that was not offered");
-            if (!send_source(&sender, source, error))
-                return false;
-        }
-        if (!send_batch(&sender, error))
-            return false;
-    }
+    if (!missing || !send_batch(&sender, error))
+        return false;
     if (count)
         *count = sender.count;
     return !sender.change || fail_with(error, &sender.change);
@@ -198,7 +211,7 @@ static bool feed_reader(const void *data, size_t size, void *reader, GError **er
 
 static bool fetch_batch(Api *api, Store *store, Words digests, size_t count, GError **error)
 {
-    g_autoptr(json_t) request = transfer_request(digests, count);
+    g_autoptr(json_t) request = describe_digests(digests, count);
     g_autofree char *text = json_canonical(request);
     g_autoptr(GBytes) body = g_bytes_new_static(text, strlen(text));
     g_autoptr(BatchReader) reader = batch_reader_new(store);

@@ -4,7 +4,7 @@
 #include "common/content/store.h"
 #include "common/net/api.h"
 
-/* Where the blobs on offer can be read. One thread at a time may use it. */
+/* Where the blobs that the farm may ask for can be read. One thread at a time may use it. */
 typedef struct Upload Upload;
 
 Upload *upload_new(void);
@@ -26,5 +26,6 @@ bool transfer_upload(Api *api, const Upload *upload, TransferCount *count, GErro
 /* Afterwards `store` holds each of `digests`, which are hex strings. */
 bool transfer_download(Api *api, Store *store, const GPtrArray *digests, GError **error);
 
-/* The body that asks about `digests`, or as many of the first ones as a request may name. The caller owns it. */
-json_t *transfer_request(Words digests, size_t count);
+/* Those values of `offered`, a table by digest, that the farm lacks. `route` is asked in as many requests as that
+ * takes, each with the members of `more`, which may be NULL. The caller owns the array. */
+GPtrArray *transfer_find_missing(Api *api, const char *route, GHashTable *offered, json_t *more, GError **error);

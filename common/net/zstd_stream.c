@@ -7,10 +7,6 @@
 /* Bounds the memory that a sender can make its peer take. */
 #define MAX_WINDOW_LOG 23
 
-struct Compressor {
-    ZSTD_CCtx *context;
-};
-
 struct Decompressor {
     ZSTD_DCtx *context;
     BatchReader *reader;
@@ -20,9 +16,8 @@ struct Decompressor {
 
 Compressor *compressor_new(void)
 {
-    Compressor *compressor = g_new(Compressor, 1);
-    compressor->context = ZSTD_createCCtx();
-    ZSTD_CCtx_setParameter(compressor->context, ZSTD_c_compressionLevel, LEVEL);
+    Compressor *compressor = ZSTD_createCCtx();
+    ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, LEVEL);
     return compressor;
 }
 
@@ -33,7 +28,7 @@ void compressor_add(Compressor *compressor, const void *data, size_t size, bool 
         size_t start = out->len;
         g_string_set_size(out, start + ZSTD_compressBound(size - input.pos) + pending);
         ZSTD_outBuffer output = {out->str, out->len, start};
-        pending = ZSTD_compressStream2(compressor->context, &output, &input, last ? ZSTD_e_end : ZSTD_e_flush);
+        pending = ZSTD_compressStream2(compressor, &output, &input, last ? ZSTD_e_end : ZSTD_e_flush);
         if (ZSTD_isError(pending))
             g_error("cannot compress: %s", ZSTD_getErrorName(pending));
         g_string_truncate(out, output.pos);
@@ -43,13 +38,12 @@ void compressor_add(Compressor *compressor, const void *data, size_t size, bool 
 void compressor_set_plain(Compressor *compressor, bool plain, GString *out)
 {
     compressor_add(compressor, "", 0, true, out);
-    ZSTD_CCtx_setParameter(compressor->context, ZSTD_c_compressionLevel, plain ? ZSTD_minCLevel() : LEVEL);
+    ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, plain ? ZSTD_minCLevel() : LEVEL);
 }
 
 void compressor_free(Compressor *compressor)
 {
-    ZSTD_freeCCtx(compressor->context);
-    g_free(compressor);
+    ZSTD_freeCCtx(compressor);
 }
 
 Decompressor *decompressor_new(BatchReader *reader, int64_t limit)

@@ -4,7 +4,7 @@
 
 #include "common/content/batch.h"
 
-typedef struct Compressor Compressor;
+typedef struct ZSTD_CCtx_s Compressor;
 
 Compressor *compressor_new(void);
 /* Appends to `out` all that `data` comes to, which is never nothing. `last` ends the stream, and another may follow. */
