@@ -140,43 +140,24 @@ void display_flush(DisplayRow *row)
         display_log(row, "\n", 1);
 }
 
-static G_GNUC_PRINTF(3, 0) void set_status(DisplayRow *row, bool final, const char *format, va_list args)
+void display_say(DisplayRow *row, DisplayLine kind, const char *format, ...)
 {
     Display *display = row->display;
+    if (kind == DISPLAY_END)
+        display_flush(row);
+    va_list args;
+    va_start(args, format);
     g_autofree char *text = g_strdup_vprintf(format, args);
-    g_autofree char *status = text_printable(text);
+    va_end(args);
+    g_autofree char *line = text_printable(text);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&display->lock);
-    if (final || (!display->live && g_strcmp0(status, row->status) != 0)) {
-        g_string_append_printf(display->out, "%s: %s\n", row->name, status);
+    if (kind != DISPLAY_STATUS || (!display->live && g_strcmp0(line, row->status) != 0)) {
+        g_string_append_printf(display->out, "%s: %s\n", row->name, line);
         display->speaker = NULL;
     }
-    g_free(row->status);
-    row->status = final ? NULL : g_steal_pointer(&status);
+    if (kind != DISPLAY_NOTE) {
+        g_free(row->status);
+        row->status = kind == DISPLAY_END ? NULL : g_steal_pointer(&line);
+    }
     refresh(display);
-}
-
-void display_status(DisplayRow *row, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    set_status(row, false, format, args);
-    va_end(args);
-}
-
-void display_note(DisplayRow *row, const char *text)
-{
-    g_autofree char *line = text_printable(text);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&row->display->lock);
-    g_string_append_printf(row->display->out, "%s: %s\n", row->name, line);
-    row->display->speaker = NULL;
-    refresh(row->display);
-}
-
-void display_end(DisplayRow *row, const char *format, ...)
-{
-    display_flush(row);
-    va_list args;
-    va_start(args, format);
-    set_status(row, true, format, args);
-    va_end(args);
 }

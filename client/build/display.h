@@ -23,12 +23,13 @@ DisplayRow *display_add_row(Display *display, const char *name);
 /* Takes the log in pieces of any size. */
 void display_log(DisplayRow *row, const char *data, size_t size);
 
-/* What the job is doing. display_end() says how it ended, and that line stays. */
-void display_status(DisplayRow *row, const char *format, ...) G_GNUC_PRINTF(2, 3);
-void display_end(DisplayRow *row, const char *format, ...) G_GNUC_PRINTF(2, 3);
+typedef enum {
+    DISPLAY_STATUS, /* what the job is doing */
+    DISPLAY_NOTE,   /* a line that stays, beside the status */
+    DISPLAY_END,    /* how it ended, which stays too */
+} DisplayLine;
 
-/* A line about the job that stays, beside its status. */
-void display_note(DisplayRow *row, const char *text);
+void display_say(DisplayRow *row, DisplayLine kind, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
 /* Prints a last line that has no line break. */
 void display_flush(DisplayRow *row);

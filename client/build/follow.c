@@ -36,8 +36,8 @@ static GBytes *await_log(Follower *follower, int seconds, GError **error)
     GBytes *log = api_call(follower->api, &call, &cause);
     api_set_patience(follower->api, FOLLOW_PATIENCE_SECONDS);
     if (error_is(cause, FARM_ERROR_UNREACHABLE)) {
-        display_status(follower->row, "the farm does not answer; waiting up to %d minutes for it",
-                       FOLLOW_PATIENCE_SECONDS / 60);
+        display_say(follower->row, DISPLAY_STATUS, "the farm does not answer; waiting up to %d minutes for it",
+                    FOLLOW_PATIENCE_SECONDS / 60);
         return api_call(follower->api, &call, error);
     }
     if (!log)
@@ -49,18 +49,11 @@ static bool narrate_state(const Follower *follower, GError **error)
 {
     g_autoptr(json_t) job = api_json(follower->api, "GET", follower->route, NULL, error);
     if (json_text(job, "waiting_for"))
-        display_status(follower->row, "job %s waits for %s", json_text_or(job, "id", ""),
-                       json_text(job, "waiting_for"));
+        display_say(follower->row, DISPLAY_STATUS, "job %s waits for %s", json_text_or(job, "id", ""),
+                    json_text(job, "waiting_for"));
     else if (job && json_text(job, "worker"))
-        display_status(follower->row, "job %s runs on %s", json_text_or(job, "id", ""), json_text(job, "worker"));
-    return job;
-}
-
-static bool narrate_page(const Follower *follower, GError **error)
-{
-    g_autoptr(json_t) job = api_json(follower->api, "GET", follower->route, NULL, error);
-    if (json_text(job, "url"))
-        display_note(follower->row, json_text(job, "url"));
+        display_say(follower->row, DISPLAY_STATUS, "job %s runs on %s", json_text_or(job, "id", ""),
+                    json_text(job, "worker"));
     return job;
 }
 
@@ -68,8 +61,11 @@ json_t *follow_job(Api *api, const char *id, DisplayRow *row, bool narrate, GErr
 {
     g_autofree char *route = cli_route("/v1/jobs/%s", id);
     Follower follower = {api, route, row, .state = "queued"};
-    if (narrate && !narrate_page(&follower, error))
+    g_autoptr(json_t) job = narrate ? api_json(api, "GET", route, NULL, error) : NULL;
+    if (narrate && !job)
         return NULL;
+    if (json_text(job, "url"))
+        display_say(row, DISPLAY_NOTE, "%s", json_text(job, "url"));
     /* Most jobs are leased at once, so a wait is mentioned only after a second. */
     for (int seconds = 1; !follower.complete; seconds = POLL_SECONDS) {
         g_autoptr(GBytes) log = await_log(&follower, seconds, error);

@@ -30,10 +30,10 @@ static bool upload(Api *api, const Project *project, DisplayRow *row, GError **e
 {
     TransferCount count = {0};
     g_autoptr(GError) cause = NULL;
-    display_status(row, "uploading what the farm lacks");
+    display_say(row, DISPLAY_STATUS, "uploading what the farm lacks");
     if (transfer_upload(api, project->snapshot->upload, &count, &cause)) {
         g_autofree char *size = g_format_size_full((uint64_t)count.bytes, G_FORMAT_SIZE_IEC_UNITS);
-        display_status(row, "uploaded %" G_GINT64_FORMAT " files and folders, %s", count.blobs, size);
+        display_say(row, DISPLAY_STATUS, "uploaded %" G_GINT64_FORMAT " files and folders, %s", count.blobs, size);
         return true;
     }
     /* An editor saved or removed a file meanwhile. */
@@ -67,12 +67,13 @@ static void report_end(Run *run)
     double seconds = (double)(g_get_monotonic_time() - run->submitted_at) / G_USEC_PER_SEC;
     run->status = job_exit_status(job);
     if (run->status != 0)
-        display_end(run->row, "%s: %s (job %s)", json_text_or(job, "state", ""), json_text_or(job, "message", ""), id);
+        display_say(run->row, DISPLAY_END, "%s: %s (job %s)", json_text_or(job, "state", ""),
+                    json_text_or(job, "message", ""), id);
     else if (json_flag(job, "cached"))
-        display_end(run->row, "cached%s (job %s)", about_test, id);
+        display_say(run->row, DISPLAY_END, "cached%s (job %s)", about_test, id);
     else
-        display_end(run->row, "built in %.1f s on %s%s (job %s)", seconds, json_text_or(job, "worker", ""), about_test,
-                    id);
+        display_say(run->row, DISPLAY_END, "built in %.1f s on %s%s (job %s)", seconds, json_text_or(job, "worker", ""),
+                    about_test, id);
 }
 
 static void cancel(Run *run, Api *api)
@@ -112,7 +113,7 @@ static void *see_through(void *data)
     if (!job_is_finished(run->job) && !error_is(run->error, FARM_ERROR_UNREACHABLE))
         cancel(run, api);
     run->status = cli_status_for(run->error);
-    display_end(run->row, "%s", run->error->message);
+    display_say(run->row, DISPLAY_END, "%s", run->error->message);
     return NULL;
 }
 
@@ -121,7 +122,8 @@ static bool start(Cli *cli, const BuildRequest *request, const Project *project,
 {
     if (submit(cli->api, request, project, name, run)) {
         if (request->detach)
-            display_end(run->row, "%s (job %s)", json_text_or(run->job, "state", ""), json_text(run->job, "id"));
+            display_say(run->row, DISPLAY_END, "%s (job %s)", json_text_or(run->job, "state", ""),
+                        json_text(run->job, "id"));
         else
             run->thread = g_thread_new("job", see_through, run);
         return true;
@@ -129,7 +131,7 @@ static bool start(Cli *cli, const BuildRequest *request, const Project *project,
     if (!error_is(run->error, FARM_ERROR_NO_TOOLCHAIN))
         return false;
     run->status = EXIT_FARM;
-    display_end(run->row, "refused: %s", run->error->message);
+    display_say(run->row, DISPLAY_END, "refused: %s", run->error->message);
     return true;
 }
 

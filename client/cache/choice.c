@@ -6,32 +6,28 @@
 
 static bool holds_any(const GArray *items, const char *path)
 {
-    for (unsigned i = 0; i < items->len; i++)
-        if (path_below(g_array_index(items, Listed, i).path, path))
+    array_each (const Listed, item, items)
+        if (path_below(item->path, path))
             return true;
     return !*path;
 }
 
-static bool fail_absent(const GArray *items, const char *path, GError **error)
+static GArray *fail_absent(const GArray *items, const char *path, GError **error)
 {
     g_autoptr(GPtrArray) saved = text_list_new();
-    for (unsigned i = 0; i < items->len && saved->len <= MAX_SUGGESTIONS; i++) {
-        const char *other = g_array_index(items, Listed, i).path;
-        if (!path_any_holds(text_list_words(saved), other))
-            g_ptr_array_add(saved, g_strdup(saved->len < MAX_SUGGESTIONS ? other : "..."));
-    }
+    array_each (const Listed, item, items)
+        if (saved->len <= MAX_SUGGESTIONS && !path_any_holds(text_list_words(saved), item->path))
+            g_ptr_array_add(saved, g_strdup(saved->len < MAX_SUGGESTIONS ? item->path : "..."));
     g_autofree char *names = text_join(", ", text_list_words(saved));
-    return fail(error, FARM_ERROR_INVALID, "the entry lacks '%s', so nothing is restored; it holds %s", path,
-                *names ? names : "nothing");
+    return fail_null(error, FARM_ERROR_INVALID, "the entry lacks '%s', so nothing is restored; it holds %s", path,
+                     *names ? names : "nothing");
 }
 
 GArray *choice_make(const GArray *items, Words paths, GError **error)
 {
     strv_each (path, paths)
-        if (!holds_any(items, path)) {
-            fail_absent(items, path, error);
-            return NULL;
-        }
+        if (!holds_any(items, path))
+            return fail_absent(items, path, error);
     GArray *chosen = g_array_new(false, false, sizeof(Listed));
     /* By a file's first item in `items`: how many were chosen up to and including the one that stands for it. */
     g_autofree unsigned *ends = g_new0(unsigned, items->len);

@@ -39,9 +39,9 @@ void root_free(Root *root)
 
 static const Folder *find_folder(const Root *root, const char *path)
 {
-    for (unsigned i = 0; i < root->folders->len; i++)
-        if (g_str_equal(g_array_index(root->folders, Folder, i).path, path))
-            return &g_array_index(root->folders, Folder, i);
+    array_each (const Folder, folder, root->folders)
+        if (g_str_equal(folder->path, path))
+            return folder;
     return NULL;
 }
 

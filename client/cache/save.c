@@ -21,20 +21,12 @@ typedef struct {
     SavePlan *plan;
 
     /* The senders share these. */
-    GMutex lock;
-    GQueue unsent;       /* of Piece */
+    GMutex *lock;
+    GQueue *unsent;      /* of Piece */
     GHashTable *changed; /* the paths of pieces that are no longer where they were */
     int64_t uploaded;
     GError *error;
 } Save;
-
-static void save_clear(Save *save)
-{
-    g_queue_clear(&save->unsent);
-    g_hash_table_unref(save->changed);
-    g_mutex_clear(&save->lock);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Save, save_clear)
 
 /* The farm checks each digest. So `check` is only for finding out which file it was that changed. */
 static bool read_piece(const Save *save, const Piece *piece, bool check, GString *batch)
@@ -57,7 +49,7 @@ static void fill_batch(Save *save, const GPtrArray *pieces, bool check, GString 
         if (read_piece(save, piece, check, batch))
             continue;
         g_string_truncate(batch, start);
-        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&save->lock);
+        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(save->lock);
         g_hash_table_add(save->changed, (char *)piece->path);
     }
 }
@@ -65,11 +57,11 @@ static void fill_batch(Save *save, const GPtrArray *pieces, bool check, GString 
 /* False once there is nothing more to send, or a sender has failed. */
 static bool take_pieces(Save *save, GPtrArray *pieces)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&save->lock);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(save->lock);
     g_ptr_array_set_size(pieces, 0);
     for (size_t size = 0;
-         !save->error && save->unsent.length > 0 && size < BATCH_SIZE && pieces->len < MAX_BATCH_BLOBS;) {
-        Piece *piece = g_queue_pop_head(&save->unsent);
+         !save->error && save->unsent->length > 0 && size < BATCH_SIZE && pieces->len < MAX_BATCH_BLOBS;) {
+        Piece *piece = g_queue_pop_head(save->unsent);
         g_ptr_array_add(pieces, piece);
         size += piece->size;
     }
@@ -121,7 +113,7 @@ static void run_sender(Save *save, Api *api)
     /* A farm that has just answered is worth a longer wait than one that may be down for good. */
     api_set_patience(api, PATIENCE_SECONDS);
     send_batches(save, api, &uploaded, &error);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&save->lock);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(save->lock);
     save->uploaded += uploaded;
     if (!save->error)
         save->error = g_steal_pointer(&error);
@@ -146,12 +138,12 @@ static bool upload(Save *save, GError **error)
     list_each (Piece, piece, missing)
         piece->is_missing = true;
     size_t size = 0;
-    g_queue_clear(&save->unsent);
+    g_queue_clear(save->unsent);
     list_each (Piece, piece, save->plan->pieces) {
         if (!piece->is_missing)
             continue;
         piece->is_missing = false;
-        g_queue_push_tail(&save->unsent, piece);
+        g_queue_push_tail(save->unsent, piece);
         size += piece->size;
     }
     GThread *others[SENDERS - 1];
@@ -185,8 +177,11 @@ json_t *save_entry(const Config *config, Api *api, DigestMemo *memo, const char 
     g_autoptr(SavePlan) plan = save_plan_take(root, paths, memo, error);
     if (!plan)
         return NULL;
-    g_auto(Save) save = {config, api, root, plan, .changed = g_hash_table_new(NULL, NULL)};
-    g_mutex_init(&save.lock);
+    g_autoptr(GQueue) unsent = g_queue_new();
+    g_autoptr(GHashTable) changed = g_hash_table_new(NULL, NULL);
+    g_auto(GMutex) lock;
+    g_mutex_init(&lock);
+    Save save = {config, api, root, plan, &lock, unsent, changed};
 
     /* A busy farm may evict a chunk between its upload and the commit. */
     for (int attempt = 1;; attempt++) {

@@ -2,7 +2,6 @@
 
 #include "common/base/folders.h"
 #include "common/base/path.h"
-#include "common/net/config.h"
 
 #include <errno.h>
 #include <string.h>

@@ -66,7 +66,8 @@ static void print_pages(const BuildRequest *request, const json_t *jobs)
     g_autoptr(Display) display = display_new(stderr, NULL, false);
     json_each (job, jobs)
         if ((request->detach || json_flag(job, "cached")) && json_text(job, "url"))
-            display_note(display_add_row(display, json_text_or(job, "name", "")), json_text(job, "url"));
+            display_say(display_add_row(display, json_text_or(job, "name", "")), DISPLAY_NOTE, "%s",
+                        json_text(job, "url"));
 }
 
 static void print_jobs(const Cli *cli, const BuildRequest *request, json_t *jobs)

@@ -1,6 +1,5 @@
 #include "client/commands/commands.h"
 
-#include "client/cache/fingerprint.h"
 #include "client/cache/restore.h"
 #include "client/cache/save.h"
 #include "client/cache/walk.h"
@@ -9,12 +8,6 @@
 
 /* Long enough for a restart, and short enough for a pipeline to go on without a farm that is down for good. */
 #define FIRST_PATIENCE_SECONDS 15
-
-#define FOLDER_OPTION(folder)                                                                                          \
-    {                                                                                                                  \
-        "dir", 'C', 0, G_OPTION_ARG_FILENAME, folder, "The folder that paths are relative to (default: this one)",     \
-            "DIR"                                                                                                      \
-    }
 
 static bool connect_cache(Cli *cli, GError **error)
 {
@@ -113,21 +106,6 @@ bool command_cache_restore(Cli *cli, GError **error)
     else
         print_report(report, "restored", "downloaded");
     return true;
-}
-
-bool command_cache_key(Cli *cli, GError **error)
-{
-    g_autofree char *folder = NULL;
-    const GOptionEntry entries[] = {FOLDER_OPTION(&folder), {0}};
-    Digest digest;
-    if (!cli_parse(cli, entries, 2, UINT_MAX, error) ||
-        !fingerprint_files(folder ? folder : ".", (Words)cli->arguments + 2, &digest, error))
-        return false;
-    g_autofree char *key = g_strdup_printf("%s%.32s", cli->arguments[1], digest.hex);
-    g_autoptr(json_t) result = cache_key_check(key, error) ? json_pack("{ss}", "key", key) : NULL;
-    if (!cli_report_json(cli, result))
-        puts(key);
-    return result;
 }
 
 bool command_cache_list(Cli *cli, GError **error)

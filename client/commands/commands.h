@@ -9,6 +9,13 @@ int commands_run(char **arguments);
 /* Where `key generate` leaves a key for `login`, in the user's folder of settings. */
 #define GENERATED_KEY_NAME "generated.key"
 
+/* Of the commands for the CI cache. */
+#define FOLDER_OPTION(folder)                                                                                          \
+    {                                                                                                                  \
+        "dir", 'C', 0, G_OPTION_ARG_FILENAME, folder, "The folder that paths are relative to (default: this one)",     \
+            "DIR"                                                                                                      \
+    }
+
 typedef bool CommandFunction(Cli *cli, GError **error);
 
 CommandFunction command_build, command_status, command_targets, command_jobs, command_logs, command_cancel,

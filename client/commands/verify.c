@@ -7,25 +7,10 @@
 
 #include <string.h>
 
-typedef struct {
-    char *provenance;
-    char *key;
-    gboolean print_key;
-    char *name; /* of the artifact, where the file's place tells it */
-} Check;
-
-static void check_clear(Check *check)
+static bool choose_key(Cli *cli, const char *given, PublicKey *key, GError **error)
 {
-    g_free(check->provenance);
-    g_free(check->key);
-    g_free(check->name);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Check, check_clear)
-
-static bool choose_key(Cli *cli, const Check *check, PublicKey *key, GError **error)
-{
-    if (check->key)
-        return key_parse_public(check->key, key) ||
+    if (given)
+        return key_parse_public(given, key) ||
                fail(error, FARM_ERROR_INVALID, "--key takes the 64 hex digits of 'farm_key' in a client.json");
     if (!cli_connect(cli, error))
         return false;
@@ -33,32 +18,32 @@ static bool choose_key(Cli *cli, const Check *check, PublicKey *key, GError **er
     return true;
 }
 
-/* A build leaves OUT/NAME.provenance.json beside OUT/NAME/. */
-static bool find_provenance(Check *check, const char *file, GError **error)
+/* A build leaves OUT/NAME.provenance.json beside OUT/NAME/. The file's place there gives the artifact's `*name`. */
+static char *find_provenance(const char *file, char **name, GError **error)
 {
     g_autofree char *path = fs_real_path(file);
     for (size_t end = path ? strlen(path) : 0; end > 0; end--) {
         g_autofree char *candidate = g_strdup_printf("%.*s.provenance.json", (int)end, path);
         if (path[end] == '/' && g_file_test(candidate, G_FILE_TEST_IS_REGULAR)) {
-            check->provenance = g_steal_pointer(&candidate);
-            check->name = g_strdup(path + end + 1);
-            return true;
+            *name = g_strdup(path + end + 1);
+            return g_steal_pointer(&candidate);
         }
     }
-    return fail(error, FARM_ERROR_INVALID, "there is no provenance beside a folder of '%s'; name it with --provenance",
-                file);
+    return fail_null(error, FARM_ERROR_INVALID,
+                     "there is no provenance beside a folder of '%s'; name it with --provenance", file);
 }
 
-static json_t *verify(const Check *check, const Digest *digest, const PublicKey *key, GError **error)
+static json_t *verify(const char *provenance, const char *wanted, const Digest *digest, const PublicKey *key,
+                      GError **error)
 {
-    g_autoptr(GBytes) text = fs_read_file(AT_FDCWD, check->provenance, 256 * MIB, error);
-    g_autoptr(json_t) envelope = text ? json_parse_bytes(text, check->provenance, error) : NULL;
+    g_autoptr(GBytes) text = fs_read_file(AT_FDCWD, provenance, 256 * MIB, error);
+    g_autoptr(json_t) envelope = text ? json_parse_bytes(text, provenance, error) : NULL;
     g_autoptr(json_t) statement = envelope ? dsse_open(envelope, key, error) : NULL;
     g_autoptr(json_t) artifacts = provenance_artifacts(statement);
     json_each (artifact, artifacts) {
         g_autofree char *name = json_to_bytes(json_object_get(artifact, "path"));
         if (g_strcmp0(json_text(artifact, "sha256"), digest->hex) != 0 || json_text(artifact, "link") ||
-            (check->name && g_strcmp0(name, check->name) != 0))
+            (wanted && g_strcmp0(name, wanted) != 0))
             continue;
         json_t *report =
             json_pack("{sb sO ss?}", "verified", true, "artifact", artifact, "job", provenance_job_id(statement));
@@ -67,7 +52,7 @@ static json_t *verify(const Check *check, const Digest *digest, const PublicKey 
         return report;
     }
     if (statement)
-        fail(error, FARM_ERROR_CORRUPT, "it is not what the job in '%s' built", check->provenance);
+        fail(error, FARM_ERROR_CORRUPT, "it is not what the job in '%s' built", provenance);
     return NULL;
 }
 
@@ -81,17 +66,19 @@ static void print_report(const char *file, const json_t *report)
                    json_text_or(report, "worker", ""));
 }
 
-static bool check_file(Cli *cli, Check *check, const PublicKey *key, GError **error)
+static bool check_file(Cli *cli, const char *given, const PublicKey *key, GError **error)
 {
     const char *file = cli->arguments[1];
     auto_fd int fd = g_file_test(file, G_FILE_TEST_IS_REGULAR) ? open(file, O_RDONLY | O_CLOEXEC) : -1;
     Digest digest;
     if (fd < 0)
         return fail(error, FARM_ERROR_INVALID, "'%s' is not a file that can be read", file);
-    if (!digest_of_fd(fd, file, &digest, error) || (!check->provenance && !find_provenance(check, file, error)))
+    g_autofree char *name = NULL;
+    g_autofree char *provenance = given ? g_strdup(given) : find_provenance(file, &name, error);
+    if (!provenance || !digest_of_fd(fd, file, &digest, error))
         return false;
     g_autoptr(GError) cause = NULL;
-    g_autoptr(json_t) report = verify(check, &digest, key, &cause);
+    g_autoptr(json_t) report = verify(provenance, name, &digest, key, &cause);
     if (!report) {
         g_autofree char *message = text_printable(cause->message);
         fprintf(stderr, "accelfarm: '%s' is not verified: %s\n", file, message);
@@ -105,23 +92,25 @@ static bool check_file(Cli *cli, Check *check, const PublicKey *key, GError **er
 
 bool command_verify(Cli *cli, GError **error)
 {
-    g_auto(Check) check = {0};
+    g_autofree char *provenance = NULL;
+    g_autofree char *given_key = NULL;
+    gboolean print_key = false;
     const GOptionEntry entries[] = {
-        {"provenance", 0, 0, G_OPTION_ARG_FILENAME, &check.provenance,
+        {"provenance", 0, 0, G_OPTION_ARG_FILENAME, &provenance,
          "The job's provenance (default: the one beside the artifact's folder)", "FILE"},
-        {"key", 0, 0, G_OPTION_ARG_FILENAME, &check.key, "The farm's public key (default: client.json's)", "HEX"},
-        {"print-key", 0, 0, G_OPTION_ARG_NONE, &check.print_key, "Only print that key as PEM, for cosign", NULL},
+        {"key", 0, 0, G_OPTION_ARG_FILENAME, &given_key, "The farm's public key (default: client.json's)", "HEX"},
+        {"print-key", 0, 0, G_OPTION_ARG_NONE, &print_key, "Only print that key as PEM, for cosign", NULL},
         {0},
     };
     PublicKey key;
     if (!cli_parse(cli, entries, 0, 1, error))
         return false;
-    if (!check.print_key == !cli->arguments[1])
+    if (!print_key == !cli->arguments[1])
         return fail(error, FARM_ERROR_INVALID, "usage: accelfarm verify FILE, or accelfarm verify --print-key");
-    if (!choose_key(cli, &check, &key, error))
+    if (!choose_key(cli, given_key, &key, error))
         return false;
-    if (!check.print_key)
-        return check_file(cli, &check, &key, error);
+    if (!print_key)
+        return check_file(cli, provenance, &key, error);
     g_autofree char *pem = key_public_pem(&key);
     fputs(pem, stdout);
     return true;

@@ -129,9 +129,9 @@ static void read_files(void *data, void *context)
     auto_fd int fd = fs_open_folder(walk->snapshot->folder, *folder->path ? folder->path : ".", NULL);
     if (fd < 0 && !has_vanished())
         fail_errno(&folder->error, "cannot open the folder '%s'", folder->path);
-    for (unsigned i = 0; i < folder->entries->len && !folder->error; i++)
-        if (g_array_index(folder->entries, TreeEntry, i).kind == TREE_FILE)
-            read_file(walk, folder, fd, &g_array_index(folder->entries, TreeEntry, i), &folder->error);
+    array_each (TreeEntry, entry, folder->entries)
+        if (!folder->error && entry->kind == TREE_FILE)
+            read_file(walk, folder, fd, entry, &folder->error);
 }
 
 static unsigned char type_of(int folder, const struct dirent *item)

@@ -3,8 +3,6 @@
 #include "common/base/bounds.h"
 #include "common/base/text.h"
 
-#include <string.h>
-
 struct BatchReader {
     const BatchSink *sink;
     void *context;

@@ -5,14 +5,14 @@
 typedef struct {
     const GitProgram *git;
     GString *header;
-    GPtrArray *objects;
+    GString *objects; /* an id on each line */
 } History;
 
 static void history_clear(History *history)
 {
     if (history->header)
         g_string_free(history->header, true);
-    g_ptr_array_unref(history->objects);
+    g_string_free(history->objects, true);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(History, history_clear)
 
@@ -22,7 +22,7 @@ static bool add(History *history, const char *kind, Words arguments, GError **er
     g_autofree char *text = git_program_text(history->git, arguments, error);
     g_auto(GStrv) lines = text ? g_strsplit(text, "\n", -1) : NULL;
     strv_each (line, lines) {
-        g_ptr_array_add(history->objects, g_strndup(line, strcspn(line, " ")));
+        g_string_append_printf(history->objects, "%.*s\n", (int)strcspn(line, " "), line);
         if (kind)
             g_string_append_printf(history->header, "%s %s\n", kind, line);
     }
@@ -31,12 +31,10 @@ static bool add(History *history, const char *kind, Words arguments, GError **er
 
 static GBytes *finish(History *history, GError **error)
 {
-    g_autofree char *joined = text_join("\n", text_list_words(history->objects));
-    g_autofree char *list = g_strconcat(joined, "\n", NULL);
     g_autoptr(GBytes) pack = git_program_run(history->git,
                                              WORDS("pack-objects", "--quiet", "--stdout", "--window=0", "--threads=1",
                                                    "--no-reuse-object", "--compression=1"),
-                                             list, error);
+                                             history->objects->str, error);
     if (!pack)
         return NULL;
     g_string_append_c(history->header, '\n');
@@ -48,7 +46,7 @@ static GBytes *finish(History *history, GError **error)
 
 GBytes *history_of_commit(const GitProgram *git, const char *commit, bool dirty, GError **error)
 {
-    g_auto(History) history = {git, g_string_new(NULL), text_list_new()};
+    g_auto(History) history = {git, g_string_new(NULL), g_string_new(NULL)};
     g_string_printf(history.header, "head %s\n%s", commit, dirty ? "dirty\n" : "");
     g_autofree char *shallow = git_program_text(git, WORDS("rev-parse", "--is-shallow-repository"), error);
     bool listed =
@@ -64,7 +62,7 @@ GBytes *history_of_commit(const GitProgram *git, const char *commit, bool dirty,
 
 GBytes *history_of_dependency(const GitProgram *git, const char *commit, const char *ref, GError **error)
 {
-    g_auto(History) history = {git, g_string_new(NULL), text_list_new()};
+    g_auto(History) history = {git, g_string_new(NULL), g_string_new(NULL)};
     g_string_printf(history.header, "head %s\nshallow %s\n", commit, commit);
     bool listed =
         add(&history, NULL, WORDS("rev-list", "--objects", "--no-object-names", "--no-walk", commit, "--"), error) &&

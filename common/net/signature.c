@@ -1,6 +1,6 @@
 #include "common/net/signature.h"
 
-#include "common/base/text.h"
+#include "common/base/shape.h"
 
 #include <string.h>
 
@@ -41,14 +41,13 @@ static char *component_value(const HttpMessage *message, const char *name)
 GString *signature_base(const HttpMessage *message, const Field *input, GError **error)
 {
     g_autoptr(GString) base = g_string_new(NULL);
-    for (unsigned i = 0; i < input->items->len; i++) {
-        const Field *component = input->items->pdata[i];
+    list_each (const Field, component, input->items) {
         bool plain = component->type == FIELD_STRING && component->parameters->len == 0;
         g_autofree char *value = plain ? component_value(message, component->text) : NULL;
-        if (!value) {
-            refuse(error, "component %u of the signature is unsupported or missing from the request", i + 1);
-            return NULL;
-        }
+        if (!value)
+            return fail_null(error, FARM_ERROR_UNAUTHENTICATED,
+                             "component %u of the signature is unsupported or missing from the request",
+                             component_index + 1);
         field_serialize(component, base);
         g_string_append_printf(base, ": %s\n", value);
     }
@@ -79,17 +78,16 @@ void signature_sign(HttpMessage *message, const Digest *content, const KeyPair *
 static GPtrArray *parse_header(const HttpMessage *message, const char *name, GError **error)
 {
     const char *text = g_hash_table_lookup(message->headers, name);
-    if (!text) {
-        refuse(error, "the request has no %s header; sign it as RFC 9421 describes", name);
-        return NULL;
-    }
+    if (!text)
+        return fail_null(error, FARM_ERROR_UNAUTHENTICATED,
+                         "the request has no %s header; sign it as RFC 9421 describes", name);
     return field_parse_dictionary(name, text, error);
 }
 
 static bool covers(const Field *input, const char *name)
 {
-    for (unsigned i = 0; i < input->items->len; i++)
-        if (g_strcmp0(((const Field *)input->items->pdata[i])->text, name) == 0)
+    list_each (const Field, component, input->items)
+        if (g_strcmp0(component->text, name) == 0)
             return true;
     return false;
 }
@@ -143,8 +141,7 @@ static bool check_time(const Field *input, int64_t created, int64_t now, GError 
 /* A proxy may add a signature of its own. Ours is the first that names a key of our form. */
 static const Field *choose_input(const GPtrArray *inputs)
 {
-    for (unsigned i = 0; i < inputs->len; i++) {
-        const Field *input = inputs->pdata[i];
+    list_each (const Field, input, inputs) {
         const Field *keyid = field_find(input->parameters, "keyid", FIELD_STRING);
         PublicKey key;
         if (keyid && key_parse_public(keyid->text, &key))

@@ -67,15 +67,8 @@ typedef struct {
     GString *batch;
     unsigned batched;
     TransferCount count;
-    GError *change; /* about the first file that is no longer as it was offered */
+    GError **change; /* about the first file that is no longer as it was offered */
 } Sender;
-
-static void sender_clear(Sender *sender)
-{
-    g_string_free(sender->batch, true);
-    g_clear_error(&sender->change);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Sender, sender_clear)
 
 static bool send_batch(Sender *sender, GError **error)
 {
@@ -116,8 +109,8 @@ static bool send_bytes(Sender *sender, const Source *source, GBytes *contents, G
 /* The other files still go, so that the caller's next attempt is short, and leaves little time for more to change. */
 static bool note_change(Sender *sender, const Source *source)
 {
-    if (!sender->change)
-        fail(&sender->change, FARM_ERROR_CORRUPT, "'%s' changed while it was being uploaded", source->path);
+    if (!*sender->change)
+        fail(sender->change, FARM_ERROR_CORRUPT, "'%s' changed while it was being uploaded", source->path);
     return true;
 }
 
@@ -193,7 +186,9 @@ bool transfer_upload(Api *api, const Upload *upload, TransferCount *count, GErro
 {
     g_autoptr(GHashTable) sources = sources_by_digest(upload);
     g_autoptr(GPtrArray) missing = transfer_find_missing(api, "/v1/blobs/missing", sources, NULL, error);
-    g_auto(Sender) sender = {api, g_string_new(NULL), .count = count ? *count : (TransferCount){0}};
+    g_autoptr(GString) batch = g_string_new(NULL);
+    g_autoptr(GError) change = NULL;
+    Sender sender = {api, batch, 0, count ? *count : (TransferCount){0}, &change};
     list_each (const Source, source, missing)
         if (!send_source(&sender, source, error))
             return false;
@@ -201,7 +196,7 @@ bool transfer_upload(Api *api, const Upload *upload, TransferCount *count, GErro
         return false;
     if (count)
         *count = sender.count;
-    return !sender.change || fail_with(error, &sender.change);
+    return !change || fail_with(error, &change);
 }
 
 static bool feed_reader(const void *data, size_t size, void *reader, GError **error)

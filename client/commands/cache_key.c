@@ -1,8 +1,9 @@
-#include "client/cache/fingerprint.h"
+/* Builds a cache key from the files that decide what an entry holds. */
+#include "client/commands/commands.h"
 
 #include "client/cache/walk.h"
-#include "common/base/json.h"
 #include "common/base/path.h"
+#include "common/content/cache_key.h"
 
 #include <string.h>
 
@@ -52,7 +53,8 @@ static bool add_matches(Root *root, const char *pattern, json_t *digests, GError
     return search.matched || fail(error, FARM_ERROR_INVALID, "no file matches '%s'", pattern);
 }
 
-bool fingerprint_files(const char *folder, Words patterns, Digest *digest, GError **error)
+/* Of the paths and contents of the matching files. A pattern that matches none would give a key that never changes. */
+static bool fingerprint_files(const char *folder, Words patterns, Digest *digest, GError **error)
 {
     int fd = fs_open_folder(AT_FDCWD, folder, error);
     if (fd < 0)
@@ -66,4 +68,19 @@ bool fingerprint_files(const char *folder, Words patterns, Digest *digest, GErro
     }
     *digest = json_canonical_digest(digests);
     return true;
+}
+
+bool command_cache_key(Cli *cli, GError **error)
+{
+    g_autofree char *folder = NULL;
+    const GOptionEntry entries[] = {FOLDER_OPTION(&folder), {0}};
+    Digest digest;
+    if (!cli_parse(cli, entries, 2, UINT_MAX, error) ||
+        !fingerprint_files(folder ? folder : ".", (Words)cli->arguments + 2, &digest, error))
+        return false;
+    g_autofree char *key = g_strdup_printf("%s%.32s", cli->arguments[1], digest.hex);
+    g_autoptr(json_t) result = cache_key_check(key, error) ? json_pack("{ss}", "key", key) : NULL;
+    if (!cli_report_json(cli, result))
+        puts(key);
+    return result;
 }
