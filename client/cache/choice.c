@@ -6,7 +6,7 @@
 
 static bool holds_any(const GArray *items, const char *path)
 {
-    array_each (const Listed, item, items)
+    array_each (const ArchiveItem, item, items)
         if (path_below(item->path, path))
             return true;
     return !*path;
@@ -15,7 +15,7 @@ static bool holds_any(const GArray *items, const char *path)
 static GArray *fail_absent(const GArray *items, const char *path, GError **error)
 {
     g_autoptr(GPtrArray) saved = text_list_new();
-    array_each (const Listed, item, items)
+    array_each (const ArchiveItem, item, items)
         if (saved->len <= MAX_SUGGESTIONS && !path_any_holds(text_list_words(saved), item->path))
             g_ptr_array_add(saved, g_strdup(saved->len < MAX_SUGGESTIONS ? item->path : "..."));
     g_autofree char *names = text_join(", ", text_list_words(saved));
@@ -28,19 +28,19 @@ GArray *choice_make(const GArray *items, Words paths, GError **error)
     strv_each (path, paths)
         if (!holds_any(items, path))
             return fail_absent(items, path, error);
-    GArray *chosen = g_array_new(false, false, sizeof(Listed));
+    GArray *chosen = g_array_new(false, false, sizeof(ArchiveItem));
     /* By a file's first item in `items`: how many were chosen up to and including the one that stands for it. */
     g_autofree unsigned *ends = g_new0(unsigned, items->len);
     for (unsigned i = 0; i < items->len; i++) {
-        Listed item = g_array_index(items, Listed, i);
+        ArchiveItem item = g_array_index(items, ArchiveItem, i);
         const char *path = item.path;
         if (paths[0] && !path_any_holds(paths, path))
             continue;
-        unsigned first = item.kind == LISTED_HARD_LINK ? item.first : i;
+        unsigned first = item.kind == ARCHIVE_HARD_LINK ? item.first : i;
         if (ends[first]) {
             item.first = ends[first] - 1;
         } else {
-            item = g_array_index(items, Listed, first);
+            item = g_array_index(items, ArchiveItem, first);
             item.path = path;
             ends[first] = chosen->len + 1;
         }

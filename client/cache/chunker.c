@@ -75,7 +75,7 @@ static bool cut_data(const Cutting *cutting, int64_t offset, int64_t end, GError
 static bool cut_hole(const Cutting *cutting, Hole hole, GError **error)
 {
     for (int64_t at = hole.start; at < hole.end; at += MAX_HOLE_SIZE) {
-        FilePart part = listing_hole((uint32_t)MIN(hole.end - at, MAX_HOLE_SIZE));
+        FilePart part = archive_hole((uint32_t)MIN(hole.end - at, MAX_HOLE_SIZE));
         if (!cutting->visit(&(Chunk){part.digest, at, part.size}, cutting->context, error))
             return false;
     }
@@ -88,8 +88,8 @@ bool chunker_cut(const Chunker *chunker, int fd, const struct stat *status, cons
     g_autofree uint8_t *buffer = g_malloc(MIN(BUFFER_SIZE, (size_t)status->st_size));
     Cutting cutting = {chunker, fd, name, visit, context, buffer};
     for (int64_t at = 0; at < status->st_size;) {
-        /* Small holes would make for countless small chunks, so they travel as zeros. The first one is listed anyway,
-         * which tells a restore to turn the file's zeros back into holes. */
+        /* Small holes would make for countless small chunks, so they travel as zeros. The first one is in the index
+         * anyway, which tells a restore to turn the file's zeros back into holes. */
         Hole hole = sparse_find_hole(fd, status, at, at == 0 ? 1 : MIN_CHUNK_SIZE);
         if (!cut_data(&cutting, at, hole.start, error) || !cut_hole(&cutting, hole, error))
             return false;

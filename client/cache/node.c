@@ -15,16 +15,16 @@ static bool clear_place(int parent, const char *name)
     return unlinkat(parent, name, 0) == 0 || errno == ENOENT;
 }
 
-static bool write_link_or_pipe(int parent, const char *name, const Listed *item)
+static bool write_link_or_pipe(int parent, const char *name, const ArchiveItem *item)
 {
     const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, item->modified};
     return clear_place(parent, name) &&
-           (item->kind == LISTED_LINK ? symlinkat(item->value, parent, name) : mkfifoat(parent, name, item->mode)) ==
+           (item->kind == ARCHIVE_LINK ? symlinkat(item->value, parent, name) : mkfifoat(parent, name, item->mode)) ==
                0 &&
            utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-static bool write_folder(int parent, const char *name, const Listed *item, bool is_followed)
+static bool write_folder(int parent, const char *name, const ArchiveItem *item, bool is_followed)
 {
     struct stat status;
     int flags = is_followed ? 0 : AT_SYMLINK_NOFOLLOW;
@@ -33,14 +33,14 @@ static bool write_folder(int parent, const char *name, const Listed *item, bool 
     return clear_place(parent, name) && mkdirat(parent, name, item->mode | 0700) == 0;
 }
 
-bool node_write(const Root *root, const Listed *item, GError **error)
+bool node_write(const Root *root, const ArchiveItem *item, GError **error)
 {
     const char *name = path_name(item->path);
     auto_fd int parent = root_open_parent(root, item->path, true, error);
     if (parent < 0)
         return false;
-    bool written = item->kind == LISTED_FOLDER ? write_folder(parent, name, item, root_follows(root, item->path))
-                                               : write_link_or_pipe(parent, name, item);
+    bool written = item->kind == ARCHIVE_FOLDER ? write_folder(parent, name, item, root_follows(root, item->path))
+                                                : write_link_or_pipe(parent, name, item);
     return written || fail_errno(error, "cannot write '%s'", item->path);
 }
 
@@ -84,7 +84,7 @@ static bool copy_file(const Root *root, const char *first, int parent, const cha
            temp_file_commit(copy, parent, path_name(path), error);
 }
 
-bool node_link(const Root *root, const Listed *first, const char *path, GError **error)
+bool node_link(const Root *root, const ArchiveItem *first, const char *path, GError **error)
 {
     auto_fd int from = root_open_parent(root, first->path, false, error);
     auto_fd int to = from < 0 ? -1 : root_open_parent(root, path, true, error);
@@ -95,7 +95,7 @@ bool node_link(const Root *root, const Listed *first, const char *path, GError *
     if (errno != EXDEV && errno != EMLINK && errno != EPERM && errno != EOPNOTSUPP)
         return fail_errno(error, "cannot write '%s'", path);
     cli_warn("'%s' becomes a copy of '%s', since it cannot be a hard link: %s", path, first->path, g_strerror(errno));
-    Listed copy = *first;
+    ArchiveItem copy = *first;
     copy.path = path;
-    return first->kind == LISTED_FILE ? copy_file(root, first->path, to, path, error) : node_write(root, &copy, error);
+    return first->kind == ARCHIVE_FILE ? copy_file(root, first->path, to, path, error) : node_write(root, &copy, error);
 }

@@ -13,7 +13,7 @@
 
 /* A place where a chunk is lacking. */
 typedef struct Gap {
-    const Listed *file;
+    const ArchiveItem *file;
     int64_t offset;
     FilePart chunk;
     atomic_bool is_filled;
@@ -53,39 +53,39 @@ RestoreFiles *restore_files_open(int parent, GError **error)
     int folder = fs_open_folder(parent, "files", error);
     if (folder < 0)
         return NULL;
-    RestoreFiles *stage = g_new(RestoreFiles, 1);
-    *stage = (RestoreFiles){folder, was_begun, hands_down(folder),
+    RestoreFiles *files = g_new(RestoreFiles, 1);
+    *files = (RestoreFiles){folder, was_begun, hands_down(folder),
                             .gaps = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_gaps)};
-    return stage;
+    return files;
 }
 
-void restore_files_free(RestoreFiles *stage)
+void restore_files_free(RestoreFiles *files)
 {
-    fd_close(&stage->folder);
-    g_hash_table_unref(stage->gaps);
-    g_free(stage);
+    fd_close(&files->folder);
+    g_hash_table_unref(files->gaps);
+    g_free(files);
 }
 
-bool restore_files_has_failed(const RestoreFiles *stage)
+bool restore_files_has_failed(const RestoreFiles *files)
 {
-    return stage->has_failed;
+    return files->has_failed;
 }
 
-static bool note_outcome(RestoreFiles *stage, bool succeeded)
+static bool note_outcome(RestoreFiles *files, bool succeeded)
 {
     if (!succeeded)
-        stage->has_failed = true;
+        files->has_failed = true;
     return succeeded;
 }
 
-static Digest name_of(const Listed *file)
+static Digest name_of(const ArchiveItem *file)
 {
     return digest_of(file->path, strlen(file->path));
 }
 
-static int open_staged(const RestoreFiles *stage, const Listed *file, int flags, GError **error)
+static int open_unfinished(const RestoreFiles *files, const ArchiveItem *file, int flags, GError **error)
 {
-    int fd = openat(stage->folder, name_of(file).hex, flags | O_NOFOLLOW | O_CLOEXEC, 0600);
+    int fd = openat(files->folder, name_of(file).hex, flags | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (fd < 0)
         fail_errno(error, "cannot put '%s' together", file->path);
     return fd;
@@ -98,36 +98,36 @@ static bool holds(int fd, int64_t offset, const FilePart *chunk)
            g_str_equal(digest_of(data, chunk->size).hex, chunk->digest.hex);
 }
 
-static void add_gap(RestoreFiles *stage, const Listed *file, int64_t offset, FilePart chunk)
+static void add_gap(RestoreFiles *files, const ArchiveItem *file, int64_t offset, FilePart chunk)
 {
-    Gap *first = g_hash_table_lookup(stage->gaps, chunk.digest.hex), *gap = g_new(Gap, 1);
+    Gap *first = g_hash_table_lookup(files->gaps, chunk.digest.hex), *gap = g_new(Gap, 1);
     *gap = (Gap){file, offset, chunk, .next = first ? first->next : NULL};
     if (first)
         first->next = gap;
     else
-        g_hash_table_insert(stage->gaps, gap->chunk.digest.hex, gap);
+        g_hash_table_insert(files->gaps, gap->chunk.digest.hex, gap);
 }
 
 /* A file is created once only: here, or with its only chunk. So one that is removed meanwhile cannot come back with
  * holes. */
-static bool comes_with_its_chunk(const Listed *file)
+static bool comes_with_its_chunk(const ArchiveItem *file)
 {
     return file->chunk_count == 1 && !file->is_sparse;
 }
 
-static bool add_file(RestoreFiles *stage, const Listed *file, GError **error)
+static bool add_file(RestoreFiles *files, const ArchiveItem *file, GError **error)
 {
-    bool was_begun = stage->was_begun && fchmodat(stage->folder, name_of(file).hex, 0600, 0) == 0;
+    bool was_begun = files->was_begun && fchmodat(files->folder, name_of(file).hex, 0600, 0) == 0;
     auto_fd int fd = -1;
-    if ((was_begun || !comes_with_its_chunk(file)) && (fd = open_staged(stage, file, O_RDWR | O_CREAT, error)) < 0)
+    if ((was_begun || !comes_with_its_chunk(file)) && (fd = open_unfinished(files, file, O_RDWR | O_CREAT, error)) < 0)
         return false;
     if ((was_begun || file->is_sparse) && ftruncate(fd, file->size) < 0)
         return fail_errno(error, "cannot write '%s'", file->path);
     FilePart chunk;
     int64_t offset = 0;
     for (size_t i = 0; i < file->chunk_count; i++, offset += chunk.size) {
-        chunk = listed_chunk(file, i);
-        bool is_hole = listing_is_hole(&chunk);
+        chunk = archive_item_chunk(file, i);
+        bool is_hole = archive_is_hole(&chunk);
         if (was_begun && !is_hole && holds(fd, offset, &chunk))
             continue;
         /* Zeros are not written, so nothing else may be left in their place. */
@@ -135,26 +135,26 @@ static bool add_file(RestoreFiles *stage, const Listed *file, GError **error)
             fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, chunk.size) < 0)
             return fail_errno(error, "cannot write '%s'", file->path);
         if (!is_hole)
-            add_gap(stage, file, offset, chunk);
+            add_gap(files, file, offset, chunk);
     }
     return true;
 }
 
-bool restore_files_add(RestoreFiles *stage, const Listed *file, GError **error)
+bool restore_files_add(RestoreFiles *files, const ArchiveItem *file, GError **error)
 {
-    return note_outcome(stage, add_file(stage, file, error));
+    return note_outcome(files, add_file(files, file, error));
 }
 
-bool restore_files_lacks(const RestoreFiles *stage, const char *digest)
+bool restore_files_lacks(const RestoreFiles *files, const char *digest)
 {
-    const Gap *gap = g_hash_table_lookup(stage->gaps, digest);
+    const Gap *gap = g_hash_table_lookup(files->gaps, digest);
     return gap && !gap->is_filled;
 }
 
-static bool fill_gap(const RestoreFiles *stage, const Gap *gap, const Chunk *chunk, GError **error)
+static bool fill_gap(const RestoreFiles *files, const Gap *gap, const Chunk *chunk, GError **error)
 {
-    const Listed *file = gap->file;
-    auto_fd int fd = open_staged(stage, file, O_WRONLY | (comes_with_its_chunk(file) ? O_CREAT : 0), error);
+    const ArchiveItem *file = gap->file;
+    auto_fd int fd = open_unfinished(files, file, O_WRONLY | (comes_with_its_chunk(file) ? O_CREAT : 0), error);
     if (fd < 0 || !(file->is_sparse ? sparse_write : sparse_write_all)(fd, chunk->data, chunk->size, gap->offset,
                                                                        file->path, error))
         return false;
@@ -162,22 +162,22 @@ static bool fill_gap(const RestoreFiles *stage, const Gap *gap, const Chunk *chu
     return close(g_steal_fd(&fd)) == 0 || fail_errno(error, "cannot write '%s'", file->path);
 }
 
-bool restore_files_fill(RestoreFiles *stage, const Chunk *chunk, GError **error)
+bool restore_files_fill(RestoreFiles *files, const Chunk *chunk, GError **error)
 {
-    Gap *first = g_hash_table_lookup(stage->gaps, chunk->digest.hex);
+    Gap *first = g_hash_table_lookup(files->gaps, chunk->digest.hex);
     if (!first || first->is_filled)
         return true;
     for (const Gap *gap = first; gap; gap = gap->next) {
         if (chunk->size != gap->chunk.size)
             return fail(error, FARM_ERROR_FORBIDDEN, "refusing an entry that gives '%s' a wrong size", gap->file->path);
-        if (!note_outcome(stage, fill_gap(stage, gap, chunk, error)))
+        if (!note_outcome(files, fill_gap(files, gap, chunk, error)))
             return false;
     }
     first->is_filled = true;
     return true;
 }
 
-static bool finish(int fd, const Listed *file, mode_t mode, ino_t *inode, GError **error)
+static bool finish(int fd, const ArchiveItem *file, mode_t mode, ino_t *inode, GError **error)
 {
     struct stat status;
     if (!fs_set_mode_and_time(fd, mode, file->modified, file->path, error))
@@ -186,24 +186,24 @@ static bool finish(int fd, const Listed *file, mode_t mode, ino_t *inode, GError
     return true;
 }
 
-bool restore_files_deliver(RestoreFiles *stage, const Listed *file, mode_t mode, int parent, ino_t *inode,
+bool restore_files_deliver(RestoreFiles *files, const ArchiveItem *file, mode_t mode, int parent, ino_t *inode,
                            GError **error)
 {
-    auto_fd int fd = open_staged(stage, file, O_RDONLY, error);
-    if (!note_outcome(stage, fd >= 0))
+    auto_fd int fd = open_unfinished(files, file, O_RDONLY, error);
+    if (!note_outcome(files, fd >= 0))
         return false;
     Digest name = name_of(file);
-    if (!stage->hands_down && !hands_down(parent)) {
-        if (!note_outcome(stage, finish(fd, file, mode, inode, error)))
+    if (!files->hands_down && !hands_down(parent)) {
+        if (!note_outcome(files, finish(fd, file, mode, inode, error)))
             return false;
-        if (renameat(stage->folder, name.hex, parent, path_name(file->path)) == 0)
+        if (renameat(files->folder, name.hex, parent, path_name(file->path)) == 0)
             return true;
-        note_outcome(stage, errno != ENOENT);
+        note_outcome(files, errno != ENOENT);
         if (errno != EXDEV)
             return fail_errno(error, "cannot write '%s'", file->path);
     }
     g_autoptr(TempFile) copy = temp_file_new_unnamed(parent, 0600, error);
-    unlinkat(stage->folder, name.hex, 0);
+    unlinkat(files->folder, name.hex, 0);
     return copy && sparse_copy(fd, temp_file_fd(copy), file->path, error) &&
            finish(temp_file_fd(copy), file, mode, inode, error) &&
            temp_file_commit(copy, parent, path_name(file->path), error);

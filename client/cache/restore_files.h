@@ -11,18 +11,18 @@ typedef struct RestoreFiles RestoreFiles;
 
 /* Makes its folder in `parent`. The caller owns the result. */
 RestoreFiles *restore_files_open(int parent, GError **error);
-bool restore_files_add(RestoreFiles *stage, const Listed *file, GError **error);
+bool restore_files_add(RestoreFiles *files, const ArchiveItem *file, GError **error);
 
-bool restore_files_lacks(const RestoreFiles *stage, const char *digest);
+bool restore_files_lacks(const RestoreFiles *files, const char *digest);
 /* The caller has checked the chunk's digest. One that is not lacking is ignored. */
-bool restore_files_fill(RestoreFiles *stage, const Chunk *chunk, GError **error);
+bool restore_files_fill(RestoreFiles *files, const Chunk *chunk, GError **error);
 
 /* Once nothing is lacking, gives a file `mode` and its time, and puts it in `parent` in one step. Sets `*inode`. */
-bool restore_files_deliver(RestoreFiles *stage, const Listed *file, mode_t mode, int parent, ino_t *inode,
+bool restore_files_deliver(RestoreFiles *files, const ArchiveItem *file, mode_t mode, int parent, ino_t *inode,
                            GError **error);
 
-/* Whether a call has failed for a fault of the stage's own folder, which may be full or gone. */
-bool restore_files_has_failed(const RestoreFiles *stage);
+/* Whether a call has failed for a fault of its own folder, which may be full or gone. */
+bool restore_files_has_failed(const RestoreFiles *files);
 
-void restore_files_free(RestoreFiles *stage);
+void restore_files_free(RestoreFiles *files);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(RestoreFiles, restore_files_free)

@@ -32,7 +32,7 @@ typedef struct {
 static bool read_piece(const Save *save, const Piece *piece, bool check, GString *batch)
 {
     if (!piece->path)
-        return g_string_append_len(batch, save->plan->listing->str, (gssize)piece->size);
+        return g_string_append_len(batch, save->plan->index->str, (gssize)piece->size);
     auto_fd int fd = root_open_file(save->root, piece->path, &(struct stat){0}, NULL);
     size_t start = batch->len;
     char *data = g_string_set_size(batch, start + piece->size)->str + start;
@@ -127,7 +127,7 @@ static void *run_other_sender(void *data)
     return NULL;
 }
 
-/* Pieces go in the listing's order, in which they compress best. */
+/* Pieces go in the index's order, in which they compress best. */
 static bool upload(Save *save, GError **error)
 {
     g_autoptr(json_t) more = json_pack("{sI}", "size", (json_int_t)save->plan->footprint);

@@ -16,7 +16,7 @@ typedef struct {
     const char *target; /* of a link */
     GArray *parts;      /* of a file, once they are known */
     unsigned first;     /* the item with the first name of its inode */
-    unsigned position;  /* in the listing */
+    unsigned position;  /* in the index */
     unsigned refreshes;
     bool is_left_out;
 } Item;
@@ -101,18 +101,18 @@ static void add_piece(SavePlan *plan, Piece piece)
     plan->footprint += store_footprint((int64_t)piece.size);
 }
 
-static void list_item(SavePlan *plan, const Item *item)
+static void index_item(SavePlan *plan, const Item *item)
 {
     g_autoptr(GString) value = g_string_new(item->target);
     int64_t offset = 0;
     for (unsigned i = 0; item->parts && i < item->parts->len; i++) {
         const FilePart *part = &g_array_index(item->parts, FilePart, i);
-        if (!listing_is_hole(part))
+        if (!archive_is_hole(part))
             add_piece(plan, (Piece){part->digest, item->path, offset, part->size});
-        listing_append_chunk(value, part);
+        archive_index_append_chunk(value, part);
         offset += part->size;
     }
-    listing_append(plan->listing, item->path, &item->status, value->str);
+    archive_index_append(plan->index, item->path, &item->status, value->str);
     plan->size += offset;
 }
 
@@ -123,9 +123,9 @@ static bool fail_too_many(int64_t count, GError **error)
                 count);
 }
 
-static bool list_items(SavePlan *plan, GError **error)
+static bool index_items(SavePlan *plan, GError **error)
 {
-    g_string_truncate(plan->listing, 0);
+    g_string_truncate(plan->index, 0);
     g_hash_table_remove_all(plan->by_digest);
     g_ptr_array_set_size(plan->pieces, 0);
     plan->files = plan->size = plan->footprint = 0;
@@ -135,25 +135,25 @@ static bool list_items(SavePlan *plan, GError **error)
             continue;
         item->position = position++;
         if (item->first == i)
-            list_item(plan, item);
+            index_item(plan, item);
         else
-            listing_append_hard_link(plan->listing, item->path, item_at(plan, item->first)->position);
+            archive_index_append_hard_link(plan->index, item->path, item_at(plan, item->first)->position);
         plan->files += S_ISREG(item->status.st_mode);
-        if (plan->listing->len > MAX_DIRECTORY_SIZE)
+        if (plan->index->len > MAX_DIRECTORY_SIZE)
             return fail_too_many(plan->files, error);
     }
-    plan->digest = digest_of(plan->listing->str, plan->listing->len);
-    add_piece(plan, (Piece){plan->digest, .size = plan->listing->len});
+    plan->digest = digest_of(plan->index->str, plan->index->len);
+    add_piece(plan, (Piece){plan->digest, .size = plan->index->len});
     return true;
 }
 
 /* Where the first name of a file has gone, or is now another file's, the next name is read in its place. */
-static bool read_and_list(SavePlan *plan, GError **error)
+static bool read_and_index(SavePlan *plan, GError **error)
 {
     while (find_hard_links(plan))
         if (!parallel_for(plan->items->len, read_file, plan, error))
             return false;
-    return list_items(plan, error);
+    return index_items(plan, error);
 }
 
 static bool note_found(const Found *found, void *context, GError **error)
@@ -167,7 +167,7 @@ static bool note_found(const Found *found, void *context, GError **error)
     Item item = {g_string_chunk_insert(plan->strings, found->path), found->status,
                  found->target ? g_string_chunk_insert(plan->strings, found->target) : NULL};
     g_array_append_val(plan->items, item);
-    /* Nothing has been listed yet, so this is the least that the listing can come to. */
+    /* The index has not been written yet, so this is the least that the index can come to. */
     plan->footprint += (int64_t)strlen(found->path) + (S_ISREG(mode) && found->status.st_size ? DIGEST_LENGTH : 0);
     return plan->footprint <= MAX_DIRECTORY_SIZE || fail_too_many(plan->items->len, error);
 }
@@ -202,7 +202,7 @@ SavePlan *save_plan_take(const Root *root, Words paths, DigestMemo *memo, GError
                        .strings = g_string_chunk_new(64 * KIB)};
     g_array_set_clear_func(plan->items, item_clear);
     g_autoptr(GError) cause = NULL;
-    if (find_items(plan, paths, &cause) && read_and_list(plan, &cause))
+    if (find_items(plan, paths, &cause) && read_and_index(plan, &cause))
         return g_steal_pointer(&plan);
     return fail_as_null(error, FARM_ERROR_INVALID, &cause);
 }
@@ -219,7 +219,7 @@ bool save_plan_refresh(SavePlan *plan, GHashTable *changed, GError **error)
             leave_out(item, "keeps changing");
     }
     g_autoptr(GError) cause = NULL;
-    return read_and_list(plan, &cause) || fail_as(error, FARM_ERROR_INVALID, &cause);
+    return read_and_index(plan, &cause) || fail_as(error, FARM_ERROR_INVALID, &cause);
 }
 
 void save_plan_free(SavePlan *plan)
@@ -228,6 +228,6 @@ void save_plan_free(SavePlan *plan)
     g_array_unref(plan->items);
     g_hash_table_unref(plan->by_digest);
     g_ptr_array_unref(plan->pieces);
-    g_string_free(plan->listing, true);
+    g_string_free(plan->index, true);
     g_free(plan);
 }

@@ -1,4 +1,4 @@
-/* What a save is made of: the listing of some paths, and where each of its chunks can be read.
+/* What a save is made of: the archive index of some paths, and where each of its chunks can be read.
  *
  * Files may change meanwhile. One that vanishes, or never holds still, is left out with a warning.
  */
@@ -9,16 +9,16 @@
 
 typedef struct {
     Digest digest;
-    const char *path; /* NULL for the listing */
+    const char *path; /* NULL for the index */
     int64_t offset;
     size_t size;
     bool is_missing; /* on the farm; the caller's to set */
 } Piece;
 
 typedef struct {
-    GString *listing;
-    Digest digest;         /* of the listing */
-    GPtrArray *pieces;     /* of Piece, each once; the listing is the last */
+    GString *index;
+    Digest digest;         /* of the index */
+    GPtrArray *pieces;     /* of Piece, each once; the index is the last */
     GHashTable *by_digest; /* the same */
     int64_t files, size, footprint;
 
@@ -33,7 +33,7 @@ typedef struct {
  * The caller owns the result. */
 SavePlan *save_plan_take(const Root *root, Words paths, DigestMemo *memo, GError **error);
 
-/* Reads the files in `changed`, a set of Piece.path pointers, again, and replaces the listing and all pieces. A file
+/* Reads the files in `changed`, a set of Piece.path pointers, again, and replaces the index and all pieces. A file
  * that is named too often is left out, so a caller that repeats this comes to an end. */
 bool save_plan_refresh(SavePlan *plan, GHashTable *changed, GError **error);
 

@@ -39,7 +39,7 @@ static Scratch *claim(int *parent, const char *place, const char *stem, GError *
     return fail_errno_null(error, "cannot write to '%s'", place);
 }
 
-Scratch *scratch_in_cache(const Digest *listing, GError **error)
+Scratch *scratch_in_cache(const Digest *index, GError **error)
 {
     g_autofree char *cache = folders_cache();
     g_autofree char *restores = path_join(cache, "restores");
@@ -47,7 +47,7 @@ Scratch *scratch_in_cache(const Digest *listing, GError **error)
     if (parent < 0)
         return NULL;
     drop_abandoned(parent, "", g_get_real_time() / G_USEC_PER_SEC - KEPT_SECONDS);
-    return claim(&parent, restores, listing->hex, error);
+    return claim(&parent, restores, index->hex, error);
 }
 
 static void go_up(char *path)
@@ -58,9 +58,9 @@ static void go_up(char *path)
 
 static char *common_path(const GArray *items)
 {
-    char *path = g_strdup(items->len > 0 ? g_array_index(items, Listed, 0).path : "");
+    char *path = g_strdup(items->len > 0 ? g_array_index(items, ArchiveItem, 0).path : "");
     for (unsigned i = 1; i < items->len; i++)
-        while (!path_below(g_array_index(items, Listed, i).path, path))
+        while (!path_below(g_array_index(items, ArchiveItem, i).path, path))
             go_up(path);
     return path;
 }

@@ -13,10 +13,10 @@ typedef struct {
     bool is_kept; /* by scratch_free(), for the next restore to go on with */
 } Scratch;
 
-/* In the user's cache folder: the one that a cut download of this listing left, unless another process is using it. */
-Scratch *scratch_in_cache(const Digest *listing, GError **error);
+/* In the user's cache folder: the one that a cut download of this index left, unless another process is using it. */
+Scratch *scratch_in_cache(const Digest *index, GError **error);
 
-/* A new one, in the deepest writable folder that is to hold all of `items`, an array of Listed. */
+/* A new one, in the deepest writable folder that is to hold all of `items`, an array of ArchiveItem. */
 Scratch *scratch_at_destination(const Root *root, const GArray *items, GError **error);
 
 /* Removes those that a killed restore of such items has left at their destination. */

@@ -14,8 +14,8 @@
 typedef enum {
     PRESENT_OTHER,
     PRESENT_LINKED_FOLDER,
-    PRESENT_SIMILAR,  /* a file that may share chunks with the listed one */
-    PRESENT_CONTENTS, /* the listed file, with another mode or time */
+    PRESENT_SIMILAR,  /* a file that may share chunks with the saved one */
+    PRESENT_CONTENTS, /* the saved file, with another mode or time */
     PRESENT_ALL,
 } Present;
 
@@ -31,14 +31,14 @@ typedef struct {
 struct Unpacker {
     const Root *root;
     const GArray *items;
-    RestoreFiles *stage;
+    RestoreFiles *files;
     DigestMemo *memo;
     Chunker chunker;
     Plan *plans;
     mode_t umask;
 };
 
-/* A listing goes folder by folder, so the last item's folder is mostly the next one's. */
+/* An index goes folder by folder, so the last item's folder is mostly the next one's. */
 typedef struct {
     char *path;
     int fd;
@@ -61,13 +61,13 @@ static bool enter_parent(Parent *parent, const Root *root, const char *path, GEr
     return parent->fd >= 0;
 }
 
-static bool has_metadata(const Unpacker *unpacker, const Listed *item, const struct stat *status)
+static bool has_metadata(const Unpacker *unpacker, const ArchiveItem *item, const struct stat *status)
 {
     return (status->st_mode & 07777) == (item->mode & ~unpacker->umask) &&
            status->st_mtim.tv_sec == item->modified.tv_sec && status->st_mtim.tv_nsec == item->modified.tv_nsec;
 }
 
-static Present compare_file(const Unpacker *unpacker, const Listed *item, unsigned names_here, struct stat *status)
+static Present compare_file(const Unpacker *unpacker, const ArchiveItem *item, unsigned names_here, struct stat *status)
 {
     bool same_size = status->st_size == item->size;
     /* A file with a name outside the entry would change there too, now or when a build writes to it. */
@@ -76,26 +76,26 @@ static Present compare_file(const Unpacker *unpacker, const Listed *item, unsign
     g_autoptr(GArray) parts = chunker_recall(&unpacker->chunker, status);
     if (!parts)
         parts = chunker_read(&unpacker->chunker, unpacker->root, item->path, status, NULL);
-    g_autoptr(GArray) wanted = listed_parts(item);
+    g_autoptr(GArray) wanted = archive_item_parts(item);
     if (!chunker_parts_equal(wanted, parts))
         return item->chunk_count > 1 ? PRESENT_SIMILAR : PRESENT_OTHER;
     return has_metadata(unpacker, item, status) ? PRESENT_ALL : PRESENT_CONTENTS;
 }
 
-static bool fill_in(const Chunk *chunk, void *stage, GError **error)
+static bool fill_in(const Chunk *chunk, void *files, GError **error)
 {
-    return restore_files_fill(stage, chunk, error);
+    return restore_files_fill(files, chunk, error);
 }
 
 static bool reuse_earlier(unsigned index, void *context, GError **error)
 {
     const Unpacker *unpacker = context;
-    const Listed *item = &g_array_index(unpacker->items, Listed, index);
+    const ArchiveItem *item = &g_array_index(unpacker->items, ArchiveItem, index);
     if (unpacker->plans[index].present != PRESENT_SIMILAR)
         return true;
     struct stat status;
     auto_fd int fd = root_open_file(unpacker->root, item->path, &status, NULL);
-    return fd < 0 || chunker_cut(&unpacker->chunker, fd, &status, item->path, fill_in, unpacker->stage, error);
+    return fd < 0 || chunker_cut(&unpacker->chunker, fd, &status, item->path, fill_in, unpacker->files, error);
 }
 
 static bool fail_for_link(const Root *root, const char *path, GError **error)
@@ -125,17 +125,17 @@ static bool fail_for_way(const Root *root, const char *path, GError **cause, GEr
     return fail_with(error, cause);
 }
 
-/* `listed` holds the earlier items by path. A folder among them takes the place of whatever is in its way.
+/* `earlier` holds the items before this one, by path. A folder among them takes the place of whatever is in its way.
  * Sets `*status` where something is at the item's path. */
-static bool check_place(const Unpacker *unpacker, GHashTable *listed, Parent *parent, const Listed *item,
+static bool check_place(const Unpacker *unpacker, GHashTable *earlier, Parent *parent, const ArchiveItem *item,
                         struct stat *status, GError **error)
 {
-    if (walk_is_repository(item->path) || g_hash_table_contains(listed, item->path))
+    if (walk_is_repository(item->path) || g_hash_table_contains(earlier, item->path))
         return fail(error, FARM_ERROR_FORBIDDEN, "refusing an entry that holds '%s' twice, or in the repository",
                     item->path);
     g_autofree char *above = g_path_get_dirname(item->path);
-    const Listed *folder = g_hash_table_lookup(listed, above);
-    if (folder && folder->kind != LISTED_FOLDER)
+    const ArchiveItem *folder = g_hash_table_lookup(earlier, above);
+    if (folder && folder->kind != ARCHIVE_FOLDER)
         return fail(error, FARM_ERROR_FORBIDDEN, "refusing an entry that holds '%s' below a link or a file",
                     item->path);
     g_autoptr(GError) cause = NULL;
@@ -146,40 +146,40 @@ static bool check_place(const Unpacker *unpacker, GHashTable *listed, Parent *pa
     if (fstatat(parent->fd, path_name(item->path), status, flags) < 0)
         return true;
     /* A link below a saved folder is that folder's business, as where a package manager has linked a package. */
-    if (item->kind == LISTED_FOLDER)
+    if (item->kind == ARCHIVE_FOLDER)
         return folder || !S_ISLNK(status->st_mode) || fail_for_link(unpacker->root, item->path, error);
     return !S_ISDIR(status->st_mode) ||
            fail(error, FARM_ERROR_INVALID, "'%s' is a folder here, and not in the entry; remove it first", item->path);
 }
 
-static const Listed *first_of(const Unpacker *unpacker, const Listed *item)
+static const ArchiveItem *first_of(const Unpacker *unpacker, const ArchiveItem *item)
 {
-    return item->kind == LISTED_HARD_LINK ? &g_array_index(unpacker->items, Listed, item->first) : item;
+    return item->kind == ARCHIVE_HARD_LINK ? &g_array_index(unpacker->items, ArchiveItem, item->first) : item;
 }
 
 /* There is a link at the item's path. */
-static bool replaces_linked_folder(const Unpacker *unpacker, int parent, const Listed *item)
+static bool replaces_linked_folder(const Unpacker *unpacker, int parent, const ArchiveItem *item)
 {
-    const Listed *first = first_of(unpacker, item);
+    const ArchiveItem *first = first_of(unpacker, item);
     g_autofree char *target = fs_read_link(parent, path_name(item->path), NULL);
-    return (first->kind != LISTED_LINK || g_strcmp0(target, first->value) != 0) &&
-           (item->kind == LISTED_FOLDER || root_has_linked_folder(unpacker->root, item->path));
+    return (first->kind != ARCHIVE_LINK || g_strcmp0(target, first->value) != 0) &&
+           (item->kind == ARCHIVE_FOLDER || root_has_linked_folder(unpacker->root, item->path));
 }
 
 static bool check_places(Unpacker *unpacker, GError **error)
 {
-    g_autoptr(GHashTable) listed = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) earlier = g_hash_table_new(g_str_hash, g_str_equal);
     g_auto(Parent) parent = {NULL, -1};
-    array_each (Listed, item, unpacker->items) {
+    array_each (ArchiveItem, item, unpacker->items) {
         struct stat status = {0};
-        if (!check_place(unpacker, listed, &parent, item, &status, error))
+        if (!check_place(unpacker, earlier, &parent, item, &status, error))
             return false;
-        g_hash_table_insert(listed, (char *)item->path, item);
+        g_hash_table_insert(earlier, (char *)item->path, item);
         bool loses_link = S_ISLNK(status.st_mode) && replaces_linked_folder(unpacker, parent.fd, item);
         unpacker->plans[item_index] =
             (Plan){loses_link ? PRESENT_LINKED_FOLDER : PRESENT_OTHER, status.st_dev, status.st_ino};
-        Plan *first = &unpacker->plans[item->kind == LISTED_HARD_LINK ? item->first : item_index];
-        first->has_hard_links = item->kind == LISTED_HARD_LINK;
+        Plan *first = &unpacker->plans[item->kind == ARCHIVE_HARD_LINK ? item->first : item_index];
+        first->has_hard_links = item->kind == ARCHIVE_HARD_LINK;
         first->names_here += S_ISREG(status.st_mode) && status.st_dev == first->device && status.st_ino == first->inode;
     }
     return true;
@@ -188,24 +188,24 @@ static bool check_places(Unpacker *unpacker, GError **error)
 static bool plan_files(Unpacker *unpacker, GError **error)
 {
     g_auto(Parent) parent = {NULL, -1};
-    array_each (const Listed, item, unpacker->items) {
+    array_each (const ArchiveItem, item, unpacker->items) {
         Plan *plan = &unpacker->plans[item_index];
         struct stat status;
-        if (item->kind != LISTED_FILE)
+        if (item->kind != ARCHIVE_FILE)
             continue;
         if (plan->names_here > 0 && enter_parent(&parent, unpacker->root, item->path, NULL) &&
             fstatat(parent.fd, path_name(item->path), &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode))
             plan->present = compare_file(unpacker, item, plan->names_here, &status);
-        if (plan->present < PRESENT_CONTENTS && !restore_files_add(unpacker->stage, item, error))
+        if (plan->present < PRESENT_CONTENTS && !restore_files_add(unpacker->files, item, error))
             return false;
     }
     return true;
 }
 
-Unpacker *unpacker_plan(const Root *root, const GArray *items, RestoreFiles *stage, DigestMemo *memo, GError **error)
+Unpacker *unpacker_plan(const Root *root, const GArray *items, RestoreFiles *files, DigestMemo *memo, GError **error)
 {
     g_autoptr(Unpacker) unpacker = g_new(Unpacker, 1);
-    *unpacker = (Unpacker){root, items, stage, memo, chunker_for(memo), g_new0(Plan, items->len), umask(0)};
+    *unpacker = (Unpacker){root, items, files, memo, chunker_for(memo), g_new0(Plan, items->len), umask(0)};
     umask(unpacker->umask);
     return check_places(unpacker, error) && plan_files(unpacker, error) &&
                    parallel_for(items->len, reuse_earlier, unpacker, error)
@@ -213,29 +213,30 @@ Unpacker *unpacker_plan(const Root *root, const GArray *items, RestoreFiles *sta
                : NULL;
 }
 
-static bool set_metadata(const Unpacker *unpacker, const Listed *item, GError **error)
+static bool set_metadata(const Unpacker *unpacker, const ArchiveItem *item, GError **error)
 {
-    auto_fd int fd = item->kind == LISTED_FOLDER ? root_open_folder(unpacker->root, item->path, error)
-                                                 : root_open_file(unpacker->root, item->path, &(struct stat){0}, error);
+    auto_fd int fd = item->kind == ARCHIVE_FOLDER
+                         ? root_open_folder(unpacker->root, item->path, error)
+                         : root_open_file(unpacker->root, item->path, &(struct stat){0}, error);
     return fd >= 0 && fs_set_mode_and_time(fd, item->mode & ~unpacker->umask, item->modified, item->path, error);
 }
 
-/* Spares the next save from reading the file. Its time is the listed one only until someone writes to it. */
-static void remember_written(DigestMemo *memo, int parent, const Listed *item, ino_t inode)
+/* Spares the next save from reading the file. Its time is the saved one only until someone writes to it. */
+static void remember_written(DigestMemo *memo, int parent, const ArchiveItem *item, ino_t inode)
 {
     struct stat status;
     if (fstatat(parent, path_name(item->path), &status, AT_SYMLINK_NOFOLLOW) < 0 || status.st_ino != inode ||
         memcmp(&status.st_mtim, &item->modified, sizeof item->modified) != 0)
         return;
-    g_autoptr(GArray) parts = listed_parts(item);
+    g_autoptr(GArray) parts = archive_item_parts(item);
     digest_memo_keep_written(memo, &status, parts);
 }
 
-static bool write_file(const Unpacker *unpacker, const Listed *item, Plan *plan, GError **error)
+static bool write_file(const Unpacker *unpacker, const ArchiveItem *item, Plan *plan, GError **error)
 {
     auto_fd int parent = root_open_parent(unpacker->root, item->path, true, error);
     if (parent < 0 ||
-        !restore_files_deliver(unpacker->stage, item, item->mode & ~unpacker->umask, parent, &plan->inode, error))
+        !restore_files_deliver(unpacker->files, item, item->mode & ~unpacker->umask, parent, &plan->inode, error))
         return false;
     if (!plan->has_hard_links)
         remember_written(unpacker->memo, parent, item, plan->inode);
@@ -245,20 +246,20 @@ static bool write_file(const Unpacker *unpacker, const Listed *item, Plan *plan,
 static bool place_file(unsigned index, void *context, GError **error)
 {
     const Unpacker *unpacker = context;
-    const Listed *item = &g_array_index(unpacker->items, Listed, index);
+    const ArchiveItem *item = &g_array_index(unpacker->items, ArchiveItem, index);
     Plan *plan = &unpacker->plans[index];
-    return item->kind != LISTED_FILE || plan->present == PRESENT_ALL ||
+    return item->kind != ARCHIVE_FILE || plan->present == PRESENT_ALL ||
            (plan->present == PRESENT_CONTENTS ? set_metadata(unpacker, item, error)
                                               : write_file(unpacker, item, plan, error));
 }
 
 static bool place_others(const Unpacker *unpacker, GError **error)
 {
-    array_each (const Listed, item, unpacker->items) {
+    array_each (const ArchiveItem, item, unpacker->items) {
         if (unpacker->plans[item_index].present == PRESENT_LINKED_FOLDER)
             cli_warn("replacing the link '%s' with what the entry holds there%s", item->path,
-                     item->kind == LISTED_FOLDER ? "; --follow would keep it" : "");
-        if (item->kind != LISTED_FILE && item->kind != LISTED_HARD_LINK && !node_write(unpacker->root, item, error))
+                     item->kind == ARCHIVE_FOLDER ? "; --follow would keep it" : "");
+        if (item->kind != ARCHIVE_FILE && item->kind != ARCHIVE_HARD_LINK && !node_write(unpacker->root, item, error))
             return false;
     }
     return true;
@@ -266,13 +267,13 @@ static bool place_others(const Unpacker *unpacker, GError **error)
 
 static bool place_hard_links(const Unpacker *unpacker, GError **error)
 {
-    array_each (const Listed, item, unpacker->items)
-        if (item->kind == LISTED_HARD_LINK && !node_link(unpacker->root, first_of(unpacker, item), item->path, error))
+    array_each (const ArchiveItem, item, unpacker->items)
+        if (item->kind == ARCHIVE_HARD_LINK && !node_link(unpacker->root, first_of(unpacker, item), item->path, error))
             return false;
     /* Each new name has changed its file's status. */
-    array_each (const Listed, item, unpacker->items) {
+    array_each (const ArchiveItem, item, unpacker->items) {
         const Plan *plan = &unpacker->plans[item_index];
-        bool is_new = item->kind == LISTED_FILE && plan->has_hard_links && plan->present < PRESENT_CONTENTS;
+        bool is_new = item->kind == ARCHIVE_FILE && plan->has_hard_links && plan->present < PRESENT_CONTENTS;
         auto_fd int parent = is_new ? root_open_parent(unpacker->root, item->path, false, NULL) : -1;
         if (parent >= 0)
             remember_written(unpacker->memo, parent, item, plan->inode);
@@ -292,9 +293,9 @@ bool unpacker_write(const Unpacker *unpacker, GError **error)
 void unpacker_finish(const Unpacker *unpacker)
 {
     for (unsigned i = unpacker->items->len; i-- > 0;) {
-        const Listed *item = &g_array_index(unpacker->items, Listed, i);
+        const ArchiveItem *item = &g_array_index(unpacker->items, ArchiveItem, i);
         /* A mount point or a shared folder may belong to someone else, and no build looks at a folder's mode. */
-        if (item->kind == LISTED_FOLDER)
+        if (item->kind == ARCHIVE_FOLDER)
             set_metadata(unpacker, item, NULL);
     }
 }

@@ -9,52 +9,52 @@
 #define CHUNK_LENGTH (DIGEST_LENGTH + SIZE_DIGITS)
 #define HOLE_ZEROS (CHUNK_LENGTH - 8)
 
-FilePart listing_hole(uint32_t size)
+FilePart archive_hole(uint32_t size)
 {
     FilePart hole = {.size = size};
     memset(hole.digest.hex, '0', DIGEST_LENGTH);
     return hole;
 }
 
-bool listing_is_hole(const FilePart *chunk)
+bool archive_is_hole(const FilePart *chunk)
 {
     return strspn(chunk->digest.hex, "0") >= HOLE_ZEROS;
 }
 
-void listing_append_chunk(GString *value, const FilePart *chunk)
+void archive_index_append_chunk(GString *value, const FilePart *chunk)
 {
-    if (listing_is_hole(chunk))
+    if (archive_is_hole(chunk))
         g_string_append_printf(value, "%0*x", CHUNK_LENGTH, chunk->size);
     else
         g_string_append_printf(value, "%s%0*x", chunk->digest.hex, SIZE_DIGITS, chunk->size);
 }
 
-static void end_item(GString *listing, const char *path, const char *value)
+static void end_item(GString *index, const char *path, const char *value)
 {
     strv_each (field, WORDS("", path, value))
-        g_string_append_len(listing, field, (gssize)strlen(field) + 1);
+        g_string_append_len(index, field, (gssize)strlen(field) + 1);
 }
 
-void listing_append(GString *listing, const char *path, const struct stat *status, const char *value)
+void archive_index_append(GString *index, const char *path, const struct stat *status, const char *value)
 {
-    ListedKind kind = S_ISDIR(status->st_mode)    ? LISTED_FOLDER
-                      : S_ISLNK(status->st_mode)  ? LISTED_LINK
-                      : S_ISFIFO(status->st_mode) ? LISTED_PIPE
-                                                  : LISTED_FILE;
-    g_string_append_printf(listing, "%c %u %" G_GINT64_FORMAT " %ld %" G_GINT64_FORMAT, kind, status->st_mode & 0777U,
+    ArchiveKind kind = S_ISDIR(status->st_mode)    ? ARCHIVE_FOLDER
+                       : S_ISLNK(status->st_mode)  ? ARCHIVE_LINK
+                       : S_ISFIFO(status->st_mode) ? ARCHIVE_PIPE
+                                                   : ARCHIVE_FILE;
+    g_string_append_printf(index, "%c %u %" G_GINT64_FORMAT " %ld %" G_GINT64_FORMAT, kind, status->st_mode & 0777U,
                            (int64_t)status->st_mtim.tv_sec, status->st_mtim.tv_nsec,
-                           kind == LISTED_FILE ? (int64_t)status->st_size : 0);
-    end_item(listing, path, value);
+                           kind == ARCHIVE_FILE ? (int64_t)status->st_size : 0);
+    end_item(index, path, value);
 }
 
-void listing_append_hard_link(GString *listing, const char *path, unsigned first)
+void archive_index_append_hard_link(GString *index, const char *path, unsigned first)
 {
     g_autofree char *value = g_strdup_printf("%u", first);
-    g_string_append_printf(listing, "%c 0 0 0 0", LISTED_HARD_LINK);
-    end_item(listing, path, value);
+    g_string_append_printf(index, "%c 0 0 0 0", ARCHIVE_HARD_LINK);
+    end_item(index, path, value);
 }
 
-static bool parse_head(const char *head, Listed *item)
+static bool parse_head(const char *head, ArchiveItem *item)
 {
     g_auto(GStrv) fields = g_strsplit(head, " ", 6);
     int64_t mode, seconds, nanoseconds;
@@ -64,21 +64,21 @@ static bool parse_head(const char *head, Listed *item)
         !g_ascii_string_to_signed(fields[3], 10, 0, 999999999, &nanoseconds, NULL) ||
         !g_ascii_string_to_signed(fields[4], 10, 0, INT64_C(1) << 52, &item->size, NULL))
         return false;
-    item->kind = (ListedKind)*head;
+    item->kind = (ArchiveKind)*head;
     item->mode = (mode_t)mode;
     item->modified = (struct timespec){seconds, nanoseconds};
     return true;
 }
 
-static bool parse_chunks(Listed *item, size_t length)
+static bool parse_chunks(ArchiveItem *item, size_t length)
 {
     if (length % CHUNK_LENGTH != 0 || strspn(item->value, "0123456789abcdef") != length)
         return false;
     item->chunk_count = length / CHUNK_LENGTH;
     int64_t total = 0;
     for (size_t i = 0; i < item->chunk_count; i++) {
-        FilePart chunk = listed_chunk(item, i);
-        bool is_hole = listing_is_hole(&chunk);
+        FilePart chunk = archive_item_chunk(item, i);
+        bool is_hole = archive_is_hole(&chunk);
         if (chunk.size == 0 || chunk.size > (is_hole ? MAX_HOLE_SIZE : MAX_CHUNK_SIZE))
             return false;
         item->is_sparse |= is_hole;
@@ -87,24 +87,24 @@ static bool parse_chunks(Listed *item, size_t length)
     return total == item->size;
 }
 
-static bool parse_first(Listed *item, const GArray *earlier)
+static bool parse_first(ArchiveItem *item, const GArray *earlier)
 {
     guint64 first;
     if (earlier->len == 0 || !g_ascii_string_to_unsigned(item->value, 10, 0, earlier->len - 1, &first, NULL))
         return false;
     item->first = (unsigned)first;
-    ListedKind kind = g_array_index(earlier, Listed, first).kind;
-    return kind != LISTED_FOLDER && kind != LISTED_HARD_LINK && item->size == 0;
+    ArchiveKind kind = g_array_index(earlier, ArchiveItem, first).kind;
+    return kind != ARCHIVE_FOLDER && kind != ARCHIVE_HARD_LINK && item->size == 0;
 }
 
-static bool parse_value(Listed *item, const GArray *earlier)
+static bool parse_value(ArchiveItem *item, const GArray *earlier)
 {
     size_t length = strlen(item->value);
-    if (item->kind == LISTED_HARD_LINK)
+    if (item->kind == ARCHIVE_HARD_LINK)
         return parse_first(item, earlier);
-    if (item->kind == LISTED_FILE)
+    if (item->kind == ARCHIVE_FILE)
         return parse_chunks(item, length);
-    return item->kind == LISTED_LINK ? length > 0 && length < PATH_MAX : length == 0;
+    return item->kind == ARCHIVE_LINK ? length > 0 && length < PATH_MAX : length == 0;
 }
 
 static const char *take_field(const char **at, const char *end)
@@ -115,53 +115,53 @@ static const char *take_field(const char **at, const char *end)
     return stop ? field : NULL;
 }
 
-GArray *listing_parse(GBytes *listing, GError **error)
+GArray *archive_index_parse(GBytes *index, GError **error)
 {
     size_t size;
-    const char *at = g_bytes_get_data(listing, &size), *end = size ? at + size : at;
-    g_autoptr(GArray) items = g_array_new(false, false, sizeof(Listed));
+    const char *at = g_bytes_get_data(index, &size), *end = size ? at + size : at;
+    g_autoptr(GArray) items = g_array_new(false, false, sizeof(ArchiveItem));
     while (at != end) {
-        Listed item = {0};
+        ArchiveItem item = {0};
         const char *head = take_field(&at, end);
         item.path = take_field(&at, end);
         item.value = take_field(&at, end);
         if (!head || !item.path || !item.value || !parse_head(head, &item) || !parse_value(&item, items))
-            return fail_null(error, FARM_ERROR_INVALID, "item %u of the listing is malformed", items->len + 1);
+            return fail_null(error, FARM_ERROR_INVALID, "item %u of the archive index is malformed", items->len + 1);
         if (!path_is_inside(item.path))
-            return fail_null(error, FARM_ERROR_INVALID, "the listed path '%.200s' leaves its folder", item.path);
+            return fail_null(error, FARM_ERROR_INVALID, "the saved path '%.200s' leaves its folder", item.path);
         g_array_append_val(items, item);
     }
     return g_steal_pointer(&items);
 }
 
-FilePart listed_chunk(const Listed *item, size_t index)
+FilePart archive_item_chunk(const ArchiveItem *item, size_t index)
 {
     const char *text = item->value + index * CHUNK_LENGTH;
     FilePart chunk = {0};
     memcpy(chunk.digest.hex, text, DIGEST_LENGTH);
-    bool is_hole = listing_is_hole(&chunk);
+    bool is_hole = archive_is_hole(&chunk);
     for (size_t i = is_hole ? HOLE_ZEROS : DIGEST_LENGTH; i < CHUNK_LENGTH; i++)
         chunk.size = 16 * chunk.size + (uint32_t)g_ascii_xdigit_value(text[i]);
-    return is_hole ? listing_hole(chunk.size) : chunk;
+    return is_hole ? archive_hole(chunk.size) : chunk;
 }
 
-GArray *listed_parts(const Listed *item)
+GArray *archive_item_parts(const ArchiveItem *item)
 {
     GArray *parts = g_array_new(false, false, sizeof(FilePart));
     for (size_t i = 0; i < item->chunk_count; i++)
-        g_array_append_vals(parts, (FilePart[]){listed_chunk(item, i)}, 1);
+        g_array_append_vals(parts, (FilePart[]){archive_item_chunk(item, i)}, 1);
     return parts;
 }
 
-GPtrArray *listing_chunks(const GArray *items)
+GPtrArray *archive_index_chunks(const GArray *items)
 {
     GPtrArray *chunks = text_list_new();
     /* The digests are the writer's choice, and could be made to collide in a hash table. */
     g_autoptr(GTree) seen = g_tree_new((GCompareFunc)strcmp);
-    array_each (const Listed, item, items) {
+    array_each (const ArchiveItem, item, items) {
         for (size_t n = 0; n < item->chunk_count; n++) {
-            FilePart chunk = listed_chunk(item, n);
-            if (listing_is_hole(&chunk) || g_tree_lookup(seen, chunk.digest.hex))
+            FilePart chunk = archive_item_chunk(item, n);
+            if (archive_is_hole(&chunk) || g_tree_lookup(seen, chunk.digest.hex))
                 continue;
             char *copy = g_strdup(chunk.digest.hex);
             g_ptr_array_add(chunks, copy);

@@ -6,7 +6,7 @@
 
 #define MAX_CACHE_KEY_LENGTH 512
 #define MAX_FALLBACKS 32
-/* A listing travels as one blob of a batch. */
+/* An archive index travels as one blob of a batch. */
 #define MAX_CHUNK_BATCH_SIZE (MAX_DIRECTORY_SIZE + MAX_BATCH_SIZE)
 
 /* For keys and their prefixes. `key` may be NULL. */

@@ -89,7 +89,7 @@ static size_t choose_way(const Entry *bucket, const Entry *entry)
     return entry->state[0] % WAYS;
 }
 
-/* Where a entry belongs in the table, and what is there now. */
+/* Where an entry belongs in the table, and what is there now. */
 typedef struct {
     Entry entry; /* has its digest and size if `is_known` */
     off_t offset;

@@ -8,7 +8,7 @@
 static GArray *parse(const char *text, GBytes **bytes)
 {
     *bytes = g_bytes_new_take(g_strdelimit(g_strdup(text), "|", '\0'), strlen(text));
-    return listing_parse(*bytes, NULL);
+    return archive_index_parse(*bytes, NULL);
 }
 
 static void test_first_release(void)
@@ -16,19 +16,19 @@ static void test_first_release(void)
     g_autoptr(GBytes) bytes = NULL;
     g_autoptr(GArray) items = parse("d 493 1 2 0|d||f 420 3 4 2|d/f|" CHUNK_A CHUNK_A "|l 511 5 6 0|d/l|f|", &bytes);
     g_assert_cmpuint(items->len, ==, 3);
-    const Listed *file = &g_array_index(items, Listed, 1);
-    g_assert_true(file->kind == LISTED_FILE && file->chunk_count == 2 && !file->is_sparse);
-    g_assert_cmpuint(listed_chunk(file, 1).size, ==, 1);
+    const ArchiveItem *file = &g_array_index(items, ArchiveItem, 1);
+    g_assert_true(file->kind == ARCHIVE_FILE && file->chunk_count == 2 && !file->is_sparse);
+    g_assert_cmpuint(archive_item_chunk(file, 1).size, ==, 1);
 }
 
 static void test_a_hole_is_no_blob(void)
 {
     g_autoptr(GBytes) bytes = NULL;
     g_autoptr(GArray) items = parse("f 420 0 0 2147483649|f|" ZEROS "80000000" CHUNK_A "|h 0 0 0 0|g|0|", &bytes);
-    const Listed *file = &g_array_index(items, Listed, 0);
-    FilePart hole = listed_chunk(file, 0);
-    g_assert_true(file->is_sparse && listing_is_hole(&hole) && hole.size == MAX_HOLE_SIZE);
-    g_autoptr(GPtrArray) chunks = listing_chunks(items);
+    const ArchiveItem *file = &g_array_index(items, ArchiveItem, 0);
+    FilePart hole = archive_item_chunk(file, 0);
+    g_assert_true(file->is_sparse && archive_is_hole(&hole) && hole.size == MAX_HOLE_SIZE);
+    g_autoptr(GPtrArray) chunks = archive_index_chunks(items);
     g_assert_cmpuint(chunks->len, ==, 1);
     g_assert_true(g_str_has_prefix(CHUNK_A, chunks->pdata[0]));
 }
