@@ -19,7 +19,7 @@ typedef struct {
 struct ChunkWriter {
     RestoreFiles *files;
     GThreadPool *threads;
-    GAsyncQueue *spare; /* of Parcel */
+    GAsyncQueue *empty; /* of Parcel */
     Parcel *parcel;     /* being filled */
 };
 
@@ -38,7 +38,7 @@ static void write_parcel(void *data, void *context)
         write_chunk(writer->files, &parcel->chunks[i], &parcel->error);
     parcel->count = 0;
     parcel->used = 0;
-    g_async_queue_push(writer->spare, parcel);
+    g_async_queue_push(writer->empty, parcel);
 }
 
 ChunkWriter *chunk_writer_begin(RestoreFiles *files)
@@ -47,7 +47,7 @@ ChunkWriter *chunk_writer_begin(RestoreFiles *files)
     *writer = (ChunkWriter){files, g_thread_pool_new(write_parcel, writer, (int)parallel_for_threads(), true, NULL),
                             g_async_queue_new(), g_new0(Parcel, 1)};
     for (unsigned i = 0; i <= parallel_for_threads(); i++)
-        g_async_queue_push(writer->spare, g_new0(Parcel, 1));
+        g_async_queue_push(writer->empty, g_new0(Parcel, 1));
     return writer;
 }
 
@@ -74,7 +74,7 @@ static bool end_chunk(void *context, GError **error)
     if (++writer->parcel->count < ENOUGH_CHUNKS && writer->parcel->used < ENOUGH_BYTES)
         return true;
     g_thread_pool_push(writer->threads, writer->parcel, NULL);
-    writer->parcel = g_async_queue_pop(writer->spare);
+    writer->parcel = g_async_queue_pop(writer->empty);
     const GError *cause = writer->parcel->error;
     return !cause || fail(error, error_code(cause), "%s", cause->message);
 }
@@ -90,12 +90,12 @@ bool chunk_writer_end(ChunkWriter *writer, GError **error)
     write_parcel(writer->parcel, writer);
     g_thread_pool_free(writer->threads, false, true);
     g_autoptr(GError) first = NULL;
-    for (Parcel *parcel; (parcel = g_async_queue_try_pop(writer->spare)); g_free(parcel)) {
+    for (Parcel *parcel; (parcel = g_async_queue_try_pop(writer->empty)); g_free(parcel)) {
         g_autoptr(GError) cause = parcel->error;
         if (!first)
             first = g_steal_pointer(&cause);
     }
-    g_async_queue_unref(writer->spare);
+    g_async_queue_unref(writer->empty);
     g_free(writer);
     return !first || fail_with(error, &first);
 }

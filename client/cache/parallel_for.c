@@ -27,11 +27,11 @@ static void *work(void *data)
     return error;
 }
 
-bool parallel_for(unsigned count, ParallelTask *task, void *context, GError **error)
+bool parallel_for(unsigned count, unsigned threads, ParallelTask *task, void *context, GError **error)
 {
     Loop loop = {task, context, count};
     GThread *others[MAX_THREADS];
-    unsigned size = MIN(count, parallel_for_threads());
+    unsigned size = MIN(count, MIN(threads, MAX_THREADS));
     for (unsigned i = 1; i < size; i++)
         others[i] = g_thread_new("loop", work, &loop);
     g_autoptr(GError) first = work(&loop);

@@ -1,4 +1,4 @@
-/* Shares a loop among the machine's processors. */
+/* Shares a loop among threads. */
 #pragma once
 
 #include "common/base/error.h"
@@ -8,5 +8,5 @@ typedef bool ParallelTask(unsigned index, void *context, GError **error);
 /* How many threads are worth giving to hashing and writing files. */
 unsigned parallel_for_threads(void);
 
-/* Runs `task` for each index below `count`, in several threads. After a failure no more are begun. */
-bool parallel_for(unsigned count, ParallelTask *task, void *context, GError **error);
+/* Runs `task` for each index below `count`, in up to `threads` threads. After a failure no more are begun. */
+bool parallel_for(unsigned count, unsigned threads, ParallelTask *task, void *context, GError **error);

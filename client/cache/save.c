@@ -1,5 +1,6 @@
 #include "client/cache/save.h"
 
+#include "client/cache/parallel_for.h"
 #include "client/cache/save_plan.h"
 #include "common/base/shape.h"
 #include "common/net/compression_choice.h"
@@ -24,8 +25,7 @@ typedef struct {
     GMutex *lock;
     GQueue *unsent;      /* of Piece */
     GHashTable *changed; /* the paths of pieces that are no longer where they were */
-    int64_t uploaded;
-    GError *error;
+    _Atomic int64_t uploaded;
 } Save;
 
 /* The farm checks each digest. So `check` is only for finding out which file it was that changed. */
@@ -54,13 +54,12 @@ static void fill_batch(Save *save, const GPtrArray *pieces, bool check, GString 
     }
 }
 
-/* False once there is nothing more to send, or a sender has failed. */
+/* False once there is nothing more to send. */
 static bool take_pieces(Save *save, GPtrArray *pieces)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(save->lock);
     g_ptr_array_set_size(pieces, 0);
-    for (size_t size = 0;
-         !save->error && save->unsent->length > 0 && size < BATCH_SIZE && pieces->len < MAX_BATCH_BLOBS;) {
+    for (size_t size = 0; save->unsent->length > 0 && size < BATCH_SIZE && pieces->len < MAX_BATCH_BLOBS;) {
         Piece *piece = g_queue_pop_head(save->unsent);
         g_ptr_array_add(pieces, piece);
         size += piece->size;
@@ -68,17 +67,17 @@ static bool take_pieces(Save *save, GPtrArray *pieces)
     return pieces->len > 0;
 }
 
-static bool post_batch(Api *api, const GString *batch, bool is_compressed, int64_t *uploaded, GError **error)
+static bool post_batch(Save *save, Api *api, const GString *batch, bool is_compressed, GError **error)
 {
     g_autoptr(GBytes) body = g_bytes_new_static(batch->str, batch->len);
     ApiCall call = {"POST", "/v1/cache/chunks", BATCH_MEDIA_TYPE, body,
                     .headers = is_compressed ? WORDS("Content-Encoding: zstd") : NULL};
     g_autoptr(GBytes) reply = api_call(api, &call, error);
-    *uploaded += (int64_t)batch->len;
+    save->uploaded += (int64_t)batch->len;
     return reply;
 }
 
-static bool send_batches(Save *save, Api *api, int64_t *uploaded, GError **error)
+static bool send_batches(Save *save, Api *api, GError **error)
 {
     g_autoptr(Compressor) compressor = compressor_new();
     g_autoptr(GString) batch = g_string_new(NULL);
@@ -93,38 +92,31 @@ static bool send_batches(Save *save, Api *api, int64_t *uploaded, GError **error
         int64_t busy = g_get_monotonic_time() - from;
         bool pays = !choice.plain && compressed->len < batch->len - batch->len / 32;
         g_autoptr(GError) cause = NULL;
-        if (post_batch(api, pays ? compressed : batch, pays, uploaded, &cause)) {
+        if (post_batch(save, api, pays ? compressed : batch, pays, &cause)) {
             compression_choice_note(&choice, (int64_t)batch->len, from, busy, g_get_monotonic_time());
             continue;
         }
         if (!error_is(cause, FARM_ERROR_CORRUPT))
             return fail_with(error, &cause);
         fill_batch(save, pieces, true, batch);
-        if (!post_batch(api, batch, false, uploaded, error))
+        if (!post_batch(save, api, batch, false, error))
             return false;
     }
     return true;
 }
 
-static void run_sender(Save *save, Api *api)
+static bool run_sender(unsigned number, void *context, GError **error)
 {
-    g_autoptr(GError) error = NULL;
-    int64_t uploaded = 0;
+    Save *save = context;
+    g_autoptr(Api) own = number > 0 ? api_new(save->config, NULL) : NULL;
+    Api *api = own ? own : save->api;
     /* A farm that has just answered is worth a longer wait than one that may be down for good. */
     api_set_patience(api, PATIENCE_SECONDS);
-    send_batches(save, api, &uploaded, &error);
+    bool sent = send_batches(save, api, error);
+    /* After a failure, the other senders stop too. */
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(save->lock);
-    save->uploaded += uploaded;
-    if (!save->error)
-        save->error = g_steal_pointer(&error);
-}
-
-static void *run_other_sender(void *data)
-{
-    Save *save = data;
-    g_autoptr(Api) api = api_new(save->config, NULL);
-    run_sender(save, api);
-    return NULL;
+    g_queue_clear(save->unsent);
+    return sent;
 }
 
 /* Pieces go in the index's order, in which they compress best. */
@@ -138,7 +130,6 @@ static bool upload(Save *save, GError **error)
     list_each (Piece, piece, missing)
         piece->is_missing = true;
     size_t size = 0;
-    g_queue_clear(save->unsent);
     list_each (Piece, piece, save->plan->pieces) {
         if (!piece->is_missing)
             continue;
@@ -146,14 +137,7 @@ static bool upload(Save *save, GError **error)
         g_queue_push_tail(save->unsent, piece);
         size += piece->size;
     }
-    GThread *others[SENDERS - 1];
-    size_t count = MIN(size / BATCH_SIZE, G_N_ELEMENTS(others));
-    for (size_t i = 0; i < count; i++)
-        others[i] = g_thread_new("sender", run_other_sender, save);
-    run_sender(save, save->api);
-    for (size_t i = 0; i < count; i++)
-        g_thread_join(others[i]);
-    return !save->error || fail_with(error, &save->error);
+    return parallel_for((unsigned)MIN(size / BATCH_SIZE + 1, SENDERS), SENDERS, run_sender, save, error);
 }
 
 static json_t *upload_and_commit(Save *save, const char *key, GError **error)

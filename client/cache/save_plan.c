@@ -151,7 +151,7 @@ static bool index_items(SavePlan *plan, GError **error)
 static bool read_and_index(SavePlan *plan, GError **error)
 {
     while (find_hard_links(plan))
-        if (!parallel_for(plan->items->len, read_file, plan, error))
+        if (!parallel_for(plan->items->len, parallel_for_threads(), read_file, plan, error))
             return false;
     return index_items(plan, error);
 }

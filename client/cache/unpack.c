@@ -208,7 +208,7 @@ Unpacker *unpacker_plan(const Root *root, const GArray *items, RestoreFiles *fil
     *unpacker = (Unpacker){root, items, files, memo, chunker_for(memo), g_new0(Plan, items->len), umask(0)};
     umask(unpacker->umask);
     return check_places(unpacker, error) && plan_files(unpacker, error) &&
-                   parallel_for(items->len, reuse_earlier, unpacker, error)
+                   parallel_for(items->len, parallel_for_threads(), reuse_earlier, unpacker, error)
                ? g_steal_pointer(&unpacker)
                : NULL;
 }
@@ -284,7 +284,7 @@ static bool place_hard_links(const Unpacker *unpacker, GError **error)
 bool unpacker_write(const Unpacker *unpacker, GError **error)
 {
     bool written = place_others(unpacker, error) &&
-                   parallel_for(unpacker->items->len, place_file, (void *)unpacker, error) &&
+                   parallel_for(unpacker->items->len, parallel_for_threads(), place_file, (void *)unpacker, error) &&
                    place_hard_links(unpacker, error);
     digest_memo_settle(unpacker->memo);
     return written;
