@@ -53,7 +53,7 @@ static GPtrArray *read_chunks(const Farm *farm, const CacheUser *user, const Dig
     g_autofree char *namespace = storage_cache_of(user->namespace);
     g_autoptr(GError) cause = NULL;
     g_autoptr(GBytes) text = storage_read(farm, namespace, listing, MAX_DIRECTORY_SIZE, &cause);
-    g_autoptr(GArray) items = text ? listing_parse(text, &cause) : NULL;
+    g_autoptr(GArray) items = text ? archive_index_parse(text, &cause) : NULL;
     if (!items) {
         bool gone = error_is(cause, FARM_ERROR_CORRUPT) || error_is(cause, FARM_ERROR_NOT_FOUND);
         fail_as(error, gone ? FARM_ERROR_INCOMPLETE : error_code(cause), &cause);
@@ -61,8 +61,8 @@ static GPtrArray *read_chunks(const Farm *farm, const CacheUser *user, const Dig
     }
     *size = 0;
     for (unsigned i = 0; i < items->len; i++)
-        *size = MIN(*size + g_array_index(items, Listed, i).size, INT64_MAX / 2);
-    return listing_chunks(items);
+        *size = MIN(*size + g_array_index(items, ArchiveItem, i).size, INT64_MAX / 2);
+    return archive_index_chunks(items);
 }
 
 static bool require(const Farm *farm, const CacheUser *user, const GPtrArray *digests, GError **error)

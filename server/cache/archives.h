@@ -20,7 +20,8 @@ bool archives_commit(const Farm *farm, const CacheUser *user, const char *key, c
 /* The row of the first archive that is whole, among those that cache_archives() gives; or JSON null. */
 json_t *archives_find(const Farm *farm, const CacheUser *user, const char *prefix, bool exact, GError **error);
 
-/* The blobs to send: those of the listing_chunks() for which `wanted` has a 1, or without `wanted` the listing itself.
- * Fails with FARM_ERROR_NOT_FOUND if one has been evicted, or no archive that the user may read has this listing. */
+/* The blobs to send: those of the archive_index_chunks() for which `wanted` has a 1, or without `wanted` the listing
+ * itself. Fails with FARM_ERROR_NOT_FOUND if one has been evicted, or no archive that the user may read has this
+ * listing. */
 GPtrArray *archives_blobs(const Farm *farm, const CacheUser *user, const Digest *listing, const char *wanted,
                           GError **error);
