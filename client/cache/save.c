@@ -1,6 +1,8 @@
 #include "client/cache/save.h"
 
+#include "client/cache/parallel_for.h"
 #include "client/cache/save_plan.h"
+#include "common/base/shape.h"
 #include "common/net/compression_choice.h"
 #include "common/net/transfer.h"
 #include "common/net/zstd_stream.h"
@@ -20,26 +22,17 @@ typedef struct {
     SavePlan *plan;
 
     /* The senders share these. */
-    GMutex lock;
-    GQueue unsent;       /* of Piece */
+    GMutex *lock;
+    GQueue *unsent;      /* of Piece */
     GHashTable *changed; /* the paths of pieces that are no longer where they were */
-    int64_t uploaded;
-    GError *error;
+    _Atomic int64_t uploaded;
 } Save;
-
-static void save_clear(Save *save)
-{
-    g_queue_clear(&save->unsent);
-    g_hash_table_unref(save->changed);
-    g_mutex_clear(&save->lock);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Save, save_clear)
 
 /* The farm checks each digest. So `check` is only for finding out which file it was that changed. */
 static bool read_piece(const Save *save, const Piece *piece, bool check, GString *batch)
 {
     if (!piece->path)
-        return g_string_append_len(batch, save->plan->listing->str, (gssize)piece->size);
+        return g_string_append_len(batch, save->plan->index->str, (gssize)piece->size);
     auto_fd int fd = root_open_file(save->root, piece->path, &(struct stat){0}, NULL);
     size_t start = batch->len;
     char *data = g_string_set_size(batch, start + piece->size)->str + start;
@@ -50,141 +43,101 @@ static bool read_piece(const Save *save, const Piece *piece, bool check, GString
 static void fill_batch(Save *save, const GPtrArray *pieces, bool check, GString *batch)
 {
     g_string_truncate(batch, 0);
-    for (unsigned i = 0; i < pieces->len; i++) {
-        const Piece *piece = pieces->pdata[i];
+    list_each (const Piece, piece, pieces) {
         size_t start = batch->len;
         batch_append_header(batch, &piece->digest, (int64_t)piece->size);
         if (read_piece(save, piece, check, batch))
             continue;
         g_string_truncate(batch, start);
-        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&save->lock);
+        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(save->lock);
         g_hash_table_add(save->changed, (char *)piece->path);
     }
 }
 
-/* False once there is nothing more to send, or a sender has failed. */
+/* False once there is nothing more to send. */
 static bool take_pieces(Save *save, GPtrArray *pieces)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&save->lock);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(save->lock);
     g_ptr_array_set_size(pieces, 0);
-    for (size_t size = 0;
-         !save->error && save->unsent.length > 0 && size < BATCH_SIZE && pieces->len < MAX_BATCH_BLOBS;) {
-        Piece *piece = g_queue_pop_head(&save->unsent);
+    for (size_t size = 0; save->unsent->length > 0 && size < BATCH_SIZE && pieces->len < MAX_BATCH_BLOBS;) {
+        Piece *piece = g_queue_pop_head(save->unsent);
         g_ptr_array_add(pieces, piece);
         size += piece->size;
     }
     return pieces->len > 0;
 }
 
-static bool post_batch(Api *api, const GString *batch, bool is_squeezed, int64_t *uploaded, GError **error)
+static bool post_batch(Save *save, Api *api, const GString *batch, bool is_compressed, GError **error)
 {
     g_autoptr(GBytes) body = g_bytes_new_static(batch->str, batch->len);
     ApiCall call = {"POST", "/v1/cache/chunks", BATCH_MEDIA_TYPE, body,
-                    .headers = is_squeezed ? WORDS("Content-Encoding: zstd") : NULL};
+                    .headers = is_compressed ? WORDS("Content-Encoding: zstd") : NULL};
     g_autoptr(GBytes) reply = api_call(api, &call, error);
-    *uploaded += (int64_t)batch->len;
+    save->uploaded += (int64_t)batch->len;
     return reply;
 }
 
-static bool send_batches(Save *save, Api *api, int64_t *uploaded, GError **error)
+static bool send_batches(Save *save, Api *api, GError **error)
 {
     g_autoptr(Compressor) compressor = compressor_new();
     g_autoptr(GString) batch = g_string_new(NULL);
-    g_autoptr(GString) squeezed = g_string_new(NULL);
+    g_autoptr(GString) compressed = g_string_new(NULL);
     g_autoptr(GPtrArray) pieces = g_ptr_array_new();
     CompressionChoice choice = {2 * BATCH_SIZE};
     while (take_pieces(save, pieces)) {
         int64_t from = g_get_monotonic_time();
         fill_batch(save, pieces, false, batch);
         if (!choice.plain)
-            compressor_add(compressor, batch->str, batch->len, true, g_string_truncate(squeezed, 0));
+            compressor_add(compressor, batch->str, batch->len, true, g_string_truncate(compressed, 0));
         int64_t busy = g_get_monotonic_time() - from;
-        bool pays = !choice.plain && squeezed->len < batch->len - batch->len / 32;
+        bool pays = !choice.plain && compressed->len < batch->len - batch->len / 32;
         g_autoptr(GError) cause = NULL;
-        if (post_batch(api, pays ? squeezed : batch, pays, uploaded, &cause)) {
+        if (post_batch(save, api, pays ? compressed : batch, pays, &cause)) {
             compression_choice_note(&choice, (int64_t)batch->len, from, busy, g_get_monotonic_time());
             continue;
         }
         if (!error_is(cause, FARM_ERROR_CORRUPT))
             return fail_with(error, &cause);
         fill_batch(save, pieces, true, batch);
-        if (!post_batch(api, batch, false, uploaded, error))
+        if (!post_batch(save, api, batch, false, error))
             return false;
     }
     return true;
 }
 
-static void run_sender(Save *save, Api *api)
+static bool run_sender(unsigned number, void *context, GError **error)
 {
-    g_autoptr(GError) error = NULL;
-    int64_t uploaded = 0;
+    Save *save = context;
+    g_autoptr(Api) own = number > 0 ? api_new(save->config, NULL) : NULL;
+    Api *api = own ? own : save->api;
     /* A farm that has just answered is worth a longer wait than one that may be down for good. */
     api_set_patience(api, PATIENCE_SECONDS);
-    send_batches(save, api, &uploaded, &error);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&save->lock);
-    save->uploaded += uploaded;
-    if (!save->error)
-        save->error = g_steal_pointer(&error);
+    bool sent = send_batches(save, api, error);
+    /* After a failure, the other senders stop too. */
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(save->lock);
+    g_queue_clear(save->unsent);
+    return sent;
 }
 
-static void *run_other_sender(void *data)
-{
-    Save *save = data;
-    g_autoptr(Api) api = api_new(save->config, NULL);
-    run_sender(save, api);
-    return NULL;
-}
-
-/* Asks about as many digests as one question may name, and adds the pieces that the farm lacks to `missing`. */
-static bool ask_about(const Save *save, Words digests, size_t count, GHashTable *missing, GError **error)
-{
-    g_autoptr(json_t) question = transfer_request(digests, count);
-    json_object_set_new(question, "size", json_integer(save->plan->footprint));
-    g_autoptr(json_t) answer = api_json(save->api, "POST", "/v1/cache/chunks/missing", question, error);
-    json_each (digest, json_object_get(answer, "missing")) {
-        Piece *piece =
-            json_is_string(digest) ? g_hash_table_lookup(save->plan->by_digest, json_string_value(digest)) : NULL;
-        if (!piece)
-            return fail(error, FARM_ERROR_FORBIDDEN, "the farm asked for a chunk that was not offered");
-        g_hash_table_add(missing, piece);
-    }
-    return answer;
-}
-
-static GHashTable *find_missing(const Save *save, GError **error)
-{
-    /* In this order the farm goes through its index once. */
-    g_autoptr(GPtrArray) digests = text_sorted_keys(save->plan->by_digest);
-    g_autoptr(GHashTable) missing = g_hash_table_new(NULL, NULL);
-    for (unsigned at = 0; at < digests->len; at += MAX_BATCH_BLOBS)
-        if (!ask_about(save, (Words)digests->pdata + at, digests->len - at, missing, error))
-            return NULL;
-    return g_steal_pointer(&missing);
-}
-
-/* Pieces go in the listing's order, in which they compress best. */
+/* Pieces go in the index's order, in which they compress best. */
 static bool upload(Save *save, GError **error)
 {
-    g_autoptr(GHashTable) missing = find_missing(save, error);
+    g_autoptr(json_t) more = json_pack("{sI}", "size", (json_int_t)save->plan->footprint);
+    g_autoptr(GPtrArray) missing =
+        transfer_find_missing(save->api, "/v1/cache/chunks/missing", save->plan->by_digest, more, error);
     if (!missing)
         return false;
+    list_each (Piece, piece, missing)
+        piece->is_missing = true;
     size_t size = 0;
-    g_queue_clear(&save->unsent);
-    for (unsigned i = 0; i < save->plan->pieces->len; i++) {
-        Piece *piece = save->plan->pieces->pdata[i];
-        if (!g_hash_table_contains(missing, piece))
+    list_each (Piece, piece, save->plan->pieces) {
+        if (!piece->is_missing)
             continue;
-        g_queue_push_tail(&save->unsent, piece);
+        piece->is_missing = false;
+        g_queue_push_tail(save->unsent, piece);
         size += piece->size;
     }
-    GThread *others[SENDERS - 1];
-    size_t count = MIN(size / BATCH_SIZE, G_N_ELEMENTS(others));
-    for (size_t i = 0; i < count; i++)
-        others[i] = g_thread_new("sender", run_other_sender, save);
-    run_sender(save, save->api);
-    for (size_t i = 0; i < count; i++)
-        g_thread_join(others[i]);
-    return !save->error || fail_with(error, &save->error);
+    return parallel_for((unsigned)MIN(size / BATCH_SIZE + 1, SENDERS), SENDERS, run_sender, save, error);
 }
 
 static json_t *upload_and_commit(Save *save, const char *key, GError **error)
@@ -208,8 +161,11 @@ json_t *save_entry(const Config *config, Api *api, DigestMemo *memo, const char 
     g_autoptr(SavePlan) plan = save_plan_take(root, paths, memo, error);
     if (!plan)
         return NULL;
-    g_auto(Save) save = {config, api, root, plan, .changed = g_hash_table_new(NULL, NULL)};
-    g_mutex_init(&save.lock);
+    g_autoptr(GQueue) unsent = g_queue_new();
+    g_autoptr(GHashTable) changed = g_hash_table_new(NULL, NULL);
+    g_auto(GMutex) lock;
+    g_mutex_init(&lock);
+    Save save = {config, api, root, plan, &lock, unsent, changed};
 
     /* A busy farm may evict a chunk between its upload and the commit. */
     for (int attempt = 1;; attempt++) {
@@ -219,14 +175,10 @@ json_t *save_entry(const Config *config, Api *api, DigestMemo *memo, const char 
             return json_pack("{ss ss sI sI sI}", "key", key, "scope", json_text_or(saved, "scope", ""), "files",
                              (json_int_t)plan->files, "size", (json_int_t)plan->size, "uploaded",
                              (json_int_t)save.uploaded);
-        if (!error_is(cause, FARM_ERROR_INCOMPLETE)) {
-            fail_with(error, &cause);
-            return NULL;
-        }
-        if (attempt == ATTEMPTS) {
-            fail(error, FARM_ERROR_INCOMPLETE, "the farm evicts '%s' faster than it arrives; raise its --max-size",
-                 key);
-            return NULL;
-        }
+        if (!error_is(cause, FARM_ERROR_INCOMPLETE))
+            return fail_with_null(error, &cause);
+        if (attempt == ATTEMPTS)
+            return fail_null(error, FARM_ERROR_INCOMPLETE,
+                             "the farm evicts '%s' faster than it arrives; raise its --max-size", key);
     }
 }
