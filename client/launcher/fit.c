@@ -94,7 +94,7 @@ static char *find_withheld_variable(const Launch *launch, const Record *record)
 {
     Words programs = (Words)record->result->programs;
     g_autoptr(GRegex) pattern = programs ? withheld_variables(launch->invocation) : NULL;
-    seen_each (seen, record->seen) {
+    array_each (const Seen, seen, record->seen) {
         g_autofree char *path = pattern && seen_is_input(seen) ? seen_path(seen) : NULL;
         if (!path || (file_is_input(path) && !g_strv_contains(programs, path)))
             continue;
@@ -116,7 +116,7 @@ static bool misses_the_jobserver(const Launch *launch, const Record *record)
 {
     if (!g_getenv("MAKEFLAGS") || !*record->result->streams[1].hex)
         return false;
-    seen_each (seen, record->seen)
+    array_each (const Seen, seen, record->seen)
         if (seen_is_read(seen->kind) && traits_uses_jobserver(seen->name))
             return true;
     return launch->invocation->line->means & MEANS_JOBSERVER;

@@ -100,7 +100,7 @@ static void supply_earlier(Guess *guess, const Record *earlier)
     g_autoptr(UnitCommand) command = record_command(earlier);
     if (!command || !g_str_equal(command->directory, guess->launch->command->directory))
         return;
-    seen_each (seen, earlier->seen) {
+    array_each (const Seen, seen, earlier->seen) {
         g_autofree char *path = seen->toolchain || seen_is_absent(seen->kind) ? NULL : seen_path(seen);
         if (path)
             supply(guess, path, SUPPLY_NO_FOLLOW | SUPPLY_OVER_FARM | (seen_is_read(seen->kind) ? SUPPLY_CONTENTS : 0));
@@ -154,7 +154,7 @@ void guess_again(const Launch *launch, Inputs *inputs, const GArray *differences
     g_auto(Guess) guess = guess_start(launch, inputs, SUPPLY_OVER_FARM);
     inputs_refresh(inputs);
     inputs_forget_refusal(inputs);
-    seen_each (seen, differences) {
+    array_each (const Seen, seen, differences) {
         g_autofree char *path = seen_path(seen);
         if (seen->kind == SEEN_LISTED)
             supply_children(&guess, path, false);

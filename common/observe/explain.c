@@ -109,9 +109,9 @@ static void compare_observations(json_t *reasons, const Miss *miss, const char *
 {
     const GArray *before = miss->earlier->seen, *after = miss->now->seen;
     g_autoptr(GHashTable) earlier = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    seen_each (then, before)
+    array_each (const Seen, then, before)
         g_hash_table_insert(earlier, entry_key(then), (Seen *)then);
-    seen_each (now, after) {
+    array_each (const Seen, now, after) {
         g_autofree char *key = entry_key(now);
         const Seen *then = g_hash_table_lookup(earlier, key);
         if (then && (then->kind != now->kind || !g_str_equal(then->value, now->value)))

@@ -132,7 +132,7 @@ bool observation_holds(const GArray *entries, const CallersFs *fs, GArray *diffe
     g_autoptr(GHashTable) inodes = shape_map_new();
     g_auto(Cursor) cursor = {fs, links, inodes, .fd = -1};
     bool holds = true;
-    seen_each (seen, entries) {
+    array_each (const Seen, seen, entries) {
         if (entry_holds(&cursor, seen))
             continue;
         if (!differences)

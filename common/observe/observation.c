@@ -16,7 +16,7 @@ void observation_encode(GArray *entries, GString *out)
 {
     g_array_sort(entries, compare_seen);
     const char *folder = NULL;
-    seen_each (seen, entries) {
+    array_each (const Seen, seen, entries) {
         if (g_strcmp0(folder, seen->folder) != 0)
             g_string_append_c(g_string_append(out, seen->folder), '\0');
         folder = seen->folder;

@@ -42,11 +42,6 @@ typedef struct {
     const char *value;
 } Seen;
 
-/* Runs its body with `seen` set to each element of an array of Seen. */
-#define seen_each(seen, entries)                                                                                       \
-    for (const Seen *seen = (const Seen *)(entries)->data;                                                             \
-         seen && seen < (const Seen *)(entries)->data + (entries)->len; seen++)
-
 /* Sorts `entries`, an array of Seen, and appends them. */
 void observation_encode(GArray *entries, GString *out);
 

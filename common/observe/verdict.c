@@ -23,7 +23,7 @@ static bool is_mentioned(const Run *run, const char *expression, bool sources)
     char *input = run->request->command->input.hex;
     if (sources && *input && unit_fs_mentions(run->fs, &(Node){.kind = SEEN_READ, .value = input}, words))
         return true;
-    seen_each (seen, run->seen) {
+    array_each (const Seen, seen, run->seen) {
         bool is_code = file_is_source(seen->name) || file_is_header(seen->name);
         g_autofree char *path = seen_is_input(seen) && (sources || !is_code) ? seen_path(seen) : NULL;
         if (path && unit_fs_mentions(run->fs, unit_fs_input(run->fs, path), words))

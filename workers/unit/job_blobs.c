@@ -63,7 +63,7 @@ static void add_file(JobBlobs *blobs, const Seen *seen)
 
 bool job_blobs_cover(JobBlobs *blobs, const Record *record)
 {
-    seen_each (seen, record->seen) {
+    array_each (const Seen, seen, record->seen) {
         Digest digest;
         g_strlcpy(digest.hex, seen->value, sizeof digest.hex);
         if (!seen_is_input(seen) || job_blobs_has(blobs, digest.hex))
@@ -79,7 +79,7 @@ bool job_blobs_cover(JobBlobs *blobs, const Record *record)
 GStrv job_blobs_paths_in(const JobBlobs *blobs, const Record *record)
 {
     g_autoptr(GStrvBuilder) paths = g_strv_builder_new();
-    seen_each (seen, record->seen) {
+    array_each (const Seen, seen, record->seen) {
         g_autofree char *path = seen_is_input(seen) ? seen_path(seen) : NULL;
         struct stat status;
         auto_fd int fd = path ? blobs->files.open(path, &status, blobs->files.context) : -1;
