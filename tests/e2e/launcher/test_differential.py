@@ -61,7 +61,8 @@ AGING = [
     'chmod 755 "$f"',
     ': > "$f"; chmod 640 "$f"',
     'ln "$f" "$f.other"',
-    'mv "$f" "$f.real"; ln -s -- "${f##*/}.real" "$f"',
+    # The farm may not write a hidden file that the command does not name, so no link leads to one.
+    'case ${f##*/} in .*) continue ;; esac; mv "$f" "$f.real"; ln -s -- "${f##*/}.real" "$f"',
 ]
 SETUP = """
 mkdir -p sub twin other .build .deps check-dependency-graph.dir real; ln -s real linked; ln -s . self
