@@ -2,29 +2,29 @@
 
 #include "common/base/fs.h"
 #include "common/net/config.h"
-#include "server/activity.h"
-#include "server/bucket/copies.h"
-#include "server/bucket/roster.h"
-#include "server/cache/recent.h"
+#include "server/activity/activity.h"
+#include "server/auth/identity.h"
+#include "server/auth/nonces.h"
+#include "server/auth/rates.h"
+#include "server/db/lookup_cache.h"
 #include "server/db/settings.h"
 #include "server/db/workers.h"
-#include "server/folder_owner.h"
-#include "server/git/access.h"
+#include "server/http/anonymous_connections.h"
+#include "server/http/listener.h"
 #include "server/http/server.h"
-#include "server/identity.h"
-#include "server/limits/allowance.h"
-#include "server/limits/crowd.h"
-#include "server/limits/rates.h"
-#include "server/listener.h"
-#include "server/local_worker.h"
-#include "server/nonces.h"
 #include "server/routes/routes.h"
 #include "server/secrets.h"
 #include "server/slurm/slurm.h"
-#include "server/state.h"
-#include "server/upkeep/evictor.h"
+#include "server/sources/access.h"
+#include "server/store/copies.h"
+#include "server/store/evictor.h"
+#include "server/store/folder_owner.h"
+#include "server/store/memory_budget.h"
+#include "server/store/roster.h"
+#include "server/store/state.h"
 #include "server/upkeep/health.h"
 #include "server/upkeep/janitor.h"
+#include "server/upkeep/local_worker.h"
 
 #include <stdio.h>
 
@@ -59,9 +59,9 @@ static void daemon_clear(Daemon *daemon)
     g_clear_pointer(&daemon->farm.evictor, evictor_free);
     g_clear_pointer(&daemon->farm.health, health_free);
     g_clear_pointer(&daemon->farm.nonces, nonces_free);
-    g_clear_pointer(&daemon->farm.recent, recent_free);
-    g_clear_pointer(&daemon->farm.allowance, allowance_free);
-    g_clear_pointer(&daemon->farm.crowd, crowd_free);
+    g_clear_pointer(&daemon->farm.lookups, lookup_cache_free);
+    g_clear_pointer(&daemon->farm.budget, memory_budget_free);
+    g_clear_pointer(&daemon->farm.anonymous, anonymous_connections_free);
     g_clear_pointer(&daemon->farm.rates, rates_free);
     g_clear_pointer(&daemon->farm.memo, digest_memo_free);
     g_clear_pointer(&daemon->farm.copies, copies_free);
@@ -93,9 +93,9 @@ static bool open_state(Daemon *daemon, const Latch *stop, GError **error)
     farm->memo = digest_memo_open(options->state);
     farm->copies = farm->bucket ? copies_new(farm, blobs, options->cache_bytes) : NULL;
     farm->nonces = nonces_new(farm->db);
-    farm->recent = recent_new();
-    farm->allowance = allowance_new();
-    farm->crowd = crowd_new();
+    farm->lookups = lookup_cache_new();
+    farm->budget = memory_budget_new();
+    farm->anonymous = anonymous_connections_new();
     farm->rates = rates_new(options->requests_per_second);
     farm->activity = activity_new();
     farm->evictor = evictor_new(farm, blobs, options->max_bytes, options->free_bytes);
@@ -202,7 +202,7 @@ bool daemon_run(const Options *options, const Latch *stop, GError **error)
     printf("listening on %s\n", daemon.url);
     fflush(stdout);
     while (!latch_wait(stop, 1000)) {
-        crowd_sweep(daemon.farm.crowd, g_get_monotonic_time());
+        anonymous_connections_sweep(daemon.farm.anonymous, g_get_monotonic_time());
         if (daemon.worker)
             local_worker_tend(daemon.worker);
     }

@@ -10,16 +10,16 @@
 #define DEFAULT_NAMESPACE "default"
 
 typedef struct Activity Activity;
-typedef struct Allowance Allowance;
+typedef struct MemoryBudget MemoryBudget;
 typedef struct Bucket Bucket;
 typedef struct Copies Copies;
-typedef struct Crowd Crowd;
+typedef struct AnonymousConnections AnonymousConnections;
 typedef struct Evictor Evictor;
 typedef struct GitAccess GitAccess;
 typedef struct Health Health;
 typedef struct Nonces Nonces;
 typedef struct Rates Rates;
-typedef struct Recent Recent;
+typedef struct LookupCache LookupCache;
 typedef struct Slurm Slurm;
 
 typedef struct {
@@ -31,10 +31,10 @@ typedef struct {
     Evictor *evictor;
     Health *health;
     Nonces *nonces;
-    Recent *recent;
+    LookupCache *lookups;
     Activity *activity;
-    Allowance *allowance;
-    Crowd *crowd;
+    MemoryBudget *budget;
+    AnonymousConnections *anonymous;
     Rates *rates;
     KeyPair key; /* signs results */
     char *public_url;

@@ -1,6 +1,6 @@
 #include "common/base/program.h"
+#include "server/auth/identity.h"
 #include "server/daemon.h"
-#include "server/identity.h"
 #include "server/upkeep/check.h"
 #include "server/upkeep/move.h"
 #include "server/upkeep/retire.h"

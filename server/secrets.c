@@ -1,7 +1,7 @@
 #include "server/secrets.h"
 
 #include "common/base/secrets.h"
-#include "server/git/access.h"
+#include "server/sources/access.h"
 
 #include <libpq-fe.h>
 

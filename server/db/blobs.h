@@ -1,7 +1,7 @@
 /* Which namespace has shown that it holds which blob. With a bucket, each row has an object of its own there, so that
  * removing an old object can never hit a new upload of the same bytes.
  *
- * A row counts against one party of upkeep/shares.h, at first the one that brought it. Others that hold the same blob
+ * A row counts against one party of store/shares.h, at first the one that brought it. Others that hold the same blob
  * have a claim, by which it passes to them when that party gives it up.
  */
 #pragma once

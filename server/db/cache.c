@@ -56,15 +56,15 @@ json_t *cache_archives(Db *db, const CacheUser *user, const char *prefix, bool e
                    TEXT(user->namespace), TEXT(user->scope), TEXT(prefix), INT(exact), INT(most));
 }
 
-json_t *cache_archive_of(Db *db, const CacheUser *user, const Digest *listing, GError **error)
+json_t *cache_archive_of(Db *db, const CacheUser *user, const Digest *index, GError **error)
 {
     return db_row(db, error,
                   "SELECT key FROM cache_entries WHERE tool = 'archive' AND digest = $1 AND namespace = $2"
                   " AND scope IN ($3, 'main') LIMIT 1",
-                  TEXT(listing->hex), TEXT(user->namespace), TEXT(user->scope));
+                  TEXT(index->hex), TEXT(user->namespace), TEXT(user->scope));
 }
 
-bool cache_hold_chunks(Db *db, const CacheUser *user, const GPtrArray *digests, const char *listing, GError **error)
+bool cache_hold_chunks(Db *db, const CacheUser *user, const GPtrArray *digests, const char *index, GError **error)
 {
     for (unsigned i = 0; i < digests->len;) {
         g_autoptr(Transaction) transaction = db_begin(db, error);
@@ -75,7 +75,7 @@ bool cache_hold_chunks(Db *db, const CacheUser *user, const GPtrArray *digests, 
                     db, error,
                     "INSERT INTO cache_chunks (namespace, scope, digest, listing) VALUES ($1, $2, $3, $4) ON"
                     " CONFLICT (namespace, scope, digest) DO UPDATE SET listing = COALESCE($4, cache_chunks.listing)",
-                    TEXT(user->namespace), TEXT(user->scope), TEXT(digests->pdata[i]), TEXT(listing)))
+                    TEXT(user->namespace), TEXT(user->scope), TEXT(digests->pdata[i]), TEXT(index)))
                 return false;
         if (!db_commit(transaction, error))
             return false;
@@ -93,8 +93,8 @@ json_t *cache_find_chunks(Db *db, const CacheUser *user, Words digests, size_t c
                         digests, count, DB_VALUES(TEXT(user->namespace), TEXT(user->scope)), error);
 }
 
-bool cache_release_chunks(Db *db, const CacheUser *user, const char *listing, GError **error)
+bool cache_release_chunks(Db *db, const CacheUser *user, const char *index, GError **error)
 {
     return db_run(db, error, "DELETE FROM cache_chunks WHERE namespace = $1 AND scope = $2 AND listing = $3",
-                  TEXT(user->namespace), TEXT(user->scope), TEXT(listing));
+                  TEXT(user->namespace), TEXT(user->scope), TEXT(index));
 }

@@ -5,7 +5,7 @@
 
 /* The scope that everyone reads. */
 #define MAIN_SCOPE "main"
-/* The tool of the entries that `accelfarm cache save` writes. Their blob is a listing.h. */
+/* The tool of the entries that `accelfarm cache save` writes. Their blob is an archive_index.h. */
 #define ARCHIVE_TOOL "archive"
 
 /* A caller's place in the cache. It writes to `scope`, and reads that and then MAIN_SCOPE. */
@@ -34,12 +34,12 @@ json_t *cache_delete(Db *db, const CacheUser *user, const char *tool, const char
 /* Whole rows of the archives whose keys start with `prefix`, or else equal it: the user's own first, then the newest.
  * A NULL scope lists every scope. */
 json_t *cache_archives(Db *db, const CacheUser *user, const char *prefix, bool exact, int64_t most, GError **error);
-/* A row of an archive with this listing that the user may read, or JSON null. */
-json_t *cache_archive_of(Db *db, const CacheUser *user, const Digest *listing, GError **error);
+/* A row of an archive with this index that the user may read, or JSON null. */
+json_t *cache_archive_of(Db *db, const CacheUser *user, const Digest *index, GError **error);
 
-/* Notes that the user's scope holds `digests`, which are hex strings, and the listing that names them, if one does.
+/* Notes that the user's scope holds `digests`, which are hex strings, and the index that names them, if one does.
  * Call it outside a transaction. */
-bool cache_hold_chunks(Db *db, const CacheUser *user, const GPtrArray *digests, const char *listing, GError **error);
+bool cache_hold_chunks(Db *db, const CacheUser *user, const GPtrArray *digests, const char *index, GError **error);
 /* An object whose keys are those chunks that the user's scope holds, or that an archive of MAIN_SCOPE names. */
 json_t *cache_find_chunks(Db *db, const CacheUser *user, Words digests, size_t count, GError **error);
-bool cache_release_chunks(Db *db, const CacheUser *user, const char *listing, GError **error);
+bool cache_release_chunks(Db *db, const CacheUser *user, const char *index, GError **error);

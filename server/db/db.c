@@ -1,7 +1,7 @@
 #include "common/base/fs.h"
 #include "server/db/engine.h"
 #include "server/db/postgres.h"
-#include "server/db/relay.h"
+#include "server/db/topic_feed.h"
 
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -37,7 +37,7 @@ struct Db {
     bool has_leader; /* a thread runs writes, and then hands on to the first that waits */
     DbListener *listener;
     void *listener_context;
-    Relay *relay;
+    TopicFeed *feed;
 };
 
 bool db_is_url(const char *place)
@@ -274,7 +274,7 @@ Transaction *db_begin_durable(Db *db, GError **error)
 static bool commit(Transaction *transaction, bool light, GError **error)
 {
     Db *db = transaction->db;
-    g_autoptr(GPtrArray) news = db->engine->embedded ? text_list_new() : relay_pack(db->name, transaction->topics);
+    g_autoptr(GPtrArray) news = db->engine->embedded ? text_list_new() : topic_feed_pack(db->name, transaction->topics);
     transaction->committed = db->engine->commit(db->writer.connection, text_list_words(news), light, error);
     return transaction->committed;
 }
@@ -380,9 +380,9 @@ void db_notify(Db *db, const char *topic)
 
 void db_listen(Db *db, DbListener *listener, void *context)
 {
-    g_clear_pointer(&db->relay, relay_stop);
+    g_clear_pointer(&db->feed, topic_feed_stop);
     db->listener = listener;
     db->listener_context = context;
     if (listener && !db->engine->embedded)
-        db->relay = relay_start(db->place, db->name, listener, context);
+        db->feed = topic_feed_start(db->place, db->name, listener, context);
 }

@@ -20,7 +20,7 @@ typedef struct {
     bool (*script)(Connection *connection, const char *sql, GError **error);
 
     bool (*begin)(Connection *connection, bool durable, GError **error);
-    /* `news` is a list of texts for other daemons' relays. `light` is as for db_write_lightly(). */
+    /* `news` is a list of texts for other daemons' feeds. `light` is as for db_write_lightly(). */
     bool (*commit)(Connection *connection, Words news, bool light, GError **error);
     void (*end)(Connection *connection, bool durable);
 } Engine;

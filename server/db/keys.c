@@ -57,13 +57,13 @@ bool keys_forget(Db *db, const char *scope, int64_t expired_before, GError **err
     return db_run(db, error, "DELETE FROM keys WHERE scope = $1 AND expires_at < $2", TEXT(scope), INT(expired_before));
 }
 
-bool keys_use_nonce(Db *db, const char *public_key, const char *nonce, int64_t created, bool *fresh, GError **error)
+bool keys_use_nonce(Db *db, const char *public_key, const char *nonce, int64_t created, bool *is_new, GError **error)
 {
     g_autoptr(json_t) added = db_row(
         db, error,
         "INSERT INTO nonces (created, public_key, nonce) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING created",
         INT(created), TEXT(public_key), TEXT(nonce));
-    *fresh = json_is_object(added);
+    *is_new = json_is_object(added);
     return added;
 }
 

@@ -24,6 +24,6 @@ bool keys_prolong(Db *db, const char *public_key, int64_t expires_at, GError **e
 /* Drops the keys of a scope that ran out before that time. */
 bool keys_forget(Db *db, const char *scope, int64_t expired_before, GError **error);
 
-/* `created` is in seconds. Sets `*fresh` to whether the nonce was new. */
-bool keys_use_nonce(Db *db, const char *public_key, const char *nonce, int64_t created, bool *fresh, GError **error);
+/* `created` is in seconds. Sets `*is_new` to whether the nonce was new. */
+bool keys_use_nonce(Db *db, const char *public_key, const char *nonce, int64_t created, bool *is_new, GError **error);
 bool keys_forget_nonces(Db *db, int64_t created_before, GError **error);

@@ -15,7 +15,7 @@ typedef struct {
     const char *selector;
     const char *wanted; /* how a worker's fingerprint must start */
     const char *owner;  /* the public key whose share it uses */
-    const json_t *need; /* see server/matching.h */
+    const json_t *need; /* see below */
     bool testable;      /* some worker can run its test, so no other gets it */
     int64_t slots;      /* of all workers with its toolchain */
 } Lane;

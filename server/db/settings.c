@@ -11,7 +11,7 @@ char *settings_get(Db *db, const char *name, GError **error)
     return row ? g_strdup(json_text_or(row, "value", "")) : NULL;
 }
 
-char *settings_offer(Db *db, const char *name, const char *value, GError **error)
+char *settings_propose(Db *db, const char *name, const char *value, GError **error)
 {
     g_autoptr(Transaction) transaction = db_begin_durable(db, error);
     g_autoptr(json_t) row = transaction ? find(db, name, error) : NULL;

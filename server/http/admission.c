@@ -1,10 +1,10 @@
 #include "server/http/admission.h"
 
-#include "server/cache/recent.h"
+#include "server/auth/nonces.h"
+#include "server/auth/token.h"
 #include "server/db/keys.h"
-#include "server/nonces.h"
-#include "server/token.h"
-#include "server/web/session.h"
+#include "server/db/lookup_cache.h"
+#include "server/http/session.h"
 
 #include <string.h>
 
@@ -117,13 +117,13 @@ static char *presented_token_id(const Request *request)
 /* A row of db/keys.h, or JSON null. */
 static json_t *find_key(const Farm *farm, const char *id, GError **error)
 {
-    json_t *key = recent_get(farm->recent, id, "");
+    json_t *key = lookup_cache_get(farm->lookups, id, "");
     if (key)
         return key;
-    int64_t mark = recent_mark();
+    int64_t mark = lookup_cache_mark();
     key = keys_find(farm->db, id, error);
     if (json_is_object(key))
-        recent_put(farm->recent, id, "", mark, key);
+        lookup_cache_put(farm->lookups, id, "", mark, key);
     return key;
 }
 
@@ -135,7 +135,7 @@ static bool identify_token(Request *request, const char *id, GError **error)
     return request->key && check_key(request->key, g_get_real_time(), error) && adopt_key(request, error);
 }
 
-static bool identify_signer(Request *request, bool *fresh, GError **error)
+static bool identify_signer(Request *request, bool *is_new, GError **error)
 {
     int64_t now = g_get_real_time();
     Signature signature;
@@ -143,9 +143,9 @@ static bool identify_signer(Request *request, bool *fresh, GError **error)
         return false;
     request->key = find_key(request->farm, signature.key.hex, error);
     if (!request->key || !check_key(request->key, now, error) ||
-        !nonces_use(request->farm->nonces, signature.key.hex, signature.nonce, signature.created, fresh, error))
+        !nonces_use(request->farm->nonces, signature.key.hex, signature.nonce, signature.created, is_new, error))
         return false;
-    if (!*fresh)
+    if (!*is_new)
         return fail(error, FARM_ERROR_UNAUTHENTICATED,
                     "this request is a replay: its nonce has been used; sign each request anew");
     request->signed_digest = signature.content;
@@ -159,7 +159,7 @@ static bool identify_browser(Request *request, GError **error)
     return request->key && check_key(request->key, g_get_real_time(), error) && adopt_key(request, error);
 }
 
-static bool identify(Request *request, bool *fresh, GError **error)
+static bool identify(Request *request, bool *is_new, GError **error)
 {
     bool is_signed = request_header(request, "signature");
     if (request->route->roles & OR_SESSION && !is_signed && session_is_presented(request))
@@ -172,7 +172,7 @@ static bool identify(Request *request, bool *fresh, GError **error)
     if (request->route->roles & OR_TOKEN && !is_signed)
         return fail(error, FARM_ERROR_UNAUTHENTICATED,
                     "the request has no signature and no token; send a token as Bearer, or as Basic's password");
-    return identify_signer(request, fresh, error);
+    return identify_signer(request, is_new, error);
 }
 
 static bool check_role(const Request *request, Role roles, GError **error)
@@ -198,7 +198,7 @@ bool admission_check_key(Request *request, const char *public_key, GError **erro
 bool admission_recognize(Request *request)
 {
     g_autofree char *id = request->route->roles & OR_TOKEN ? presented_token_id(request) : NULL;
-    request->key = id ? recent_get(request->farm->recent, id, "") : NULL;
+    request->key = id ? lookup_cache_get(request->farm->lookups, id, "") : NULL;
     if (request->key && check_key(request->key, g_get_real_time(), NULL) && adopt_key(request, NULL) &&
         check_role(request, request->route->roles, NULL))
         return true;
@@ -210,12 +210,12 @@ bool admission_recognize(Request *request)
 bool admission_authorize(Request *request)
 {
     g_autoptr(GError) error = NULL;
-    bool fresh = true;
+    bool is_new = true;
     if (request->route->roles == ROLE_UNSIGNED ||
-        (identify(request, &fresh, &error) && check_role(request, request->route->roles, &error)))
+        (identify(request, &is_new, &error) && check_role(request, request->route->roles, &error)))
         return true;
     reply_problem(request, error);
-    if (!fresh)
+    if (!is_new)
         reply_header(request, "Accelfarm-Replay", "?1");
     return false;
 }

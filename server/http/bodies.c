@@ -1,7 +1,7 @@
 #include "server/http/bodies.h"
 
-#include "server/upkeep/evictor.h"
-#include "server/upkeep/shares.h"
+#include "server/store/evictor.h"
+#include "server/store/shares.h"
 
 /* A few buffers go round, each with room for a client's batch. They spare those being written and hashed twice. */
 #define BUFFERS 4

@@ -1,7 +1,7 @@
 #include "server/http/journal.h"
 
 #include "common/base/program.h"
-#include "server/activity.h"
+#include "server/activity/activity.h"
 
 #include <netdb.h>
 #include <stdatomic.h>

@@ -3,8 +3,8 @@
 #include "server/web/pages.h"
 
 #include "server/db/cache.h"
-#include "server/limits/allowance.h"
-#include "server/upkeep/shares.h"
+#include "server/store/memory_budget.h"
+#include "server/store/shares.h"
 
 #include <string.h>
 
@@ -39,7 +39,7 @@ GBytes *request_body(Request *request, GError **error)
 json_t *request_json(Request *request, GError **error)
 {
     g_autoptr(GBytes) body = request_body(request, error);
-    g_autoptr(json_t) json = body && allowance_take_for_json(request->farm->allowance, body, error)
+    g_autoptr(json_t) json = body && memory_budget_take_for_json(request->farm->budget, body, error)
                                  ? json_parse_bytes(body, "the request", error)
                                  : NULL;
     if (json && !json_is_object(json)) {

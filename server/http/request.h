@@ -7,9 +7,9 @@
 #pragma once
 
 #include "common/net/signature.h"
+#include "server/auth/role.h"
 #include "server/farm.h"
 #include "server/http/waiters.h"
-#include "server/role.h"
 
 #include <microhttpd.h>
 

@@ -2,13 +2,13 @@
 
 #include "common/base/bounds.h"
 #include "common/base/program.h"
-#include "server/cache/recent.h"
+#include "server/auth/rates.h"
+#include "server/db/lookup_cache.h"
 #include "server/http/admission.h"
+#include "server/http/anonymous_connections.h"
 #include "server/http/bodies.h"
 #include "server/http/journal.h"
-#include "server/limits/allowance.h"
-#include "server/limits/crowd.h"
-#include "server/limits/rates.h"
+#include "server/store/memory_budget.h"
 
 #define MAX_HANDLERS 128
 #define IDLE_SECONDS 120U
@@ -138,9 +138,10 @@ static void note_reply(const Server *server, Exchange *exchange)
 static bool welcome(const Request *request)
 {
     if (request->key)
-        crowd_welcome(request->farm->crowd,
-                      MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context,
-                      request->role == ROLE_GUEST);
+        anonymous_connections_welcome(
+            request->farm->anonymous,
+            MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context,
+            request->role == ROLE_GUEST);
     return true;
 }
 
@@ -155,7 +156,7 @@ static void work(void *data, void *context)
     program_set_request(NULL);
     if (!parked)
         note_reply(server, exchange);
-    allowance_give_back(server->farm->allowance);
+    memory_budget_give_back(server->farm->budget);
     if (parked)
         return;
     waiters_leave(server->waiters, &request->waiter);
@@ -258,19 +259,19 @@ static void on_change(const char *topic, void *context)
 {
     const Server *server = context;
     if (!topic || g_str_equal(topic, TOPIC_WITHDRAWN))
-        recent_forget(server->farm->recent, NULL);
+        lookup_cache_forget(server->farm->lookups, NULL);
     waiters_notify(server->waiters, topic);
 }
 
-static void on_connection(void *context, struct MHD_Connection *connection, void **visitor,
+static void on_connection(void *context, struct MHD_Connection *connection, void **peer,
                           enum MHD_ConnectionNotificationCode code)
 {
-    Crowd *crowd = ((Server *)context)->farm->crowd;
+    AnonymousConnections *anonymous = ((Server *)context)->farm->anonymous;
     if (code == MHD_CONNECTION_NOTIFY_STARTED)
-        *visitor =
-            crowd_enter(crowd, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+        *peer = anonymous_connections_enter(
+            anonymous, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
     else
-        crowd_leave(crowd, *visitor);
+        anonymous_connections_leave(anonymous, *peer);
 }
 
 Server *server_start(const Farm *farm, const Route *routes, int socket, const char *certificate, const char *key,
@@ -294,11 +295,11 @@ Server *server_start(const Farm *farm, const Route *routes, int socket, const ch
     server->daemon = MHD_start_daemon(
         MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME | (certificate ? MHD_USE_TLS : 0), 0, NULL, NULL,
         on_request, server, MHD_OPTION_LISTEN_SOCKET, socket, MHD_OPTION_THREAD_POOL_SIZE,
-        CLAMP(g_get_num_processors(), 2U, 8U), MHD_OPTION_CONNECTION_LIMIT, crowd_capacity(farm->crowd),
-        MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)(128 * KIB),
-        MHD_OPTION_URI_LOG_CALLBACK, on_target, server, MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
-        MHD_OPTION_NOTIFY_CONNECTION, on_connection, server, MHD_OPTION_ARRAY, certificate ? tls : &tls[3],
-        MHD_OPTION_END);
+        CLAMP(g_get_num_processors(), 2U, 8U), MHD_OPTION_CONNECTION_LIMIT,
+        anonymous_connections_capacity(farm->anonymous), MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)(128 * KIB), MHD_OPTION_URI_LOG_CALLBACK, on_target, server,
+        MHD_OPTION_NOTIFY_COMPLETED, on_completed, server, MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
+        MHD_OPTION_ARRAY, certificate ? tls : &tls[3], MHD_OPTION_END);
     if (server->daemon)
         return g_steal_pointer(&server);
     fail(error, FARM_ERROR_SYSTEM, "cannot start the HTTP server%s",

@@ -3,13 +3,13 @@
 #include "common/base/bounds.h"
 #include "common/content/cache_key.h"
 #include "common/net/zstd_stream.h"
-#include "server/activity.h"
-#include "server/cache/archives.h"
+#include "server/activity/activity.h"
+#include "server/ci_cache/archives.h"
 #include "server/http/journal.h"
-#include "server/job_view.h"
+#include "server/routes/blob_stream.h"
 #include "server/routes/cache_user.h"
-#include "server/routes/outflow.h"
-#include "server/upkeep/evictor.h"
+#include "server/routes/views.h"
+#include "server/store/evictor.h"
 
 #include <string.h>
 
@@ -72,10 +72,10 @@ bool handle_chunks_put(Request *request, GError **error)
 bool handle_chunks_fetch(Request *request, GError **error)
 {
     CacheUser user = cache_user(request);
-    Digest listing;
+    Digest index;
     g_autoptr(json_t) body = request_json(request, error);
-    g_autoptr(GPtrArray) blobs = body && json_digest(body, "listing", &listing, error)
-                                     ? archives_blobs(request->farm, &user, &listing, json_text(body, "wanted"), error)
+    g_autoptr(GPtrArray) blobs = body && json_digest(body, "listing", &index, error)
+                                     ? archives_blobs(request->farm, &user, &index, json_text(body, "wanted"), error)
                                      : NULL;
     return blobs && reply_chunks(request, g_steal_pointer(&blobs), !json_is_false(json_object_get(body, "check")),
                                  header_names_zstd(request, "accept-encoding"));
@@ -84,11 +84,11 @@ bool handle_chunks_fetch(Request *request, GError **error)
 bool handle_archive_put(Request *request, GError **error)
 {
     CacheUser user = cache_user(request);
-    Digest listing;
+    Digest index;
     g_autoptr(json_t) body = request_json(request, error);
     const char *key = json_text(body, "key");
-    if (!body || !cache_key_check(key, error) || !json_digest(body, "listing", &listing, error) ||
-        !archives_commit(request->farm, &user, key, &listing, error))
+    if (!body || !cache_key_check(key, error) || !json_digest(body, "listing", &index, error) ||
+        !archives_commit(request->farm, &user, key, &index, error))
         return false;
     journal_cache_change(request, false, ARCHIVE_TOOL, user.scope, key);
     return reply_json(request, MHD_HTTP_CREATED, json_pack("{ss ss}", "key", key, "scope", user.scope));

@@ -2,9 +2,9 @@
 
 #include "common/base/bounds.h"
 #include "common/content/batch.h"
-#include "server/routes/outflow.h"
-#include "server/storage.h"
-#include "server/upkeep/evictor.h"
+#include "server/routes/blob_stream.h"
+#include "server/store/evictor.h"
+#include "server/store/storage.h"
 
 static bool read_subject(const Request *request, Digest *digest, GError **error)
 {

@@ -2,13 +2,13 @@
 
 #include "common/base/bounds.h"
 #include "common/base/path.h"
-#include "server/activity.h"
+#include "server/activity/activity.h"
 #include "server/activity/timeline.h"
 #include "server/db/logs.h"
-#include "server/job_view.h"
-#include "server/scheduler.h"
-#include "server/storage.h"
-#include "server/submission.h"
+#include "server/queue/scheduler.h"
+#include "server/routes/submission.h"
+#include "server/routes/views.h"
+#include "server/store/storage.h"
 #include "server/web/pages.h"
 
 #include <string.h>

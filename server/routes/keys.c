@@ -1,10 +1,10 @@
 #include "server/routes/routes.h"
 
+#include "server/auth/token.h"
 #include "server/db/cache.h"
 #include "server/db/keys.h"
 #include "server/http/journal.h"
-#include "server/job_view.h"
-#include "server/token.h"
+#include "server/routes/views.h"
 
 #include <string.h>
 

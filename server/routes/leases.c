@@ -2,13 +2,13 @@
 
 #include "common/project/artifact.h"
 #include "common/project/toolchain.h"
-#include "server/activity.h"
+#include "server/activity/activity.h"
 #include "server/db/purges.h"
 #include "server/db/units.h"
-#include "server/dispatch.h"
+#include "server/queue/dispatch.h"
+#include "server/queue/scheduler.h"
 #include "server/routes/worker_id.h"
-#include "server/scheduler.h"
-#include "server/storage.h"
+#include "server/store/storage.h"
 
 /* On the farm's clock. A long poll's handler runs again long after that. */
 static int64_t arrival_of(const Request *request)

@@ -1,11 +1,11 @@
 #include "server/routes/routes.h"
 
+#include "server/auth/token.h"
 #include "server/db/sessions.h"
 #include "server/http/admission.h"
 #include "server/http/journal.h"
-#include "server/job_view.h"
-#include "server/token.h"
-#include "server/web/session.h"
+#include "server/http/session.h"
+#include "server/routes/views.h"
 
 #include <string.h>
 

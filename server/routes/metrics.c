@@ -1,8 +1,8 @@
 #include "server/routes/routes.h"
 
-#include "server/activity.h"
+#include "server/activity/activity.h"
 #include "server/activity/meter.h"
-#include "server/status_view.h"
+#include "server/routes/status_view.h"
 
 typedef struct {
     const char *name;

@@ -1,7 +1,7 @@
 /* What is counted and logged of routes whose handlers need not know of it. */
 #include "server/routes/routes.h"
 
-#include "server/activity.h"
+#include "server/activity/activity.h"
 #include "server/http/journal.h"
 
 #include <string.h>

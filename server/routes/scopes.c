@@ -1,9 +1,9 @@
 #include "server/routes/routes.h"
 
-#include "server/activity.h"
+#include "server/activity/activity.h"
 #include "server/db/scopes.h"
-#include "server/job_view.h"
 #include "server/routes/cache_user.h"
+#include "server/routes/views.h"
 
 #define ENTRIES_PER_PAGE 100
 

@@ -1,6 +1,6 @@
 #include "server/routes/routes.h"
 
-#include "server/submission.h"
+#include "server/routes/submission.h"
 
 bool handle_source_resolve(Request *request, GError **error)
 {

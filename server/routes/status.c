@@ -1,7 +1,7 @@
 #include "server/routes/routes.h"
 
 #include "server/activity/charts.h"
-#include "server/status_view.h"
+#include "server/routes/status_view.h"
 #include "server/upkeep/health.h"
 
 /* Anyone may ask, so the cause goes only to the log. */

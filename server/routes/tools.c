@@ -4,9 +4,9 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/content/cache_key.h"
-#include "server/cache/bazel.h"
+#include "server/ci_cache/bazel.h"
 #include "server/routes/cache_user.h"
-#include "server/upkeep/evictor.h"
+#include "server/store/evictor.h"
 
 #include <string.h>
 #include <unistd.h>

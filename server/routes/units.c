@@ -3,13 +3,13 @@
 #include "common/base/bounds.h"
 #include "common/observe/record.h"
 #include "common/project/toolchain.h"
-#include "server/activity.h"
+#include "server/activity/activity.h"
 #include "server/db/units.h"
 #include "server/db/workers.h"
-#include "server/matching.h"
-#include "server/routes/outflow.h"
-#include "server/scheduler.h"
-#include "server/storage.h"
+#include "server/queue/matching.h"
+#include "server/queue/scheduler.h"
+#include "server/routes/blob_stream.h"
+#include "server/store/storage.h"
 
 /* Outputs up to this size go with the record that is likeliest to hold, so that a hit is one round trip. */
 #define SENT_UNASKED (32 * MIB)

@@ -4,8 +4,8 @@
 #include "common/project/target.h"
 #include "server/db/logs.h"
 #include "server/db/pools.h"
+#include "server/queue/scheduler.h"
 #include "server/routes/worker_id.h"
-#include "server/scheduler.h"
 
 #define MAX_SLOTS 1024
 #define MAX_MEMORY (MIB * GIB)

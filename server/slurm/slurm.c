@@ -2,9 +2,9 @@
 
 #include "common/base/fs.h"
 #include "server/db/lanes.h"
-#include "server/job_view.h"
+#include "server/routes/views.h"
 #include "server/slurm/launches.h"
-#include "server/slurm/prospects.h"
+#include "server/slurm/slurm_capacity.h"
 
 #define ROUND_MILLISECONDS 500
 /* Each review is a request to Slurm's controller, which the whole cluster shares. */
@@ -56,7 +56,7 @@ static bool measure_demand(const Keeper *keeper, int64_t *demand, GError **error
     g_autoptr(json_t) lanes = pool ? lanes_list(db, error) : NULL;
     int64_t jobs = 0, units = 0;
     json_each (lane, lanes) {
-        if (json_int(lane, "queued") == 0 || json_is_null(pool) || !prospects_may_serve(pool, lane))
+        if (json_int(lane, "queued") == 0 || json_is_null(pool) || !slurm_capacity_may_serve(pool, lane))
             continue;
         *(g_str_equal(json_text(lane, "kind"), "job") ? &jobs : &units) += json_int(lane, "queued");
         if (!keep_waiting(db, pool, lane, error))

@@ -1,11 +1,11 @@
 #include "server/upkeep/check.h"
 
 #include "common/base/fs.h"
-#include "server/bucket/roster.h"
 #include "server/db/blobs.h"
 #include "server/db/upkeep.h"
-#include "server/folder_owner.h"
-#include "server/state.h"
+#include "server/store/folder_owner.h"
+#include "server/store/roster.h"
+#include "server/store/state.h"
 
 #include <stdio.h>
 

@@ -1,8 +1,8 @@
 #include "server/upkeep/health.h"
 
 #include "common/base/fs.h"
-#include "server/bucket/roster.h"
 #include "server/db/settings.h"
+#include "server/store/roster.h"
 
 #include <stdatomic.h>
 

@@ -4,7 +4,8 @@
 #include "common/base/path.h"
 #include "common/content/digest.h"
 #include "server/farm.h"
-#include "server/upkeep/shares.h"
+#include "server/sources/mirror.h"
+#include "server/store/shares.h"
 
 #include <stdio.h>
 

@@ -3,9 +3,6 @@
 
 #include <stdint.h>
 
-/* A link in each mirror, whose text is the namespace that it belongs to. */
-#define MIRROR_NAMESPACE "namespace"
-
 /* Removes those unused for `max_age`, and the least recently used of each namespace past its share of `max_size`.
  * One that a request may still be using stays. Times are in microseconds. */
 void mirrors_trim(const char *folder, int64_t now, int64_t max_age, int64_t max_size);

@@ -1,13 +1,13 @@
 #include "server/upkeep/move.h"
 
 #include "common/base/fs.h"
-#include "server/bucket/roster.h"
+#include "server/auth/identity.h"
 #include "server/db/blobs.h"
 #include "server/db/copy.h"
 #include "server/db/settings.h"
-#include "server/folder_owner.h"
-#include "server/identity.h"
-#include "server/state.h"
+#include "server/store/folder_owner.h"
+#include "server/store/roster.h"
+#include "server/store/state.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 #include "server/upkeep/retention.h"
 
 #include "server/db/upkeep.h"
-#include "server/upkeep/shares.h"
+#include "server/store/shares.h"
 
 typedef struct {
     json_t *(*total)(Db *db, GError **error);

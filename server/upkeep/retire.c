@@ -1,7 +1,7 @@
 #include "server/upkeep/retire.h"
 
-#include "server/bucket/roster.h"
-#include "server/state.h"
+#include "server/store/roster.h"
+#include "server/store/state.h"
 
 #include <stdio.h>
 

@@ -1,23 +1,3 @@
-server_sources += files(
-    '../activity.c',
-    '../activity/charts.c',
-    '../activity/meter.c',
-    '../activity/timeline.c',
-    '../activity/totals.c',
-    '../db/scopes.c',
-    '../db/sessions.c',
-    '../db/spans.c',
-    '../db/tallies.c',
-    '../http/journal.c',
-    '../routes/logins.c',
-    '../routes/metrics.c',
-    '../routes/notes.c',
-    '../routes/pages.c',
-    '../routes/scopes.c',
-    '../status_view.c',
-    'pages.c',
-    'session.c',
-)
 server_sources += custom_target(
     input: files(
         'assets/ansi.js',

@@ -79,15 +79,15 @@ static char *policy_for_style(const char *page)
 bool pages_reply_problem(Request *request, unsigned status, const char *detail)
 {
     bool at_login = request->route && g_str_equal(request->route->pattern, "/login");
-    bool offers_login = status == MHD_HTTP_UNAUTHORIZED || at_login;
-    bool is_first_visit = offers_login && !at_login && !request->by_cookie && !request_header(request, "authorization");
+    bool shows_login = status == MHD_HTTP_UNAUTHORIZED || at_login;
+    bool is_first_visit = shows_login && !at_login && !request->by_cookie && !request_header(request, "authorization");
     const char *wanted = at_login ? request_parameter(request, "to") : request->message.target;
     g_autofree char *to = g_uri_escape_string(wanted ? wanted : "/", NULL, false);
     /* It goes into a command that the reader will run. */
     bool at_job = wanted && g_regex_match_simple("^/jobs/[0-9a-f]+$", wanted, G_REGEX_DOLLAR_ENDONLY | G_REGEX_RAW, 0);
     g_autoptr(json_t) values = json_pack("{ss ss ss ss ss ss}", "job", at_job ? path_name(wanted) : "", "kind",
-                                         offers_login ? "login" : "failure", "title",
-                                         offers_login ? "Log in" : MHD_get_reason_phrase_for(status), "detail",
+                                         shows_login ? "login" : "failure", "title",
+                                         shows_login ? "Log in" : MHD_get_reason_phrase_for(status), "detail",
                                          is_first_visit ? "" : detail, "to", to, "request", request->id);
     char *page = fill("problem.html", values);
     g_autofree char *policy = policy_for_style(page);

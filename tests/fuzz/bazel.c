@@ -1,6 +1,6 @@
 /* The input is an action's result, and also every tree that it names. The two functions of entries.h that the parser
  * calls are defined here, so that no database is needed: a blob is there unless its digest starts with 0. */
-#include "server/cache/bazel.h"
+#include "server/ci_cache/bazel.h"
 #include "common/base/fs.h"
 #include "tests/fuzz/fuzz.h"
 

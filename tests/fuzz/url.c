@@ -1,5 +1,5 @@
 /* The input is a repository's address, and on a second line a submodule's. */
-#include "server/git/url.h"
+#include "server/sources/url.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_normal(const char *url)

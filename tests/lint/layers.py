@@ -10,7 +10,7 @@ from pathlib import Path
 ORDER = {
     "common": "base content attest net compilers observe project",
 
-    "server": "db store auth activity queue sources ci_cache slurm upkeep http routes web",
+    "server": "db store auth activity queue sources ci_cache slurm upkeep http web routes",
 
     "workers": "sandbox toolchains summary unit job recipes targets",
 

@@ -1,5 +1,5 @@
-#include "server/limits/crowd.h"
-#include "server/limits/rates.h"
+#include "server/auth/rates.h"
+#include "server/http/anonymous_connections.h"
 
 #include <sys/socket.h>
 #include <unistd.h>
@@ -12,25 +12,25 @@ static bool is_open(int socket)
 
 static void test_only_strangers_run_out_of_time(void)
 {
-    Crowd *crowd = crowd_new();
+    AnonymousConnections *anonymous = anonymous_connections_new();
     int ends[3][2];
-    Visitor *visitors[3];
+    Peer *peers[3];
     for (int i = 0; i < 3; i++) {
         g_assert_cmpint(socketpair(AF_UNIX, SOCK_STREAM, 0, ends[i]), ==, 0);
-        visitors[i] = crowd_enter(crowd, ends[i][0]);
+        peers[i] = anonymous_connections_enter(anonymous, ends[i][0]);
     }
-    crowd_welcome(crowd, visitors[1], true);
-    crowd_welcome(crowd, visitors[2], false);
-    crowd_sweep(crowd, g_get_monotonic_time());
+    anonymous_connections_welcome(anonymous, peers[1], true);
+    anonymous_connections_welcome(anonymous, peers[2], false);
+    anonymous_connections_sweep(anonymous, g_get_monotonic_time());
     g_assert_true(is_open(ends[0][1]));
-    crowd_sweep(crowd, g_get_monotonic_time() + G_TIME_SPAN_MINUTE);
+    anonymous_connections_sweep(anonymous, g_get_monotonic_time() + G_TIME_SPAN_MINUTE);
     for (int i = 0; i < 3; i++) {
         g_assert_true(is_open(ends[i][1]) == (i > 0));
-        crowd_leave(crowd, visitors[i]);
+        anonymous_connections_leave(anonymous, peers[i]);
         close(ends[i][0]);
         close(ends[i][1]);
     }
-    crowd_free(crowd);
+    anonymous_connections_free(anonymous);
 }
 
 static int admitted_at(Rates *rates, const json_t *key, int64_t second)

@@ -1,9 +1,9 @@
 /* Who gets what from the queue, and what takes minutes of real time: the sweep is told what time it is. */
 #include "common/base/bounds.h"
 #include "server/db/workers.h"
-#include "server/dispatch.h"
 #include "server/http/waiters.h"
-#include "server/scheduler.h"
+#include "server/queue/dispatch.h"
+#include "server/queue/scheduler.h"
 #include "tests/unit/scratch.h"
 
 #define SELECTOR "cuda/nvcc@13"

@@ -1,9 +1,10 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "server/db/keys.h"
+#include "server/sources/mirror.h"
+#include "server/store/shares.h"
 #include "server/upkeep/mirrors.h"
 #include "server/upkeep/retention.h"
-#include "server/upkeep/shares.h"
 #include "tests/unit/scratch.h"
 
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "server/git/url.h"
+#include "server/sources/url.h"
 
 #include "common/base/text.h"
 

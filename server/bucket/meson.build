@@ -1,1 +1,0 @@
-server_sources += files('bucket.c', 'copies.c', 'roster.c', 's3.c')

@@ -1,0 +1,44 @@
+/* Blobs as one namespace sees them: those that it has uploaded, and that are still in the store or the bucket.
+ *
+ * What clients put in the CI cache is kept apart from the builds' blobs, as if in a namespace of its own. Each lookup
+ * counts as a use, and keeps a build's blob from eviction for some seconds.
+ * Any thread may call these, outside a transaction. Lists of digests hold hex strings.
+ */
+#pragma once
+
+#include "common/content/tree.h"
+#include "server/farm.h"
+#include "server/store/shares.h"
+
+/* The name under which a namespace's CI cache keeps its blobs. The caller owns it. */
+char *storage_cache_of(const char *namespace);
+
+/* Grants the namespace blobs that it has just put in the store, and makes room for more. They count against `scope`,
+ * which may be BUILDS_SCOPE. Fails with FARM_ERROR_UNREACHABLE where one was evicted before it was on record. */
+bool storage_grant(const Farm *farm, const char *namespace, const char *scope, const GPtrArray *digests,
+                   GError **error);
+
+/* The same for one blob, in one transaction with what `also` writes. */
+bool storage_grant_with(const Farm *farm, const char *namespace, const char *scope, const Digest *digest, DbWrite *also,
+                        void *context, GError **error);
+
+/* Sets `*size`, to -1 where the namespace lacks the blob. */
+bool storage_size(const Farm *farm, const char *namespace, const Digest *digest, int64_t *size, GError **error);
+
+/* Makes blobs that the namespace has readable in the store. Without a bucket they always are. */
+bool storage_fetch(const Farm *farm, const char *namespace, Words digests, size_t count, GError **error);
+/* For a request's handler: fetches one, and reads it as store_read() does. */
+GBytes *storage_read(const Farm *farm, const char *namespace, const Digest *digest, int64_t limit, GError **error);
+
+/* Opens a blob for reading, once its file is known to have that digest: a damaged one is dropped. Fails with
+ * FARM_ERROR_NOT_FOUND and returns -1 where the namespace lacks it. A file is read again only after it has changed. */
+int storage_open(const Farm *farm, const char *namespace, const Digest *digest, int64_t *size, GError **error);
+
+/* Those of `digests` that the namespace lacks, as a text list that the caller owns. A `scope` that will rely on
+ * the others, and so not upload them, comes to hold them too; a reader gives NULL. */
+GPtrArray *storage_missing(const Farm *farm, const char *namespace, const char *scope, const GPtrArray *digests,
+                           GError **error);
+
+/* These fail with FARM_ERROR_INCOMPLETE unless the namespace has every blob. The caller owns the listing. */
+bool storage_require(const Farm *farm, const char *namespace, const GPtrArray *digests, GError **error);
+GPtrArray *storage_list_tree(const Farm *farm, const char *namespace, const Digest *root, GError **error);
