@@ -1,37 +1,34 @@
 #include "server/daemon.h"
 
 #include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/secrets.h"
 #include "common/net/config.h"
-#include "server/activity/activity.h"
-#include "server/auth/identity.h"
-#include "server/auth/nonces.h"
-#include "server/auth/rates.h"
-#include "server/db/lookup_cache.h"
+#include "server/db/postgres.h"
 #include "server/db/settings.h"
-#include "server/db/workers.h"
-#include "server/http/anonymous_connections.h"
 #include "server/http/listener.h"
 #include "server/http/server.h"
 #include "server/routes/routes.h"
-#include "server/secrets.h"
 #include "server/slurm/slurm.h"
-#include "server/sources/access.h"
-#include "server/store/copies.h"
-#include "server/store/evictor.h"
+#include "server/slurm/slurm_capacity.h"
 #include "server/store/folder_owner.h"
-#include "server/store/memory_budget.h"
 #include "server/store/roster.h"
 #include "server/store/state.h"
-#include "server/upkeep/health.h"
 #include "server/upkeep/janitor.h"
 #include "server/upkeep/local_worker.h"
+#include "server/web/pages.h"
 
 #include <stdio.h>
 
 typedef struct {
     const Options *options;
+    const Places *places;
+    const Latch *stop;
     int lock;
-    Farm farm;
+    Storage storage;
+    Queue queue;
+    Identity identity;
+    Services services;
     Listener *listener;
     Tls *tls;
     char *url; /* as this machine calls it */
@@ -43,88 +40,90 @@ typedef struct {
 
 static void daemon_clear(Daemon *daemon)
 {
-    daemon->farm.is_changing = true;
+    Services *services = &daemon->services;
+    services->is_changing = true;
     g_clear_pointer(&daemon->slurm, slurm_stop);
     g_clear_pointer(&daemon->worker, local_worker_stop);
     g_clear_pointer(&daemon->janitor, janitor_stop);
-    if (daemon->farm.copies)
-        copies_close(daemon->farm.copies);
+    if (daemon->storage.copies)
+        copies_close(daemon->storage.copies);
     g_clear_pointer(&daemon->server, server_stop);
-    if (daemon->farm.activity)
-        activity_tend(&daemon->farm, g_get_real_time(), NULL);
-    g_clear_pointer(&daemon->farm.activity, activity_free);
+    if (services->activity)
+        activity_tend(services->activity, g_get_real_time(), NULL);
+    g_clear_pointer(&services->activity, activity_free);
+    g_clear_pointer(&services->archives, archives_free);
+    g_clear_pointer(&services->git, git_access_free);
+    g_clear_pointer(&services->health, health_free);
+    g_clear_pointer(&services->nonces, nonces_free);
+    g_clear_pointer(&services->lookups, lookup_cache_free);
     g_clear_pointer(&daemon->tls, tls_free);
     g_clear_pointer(&daemon->listener, listener_free);
-    g_clear_pointer(&daemon->farm.git, git_access_free);
-    g_clear_pointer(&daemon->farm.evictor, evictor_free);
-    g_clear_pointer(&daemon->farm.health, health_free);
-    g_clear_pointer(&daemon->farm.nonces, nonces_free);
-    g_clear_pointer(&daemon->farm.lookups, lookup_cache_free);
-    g_clear_pointer(&daemon->farm.budget, memory_budget_free);
-    g_clear_pointer(&daemon->farm.anonymous, anonymous_connections_free);
-    g_clear_pointer(&daemon->farm.rates, rates_free);
-    g_clear_pointer(&daemon->farm.memo, digest_memo_free);
-    g_clear_pointer(&daemon->farm.copies, copies_free);
-    state_close(&daemon->farm);
-    g_free(daemon->farm.public_url);
+    storage_clear(&daemon->storage);
+    g_free(daemon->identity.public_url);
     g_free(daemon->url);
     fd_close(&daemon->lock);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Daemon, daemon_clear)
 
-static bool check_company(const Daemon *daemon, GError **error)
+static bool check_company(const Storage *storage, GError **error)
 {
     bool alone = true;
-    return (daemon->farm.bucket || db_claim(daemon->farm.db, &alone, error)) &&
+    return (storage->bucket || db_claim(storage->db, &alone, error)) &&
            (alone || fail(error, FARM_ERROR_CONFLICT,
                           "another daemon serves this database; several can only do so with --blobs"));
 }
 
-static bool open_state(Daemon *daemon, const Latch *stop, GError **error)
+static bool open_storage(Daemon *daemon, GError **error)
 {
     const Options *options = daemon->options;
-    Farm *farm = &daemon->farm;
-    daemon->lock = state_check_or_new(options, error) ? state_lock(options, error) : -1;
-    if (daemon->lock < 0 || !state_open(options, stop, farm, error) || !check_company(daemon, error) ||
-        (farm->bucket && !roster_check_bucket(farm->db, farm->bucket, error)))
+    const Places *places = daemon->places;
+    Storage *storage = &daemon->storage;
+    daemon->lock = state_find(places, true, storage, error) ? state_lock(places, error) : -1;
+    if (daemon->lock < 0 || !state_open(places, daemon->stop, storage, error) || !check_company(storage, error) ||
+        (storage->bucket && !roster_check_bucket(storage->db, storage->bucket, error)))
         return false;
-    g_autofree char *blobs = state_path(options, "blobs");
-    store_drop_unfinished(farm->store);
-    farm->memo = digest_memo_open(options->state);
-    farm->copies = farm->bucket ? copies_new(farm, blobs, options->cache_bytes) : NULL;
-    farm->nonces = nonces_new(farm->db);
-    farm->lookups = lookup_cache_new();
-    farm->budget = memory_budget_new();
-    farm->anonymous = anonymous_connections_new();
-    farm->rates = rates_new(options->requests_per_second);
-    farm->activity = activity_new();
-    farm->evictor = evictor_new(farm, blobs, options->max_bytes, options->free_bytes);
-    farm->health = health_new(farm, blobs, error);
-    return farm->health && settings_drop(farm->db, SETTING_MOVE, NULL, error) &&
-           identity_signing_key(farm->db, &farm->key, error);
+    store_drop_unfinished(storage->store);
+    storage->memo = digest_memo_open(places->state);
+    if (storage->bucket)
+        storage->copies =
+            copies_new(storage->db, storage->store, storage->bucket, places->folder, options->cache_bytes);
+    storage->evictor = evictor_new(storage->db, storage->store, storage->copies, places->folder, options->max_bytes,
+                                   options->free_bytes);
+    storage->budget = memory_budget_new();
+    return true;
+}
+
+static bool open_services(Daemon *daemon, GError **error)
+{
+    const Storage *storage = &daemon->storage;
+    Db *db = storage->db;
+    Services *services = &daemon->services;
+    daemon->queue = (Queue){db, storage, &slurm_provider};
+    *services = (Services){db, storage, &daemon->queue, &daemon->identity, .reply_problem_page = pages_reply_problem};
+    services->lookups = lookup_cache_new();
+    services->nonces = nonces_new(db);
+    services->activity = activity_new(db);
+    services->archives = archives_new(storage);
+    services->health = health_new(storage, daemon->places->folder, error);
+    if (!services->health || !settings_drop(db, SETTING_MOVE, NULL, error) ||
+        !identity_signing_key(db, &daemon->identity.key, error))
+        return false;
+    services->git = git_access_new(storage, daemon->places->mirrors, (Words)daemon->options->allow_git,
+                                   daemon->options->git_seconds, daemon->stop, error);
+    return services->git;
 }
 
 /* This must follow the owner's key: a claim beside a database without keys would look like a loss. */
-static bool claim_blobs(const Daemon *daemon, GError **error)
+static bool claim_blobs(const Places *places, const Storage *storage, GError **error)
 {
-    const Farm *farm = &daemon->farm;
-    g_autofree char *blobs = state_path(daemon->options, "blobs");
-    if (!farm->bucket)
-        return folder_owner_claim(daemon->options, blobs, farm->db, error);
+    if (!storage->bucket)
+        return folder_owner_claim(places, storage->db, error);
     g_autoptr(Roster) roster =
-        roster_renew(farm->db, farm->bucket, error) ? roster_read(farm->db, farm->bucket, error) : NULL;
+        roster_renew(storage->db, storage->bucket, error) ? roster_read(storage->db, storage->bucket, error) : NULL;
     g_autoptr(GPtrArray) others = roster ? roster_describe_others(roster) : NULL;
-    strv_each (sentence, others ? others->pdata : NULL)
+    list_each (const char, sentence, others)
         g_warning("%s", sentence);
     return roster;
-}
-
-static bool open_git(Daemon *daemon, const Latch *stop, GError **error)
-{
-    const Options *options = daemon->options;
-    g_autofree char *mirrors = state_path(options, "git");
-    daemon->farm.git = git_access_new(mirrors, (Words)options->allow_git, options->git_seconds, stop, error);
-    return daemon->farm.git;
 }
 
 static bool open_listener(Daemon *daemon, GError **error)
@@ -135,74 +134,105 @@ static bool open_listener(Daemon *daemon, GError **error)
         return false;
     if (options->tls_cert || !daemon->listener->loopback) {
         daemon->tls = options->tls_cert ? tls_load(options->tls_cert, options->tls_key, error)
-                                        : identity_certificate(daemon->farm.db, error);
+                                        : identity_certificate(daemon->storage.db, error);
         if (!daemon->tls)
             return false;
-        daemon->farm.tls_pin = daemon->tls->self_signed ? daemon->tls->pin : NULL;
+        daemon->identity.tls_pin = daemon->tls->self_signed ? daemon->tls->pin : NULL;
     }
     const char *scheme = daemon->tls ? "https://" : "http://";
     daemon->url = g_strconcat(scheme, daemon->listener->local_address, NULL);
-    daemon->farm.public_url = options->public_url ? g_strdup(options->public_url)
-                                                  : g_strconcat(scheme, daemon->listener->public_address, NULL);
+    daemon->identity.public_url = options->public_url ? g_strdup(options->public_url)
+                                                      : g_strconcat(scheme, daemon->listener->public_address, NULL);
     return true;
 }
 
 static bool write_config(const Daemon *daemon, const char *path, const KeyPair *key, GError **error)
 {
     g_autoptr(json_t) config =
-        config_describe(daemon->url, key, &daemon->farm.key.public_key, daemon->tls ? daemon->tls->pin : NULL);
+        config_describe(daemon->url, key, &daemon->identity.key.public_key, daemon->tls ? daemon->tls->pin : NULL);
     g_autofree char *text = json_pretty(config);
     return fs_write_secret(path, text, error);
 }
 
 /* A local worker's toolchains may have changed while the daemon was down. */
-static bool provide_worker(const Daemon *daemon, const char *path, GError **error)
+static bool provide_worker(const Daemon *daemon, GError **error)
 {
     KeyPair key;
-    if (daemon->options->no_local_worker && !g_file_test(path, G_FILE_TEST_EXISTS))
+    if (daemon->options->no_local_worker && !g_file_test(daemon->places->worker, G_FILE_TEST_EXISTS))
         return true;
-    return identity_worker_key(daemon->farm.db, daemon->options, path, &key, error) &&
-           write_config(daemon, path, &key, error) && workers_distrust(daemon->farm.db, key.public_key.hex, error);
+    return identity_worker_key(daemon->storage.db, daemon->places, &key, error) &&
+           write_config(daemon, daemon->places->worker, &key, error) &&
+           workers_distrust(daemon->storage.db, key.public_key.hex, error);
 }
 
-static bool start(Daemon *daemon, const Latch *stop, GError **error)
+/* The files and folders that no job on the daemon's workers may read. */
+static GPtrArray *list_secrets(const Daemon *daemon)
+{
+    GPtrArray *secrets = secrets_of_user();
+    secrets_add_folder(secrets, daemon->places->state);
+    secrets_add(secrets, daemon->options->config);
+    secrets_add(secrets, daemon->options->tls_key);
+    git_access_list_credentials(daemon->services.git, secrets);
+    if (daemon->places->database)
+        postgres_add_secrets(daemon->places->database, secrets);
+    return secrets;
+}
+
+static bool start_worker(Daemon *daemon, Words secrets, GError **error)
 {
     const Options *options = daemon->options;
-    g_autofree char *owner_path = state_path(options, "client.json");
-    g_autofree char *worker_path = state_path(options, "worker.json");
+    g_autofree char *state = path_join(daemon->places->state, "worker");
+    g_autoptr(GPtrArray) arguments = text_list_new();
+    text_list_extend(arguments, WORDS("--config", daemon->places->worker, "--state", state, "--name", "local"));
+    strv_each (secret, secrets)
+        text_list_extend(arguments, WORDS("--hide", secret));
+    /* The farm's own store is on the same disk, so the worker's copy of it can be small. */
+    g_autofree char *cache_size = g_strdup_printf("%" G_GINT64_FORMAT, options->max_bytes / 20);
+    text_list_extend(arguments, WORDS("--cache-size", cache_size));
+    if (options->slots)
+        text_list_extend(arguments, WORDS("--slots", options->slots));
+    strv_each (toolchain, options->toolchains)
+        text_list_extend(arguments, WORDS("--toolchain", toolchain));
+    daemon->worker = local_worker_start(text_list_words(arguments), daemon->stop, error);
+    return daemon->worker;
+}
+
+static bool start(Daemon *daemon, GError **error)
+{
+    const Options *options = daemon->options;
+    const Places *places = daemon->places;
+    Services *services = &daemon->services;
     KeyPair owner;
-    if (!open_state(daemon, stop, error) || !open_git(daemon, stop, error) || !open_listener(daemon, error) ||
-        !identity_owner_key(daemon->farm.db, options, owner_path, &owner, error) || !claim_blobs(daemon, error) ||
-        !provide_worker(daemon, worker_path, error) || !workers_forgive(daemon->farm.db, error))
+    if (!open_storage(daemon, error) || !open_services(daemon, error) || !open_listener(daemon, error) ||
+        !identity_owner_key(services->db, places, &owner, error) || !claim_blobs(places, &daemon->storage, error) ||
+        !provide_worker(daemon, error) || !workers_forgive(services->db, error))
         return false;
 
-    const Tls *tls = daemon->tls;
-    daemon->farm.is_changing = !options->no_local_worker;
-    daemon->server = server_start(&daemon->farm, routes, g_steal_fd(&daemon->listener->socket),
-                                  tls ? tls->certificate : NULL, tls ? tls->key : NULL, error);
+    services->is_changing = !options->no_local_worker;
+    daemon->server = server_start(services, routes, g_steal_fd(&daemon->listener->socket), daemon->tls,
+                                  options->requests_per_second, error);
     if (!daemon->server)
         return false;
-    daemon->janitor = janitor_start(&daemon->farm, options->state);
-    g_autoptr(GPtrArray) secrets = secrets_of_daemon(options, daemon->farm.git);
-    if (!options->no_local_worker) {
-        daemon->worker = local_worker_start(options, worker_path, text_list_words(secrets), stop, error);
-        if (!daemon->worker)
-            return false;
-    }
-    daemon->farm.is_changing = false;
-    daemon->slurm = slurm_start(&daemon->farm, (Words)options->slurm, options->state, text_list_words(secrets), error);
-    return daemon->slurm && write_config(daemon, owner_path, &owner, error);
+    daemon->janitor =
+        janitor_start(&daemon->queue, services->activity, services->nonces, services->health, places->mirrors);
+    g_autoptr(GPtrArray) secrets = list_secrets(daemon);
+    if (!options->no_local_worker && !start_worker(daemon, text_list_words(secrets), error))
+        return false;
+    services->is_changing = false;
+    daemon->slurm = slurm_start(services->db, &daemon->identity, (Words)options->slurm, places->state,
+                                text_list_words(secrets), error);
+    return daemon->slurm && write_config(daemon, places->owner, &owner, error);
 }
 
 bool daemon_run(const Options *options, const Latch *stop, GError **error)
 {
-    g_auto(Daemon) daemon = {.options = options, .lock = -1};
-    if (!start(&daemon, stop, error))
+    g_auto(Daemon) daemon = {options, &options->places, stop, .lock = -1};
+    if (!start(&daemon, error))
         return false;
     printf("listening on %s\n", daemon.url);
     fflush(stdout);
     while (!latch_wait(stop, 1000)) {
-        anonymous_connections_sweep(daemon.farm.anonymous, g_get_monotonic_time());
+        server_tend(daemon.server);
         if (daemon.worker)
             local_worker_tend(daemon.worker);
     }

@@ -1,9 +1,6 @@
 #include "common/base/program.h"
-#include "server/auth/identity.h"
 #include "server/daemon.h"
-#include "server/upkeep/check.h"
-#include "server/upkeep/move.h"
-#include "server/upkeep/retire.h"
+#include "server/upkeep/commands.h"
 
 #include <curl/curl.h>
 #include <sys/stat.h>
@@ -13,10 +10,11 @@ static bool run(const Options *options, GError **error)
     if (!options->command)
         return daemon_run(options, latch_for_signals(), error);
     if (g_str_equal(options->command, "check"))
-        return check_farm(options, error);
+        return check_farm(&options->places, error);
     if (g_str_equal(options->command, "retire"))
-        return retire_database(options, error);
-    return g_str_equal(options->command, "move") ? move_farm(options, error) : identity_rotate(options, error);
+        return retire_database(&options->places, options->subject, error);
+    return g_str_equal(options->command, "move") ? move_farm(&options->places, error)
+                                                 : rotate_secret(&options->places, options->subject, error);
 }
 
 int main(int argc G_GNUC_UNUSED, char **argv)

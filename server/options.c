@@ -3,6 +3,7 @@
 #include "common/base/bounds.h"
 #include "common/base/folders.h"
 #include "common/base/git_program.h"
+#include "common/base/path.h"
 #include "common/base/program.h"
 #include "common/net/config.h"
 #include "server/db/db.h"
@@ -62,8 +63,15 @@ static bool apply_file(const GOptionEntry *entries, const char *path, GError **e
 
 static bool complete(Options *options, GError **error)
 {
-    g_autofree char *state = options->state ? options->state : folders_state();
-    options->state = g_canonicalize_filename(state, NULL);
+    g_autofree char *state = options->places.state ? options->places.state : folders_state();
+    options->places.state = g_canonicalize_filename(state, NULL);
+    Places *places = &options->places;
+    places->embedded = path_join(places->state, PLACE_DATABASE);
+    places->moved = path_join(places->state, PLACE_MOVED);
+    places->folder = path_join(places->state, PLACE_BLOBS);
+    places->mirrors = path_join(places->state, PLACE_MIRRORS);
+    places->owner = path_join(places->state, PLACE_OWNER);
+    places->worker = path_join(places->state, PLACE_WORKER);
     if (!options->listen)
         options->listen = g_strdup("127.0.0.1:7440");
     options->max_bytes = 20 * GIB;
@@ -75,7 +83,7 @@ static bool complete(Options *options, GError **error)
         return false;
     if (options->max_bytes < MIB)
         return fail(error, FARM_ERROR_INVALID, "--max-size must be at least 1M; a number without a unit is in bytes");
-    if (options->database && !db_is_url(options->database))
+    if (options->places.database && !db_is_url(options->places.database))
         return fail(error, FARM_ERROR_INVALID, "--database takes a URL such as postgresql://USER@HOST:5432/NAME");
     int slots;
     options->git_seconds = 600;
@@ -110,7 +118,7 @@ Options *options_parse(char **argv, GError **error)
 {
     g_autoptr(Options) options = g_new0(Options, 1);
     const GOptionEntry entries[] = {
-        {"state", 0, 0, G_OPTION_ARG_FILENAME, &options->state,
+        {"state", 0, 0, G_OPTION_ARG_FILENAME, &options->places.state,
          "Where the farm keeps its data (default: ~/.local/state/accelfarm)", "DIR"},
         {"listen", 0, 0, G_OPTION_ARG_FILENAME, &options->listen,
          "Where to listen; port 0 picks a free one (default: 127.0.0.1:7440)", "HOST:PORT"},
@@ -119,9 +127,9 @@ Options *options_parse(char **argv, GError **error)
         {"max-size", 0, 0, G_OPTION_ARG_FILENAME, &options->max_size, "The size of the store (default: 20G)", "SIZE"},
         {"min-free", 0, 0, G_OPTION_ARG_FILENAME, &options->min_free,
          "Disk space to keep free (default: 5% of the disk, at most 1G)", "SIZE"},
-        {"database", 0, 0, G_OPTION_ARG_FILENAME, &options->database,
+        {"database", 0, 0, G_OPTION_ARG_FILENAME, &options->places.database,
          "A PostgreSQL database (default: SQLite, in --state)", "postgresql://..."},
-        {"blobs", 0, 0, G_OPTION_ARG_FILENAME, &options->blobs,
+        {"blobs", 0, 0, G_OPTION_ARG_FILENAME, &options->places.blobs,
          "A bucket for the store, reached with the AWS_* variables (default: a folder in --state)",
          "s3://BUCKET/PREFIX"},
         {"cache-size", 0, 0, G_OPTION_ARG_FILENAME, &options->cache_size,
@@ -159,24 +167,17 @@ Options *options_parse(char **argv, GError **error)
 
 void options_free(Options *options)
 {
-    g_free(options->state);
-    g_free(options->listen);
-    g_free(options->slots);
-    g_free(options->max_size);
-    g_free(options->min_free);
-    g_free(options->rate_limit);
-    g_free(options->database);
-    g_free(options->blobs);
-    g_free(options->cache_size);
-    g_free(options->command);
-    g_free(options->subject);
+    const Places *places = &options->places;
+    char *texts[] = {places->state,     places->database,     places->blobs,       places->embedded,
+                     places->moved,     places->folder,       places->mirrors,     places->owner,
+                     places->worker,    options->listen,      options->slots,      options->max_size,
+                     options->min_free, options->rate_limit,  options->cache_size, options->command,
+                     options->subject,  options->git_timeout, options->public_url, options->tls_cert,
+                     options->tls_key,  options->config};
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        g_free(texts[i]);
     g_strfreev(options->toolchains);
     g_strfreev(options->allow_git);
     g_strfreev(options->slurm);
-    g_free(options->git_timeout);
-    g_free(options->public_url);
-    g_free(options->tls_cert);
-    g_free(options->tls_key);
-    g_free(options->config);
     g_free(options);
 }

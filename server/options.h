@@ -2,11 +2,12 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "server/store/places.h"
 
 #include <stdint.h>
 
 typedef struct {
-    char *state;
+    Places places;
     char *listen;
     char *slots;
     char **toolchains;
@@ -20,8 +21,6 @@ typedef struct {
     int64_t free_bytes;
     char *rate_limit;
     int requests_per_second; /* as a number */
-    char *database;
-    char *blobs;
     char *cache_size;
     int64_t cache_bytes; /* as a number */
     char *command;       /* such as "check"; NULL to serve */
@@ -33,7 +32,7 @@ typedef struct {
     char *config;
 } Options;
 
-/* The caller owns the result, in which `state` and `listen` are always set. */
+/* The caller owns the result, in which `places` and `listen` are always set. */
 Options *options_parse(char **argv, GError **error);
 void options_free(Options *options);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Options, options_free)

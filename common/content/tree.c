@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+#define ENTRY_BYTES ((int64_t)sizeof(TreeEntry) + 16)
+
 static const char *const kind_words[] = {
     [TREE_FILE] = "file ", [TREE_EXECUTABLE] = "exec ", [TREE_FOLDER] = "dir ", [TREE_LINK] = "link "};
 
@@ -112,70 +114,151 @@ GPtrArray *tree_decode(GBytes *folder, GError **error)
     return g_steal_pointer(&entries);
 }
 
+/* A few small blobs can name billions of files. So each distinct folder is read once, and weighed for all the places
+ * where it lies, before any path is made. */
+typedef struct {
+    Digest digest;
+    GPtrArray *children; /* once it has been read, and until its last place is listed */
+    int64_t unlisted;    /* how many places it has */
+} Folder;
+
+/* All the places where one folder lies at one depth. */
+typedef struct {
+    int64_t count;
+    int64_t prefix_bytes; /* of their paths, each with its slash */
+} Places;
+
 typedef struct {
     Store *store;
-    GPtrArray *entries;
-    GPtrArray *next_level; /* borrows from `entries` */
-    int64_t bytes;
-} Listing;
+    TreeFetch fetch;
+    TreeAfford afford;
+    void *context;
+    GHashTable *folders;    /* by digest */
+    GHashTable *next_level; /* Places, by Folder */
+    int64_t entries, name_bytes;
+    int64_t unpaid; /* bytes of folders that were read, of which `afford` has not heard */
+} Walk;
 
-static bool list_folder(Listing *listing, const TreeEntry *folder, GError **error)
+static void folder_free(void *folder)
 {
-    g_autoptr(GBytes) encoded = store_read(listing->store, &folder->digest, MAX_DIRECTORY_SIZE, error);
-    g_autoptr(GPtrArray) children = encoded ? tree_decode(encoded, error) : NULL;
-    if (!children)
+    g_clear_pointer(&((Folder *)folder)->children, g_ptr_array_unref);
+    g_free(folder);
+}
+
+static void add_places(Walk *walk, const Digest *digest, int64_t count, int64_t prefix_bytes)
+{
+    Folder *folder = g_hash_table_lookup(walk->folders, digest->hex);
+    if (!folder) {
+        folder = g_memdup2(&(Folder){*digest}, sizeof(Folder));
+        g_hash_table_insert(walk->folders, folder->digest.hex, folder);
+    }
+    Places *places = g_hash_table_lookup(walk->next_level, folder);
+    if (!places)
+        g_hash_table_insert(walk->next_level, folder, places = g_new0(Places, 1));
+    folder->unlisted += count;
+    places->count += count;
+    places->prefix_bytes += prefix_bytes;
+}
+
+static bool read_folder(Walk *walk, Folder *folder, GError **error)
+{
+    g_autoptr(GBytes) encoded = store_read(walk->store, &folder->digest, MAX_DIRECTORY_SIZE, error);
+    folder->children = encoded ? tree_decode(encoded, error) : NULL;
+    if (!folder->children)
         return false;
-    for (unsigned i = 0; i < children->len; i++) {
-        const TreeEntry *child = children->pdata[i];
-        g_autofree char *path = path_join(folder->path, child->path);
-        if (!path_is_inside(path))
-            return fail(error, FARM_ERROR_TOO_LARGE, "'%.100s...' passes the limit of %d folders or %d bytes in a path",
-                        path, MAX_TREE_DEPTH, MAX_PATH_LENGTH);
-        listing->bytes += (int64_t)(strlen(path) + strlen(entry_value(child)));
-        if (listing->entries->len == MAX_TREE_ENTRIES || listing->bytes > MAX_TREE_NAME_BYTES)
+    walk->unpaid += (int64_t)g_bytes_get_size(encoded) + folder->children->len * ENTRY_BYTES;
+    int64_t due = walk->unpaid < MIB ? 0 : walk->unpaid;
+    walk->unpaid -= due;
+    return due == 0 || !walk->afford || walk->afford(due, walk->context, error);
+}
+
+static bool weigh_folder(Walk *walk, const Folder *folder, const Places *places, GError **error)
+{
+    for (unsigned i = 0; i < folder->children->len; i++) {
+        const TreeEntry *child = folder->children->pdata[i];
+        int64_t path_bytes = places->prefix_bytes + places->count * (int64_t)strlen(child->path);
+        walk->entries += places->count;
+        walk->name_bytes += path_bytes + places->count * (int64_t)strlen(entry_value(child));
+        if (walk->entries > MAX_TREE_ENTRIES || walk->name_bytes > MAX_TREE_NAME_BYTES)
             return fail(error, FARM_ERROR_TOO_LARGE, "the tree passes the limit of %d entries or 512 MiB of names",
                         MAX_TREE_ENTRIES);
-        TreeEntry *entry = tree_entries_add(listing->entries, child->kind, path, entry_value(child));
-        if (entry->kind == TREE_FOLDER)
-            g_ptr_array_add(listing->next_level, entry);
+        if (child->kind == TREE_FOLDER)
+            add_places(walk, &child->digest, places->count, path_bytes + places->count);
     }
     return true;
 }
 
-static GPtrArray *distinct_digests(const GPtrArray *entries, bool files)
+static bool weigh_level(Walk *walk, GError **error)
 {
-    GPtrArray *digests = g_ptr_array_new_null_terminated(1, NULL, true);
-    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-    for (unsigned i = 0; i < entries->len; i++) {
-        TreeEntry *entry = entries->pdata[i];
-        if (tree_entry_is_file(entry) == files && g_hash_table_add(seen, entry->digest.hex))
-            g_ptr_array_add(digests, entry->digest.hex);
+    g_autoptr(GHashTable) level = walk->next_level;
+    walk->next_level = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_autofree Folder **folders = (Folder **)g_hash_table_get_keys_as_array(level, NULL);
+    g_autoptr(GPtrArray) unread = g_ptr_array_new_null_terminated(1, NULL, true);
+    for (Folder **folder = folders; *folder; folder++)
+        if (!(*folder)->children)
+            g_ptr_array_add(unread, (*folder)->digest.hex);
+    g_ptr_array_sort(unread, text_compare);
+    if (unread->len > 0 && !walk->fetch(unread, walk->context, error))
+        return false;
+    for (Folder **folder = folders; *folder; folder++)
+        if ((!(*folder)->children && !read_folder(walk, *folder, error)) ||
+            !weigh_folder(walk, *folder, g_hash_table_lookup(level, *folder), error))
+            return false;
+    return true;
+}
+
+static bool list_folder(const Walk *walk, const TreeEntry *place, GPtrArray *listing, GError **error)
+{
+    Folder *folder = g_hash_table_lookup(walk->folders, place->digest.hex);
+    for (unsigned i = 0; i < folder->children->len; i++) {
+        const TreeEntry *child = folder->children->pdata[i];
+        g_autofree char *path = path_join(place->path, child->path);
+        if (!path_is_inside(path))
+            return fail(error, FARM_ERROR_TOO_LARGE, "'%.100s...' passes the limit of %d folders or %d bytes in a path",
+                        path, MAX_TREE_DEPTH, MAX_PATH_LENGTH);
+        tree_entries_add(listing, child->kind, path, entry_value(child));
     }
-    g_ptr_array_sort(digests, text_compare);
-    return digests;
+    if (--folder->unlisted == 0)
+        g_clear_pointer(&folder->children, g_ptr_array_unref);
+    return true;
+}
+
+GPtrArray *tree_list_within(Store *store, const Digest *root, TreeFetch fetch, TreeAfford afford, void *context,
+                            GError **error)
+{
+    g_autoptr(GHashTable) folders = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, folder_free);
+    Walk walk = {store, fetch, afford, context, folders, g_hash_table_new_full(NULL, NULL, NULL, g_free)};
+    add_places(&walk, root, 1, 0);
+    bool fine = true;
+    /* Anything deeper is refused below, by its path. */
+    for (int depth = 0; fine && depth <= MAX_TREE_DEPTH + 1 && g_hash_table_size(walk.next_level) > 0; depth++)
+        fine = weigh_level(&walk, error);
+    g_hash_table_unref(walk.next_level);
+
+    g_autoptr(GPtrArray) listing = tree_entries_new();
+    fine = fine && (!afford || afford(walk.entries * ENTRY_BYTES + walk.name_bytes, context, error)) &&
+           list_folder(&walk, &(TreeEntry){TREE_FOLDER, "", *root}, listing, error);
+    for (unsigned i = 0; fine && i < listing->len; i++) {
+        const TreeEntry *entry = listing->pdata[i];
+        fine = entry->kind != TREE_FOLDER || list_folder(&walk, entry, listing, error);
+    }
+    return fine ? g_steal_pointer(&listing) : NULL;
 }
 
 GPtrArray *tree_list(Store *store, const Digest *root, TreeFetch fetch, void *context, GError **error)
 {
-    TreeEntry top = {.kind = TREE_FOLDER, .path = "", .digest = *root};
-    g_autoptr(GPtrArray) entries = tree_entries_new();
-    g_autoptr(GPtrArray) next_level = g_ptr_array_new();
-    Listing listing = {store, entries, next_level, 0};
-    g_ptr_array_add(next_level, &top);
-    while (next_level->len > 0) {
-        g_autoptr(GPtrArray) level = g_ptr_array_copy(next_level, NULL, NULL);
-        g_autoptr(GPtrArray) digests = distinct_digests(level, false);
-        g_ptr_array_set_size(next_level, 0);
-        if (!fetch(digests, context, error))
-            return NULL;
-        for (unsigned i = 0; i < level->len; i++)
-            if (!list_folder(&listing, level->pdata[i], error))
-                return NULL;
-    }
-    return g_steal_pointer(&entries);
+    return tree_list_within(store, root, fetch, NULL, context, error);
 }
 
 GPtrArray *tree_file_digests(const GPtrArray *listing)
 {
-    return distinct_digests(listing, true);
+    GPtrArray *digests = g_ptr_array_new_null_terminated(1, NULL, true);
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    for (unsigned i = 0; i < listing->len; i++) {
+        TreeEntry *entry = listing->pdata[i];
+        if (tree_entry_is_file(entry) && g_hash_table_add(seen, entry->digest.hex))
+            g_ptr_array_add(digests, entry->digest.hex);
+    }
+    g_ptr_array_sort(digests, text_compare);
+    return digests;
 }

@@ -38,5 +38,10 @@ typedef bool (*TreeFetch)(GPtrArray *digests, void *context, GError **error);
  * on a tree's size. The caller owns the result. */
 GPtrArray *tree_list(Store *store, const Digest *root, TreeFetch fetch, void *context, GError **error);
 
+/* The same for a caller that bounds its memory: `afford` hears of what the listing takes, in parts, and may refuse. */
+typedef bool (*TreeAfford)(int64_t bytes, void *context, GError **error);
+GPtrArray *tree_list_within(Store *store, const Digest *root, TreeFetch fetch, TreeAfford afford, void *context,
+                            GError **error);
+
 /* The digests of the files in a listing, each once and sorted, borrowed from it. */
 GPtrArray *tree_file_digests(const GPtrArray *listing);

@@ -1,8 +1,8 @@
 #include "server/activity/timeline.h"
 
 #include "common/base/path.h"
+#include "common/compilers/command_line.h"
 #include "common/project/target.h"
-#include "server/db/actions.h"
 #include "server/db/spans.h"
 
 #include <string.h>
@@ -41,16 +41,16 @@ static json_t *milliseconds(int64_t time)
     return time ? json_integer(time / G_TIME_SPAN_MILLISECOND) : json_null();
 }
 
-static json_t *describe_unit(const json_t *action, const char *state, int64_t finished_at)
+static json_t *describe_unit(const Action *action, const char *state, int64_t finished_at)
 {
-    return json_pack("{ss ss? ss so so so}", "id", json_text(action, "id"), "worker", json_text(action, "worker_name"),
-                     "state", state, "queued", milliseconds(json_int(action, "created_at")), "started",
-                     milliseconds(json_int(action, "started_at")), "finished", milliseconds(finished_at));
+    return json_pack("{ss ss? ss so so so}", "id", action->id, "worker", action->worker_name, "state", state, "queued",
+                     milliseconds(action->created_at), "started", milliseconds(action->started_at), "finished",
+                     milliseconds(finished_at));
 }
 
-void timeline_add(Timeline *timeline, const json_t *action, bool kept, int64_t now)
+void timeline_add(Timeline *timeline, const Action *action, bool kept, int64_t now)
 {
-    const char *parent = json_text(action, "parent_id");
+    const char *parent = action->parent_id;
     g_autoptr(json_t) unit = describe_unit(action, kept ? "kept" : "not kept", now);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&timeline->lock);
     if (!json_object_get(timeline->pending, parent))
@@ -63,18 +63,21 @@ void timeline_add(Timeline *timeline, const json_t *action, bool kept, int64_t n
 /* As the launcher names it among a job's misses: by its source, or else by its output. */
 static json_t *name_of(const json_t *command)
 {
-    const char *directory = json_text_or(command, "directory", ""), *source = NULL, *output = NULL, *previous = "";
-    json_each (argument, json_object_get(command, "argv")) {
-        const char *word = json_is_string(argument) ? json_string_value(argument) : "";
-        if (g_str_equal(previous, "-o") || g_str_equal(previous, "-output"))
-            output = word;
-        else if (!source && *word != '-' && target_language_of(word))
-            source = word;
-        previous = word;
-    }
-    if ((!source && !output) || *directory != '/')
+    const char *directory = json_text_or(command, "directory", ""), *source = NULL;
+    g_autoptr(GPtrArray) argv = g_ptr_array_new_null_terminated(1, NULL, true);
+    json_each (word, json_object_get(command, "argv"))
+        g_ptr_array_add(argv, json_is_string(word) ? (char *)json_string_value(word) : "");
+    if (argv->len == 0 || *directory != '/')
         return NULL;
-    g_autofree char *path = g_canonicalize_filename(source ? source : output, directory);
+    g_autoptr(CommandLine) line = command_line_parse(traits_of(argv->pdata[0]), (Words)argv->pdata + 1, NULL, false);
+    list_each (const Argument, argument, line->arguments)
+        if (!source && !(argument->means & (MEANS_ANY_OUTPUT | MEANS_MACRO | MEANS_TEXT)) &&
+            target_language_of(argument->text))
+            source = argument->text;
+    const char *file = source ? source : command_line_value(line, MEANS_OUTPUT);
+    if (!file)
+        return NULL;
+    g_autofree char *path = g_canonicalize_filename(file, directory);
     const char *name = path_below(path, directory) ? path_below(path, directory) : path;
     return json_string(g_utf8_offset_to_pointer(name, MAX(0, g_utf8_strlen(name, -1) - MAX_NAME_LENGTH)));
 }
@@ -82,14 +85,15 @@ static json_t *name_of(const json_t *command)
 static bool add_details(Db *db, json_t *units, int64_t deadline, GError **error)
 {
     json_each (unit, units) {
-        g_autoptr(json_t) action =
-            g_get_monotonic_time() < deadline ? actions_get_body(db, json_text(unit, "id"), error) : json_null();
+        if (g_get_monotonic_time() >= deadline)
+            break;
+        g_autoptr(Action) action = actions_get_body(db, json_text(unit, "id"), false, error);
         if (!action)
             return false;
-        json_object_set_new(unit, "name", name_of(json_object_get(json_object_get(action, "request"), "command")));
+        json_object_set_new(unit, "name", name_of(json_object_get(action->request, "command")));
         /* Its slot may have had its next lease before the report was noted. */
-        if (json_int(unit, "finished") && json_int(action, "finished_at"))
-            json_object_set_new(unit, "finished", milliseconds(json_int(action, "finished_at")));
+        if (json_int(unit, "finished") && action->finished_at)
+            json_object_set_new(unit, "finished", milliseconds(action->finished_at));
     }
     return true;
 }
@@ -123,14 +127,14 @@ static void append_items(GString *list, const char *array)
     g_string_append_len(list, array + 1, (gssize)length);
 }
 
-char *timeline_describe(Db *db, const json_t *job, GError **error)
+char *timeline_describe(Db *db, const Job *job, GError **error)
 {
-    const char *id = json_text(job, "action_id");
-    g_autoptr(json_t) action = actions_get(db, id, error);
+    const char *id = job->action_id;
+    g_autoptr(Action) action = actions_get(db, id, error);
     g_autoptr(json_t) ended = action ? spans_read(db, id, error) : NULL;
-    g_autoptr(json_t) running = ended ? spans_running(db, id, MAX_RUNNING_SHOWN, error) : NULL;
+    g_autoptr(GPtrArray) running = ended ? spans_running(db, id, MAX_RUNNING_SHOWN, error) : NULL;
     g_autoptr(json_t) units = json_array();
-    json_each (unit, running)
+    list_each (Action, unit, running)
         json_array_append_new(units, describe_unit(unit, "running", 0));
     if (!running || !add_details(db, units, g_get_monotonic_time() + NAMING_TIME_IN_REPLY, error))
         return NULL;
@@ -144,8 +148,8 @@ char *timeline_describe(Db *db, const json_t *job, GError **error)
     }
     g_autoptr(json_t) times =
         json_pack("{so so so so sb}", "now", milliseconds(g_get_real_time()), "queued",
-                  milliseconds(json_int(action, "created_at")), "started", milliseconds(json_int(action, "started_at")),
-                  "finished", milliseconds(json_int(action, "finished_at")), "truncated", count >= MAX_PER_JOB);
+                  milliseconds(action->created_at), "started", milliseconds(action->started_at), "finished",
+                  milliseconds(action->finished_at), "truncated", count >= MAX_PER_JOB);
     g_autofree char *members = json_canonical(times);
     return g_strconcat("{\"units\":[", list->str, "],", members + strlen("{"), NULL);
 }

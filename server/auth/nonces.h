@@ -5,7 +5,9 @@
  */
 #pragma once
 
-#include "server/farm.h"
+#include "server/db/db.h"
+
+typedef struct Nonces Nonces;
 
 /* Borrows `db`. The caller owns the result. */
 Nonces *nonces_new(Db *db);

@@ -25,15 +25,15 @@ void rates_free(Rates *rates)
     g_free(rates);
 }
 
-bool rates_admit(Rates *rates, const json_t *key, int64_t now, GError **error)
+bool rates_admit(Rates *rates, const Key *key, int64_t now, GError **error)
 {
-    const char *id = json_text(key, "public_key");
+    const char *id = key->public_key;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&rates->lock);
     int64_t due = MAX(json_int(rates->paid_until, id), now * 1000) + NANOSECONDS / rates->per_second;
     if (due > now * 1000 + BURST_SECONDS * NANOSECONDS)
         return fail(error, FARM_ERROR_TOO_OFTEN,
                     "the %s '%s' passes the limit of %d requests a second; accelfarmd's --rate-limit raises that",
-                    json_text(key, "kind"), json_text(key, "name"), rates->per_second);
+                    key->kind, key->name, rates->per_second);
     json_object_set_new(rates->paid_until, id, json_integer(due));
     return true;
 }

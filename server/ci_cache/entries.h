@@ -2,10 +2,12 @@
 #pragma once
 
 #include "server/db/cache.h"
-#include "server/farm.h"
+#include "server/db/lookup_cache.h"
+#include "server/store/storage.h"
 
 typedef struct {
-    const Farm *farm;
+    const Storage *storage;
+    LookupCache *lookups;
     CacheUser user;
     const char *tool;
 } Shelf;

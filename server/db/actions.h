@@ -3,6 +3,7 @@
  * An action is queued, then running under a lease, then succeeded, failed, cancelled or error; the jobs that wait on it
  * follow. Its deadline is when the lease lapses, or while queued, when it was queued. Until it ends it lies in a lane.
  * Call whatever writes within a transaction. An action's id is the topic for its changes.
+ * The caller owns what is returned. Where no action is found, its `id` is NULL.
  */
 #pragma once
 
@@ -11,54 +12,85 @@
 #define LEASE_TIME (15 * G_TIME_SPAN_SECOND)
 
 typedef struct {
+    const char *id, *state, *message, *parent_id;
+    const char *lane_id, *namespace, *kind, *selector, *wanted, *owner; /* as its lane has them */
+    const char *lease, *worker_id, *worker_name, *fingerprint;          /* of its latest attempt */
+    Digest request_key;
+    bool no_cache; /* its units are not answered from the cache either */
+    int64_t memory, attempts, log_start, log_size, created_at, started_at, finished_at;
+    json_t *request, *result; /* only from the functions that say so */
+} Action;
+extern const Shape action_shape;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Action, shape_unref)
+
+typedef struct {
     Lane lane;
     const json_t *request;
     Digest request_key;
-    bool fresh;           /* its units are not answered from the cache either */
-    const json_t *parent; /* the action of the job that a unit is part of; may be NULL */
+    bool no_cache;
+    const Action *parent; /* of the job that a unit is part of; may be NULL */
 } NewAction;
 
-/* These give a row with at least "id" and "state", or JSON null where there is none. */
-json_t *actions_add(Db *db, const NewAction *action, GError **error);
-json_t *actions_get(Db *db, const char *id, GError **error);
-/* With "request" and "result"; and each of those alone. */
-json_t *actions_get_body(Db *db, const char *id, GError **error);
-json_t *actions_get_request(Db *db, const char *id, GError **error);
-json_t *actions_get_result(Db *db, const char *id, GError **error);
+/* What the daemon reads of a successful result. The rest it only passes on. */
+typedef struct {
+    const json_t *toolchain;
+    /* A job's */
+    const json_t *artifacts;
+    Words records; /* of its units */
+    const char *test;
+    bool had_hardware;
+    /* A unit's */
+    Digest record;
+    Words blobs;
+    bool keep;
+} Result;
+extern const Shape result_shape;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Result, shape_unref)
+
+/* Gives its `id` and `state`. */
+Action *actions_add(Db *db, const NewAction *action, GError **error);
+Action *actions_get(Db *db, const char *id, GError **error);
+/* With its `request`, and perhaps its `result`, which may be large. */
+Action *actions_get_body(Db *db, const char *id, bool with_result, GError **error);
+/* Only its `request`; and only its `result`. */
+Action *actions_get_request(Db *db, const char *id, GError **error);
+Action *actions_get_result(Db *db, const char *id, GError **error);
 /* The job that runs under that lease. */
-json_t *actions_find_lease(Db *db, const char *namespace, const char *lease, GError **error);
-/* The unfinished actions that do the same, each with the "fingerprint" that it runs on, if it runs. */
-json_t *actions_find_open(Db *db, const NewAction *action, GError **error);
+Action *actions_find_lease(Db *db, const char *namespace, const char *lease, GError **error);
+/* The unfinished actions that do the same. */
+GPtrArray *actions_find_open(Db *db, const NewAction *action, GError **error);
 
 /* The oldest of a lane that were queued before that time. */
-json_t *actions_queued_in(Db *db, const char *lane, int64_t before, int64_t most, GError **error);
+GPtrArray *actions_queued_in(Db *db, const char *lane, int64_t before, int64_t most, GError **error);
 /* Puts a queued action into another lane. */
-bool actions_move(Db *db, const json_t *action, const Lane *lane, GError **error);
+bool actions_move(Db *db, const Action *action, const Lane *lane, GError **error);
 /* Ends a queued action, and gives its jobs the result of an earlier one as a hit. */
-bool actions_answer_with(Db *db, const json_t *action, const char *earlier, GError **error);
+bool actions_answer_with(Db *db, const Action *action, const char *earlier, GError **error);
 
-/* Leases the oldest action of a row of lanes_for_worker(), and gives its "id" and "lease", or JSON null.
+/* Leases the oldest action of a lane from lanes_for_worker(), and gives its `id`, `kind`, `selector` and `lease`.
  * A draining worker gets only a unit that one of its own jobs waits for. */
-json_t *actions_lease(Db *db, const json_t *worker, const json_t *lane, GError **error);
+Action *actions_lease(Db *db, const Worker *worker, const Lane *lane, GError **error);
 /* The action that a worker holds under that lease; actions_renew() also extends it. */
-json_t *actions_find_held(Db *db, const char *worker, const char *lease, GError **error);
-json_t *actions_renew(Db *db, const char *worker, const char *lease, GError **error);
-json_t *actions_running_on(Db *db, const char *worker, GError **error);
+Action *actions_find_held(Db *db, const char *worker, const char *lease, GError **error);
+Action *actions_renew(Db *db, const char *worker, const char *lease, GError **error);
+GPtrArray *actions_running_on(Db *db, const char *worker, GError **error);
 /* `counted` says whether the attempt that ends counts towards the limit. */
-bool actions_requeue(Db *db, const json_t *action, bool counted, GError **error);
-/* `action` is its row as it is now. */
-bool actions_finish(Db *db, const json_t *action, const char *state, const char *message, const json_t *result,
+bool actions_requeue(Db *db, const Action *action, bool counted, GError **error);
+/* `action` must be as it is now. */
+bool actions_finish(Db *db, const Action *action, const char *state, const char *message, const json_t *result,
                     GError **error);
 
 /* Running actions whose lease has lapsed. */
-json_t *actions_overdue(Db *db, int64_t now, GError **error);
+GPtrArray *actions_overdue(Db *db, int64_t now, GError **error);
+/* All that are unfinished, with `id` and `namespace`. */
+GPtrArray *actions_list_open(Db *db, GError **error);
 /* Gives every lease and every unit its time anew, after the farm was away. */
 bool actions_forgive(Db *db, GError **error);
 
 /* Rows of "kind", "selector", "state" and "count" for what is unfinished. */
 json_t *actions_count_open(Db *db, const char *namespace, GError **error);
 
-bool results_keep(Db *db, const json_t *action, const char *fingerprint, GError **error);
-/* Rows of "id", "state", "fingerprint" and "result". */
-json_t *results_find(Db *db, const char *namespace, const Digest *request_key, GError **error);
+bool results_keep(Db *db, const Action *action, const char *fingerprint, GError **error);
+/* The actions whose results are kept, with `id`, `state`, `fingerprint` and `result`. */
+GPtrArray *results_find(Db *db, const char *namespace, const Digest *request_key, GError **error);
 json_t *results_count(Db *db, const char *namespace, GError **error);

@@ -31,9 +31,9 @@ static json_t *peek_in(Db *db, const CacheUser *user, const char *scope, const c
 
 json_t *cache_peek(Db *db, const CacheUser *user, const char *tool, const char *key)
 {
-    g_autoptr(json_t) own = db_take_first(peek_in(db, user, user->scope, tool, key));
+    g_autoptr(json_t) own = rows_take_first(peek_in(db, user, user->scope, tool, key));
     return json_is_null(own) && !g_str_equal(user->scope, MAIN_SCOPE)
-               ? db_take_first(peek_in(db, user, MAIN_SCOPE, tool, key))
+               ? rows_take_first(peek_in(db, user, MAIN_SCOPE, tool, key))
                : g_steal_pointer(&own);
 }
 

@@ -1,3 +1,5 @@
+#include "server/db/db.h"
+
 #include "common/base/fs.h"
 #include "server/db/engine.h"
 #include "server/db/postgres.h"
@@ -5,7 +7,6 @@
 
 #include <semaphore.h>
 #include <stdatomic.h>
-#include <string.h>
 #include <unistd.h>
 
 #define EACH_COUNT 32 /* of DB_EACH */
@@ -64,10 +65,15 @@ static void *name_place(const Db *db, GError **error)
     return NULL;
 }
 
+bool db_prepare(Db *db, GError **error)
+{
+    return db_migrate(db, error) || name_place(db, error);
+}
+
 Db *db_open(const char *place, GError **error)
 {
     g_autoptr(Db) db = db_attach(place);
-    return db_migrate(db, error) ? g_steal_pointer(&db) : name_place(db, error);
+    return db_prepare(db, error) ? g_steal_pointer(&db) : NULL;
 }
 
 static void link_clear(const Db *db, Link *link)
@@ -143,7 +149,7 @@ bool db_send(Db *db, const char *sql, const DbValue *values, GError **error)
 {
     return in_transaction(db) && !db->transaction->committed
                ? db->engine->send(db->writer.connection, sql, values, error)
-               : db_discard(db_execute(db, sql, values, error));
+               : rows_discard(db_execute(db, sql, values, error));
 }
 
 json_t *db_find_each(Db *db, const char *sql, Words digests, size_t count, const DbValue *more, GError **error)
@@ -168,28 +174,6 @@ bool db_script(Db *db, const char *sql, GError **error)
 {
     g_autoptr(Link) link = take_link(db);
     return connect_link(db, link, error) && db->engine->script(link->connection, sql, error);
-}
-
-void engine_set_text(json_t *row, const char *name, const char *data, size_t size)
-{
-    if (g_str_has_suffix(name, "_json"))
-        json_object_setn_new(row, name, strlen(name) - strlen("_json"), json_parse(data, size, name, NULL));
-    else
-        json_object_set_new_nocheck(row, name, json_stringn_nocheck(size ? data : "", size));
-}
-
-json_t *db_take_first(json_t *rows)
-{
-    json_t *first = json_array_size(rows) ? json_incref(json_array_get(rows, 0)) : rows ? json_null() : NULL;
-    json_decref(rows);
-    return first;
-}
-
-bool db_discard(json_t *rows)
-{
-    bool succeeded = rows;
-    json_decref(rows);
-    return succeeded;
 }
 
 bool db_check(Db *db, GError **error)

@@ -5,55 +5,39 @@
  */
 #pragma once
 
-#include "common/base/json.h"
 #include "common/content/digest.h"
+#include "server/db/rows.h"
+#include "server/db/topic_feed.h"
 
 typedef struct Db Db;
 
 /* `place` is a postgresql:// URL, or else SQLite's file, which is created if it is missing. Migrates the database. The
  * caller owns the result. While a server is away, calls fail with FARM_ERROR_UNREACHABLE. */
 Db *db_open(const char *place, GError **error);
-/* The same without touching it, for db_farm_id(). */
+/* The same in two steps, of which the first touches nothing. */
 Db *db_attach(const char *place);
+bool db_prepare(Db *db, GError **error);
 void db_free(Db *db);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Db, db_free)
 
 bool db_is_url(const char *place);
 
-typedef struct {
-    enum {
-        DB_END,
-        DB_INT,
-        DB_TEXT,
-        DB_BLOB,
-        DB_JSON
-    } type;
-    const void *data; /* NULL text or JSON is SQL's NULL */
-    int64_t number;
-} DbValue;
-
-#define INT(value) ((DbValue){DB_INT, NULL, (int64_t)(value)})
-#define TEXT(value) ((DbValue){DB_TEXT, (const char *){value}, 0})
-#define BLOB(value, size) ((DbValue){DB_BLOB, value, (int64_t)(size)})
-#define JSON(value) ((DbValue){DB_JSON, (const json_t *){value}, 0})
-#define DB_VALUES(...) ((const DbValue[]){__VA_ARGS__ __VA_OPT__(, ){DB_END, NULL, 0}})
-
 /* Each runs one statement, a string literal whose $1, $2... stand for the values.
  *
  * db_rows() gives an array with an object per row, and db_row() the first row or JSON null; both give NULL on failure.
- * A column that is NULL is left out, and one named X_json is parsed and given as X. Within a transaction, db_run() need
- * not wait for the server: its failure may show at the next call instead. */
+ * Within a transaction, db_run() need not wait for the server: its failure may show at the next call instead. */
 #define db_rows(db, error, sql, ...) db_execute(db, sql, DB_VALUES(__VA_ARGS__), error)
-#define db_row(db, error, sql, ...) db_take_first(db_rows(db, error, sql, __VA_ARGS__))
+#define db_row(db, error, sql, ...) rows_take_first(db_rows(db, error, sql, __VA_ARGS__))
 #define db_run(db, error, sql, ...) db_send(db, sql, DB_VALUES(__VA_ARGS__), error)
+/* The same as structs of a Shape, which the caller owns. Where db_one() finds no row, all fields are zero. */
+#define db_list(db, error, shape, sql, ...) rows_decode(shape, db_rows(db, error, sql, __VA_ARGS__), error)
+#define db_one(db, error, shape, sql, ...) rows_decode_first(shape, db_rows(db, error, sql, __VA_ARGS__), error)
 /* A SELECT for the I/O threads. It gives NULL where it would have to wait for a lock or for the network. */
 #define db_peek(db, sql, ...) db_execute_at_once(db, sql, DB_VALUES(__VA_ARGS__))
 
 json_t *db_execute(Db *db, const char *sql, const DbValue *values, GError **error);
 json_t *db_execute_at_once(Db *db, const char *sql, const DbValue *values);
 bool db_send(Db *db, const char *sql, const DbValue *values, GError **error);
-json_t *db_take_first(json_t *rows);
-bool db_discard(json_t *rows);
 
 /* Looks up many digests with few statements, and gives an object of the rows by their "digest". In `sql`, DB_EACH
  * stands for a list of some of them, and `more` are $33 and on. */
@@ -93,6 +77,6 @@ bool db_write_lightly(Db *db, DbWrite *write, void *context, GError **error);
 /* Within a transaction: tells every daemon's listener of `topic` once it has committed. A listener gets NULL where it
  * may have missed some. Set it before other threads use the database, and clear it after they have ended. */
 #define TOPIC_WITHDRAWN "withdrawn" /* a key, a token or cache entries */
+#define TOPIC_FOR_ONE "one:"        /* starts a topic that wakes one waiting request at a time */
 void db_notify(Db *db, const char *topic);
-typedef void DbListener(const char *topic, void *context);
 void db_listen(Db *db, DbListener *listener, void *context);

@@ -1,7 +1,7 @@
 /* What db.c needs of SQLite and of PostgreSQL. A connection belongs to one thread at a time. */
 #pragma once
 
-#include "server/db/db.h"
+#include "server/db/rows.h"
 
 typedef struct Connection Connection;
 
@@ -26,6 +26,3 @@ typedef struct {
 } Engine;
 
 extern const Engine sqlite_engine, postgres_engine;
-
-/* Adds a column of text or bytes to a row, as db.h describes. */
-void engine_set_text(json_t *row, const char *name, const char *data, size_t size);

@@ -1,21 +1,37 @@
 #include "server/db/jobs.h"
 
-json_t *jobs_add(Db *db, const NewJob *job, const json_t *action, bool cached, GError **error)
+static const Member job_members[] = {
+    MEMBER(Job, id, AS_TEXT),           MEMBER(Job, namespace, AS_TEXT),
+    MEMBER(Job, public_key, AS_TEXT),   MEMBER(Job, key_name, AS_TEXT),
+    MEMBER(Job, name, AS_TEXT),         MEMBER(Job, target, AS_TEXT),
+    MEMBER(Job, action_id, AS_TEXT),    MEMBER(Job, state, AS_TEXT),
+    MEMBER(Job, message, AS_TEXT),      MEMBER(Job, source, AS_JSON),
+    MEMBER(Job, cached, AS_FLAG),       MEMBER(Job, patience, AS_NUMBER),
+    MEMBER(Job, created_at, AS_NUMBER), {0},
+};
+static const Shape job_shape = {"a job", sizeof(Job), job_members};
+
+Job *jobs_add(Db *db, const Job *job, const Action *action, bool cached, GError **error)
 {
     g_autofree char *id = text_random_hex(6);
-    return db_row(
-        db, error,
+    return db_one(
+        db, error, &job_shape,
         "INSERT INTO jobs (id, namespace, public_key, key_name, name, target, source_json, action_id, cached, state,"
         " patience, watched_at, created_at, commit_id)"
         " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $12, $13) RETURNING *",
         TEXT(id), TEXT(job->namespace), TEXT(job->public_key), TEXT(job->key_name), TEXT(job->name), TEXT(job->target),
-        JSON(job->source), TEXT(json_text(action, "id")), INT(cached), TEXT(json_text(action, "state")),
-        INT(job->patience), INT(g_get_real_time()), TEXT(json_text(job->source, "commit")));
+        JSON(job->source), TEXT(action->id), INT(cached), TEXT(action->state), INT(job->patience),
+        INT(g_get_real_time()), TEXT(json_text(job->source, "commit")));
 }
 
-json_t *jobs_get(Db *db, const char *namespace, const char *id, GError **error)
+Job *jobs_get(Db *db, const char *namespace, const char *id, GError **error)
 {
-    return db_row(db, error, "SELECT * FROM jobs WHERE id = $1 AND namespace = $2", TEXT(id), TEXT(namespace));
+    g_autoptr(Job) job =
+        db_one(db, error, &job_shape, "SELECT * FROM jobs WHERE id = $1 AND namespace = $2", TEXT(id), TEXT(namespace));
+    if (!job || job->id)
+        return g_steal_pointer(&job);
+    fail(error, FARM_ERROR_NOT_FOUND, "there is no job '%s'; see 'accelfarm jobs'", id);
+    return NULL;
 }
 
 #define LIST_FROM(jobs)                                                                                                \
@@ -24,7 +40,7 @@ json_t *jobs_get(Db *db, const char *namespace, const char *id, GError **error)
 
 /* An index serves only a statement that always has its condition. Those by age and by key also hold the state and the
  * target, so that a filter that matches nothing reads no row. */
-json_t *jobs_list(Db *db, const JobFilter *filter, int64_t limit, GError **error)
+GPtrArray *jobs_list(Db *db, const JobFilter *filter, int64_t limit, GError **error)
 {
     const char *sql = LIST_FROM("jobs WHERE TRUE");
     if (filter->commit)
@@ -34,35 +50,27 @@ json_t *jobs_list(Db *db, const JobFilter *filter, int64_t limit, GError **error
         sql = LIST_FROM("jobs WHERE key_name = $6");
     else if (g_strcmp0(filter->state, "running") == 0)
         sql = LIST_FROM("jobs WHERE state = 'running'");
-    return db_rows(db, error, sql, TEXT(filter->namespace), INT(filter->before), TEXT(filter->before_id),
+    return db_list(db, error, &job_shape, sql, TEXT(filter->namespace), INT(filter->before), TEXT(filter->before_id),
                    TEXT(filter->state), TEXT(filter->target), TEXT(filter->key_name), TEXT(filter->commit), INT(limit));
 }
 
-json_t *jobs_get_action(Db *db, const json_t *job, GError **error)
+GPtrArray *jobs_abandoned(Db *db, int64_t now, GError **error)
 {
-    return db_row(db, error,
-                  "SELECT actions.*, request_json FROM actions JOIN action_bodies ON action_id = id WHERE id = $1",
-                  TEXT(json_text(job, "action_id")));
-}
-
-json_t *jobs_abandoned(Db *db, int64_t now, GError **error)
-{
-    return db_rows(
-        db, error,
+    return db_list(
+        db, error, &job_shape,
         "SELECT * FROM jobs WHERE state IN ('queued', 'running') AND patience > 0 AND watched_at + patience < $1",
         INT(now));
 }
 
-bool jobs_is_open(const json_t *job)
+bool jobs_is_open(const Job *job)
 {
-    return g_strv_contains(WORDS("queued", "running"), json_text_or(job, "state", ""));
+    return g_strv_contains(WORDS("queued", "running"), job->state);
 }
 
-bool jobs_watch(Db *db, const json_t *job, GError **error)
+bool jobs_watch(Db *db, const Job *job, GError **error)
 {
-    return !jobs_is_open(job) || json_int(job, "patience") == 0 ||
-           db_run(db, error, "UPDATE jobs SET watched_at = $1 WHERE id = $2", INT(g_get_real_time()),
-                  TEXT(json_text(job, "id")));
+    return !jobs_is_open(job) || job->patience == 0 ||
+           db_run(db, error, "UPDATE jobs SET watched_at = $1 WHERE id = $2", INT(g_get_real_time()), TEXT(job->id));
 }
 
 bool jobs_forgive(Db *db, GError **error)
@@ -71,12 +79,12 @@ bool jobs_forgive(Db *db, GError **error)
                   INT(g_get_real_time()));
 }
 
-bool jobs_cancel(Db *db, const json_t *job, const char *message, bool *last, GError **error)
+bool jobs_cancel(Db *db, const Job *job, const char *message, bool *last, GError **error)
 {
-    const char *action = json_text(job, "action_id");
+    const char *action = job->action_id;
     db_notify(db, action);
     if (!db_run(db, error, "UPDATE jobs SET state = 'cancelled', message = $1 WHERE id = $2", TEXT(message),
-                TEXT(json_text(job, "id"))))
+                TEXT(job->id)))
         return false;
     g_autoptr(json_t) other = db_row(
         db, error, "SELECT id FROM jobs WHERE action_id = $1 AND state IN ('queued', 'running') LIMIT 1", TEXT(action));

@@ -1,6 +1,15 @@
 #include "server/db/keys.h"
 
-bool keys_add(Db *db, const NewKey *key, GError **error)
+static const Member key_members[] = {
+    MEMBER(Key, public_key, AS_TEXT),   MEMBER(Key, namespace, AS_TEXT),
+    MEMBER(Key, name, AS_TEXT),         MEMBER(Key, role, AS_TEXT),
+    MEMBER(Key, scope, AS_TEXT),        MEMBER(Key, kind, AS_TEXT),
+    MEMBER(Key, expires_at, AS_NUMBER), MEMBER(Key, created_at, AS_NUMBER),
+    MEMBER(Key, revoked_at, AS_NUMBER), {0},
+};
+static const Shape key_shape = {"a key", sizeof(Key), key_members};
+
+bool keys_add(Db *db, const Key *key, GError **error)
 {
     g_autoptr(Transaction) transaction = db_begin_durable(db, error);
     if (!transaction)
@@ -20,28 +29,27 @@ bool keys_add(Db *db, const NewKey *key, GError **error)
     return added && db_commit(transaction, error);
 }
 
-json_t *keys_find(Db *db, const char *public_key, GError **error)
+Key *keys_find(Db *db, const char *public_key, GError **error)
 {
-    return db_row(db, error, "SELECT * FROM keys WHERE public_key = $1", TEXT(public_key));
+    return db_one(db, error, &key_shape, "SELECT * FROM keys WHERE public_key = $1", TEXT(public_key));
 }
 
-json_t *keys_list(Db *db, const char *namespace, const char *kind, GError **error)
+GPtrArray *keys_list(Db *db, const char *namespace, const char *kind, GError **error)
 {
-    return db_rows(db, error,
+    return db_list(db, error, &key_shape,
                    "SELECT * FROM keys WHERE namespace = COALESCE($1, namespace) AND kind = $2 ORDER BY created_at",
                    TEXT(namespace), TEXT(kind));
 }
 
-json_t *keys_revoke(Db *db, const char *namespace, const char *kind, const char *name, GError **error)
+Key *keys_revoke(Db *db, const char *namespace, const char *kind, const char *name, GError **error)
 {
     g_autoptr(Transaction) transaction = db_begin_durable(db, error);
     if (!transaction)
         return NULL;
-    g_autoptr(json_t) key =
-        db_row(db, error,
-               "UPDATE keys SET revoked_at = $1 WHERE namespace = $2 AND name = $3 AND revoked_at = 0"
-               " AND kind = COALESCE($4, kind) RETURNING *",
-               INT(g_get_real_time()), TEXT(namespace), TEXT(name), TEXT(kind));
+    g_autoptr(Key) key = db_one(db, error, &key_shape,
+                                "UPDATE keys SET revoked_at = $1 WHERE namespace = $2 AND name = $3 AND revoked_at = 0"
+                                " AND kind = COALESCE($4, kind) RETURNING *",
+                                INT(g_get_real_time()), TEXT(namespace), TEXT(name), TEXT(kind));
     db_notify(db, TOPIC_WITHDRAWN);
     return key && db_commit(transaction, error) ? g_steal_pointer(&key) : NULL;
 }
@@ -70,4 +78,26 @@ bool keys_use_nonce(Db *db, const char *public_key, const char *nonce, int64_t c
 bool keys_forget_nonces(Db *db, int64_t created_before, GError **error)
 {
     return db_run(db, error, "DELETE FROM nonces WHERE created < $1", INT(created_before));
+}
+
+bool sessions_add(Db *db, const char *id, const char *kind, const char *public_key, int64_t expires_at, GError **error)
+{
+    return db_run(db, error, "DELETE FROM sessions WHERE expires_at < $1", INT(g_get_real_time())) &&
+           db_run(db, error, "INSERT INTO sessions (id, kind, public_key, expires_at) VALUES ($1, $2, $3, $4)",
+                  TEXT(id), TEXT(kind), TEXT(public_key), INT(expires_at));
+}
+
+Key *sessions_find_key(Db *db, const char *id, GError **error)
+{
+    return db_one(db, error, &key_shape,
+                  "SELECT keys.* FROM sessions JOIN keys ON keys.public_key = sessions.public_key"
+                  " WHERE id = $1 AND sessions.kind = 'cookie' AND sessions.expires_at > $2",
+                  TEXT(id), INT(g_get_real_time()));
+}
+
+Key *sessions_take(Db *db, const char *id, const char *kind, GError **error)
+{
+    return db_one(db, error, &key_shape,
+                  "DELETE FROM sessions WHERE id = $1 AND kind = $2 AND expires_at > $3 RETURNING public_key", TEXT(id),
+                  TEXT(kind), INT(g_get_real_time()));
 }

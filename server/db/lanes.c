@@ -1,20 +1,51 @@
 #include "server/db/lanes.h"
 
-#include "server/http/waiters.h"
+static const Member need_members[] = {
+    MEMBER(Need, memory, AS_NUMBER),
+    MEMBER(Need, test, AS_WORDS),
+    MEMBER(Need, archs, AS_WORDS),
+    MEMBER(Need, target, AS_TEXT),
+    MEMBER(Need, toolchain, AS_TEXT),
+    MEMBER(Need, feature, AS_TEXT),
+    {0},
+};
+const Shape need_shape = {"an action's need", sizeof(Need), need_members};
+
+static const Member lane_members[] = {
+    MEMBER(Lane, id, AS_TEXT),
+    MEMBER(Lane, namespace, AS_TEXT),
+    MEMBER(Lane, kind, AS_TEXT),
+    MEMBER(Lane, selector, AS_TEXT),
+    MEMBER(Lane, wanted, AS_TEXT),
+    MEMBER(Lane, owner, AS_TEXT),
+    MEMBER(Lane, held_by, AS_TEXT),
+    MEMBER(Lane, fingerprint, AS_TEXT),
+    MEMBER(Lane, testable, AS_FLAG),
+    MEMBER(Lane, runs, AS_WORDS),
+    MEMBER(Lane, slots, AS_NUMBER),
+    MEMBER(Lane, queued, AS_NUMBER),
+    MEMBER(Lane, running, AS_NUMBER),
+    MEMBER(Lane, served_at, AS_NUMBER),
+    MEMBER(Lane, lacking_since, AS_NUMBER),
+    MEMBER(Lane, need, AS_STRUCT, .shape = &need_shape),
+    {0},
+};
+static const Shape lane_shape = {"a lane", sizeof(Lane), lane_members};
 
 #define ID_LENGTH 24
 
 char *lanes_open(Db *db, const Lane *lane, GError **error)
 {
+    g_autoptr(json_t) need = shape_encode(&need_shape, lane->need);
     g_autoptr(json_t) identity =
-        json_pack("[sssssO]", lane->namespace, lane->kind, lane->selector, lane->wanted, lane->owner, lane->need);
+        json_pack("[sssssO]", lane->namespace, lane->kind, lane->selector, lane->wanted, lane->owner, need);
     g_autofree char *id = g_strndup(json_canonical_digest(identity).hex, ID_LENGTH);
     return db_run(db, error,
                   "INSERT INTO lanes (id, namespace, kind, selector, wanted, owner, need_json, testable, slots)"
                   " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (id) DO UPDATE"
                   " SET testable = $8, slots = $9, lacking_since = 0 WHERE lanes.queued = 0",
                   TEXT(id), TEXT(lane->namespace), TEXT(lane->kind), TEXT(lane->selector), TEXT(lane->wanted),
-                  TEXT(lane->owner), JSON(lane->need), INT(lane->testable), INT(lane->slots))
+                  TEXT(lane->owner), JSON(need), INT(lane->testable), INT(lane->slots))
                ? g_steal_pointer(&id)
                : NULL;
 }
@@ -24,31 +55,30 @@ char *lanes_topic(const char *namespace, const char *kind, const char *selector)
     return g_strconcat(TOPIC_FOR_ONE, kind, " ", namespace, " ", selector, NULL);
 }
 
-void lanes_announce(Db *db, const json_t *lane)
+void lanes_announce(Db *db, const char *namespace, const char *kind, const char *selector)
 {
-    g_autofree char *topic =
-        lanes_topic(json_text(lane, "namespace"), json_text(lane, "kind"), json_text(lane, "selector"));
+    g_autofree char *topic = lanes_topic(namespace, kind, selector);
     db_notify(db, topic);
 }
 
-json_t *lanes_get(Db *db, const char *id, GError **error)
+Lane *lanes_get(Db *db, const char *id, GError **error)
 {
-    return db_row(db, error, "SELECT * FROM lanes WHERE id = $1", TEXT(id));
+    return db_one(db, error, &lane_shape, "SELECT * FROM lanes WHERE id = $1", TEXT(id));
 }
 
-json_t *lanes_list(Db *db, GError **error)
+GPtrArray *lanes_list(Db *db, GError **error)
 {
-    return db_rows(db, error, "SELECT * FROM lanes");
+    return db_list(db, error, &lane_shape, "SELECT * FROM lanes");
 }
 
-json_t *lanes_for_worker(Db *db, const json_t *worker, const char *kind, GError **error)
+GPtrArray *lanes_for_worker(Db *db, const Worker *worker, const char *kind, GError **error)
 {
-    return db_rows(db, error,
+    return db_list(db, error, &lane_shape,
                    "SELECT toolchains.selector, fingerprint, CASE WHEN testable = 1 THEN runs_json END AS runs_json,"
                    " id, wanted, owner, need_json, queued, running, served_at, held_by, testable, slots"
                    " FROM toolchains LEFT JOIN lanes"
                    " ON namespace = $2 AND kind = $3 AND lanes.selector = toolchains.selector WHERE worker_id = $1",
-                   TEXT(json_text(worker, "id")), TEXT(json_text(worker, "namespace")), TEXT(kind));
+                   TEXT(worker->id), TEXT(worker->namespace), TEXT(kind));
 }
 
 bool lanes_count(Db *db, const char *id, int64_t queued, int64_t running, GError **error)
@@ -58,25 +88,25 @@ bool lanes_count(Db *db, const char *id, int64_t queued, int64_t running, GError
 }
 
 /* The slots of a worker that was making room have been passing other work by. */
-static void wake_holder(Db *db, const json_t *lane)
+static void wake_holder(Db *db, const Lane *lane)
 {
-    if (json_text(lane, "held_by"))
-        db_notify(db, json_text(lane, "held_by"));
+    if (lane->held_by)
+        db_notify(db, lane->held_by);
 }
 
-bool lanes_note_served(Db *db, const json_t *lane, GError **error)
+bool lanes_note_served(Db *db, const Lane *lane, GError **error)
 {
     wake_holder(db, lane);
     return db_run(
         db, error,
         "UPDATE lanes SET queued = queued - 1, running = running + 1, served_at = $1, held_by = NULL WHERE id = $2",
-        INT(g_get_real_time()), TEXT(json_text(lane, "id")));
+        INT(g_get_real_time()), TEXT(lane->id));
 }
 
-bool lanes_hold(Db *db, const json_t *lane, const char *worker, GError **error)
+bool lanes_hold(Db *db, const Lane *lane, const char *worker, GError **error)
 {
     wake_holder(db, lane);
-    return db_run(db, error, "UPDATE lanes SET held_by = $1 WHERE id = $2", TEXT(worker), TEXT(json_text(lane, "id")));
+    return db_run(db, error, "UPDATE lanes SET held_by = $1 WHERE id = $2", TEXT(worker), TEXT(lane->id));
 }
 
 bool lanes_note_offers(Db *db, const char *id, bool testable, int64_t slots, int64_t lacking_since, GError **error)

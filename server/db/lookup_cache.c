@@ -1,5 +1,6 @@
 #include "server/db/lookup_cache.h"
 
+#include <sodium.h>
 #include <string.h>
 
 #define SETS 4096
@@ -9,7 +10,7 @@
 typedef struct {
     char *name;
     char *viewer;
-    json_t *value;
+    void *value;
     int64_t mark;
 } Slot;
 
@@ -37,7 +38,7 @@ static void slot_clear(Slot *slot)
 {
     g_free(slot->name);
     g_free(slot->viewer);
-    json_decref(slot->value);
+    shape_unref(slot->value);
 }
 
 void lookup_cache_free(LookupCache *lookups)
@@ -73,14 +74,14 @@ static Slot *slot_of(Set *set, const char *name, const char *viewer)
     return oldest;
 }
 
-json_t *lookup_cache_get(LookupCache *lookups, const char *name, const char *viewer)
+void *lookup_cache_get(LookupCache *lookups, const char *name, const char *viewer)
 {
     Set *set = set_of(lookups, name);
     int64_t too_old = lookup_cache_mark() - LIFE;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lookups->lock);
     const Slot *slot = slot_of(set, name, viewer);
     bool current = slot->mark > MAX(too_old, MAX(set->forgotten_at, lookups->forgotten_at));
-    return current && slot_is_for(slot, name, viewer) ? json_incref(slot->value) : NULL;
+    return current && slot_is_for(slot, name, viewer) ? shape_ref(slot->value) : NULL;
 }
 
 int64_t lookup_cache_mark(void)
@@ -88,13 +89,13 @@ int64_t lookup_cache_mark(void)
     return g_get_monotonic_time();
 }
 
-void lookup_cache_put(LookupCache *lookups, const char *name, const char *viewer, int64_t mark, json_t *value)
+void lookup_cache_put(LookupCache *lookups, const char *name, const char *viewer, int64_t mark, void *value)
 {
     Set *set = set_of(lookups, name);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lookups->lock);
     Slot *slot = slot_of(set, name, viewer);
     slot_clear(slot);
-    *slot = (Slot){g_strdup(name), g_strdup(viewer), json_incref(value), mark};
+    *slot = (Slot){g_strdup(name), g_strdup(viewer), shape_ref(value), mark};
 }
 
 void lookup_cache_forget(LookupCache *lookups, const char *name)

@@ -1,22 +1,25 @@
 /* What the database said a moment ago, so that the I/O threads can answer without asking it.
  *
  * This daemon's own changes take effect at once, through lookup_cache_forget(); those of any other process within 2 s.
- * Any thread may call any function except lookup_cache_free(). Values are shared between threads: never change one.
+ * Any thread may call any function except lookup_cache_free(). Values come from
+ * shape.h, and are shared between threads: never change one.
  */
 #pragma once
 
-#include "server/farm.h"
+#include "common/base/shape.h"
+
+typedef struct LookupCache LookupCache;
 
 /* The caller owns the result. */
 LookupCache *lookup_cache_new(void);
 void lookup_cache_free(LookupCache *lookups);
 
 /* `name` may have another value for each `viewer`. The caller owns the result, which is NULL where none is known. */
-json_t *lookup_cache_get(LookupCache *lookups, const char *name, const char *viewer);
+void *lookup_cache_get(LookupCache *lookups, const char *name, const char *viewer);
 
 /* Take a mark before reading the database. A value is void if its name was forgotten after its mark. */
 int64_t lookup_cache_mark(void);
-void lookup_cache_put(LookupCache *lookups, const char *name, const char *viewer, int64_t mark, json_t *value);
+void lookup_cache_put(LookupCache *lookups, const char *name, const char *viewer, int64_t mark, void *value);
 
 /* Call it after the change has committed. NULL forgets every name. */
 void lookup_cache_forget(LookupCache *lookups, const char *name);

@@ -2,6 +2,38 @@
 
 #include "common/project/toolchain.h"
 
+#define SELECT_POOLS "SELECT *, offers_json IS NOT NULL AS has_offers FROM slurm_pools"
+
+static const Member pool_members[] = {
+    MEMBER(Pool, id, AS_TEXT),
+    MEMBER(Pool, namespace, AS_TEXT),
+    MEMBER(Pool, target, AS_TEXT),
+    {"partition_name", offsetof(Pool, partition), AS_TEXT},
+    MEMBER(Pool, settings, AS_TEXT),
+    MEMBER(Pool, message, AS_TEXT),
+    {"most", offsetof(Pool, limit), AS_NUMBER},
+    MEMBER(Pool, memory, AS_NUMBER),
+    MEMBER(Pool, failures, AS_NUMBER),
+    MEMBER(Pool, retry_at, AS_NUMBER),
+    MEMBER(Pool, offered_at, AS_NUMBER),
+    MEMBER(Pool, has_offers, AS_FLAG),
+    MEMBER(Pool, offers, AS_LIST, .shape = &offer_shape),
+    {0},
+};
+const Shape pool_shape = {"a pool", sizeof(Pool), pool_members};
+
+static const Member launch_members[] = {
+    MEMBER(Launch, name, AS_TEXT),
+    MEMBER(Launch, public_key, AS_TEXT),
+    MEMBER(Launch, job, AS_TEXT),
+    MEMBER(Launch, state, AS_TEXT),
+    MEMBER(Launch, reason, AS_TEXT),
+    MEMBER(Launch, created_at, AS_NUMBER),
+    MEMBER(Launch, connected_at, AS_NUMBER),
+    {0},
+};
+const Shape launch_shape = {"a launch", sizeof(Launch), launch_members};
+
 bool pools_tend(Db *db, const Pool *pool, GError **error)
 {
     int64_t now = g_get_real_time();
@@ -18,14 +50,14 @@ bool pools_tend(Db *db, const Pool *pool, GError **error)
                   INT(now), TEXT(pool->id));
 }
 
-json_t *pools_get(Db *db, const char *id, GError **error)
+Pool *pools_get(Db *db, const char *id, GError **error)
 {
-    return db_row(db, error, "SELECT * FROM slurm_pools WHERE id = $1", TEXT(id));
+    return db_one(db, error, &pool_shape, SELECT_POOLS " WHERE id = $1", TEXT(id));
 }
 
-json_t *pools_list(Db *db, const char *namespace, GError **error)
+GPtrArray *pools_list(Db *db, const char *namespace, GError **error)
 {
-    return db_rows(db, error, "SELECT * FROM slurm_pools WHERE namespace = $1 AND tended_at > $2 ORDER BY id",
+    return db_list(db, error, &pool_shape, SELECT_POOLS " WHERE namespace = $1 AND tended_at > $2 ORDER BY id",
                    TEXT(namespace), INT(g_get_real_time() - POOL_TIME));
 }
 
@@ -36,8 +68,8 @@ bool pools_note_failure(Db *db, const char *id, const char *message, int64_t ret
                   TEXT(message), INT(retry_at), TEXT(id));
 }
 
-/* In the form of workers_distinct_offers(). */
-static json_t *offers_of(const Registration *worker)
+/* Each as an Offer is read. */
+static json_t *offers_of(const Worker *worker)
 {
     json_t *offers = json_array();
     json_each (toolchain, worker->toolchains) {
@@ -52,7 +84,7 @@ static json_t *offers_of(const Registration *worker)
     return offers;
 }
 
-bool pools_note_worker(Db *db, const Registration *worker, GError **error)
+bool pools_note_worker(Db *db, const Worker *worker, GError **error)
 {
     g_autoptr(json_t) launch = db_row(db, error,
                                       "UPDATE slurm_launches SET connected_at = COALESCE(NULLIF(connected_at, 0), $1)"
@@ -75,9 +107,10 @@ bool launches_add(Db *db, const char *pool, const char *name, const char *public
                   TEXT(name), TEXT(pool), TEXT(public_key), INT(g_get_real_time()));
 }
 
-json_t *launches_list(Db *db, const char *pool, GError **error)
+GPtrArray *launches_list(Db *db, const char *pool, GError **error)
 {
-    return db_rows(db, error, "SELECT * FROM slurm_launches WHERE pool_id = $1 ORDER BY created_at", TEXT(pool));
+    return db_list(db, error, &launch_shape, "SELECT * FROM slurm_launches WHERE pool_id = $1 ORDER BY created_at",
+                   TEXT(pool));
 }
 
 bool launches_update(Db *db, const char *name, const char *job, const char *state, const char *reason, GError **error)
@@ -86,7 +119,7 @@ bool launches_update(Db *db, const char *name, const char *job, const char *stat
                   TEXT(state), TEXT(reason), TEXT(name));
 }
 
-json_t *launches_remove(Db *db, const char *name, GError **error)
+Launch *launches_remove(Db *db, const char *name, GError **error)
 {
-    return db_row(db, error, "DELETE FROM slurm_launches WHERE name = $1 RETURNING *", TEXT(name));
+    return db_one(db, error, &launch_shape, "DELETE FROM slurm_launches WHERE name = $1 RETURNING *", TEXT(name));
 }

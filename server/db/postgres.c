@@ -1,6 +1,7 @@
 /* Statements go through libpq's pipeline, so that a transaction costs a round trip for each read and one to commit. */
 #include "server/db/postgres.h"
 
+#include "common/base/secrets.h"
 #include "server/db/engine.h"
 
 #include <poll.h>
@@ -76,6 +77,17 @@ PGconn *postgres_connect(const char *url, const char *setup, GError **error)
         return g_steal_pointer(&handle);
     fail_postgres(handle, result, error);
     return NULL;
+}
+
+void postgres_add_secrets(const char *url, GPtrArray *secrets)
+{
+    PQconninfoOption *sources[] = {PQconninfoParse(url, NULL), PQconndefaults()};
+    for (size_t i = 0; i < G_N_ELEMENTS(sources); i++) {
+        for (const PQconninfoOption *setting = sources[i]; setting && setting->keyword; setting++)
+            if (g_strv_contains(WORDS("passfile", "sslkey"), setting->keyword))
+                secrets_add(secrets, setting->val);
+        PQconninfoFree(sources[i]);
+    }
 }
 
 static Connection *connect_to(const char *url, GError **error)
@@ -182,7 +194,7 @@ static json_t *read_row(const PGresult *result, int index)
             continue;
         }
         uint8_t *bytes = type == OID_BYTEA ? PQunescapeBytea((const uint8_t *)text, &size) : NULL;
-        engine_set_text(row, name, bytes ? (const char *)bytes : text, size);
+        rows_set_text(row, name, bytes ? (const char *)bytes : text, size);
         PQfreemem(bytes);
     }
     return row;

@@ -1,4 +1,4 @@
-/* What the PostgreSQL engine shares with the rest of this folder. */
+/* What the PostgreSQL engine shares with the rest of the daemon. */
 #pragma once
 
 #include "common/base/error.h"
@@ -19,3 +19,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(PGresult, PQclear)
 
 /* Connects, and runs `setup`. The caller owns the result. */
 PGconn *postgres_connect(const char *url, const char *setup, GError **error);
+
+/* Adds the files that hold the secrets for `url` to a list of common/base/secrets.h. */
+void postgres_add_secrets(const char *url, GPtrArray *secrets);

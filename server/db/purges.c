@@ -3,7 +3,7 @@
 static bool add_count(json_t *counts, const char *name, json_t *deleted)
 {
     json_object_set_new(counts, name, json_integer(json_int(counts, name) + (json_int_t)json_array_size(deleted)));
-    return db_discard(deleted);
+    return rows_discard(deleted);
 }
 
 static bool forget_units(Db *db, const char *namespace, const json_t *result, json_t *counts, GError **error)
@@ -105,18 +105,16 @@ bool purges_last(Db *db, const char *namespace, int64_t *time, GError **error)
     return row;
 }
 
-bool purges_touch(Db *db, const json_t *action, const json_t *result, bool *touched, GError **error)
+bool purges_touch(Db *db, const Action *action, const Result *result, bool *touched, GError **error)
 {
-    const char *namespace = json_text(action, "namespace");
-    const json_t *records = json_object_get(result, "records");
     int64_t last = 0;
     *touched = false;
-    if (json_array_size(records) > 0 && !purges_last(db, namespace, &last, error))
+    if (result->records && *result->records && !purges_last(db, action->namespace, &last, error))
         return false;
-    json_each (record, last >= json_int(action, "started_at") ? records : NULL) {
+    strv_each (record, last >= action->started_at ? result->records : NULL) {
         g_autoptr(json_t) row =
-            db_row(db, error, "SELECT record FROM unit_records WHERE record = $1 AND namespace = $2",
-                   TEXT(json_string_value(record)), TEXT(namespace));
+            db_row(db, error, "SELECT record FROM unit_records WHERE record = $1 AND namespace = $2", TEXT(record),
+                   TEXT(action->namespace));
         *touched = json_is_null(row);
         if (!row || *touched)
             return row;

@@ -1,7 +1,7 @@
 /* Ends results that are not to be trusted. The caller owns what is returned. */
 #pragma once
 
-#include "server/db/db.h"
+#include "server/db/actions.h"
 
 /* Exactly one of `job`, `key_name` and `worker` is set. */
 typedef struct {
@@ -21,4 +21,4 @@ json_t *purges_run(Db *db, const Purge *purge, GError **error);
 bool purges_last(Db *db, const char *namespace, int64_t *time, GError **error);
 
 /* Whether a job that is about to finish with `result` may have used a unit that was purged while it ran. */
-bool purges_touch(Db *db, const json_t *action, const json_t *result, bool *touched, GError **error);
+bool purges_touch(Db *db, const Action *action, const Result *result, bool *touched, GError **error);

@@ -17,9 +17,10 @@ json_t *spans_read(Db *db, const char *action, GError **error)
     return db_rows(db, error, "SELECT count, units_json AS text FROM spans WHERE action_id = $1", TEXT(action));
 }
 
-json_t *spans_running(Db *db, const char *action, int64_t most, GError **error)
+GPtrArray *spans_running(Db *db, const char *action, int64_t most, GError **error)
 {
-    return db_rows(db, error, "SELECT * FROM actions WHERE state = 'running' AND parent_id = $1 LIMIT $2", TEXT(action),
+    return db_list(db, error, &action_shape,
+                   "SELECT * FROM actions WHERE state = 'running' AND parent_id = $1 LIMIT $2", TEXT(action),
                    INT(most));
 }
 

@@ -90,7 +90,7 @@ static json_t *read_row(sqlite3_stmt *statement)
             json_object_set_new_nocheck(row, name, json_integer(sqlite3_column_int64(statement, i)));
         } else if (type != SQLITE_NULL) {
             const char *data = sqlite3_column_blob(statement, i);
-            engine_set_text(row, name, data, (size_t)sqlite3_column_bytes(statement, i));
+            rows_set_text(row, name, data, (size_t)sqlite3_column_bytes(statement, i));
         }
     }
     return row;
@@ -119,7 +119,7 @@ static json_t *execute(Connection *connection, const char *sql, const DbValue *v
 
 static bool run(Connection *connection, const char *sql, const DbValue *values, GError **error)
 {
-    return db_discard(execute(connection, sql, values, error));
+    return rows_discard(execute(connection, sql, values, error));
 }
 
 static bool begin(Connection *connection, bool durable, GError **error)

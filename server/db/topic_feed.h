@@ -1,9 +1,10 @@
 /* Carries the topics of db_notify() from one daemon to the others, over PostgreSQL's NOTIFY. */
 #pragma once
 
-#include "server/db/db.h"
+#include "common/base/json.h"
 
 typedef struct TopicFeed TopicFeed;
+typedef void DbListener(const char *topic, void *context);
 
 /* The texts that carry the keys of `topics` from the daemon `sender`, as a text list that the caller owns. */
 GPtrArray *topic_feed_pack(const char *sender, const json_t *topics);

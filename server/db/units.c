@@ -2,19 +2,19 @@
 
 #define RECORDS_PER_COMMAND 16
 
-bool units_keep(Db *db, const json_t *action, const json_t *result, GError **error)
+bool units_keep(Db *db, const Action *action, const Result *result, GError **error)
 {
-    const char *namespace = json_text(action, "namespace");
-    const json_t *request = json_object_get(action, "request");
+    const char *namespace = action->namespace;
+    const json_t *request = action->request;
+    g_autoptr(json_t) blobs = json_from_words(result->blobs);
     Digest key = json_canonical_digest(json_object_get(request, "command"));
     return db_run(db, error,
                   "INSERT INTO unit_records (namespace, command_key, record, blobs_json, lineage, place, kept_at,"
                   " worker_name, key_name)"
                   " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING",
-                  TEXT(namespace), TEXT(key.hex), TEXT(json_text(result, "record")),
-                  JSON(json_object_get(result, "blobs")), TEXT(json_text(request, "lineage")),
-                  TEXT(json_text(request, "place")), INT(g_get_real_time()), TEXT(json_text(action, "worker_name")),
-                  TEXT(json_text(request, "key"))) &&
+                  TEXT(namespace), TEXT(key.hex), TEXT(result->record.hex), JSON(blobs),
+                  TEXT(json_text(request, "lineage")), TEXT(json_text(request, "place")), INT(g_get_real_time()),
+                  TEXT(action->worker_name), TEXT(json_text(request, "key"))) &&
            db_run(db, error,
                   "DELETE FROM unit_records WHERE namespace = $1 AND command_key = $2 AND record NOT IN"
                   " (SELECT record FROM unit_records WHERE namespace = $1 AND command_key = $2 ORDER BY kept_at DESC "
@@ -22,18 +22,18 @@ bool units_keep(Db *db, const json_t *action, const json_t *result, GError **err
                   TEXT(namespace), TEXT(key.hex), INT(RECORDS_PER_COMMAND));
 }
 
-json_t *units_find(Db *db, const char *namespace, const Digest *key, GError **error)
+GPtrArray *units_find(Db *db, const char *namespace, const Digest *key, GError **error)
 {
-    return db_rows(
-        db, error,
+    return db_list(
+        db, error, &result_shape,
         "SELECT record, blobs_json FROM unit_records WHERE namespace = $1 AND command_key = $2 ORDER BY kept_at DESC",
         TEXT(namespace), TEXT(key->hex));
 }
 
-json_t *units_find_earlier(Db *db, const char *namespace, const char *lineage, const char *place, GError **error)
+Result *units_find_earlier(Db *db, const char *namespace, const char *lineage, const char *place, GError **error)
 {
-    return db_row(
-        db, error,
+    return db_one(
+        db, error, &result_shape,
         "SELECT record FROM (SELECT record, place, kept_at FROM unit_records WHERE namespace = $1 AND lineage = $2"
         " ORDER BY kept_at DESC LIMIT 200) AS recent ORDER BY place = $3 DESC, kept_at DESC LIMIT 1",
         TEXT(namespace), TEXT(lineage), TEXT(place));
@@ -45,9 +45,10 @@ bool units_watch(Db *db, const char *action, const char *worker, GError **error)
                   INT(g_get_real_time()), TEXT(worker), TEXT(action));
 }
 
-json_t *units_abandoned(Db *db, int64_t watched_before, GError **error)
+GPtrArray *units_abandoned(Db *db, int64_t watched_before, GError **error)
 {
-    return db_rows(db, error, "SELECT * FROM actions WHERE finished_at IS NULL AND kind = 'unit' AND watched_at < $1",
+    return db_list(db, error, &action_shape,
+                   "SELECT * FROM actions WHERE finished_at IS NULL AND kind = 'unit' AND watched_at < $1",
                    INT(watched_before));
 }
 

@@ -2,11 +2,6 @@
 
 #define ROWS_PER_PAGE 1000
 
-json_t *upkeep_open_actions(Db *db, GError **error)
-{
-    return db_rows(db, error, "SELECT id, namespace FROM actions WHERE finished_at IS NULL");
-}
-
 #define HAS_LOG "log_size > 0 AND finished_at IS NOT NULL"
 #define LOG_PARTY "actions.namespace || '/' || COALESCE((SELECT scope FROM keys WHERE public_key = owner), 'main')"
 #define JOB_PARTY                                                                                                      \

@@ -3,9 +3,6 @@
 
 #include "server/db/db.h"
 
-/* Rows with "id" and "namespace". */
-json_t *upkeep_open_actions(Db *db, GError **error);
-
 /* The logs of finished actions, whose "size" is in bytes, and the jobs, whose "size" is 1: a row with the sum; a row
  * for each "party", which is the scope of the key that asked; and a page of the finished ones after `row`, or the
  * first for NULL, with "id", "party" and "size". A party's oldest come first. Drop one within a transaction. */

@@ -2,6 +2,37 @@
 
 #include "common/project/toolchain.h"
 
+static const Member worker_members[] = {
+    MEMBER(Worker, id, AS_TEXT),        MEMBER(Worker, namespace, AS_TEXT),
+    MEMBER(Worker, name, AS_TEXT),      MEMBER(Worker, draining, AS_FLAG),
+    MEMBER(Worker, slots, AS_NUMBER),   MEMBER(Worker, memory, AS_NUMBER),
+    MEMBER(Worker, seen_at, AS_NUMBER), MEMBER(Worker, asked, AS_NUMBER),
+    MEMBER(Worker, plain, AS_NUMBER),   {0},
+};
+static const Shape worker_shape = {"a worker", sizeof(Worker), worker_members};
+
+static const Member abilities_members[] = {
+    MEMBER(Abilities, target, AS_TEXT),
+    MEMBER(Abilities, archs, AS_WORDS),
+    MEMBER(Abilities, features, AS_WORDS),
+    MEMBER(Abilities, runs, AS_WORDS),
+    {0},
+};
+const Shape abilities_shape = {"a toolchain", sizeof(Abilities), abilities_members};
+
+static const Member offer_members[] = {
+    MEMBER(Offer, selector, AS_TEXT),
+    MEMBER(Offer, fingerprint, AS_TEXT),
+    MEMBER(Offer, runs, AS_WORDS),
+    MEMBER(Offer, draining, AS_FLAG),
+    MEMBER(Offer, memory, AS_NUMBER),
+    MEMBER(Offer, slots, AS_NUMBER),
+    MEMBER(Offer, toolchain, AS_JSON),
+    {"toolchain", offsetof(Offer, abilities), AS_STRUCT, .shape = &abilities_shape},
+    {0},
+};
+const Shape offer_shape = {"an offer", sizeof(Offer), offer_members};
+
 static bool add_toolchain(Db *db, const char *worker, const json_t *toolchain, GError **error)
 {
     g_autofree char *selector = toolchain_selector(toolchain);
@@ -16,7 +47,7 @@ static bool add_toolchain(Db *db, const char *worker, const json_t *toolchain, G
                   JSON(json_object_get(toolchain, "contents")), JSON(json_object_get(toolchain, "runs")));
 }
 
-bool workers_register(Db *db, const Registration *worker, GError **error)
+bool workers_register(Db *db, const Worker *worker, GError **error)
 {
     Digest profile = json_canonical_digest(worker->toolchains);
     if (!workers_remove(db, worker->id, error) ||
@@ -48,18 +79,19 @@ bool workers_forget(Db *db, int64_t seen_before, GError **error)
            db_run(db, error, "DELETE FROM workers WHERE seen_at < $1", INT(seen_before));
 }
 
-json_t *workers_get(Db *db, const char *id, const char *kind, GError **error)
+Worker *workers_get(Db *db, const char *id, const char *kind, GError **error)
 {
     /* SQLite would compile the statement anew each time for a plain "kind = $2", which might fit a partial index. */
-    json_t *worker = db_row(db, error,
-                            "SELECT workers.id, workers.namespace, name, slots, seen_at, workers.memory, draining,"
-                            " CAST(SUM(actions.memory) AS BIGINT) AS asked,"
-                            " COUNT(actions.memory) - COUNT(NULLIF(actions.memory, 0)) AS plain"
-                            " FROM workers LEFT JOIN actions ON state = 'running' AND worker_id = $1"
-                            " AND kind = COALESCE($2, kind) WHERE workers.id = $1 GROUP BY workers.id",
-                            TEXT(id), TEXT(kind));
-    if (!json_is_null(worker))
-        return worker;
+    g_autoptr(Worker) worker =
+        db_one(db, error, &worker_shape,
+               "SELECT workers.id, workers.namespace, name, slots, seen_at, workers.memory, draining,"
+               " CAST(SUM(actions.memory) AS BIGINT) AS asked,"
+               " COUNT(actions.memory) - COUNT(NULLIF(actions.memory, 0)) AS plain"
+               " FROM workers LEFT JOIN actions ON state = 'running' AND worker_id = $1"
+               " AND kind = COALESCE($2, kind) WHERE workers.id = $1 GROUP BY workers.id",
+               TEXT(id), TEXT(kind));
+    if (!worker || worker->id)
+        return g_steal_pointer(&worker);
     fail(error, FARM_ERROR_GONE, "this worker is not registered; register again");
     return NULL;
 }
@@ -117,9 +149,9 @@ json_t *workers_toolchains(Db *db, const char *namespace, GError **error)
                    TEXT(namespace), INT(g_get_real_time() - WORKER_SILENCE));
 }
 
-json_t *workers_distinct_offers(Db *db, const char *namespace, const char *selector, int64_t now, GError **error)
+GPtrArray *workers_distinct_offers(Db *db, const char *namespace, const char *selector, int64_t now, GError **error)
 {
-    return db_rows(db, error,
+    return db_list(db, error, &offer_shape,
                    "SELECT selector, fingerprint, runs_json, draining, memory, slots,"
                    " CASE WHEN CAST($3 AS TEXT) IS NULL THEN toolchain_json END AS toolchain_json"
                    " FROM (SELECT MIN(id) AS id, draining, MAX(memory) AS memory, CAST(SUM(slots) AS BIGINT) AS slots"

@@ -10,24 +10,45 @@
 #define WORKER_SILENCE (20 * G_TIME_SPAN_SECOND)
 
 typedef struct {
-    const char *id;
-    const char *namespace;
-    const char *public_key;
-    const char *name;
+    const char *id, *namespace, *public_key, *name;
     int64_t slots;
-    const json_t *toolchains;
-    int64_t memory; /* 0 if it does not say */
+    const json_t *toolchains; /* only for registering */
+    int64_t memory;           /* 0 if it does not say */
     bool draining;
-} Registration;
+
+    /* From workers_get(). Of the actions that it runs, `asked` is the memory that they name, and `plain` counts those
+     * that name none. */
+    int64_t seen_at, asked, plain;
+} Worker;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Worker, shape_unref)
+
+/* What matching reads of a toolchain. */
+typedef struct {
+    const char *target;
+    Words archs, features, runs;
+} Abilities;
+extern const Shape abilities_shape;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Abilities, shape_unref)
+
+/* One toolchain, as all live workers that are alike offer it. */
+typedef struct {
+    const char *selector, *fingerprint;
+    Words runs; /* the hardware that they have for tests */
+    bool draining;
+    int64_t memory; /* the largest */
+    int64_t slots;  /* the sum */
+    const json_t *toolchain;
+    const Abilities *abilities; /* of `toolchain` */
+} Offer;
+extern const Shape offer_shape;
 
 /* Call these three within a transaction. */
-bool workers_register(Db *db, const Registration *worker, GError **error);
+bool workers_register(Db *db, const Worker *worker, GError **error);
 bool workers_remove(Db *db, const char *id, GError **error);
 bool workers_forget(Db *db, int64_t seen_before, GError **error);
 
-/* A worker's row. Of the actions of that kind that it runs, "asked" is the memory that they name, and "plain" counts
- * those that name none. Fails with FARM_ERROR_GONE unless it is registered. */
-json_t *workers_get(Db *db, const char *id, const char *kind, GError **error);
+/* Counts the actions of that kind, or for NULL all. Fails with FARM_ERROR_GONE unless it is registered. */
+Worker *workers_get(Db *db, const char *id, const char *kind, GError **error);
 /* Notes that the worker was alive at that time. */
 bool workers_touch(Db *db, const char *id, int64_t seen_at, GError **error);
 
@@ -44,6 +65,5 @@ json_t *workers_list(Db *db, const char *namespace, GError **error);
 json_t *workers_offers(Db *db, const char *namespace, GError **error);
 /* The distinct ones among those, as "fingerprint", "toolchain" and its "contents". */
 json_t *workers_toolchains(Db *db, const char *namespace, GError **error);
-/* What live workers offer, once for all that are alike: "selector", "fingerprint", "runs", "draining", the largest
- * "memory" and the sum of their "slots". For a `selector` only that; for NULL all, each with its "toolchain". */
-json_t *workers_distinct_offers(Db *db, const char *namespace, const char *selector, int64_t now, GError **error);
+/* A list of Offer. For a `selector` only those; for NULL all, and only then with `toolchain` and `abilities`. */
+GPtrArray *workers_distinct_offers(Db *db, const char *namespace, const char *selector, int64_t now, GError **error);

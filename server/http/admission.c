@@ -1,9 +1,6 @@
 #include "server/http/admission.h"
 
-#include "server/auth/nonces.h"
 #include "server/auth/token.h"
-#include "server/db/keys.h"
-#include "server/db/lookup_cache.h"
 #include "server/http/session.h"
 
 #include <string.h>
@@ -85,25 +82,25 @@ bool admission_route(Request *request, const Route *routes, GError **error)
     return true;
 }
 
-static bool check_key(const json_t *key, int64_t now, GError **error)
+static bool check_key(const Key *key, int64_t now, GError **error)
 {
-    if (json_is_null(key))
+    if (!key->public_key)
         return fail(error, FARM_ERROR_UNAUTHENTICATED,
                     "this farm does not know the key that signed the request; ask its admin for one");
-    bool revoked = json_int(key, "revoked_at");
-    int64_t end = json_int(key, revoked ? "revoked_at" : "expires_at");
+    bool revoked = key->revoked_at;
+    int64_t end = revoked ? key->revoked_at : key->expires_at;
     if (!revoked && (end == 0 || end > now))
         return true;
     g_autofree char *when = text_time(end);
     return fail(error, FARM_ERROR_UNAUTHENTICATED, "the %s '%s' %s at %s; ask the farm's admin for a new one",
-                json_text(key, "kind"), json_text(key, "name"), revoked ? "was revoked" : "expired", when);
+                key->kind, key->name, revoked ? "was revoked" : "expired", when);
 }
 
 static bool adopt_key(Request *request, GError **error)
 {
-    request->namespace = json_text(request->key, "namespace");
-    request->public_key = json_text(request->key, "public_key");
-    return role_parse(json_text(request->key, "role"), &request->role, error);
+    request->namespace = request->key->namespace;
+    request->public_key = request->key->public_key;
+    return role_parse(request->key->role, &request->role, error);
 }
 
 /* A signature or a cookie counts before an Authorization header, which may be meant for a proxy in front. */
@@ -114,23 +111,23 @@ static char *presented_token_id(const Request *request)
     return token ? token_id(token) : NULL;
 }
 
-/* A row of db/keys.h, or JSON null. */
-static json_t *find_key(const Farm *farm, const char *id, GError **error)
+/* As keys_find(). */
+static Key *find_key(const Services *services, const char *id, GError **error)
 {
-    json_t *key = lookup_cache_get(farm->lookups, id, "");
+    Key *key = lookup_cache_get(services->lookups, id, "");
     if (key)
         return key;
     int64_t mark = lookup_cache_mark();
-    key = keys_find(farm->db, id, error);
-    if (json_is_object(key))
-        lookup_cache_put(farm->lookups, id, "", mark, key);
+    key = keys_find(services->db, id, error);
+    if (key && key->public_key)
+        lookup_cache_put(services->lookups, id, "", mark, key);
     return key;
 }
 
 static bool identify_token(Request *request, const char *id, GError **error)
 {
-    request->key = find_key(request->farm, id, error);
-    if (json_is_null(request->key))
+    request->key = find_key(request->services, id, error);
+    if (request->key && !request->key->public_key)
         return fail(error, FARM_ERROR_UNAUTHENTICATED, "this farm does not know the token; ask its admin for one");
     return request->key && check_key(request->key, g_get_real_time(), error) && adopt_key(request, error);
 }
@@ -141,9 +138,9 @@ static bool identify_signer(Request *request, bool *is_new, GError **error)
     Signature signature;
     if (!signature_verify(&request->message, request->declared_size != 0, now / G_USEC_PER_SEC, &signature, error))
         return false;
-    request->key = find_key(request->farm, signature.key.hex, error);
+    request->key = find_key(request->services, signature.key.hex, error);
     if (!request->key || !check_key(request->key, now, error) ||
-        !nonces_use(request->farm->nonces, signature.key.hex, signature.nonce, signature.created, is_new, error))
+        !nonces_use(request->services->nonces, signature.key.hex, signature.nonce, signature.created, is_new, error))
         return false;
     if (!*is_new)
         return fail(error, FARM_ERROR_UNAUTHENTICATED,
@@ -178,9 +175,8 @@ static bool identify(Request *request, bool *is_new, GError **error)
 static bool check_role(const Request *request, Role roles, GError **error)
 {
     return (request->role & roles) ||
-           fail(error, FARM_ERROR_FORBIDDEN, "the %s '%s' has the role '%s', and this needs '%s'",
-                json_text(request->key, "kind"), json_text(request->key, "name"), role_name(request->role),
-                role_name(roles));
+           fail(error, FARM_ERROR_FORBIDDEN, "the %s '%s' has the role '%s', and this needs '%s'", request->key->kind,
+                request->key->name, role_name(request->role), role_name(roles));
 }
 
 bool admission_check_token(Request *request, const char *token, Role roles, GError **error)
@@ -191,19 +187,19 @@ bool admission_check_token(Request *request, const char *token, Role roles, GErr
 
 bool admission_check_key(Request *request, const char *public_key, GError **error)
 {
-    request->key = keys_find(request->farm->db, public_key, error);
+    request->key = keys_find(request->services->db, public_key, error);
     return request->key && check_key(request->key, g_get_real_time(), error) && adopt_key(request, error);
 }
 
 bool admission_recognize(Request *request)
 {
     g_autofree char *id = request->route->roles & OR_TOKEN ? presented_token_id(request) : NULL;
-    request->key = id ? lookup_cache_get(request->farm->lookups, id, "") : NULL;
+    request->key = id ? lookup_cache_get(request->services->lookups, id, "") : NULL;
     if (request->key && check_key(request->key, g_get_real_time(), NULL) && adopt_key(request, NULL) &&
         check_role(request, request->route->roles, NULL))
         return true;
     request->namespace = request->public_key = NULL;
-    json_decref(g_steal_pointer(&request->key));
+    g_clear_pointer(&request->key, shape_unref);
     return false;
 }
 
@@ -235,6 +231,6 @@ bool admission_confirm(const Request *request, GError **error)
 {
     if (!request->key || g_get_monotonic_time() < request->arrived_at + G_TIME_SPAN_SECOND / 10)
         return true;
-    g_autoptr(json_t) key = find_key(request->farm, request->public_key, error);
+    g_autoptr(Key) key = find_key(request->services, request->public_key, error);
     return key && check_key(key, g_get_real_time(), error);
 }

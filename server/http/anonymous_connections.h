@@ -5,7 +5,9 @@
  */
 #pragma once
 
-#include "server/farm.h"
+#include "common/base/text.h"
+
+typedef struct AnonymousConnections AnonymousConnections;
 
 typedef struct Peer Peer;
 

@@ -1,7 +1,6 @@
 #include "server/http/journal.h"
 
 #include "common/base/program.h"
-#include "server/activity/activity.h"
 
 #include <netdb.h>
 #include <stdatomic.h>
@@ -43,8 +42,9 @@ static json_t *describe_sender(const Request *request)
         MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
     char peer[NI_MAXHOST] = "";
     getnameinfo(address, sizeof(struct sockaddr_in6), peer, sizeof peer, NULL, 0, NI_NUMERICHOST);
-    return json_pack("{ss ss ss* ss*}", "request_id", request->id, "peer", peer, "key", json_text(request->key, "name"),
-                     "namespace", json_text(request->key, "namespace"));
+    const Key *key = request->key;
+    return json_pack("{ss ss ss* ss*}", "request_id", request->id, "peer", peer, "key", key ? key->name : NULL,
+                     "namespace", key ? key->namespace : NULL);
 }
 
 void journal_note(const Journal *journal, const Request *request)
@@ -52,7 +52,7 @@ void journal_note(const Journal *journal, const Request *request)
     const Route *route = request->route;
     int64_t time = g_get_monotonic_time() - request->arrived_at;
     bool could_wait = request->waiter.deadline > request->arrived_at;
-    activity_note_request(request->farm, request->namespace ? request->namespace : DEFAULT_NAMESPACE,
+    activity_note_request(request->services->activity, request->namespace ? request->namespace : DEFAULT_NAMESPACE,
                           route ? route->method : "other", route ? route->pattern : "other", request->status,
                           could_wait ? -1 : time);
     bool routine = !request_has_failed(request);
@@ -79,8 +79,7 @@ void journal_audit(const Request *request, const char *action, json_t *details, 
     va_start(args, format);
     g_autofree char *deed = g_strdup_vprintf(format, args);
     va_end(args);
-    g_autofree char *message =
-        g_strdup_printf("%s '%s' %s", json_text(request->key, "kind"), json_text(request->key, "name"), deed);
+    g_autofree char *message = g_strdup_printf("%s '%s' %s", request->key->kind, request->key->name, deed);
     json_t *fields = describe_sender(request);
     json_object_update_new(fields, json_pack("{ss so*}", "action", action, "details", details));
     program_log("audit", message, fields);

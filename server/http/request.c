@@ -1,11 +1,5 @@
 #include "server/http/request.h"
 
-#include "server/web/pages.h"
-
-#include "server/db/cache.h"
-#include "server/store/memory_budget.h"
-#include "server/store/shares.h"
-
 #include <string.h>
 
 #define MAX_WAIT_SECONDS 300
@@ -39,21 +33,19 @@ GBytes *request_body(Request *request, GError **error)
 json_t *request_json(Request *request, GError **error)
 {
     g_autoptr(GBytes) body = request_body(request, error);
-    g_autoptr(json_t) json = body && memory_budget_take_for_json(request->farm->budget, body, error)
+    g_autoptr(json_t) json = body && memory_budget_take_for_json(request->services->storage->budget, body, error)
                                  ? json_parse_bytes(body, "the request", error)
                                  : NULL;
     if (json && !json_is_object(json)) {
         fail(error, FARM_ERROR_INVALID, "the request must be a JSON object");
         return NULL;
     }
-    if (request->route->note && !request->json)
-        request->json = json_incref(json);
     return g_steal_pointer(&json);
 }
 
 bool request_store_body(Request *request, const Digest *expected, GError **error)
 {
-    Store *store = request->farm->store;
+    Store *store = request->services->storage->store;
     if (!request->spool) {
         request->spool = store_begin(store, error);
         if (!request->spool || !temp_file_write(request->spool, request->body->str, request->body->len, error))
@@ -62,9 +54,15 @@ bool request_store_body(Request *request, const Digest *expected, GError **error
     return store_commit(store, request->spool, expected, error);
 }
 
+CacheUser request_cache_user(const Request *request)
+{
+    return (CacheUser){request->namespace, request->role == ROLE_GUEST ? MAIN_SCOPE : request->key->scope,
+                       request->key->name};
+}
+
 const char *request_blob_scope(const Request *request)
 {
-    const char *scope = json_text(request->key, "scope");
+    const char *scope = request->key->scope;
     bool builds = request->role == ROLE_WORKER || (request->role & ROLES_BUILDING && g_str_equal(scope, MAIN_SCOPE));
     return builds ? BUILDS_SCOPE : scope;
 }
@@ -143,7 +141,7 @@ void reply_problem(Request *request, const GError *error)
     const char *accepted = request_header(request, "accept");
     bool wants_page = accepted && g_str_has_prefix(accepted, "text/html");
     if (wants_page)
-        pages_reply_problem(request, status, detail);
+        request->services->reply_problem_page(request, status, detail);
     else
         reply_json_as(request, status, "application/problem+json",
                       json_pack("{ss ss si ss ss*}", "type", error_problem_type(code), "title",

@@ -7,8 +7,16 @@
 #pragma once
 
 #include "common/net/signature.h"
+#include "server/activity/activity.h"
+#include "server/auth/identity.h"
+#include "server/auth/nonces.h"
 #include "server/auth/role.h"
-#include "server/farm.h"
+#include "server/ci_cache/archives.h"
+#include "server/db/lookup_cache.h"
+#include "server/queue/queue.h"
+#include "server/sources/access.h"
+#include "server/upkeep/health.h"
+
 #include "server/http/waiters.h"
 
 #include <microhttpd.h>
@@ -16,6 +24,22 @@
 #define BYTES_TYPE "application/octet-stream"
 
 typedef struct Request Request;
+
+/* The parts of the daemon that handlers reach. It is filled in before the server starts. */
+typedef struct {
+    Db *db;
+    const Storage *storage;
+    const Queue *queue;
+    const Identity *identity;
+    LookupCache *lookups;
+    Nonces *nonces;
+    Activity *activity;
+    Archives *archives;
+    GitAccess *git;
+    Health *health;
+    bool (*reply_problem_page)(Request *request, unsigned status, const char *detail);
+    _Atomic bool is_changing; /* the local worker is starting or stopping; this alone is written later */
+} Services;
 
 typedef struct {
     const char *method;
@@ -31,15 +55,14 @@ typedef struct {
 } Route;
 
 struct Request {
-    const Farm *farm;
+    const Services *services;
     const Route *route;
     char *subject;
     HttpMessage message;
-    char id[17];  /* for the log, and for the caller to quote */
-    json_t *json; /* what request_json() gave, until the route's `note` has run */
+    char id[17]; /* for the log, and for the caller to quote */
 
-    /* Who sent it: a row of db/keys.h, and parts of that row. */
-    json_t *key;
+    /* Who sent it, and parts of that key. */
+    Key *key;
     const char *namespace;
     const char *public_key;
     Role role;
@@ -75,6 +98,8 @@ json_t *request_json(Request *request, GError **error);
 /* Puts the body in the farm's store, if it has that digest. */
 bool request_store_body(Request *request, const Digest *expected, GError **error);
 
+/* Where the sender stands in the CI cache. It borrows from the request. */
+CacheUser request_cache_user(const Request *request);
 /* The scope that the sender's blobs outside the CI cache count against. */
 const char *request_blob_scope(const Request *request);
 

@@ -3,18 +3,16 @@
 #include "common/base/bounds.h"
 #include "common/base/program.h"
 #include "server/auth/rates.h"
-#include "server/db/lookup_cache.h"
 #include "server/http/admission.h"
 #include "server/http/anonymous_connections.h"
 #include "server/http/bodies.h"
 #include "server/http/journal.h"
-#include "server/store/memory_budget.h"
 
 #define MAX_HANDLERS 128
 #define IDLE_SECONDS 120U
 
 struct Server {
-    const Farm *farm;
+    const Services *services;
     const Route *routes;
     const char *scheme;
     struct MHD_Daemon *daemon;
@@ -22,6 +20,8 @@ struct Server {
     Waiters *waiters;
     Journal *journal;
     Bodies *bodies;
+    AnonymousConnections *anonymous;
+    Rates *rates;
     GMutex lock;
     GCond changed;
     unsigned suspended;
@@ -49,7 +49,7 @@ static void *on_target(void *context, const char *target, struct MHD_Connection 
     Server *server = context;
     Exchange *exchange = g_new0(Exchange, 1);
     exchange->request = (Request){
-        .farm = server->farm,
+        .services = server->services,
         .message = {NULL, server->scheme, g_strdup(target),
                     g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)},
         .connection = connection,
@@ -75,7 +75,7 @@ static void on_completed(void *context, struct MHD_Connection *connection G_GNUC
     g_hash_table_unref(request->message.headers);
     g_free((char *)request->message.target);
     g_free(request->subject);
-    json_decref(request->key);
+    shape_unref(request->key);
     g_clear_error(&request->problem);
     g_free(exchange);
 }
@@ -87,10 +87,10 @@ static bool check_open(Server *server, GError **error)
 }
 
 /* One key may serve any number of workers, and the queue bounds what they ask. */
-static bool check_rate(const Request *request, GError **error)
+static bool check_rate(const Server *server, const Request *request, GError **error)
 {
     return !request->key || request->role == ROLE_WORKER ||
-           rates_admit(request->farm->rates, request->key, g_get_monotonic_time(), error);
+           rates_admit(server->rates, request->key, g_get_monotonic_time(), error);
 }
 
 /* False if the request is parked, and then no longer this thread's. */
@@ -98,7 +98,7 @@ static bool run_handler(Server *server, Exchange *exchange)
 {
     Request *request = &exchange->request;
     g_autoptr(GError) error = NULL;
-    bool fine = exchange->checked || (check_rate(request, &error) && admission_check_body(request, &error));
+    bool fine = exchange->checked || (check_rate(server, request, &error) && admission_check_body(request, &error));
     exchange->checked = true;
     while (fine && !request->response) {
         /* Work leased to a peer that has left would lie idle until the lease lapsed. */
@@ -113,7 +113,7 @@ static bool run_handler(Server *server, Exchange *exchange)
     if (!fine && !error)
         fail(&error, FARM_ERROR_SYSTEM, "the reply could not be written as JSON");
     /* The toolchain may be back in a moment, so the caller should wait for it. */
-    if (error_is(error, FARM_ERROR_NO_TOOLCHAIN) && request->farm->is_changing) {
+    if (error_is(error, FARM_ERROR_NO_TOOLCHAIN) && request->services->is_changing) {
         g_clear_error(&error);
         fail(&error, FARM_ERROR_UNREACHABLE, "the farm is restarting");
     }
@@ -131,15 +131,14 @@ static void note_reply(const Server *server, Exchange *exchange)
     exchange->noted = true;
     if (exchange->authorized && request->route->note)
         request->route->note(request);
-    json_decref(g_steal_pointer(&request->json));
     journal_note(server->journal, request);
 }
 
-static bool welcome(const Request *request)
+static bool welcome(const Server *server, const Request *request)
 {
     if (request->key)
         anonymous_connections_welcome(
-            request->farm->anonymous,
+            server->anonymous,
             MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context,
             request->role == ROLE_GUEST);
     return true;
@@ -151,12 +150,12 @@ static void work(void *data, void *context)
     Exchange *exchange = data;
     Request *request = &exchange->request;
     program_set_request(request->id);
-    exchange->authorized = exchange->authorized || (admission_authorize(request) && welcome(request));
+    exchange->authorized = exchange->authorized || (admission_authorize(request) && welcome(server, request));
     bool parked = exchange->authorized && exchange->phase == PHASE_HANDLING && !run_handler(server, exchange);
     program_set_request(NULL);
     if (!parked)
         note_reply(server, exchange);
-    memory_budget_give_back(server->farm->budget);
+    memory_budget_give_back(server->services->storage->budget);
     if (parked)
         return;
     waiters_leave(server->waiters, &request->waiter);
@@ -209,7 +208,7 @@ static enum MHD_Result begin(Server *server, Exchange *exchange, const char *met
     if (!admission_route(request, server->routes, &error))
         reply_problem(request, error);
     else if (admission_recognize(request))
-        exchange->authorized = welcome(request);
+        exchange->authorized = welcome(server, request);
     else if (request->declared_size < 0 || request->declared_size > SMALL_BODY)
         return hand_over(server, exchange, PHASE_ADMITTING);
     return go_on_to_body(server, exchange);
@@ -259,14 +258,14 @@ static void on_change(const char *topic, void *context)
 {
     const Server *server = context;
     if (!topic || g_str_equal(topic, TOPIC_WITHDRAWN))
-        lookup_cache_forget(server->farm->lookups, NULL);
+        lookup_cache_forget(server->services->lookups, NULL);
     waiters_notify(server->waiters, topic);
 }
 
 static void on_connection(void *context, struct MHD_Connection *connection, void **peer,
                           enum MHD_ConnectionNotificationCode code)
 {
-    AnonymousConnections *anonymous = ((Server *)context)->farm->anonymous;
+    AnonymousConnections *anonymous = ((Server *)context)->anonymous;
     if (code == MHD_CONNECTION_NOTIFY_STARTED)
         *peer = anonymous_connections_enter(
             anonymous, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
@@ -274,11 +273,11 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
         anonymous_connections_leave(anonymous, *peer);
 }
 
-Server *server_start(const Farm *farm, const Route *routes, int socket, const char *certificate, const char *key,
+Server *server_start(const Services *services, const Route *routes, int socket, const Tls *tls, int requests_per_second,
                      GError **error)
 {
     g_autoptr(Server) server = g_new(Server, 1);
-    *server = (Server){.farm = farm, .routes = routes, .scheme = certificate ? "https" : "http"};
+    *server = (Server){services, routes, tls ? "https" : "http"};
     g_mutex_init(&server->lock);
     g_cond_init(&server->changed);
     g_thread_pool_set_max_unused_threads(16);
@@ -286,25 +285,31 @@ Server *server_start(const Farm *farm, const Route *routes, int socket, const ch
     server->waiters = waiters_new(wake, server);
     server->journal = journal_new();
     server->bodies = bodies_new();
-    db_listen(farm->db, on_change, server);
+    server->anonymous = anonymous_connections_new();
+    server->rates = rates_new(requests_per_second);
+    db_listen(services->db, on_change, server);
 
-    struct MHD_OptionItem tls[] = {{MHD_OPTION_HTTPS_MEM_CERT, 0, (void *)certificate},
-                                   {MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)key},
-                                   {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"},
-                                   {MHD_OPTION_END, 0, NULL}};
+    struct MHD_OptionItem secure[] = {{MHD_OPTION_HTTPS_MEM_CERT, 0, tls ? tls->certificate : NULL},
+                                      {MHD_OPTION_HTTPS_MEM_KEY, 0, tls ? tls->key : NULL},
+                                      {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"},
+                                      {MHD_OPTION_END, 0, NULL}};
     server->daemon = MHD_start_daemon(
-        MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME | (certificate ? MHD_USE_TLS : 0), 0, NULL, NULL,
-        on_request, server, MHD_OPTION_LISTEN_SOCKET, socket, MHD_OPTION_THREAD_POOL_SIZE,
-        CLAMP(g_get_num_processors(), 2U, 8U), MHD_OPTION_CONNECTION_LIMIT,
-        anonymous_connections_capacity(farm->anonymous), MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
-        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)(128 * KIB), MHD_OPTION_URI_LOG_CALLBACK, on_target, server,
-        MHD_OPTION_NOTIFY_COMPLETED, on_completed, server, MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
-        MHD_OPTION_ARRAY, certificate ? tls : &tls[3], MHD_OPTION_END);
+        MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME | (tls ? MHD_USE_TLS : 0), 0, NULL, NULL, on_request,
+        server, MHD_OPTION_LISTEN_SOCKET, socket, MHD_OPTION_THREAD_POOL_SIZE, CLAMP(g_get_num_processors(), 2U, 8U),
+        MHD_OPTION_CONNECTION_LIMIT, anonymous_connections_capacity(server->anonymous), MHD_OPTION_CONNECTION_TIMEOUT,
+        IDLE_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)(128 * KIB), MHD_OPTION_URI_LOG_CALLBACK, on_target,
+        server, MHD_OPTION_NOTIFY_COMPLETED, on_completed, server, MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
+        MHD_OPTION_ARRAY, tls ? secure : &secure[3], MHD_OPTION_END);
     if (server->daemon)
         return g_steal_pointer(&server);
     fail(error, FARM_ERROR_SYSTEM, "cannot start the HTTP server%s",
-         certificate ? "; check that the TLS key belongs to the certificate" : "");
+         tls ? "; check that the TLS key belongs to the certificate" : "");
     return NULL;
+}
+
+void server_tend(Server *server)
+{
+    anonymous_connections_sweep(server->anonymous, g_get_monotonic_time());
 }
 
 void server_stop(Server *server)
@@ -322,10 +327,12 @@ void server_stop(Server *server)
 
     g_thread_pool_free(server->pool, false, true);
     g_clear_pointer(&server->daemon, MHD_stop_daemon);
-    db_listen(server->farm->db, NULL, NULL);
+    db_listen(server->services->db, NULL, NULL);
     waiters_free(server->waiters);
     journal_free(server->journal);
     bodies_free(server->bodies);
+    anonymous_connections_free(server->anonymous);
+    rates_free(server->rates);
     g_cond_clear(&server->changed);
     g_mutex_clear(&server->lock);
     g_free(server);

@@ -1,20 +1,21 @@
 #include "server/http/session.h"
 
 #include "server/auth/token.h"
-#include "server/db/sessions.h"
 
 #define SESSION_SECONDS (7 * 24 * 3600)
 
 /* A proxy in front may be where TLS ends. */
 static bool is_secure(const Request *request)
 {
-    return g_str_equal(request->message.scheme, "https") || g_str_has_prefix(request->farm->public_url, "https:");
+    return g_str_equal(request->message.scheme, "https") ||
+           g_str_has_prefix(request->services->identity->public_url, "https:");
 }
 
 /* Cookies know no ports, so two farms on one host need two names. The prefix keeps other hosts from setting it. */
 static char *cookie_name(const Request *request)
 {
-    return g_strdup_printf("%saccelfarm-%.8s", is_secure(request) ? "__Host-" : "", request->farm->key.public_key.hex);
+    return g_strdup_printf("%saccelfarm-%.8s", is_secure(request) ? "__Host-" : "",
+                           request->services->identity->key.public_key.hex);
 }
 
 static char *presented_id(const Request *request)
@@ -30,12 +31,12 @@ bool session_is_presented(const Request *request)
     return id;
 }
 
-json_t *session_find_key(const Request *request, GError **error)
+Key *session_find_key(const Request *request, GError **error)
 {
     g_autofree char *id = presented_id(request);
-    json_t *key = sessions_find_key(request->farm->db, id, error);
-    if (!json_is_null(key))
-        return key;
+    g_autoptr(Key) key = sessions_find_key(request->services->db, id, error);
+    if (!key || key->public_key)
+        return g_steal_pointer(&key);
     fail(error, FARM_ERROR_UNAUTHENTICATED, "your session has ended; 'accelfarm web' prints a link for a new one");
     return NULL;
 }
@@ -52,7 +53,7 @@ char *session_begin(const Request *request, GError **error)
 {
     g_autofree char *secret = token_generate();
     g_autofree char *id = token_id(secret);
-    return sessions_add(request->farm->db, id, "cookie", request->public_key,
+    return sessions_add(request->services->db, id, "cookie", request->public_key,
                         g_get_real_time() + SESSION_SECONDS * G_TIME_SPAN_SECOND, error)
                ? describe_cookie(request, secret, SESSION_SECONDS)
                : NULL;
@@ -61,5 +62,6 @@ char *session_begin(const Request *request, GError **error)
 char *session_end(const Request *request, GError **error)
 {
     g_autofree char *id = presented_id(request);
-    return db_discard(sessions_take(request->farm->db, id, "cookie", error)) ? describe_cookie(request, "", 0) : NULL;
+    g_autoptr(Key) ended = sessions_take(request->services->db, id, "cookie", error);
+    return ended ? describe_cookie(request, "", 0) : NULL;
 }

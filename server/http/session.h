@@ -5,8 +5,8 @@
 
 bool session_is_presented(const Request *request);
 
-/* The row in db/keys.h that the request's cookie stands for. The caller owns it. */
-json_t *session_find_key(const Request *request, GError **error);
+/* The key that the request's cookie stands for. The caller owns it. */
+Key *session_find_key(const Request *request, GError **error);
 
 /* These give the value for Set-Cookie, which the caller owns. A session begins for the request's sender. */
 char *session_begin(const Request *request, GError **error);

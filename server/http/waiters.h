@@ -8,9 +8,7 @@
  */
 #pragma once
 
-#include "common/base/text.h"
-
-#define TOPIC_FOR_ONE "one:"
+#include "server/db/db.h"
 
 /* Its owner fills in the first three, with the rest zeroed. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* Chooses the next action for a worker's slot: fairly between keys, and within the worker's memory. */
 #pragma once
 
-#include "server/db/db.h"
+#include "server/db/actions.h"
 
 typedef struct {
     const char *worker; /* its id */
@@ -9,11 +9,12 @@ typedef struct {
     int64_t asked_at; /* when the worker sent the request, which shows that it was alive then */
 
     /* The answer. */
-    GError *refusal;   /* the worker is not registered */
-    bool silent;       /* it has not been heard from lately, and gets nothing */
-    json_t *grant;     /* "id", "lease", "kind", "toolchain" and "farm_slots"; or NULL */
-    GPtrArray *topics; /* on which to wait for work */
-    GPtrArray *left;   /* those of them that still have some */
+    GError *refusal;    /* the worker is not registered */
+    bool silent;        /* it has not been heard from lately, and gets nothing */
+    Action *grant;      /* as from actions_lease(), or NULL */
+    int64_t farm_slots; /* of all workers with its toolchain */
+    GPtrArray *topics;  /* on which to wait for work */
+    GPtrArray *left;    /* those of them that still have some */
 } Dispatch;
 
 void dispatch_clear(Dispatch *dispatch);

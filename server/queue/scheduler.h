@@ -1,37 +1,44 @@
 /* The life of an action: answered from the cache, merged or queued; then finished, tried again or cancelled.
  *
- * Any thread may call these. Rows are as in db/, and the caller owns those returned.
+ * Any thread may call these. The caller owns what is returned.
  */
 #pragma once
 
-#include "server/db/actions.h"
 #include "server/db/jobs.h"
-#include "server/farm.h"
+#include "server/queue/queue.h"
 
-/* `request` is what the worker gets: "tree", "settings", and perhaps "history" and "deps".
- * Gives the new job's row. */
-json_t *scheduler_submit_job(const Farm *farm, const NewJob *job, const json_t *request, bool use_cache,
-                             GError **error);
+/* `request` is what the worker gets: "tree", "settings", and perhaps "history" and "deps". With `tree_is_whole`, the
+ * caller has just found all of that tree in the store. Gives the job as it was stored. */
+Job *scheduler_submit_job(const Queue *queue, const Job *job, const json_t *request, bool no_cache, bool tree_is_whole,
+                          GError **error);
 
 /* An equal unit that is under way on one of `offers`, or else a new one. */
-json_t *scheduler_submit_unit(const Farm *farm, const NewAction *unit, const json_t *offers, GError **error);
+Action *scheduler_submit_unit(Db *db, const NewAction *unit, const GPtrArray *offers, GError **error);
 
-/* A job that waits for Slurm has no toolchain yet. Its lane's need still names a target. */
-bool scheduler_is_unplaced(const json_t *lane);
-/* Gives the jobs of such a lane their toolchain, their result or their refusal, once that can be told. */
-bool scheduler_place(const Farm *farm, const json_t *lane, GError **error);
+/* A job that waits for the provider has no toolchain yet: its lane's need still names a target. This gives the jobs of
+ * such a lane their toolchain, their result or their refusal, once that can be told. */
+bool scheduler_place(const Queue *queue, const Lane *lane, GError **error);
 
-/* Within a transaction: ends an attempt that the farm is to blame for, and queues another if any is left. */
-bool scheduler_retry(const Farm *farm, const json_t *action, const char *reason, bool counted, GError **error);
+/* What a worker says of an attempt. */
+typedef struct {
+    const char *state; /* "succeeded", "failed", or "error" where the farm is to blame */
+    const char *message;
+    json_t *whole;        /* the result, as it is stored and passed on */
+    const Result *result; /* what was read of it, where it succeeded */
+} Report;
 
-/* Within a transaction: the same for all that a worker runs. */
-bool scheduler_release_worker(const Farm *farm, const char *worker, const char *reason, bool counted, GError **error);
+/* Call these four within a transaction. */
+bool scheduler_finish(Db *db, const Action *action, const Report *report, GError **error);
+/* Ends an attempt that the farm is to blame for, and queues another if any is left. */
+bool scheduler_retry(Db *db, const Action *action, const char *reason, bool counted, GError **error);
+/* The same for all that a worker runs. */
+bool scheduler_release_worker(Db *db, const char *worker, const char *reason, bool counted, GError **error);
+/* The action stops once no job wants it. */
+bool scheduler_cancel_job(Db *db, const Job *job, const char *reason, GError **error);
 
-/* Within a transaction. The action stops once no job wants it. */
-bool scheduler_cancel_job(const Farm *farm, const json_t *job, const char *reason, GError **error);
-
-/* Ends what is overdue at `now`: leases, unwatched jobs, and actions that no worker can run. See sweep.c. */
-bool scheduler_sweep(const Farm *farm, int64_t now, GError **error);
+/* The rest is in sweep.c. This ends what is overdue at `now`: leases, unwatched jobs, and actions that no worker can
+ * run. */
+bool scheduler_sweep(const Queue *queue, int64_t now, GError **error);
 
 /* Call once at the start: nobody could reach the farm while it was down. */
-bool scheduler_resume(const Farm *farm, GError **error);
+bool scheduler_resume(Db *db, GError **error);

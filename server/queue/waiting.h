@@ -1,7 +1,8 @@
 /* Says what a queued action waits for. */
 #pragma once
 
-#include "server/farm.h"
+#include "server/db/actions.h"
+#include "server/queue/queue.h"
 
 /* Text that completes "waiting for". The caller owns it. */
-json_t *waiting_describe(const Farm *farm, const json_t *action, GError **error);
+json_t *waiting_describe(const Queue *queue, const Action *action, GError **error);

@@ -3,13 +3,9 @@
 #include "common/base/bounds.h"
 #include "common/content/cache_key.h"
 #include "common/net/zstd_stream.h"
-#include "server/activity/activity.h"
-#include "server/ci_cache/archives.h"
 #include "server/http/journal.h"
 #include "server/routes/blob_stream.h"
-#include "server/routes/cache_user.h"
 #include "server/routes/views.h"
-#include "server/store/evictor.h"
 
 #include <string.h>
 
@@ -17,7 +13,7 @@ static json_t *entry_view(const json_t *row)
 {
     return json_pack("{ss ss ss sI ss so}", "key", json_text(row, "key"), "scope", json_text(row, "scope"), "listing",
                      json_text(row, "digest"), "size", (json_int_t)json_int(row, "size"), "saved_by",
-                     json_text(row, "key_name"), "saved", view_time(row, "created_at"));
+                     json_text(row, "key_name"), "saved", view_time(json_int(row, "created_at")));
 }
 
 static bool header_names_zstd(const Request *request, const char *name)
@@ -28,9 +24,9 @@ static bool header_names_zstd(const Request *request, const char *name)
 
 bool handle_chunks_missing(Request *request, GError **error)
 {
-    CacheUser user = cache_user(request);
+    CacheUser user = request_cache_user(request);
     g_autoptr(json_t) body = request_json(request, error);
-    if (!body || !evictor_admits(request->farm->evictor, json_int(body, "size"), error))
+    if (!body || !evictor_admits(request->services->storage->evictor, json_int(body, "size"), error))
         return false;
     const json_t *list = json_object_get(body, "digests");
     bool valid = json_is_array(list) && json_array_size(list) <= MAX_BATCH_BLOBS;
@@ -39,7 +35,7 @@ bool handle_chunks_missing(Request *request, GError **error)
     if (!valid)
         return fail(error, FARM_ERROR_INVALID, "'digests' must be a list of at most %d digests", MAX_BATCH_BLOBS);
     g_autoptr(GPtrArray) digests = json_to_words(list);
-    g_autoptr(GPtrArray) missing = archives_missing(request->farm, &user, digests, error);
+    g_autoptr(GPtrArray) missing = archives_missing(request->services->archives, &user, digests, error);
     return missing &&
            reply_json(request, MHD_HTTP_OK, json_pack("{so}", "missing", json_from_words(text_list_words(missing))));
 }
@@ -60,35 +56,36 @@ static bool read_batch(Request *request, BatchReader *reader, GError **error)
 
 bool handle_chunks_put(Request *request, GError **error)
 {
-    CacheUser user = cache_user(request);
-    g_autoptr(BatchReader) reader = batch_reader_new(request->farm->store);
+    CacheUser user = request_cache_user(request);
+    g_autoptr(BatchReader) reader = batch_reader_new(request->services->storage->store);
     const GPtrArray *stored = batch_reader_stored(reader);
     bool whole = read_batch(request, reader, error);
     /* What came before a fault is on disk, and must be on record too. */
-    return archives_receive(request->farm, &user, stored, whole ? error : NULL) && whole &&
+    return archives_receive(request->services->archives, &user, stored, whole ? error : NULL) && whole &&
            reply_json(request, MHD_HTTP_CREATED, json_pack("{si}", "stored", stored->len));
 }
 
 bool handle_chunks_fetch(Request *request, GError **error)
 {
-    CacheUser user = cache_user(request);
+    CacheUser user = request_cache_user(request);
     Digest index;
     g_autoptr(json_t) body = request_json(request, error);
-    g_autoptr(GPtrArray) blobs = body && json_digest(body, "listing", &index, error)
-                                     ? archives_blobs(request->farm, &user, &index, json_text(body, "wanted"), error)
-                                     : NULL;
+    g_autoptr(GPtrArray) blobs =
+        body && json_digest(body, "listing", &index, error)
+            ? archives_blobs(request->services->archives, &user, &index, json_text(body, "wanted"), error)
+            : NULL;
     return blobs && reply_chunks(request, g_steal_pointer(&blobs), !json_is_false(json_object_get(body, "check")),
                                  header_names_zstd(request, "accept-encoding"));
 }
 
 bool handle_archive_put(Request *request, GError **error)
 {
-    CacheUser user = cache_user(request);
+    CacheUser user = request_cache_user(request);
     Digest index;
     g_autoptr(json_t) body = request_json(request, error);
     const char *key = json_text(body, "key");
     if (!body || !cache_key_check(key, error) || !json_digest(body, "listing", &index, error) ||
-        !archives_commit(request->farm, &user, key, &index, error))
+        !archives_commit(request->services->archives, &user, key, &index, error))
         return false;
     journal_cache_change(request, false, ARCHIVE_TOOL, user.scope, key);
     return reply_json(request, MHD_HTTP_CREATED, json_pack("{ss ss}", "key", key, "scope", user.scope));
@@ -96,35 +93,35 @@ bool handle_archive_put(Request *request, GError **error)
 
 bool handle_archive_lookup(Request *request, GError **error)
 {
-    CacheUser user = cache_user(request);
+    CacheUser user = request_cache_user(request);
     g_autoptr(json_t) body = request_json(request, error);
     const json_t *fallbacks = json_object_get(body, "fallbacks");
     if (!body || !cache_key_check(json_text(body, "key"), error))
         return false;
     if (fallbacks && (!json_is_array(fallbacks) || json_array_size(fallbacks) > MAX_FALLBACKS))
         return fail(error, FARM_ERROR_INVALID, "'fallbacks' must be a list of at most %d prefixes", MAX_FALLBACKS);
-    g_autoptr(json_t) row = archives_find(request->farm, &user, json_text(body, "key"), true, error);
+    g_autoptr(json_t) row = archives_find(request->services->archives, &user, json_text(body, "key"), true, error);
     json_each (prefix, fallbacks)
         if (json_is_null(row))
             row = cache_key_check(json_string_value(prefix), error)
-                      ? archives_find(request->farm, &user, json_string_value(prefix), false, error)
+                      ? archives_find(request->services->archives, &user, json_string_value(prefix), false, error)
                       : NULL;
     if (row)
-        activity_note_cache(request->farm, request->namespace, ARCHIVE_TOOL, !json_is_null(row));
+        activity_note_cache(request->services->activity, request->namespace, ARCHIVE_TOOL, !json_is_null(row));
     return row &&
            reply_json(request, MHD_HTTP_OK, json_pack("{so}", "entry", json_is_null(row) ? row : entry_view(row)));
 }
 
 bool handle_archive_list(Request *request, GError **error)
 {
-    CacheUser user = cache_user(request);
+    CacheUser user = request_cache_user(request);
     const char *prefix = request_parameter(request, "prefix");
     int64_t limit = 1000;
     if (!request_number(request, "limit", 100000, &limit, error) || (prefix && !cache_key_check(prefix, error)))
         return false;
     if (request->role == ROLE_ADMIN)
         user.scope = NULL;
-    g_autoptr(json_t) rows = cache_archives(request->farm->db, &user, prefix ? prefix : "", false, limit, error);
+    g_autoptr(json_t) rows = cache_archives(request->services->db, &user, prefix ? prefix : "", false, limit, error);
     g_autoptr(json_t) entries = json_array();
     json_each (row, rows)
         json_array_append_new(entries, entry_view(row));
@@ -133,8 +130,8 @@ bool handle_archive_list(Request *request, GError **error)
 
 bool handle_archive_delete(Request *request, GError **error)
 {
-    Db *db = request->farm->db;
-    CacheUser user = cache_user(request);
+    Db *db = request->services->db;
+    CacheUser user = request_cache_user(request);
     const char *key = request_parameter(request, "key"), *scope = request_parameter(request, "scope");
     if (!cache_key_check(key, error))
         return false;

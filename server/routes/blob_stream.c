@@ -5,9 +5,6 @@
 #include "common/content/batch.h"
 #include "common/net/compression_choice.h"
 #include "common/net/zstd_stream.h"
-#include "server/store/copies.h"
-#include "server/store/evictor.h"
-#include "server/store/storage.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -19,7 +16,7 @@
 #define USE_INTERVAL (10 * G_TIME_SPAN_SECOND)
 
 typedef struct {
-    const Farm *farm;
+    const Storage *storage;
     char *namespace;
     struct MHD_Connection *connection;
     int64_t used_at;
@@ -39,7 +36,7 @@ typedef struct {
 static void blob_stream_free(void *data)
 {
     BlobStream *stream = data;
-    evictor_unpin(stream->farm->evictor, stream->digests);
+    evictor_unpin(stream->storage->evictor, stream->digests);
     fd_close(&stream->fd);
     g_clear_pointer(&stream->compressor, compressor_free);
     g_string_free(stream->compressed, true);
@@ -52,11 +49,11 @@ static void blob_stream_free(void *data)
 static bool fetch_ahead(BlobStream *stream, GError **error)
 {
     if (g_get_monotonic_time() > stream->used_at + USE_INTERVAL) {
-        storage_require(stream->farm, stream->namespace, stream->digests, NULL);
+        storage_require(stream->storage, stream->namespace, stream->digests, NULL);
         stream->used_at = g_get_monotonic_time();
     }
     stream->fetched = stream->next;
-    return copies_fetch(stream->farm->copies, stream->namespace, (Words)stream->digests->pdata + stream->next,
+    return copies_fetch(stream->storage->copies, stream->namespace, (Words)stream->digests->pdata + stream->next,
                         MIN(stream->digests->len - stream->next, BLOBS_AHEAD), BYTES_AHEAD, error);
 }
 
@@ -75,8 +72,9 @@ static void fetch_and_resume(void *data)
 static bool must_fetch(const BlobStream *stream)
 {
     Digest digest;
-    return stream->farm->copies && stream->fetched != stream->next &&
-           digest_parse(stream->digests->pdata[stream->next], &digest) && store_size(stream->farm->store, &digest) < 0;
+    return stream->storage->copies && stream->fetched != stream->next &&
+           digest_parse(stream->digests->pdata[stream->next], &digest) &&
+           store_size(stream->storage->store, &digest) < 0;
 }
 
 static bool blob_stream_advance(BlobStream *stream)
@@ -85,8 +83,8 @@ static bool blob_stream_advance(BlobStream *stream)
     struct stat status;
     digest_parse(stream->digests->pdata[stream->next++], &digest);
     fd_close(&stream->fd);
-    stream->fd = stream->checked ? store_open_checked(stream->farm->store, stream->farm->memo, &digest)
-                                 : store_open_blob(stream->farm->store, &digest, NULL);
+    stream->fd = stream->checked ? store_open_checked(stream->storage->store, stream->storage->memo, &digest)
+                                 : store_open_blob(stream->storage->store, &digest, NULL);
     if (stream->fd < 0 || fstat(stream->fd, &status) < 0)
         return false;
     stream->remaining = status.st_size;
@@ -113,7 +111,7 @@ static ssize_t blob_stream_read(void *data, uint64_t position G_GNUC_UNUSED, cha
         } else if (stream->next == stream->digests->len) {
             break;
         } else if (must_fetch(stream)) {
-            bool goes_on = filled || copies_later(stream->farm->copies, suspend, fetch_and_resume, stream);
+            bool goes_on = filled || copies_later(stream->storage->copies, suspend, fetch_and_resume, stream);
             return goes_on ? (ssize_t)filled : MHD_CONTENT_READER_END_WITH_ERROR;
         } else if (!blob_stream_advance(stream)) {
             return MHD_CONTENT_READER_END_WITH_ERROR;
@@ -146,7 +144,7 @@ static ssize_t blob_stream_read_compressed(void *data, uint64_t position, char *
 static BlobStream *blob_stream_new(const Request *request, char *namespace, GPtrArray *digests)
 {
     BlobStream *stream = g_new(BlobStream, 1);
-    *stream = (BlobStream){request->farm,
+    *stream = (BlobStream){request->services->storage,
                            namespace,
                            request->connection,
                            g_get_monotonic_time(),
@@ -155,7 +153,7 @@ static BlobStream *blob_stream_new(const Request *request, char *namespace, GPtr
                            .fd = -1,
                            .choice = {16 * MIB},
                            .compressed = g_string_new(NULL)};
-    evictor_pin(stream->farm->evictor, digests);
+    evictor_pin(stream->storage->evictor, digests);
     return stream;
 }
 
@@ -164,7 +162,7 @@ static bool reply_stream(Request *request, BlobStream *stream)
 {
     /* Until the reply has begun, a fault of the bucket can still be told. Asking again shows a lost blob as absent. */
     g_autoptr(GError) error = NULL;
-    if (stream->farm->copies && !fetch_ahead(stream, &error)) {
+    if (stream->storage->copies && !fetch_ahead(stream, &error)) {
         error->code = error_is(error, FARM_ERROR_INCOMPLETE) ? FARM_ERROR_UNREACHABLE : error->code;
         reply_problem(request, error);
         blob_stream_free(stream);

@@ -2,27 +2,15 @@
 
 #include "common/base/bounds.h"
 #include "common/base/path.h"
-#include "server/activity/activity.h"
 #include "server/activity/timeline.h"
 #include "server/db/logs.h"
 #include "server/queue/scheduler.h"
-#include "server/routes/submission.h"
 #include "server/routes/views.h"
-#include "server/store/storage.h"
 #include "server/web/pages.h"
 
 #include <string.h>
 
 #define LOG_PER_REPLY MIB
-
-bool handle_job_submit(Request *request, GError **error)
-{
-    g_autoptr(json_t) body = request_json(request, error);
-    g_autoptr(json_t) job = body ? submission_accept(request->farm, request->key, body, error) : NULL;
-    if (job)
-        activity_note_job(request->farm, job);
-    return job && reply_json(request, MHD_HTTP_CREATED, job_view(request->farm, job, VIEW_FULL, error));
-}
 
 /* A page starts after "TIME-ID", which is that of the last job on the page before. */
 static bool read_cursor(const char *text, JobFilter *filter, GError **error)
@@ -46,62 +34,55 @@ bool handle_job_list(Request *request, GError **error)
         return false;
     if (commit && commit[strspn(commit, "0123456789abcdef")])
         return reply_json(request, MHD_HTTP_OK, json_pack("{s[]}", "jobs"));
-    g_autoptr(json_t) rows = jobs_list(request->farm->db, &filter, limit + 1, error);
+    g_autoptr(GPtrArray) rows = jobs_list(request->services->db, &filter, limit + 1, error);
     g_autoptr(json_t) jobs = json_array();
-    json_each (row, rows)
-        if (row_index < (size_t)limit &&
-            json_array_append_new(jobs, job_view(request->farm, row, brief ? VIEW_BRIEF : VIEW_LISTED, error)) < 0)
+    list_each (Job, row, rows)
+        if (row_index < limit &&
+            json_array_append_new(jobs, job_view(request->services, row, brief ? VIEW_BRIEF : VIEW_LISTED, error)) < 0)
             return false;
-    const json_t *last = json_array_size(rows) > (size_t)limit ? json_array_get(rows, (size_t)limit - 1) : NULL;
-    json_t *next =
-        last ? json_sprintf("%" G_GINT64_FORMAT "-%s", json_int(last, "created_at"), json_text(last, "id")) : NULL;
+    const Job *last = rows && limit > 0 && rows->len > limit ? rows->pdata[limit - 1] : NULL;
+    json_t *next = last ? json_sprintf("%" G_GINT64_FORMAT "-%s", last->created_at, last->id) : NULL;
     return rows && reply_json(request, MHD_HTTP_OK, json_pack("{sO so*}", "jobs", jobs, "next", next));
 }
 
-static json_t *find_job(const Request *request, GError **error)
+static Job *find_job(const Request *request, GError **error)
 {
-    json_t *job = jobs_get(request->farm->db, request->namespace, request->subject, error);
-    if (!json_is_null(job))
-        return job;
-    fail(error, FARM_ERROR_NOT_FOUND, "there is no job '%s'; see 'accelfarm jobs'", request->subject);
-    return NULL;
+    return jobs_get(request->services->db, request->namespace, request->subject, error);
 }
 
 /* The job as it is once its changes are watched for. Sets `*may_wait` to whether it is unfinished, with time left. */
-static json_t *watch_job(Request *request, bool *may_wait, GError **error)
+static Job *watch_job(Request *request, bool *may_wait, GError **error)
 {
     int64_t seconds;
-    g_autoptr(json_t) job =
-        request_number(request, "wait", INT32_MAX, &seconds, error) ? find_job(request, error) : NULL;
+    g_autoptr(Job) job = request_number(request, "wait", INT32_MAX, &seconds, error) ? find_job(request, error) : NULL;
     /* A page that was left open must not keep a job alive whose client has gone. */
-    if (!job || (!request->by_cookie && !jobs_watch(request->farm->db, job, error)))
+    if (!job || (!request->by_cookie && !jobs_watch(request->services->db, job, error)))
         return NULL;
-    *may_wait = jobs_is_open(job) && request_watch(request, json_text(job, "action_id"));
+    *may_wait = jobs_is_open(job) && request_watch(request, job->action_id);
     if (!*may_wait)
         return g_steal_pointer(&job);
-    json_t *current = find_job(request, error);
-    *may_wait = jobs_is_open(current);
+    Job *current = find_job(request, error);
+    *may_wait = current && jobs_is_open(current);
     return current;
 }
 
 bool handle_job_get(Request *request, GError **error)
 {
     bool may_wait = false;
-    g_autoptr(json_t) job = watch_job(request, &may_wait, error);
-    return job && (may_wait || reply_json(request, MHD_HTTP_OK, job_view(request->farm, job, VIEW_FULL, error)));
+    g_autoptr(Job) job = watch_job(request, &may_wait, error);
+    return job && (may_wait || reply_json(request, MHD_HTTP_OK, job_view(request->services, job, VIEW_FULL, error)));
 }
 
 bool handle_job_log(Request *request, GError **error)
 {
     int64_t offset = 0;
     bool may_wait = false;
-    g_autoptr(json_t) job =
+    g_autoptr(Job) job =
         request_number(request, "offset", INT64_MAX, &offset, error) ? watch_job(request, &may_wait, error) : NULL;
-    g_autoptr(GBytes) log =
-        job ? logs_read(request->farm->db, json_text(job, "action_id"), offset, LOG_PER_REPLY, error) : NULL;
+    g_autoptr(GBytes) log = job ? logs_read(request->services->db, job->action_id, offset, LOG_PER_REPLY, error) : NULL;
     if (!log)
         return false;
-    const char *state = json_text(job, "state"), *known_state = request_parameter(request, "state");
+    const char *state = job->state, *known_state = request_parameter(request, "state");
     size_t size = g_bytes_get_size(log);
     if (may_wait && size == 0 && (!known_state || g_str_equal(known_state, state)))
         return true;
@@ -113,16 +94,16 @@ bool handle_job_log(Request *request, GError **error)
 
 bool handle_job_units(Request *request, GError **error)
 {
-    g_autoptr(json_t) job = find_job(request, error);
-    char *text = job ? timeline_describe(request->farm->db, job, error) : NULL;
+    g_autoptr(Job) job = find_job(request, error);
+    char *text = job ? timeline_describe(request->services->db, job, error) : NULL;
     return text && reply_text(request, MHD_HTTP_OK, "application/json", text);
 }
 
 bool handle_job_artifact(Request *request, GError **error)
 {
     const char *path = request_parameter(request, "path");
-    g_autoptr(json_t) job = find_job(request, error);
-    g_autoptr(json_t) view = job ? job_view(request->farm, job, VIEW_LISTED, error) : NULL;
+    g_autoptr(Job) job = find_job(request, error);
+    g_autoptr(json_t) view = job ? job_view(request->services, job, VIEW_LISTED, error) : NULL;
     if (json_flag(view, "purged"))
         return fail(error, FARM_ERROR_GONE, "job %s has no artifacts: %s", request->subject,
                     json_text_or(view, "message", "its result was purged"));
@@ -132,7 +113,7 @@ bool handle_job_artifact(Request *request, GError **error)
         if (g_strcmp0(json_text(artifact, "path"), path) != 0 || json_text(artifact, "link") ||
             !json_digest(artifact, "sha256", &digest, NULL))
             continue;
-        int fd = storage_open(request->farm, request->namespace, &digest, &size, error);
+        int fd = storage_open(request->services->storage, request->namespace, &digest, &size, error);
         if (fd < 0 && error_is(*error, FARM_ERROR_NOT_FOUND))
             g_prefix_error(error, "this artifact has left the store, so run the build again: ");
         return fd >= 0 && pages_reply_download(request, path_name(path), fd, size);
@@ -143,20 +124,20 @@ bool handle_job_artifact(Request *request, GError **error)
 
 static bool cancel_job(const Request *request, GError **error)
 {
-    g_autoptr(Transaction) transaction = db_begin(request->farm->db, error);
-    g_autoptr(json_t) job = transaction ? find_job(request, error) : NULL;
-    if (!jobs_is_open(job))
+    g_autoptr(Transaction) transaction = db_begin(request->services->db, error);
+    g_autoptr(Job) job = transaction ? find_job(request, error) : NULL;
+    if (!job || !jobs_is_open(job))
         return job;
-    if (request->role != ROLE_ADMIN && !g_str_equal(json_text(job, "public_key"), request->public_key))
+    if (request->role != ROLE_ADMIN && !g_str_equal(job->public_key, request->public_key))
         return fail(error, FARM_ERROR_FORBIDDEN,
                     "job %s belongs to the key '%s'; only that key or an admin can cancel it", request->subject,
-                    json_text(job, "key_name"));
-    g_autofree char *reason = g_strdup_printf("cancelled by '%s'", json_text(request->key, "name"));
-    return scheduler_cancel_job(request->farm, job, reason, error) && db_commit(transaction, error);
+                    job->key_name);
+    g_autofree char *reason = g_strdup_printf("cancelled by '%s'", request->key->name);
+    return scheduler_cancel_job(request->services->db, job, reason, error) && db_commit(transaction, error);
 }
 
 bool handle_job_cancel(Request *request, GError **error)
 {
-    g_autoptr(json_t) job = cancel_job(request, error) ? find_job(request, error) : NULL;
-    return job && reply_json(request, MHD_HTTP_OK, job_view(request->farm, job, VIEW_LISTED, error));
+    g_autoptr(Job) job = cancel_job(request, error) ? find_job(request, error) : NULL;
+    return job && reply_json(request, MHD_HTTP_OK, job_view(request->services, job, VIEW_LISTED, error));
 }

@@ -1,8 +1,6 @@
 #include "server/routes/routes.h"
 
 #include "server/auth/token.h"
-#include "server/db/cache.h"
-#include "server/db/keys.h"
 #include "server/http/journal.h"
 #include "server/routes/views.h"
 
@@ -10,23 +8,24 @@
 
 #define TOKEN_LIFE (90 * G_TIME_SPAN_DAY)
 
-static json_t *key_view(const json_t *key)
+static json_t *key_view(const Key *key)
 {
-    bool is_token = g_str_equal(json_text(key, "kind"), "token");
-    return json_pack("{ss ss ss ss ss* so so so}", "name", json_text(key, "name"), "role", json_text(key, "role"),
-                     "namespace", json_text(key, "namespace"), "scope", json_text(key, "scope"), "public_key",
-                     is_token ? NULL : json_text(key, "public_key"), "created", view_time(key, "created_at"), "expires",
-                     view_time(key, "expires_at"), "revoked", view_time(key, "revoked_at"));
+    bool is_token = g_str_equal(key->kind, "token");
+    return json_pack("{ss ss ss ss ss* so so so}", "name", key->name, "role", key->role, "namespace", key->namespace,
+                     "scope", key->scope, "public_key", is_token ? NULL : key->public_key, "created",
+                     view_time(key->created_at), "expires", view_time(key->expires_at), "revoked",
+                     view_time(key->revoked_at));
 }
 
 /* The key, with what its owner needs to reach the farm. */
-static bool reply_key(Request *request, unsigned status, const json_t *key)
+static bool reply_key(Request *request, unsigned status, const Key *key)
 {
-    const Farm *farm = request->farm;
-    return key && reply_json(request, status,
-                             json_pack("{so ss ss ss* ss sI}", "key", key_view(key), "url", farm->public_url,
-                                       "farm_key", farm->key.public_key.hex, "tls_pin", farm->tls_pin, "version",
-                                       ACCELFARM_VERSION, "time", (json_int_t)(g_get_real_time() / G_USEC_PER_SEC)));
+    const Identity *identity = request->services->identity;
+    return key &&
+           reply_json(request, status,
+                      json_pack("{so ss ss ss* ss sI}", "key", key_view(key), "url", identity->public_url, "farm_key",
+                                identity->key.public_key.hex, "tls_pin", identity->tls_pin, "version",
+                                ACCELFARM_VERSION, "time", (json_int_t)(g_get_real_time() / G_USEC_PER_SEC)));
 }
 
 bool handle_self(Request *request, GError **error G_GNUC_UNUSED)
@@ -55,8 +54,8 @@ static bool check_scope(const char *scope, GError **error)
            fail(error, FARM_ERROR_INVALID, "a scope must be 1 to 200 ASCII characters, without spaces");
 }
 
-/* Completes `key`, whose identity, kind, and default scope and end are set, from `body`. Gives its row. */
-static json_t *admit(const Request *request, const json_t *body, NewKey key, GError **error)
+/* Completes `key`, whose identity, kind, and default scope and end are set, from `body`. Gives it as it was stored. */
+static Key *admit(const Request *request, const json_t *body, Key key, GError **error)
 {
     const json_t *lifetime = json_object_get(body, "expires_in");
     if (lifetime && (json_integer_value(lifetime) < 1 || json_integer_value(lifetime) > UINT32_MAX)) {
@@ -73,14 +72,14 @@ static json_t *admit(const Request *request, const json_t *body, NewKey key, GEr
     g_autofree char *what = g_strdup_printf("a %s's name", key.kind);
     if (!text_check_name(what, key.name, error) || !role_parse(key.role, &role, error) ||
         !check_namespace(request, key.namespace, error) || !check_scope(key.scope, error) ||
-        !keys_add(request->farm->db, &key, error))
+        !keys_add(request->services->db, &key, error))
         return NULL;
     g_autofree char *action = g_strconcat(key.kind, ".add", NULL);
     journal_audit(
         request, action,
         json_pack("{ss ss ss ss}", "name", key.name, "namespace", key.namespace, "role", key.role, "scope", key.scope),
         "added the %s %s '%s' to '%s'", key.role, key.kind, key.name, key.namespace);
-    return keys_find(request->farm->db, key.public_key, error);
+    return keys_find(request->services->db, key.public_key, error);
 }
 
 bool handle_key_add(Request *request, GError **error)
@@ -94,8 +93,7 @@ bool handle_key_add(Request *request, GError **error)
         return fail(error, FARM_ERROR_INVALID,
                     "the public key must be the 64 hex digits that 'accelfarm key generate' prints");
     g_autofree char *private_scope = g_strdup_printf("key:%.16s", public_key.hex);
-    g_autoptr(json_t) added =
-        admit(request, body, (NewKey){public_key.hex, .scope = private_scope, .kind = "key"}, error);
+    g_autoptr(Key) added = admit(request, body, (Key){public_key.hex, .scope = private_scope, .kind = "key"}, error);
     return reply_key(request, MHD_HTTP_CREATED, added);
 }
 
@@ -110,22 +108,23 @@ bool handle_token_add(Request *request, GError **error)
     g_autofree char *token = token_generate();
     g_autofree char *id = token_id(token);
     g_autofree char *private_scope = g_strndup(id, strlen("token:") + 16);
-    NewKey key = {id, .scope = role == ROLE_GUEST ? MAIN_SCOPE : private_scope,
-                  .expires_at = g_get_real_time() + TOKEN_LIFE, .kind = "token"};
-    g_autoptr(json_t) added = admit(request, body, key, error);
+    Key key = {id, .scope = role == ROLE_GUEST ? MAIN_SCOPE : private_scope,
+               .expires_at = g_get_real_time() + TOKEN_LIFE, .kind = "token"};
+    g_autoptr(Key) added = admit(request, body, key, error);
     json_t *view = added ? key_view(added) : NULL;
     return view &&
-           json_object_update_new(view, json_pack("{ss ss ss*}", "token", token, "url", request->farm->public_url,
-                                                  "tls_pin", request->farm->tls_pin)) == 0 &&
+           json_object_update_new(view, json_pack("{ss ss ss*}", "token", token, "url",
+                                                  request->services->identity->public_url, "tls_pin",
+                                                  request->services->identity->tls_pin)) == 0 &&
            reply_json(request, MHD_HTTP_CREATED, view);
 }
 
 static bool list(Request *request, const char *kind, const char *plural, GError **error)
 {
-    g_autoptr(json_t) rows =
-        keys_list(request->farm->db, manages_all(request) ? NULL : request->namespace, kind, error);
+    g_autoptr(GPtrArray) rows =
+        keys_list(request->services->db, manages_all(request) ? NULL : request->namespace, kind, error);
     g_autoptr(json_t) keys = json_array();
-    json_each (row, rows)
+    list_each (Key, row, rows)
         json_array_append_new(keys, key_view(row));
     return rows && reply_json(request, MHD_HTTP_OK, json_pack("{sO}", plural, keys));
 }
@@ -145,8 +144,8 @@ static bool revoke_named(Request *request, const char *kind, GError **error)
     const char *given = request_parameter(request, "namespace"), *namespace = given ? given : request->namespace;
     if (!check_namespace(request, namespace, error))
         return false;
-    g_autoptr(json_t) key = keys_revoke(request->farm->db, namespace, kind, request->subject, error);
-    if (json_is_null(key))
+    g_autoptr(Key) key = keys_revoke(request->services->db, namespace, kind, request->subject, error);
+    if (key && !key->public_key)
         return fail(error, FARM_ERROR_NOT_FOUND,
                     "the namespace '%s' has no %s named '%s' in use; see 'accelfarm %s list'", namespace, kind,
                     request->subject, kind);

@@ -1,7 +1,6 @@
 #include "server/routes/routes.h"
 
 #include "server/auth/token.h"
-#include "server/db/sessions.h"
 #include "server/http/admission.h"
 #include "server/http/journal.h"
 #include "server/http/session.h"
@@ -16,10 +15,10 @@ bool handle_login_create(Request *request, GError **error)
     g_autofree char *code = token_generate();
     g_autofree char *id = token_id(code);
     g_autofree char *target = g_strconcat("/login?code=", code, NULL);
-    return sessions_add(request->farm->db, id, "link", request->public_key,
+    return sessions_add(request->services->db, id, "link", request->public_key,
                         g_get_real_time() + LINK_SECONDS * G_TIME_SPAN_SECOND, error) &&
            reply_json(request, MHD_HTTP_CREATED,
-                      json_pack("{so si}", "url", view_url(request->farm, target), "expires_in", LINK_SECONDS));
+                      json_pack("{so si}", "url", view_url(request->services, target), "expires_in", LINK_SECONDS));
 }
 
 /* To a browser, "//host" and "/\host" are other sites. */
@@ -49,11 +48,11 @@ bool handle_login_by_link(Request *request, GError **error)
 {
     const char *code = request_parameter(request, "code");
     g_autofree char *id = code && g_str_equal(request->message.method, "GET") ? token_id(code) : NULL;
-    g_autoptr(json_t) link = id ? sessions_take(request->farm->db, id, "link", error) : json_null();
-    if (json_is_null(link))
+    g_autoptr(Key) link = id ? sessions_take(request->services->db, id, "link", error) : NULL;
+    if (!id || (link && !link->public_key))
         return fail(error, FARM_ERROR_UNAUTHENTICATED,
                     "this login link has been used, or has expired; 'accelfarm web' prints a new one");
-    return link && admission_check_key(request, json_text(link, "public_key"), error) &&
+    return link && admission_check_key(request, link->public_key, error) &&
            log_in(request, request_parameter(request, "to"), error);
 }
 

@@ -21,10 +21,8 @@ Handler handle_chunks_missing, handle_chunks_put, handle_chunks_fetch;
 Handler handle_scope_list, handle_scope_get;
 Handler handle_tool_get, handle_tool_put, handle_tool_delete, handle_tool_propfind;
 bool hurry_tool_get(Request *request);
+void note_cache_read(const Request *request);
+void note_cache_write(const Request *request);
 Handler handle_worker_register, handle_worker_leave, handle_worker_heartbeat;
 Handler handle_lease_take, handle_lease_finish;
-Handler handle_page, handle_asset, handle_login_create, handle_login_by_link, handle_login_by_token, handle_logout;
-
-typedef void Note(const Request *request);
-
-Note note_cache_read, note_cache_write, note_unit_lookup, note_unit_submit;
+Handler handle_login_create, handle_login_by_link, handle_login_by_token, handle_logout;

@@ -1,25 +1,24 @@
 #include "server/routes/routes.h"
 
-#include "server/activity/activity.h"
 #include "server/db/scopes.h"
-#include "server/routes/cache_user.h"
 #include "server/routes/views.h"
 
 #define ENTRIES_PER_PAGE 100
 
 static bool may_read(const Request *request, const char *scope)
 {
-    return request->role == ROLE_ADMIN || g_strv_contains(WORDS(MAIN_SCOPE, cache_user(request).scope), scope);
+    return request->role == ROLE_ADMIN || g_strv_contains(WORDS(MAIN_SCOPE, request_cache_user(request).scope), scope);
 }
 
 bool handle_scope_list(Request *request, GError **error)
 {
-    g_autoptr(json_t) rows = activity_sum(request->farm, scopes_totals, "entries", request->namespace, error);
+    g_autoptr(json_t) rows =
+        activity_sum(request->services->activity, scopes_totals, "entries", request->namespace, error);
     g_autoptr(json_t) scopes = json_array();
     json_each (row, rows) {
         if (!may_read(request, json_text(row, "scope")))
             continue;
-        json_object_set_new(row, "saved", view_time(row, "created_at"));
+        json_object_set_new(row, "saved", view_time(json_int(row, "created_at")));
         json_object_del(row, "created_at");
         json_array_append(scopes, row);
     }
@@ -35,14 +34,14 @@ bool handle_scope_get(Request *request, GError **error)
         return fail(error, FARM_ERROR_INVALID, "name a 'scope' and a 'tool'");
     if (!may_read(request, filter.scope))
         return fail(error, FARM_ERROR_FORBIDDEN, "only an admin can read outside its own scope and '" MAIN_SCOPE "'");
-    g_autoptr(json_t) rows = scopes_entries(request->farm->db, &filter, ENTRIES_PER_PAGE + 1, error);
+    g_autoptr(json_t) rows = scopes_entries(request->services->db, &filter, ENTRIES_PER_PAGE + 1, error);
     g_autoptr(json_t) entries = json_array();
     json_each (row, rows)
         if (row_index < ENTRIES_PER_PAGE)
             json_array_append_new(entries,
                                   json_pack("{so sI ss so}", "key", json_from_bytes(json_text(row, "key")), "size",
                                             (json_int_t)json_int(row, "size"), "saved_by", json_text(row, "key_name"),
-                                            "saved", view_time(row, "created_at")));
+                                            "saved", view_time(json_int(row, "created_at"))));
     const json_t *last =
         json_array_size(rows) > ENTRIES_PER_PAGE ? json_array_get(entries, ENTRIES_PER_PAGE - 1) : NULL;
     return rows &&

@@ -1,12 +1,13 @@
-#include "server/routes/submission.h"
+/* Turns a request into a job: checks it, finds its source and manifest, and hands it to the scheduler. */
+#include "server/routes/routes.h"
 
 #include "common/base/bounds.h"
 #include "common/project/manifest.h"
 #include "common/project/survey.h"
 #include "server/queue/scheduler.h"
+#include "server/routes/views.h"
 #include "server/sources/deps.h"
 #include "server/sources/source.h"
-#include "server/store/storage.h"
 
 static bool check_keys(const json_t *object, const char *what, Words valid, GError **error)
 {
@@ -38,32 +39,33 @@ static bool check_body(const json_t *body, GError **error)
     return text_check_name("a target", json_text(body, "target"), error);
 }
 
-static GPtrArray *list_source(const Farm *farm, const char *namespace, const json_t *source, GError **error)
+static GPtrArray *list_source(const Request *request, const json_t *source, GError **error)
 {
     Digest root;
-    return json_digest(source, "tree", &root, error) ? storage_list_tree(farm, namespace, &root, error) : NULL;
+    return json_digest(source, "tree", &root, error)
+               ? storage_list_tree(request->services->storage, request->namespace, &root, error)
+               : NULL;
 }
 
 /* The manifest that a tree holds, or an empty one. */
-static json_t *manifest_in_tree(const Farm *farm, const char *namespace, const GPtrArray *listing, GError **error)
+static json_t *manifest_in_tree(const Request *request, const GPtrArray *listing, GError **error)
 {
     const TreeEntry *entry = tree_entries_find(listing, MANIFEST_NAME);
     if (entry && entry->target)
         entry = tree_entries_find(listing, entry->target);
     if (!entry || !tree_entry_is_file(entry))
         return json_object();
-    g_autoptr(GBytes) text = storage_read(farm, namespace, &entry->digest, MAX_MANIFEST_SIZE, error);
+    g_autoptr(GBytes) text =
+        storage_read(request->services->storage, request->namespace, &entry->digest, MAX_MANIFEST_SIZE, error);
     return text ? json_parse_saved(text, MANIFEST_NAME, error) : NULL;
 }
 
 /* The body's manifest, or else the tree's, in normal form. With a `name`, the settings of that job. */
-static json_t *read_manifest(const Farm *farm, const char *namespace, const json_t *body, const GPtrArray *listing,
-                             const char *name, GError **error)
+static json_t *read_manifest(const Request *request, const json_t *body, const GPtrArray *listing, const char *name,
+                             GError **error)
 {
     json_t *given = json_object_get(body, "manifest");
-    g_autoptr(json_t) raw = given     ? json_incref(given)
-                            : listing ? manifest_in_tree(farm, namespace, listing, error)
-                                      : NULL;
+    g_autoptr(json_t) raw = given ? json_incref(given) : listing ? manifest_in_tree(request, listing, error) : NULL;
     if (!raw)
         return NULL;
     g_autoptr(json_t) manifest = manifest_read(raw, error);
@@ -73,7 +75,7 @@ static json_t *read_manifest(const Farm *farm, const char *namespace, const json
     return result;
 }
 
-static json_t *resolve_source(const Farm *farm, const char *namespace, json_t *given, GError **error)
+static json_t *resolve_source(const Request *request, json_t *given, GError **error)
 {
     Digest root;
     if (!json_object_get(given, "git"))
@@ -81,70 +83,80 @@ static json_t *resolve_source(const Farm *farm, const char *namespace, json_t *g
                        (!json_object_get(given, "history") || json_digest(given, "history", &root, error))
                    ? json_incref(given)
                    : NULL;
-    g_autoptr(Visit) visit = visit_begin(farm, namespace, error);
+    g_autoptr(Visit) visit = visit_begin(request->services->git, request->namespace, error);
     return visit ? source_resolve(visit, given, error) : NULL;
 }
 
-static bool add_history(const Farm *farm, const char *namespace, const json_t *source, json_t *request, GError **error)
+static bool add_history(const Request *request, const json_t *source, json_t *order, GError **error)
 {
     Digest history;
     if (json_text(source, "git")) {
-        g_autoptr(Visit) visit = visit_begin(farm, namespace, error);
+        g_autoptr(Visit) visit = visit_begin(request->services->git, request->namespace, error);
         if (!visit || !source_store_history(visit, source, &history, error))
             return false;
     } else if (!digest_parse(json_text(source, "history"), &history)) {
         return fail(error, FARM_ERROR_INVALID, "commit_info needs a git source, or a tree with its 'history'");
     }
-    return json_object_set_new(request, "history", json_string(history.hex)) == 0;
+    return json_object_set_new(order, "history", json_string(history.hex)) == 0;
 }
 
-/* It is the job's key too, so it says nothing of where the tree came from. */
-static json_t *make_request(const Farm *farm, const char *namespace, const json_t *source, json_t *settings,
-                            GError **error)
+/* What the worker gets. It is the job's key too, so it says nothing of where the tree came from. */
+static json_t *make_order(const Request *request, const json_t *source, json_t *settings, GError **error)
 {
-    g_autoptr(json_t) request = json_pack("{ss sO}", "tree", json_text(source, "tree"), "settings", settings);
-    if (json_flag(settings, "commit_info") && !add_history(farm, namespace, source, request, error))
+    g_autoptr(json_t) order = json_pack("{ss sO}", "tree", json_text(source, "tree"), "settings", settings);
+    if (json_flag(settings, "commit_info") && !add_history(request, source, order, error))
         return NULL;
     if (json_array_size(json_object_get(settings, "deps")) == 0)
-        return g_steal_pointer(&request);
-    g_autoptr(Visit) visit = visit_begin(farm, namespace, error);
-    return visit && deps_add(visit, request, error) ? g_steal_pointer(&request) : NULL;
+        return g_steal_pointer(&order);
+    g_autoptr(Visit) visit = visit_begin(request->services->git, request->namespace, error);
+    return visit && deps_add(visit, order, error) ? g_steal_pointer(&order) : NULL;
 }
 
-json_t *submission_accept(const Farm *farm, const json_t *key, const json_t *body, GError **error)
+static Job *submit(const Request *request, const json_t *body, GError **error)
 {
-    const char *namespace = json_text(key, "namespace");
     g_autoptr(json_t) source =
-        check_body(body, error) ? resolve_source(farm, namespace, json_object_get(body, "source"), error) : NULL;
+        check_body(body, error) ? resolve_source(request, json_object_get(body, "source"), error) : NULL;
     if (!source)
         return NULL;
-    g_autoptr(GPtrArray) listing =
-        json_object_get(body, "manifest") ? NULL : list_source(farm, namespace, source, error);
-    g_autoptr(json_t) settings = read_manifest(farm, namespace, body, listing, json_text(body, "target"), error);
-    g_autoptr(json_t) request = settings ? make_request(farm, namespace, source, settings, error) : NULL;
-    if (!request)
+    const char *name = json_text(body, "target");
+    g_autoptr(GPtrArray) listing = json_object_get(body, "manifest") ? NULL : list_source(request, source, error);
+    g_autoptr(json_t) settings = read_manifest(request, body, listing, name, error);
+    g_autoptr(json_t) order = settings ? make_order(request, source, settings, error) : NULL;
+    if (!order)
         return NULL;
-    NewJob job = {namespace,
-                  json_text(key, "public_key"),
-                  json_text(key, "name"),
-                  json_text(body, "target"),
-                  json_text(settings, "target"),
-                  source,
-                  json_int(body, "abandon_after") * G_USEC_PER_SEC};
-    return scheduler_submit_job(farm, &job, request, !json_flag(body, "no_cache"), error);
+    const Key *key = request->key;
+    int64_t patience = json_int(body, "abandon_after") * G_USEC_PER_SEC;
+    Job job = {key->namespace, key->public_key, key->name, name, json_text(settings, "target"), source, patience};
+    /* Dependencies change the tree, and git may take longer than a listed tree is held in the store. */
+    bool tree_is_whole = listing && !json_object_get(order, "deps") && !json_object_get(order, "history");
+    return scheduler_submit_job(request->services->queue, &job, order, json_flag(body, "no_cache"), tree_is_whole,
+                                error);
 }
 
-json_t *submission_survey(const Farm *farm, const char *namespace, const json_t *body, GError **error)
+bool handle_job_submit(Request *request, GError **error)
 {
-    g_autoptr(Visit) visit = check_keys(body, "the source", WORDS("git", "ref", "manifest"), error)
-                                 ? visit_begin(farm, namespace, error)
-                                 : NULL;
+    g_autoptr(json_t) body = request_json(request, error);
+    g_autoptr(Job) job = body ? submit(request, body, error) : NULL;
+    if (job)
+        activity_note_job(request->services->activity, job);
+    return job && reply_json(request, MHD_HTTP_CREATED, job_view(request->services, job, VIEW_FULL, error));
+}
+
+/* Gives what a client needs to plan jobs. */
+bool handle_source_resolve(Request *request, GError **error)
+{
+    g_autoptr(json_t) body = request_json(request, error);
+    if (!body || !check_keys(body, "the source", WORDS("git", "ref", "manifest"), error))
+        return false;
+    g_autoptr(Visit) visit = visit_begin(request->services->git, request->namespace, error);
     g_autoptr(json_t) source = visit ? source_resolve(visit, body, error) : NULL;
-    g_autoptr(GPtrArray) listing = source ? list_source(farm, namespace, source, error) : NULL;
-    g_autoptr(json_t) manifest = listing ? read_manifest(farm, namespace, body, listing, NULL, error) : NULL;
+    g_autoptr(GPtrArray) listing = source ? list_source(request, source, error) : NULL;
+    g_autoptr(json_t) manifest = listing ? read_manifest(request, body, listing, NULL, error) : NULL;
     if (!manifest)
-        return NULL;
+        return false;
     g_autoptr(GPtrArray) targets = survey_targets(listing, manifest);
-    return json_pack("{sO sO ss so}", "source", source, "manifest", manifest, "recipe",
-                     survey_recipe(listing, manifest), "targets", json_from_words(text_list_words(targets)));
+    return reply_json(request, MHD_HTTP_OK,
+                      json_pack("{sO sO ss so}", "source", source, "manifest", manifest, "recipe",
+                                survey_recipe(listing, manifest), "targets",
+                                json_from_words(text_list_words(targets))));
 }

@@ -1,6 +1,7 @@
 #include "server/routes/routes.h"
 
 #include "common/content/cache_key.h"
+#include "server/web/pages.h"
 
 /* The dispatcher checks role and size before a handler runs. */
 /* clang-format off */
@@ -51,8 +52,8 @@ const Route routes[] = {
     {"GET",    "/v1/purge",                ROLES_READING,               0,              handle_purge_last},
 
     {"GET",    "/v1/toolchains",           ROLES_READING,                0,              handle_toolchains},
-    {"GET",    "/v1/results/{}",           ROLES_READING | ROLE_WORKER,  0,              handle_unit_lookup, NULL, note_unit_lookup},
-    {"POST",   "/v1/units",                ROLES_BUILDING | ROLE_WORKER, 16 * MIB,       handle_unit_submit, NULL, note_unit_submit},
+    {"GET",    "/v1/results/{}",           ROLES_READING | ROLE_WORKER,  0,              handle_unit_lookup},
+    {"POST",   "/v1/units",                ROLES_BUILDING | ROLE_WORKER, 16 * MIB,       handle_unit_submit},
     {"GET",    "/v1/units/{}",             ROLES_BUILDING | ROLE_WORKER, 0,              handle_unit_get},
 
     {"POST",   "/v1/keys",                 ROLE_ADMIN,                  4 * KIB,        handle_key_add},

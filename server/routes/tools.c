@@ -5,8 +5,7 @@
 #include "common/base/path.h"
 #include "common/content/cache_key.h"
 #include "server/ci_cache/bazel.h"
-#include "server/routes/cache_user.h"
-#include "server/store/evictor.h"
+#include "server/http/journal.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -15,7 +14,13 @@
 #define READ_SIZE (32 * KIB)
 #define MAPPED_SIZE (2 * MIB)
 
-static const char *const tools[] = {"ccache", "sccache", "bazel", "gradle", NULL};
+static const char *tool_of(const Request *request)
+{
+    strv_each (tool, WORDS("ccache", "sccache", "bazel", "gradle"))
+        if (g_str_has_prefix(request->route->pattern + strlen("/cache/"), tool))
+            return tool;
+    g_assert_not_reached();
+}
 
 typedef struct {
     Shelf shelf;
@@ -43,10 +48,9 @@ static bool read_bazel_key(Place *place, GError **error)
 
 static bool read_place(const Request *request, Place *place, GError **error)
 {
-    *place = (Place){{request->farm, cache_user(request)}, request->subject};
-    strv_each (tool, tools)
-        if (g_str_has_prefix(request->route->pattern + strlen("/cache/"), tool))
-            place->shelf.tool = tool;
+    const Services *services = request->services;
+    *place = (Place){{services->storage, services->lookups, request_cache_user(request), tool_of(request)},
+                     request->subject};
     return cache_key_check(place->key, error) &&
            (g_strcmp0(place->shelf.tool, "bazel") != 0 || read_bazel_key(place, error));
 }
@@ -113,7 +117,7 @@ bool handle_tool_put(Request *request, GError **error)
 {
     Place place;
     int64_t size = request->spool ? temp_file_size(request->spool) : (int64_t)request->body->len;
-    return read_place(request, &place, error) && evictor_admits(request->farm->evictor, size, error) &&
+    return read_place(request, &place, error) && evictor_admits(request->services->storage->evictor, size, error) &&
            request_store_body(request, place.contents.hex[0] ? &place.contents : NULL, error) &&
            entries_put(&place.shelf, place.key, temp_file_digest(request->spool), size, error) &&
            reply_empty(request, MHD_HTTP_CREATED);
@@ -145,5 +149,21 @@ bool handle_tool_propfind(Request *request, GError **error)
         "<D:getcontentlength>%" G_GINT64_FORMAT "</D:getcontentlength><D:resourcetype>%s</D:resourcetype>"
         "</D:prop><D:status>HTTP/1.1 200 OK</D:status></D:propstat></D:response></D:multistatus>\n",
         path, size, is_folder ? "<D:collection/>" : "");
-    return reply_bytes(request, MHD_HTTP_MULTI_STATUS, "application/xml", g_bytes_new_take(text, strlen(text)));
+    return reply_text(request, MHD_HTTP_MULTI_STATUS, "application/xml", text);
+}
+
+void note_cache_read(const Request *request)
+{
+    /* A tool asks with HEAD before it writes. */
+    if (g_str_equal(request->message.method, "GET") &&
+        (request->status == MHD_HTTP_OK || request->status == MHD_HTTP_NOT_FOUND))
+        activity_note_cache(request->services->activity, request->namespace, tool_of(request),
+                            request->status == MHD_HTTP_OK);
+}
+
+void note_cache_write(const Request *request)
+{
+    if (!request->problem)
+        journal_cache_change(request, g_str_equal(request->route->method, "DELETE"), tool_of(request),
+                             request->key->scope, request->subject);
 }

@@ -2,22 +2,18 @@
 
 #include "common/base/bounds.h"
 #include "common/observe/record.h"
-#include "common/project/toolchain.h"
-#include "server/activity/activity.h"
 #include "server/db/units.h"
-#include "server/db/workers.h"
 #include "server/queue/matching.h"
 #include "server/queue/scheduler.h"
 #include "server/routes/blob_stream.h"
-#include "server/store/storage.h"
 
 /* Outputs up to this size go with the record that is likeliest to hold, so that a hit is one round trip. */
 #define SENT_UNASKED (32 * MIB)
 
 bool handle_toolchains(Request *request, GError **error)
 {
-    g_autoptr(json_t) offers = workers_toolchains(request->farm->db, request->namespace, error);
-    if (offers && request->farm->is_changing)
+    g_autoptr(json_t) offers = workers_toolchains(request->services->db, request->namespace, error);
+    if (offers && request->services->is_changing)
         return fail(error, FARM_ERROR_UNREACHABLE, "the farm is restarting");
     g_autoptr(json_t) toolchains = json_array();
     json_each (offer, offers) {
@@ -30,36 +26,38 @@ bool handle_toolchains(Request *request, GError **error)
     return offers && reply_json(request, MHD_HTTP_OK, json_pack("{sO}", "toolchains", toolchains));
 }
 
-/* A worker asks only for a job that it runs. Gives that job's action, or JSON null for any other caller. */
-static json_t *find_parent(const Request *request, GError **error)
+/* A worker asks only for a job that it runs. Gives that job's action, or an empty one for any other caller. */
+static Action *find_parent(const Request *request, GError **error)
 {
     if (request->role != ROLE_WORKER)
-        return json_null();
-    json_t *action =
-        actions_find_lease(request->farm->db, request->namespace, request_parameter(request, "lease"), error);
-    if (!json_is_null(action))
-        return action;
+        return shape_new(&action_shape);
+    g_autoptr(Action) action =
+        actions_find_lease(request->services->db, request->namespace, request_parameter(request, "lease"), error);
+    if (!action || action->id)
+        return g_steal_pointer(&action);
     fail(error, FARM_ERROR_FORBIDDEN, "a worker may run units only for a job whose lease it holds");
     return NULL;
 }
 
-static json_t *vouch_for(const Farm *farm, const json_t *row)
+static json_t *vouch_for(const Services *services, const Result *result)
 {
-    g_autoptr(GString) text = record_signed_text(json_text(row, "record"));
-    g_autofree char *signature = key_sign(&farm->key, text);
-    return json_pack("{ss ss}", "record", json_text(row, "record"), "signature", signature);
+    g_autoptr(GString) text = record_signed_text(result->record.hex);
+    g_autofree char *signature = key_sign(&services->identity->key, text);
+    return json_pack("{ss ss}", "record", result->record.hex, "signature", signature);
 }
 
-/* Adds the row's record, and its outputs if they are small, unless one of them is gone. */
-static bool choose_blobs(const Request *request, const json_t *row, GPtrArray *chosen, GError **error)
+/* Adds the result's record, and its outputs if they are small, unless one of them is gone. */
+static bool choose_blobs(const Request *request, const Result *result, GPtrArray *chosen, GError **error)
 {
-    g_autoptr(GPtrArray) digests = json_to_words(json_object_get(row, "blobs"));
-    g_ptr_array_insert(digests, 0, g_strdup(json_text(row, "record")));
+    g_autoptr(GPtrArray) digests = text_list_new();
+    text_list_extend(digests, WORDS(result->record.hex));
+    text_list_extend(digests, result->blobs);
     int64_t total = 0;
     strv_each (hex, digests->pdata) {
         Digest digest;
         int64_t size = -1;
-        if (digest_parse(hex, &digest) && !storage_size(request->farm, request->namespace, &digest, &size, error))
+        if (digest_parse(hex, &digest) &&
+            !storage_size(request->services->storage, request->namespace, &digest, &size, error))
             return false;
         if (size < 0)
             return true;
@@ -73,13 +71,13 @@ static bool choose_blobs(const Request *request, const json_t *row, GPtrArray *c
 
 static bool add_earlier(const Request *request, json_t *head, GPtrArray *blobs, GError **error)
 {
-    g_autoptr(json_t) row =
-        units_find_earlier(request->farm->db, request->namespace, request_parameter(request, "lineage"),
+    g_autoptr(Result) result =
+        units_find_earlier(request->services->db, request->namespace, request_parameter(request, "lineage"),
                            request_parameter(request, "place"), error);
-    if (!json_is_object(row))
-        return row;
-    json_object_set_new(head, "earlier", vouch_for(request->farm, row));
-    return choose_blobs(request, row, blobs, error);
+    if (!result || !*result->record.hex)
+        return result;
+    json_object_set_new(head, "earlier", vouch_for(request->services, result));
+    return choose_blobs(request, result, blobs, error);
 }
 
 bool handle_unit_lookup(Request *request, GError **error)
@@ -87,139 +85,167 @@ bool handle_unit_lookup(Request *request, GError **error)
     Digest key;
     if (!digest_parse(request->subject, &key))
         return fail(error, FARM_ERROR_INVALID, "a command's key must be a SHA-256 digest in lower-case hex");
-    g_autoptr(json_t) parent = find_parent(request, error);
+    g_autoptr(Action) parent = find_parent(request, error);
     if (!parent)
         return false;
-    g_autoptr(json_t) rows =
-        json_int(parent, "fresh") ? json_array() : units_find(request->farm->db, request->namespace, &key, error);
-    activity_note_lookup(request->farm, request->namespace, parent, rows);
-    g_autoptr(json_t) head = json_pack("{s[] sb}", "records", "fresh", json_int(parent, "fresh") != 0);
+    g_autoptr(GPtrArray) results =
+        parent->no_cache ? shape_list_new() : units_find(request->services->db, request->namespace, &key, error);
+    activity_note_lookup(request->services->activity, request->namespace);
+    activity_note_compile(request->services->activity, request->key, request_parameter(request, "lineage"),
+                          request_parameter(request, "place"), false);
+    g_autoptr(json_t) head = json_pack("{s[] sb}", "records", "fresh", parent->no_cache);
     g_autoptr(GPtrArray) blobs = text_list_new();
-    json_each (row, rows) {
-        if (blobs->len == 0 && !choose_blobs(request, row, blobs, error))
+    list_each (Result, result, results) {
+        if (blobs->len == 0 && !choose_blobs(request, result, blobs, error))
             return false;
         if (blobs->len > 0)
-            json_array_append_new(json_object_get(head, "records"), vouch_for(request->farm, row));
+            json_array_append_new(json_object_get(head, "records"), vouch_for(request->services, result));
     }
-    return rows && (blobs->len > 0 || add_earlier(request, head, blobs, error)) &&
+    return results && (blobs->len > 0 || add_earlier(request, head, blobs, error)) &&
            reply_blobs(request, head, g_steal_pointer(&blobs));
 }
 
-static bool check_unit(const Request *request, const json_t *unit, GError **error)
-{
-    const json_t *command = json_object_get(unit, "command");
-    Digest digest;
-    if (!json_is_string(json_array_get(json_object_get(command, "argv"), 0)) || !json_text(command, "directory"))
-        return fail(error, FARM_ERROR_INVALID, "a unit's command needs 'argv' and 'directory'");
-    g_autoptr(GPtrArray) digests = record_request_blobs(unit);
-    return json_digest(unit, "lineage", &digest, error) && json_digest(unit, "place", &digest, error) &&
-           storage_require(request->farm, request->namespace, digests, error);
-}
+/* What the daemon reads of a unit's request. The worker gets all of it. */
+typedef struct {
+    Words argv;
+    const char *directory;
+    bool timed;
+} UnitCommand;
+
+typedef struct {
+    const UnitCommand *command;
+    Digest lineage, place;
+    const char *toolchain, *fingerprint, *memory;
+    bool again, no_cache;
+} Submitted;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Submitted, shape_unref)
+
+static const Member command_members[] = {
+    MEMBER(UnitCommand, argv, AS_WORDS, REQUIRED),
+    MEMBER(UnitCommand, directory, AS_TEXT, REQUIRED),
+    MEMBER(UnitCommand, timed, AS_FLAG),
+    {0},
+};
+static const Shape command_shape = {"a unit's command", sizeof(UnitCommand), command_members};
+
+static const Member submitted_members[] = {
+    MEMBER(Submitted, command, AS_STRUCT, REQUIRED, &command_shape),
+    MEMBER(Submitted, lineage, AS_DIGEST, REQUIRED),
+    MEMBER(Submitted, place, AS_DIGEST, REQUIRED),
+    MEMBER(Submitted, toolchain, AS_TEXT),
+    MEMBER(Submitted, fingerprint, AS_TEXT),
+    MEMBER(Submitted, memory, AS_TEXT),
+    MEMBER(Submitted, again, AS_FLAG),
+    MEMBER(Submitted, no_cache, AS_FLAG),
+    {0},
+};
+static const Shape submitted_shape = {"a unit", sizeof(Submitted), submitted_members};
 
 /* Those of `offers` that can run a unit. `wanted` is how their fingerprint must start. A draining worker still runs the
  * units of its own jobs. */
-static json_t *find_fitting(const json_t *offers, const char *selector, const char *wanted, const json_t *parent,
-                            GError **error)
+static GPtrArray *find_fitting(const GPtrArray *offers, const char *selector, const char *wanted, const Action *parent,
+                               GError **error)
 {
-    g_autoptr(json_t) fitting = json_array();
-    json_each (offer, offers)
-        if (g_str_has_prefix(json_text(offer, "fingerprint"), wanted) &&
-            (json_is_object(parent) || !json_int(offer, "draining")))
-            json_array_append(fitting, offer);
-    if (json_array_size(fitting) > 0)
+    g_autoptr(GPtrArray) fitting = shape_list_new();
+    list_each (Offer, offer, offers)
+        if (g_str_has_prefix(offer->fingerprint, wanted) && (parent->id || !offer->draining))
+            g_ptr_array_add(fitting, shape_ref(offer));
+    if (fitting->len > 0)
         return g_steal_pointer(&fitting);
     if (offers)
         fail(error, FARM_ERROR_NO_TOOLCHAIN, "no worker offers that build of %.200s now", selector);
     return NULL;
 }
 
-static json_t *find_offers(const Request *request, const char *selector, GError **error)
+static GPtrArray *find_offers(const Request *request, const char *selector, GError **error)
 {
-    return workers_distinct_offers(request->farm->db, request->namespace, selector, g_get_real_time(), error);
+    return workers_distinct_offers(request->services->db, request->namespace, selector, g_get_real_time(), error);
 }
 
-/* A job's code writes its units, so it is the job that says how much memory they may take. */
-static json_t *need_of(json_t *unit, const json_t *parent, GError **error)
+/* Completes `body` for the worker, and gives what equal units have in common. */
+static Digest complete_body(const Request *request, json_t *body, const Submitted *unit, const Need *need)
 {
-    int64_t memory = json_int(parent, "memory");
-    if (!json_is_object(parent) && *json_text_or(unit, "memory", "") &&
-        !text_parse_size(json_text(unit, "memory"), &memory, error))
-        return NULL;
-    json_object_del(unit, "memory");
-    if (memory == 0)
-        return json_object();
-    json_object_set_new(unit, "memory", json_sprintf("%" G_GINT64_FORMAT, memory));
-    return json_pack("{sI}", "memory", (json_int_t)memory);
+    json_object_del(body, "memory");
+    if (need->memory)
+        json_object_set_new(body, "memory", json_sprintf("%" G_GINT64_FORMAT, need->memory));
+    /* Two machines' copies of a file seldom have one time, and mostly that changes nothing. */
+    g_autoptr(json_t) timeless = json_copy(body);
+    if (!unit->command->timed && !unit->again)
+        json_object_del(timeless, "times");
+    json_object_set_new(body, "key", json_string(request->key->name));
+    return json_canonical_digest(timeless);
+}
+
+static bool queue_unit(Request *request, json_t *body, const Submitted *unit, const Action *parent, GError **error)
+{
+    /* A job's code writes its units, so it is the job that says how much memory they may take. */
+    Need need = {parent->memory};
+    if (!parent->id && unit->memory && *unit->memory && !text_parse_size(unit->memory, &need.memory, error))
+        return false;
+    const char *selector = parent->id ? parent->selector : unit->toolchain ? unit->toolchain : "";
+    const char *wanted = unit->fingerprint ? unit->fingerprint : "";
+    const char *owner = parent->id ? parent->owner : request->public_key;
+    g_autoptr(GPtrArray) all = find_offers(request, selector, error);
+    g_autoptr(GPtrArray) offers = find_fitting(all, selector, wanted, parent, error);
+    if (!offers || !matching_keep_roomy(offers, &need, error))
+        return false;
+    Lane lane = {request->namespace, "unit", selector, wanted, owner, &need, .slots = matching_slots(all, selector)};
+    NewAction action = {lane, body, complete_body(request, body, unit, &need), parent->no_cache || unit->no_cache,
+                        parent};
+    g_autoptr(Action) queued = scheduler_submit_unit(request->services->db, &action, offers, error);
+    return queued && reply_json(request, MHD_HTTP_CREATED, json_pack("{ss}", "id", queued->id));
 }
 
 bool handle_unit_submit(Request *request, GError **error)
 {
-    g_autoptr(json_t) parent = find_parent(request, error);
-    g_autoptr(json_t) unit = parent ? request_json(request, error) : NULL;
-    if (!unit || !check_unit(request, unit, error))
+    g_autoptr(Action) parent = find_parent(request, error);
+    g_autoptr(json_t) body = parent ? request_json(request, error) : NULL;
+    g_autoptr(Submitted) unit = shape_decode(&submitted_shape, body, error);
+    if (!parent || !unit)
         return false;
-    const char *selector = json_text_or(parent, "selector", json_text_or(unit, "toolchain", ""));
-    const char *wanted = json_text_or(unit, "fingerprint", "");
-    g_autoptr(json_t) need = need_of(unit, parent, error);
-    g_autoptr(json_t) all = need ? find_offers(request, selector, error) : NULL;
-    g_autoptr(json_t) offers = find_fitting(all, selector, wanted, parent, error);
-    if (!offers || !matching_keep_roomy(offers, need, error))
-        return false;
-
-    /* Two machines' copies of a file seldom have one time, and mostly that changes nothing. */
-    g_autoptr(json_t) timeless = json_copy(unit);
-    if (!json_flag(json_object_get(unit, "command"), "timed") && !json_flag(unit, "again"))
-        json_object_del(timeless, "times");
-    json_object_set(unit, "key", json_object_get(request->key, "name"));
-    Lane lane = {request->namespace,
-                 "unit",
-                 selector,
-                 wanted,
-                 json_text_or(parent, "owner", request->public_key),
-                 need,
-                 .slots = matching_slots(all, selector)};
-    NewAction action = {lane, unit, json_canonical_digest(timeless),
-                        json_int(parent, "fresh") || json_flag(unit, "no_cache"), parent};
-    g_autoptr(json_t) queued = scheduler_submit_unit(request->farm, &action, offers, error);
-    return queued && reply_json(request, MHD_HTTP_CREATED, json_pack("{ss}", "id", json_text(queued, "id")));
+    if (!*unit->command->argv)
+        return fail(error, FARM_ERROR_INVALID, "a unit's command needs 'argv' and 'directory'");
+    activity_note_compile(request->services->activity, request->key, unit->lineage.hex, unit->place.hex, true);
+    g_autoptr(GPtrArray) inputs = record_request_blobs(body);
+    return storage_require(request->services->storage, request->namespace, inputs, error) &&
+           queue_unit(request, body, unit, parent, error);
 }
 
-static bool reply_unit(Request *request, const json_t *action, GError **error)
+static bool reply_unit(Request *request, const Action *action, GError **error)
 {
-    g_autoptr(json_t) head = json_pack("{ss ss* s[]}", "state", json_text(action, "state"), "message",
-                                       json_text(action, "message"), "records");
+    g_autoptr(json_t) head = json_pack("{ss so* s[]}", "state", action->state, "message",
+                                       action->message ? json_from_bytes(action->message) : NULL, "records");
     g_autoptr(GPtrArray) blobs = text_list_new();
-    if (g_str_equal(json_text(action, "state"), "succeeded")) {
-        g_autoptr(json_t) result = actions_get_result(request->farm->db, json_text(action, "id"), error);
-        if (!result || !choose_blobs(request, json_object_get(result, "result"), blobs, error))
+    if (g_str_equal(action->state, "succeeded")) {
+        g_autoptr(Action) body = actions_get_result(request->services->db, action->id, error);
+        g_autoptr(Result) result = body ? shape_decode(&result_shape, body->result, error) : NULL;
+        if (!result || !choose_blobs(request, result, blobs, error))
             return false;
-        json_array_append_new(json_object_get(head, "records"),
-                              vouch_for(request->farm, json_object_get(result, "result")));
+        json_array_append_new(json_object_get(head, "records"), vouch_for(request->services, result));
     }
     return reply_blobs(request, head, g_steal_pointer(&blobs));
 }
 
 bool handle_unit_get(Request *request, GError **error)
 {
-    Db *db = request->farm->db;
+    Db *db = request->services->db;
     bool may_wait = request_watch(request, request->subject);
-    g_autoptr(json_t) parent = find_parent(request, error);
-    g_autoptr(json_t) action = parent ? actions_get(db, request->subject, error) : NULL;
+    g_autoptr(Action) parent = find_parent(request, error);
+    g_autoptr(Action) action = parent ? actions_get(db, request->subject, error) : NULL;
     if (!action)
         return false;
-    if (g_strcmp0(json_text(action, "namespace"), request->namespace) != 0 ||
-        !g_str_equal(json_text(action, "kind"), "unit"))
+    if (g_strcmp0(action->namespace, request->namespace) != 0 || !g_str_equal(action->kind, "unit"))
         return fail(error, FARM_ERROR_NOT_FOUND, "there is no such unit");
-    if (json_int(action, "finished_at") || may_wait)
-        return !json_int(action, "finished_at") || reply_unit(request, action, error);
+    if (action->finished_at || may_wait)
+        return !action->finished_at || reply_unit(request, action, error);
 
     /* The caller would otherwise wait for a toolchain that has gone, or changed. */
-    if (g_str_equal(json_text(action, "state"), "queued")) {
-        const char *selector = json_text(action, "selector");
-        g_autoptr(json_t) all = find_offers(request, selector, error);
-        if (!db_discard(find_fitting(all, selector, json_text(action, "wanted"), parent, error)))
+    if (g_str_equal(action->state, "queued")) {
+        const char *selector = action->selector;
+        g_autoptr(GPtrArray) all = find_offers(request, selector, error);
+        g_autoptr(GPtrArray) fitting = find_fitting(all, selector, action->wanted, parent, error);
+        if (!fitting)
             return false;
     }
-    return units_watch(db, request->subject, json_text(parent, "worker_id"), error) &&
-           reply_unit(request, action, error);
+    return units_watch(db, request->subject, parent->worker_id, error) && reply_unit(request, action, error);
 }

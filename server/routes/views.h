@@ -1,7 +1,7 @@
-/* A job as the API shows it. */
+/* Jobs and times as the API shows them. Any thread may call these. The caller owns what is returned. */
 #pragma once
 
-#include "server/farm.h"
+#include "server/http/request.h"
 
 typedef enum {
     VIEW_BRIEF,  /* costs the same for a job of any size */
@@ -9,11 +9,10 @@ typedef enum {
     VIEW_FULL,   /* adds the manifest, the misses and the signed provenance */
 } ViewDetail;
 
-/* `row` is from db/jobs.h. The caller owns the result. */
-json_t *job_view(const Farm *farm, const json_t *row, ViewDetail detail, GError **error);
+json_t *job_view(const Services *services, const Job *job, ViewDetail detail, GError **error);
 
-/* Where users reach `target`, which starts with a slash. The caller owns it. */
-json_t *view_url(const Farm *farm, const char *target);
+/* Where users reach `target`, which starts with a slash.  */
+json_t *view_url(const Services *services, const char *target);
 
-/* A time from a row as RFC 3339 text, or JSON null where the row has none. The caller owns it. */
-json_t *view_time(const json_t *row, const char *column);
+/* RFC 3339 text, or JSON null for 0.  */
+json_t *view_time(int64_t time);

@@ -1,23 +1,38 @@
+/* What a worker asks: to register, for work, to go on with it, and to hand it in. */
 #include "server/routes/routes.h"
 
 #include "common/base/bounds.h"
+#include "common/project/artifact.h"
 #include "common/project/target.h"
 #include "server/db/logs.h"
 #include "server/db/pools.h"
+#include "server/queue/dispatch.h"
 #include "server/queue/scheduler.h"
-#include "server/routes/worker_id.h"
 
 #define MAX_SLOTS 1024
 #define MAX_MEMORY (MIB * GIB)
 
+/* A worker chooses the id in its routes. The farm's id for it also covers its key, so no key can act as another's
+ * worker. */
+static Digest worker_id(const Request *request)
+{
+    g_autoptr(Hasher) hasher = hasher_new();
+    hasher_add_text(hasher, request->public_key);
+    hasher_add_text(hasher, request->subject);
+    return hasher_finish(hasher);
+}
+
 static bool check_toolchain(const json_t *toolchain, GError **error)
 {
     Digest digest;
-    if (!target_find(json_text(toolchain, "target")))
+    g_autoptr(Abilities) abilities = shape_decode(&abilities_shape, toolchain, error);
+    if (!abilities)
+        return false;
+    if (!target_find(abilities->target))
         return fail(error, FARM_ERROR_INVALID,
                     "a toolchain is for a target that this farm does not know; upgrade accelfarmd");
-    json_each (arch, json_object_get(toolchain, "archs"))
-        if (!text_check_name("an architecture", json_string_value(arch), error))
+    strv_each (arch, abilities->archs)
+        if (!text_check_name("an architecture", arch, error))
             return false;
     return text_check_name("a toolchain's name", json_text(toolchain, "name"), error) &&
            text_check_name("a toolchain's version", json_text(toolchain, "version"), error) &&
@@ -27,17 +42,17 @@ static bool check_toolchain(const json_t *toolchain, GError **error)
 
 bool handle_worker_register(Request *request, GError **error)
 {
-    Db *db = request->farm->db;
+    Db *db = request->services->db;
     g_autoptr(json_t) body = request_json(request, error);
     Digest id = worker_id(request);
-    Registration worker = {id.hex,
-                           request->namespace,
-                           request->public_key,
-                           json_text(body, "name"),
-                           json_int(body, "slots"),
-                           json_object_get(body, "toolchains"),
-                           json_int(body, "memory"),
-                           json_flag(body, "draining")};
+    Worker worker = {id.hex,
+                     request->namespace,
+                     request->public_key,
+                     json_text(body, "name"),
+                     json_int(body, "slots"),
+                     json_object_get(body, "toolchains"),
+                     json_int(body, "memory"),
+                     json_flag(body, "draining")};
     if (!body || !text_check_name("a worker's name", worker.name, error))
         return false;
     if (!json_is_array(worker.toolchains) || worker.slots < 1 || worker.slots > MAX_SLOTS || worker.memory < 0 ||
@@ -52,29 +67,29 @@ bool handle_worker_register(Request *request, GError **error)
     g_autoptr(Transaction) transaction = db_begin(db, error);
     return transaction && workers_register(db, &worker, error) && pools_note_worker(db, &worker, error) &&
            (!json_flag(body, "restarted") ||
-            scheduler_release_worker(request->farm, worker.id, "the worker died", true, error)) &&
+            scheduler_release_worker(request->services->db, worker.id, "the worker died", true, error)) &&
            db_commit(transaction, error) && reply_json(request, MHD_HTTP_OK, json_object());
 }
 
 bool handle_worker_leave(Request *request, GError **error)
 {
-    Db *db = request->farm->db;
+    Db *db = request->services->db;
     Digest id = worker_id(request);
     g_autoptr(Transaction) transaction = db_begin(db, error);
-    return transaction && scheduler_release_worker(request->farm, id.hex, "the worker was stopped", false, error) &&
+    return transaction &&
+           scheduler_release_worker(request->services->db, id.hex, "the worker was stopped", false, error) &&
            workers_remove(db, id.hex, error) && db_commit(transaction, error) &&
            reply_json(request, MHD_HTTP_OK, json_object());
 }
 
 /* A worker sends a piece again when it missed the reply, so the part that is already here is skipped. */
-static bool append_log(Db *db, const json_t *action, const json_t *report, GError **error)
+static bool append_log(Db *db, const Action *action, const json_t *report, GError **error)
 {
     size_t size;
     g_autofree uint8_t *data = g_base64_decode(json_text_or(report, "log", ""), &size);
-    int64_t have = json_int(action, "log_size") - json_int(action, "log_start");
+    int64_t have = action->log_size - action->log_start;
     size_t skip = (size_t)(have - CLAMP(json_int(report, "offset"), 0, have));
-    return skip >= size || have > MAX_LOG_SIZE + MIB ||
-           logs_append(db, json_text(action, "id"), data + skip, size - skip, error);
+    return skip >= size || have > MAX_LOG_SIZE + MIB || logs_append(db, action->id, data + skip, size - skip, error);
 }
 
 typedef struct {
@@ -87,8 +102,8 @@ static bool write_heartbeat(Db *db, void *context, GError **error)
 {
     const Heartbeat *heartbeat = context;
     json_each (report, heartbeat->reports) {
-        g_autoptr(json_t) action = actions_renew(db, heartbeat->worker, json_text(report, "lease"), error);
-        if (json_is_null(action))
+        g_autoptr(Action) action = actions_renew(db, heartbeat->worker, json_text(report, "lease"), error);
+        if (action && !action->id)
             json_array_append(heartbeat->lost, json_object_get(report, "lease"));
         else if (!action || !append_log(db, action, report, error))
             return false;
@@ -98,12 +113,146 @@ static bool write_heartbeat(Db *db, void *context, GError **error)
 
 bool handle_worker_heartbeat(Request *request, GError **error)
 {
-    Db *db = request->farm->db;
+    Db *db = request->services->db;
     Digest id = worker_id(request);
     g_autoptr(json_t) body = request_json(request, error);
-    g_autoptr(json_t) worker = body ? workers_get(db, id.hex, NULL, error) : NULL;
+    g_autoptr(Worker) worker = body ? workers_get(db, id.hex, NULL, error) : NULL;
     g_autoptr(json_t) lost = json_array();
     Heartbeat heartbeat = {id.hex, json_object_get(body, "leases"), lost};
     return worker && db_write_together(db, write_heartbeat, &heartbeat, error) &&
            reply_json(request, MHD_HTTP_OK, json_pack("{sO}", "lost", lost));
+}
+
+/* On the farm's clock. A long poll's handler runs again long after that. */
+static int64_t arrival_of(const Request *request)
+{
+    return g_get_real_time() - (g_get_monotonic_time() - request->arrived_at);
+}
+
+/* What the worker is told of its lease. */
+static json_t *describe_grant(Db *db, const Dispatch *dispatch, GError **error)
+{
+    const Action *grant = dispatch->grant;
+    if (!grant)
+        return json_pack("{sn}", "lease");
+    g_autoptr(Action) body = actions_get_request(db, grant->id, error);
+    return body ? json_pack("{ss ss ss sI sO}", "lease", grant->lease, "kind", grant->kind, "toolchain",
+                            grant->selector, "farm_slots", (json_int_t)dispatch->farm_slots, "request", body->request)
+                : NULL;
+}
+
+typedef struct {
+    Request *request;
+    Dispatch *dispatch;
+    bool may_wait;
+} Poll;
+
+/* No action can be queued while this transaction lasts, so watching may start after the look. */
+static bool write_poll(Db *db, void *context, GError **error)
+{
+    Poll *poll = context;
+    Request *request = poll->request;
+    Dispatch *dispatch = poll->dispatch;
+    if (!dispatch_run(db, dispatch, error))
+        return false;
+    if (dispatch->refusal)
+        return true;
+    waiters_settle(request->waiters, &request->waiter, text_list_words(dispatch->left));
+    g_autofree char *topics = text_join("\n", text_list_words(dispatch->topics));
+    poll->may_wait = !dispatch->grant && !dispatch->silent && request_watch(request, topics);
+    return true;
+}
+
+bool handle_lease_take(Request *request, GError **error)
+{
+    Db *db = request->services->db;
+    Digest id = worker_id(request);
+    const char *kind = request_parameter(request, "kind");
+    if (kind && !g_strv_contains(WORDS("job", "unit"), kind))
+        return fail(error, FARM_ERROR_INVALID, "'kind' must be job or unit");
+    g_auto(Dispatch) dispatch = {id.hex, kind ? kind : "job", arrival_of(request)};
+    Poll poll = {request, &dispatch};
+    if (!db_write_lightly(db, write_poll, &poll, error))
+        return false;
+    if (dispatch.refusal)
+        return fail_with(error, &dispatch.refusal);
+    return poll.may_wait || reply_json(request, MHD_HTTP_OK, describe_grant(db, &dispatch, error));
+}
+
+static bool check_success(const Request *request, const Result *result, GError **error)
+{
+    Digest digest;
+    if (!json_digest(result->toolchain, "identity", &digest, error) ||
+        !json_digest(result->toolchain, "stamp", &digest, error) ||
+        (result->artifacts && !artifacts_check(result->artifacts, error)))
+        return false;
+    if (!result->artifacts && (!*result->record.hex || !result->blobs))
+        return fail(error, FARM_ERROR_INVALID, "a unit's result needs its 'record', and a list of 'blobs'");
+    g_autoptr(GPtrArray) digests = result->artifacts ? artifacts_digests(result->artifacts) : text_list_new();
+    if (!result->artifacts) {
+        text_list_extend(digests, result->blobs);
+        text_list_extend(digests, WORDS(result->record.hex));
+    }
+    return storage_require(request->services->storage, request->namespace, digests, error);
+}
+
+static bool check_report(const Action *action, const Report *report, GError **error)
+{
+    if (!action->id)
+        return fail(error, FARM_ERROR_GONE,
+                    "this worker does not hold that lease: it lapsed, or the work was cancelled");
+    return !report->result || g_str_equal(action->kind, "job") == (report->result->artifacts != NULL) ||
+           fail(error, FARM_ERROR_INVALID, "a job's result has 'artifacts', and a unit's has 'record'");
+}
+
+typedef struct {
+    const char *lease;
+    const Report *report;
+    bool wants_next;
+    Dispatch *next;
+    Action *action;
+    GError *refusal;
+} Ending;
+
+/* It shares its commit with others, so a refusal is no failure here. */
+static bool write_ending(Db *db, void *context, GError **error)
+{
+    Ending *ending = context;
+    ending->action = actions_find_held(db, ending->next->worker, ending->lease, error);
+    if (!ending->action || !check_report(ending->action, ending->report, &ending->refusal))
+        return ending->action;
+    ending->next->kind = ending->action->kind;
+    return scheduler_finish(db, ending->action, ending->report, error) &&
+           (!ending->wants_next || dispatch_run(db, ending->next, error));
+}
+
+bool handle_lease_finish(Request *request, GError **error)
+{
+    Db *db = request->services->db;
+    Digest id = worker_id(request);
+    g_autoptr(json_t) body = request_json(request, error);
+    if (!body)
+        return false;
+    Report report = {json_text_or(body, "state", ""), json_text(body, "message"), json_object_get(body, "result")};
+    if (!g_strv_contains(WORDS("succeeded", "failed", "error"), report.state))
+        return fail(error, FARM_ERROR_INVALID, "'state' must be succeeded, failed or error");
+    bool succeeded = g_str_equal(report.state, "succeeded");
+    g_autoptr(Result) result =
+        succeeded ? shape_decode(&result_shape, report.whole ? report.whole : json_null(), error) : NULL;
+    if (!succeeded)
+        json_object_del(report.whole, "artifacts");
+    else if (!result || !check_success(request, result, error))
+        return false;
+    report.result = result;
+
+    g_auto(Dispatch) next = {id.hex, .asked_at = arrival_of(request)};
+    Ending ending = {json_text(body, "lease"), &report, json_flag(body, "next"), &next};
+    bool written = db_write_together(db, write_ending, &ending, error);
+    g_autoptr(Action) action = ending.action;
+    g_autoptr(GError) refusal = ending.refusal;
+    if (!written || refusal)
+        return written && fail_with(error, &refusal);
+    activity_note_report(request->services->activity, action, report.state,
+                         result && !result->artifacts && result->keep);
+    return reply_json(request, MHD_HTTP_OK, describe_grant(db, &next, error));
 }

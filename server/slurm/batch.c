@@ -117,8 +117,8 @@ static char *write_script(const Spec *spec, const char *name, const char *config
     g_string_append_printf(script,
                            " --config \"$state/client.json\" --state \"$state\" --name %s --slots %d --idle-exit %d",
                            name, spec->cpus, spec->idle_seconds);
-    if (spec->pool.memory)
-        g_string_append_printf(script, " --memory %" G_GINT64_FORMAT, spec->pool.memory);
+    if (spec->pool->memory)
+        g_string_append_printf(script, " --memory %" G_GINT64_FORMAT, spec->pool->memory);
     append_option(script, "--toolchain", spec->toolchains);
     append_option(script, "--hide", spec->hidden);
     g_string_append_printf(script, " &\n%s", script_end);
@@ -131,13 +131,13 @@ char *batch_submit(const Spec *spec, const char *name, const char *config, const
     strv_each (word, WORDS("sbatch", "--nodes=1", "--ntasks=1", "--export=NONE", "--chdir=/", "--output=/dev/null"))
         g_ptr_array_add(argv, g_strdup(word));
     g_ptr_array_add(argv, g_strdup_printf("--cpus-per-task=%d", spec->cpus));
-    if (spec->pool.memory)
-        g_ptr_array_add(argv, g_strdup_printf("--mem=%" G_GINT64_FORMAT "M", (spec->pool.memory + MIB - 1) / MIB));
+    if (spec->pool->memory)
+        g_ptr_array_add(argv, g_strdup_printf("--mem=%" G_GINT64_FORMAT "M", (spec->pool->memory + MIB - 1) / MIB));
     strv_each (option, spec->options->pdata)
         g_ptr_array_add(argv, g_strdup(option));
     /* These come last, so that they win. */
     g_ptr_array_add(argv, g_strdup("--parsable"));
-    g_ptr_array_add(argv, g_strconcat("--partition=", spec->pool.partition, NULL));
+    g_ptr_array_add(argv, g_strconcat("--partition=", spec->pool->partition, NULL));
     g_ptr_array_add(argv, g_strconcat("--job-name=", name, NULL));
 
     g_autofree char *script = write_script(spec, name, config);
@@ -145,26 +145,28 @@ char *batch_submit(const Spec *spec, const char *name, const char *config, const
     return output ? g_strndup(output, strspn(output, G_CSET_DIGITS)) : NULL;
 }
 
-json_t *batch_list(const json_t *launches, const Latch *stop, GError **error)
+GHashTable *batch_list(const GPtrArray *launches, const Latch *stop, GError **error)
 {
     g_autoptr(GString) names = g_string_new("--name=");
-    json_each (launch, launches)
-        g_string_append_printf(names, "%s%s", launch_index ? "," : "", json_text(launch, "name"));
+    list_each (Launch, launch, launches)
+        g_string_append_printf(names, "%s%s", launch_index ? "," : "", launch->name);
     g_autofree char *output =
         run(WORDS("squeue", "--noheader", "--me", "--all", "--states=all", "--format=%j|%i|%T|%r", names->str), "",
             stop, error);
     if (!output)
         return NULL;
-    json_t *found = json_object();
+    GHashTable *found = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, shape_unref);
     g_auto(GStrv) lines = g_strsplit(output, "\n", -1);
     Words ended = WORDS("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "BOOT_FAIL", "PREEMPTED",
                         "DEADLINE", "OUT_OF_MEMORY");
     strv_each (line, lines) {
         g_auto(GStrv) fields = g_strsplit(line, "|", 4);
-        if (g_strv_length(fields) == 4 && !g_strv_contains(ended, fields[2]))
-            json_object_set_new(found, fields[0],
-                                json_pack("{ss ss ss}", "job", fields[1], "state", fields[2], "reason",
-                                          g_str_equal(fields[3], "None") ? "" : fields[3]));
+        if (g_strv_length(fields) != 4 || g_strv_contains(ended, fields[2]))
+            continue;
+        Launch *batch = shape_new(&launch_shape);
+        *batch = (Launch){g_strdup(fields[0]), NULL, g_strdup(fields[1]), g_strdup(fields[2]),
+                          g_strdup(g_str_equal(fields[3], "None") ? "" : fields[3])};
+        g_hash_table_replace(found, batch->name, batch);
     }
     return found;
 }

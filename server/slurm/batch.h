@@ -9,8 +9,8 @@
 /* Submits a worker with the text of its client.json, and gives the batch job's id. */
 char *batch_submit(const Spec *spec, const char *name, const char *config, const Latch *stop, GError **error);
 
-/* By name, the "job", "state" and "reason" of those of `launches` that have not ended. */
-json_t *batch_list(const json_t *launches, const Latch *stop, GError **error);
+/* By name, a Launch with `job`, `state` and `reason` for each of `launches` that has not ended. */
+GHashTable *batch_list(const GPtrArray *launches, const Latch *stop, GError **error);
 
 bool batch_cancel_if_pending(const char *name, const Latch *stop, GError **error);
 

@@ -14,12 +14,12 @@
 
 static bool back_off(Db *db, const Pool *pool, const char *message, GError **error)
 {
-    g_autoptr(json_t) row = pools_get(db, pool->id, error);
+    g_autoptr(Pool) row = pools_get(db, pool->id, error);
     int64_t now = g_get_real_time();
     /* Workers that were submitted together fail together, and that is one failure. */
-    if (!row || json_int(row, "retry_at") > now)
+    if (!row || row->retry_at > now)
         return row;
-    int64_t pause = MIN(FIRST_PAUSE << MIN(json_int(row, "failures"), 10), LONGEST_PAUSE);
+    int64_t pause = MIN(FIRST_PAUSE << MIN(row->failures, 10), LONGEST_PAUSE);
     g_warning("Slurm's partition '%s': %s; the next try is in %d s", pool->partition, message,
               (int)(pause / G_USEC_PER_SEC));
     return pools_note_failure(db, pool->id, message, now + pause, error);
@@ -28,13 +28,12 @@ static bool back_off(Db *db, const Pool *pool, const char *message, GError **err
 /* `failure` is why it counts against the pool, unless its worker has connected; it may be NULL. */
 static bool end_launch(const Launcher *launcher, const char *name, const char *failure, GError **error)
 {
-    Db *db = launcher->farm->db;
-    const Pool *pool = &launcher->spec->pool;
-    if (!db_discard(keys_revoke(db, pool->namespace, "key", name, error)))
-        return false;
-    g_autoptr(Transaction) transaction = db_begin(db, error);
-    g_autoptr(json_t) launch = transaction ? launches_remove(db, name, error) : NULL;
-    bool failed = failure && json_is_object(launch) && !json_int(launch, "connected_at");
+    Db *db = launcher->db;
+    const Pool *pool = launcher->spec->pool;
+    g_autoptr(Key) revoked = keys_revoke(db, pool->namespace, "key", name, error);
+    g_autoptr(Transaction) transaction = revoked ? db_begin(db, error) : NULL;
+    g_autoptr(Launch) launch = transaction ? launches_remove(db, name, error) : NULL;
+    bool failed = failure && launch && launch->name && !launch->connected_at;
     return launch && (!failed || back_off(db, pool, failure, error)) &&
            keys_forget(db, KEY_SCOPE, g_get_real_time() - G_TIME_SPAN_DAY, error) && db_commit(transaction, error);
 }
@@ -43,39 +42,39 @@ static bool end_launch(const Launcher *launcher, const char *name, const char *f
 static bool claim(const Launcher *launcher, int64_t wanted, const char *name, const KeyPair *key, bool *claimed,
                   GError **error)
 {
-    Db *db = launcher->farm->db;
-    const Pool *pool = &launcher->spec->pool;
+    Db *db = launcher->db;
+    const Pool *pool = launcher->spec->pool;
     g_autoptr(Transaction) transaction = db_begin(db, error);
-    g_autoptr(json_t) row = transaction ? pools_get(db, pool->id, error) : NULL;
-    g_autoptr(json_t) launches = row ? launches_list(db, pool->id, error) : NULL;
+    g_autoptr(Pool) row = transaction ? pools_get(db, pool->id, error) : NULL;
+    g_autoptr(GPtrArray) launches = row ? launches_list(db, pool->id, error) : NULL;
     int64_t coming = 0;
-    json_each (launch, launches)
-        coming +=
-            !json_int(launch, "connected_at") || json_int(launch, "connected_at") > g_get_real_time() - SETTLING_TIME;
+    list_each (Launch, launch, launches)
+        coming += !launch->connected_at || launch->connected_at > g_get_real_time() - SETTLING_TIME;
     /* After a failure, one worker has to connect before more are tried. */
-    *claimed = launches && coming < (json_int(row, "failures") ? 1 : wanted) &&
-               json_array_size(launches) < (size_t)pool->limit && json_int(row, "retry_at") <= g_get_real_time();
+    *claimed = launches && coming < (row->failures ? 1 : wanted) && launches->len < pool->limit &&
+               row->retry_at <= g_get_real_time();
     return launches && (!*claimed || (launches_add(db, pool->id, name, key->public_key.hex, error) &&
                                       db_commit(transaction, error)));
 }
 
 static bool submit(const Launcher *launcher, const char *name, const KeyPair *key, GError **error)
 {
-    const Farm *farm = launcher->farm;
-    const Pool *pool = &launcher->spec->pool;
-    NewKey admitted = {
+    const Identity *identity = launcher->identity;
+    const Pool *pool = launcher->spec->pool;
+    Key admitted = {
         key->public_key.hex, pool->namespace, name, "worker", KEY_SCOPE, g_get_real_time() + KEY_LIFE, "key"};
-    if (!keys_add(farm->db, &admitted, error))
+    if (!keys_add(launcher->db, &admitted, error))
         return false;
-    g_autoptr(json_t) config = config_describe(farm->public_url, key, &farm->key.public_key, farm->tls_pin);
+    g_autoptr(json_t) config = config_describe(identity->public_url, key, &identity->key.public_key, identity->tls_pin);
     g_autofree char *text = json_canonical(config);
     g_autoptr(GError) cause = NULL;
     g_autofree char *job = batch_submit(launcher->spec, name, text, launcher->stop, &cause);
     if (!job)
         return end_launch(launcher, name, error_is(cause, FARM_ERROR_CANCELLED) ? NULL : cause->message, error);
     g_message("submitted the worker %s to Slurm's partition '%s' as batch job %s", name, pool->partition, job);
-    g_autoptr(Transaction) transaction = db_begin(farm->db, error);
-    return transaction && launches_update(farm->db, name, job, "PENDING", "", error) && db_commit(transaction, error);
+    g_autoptr(Transaction) transaction = db_begin(launcher->db, error);
+    return transaction && launches_update(launcher->db, name, job, "PENDING", "", error) &&
+           db_commit(transaction, error);
 }
 
 bool launches_start(const Launcher *launcher, int64_t wanted, GError **error)
@@ -92,50 +91,46 @@ bool launches_start(const Launcher *launcher, int64_t wanted, GError **error)
     return true;
 }
 
-static bool note_end(const Launcher *launcher, const json_t *launch, bool unwanted, GError **error)
+static bool note_end(const Launcher *launcher, const Launch *launch, bool unwanted, GError **error)
 {
-    const char *name = json_text(launch, "name");
+    const char *name = launch->name;
     /* Another daemon may be running sbatch for it now. */
-    if (!json_text(launch, "job") &&
-        json_int(launch, "created_at") > g_get_real_time() - 2 * BATCH_SECONDS * G_TIME_SPAN_SECOND)
+    if (!launch->job && launch->created_at > g_get_real_time() - 2 * BATCH_SECONDS * G_TIME_SPAN_SECOND)
         return true;
     g_autofree char *last_words = batch_take_log(launcher->spec, name);
     g_autofree char *failure =
-        g_strdup_printf("batch job %s ended before its worker connected%s%s", json_text_or(launch, "job", name),
+        g_strdup_printf("batch job %s ended before its worker connected%s%s", launch->job ? launch->job : name,
                         last_words ? ": " : "", last_words ? last_words : "");
     return end_launch(launcher, name, unwanted && !last_words ? NULL : failure, error);
 }
 
-static bool note_progress(const Launcher *launcher, const json_t *launch, const json_t *batch, bool unwanted,
+static bool note_progress(const Launcher *launcher, const Launch *launch, const Launch *batch, bool unwanted,
                           GError **error)
 {
-    Db *db = launcher->farm->db;
-    const char *name = json_text(launch, "name");
-    if (unwanted && g_str_equal(json_text(batch, "state"), "PENDING") &&
-        !batch_cancel_if_pending(name, launcher->stop, error))
+    Db *db = launcher->db;
+    const char *name = launch->name;
+    if (unwanted && g_str_equal(batch->state, "PENDING") && !batch_cancel_if_pending(name, launcher->stop, error))
         return false;
     g_autoptr(Transaction) transaction = db_begin(db, error);
-    return transaction &&
-           launches_update(db, name, json_text(batch, "job"), json_text(batch, "state"), json_text(batch, "reason"),
-                           error) &&
+    return transaction && launches_update(db, name, batch->job, batch->state, batch->reason, error) &&
            db_commit(transaction, error);
 }
 
 bool launches_review(const Launcher *launcher, bool unwanted, GError **error)
 {
-    Db *db = launcher->farm->db;
-    g_autoptr(json_t) launches = launches_list(db, launcher->spec->pool.id, error);
-    if (json_array_size(launches) == 0)
+    Db *db = launcher->db;
+    g_autoptr(GPtrArray) launches = launches_list(db, launcher->spec->pool->id, error);
+    if (!launches || launches->len == 0)
         return launches;
     /* This comes first, so that builds go on while Slurm's controller is away. */
-    json_each (launch, launches)
-        if (!keys_prolong(db, json_text(launch, "public_key"), g_get_real_time() + KEY_LIFE, error))
+    list_each (Launch, launch, launches)
+        if (!keys_prolong(db, launch->public_key, g_get_real_time() + KEY_LIFE, error))
             return false;
-    g_autoptr(json_t) batches = batch_list(launches, launcher->stop, error);
+    g_autoptr(GHashTable) batches = batch_list(launches, launcher->stop, error);
     if (!batches)
         return false;
-    json_each (launch, launches) {
-        const json_t *batch = json_object_get(batches, json_text(launch, "name"));
+    list_each (Launch, launch, launches) {
+        const Launch *batch = g_hash_table_lookup(batches, launch->name);
         if (batch ? !note_progress(launcher, launch, batch, unwanted, error)
                   : !note_end(launcher, launch, unwanted, error))
             return false;

@@ -4,11 +4,13 @@
  */
 #pragma once
 
-#include "server/farm.h"
+#include "server/auth/identity.h"
+
 #include "server/slurm/batch.h"
 
 typedef struct {
-    const Farm *farm;
+    Db *db;
+    const Identity *identity;
     const Spec *spec;
     const Latch *stop;
 } Launcher;

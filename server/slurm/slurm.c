@@ -1,8 +1,6 @@
 #include "server/slurm/slurm.h"
 
 #include "common/base/fs.h"
-#include "server/db/lanes.h"
-#include "server/routes/views.h"
 #include "server/slurm/launches.h"
 #include "server/slurm/slurm_capacity.h"
 
@@ -26,39 +24,39 @@ struct Slurm {
 
 static bool tend_pool(const Keeper *keeper, GError **error)
 {
-    Db *db = keeper->launcher.farm->db;
+    Db *db = keeper->launcher.db;
     g_autoptr(Transaction) transaction = db_begin(db, error);
-    return transaction && pools_tend(db, &keeper->spec->pool, error) && db_commit(transaction, error);
+    return transaction && pools_tend(db, keeper->spec->pool, error) && db_commit(transaction, error);
 }
 
 /* Work does not give up on a worker that stands in Slurm's queue, however long that takes. */
-static bool keep_waiting(Db *db, const json_t *pool, const json_t *lane, GError **error)
+static bool keep_waiting(Db *db, const Pool *pool, const Lane *lane, GError **error)
 {
-    int64_t now = g_get_real_time(), since = json_int(lane, "lacking_since");
+    int64_t now = g_get_real_time(), since = lane->lacking_since;
     if (since == 0 || since > now - G_TIME_SPAN_MINUTE)
         return true;
-    g_autoptr(json_t) launches = launches_list(db, json_text(pool, "id"), error);
+    g_autoptr(GPtrArray) launches = launches_list(db, pool->id, error);
     bool pending = false;
-    json_each (launch, launches)
-        pending |= g_str_equal(json_text(launch, "state"), "PENDING") && *json_text(launch, "reason");
+    list_each (Launch, launch, launches)
+        pending |= g_str_equal(launch->state, "PENDING") && *launch->reason;
     if (!pending)
         return launches;
     g_autoptr(Transaction) transaction = db_begin(db, error);
-    return transaction && lanes_note_offers(db, json_text(lane, "id"), false, json_int(lane, "slots"), now, error) &&
+    return transaction && lanes_note_offers(db, lane->id, false, lane->slots, now, error) &&
            db_commit(transaction, error);
 }
 
 /* The slots that the pool's workers could fill. A worker has as many for jobs as for units. */
 static bool measure_demand(const Keeper *keeper, int64_t *demand, GError **error)
 {
-    Db *db = keeper->launcher.farm->db;
-    g_autoptr(json_t) pool = pools_get(db, keeper->spec->pool.id, error);
-    g_autoptr(json_t) lanes = pool ? lanes_list(db, error) : NULL;
+    Db *db = keeper->launcher.db;
+    g_autoptr(Pool) pool = pools_get(db, keeper->spec->pool->id, error);
+    g_autoptr(GPtrArray) lanes = pool ? lanes_list(db, error) : NULL;
     int64_t jobs = 0, units = 0;
-    json_each (lane, lanes) {
-        if (json_int(lane, "queued") == 0 || json_is_null(pool) || !slurm_capacity_may_serve(pool, lane))
+    list_each (Lane, lane, lanes) {
+        if (lane->queued == 0 || !pool->id || !slurm_capacity_may_serve(pool, lane))
             continue;
-        *(g_str_equal(json_text(lane, "kind"), "job") ? &jobs : &units) += json_int(lane, "queued");
+        *(g_str_equal(lane->kind, "job") ? &jobs : &units) += lane->queued;
         if (!keep_waiting(db, pool, lane, error))
             return false;
     }
@@ -91,7 +89,7 @@ static void *keep_pool(void *data)
         if (run_round(keeper, round, &error) || error_is(error, FARM_ERROR_CANCELLED) ||
             g_strcmp0(trouble, error->message) == 0)
             continue;
-        g_warning("Slurm's partition '%s': %s", keeper->spec->pool.partition, error->message);
+        g_warning("Slurm's partition '%s': %s", keeper->spec->pool->partition, error->message);
         g_free(trouble);
         trouble = g_strdup(error->message);
     }
@@ -107,32 +105,32 @@ static void keeper_free(void *data)
     g_free(keeper);
 }
 
-static bool add_keeper(Slurm *slurm, const Farm *farm, const char *text, const char *state, Words secrets,
-                       GError **error)
+static bool add_keeper(Slurm *slurm, Db *db, const Identity *identity, const char *text, const char *state,
+                       Words secrets, GError **error)
 {
     g_autoptr(Spec) spec = spec_parse(text, state, secrets, error);
     if (!spec)
         return false;
     for (unsigned i = 0; i < slurm->keepers->len; i++)
-        if (g_str_equal(((Keeper *)slurm->keepers->pdata[i])->spec->pool.id, spec->pool.id))
+        if (g_str_equal(((Keeper *)slurm->keepers->pdata[i])->spec->pool->id, spec->pool->id))
             return fail(error, FARM_ERROR_INVALID, "--slurm names the partition '%s' twice for %s",
-                        spec->pool.partition, spec->pool.target);
+                        spec->pool->partition, spec->pool->target);
     auto_fd int logs = fs_make_folder(spec->logs, 0700, error);
     if (logs < 0)
         return false;
     Keeper *keeper = g_new(Keeper, 1);
-    *keeper = (Keeper){{farm, spec, slurm->stop}, .needed_at = g_get_monotonic_time()};
+    *keeper = (Keeper){{db, identity, spec, slurm->stop}, .needed_at = g_get_monotonic_time()};
     keeper->spec = g_steal_pointer(&spec);
     g_ptr_array_add(slurm->keepers, keeper);
     return true;
 }
 
-Slurm *slurm_start(const Farm *farm, Words specs, const char *state, Words secrets, GError **error)
+Slurm *slurm_start(Db *db, const Identity *identity, Words specs, const char *state, Words secrets, GError **error)
 {
     g_autoptr(Slurm) slurm = g_new(Slurm, 1);
     *slurm = (Slurm){latch_new(), g_ptr_array_new_with_free_func(keeper_free)};
     strv_each (text, specs)
-        if (!add_keeper(slurm, farm, text, state, secrets, error))
+        if (!add_keeper(slurm, db, identity, text, state, secrets, error))
             return NULL;
     for (unsigned i = 0; i < slurm->keepers->len; i++) {
         Keeper *keeper = slurm->keepers->pdata[i];
@@ -149,29 +147,4 @@ void slurm_stop(Slurm *slurm)
     g_ptr_array_unref(slurm->keepers);
     latch_free(slurm->stop);
     g_free(slurm);
-}
-
-static json_t *describe_pool(const json_t *pool, const json_t *launches)
-{
-    json_int_t running = 0;
-    json_each (launch, launches)
-        running += json_int(launch, "connected_at") > 0;
-    return json_pack("{sO sO sO sI sI sO ss? so}", "target", json_object_get(pool, "target"), "partition",
-                     json_object_get(pool, "partition_name"), "limit", json_object_get(pool, "most"), "running",
-                     running, "pending", (json_int_t)json_array_size(launches) - running, "failures",
-                     json_object_get(pool, "failures"), "error", json_text(pool, "message"), "retry",
-                     view_time(pool, "retry_at"));
-}
-
-json_t *slurm_describe(const Farm *farm, const char *namespace, GError **error)
-{
-    g_autoptr(json_t) pools = pools_list(farm->db, namespace, error);
-    g_autoptr(json_t) list = json_array();
-    json_each (pool, pools) {
-        g_autoptr(json_t) launches = launches_list(farm->db, json_text(pool, "id"), error);
-        if (!launches)
-            return NULL;
-        json_array_append_new(list, describe_pool(pool, launches));
-    }
-    return pools ? g_steal_pointer(&list) : NULL;
 }

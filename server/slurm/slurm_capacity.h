@@ -6,14 +6,9 @@
 #pragma once
 
 #include "server/db/pools.h"
+#include "server/queue/queue.h"
 
-/* Sets `*better` to whether a job should wait for a pool rather than go to `offer`, the best one now, or NULL.
- * Where a pool is known to lack what is needed, that replaces `*refusal`, if there is one. */
-bool slurm_capacity_is_better(Db *db, const char *namespace, const json_t *need, const json_t *offer, bool *better,
-                              GError **refusal, GError **error);
+extern const Provider slurm_provider;
 
-/* Whether a worker of the pool might serve the lane. Both are rows. */
-bool slurm_capacity_may_serve(const json_t *pool, const json_t *lane);
-
-/* Appends what each pool that might serve the lane is doing. */
-bool slurm_capacity_describe(Db *db, const json_t *lane, GString *text, GError **error);
+/* Whether a worker of the pool might serve the lane.  */
+bool slurm_capacity_may_serve(const Pool *pool, const Lane *lane);

@@ -4,7 +4,7 @@
 #include "common/base/fs.h"
 #include "common/base/program.h"
 #include "common/project/target.h"
-#include "server/farm.h"
+#include "server/db/keys.h"
 
 #include <string.h>
 
@@ -14,11 +14,10 @@ static const char *const keys[] = {"partition", "limit", "cpus",    "memory", "i
 
 void spec_free(Spec *spec)
 {
-    Pool *pool = &spec->pool;
-    char *texts[] = {pool->id,       pool->namespace, pool->target,  pool->partition,
-                     pool->settings, spec->program,   spec->scratch, spec->logs};
-    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
-        g_free(texts[i]);
+    shape_unref(spec->pool);
+    g_free(spec->program);
+    g_free(spec->scratch);
+    g_free(spec->logs);
     g_ptr_array_unref(spec->toolchains);
     g_ptr_array_unref(spec->hidden);
     g_ptr_array_unref(spec->options);
@@ -51,7 +50,7 @@ static bool extend_toolchain(Spec *spec, const char *key, const char *value, GEr
 static bool set_path(Spec *spec, const char *key, const char *value)
 {
     if (g_str_equal(key, "toolchain"))
-        g_ptr_array_add(spec->toolchains, g_strconcat(spec->pool.target, "=", value, NULL));
+        g_ptr_array_add(spec->toolchains, g_strconcat(spec->pool->target, "=", value, NULL));
     else if (g_str_equal(key, "hide"))
         g_ptr_array_add(spec->hidden, g_strdup(value));
     else
@@ -64,13 +63,13 @@ static bool set_path(Spec *spec, const char *key, const char *value)
 
 static bool set_key(Spec *spec, const char *key, const char *value, GError **error)
 {
-    Pool *pool = &spec->pool;
+    Pool *pool = spec->pool;
     if (g_str_equal(key, "partition"))
         return text_check_name("a partition", value, error) && set_text(&pool->partition, value);
     if (g_str_equal(key, "namespace"))
         return text_check_name("a namespace", value, error) && set_text(&pool->namespace, value);
     if (g_str_equal(key, "limit"))
-        return program_parse_number("'limit'", value, 1, 1000, &pool->limit, error);
+        return program_parse_number("'limit'", value, 1, 1000, &spec->limit, error);
     if (g_str_equal(key, "cpus"))
         return program_parse_number("'cpus'", value, 1, 1024, &spec->cpus, error);
     if (g_str_equal(key, "idle"))
@@ -100,7 +99,7 @@ static bool parse_parts(Spec *spec, const char *text, GError **error)
         return fail(error, FARM_ERROR_INVALID, "it is not UTF-8");
     g_auto(GStrv) parts = g_regex_split_simple("(?<!\\\\),", *text ? text : ",", 0, 0);
     g_autoptr(GPtrArray) targets = target_names();
-    spec->pool.target = g_strdup(parts[0]);
+    spec->pool->target = g_strdup(parts[0]);
     if (!check_word("target", parts[0], text_list_words(targets), error))
         return false;
     strv_each (part, parts + 1) {
@@ -113,19 +112,22 @@ static bool parse_parts(Spec *spec, const char *text, GError **error)
         if (!check_word("key", pair[0], keys, error) || !set_key(spec, pair[0], pair[1], error))
             return false;
     }
-    return spec->pool.partition || fail(error, FARM_ERROR_INVALID, "it needs a partition=NAME");
+    return spec->pool->partition || fail(error, FARM_ERROR_INVALID, "it needs a partition=NAME");
 }
 
 Spec *spec_parse(const char *text, const char *state, Words secrets, GError **error)
 {
     g_autoptr(Spec) spec = g_new(Spec, 1);
-    *spec = (Spec){{.namespace = g_strdup(DEFAULT_NAMESPACE), .settings = g_strdup(text), .limit = 4},
+    *spec = (Spec){shape_new(&pool_shape),
+                   .limit = 4,
                    .cpus = 4,
                    .idle_seconds = 300,
                    .logs = g_build_filename(state, "slurm", NULL),
                    .toolchains = text_list_new(),
                    .hidden = text_list_new(),
                    .options = text_list_new()};
+    spec->pool->namespace = g_strdup(DEFAULT_NAMESPACE);
+    spec->pool->settings = g_strdup(text);
     if (!parse_parts(spec, text, error) ||
         (!spec->program && !(spec->program = fs_find_program("accelfarm-worker", error)))) {
         g_prefix_error(error, "--slurm %s: ", text);
@@ -133,6 +135,7 @@ Spec *spec_parse(const char *text, const char *state, Words secrets, GError **er
     }
     strv_each (path, secrets)
         text_list_add_once(spec->hidden, path);
-    spec->pool.id = g_strjoin("/", spec->pool.namespace, spec->pool.target, spec->pool.partition, NULL);
+    spec->pool->limit = spec->limit;
+    spec->pool->id = g_strjoin("/", spec->pool->namespace, spec->pool->target, spec->pool->partition, NULL);
     return g_steal_pointer(&spec);
 }

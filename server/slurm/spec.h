@@ -4,8 +4,8 @@
 #include "server/db/pools.h"
 
 typedef struct {
-    Pool pool;
-    int cpus;
+    Pool *pool;
+    int limit, cpus;
     int idle_seconds;
     char *program; /* accelfarm-worker, as the nodes see it */
     char *scratch; /* may be NULL */

@@ -3,6 +3,7 @@
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
+#include "server/db/keys.h"
 #include "server/sources/url.h"
 
 #include <git2.h>
@@ -19,6 +20,7 @@ static const char git_settings[] = "[safe]\ndirectory = *\n"
                                    "[http]\nfollowRedirects = false\nlowSpeedLimit = 1\nlowSpeedTime = 60\n";
 
 struct GitAccess {
+    const Storage *storage;
     char *folder;
     json_t *rules; /* of "prefix", "namespace" and perhaps "credentials" */
     int seconds;
@@ -84,14 +86,15 @@ static bool add_rule(GitAccess *access, const char *option, GError **error)
     return true;
 }
 
-GitAccess *git_access_new(const char *folder, Words rules, int seconds, const Latch *stop, GError **error)
+GitAccess *git_access_new(const Storage *storage, const char *folder, Words rules, int seconds, const Latch *stop,
+                          GError **error)
 {
     git_libgit2_init();
     /* The settings of the daemon's user, such as core.autocrlf, must not change what a commit holds. */
     for (int level = GIT_CONFIG_LEVEL_SYSTEM; level <= GIT_CONFIG_LEVEL_GLOBAL; level++)
         git_libgit2_opts(GIT_OPT_SET_SEARCH_PATH, level, "");
     g_autoptr(GitAccess) access = g_new(GitAccess, 1);
-    *access = (GitAccess){g_strdup(folder), json_array(), seconds, stop, 0};
+    *access = (GitAccess){storage, g_strdup(folder), json_array(), seconds, stop, 0};
     strv_each (rule, rules) {
         g_autoptr(GError) cause = NULL;
         if (!add_rule(access, rule, &cause)) {
@@ -111,12 +114,16 @@ void git_access_list_credentials(const GitAccess *access, GPtrArray *paths)
             text_list_add_once(paths, json_text(rule, "credentials"));
 }
 
-Visit *visit_begin(const Farm *farm, const char *namespace, GError **error)
+Visit *visit_begin(GitAccess *access, const char *namespace, GError **error)
 {
-    GitAccess *access = farm->git;
     g_autoptr(Visit) visit = g_new(Visit, 1);
-    *visit = (Visit){farm,         namespace,         access->folder,
-                     access->stop, g_get_real_time(), g_get_monotonic_time() + access->seconds * G_TIME_SPAN_SECOND};
+    *visit = (Visit){access,
+                     access->storage,
+                     namespace,
+                     access->folder,
+                     access->stop,
+                     g_get_real_time(),
+                     g_get_monotonic_time() + access->seconds * G_TIME_SPAN_SECOND};
     if (g_atomic_int_add(&access->visits, 1) < MAX_VISITS)
         return g_steal_pointer(&visit);
     fail(error, FARM_ERROR_CONFLICT, "%d requests are waiting for git servers already; ask again shortly", MAX_VISITS);
@@ -125,14 +132,14 @@ Visit *visit_begin(const Farm *farm, const char *namespace, GError **error)
 
 void visit_end(Visit *visit)
 {
-    g_atomic_int_add(&visit->farm->git->visits, -1);
+    g_atomic_int_add(&visit->access->visits, -1);
     g_free(visit);
 }
 
 bool visit_allows(const Visit *visit, const char *url, const char **credentials, GError **error)
 {
     const json_t *best = NULL;
-    json_each (rule, visit->farm->git->rules) {
+    json_each (rule, visit->access->rules) {
         const char *prefix = json_text(rule, "prefix");
         if (g_str_equal(json_text(rule, "namespace"), visit->namespace) && url_is_below(url, prefix) &&
             strlen(prefix) > strlen(json_text_or(best, "prefix", "")))

@@ -5,10 +5,14 @@
 #pragma once
 
 #include "common/base/latch.h"
-#include "server/farm.h"
+#include "server/store/storage.h"
 
-/* `rules` are the values of --allow-git. Mirrors go below `folder`. Borrows `stop`. The caller owns the result. */
-GitAccess *git_access_new(const char *folder, Words rules, int seconds, const Latch *stop, GError **error);
+typedef struct GitAccess GitAccess;
+
+/* `rules` are the values of --allow-git. Mirrors go below `folder`. Borrows `storage` and `stop`. The caller
+ * owns the result. */
+GitAccess *git_access_new(const Storage *storage, const char *folder, Words rules, int seconds, const Latch *stop,
+                          GError **error);
 void git_access_free(GitAccess *access);
 
 /* Adds the path of each file of credentials to a text list. */
@@ -16,7 +20,8 @@ void git_access_list_credentials(const GitAccess *access, GPtrArray *paths);
 
 /* All that one request does with git, under one deadline. */
 typedef struct {
-    const Farm *farm;
+    GitAccess *access;
+    const Storage *storage;
     const char *namespace;
     const char *folder;
     const Latch *stop;
@@ -25,7 +30,7 @@ typedef struct {
 } Visit;
 
 /* Fails with FARM_ERROR_CONFLICT while so many are under way that other requests would run out of threads. */
-Visit *visit_begin(const Farm *farm, const char *namespace, GError **error);
+Visit *visit_begin(GitAccess *access, const char *namespace, GError **error);
 void visit_end(Visit *visit);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Visit, visit_end)
 

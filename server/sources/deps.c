@@ -2,7 +2,6 @@
 
 #include "common/base/bounds.h"
 #include "server/sources/source.h"
-#include "server/store/storage.h"
 
 #include <string.h>
 
@@ -58,10 +57,10 @@ static bool place(const Visit *visit, json_t *request, const char *path, const c
     if (!json_digest(request, "tree", &root, error))
         return false;
     /* Knowing a folder's digest must not be enough to read it. */
-    g_autoptr(GPtrArray) listing = storage_list_tree(visit->farm, visit->namespace, &root, error);
+    g_autoptr(GPtrArray) listing = storage_list_tree(visit->storage, visit->namespace, &root, error);
     g_autoptr(GPtrArray) folders = text_list_new();
-    return listing && graft_into(&(Graft){visit->farm->store, path, tree, folders}, &root, path, error) &&
-           storage_grant(visit->farm, visit->namespace, BUILDS_SCOPE, folders, error) &&
+    return listing && graft_into(&(Graft){visit->storage->store, path, tree, folders}, &root, path, error) &&
+           storage_grant(visit->storage, visit->namespace, BUILDS_SCOPE, folders, error) &&
            json_object_set_new(request, "tree", json_string(root.hex)) == 0;
 }
 

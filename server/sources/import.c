@@ -4,7 +4,6 @@
 #include "common/base/path.h"
 #include "server/sources/lfs.h"
 #include "server/sources/url.h"
-#include "server/store/storage.h"
 
 #include <git2/sys/repository.h>
 #include <string.h>
@@ -34,7 +33,7 @@ static bool import_repository(Import *import, const char *commit, Digest *digest
 
 static bool keep(const Import *import, GBytes *contents, Digest *digest, GError **error)
 {
-    Store *store = import->mirror->visit->farm->store;
+    Store *store = import->mirror->visit->storage->store;
     size_t size = g_bytes_get_size(contents);
     *digest = digest_of(g_bytes_get_data(contents, NULL), size);
     g_ptr_array_add(import->totals->blobs, g_strdup(digest->hex));
@@ -199,7 +198,7 @@ static bool still_holds(const Visit *visit, const json_t *earlier)
             return false;
     Digest root;
     g_autoptr(GPtrArray) listing = json_digest(earlier, "tree", &root, NULL)
-                                       ? storage_list_tree(visit->farm, visit->namespace, &root, NULL)
+                                       ? storage_list_tree(visit->storage, visit->namespace, &root, NULL)
                                        : NULL;
     return listing;
 }
@@ -214,7 +213,7 @@ json_t *import_commit(Mirror *mirror, const char *commit, GError **error)
     g_autoptr(json_t) submodules = json_array();
     Digest root;
     if (!import_repository(&(Import){mirror, &(Totals){blobs, submodules, 0}, ""}, commit, &root, error) ||
-        !storage_grant(visit->farm, visit->namespace, BUILDS_SCOPE, blobs, error))
+        !storage_grant(visit->storage, visit->namespace, BUILDS_SCOPE, blobs, error))
         return NULL;
     json_t *imported = json_pack("{ss sO}", "tree", root.hex, "submodules", submodules);
     mirror_note(mirror, commit, imported);

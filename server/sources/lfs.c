@@ -3,7 +3,6 @@
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "server/sources/web.h"
-#include "server/store/storage.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -71,20 +70,20 @@ static bool copy_local(const char *repository, const Digest *digest, TempFile *f
 
 bool lfs_fetch(const Mirror *mirror, const char *endpoint, const Digest *digest, int64_t size, GError **error)
 {
-    const Farm *farm = mirror->visit->farm;
+    const Storage *storage = mirror->visit->storage;
     int64_t held;
     if (size > MAX_BLOB_SIZE)
         return fail(error, FARM_ERROR_TOO_LARGE, "it passes the limit of 64 GiB for one file");
-    if (!storage_size(farm, mirror->visit->namespace, digest, &held, error))
+    if (!storage_size(storage, mirror->visit->namespace, digest, &held, error))
         return false;
     if (held >= 0)
         return true;
-    g_autoptr(TempFile) file = store_begin(farm->store, error);
+    g_autoptr(TempFile) file = store_begin(storage->store, error);
     bool is_local = !endpoint && g_str_has_prefix(mirror->url, "file://");
     if (!file || !(is_local ? copy_local(mirror->url + strlen("file://"), digest, file, error)
                             : download(mirror, endpoint, digest, size, file, error)))
         return false;
     if (!digest_equal(temp_file_digest(file), digest))
         return fail(error, FARM_ERROR_SOURCE, "the server's copy is damaged; push it again");
-    return store_commit(farm->store, file, digest, error);
+    return store_commit(storage->store, file, digest, error);
 }

@@ -3,7 +3,6 @@
 #include "common/content/history.h"
 #include "server/sources/import.h"
 #include "server/sources/url.h"
-#include "server/store/storage.h"
 
 static json_t *resolve(const Visit *visit, const char *url, const char *ref, const char *expected, GError **error)
 {
@@ -38,11 +37,11 @@ json_t *source_resolve(const Visit *visit, const json_t *wanted, GError **error)
 
 static bool store(const Visit *visit, GBytes *history, Digest *digest, GError **error)
 {
-    if (!history || !store_put(visit->farm->store, history, digest, error))
+    if (!history || !store_put(visit->storage->store, history, digest, error))
         return false;
     g_autoptr(GPtrArray) digests = text_list_new();
     text_list_add_once(digests, digest->hex);
-    return storage_grant(visit->farm, visit->namespace, BUILDS_SCOPE, digests, error);
+    return storage_grant(visit->storage, visit->namespace, BUILDS_SCOPE, digests, error);
 }
 
 /* An import that was remembered did not open its submodules' mirrors, so one may have been removed since. */
@@ -72,7 +71,7 @@ bool source_store_dependency(const Visit *visit, const json_t *source, Digest *d
     g_autoptr(json_t) earlier = mirror_recall(mirror, topic);
     int64_t size;
     if (json_digest(earlier, "history", digest, NULL) &&
-        storage_size(visit->farm, visit->namespace, digest, &size, NULL) && size >= 0)
+        storage_size(visit->storage, visit->namespace, digest, &size, NULL) && size >= 0)
         return true;
     g_autoptr(GBytes) history = history_of_dependency(&mirror->git, commit, ref, error);
     if (!store(visit, history, digest, error))

@@ -2,7 +2,6 @@
 
 #include "common/content/trim.h"
 #include "server/db/blobs.h"
-#include "server/store/bucket.h"
 
 #include <stdatomic.h>
 
@@ -12,7 +11,9 @@
 #define MARK_SECONDS 60
 
 struct Copies {
-    const Farm *farm;
+    Db *db;
+    Store *store;
+    Bucket *bucket;
     char *folder;
     int64_t max_size;
     _Atomic int64_t size;
@@ -33,16 +34,13 @@ static void run_errand(void *data, void *context G_GNUC_UNUSED)
     errand->run(errand->data);
 }
 
-Copies *copies_new(const Farm *farm, const char *folder, int64_t max_size)
+Copies *copies_new(Db *db, Store *store, Bucket *bucket, const char *folder, int64_t max_size)
 {
     Copies *copies = g_new(Copies, 1);
     /* Taking it to be full has it measured at the first trim. */
-    *copies = (Copies){farm,
-                       g_strdup(folder),
-                       max_size,
-                       max_size + 1,
-                       .coming = g_hash_table_new(g_str_hash, g_str_equal),
-                       .background = g_thread_pool_new(run_errand, NULL, BACKGROUND_THREADS, false, NULL)};
+    *copies = (Copies){db, store, bucket, g_strdup(folder), max_size, max_size + 1};
+    copies->coming = g_hash_table_new(g_str_hash, g_str_equal);
+    copies->background = g_thread_pool_new(run_errand, NULL, BACKGROUND_THREADS, false, NULL);
     g_mutex_init(&copies->lock);
     g_cond_init(&copies->arrived);
     return copies;
@@ -62,7 +60,7 @@ static bool is_here(const Copies *copies, const char *hex)
 {
     Digest digest;
     struct stat status;
-    Store *store = copies->farm->store;
+    Store *store = copies->store;
     return digest_parse(hex, &digest) && store_stat(store, &digest, &status) &&
            (status.st_mtime > g_get_real_time() / G_USEC_PER_SEC - MARK_SECONDS || store_touch(store, &digest));
 }
@@ -102,7 +100,7 @@ static bool download(Copies *copies, const json_t *blobs, const char **lacking, 
     json_each (blob, blobs)
         if (!is_here(copies, json_text(blob, "digest")))
             json_array_append(wanted, blob);
-    bool fine = bucket_get(copies->farm->bucket, wanted, error);
+    bool fine = bucket_get(copies->bucket, wanted, error);
     release(copies, blobs);
     json_each (blob, wanted) {
         copies_count(copies, store_footprint(json_int(blob, "size")));
@@ -110,14 +108,14 @@ static bool download(Copies *copies, const json_t *blobs, const char **lacking, 
             continue;
         *lacking = json_text(blob, "digest");
         g_warning("blob %s is %s in the bucket, and has been dropped", *lacking, json_text(blob, "lost"));
-        fine = db_write_together(copies->farm->db, forget, blob, error);
+        fine = db_write_together(copies->db, forget, blob, error);
     }
     return fine;
 }
 
 static bool fetch_some(Copies *copies, const char *namespace, const GPtrArray *digests, int64_t *enough, GError **error)
 {
-    g_autoptr(json_t) found = blobs_find(copies->farm->db, namespace, (Words)digests->pdata, digests->len, error);
+    g_autoptr(json_t) found = blobs_find(copies->db, namespace, (Words)digests->pdata, digests->len, error);
     g_autoptr(json_t) blobs = json_array();
     const char *lacking = NULL;
     for (unsigned i = 0; found && i<digests->len && * enough> 0; i++) {
@@ -132,7 +130,7 @@ static bool fetch_some(Copies *copies, const char *namespace, const GPtrArray *d
 
 bool copies_fetch(Copies *copies, const char *namespace, Words digests, size_t count, int64_t enough, GError **error)
 {
-    for (size_t at = 0; at < count && enough > 0;) {
+    for (size_t at = 0; copies && at < count && enough > 0;) {
         g_autoptr(GPtrArray) absent = g_ptr_array_new();
         for (; at < count && absent->len < BLOBS_AT_ONCE; at++)
             if (!is_here(copies, digests[at]))

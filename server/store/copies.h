@@ -4,14 +4,18 @@
  */
 #pragma once
 
-#include "server/farm.h"
+#include "server/db/db.h"
+#include "server/store/bucket.h"
 
-/* Borrows `farm`, whose database, store and bucket must be open. The caller owns the result. */
-Copies *copies_new(const Farm *farm, const char *folder, int64_t max_size);
+typedef struct Copies Copies;
+
+/* Borrows the first three. The caller owns the result. */
+Copies *copies_new(Db *db, Store *store, Bucket *bucket, const char *folder, int64_t max_size);
 void copies_free(Copies *copies);
 
 /* Brings the namespace's blobs into the folder, from the first on, until `enough` bytes have come. A blob that the
- * bucket has lost is forgotten, and that is FARM_ERROR_INCOMPLETE. */
+ * bucket has lost is forgotten, and that is FARM_ERROR_INCOMPLETE. Without a bucket `copies` is NULL, and all
+ * are there. */
 bool copies_fetch(Copies *copies, const char *namespace, Words digests, size_t count, int64_t enough, GError **error);
 
 /* For a thread that must not wait: calls `first` at once, and `then` on another thread. After copies_close(), which

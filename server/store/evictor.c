@@ -2,7 +2,6 @@
 
 #include "common/base/bounds.h"
 #include "server/db/blobs.h"
-#include "server/store/copies.h"
 #include "server/store/needs.h"
 #include "server/store/shares.h"
 #include "server/store/uses.h"
@@ -17,7 +16,9 @@
 #define ABANDONED (7 * G_TIME_SPAN_DAY)
 
 struct Evictor {
-    const Farm *farm;
+    Db *db;
+    Store *store;
+    Copies *copies;
     char *folder;
     int64_t max_size;
     int64_t min_free;
@@ -37,17 +38,14 @@ static int64_t disk_space(const char *folder, bool free)
                                          : INT64_MAX;
 }
 
-Evictor *evictor_new(const Farm *farm, const char *folder, int64_t max_size, int64_t min_free)
+Evictor *evictor_new(Db *db, Store *store, Copies *copies, const char *folder, int64_t max_size, int64_t min_free)
 {
     Evictor *evictor = g_new(Evictor, 1);
     int64_t usual_floor = CLAMP(disk_space(folder, false) / 20, 16 * MIB, GIB);
-    *evictor = (Evictor){farm,
-                         g_strdup(folder),
-                         max_size,
-                         min_free < 0 ? usual_floor : min_free,
-                         .uses = uses_new(),
-                         .pins = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-                         .arriving = json_object()};
+    *evictor = (Evictor){db, store, copies, g_strdup(folder), max_size, min_free < 0 ? usual_floor : min_free};
+    evictor->uses = uses_new();
+    evictor->pins = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    evictor->arriving = json_object();
     g_mutex_init(&evictor->receiving);
     g_mutex_init(&evictor->evicting);
     g_mutex_init(&evictor->pinning);
@@ -69,7 +67,7 @@ void evictor_free(Evictor *evictor)
 static bool recount(Evictor *evictor, GError **error)
 {
     int64_t before = evictor->size;
-    g_autoptr(json_t) total = blobs_footprint(evictor->farm->db, error);
+    g_autoptr(json_t) total = blobs_footprint(evictor->db, error);
     if (total)
         evictor->size += json_int(total, "bytes") - before;
     return total;
@@ -117,17 +115,17 @@ static bool is_reached(const Eviction *eviction)
 
 static bool give_up(Eviction *eviction, const json_t *blob, const Digest *digest, GError **error)
 {
-    const Farm *farm = eviction->evictor->farm;
+    Evictor *evictor = eviction->evictor;
     bool shared;
     eviction->changed = true;
     if (json_text(blob, "heir"))
-        return blobs_hand_over(farm->db, blob, error);
-    if (!blobs_forget(farm->db, blob, error) || !blobs_is_known(farm->db, digest, &shared, error))
+        return blobs_hand_over(evictor->db, blob, error);
+    if (!blobs_forget(evictor->db, blob, error) || !blobs_is_known(evictor->db, digest, &shared, error))
         return false;
     /* The file goes before the commit, which on a full disk needs the room. A row without a file counts as absent. */
     if (!shared)
-        store_remove(farm->store, digest);
-    eviction->evictor->size -= store_footprint(json_int(blob, "size"));
+        store_remove(evictor->store, digest);
+    evictor->size -= store_footprint(json_int(blob, "size"));
     return true;
 }
 
@@ -143,7 +141,7 @@ typedef struct {
 static bool cut_round(Eviction *eviction, Cut *cut, GError **error)
 {
     Evictor *evictor = eviction->evictor;
-    Db *db = evictor->farm->db;
+    Db *db = evictor->db;
     uses_save(evictor->uses, db);
     g_autoptr(Transaction) transaction = db_begin(db, error);
     g_autoptr(json_t) held = transaction ? blobs_footprint_of(db, cut->party, error) : NULL;
@@ -180,7 +178,7 @@ static bool cut_down(Eviction *eviction, Cut *cut, GError **error)
 /* Rows for shares_divide(). Sets `*room` to what they may keep together. */
 static json_t *list_parties(const Eviction *eviction, int64_t *room, GError **error)
 {
-    g_autoptr(json_t) stored = blobs_parties(eviction->evictor->farm->db, error);
+    g_autoptr(json_t) stored = blobs_parties(eviction->evictor->db, error);
     g_autoptr(json_t) unlisted = json_copy(eviction->arriving);
     g_autoptr(json_t) parties = json_array();
     *room = eviction->goal + sum_of(eviction->arriving);
@@ -259,7 +257,7 @@ static int64_t over_size(const Evictor *evictor, const Pass *pass)
 /* `excused` bytes on the disk count as free. */
 static int64_t under_floor(const Evictor *evictor, const Pass *pass, int64_t excused)
 {
-    int64_t size = evictor->size, shortfall = evictor->farm->bucket ? 0 : disk_shortfall(evictor) - excused;
+    int64_t size = evictor->size, shortfall = evictor->copies ? 0 : disk_shortfall(evictor) - excused;
     /* Where something else has filled the disk, emptying the cache would not help, and reads can still be served. */
     return shortfall > 0 && shortfall < size / 2 ? shortfall + size / 100 * (pass->high - pass->low) : 0;
 }
@@ -274,7 +272,7 @@ static bool run_pass(Evictor *evictor, const Pass *pass, GError **error)
         return true;
     if (for_size > for_floor || pass->breaks_shares)
         json_object_clear(arriving);
-    g_autoptr(GHashTable) needed = needs_gather(evictor->farm, error);
+    g_autoptr(GHashTable) needed = needs_gather(evictor->db, evictor->store, evictor->copies, error);
     if (!needed)
         return false;
     g_autoptr(json_t) stuck = pass->breaks_shares ? json_object() : NULL;
@@ -318,9 +316,9 @@ void evictor_count_arriving(Evictor *evictor, const char *party, int64_t bytes)
 
 bool evictor_tend(Evictor *evictor, GError **error)
 {
-    if (evictor->farm->copies)
-        copies_trim(evictor->farm->copies, disk_shortfall(evictor));
-    uses_save(evictor->uses, evictor->farm->db);
+    if (evictor->copies)
+        copies_trim(evictor->copies, disk_shortfall(evictor));
+    uses_save(evictor->uses, evictor->db);
     return evict(evictor, error);
 }
 

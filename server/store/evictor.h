@@ -5,11 +5,13 @@
  */
 #pragma once
 
-#include "server/farm.h"
+#include "server/store/copies.h"
 
-/* `min_free` may be -1, for the default. Borrows `farm`, whose database and store must be open. The caller owns the
- * result. */
-Evictor *evictor_new(const Farm *farm, const char *folder, int64_t max_size, int64_t min_free);
+typedef struct Evictor Evictor;
+
+/* `min_free` may be -1, for the default. Borrows the first three; `copies` is NULL without a bucket. The caller
+ * owns the result. */
+Evictor *evictor_new(Db *db, Store *store, Copies *copies, const char *folder, int64_t max_size, int64_t min_free);
 void evictor_free(Evictor *evictor);
 
 /* Counts `bytes` of new blobs, and makes room before it returns. So writers cannot outrun it. */

@@ -26,12 +26,12 @@ bool folder_has_blobs(const char *folder, bool *found, GError **error)
 }
 
 /* SQLite's file lies in the state folder, so there the folder says which database it is. */
-static json_t *describe(const Options *options, Db *db, GError **error)
+static json_t *describe(const Places *places, Db *db, GError **error)
 {
     g_autofree char *farm = db_farm_id(db, error);
-    g_autofree char *database = !farm ? NULL : options->database ? db_identity(db, error) : g_strdup("");
+    g_autofree char *database = !farm ? NULL : places->database ? db_identity(db, error) : g_strdup("");
     return database
-               ? json_pack("{ss ss so}", "farm", farm, "database", database, "state", json_from_bytes(options->state))
+               ? json_pack("{ss ss so}", "farm", farm, "database", database, "state", json_from_bytes(places->state))
                : NULL;
 }
 
@@ -41,42 +41,42 @@ static bool is_same_file(const char *one, const char *other)
     return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
-static bool check_unshared(const Options *options, const char *folder, const json_t *note, GError **error)
+static bool check_unshared(const Places *places, const json_t *note, GError **error)
 {
     g_autofree char *state = json_to_bytes(json_object_get(note, "state"));
-    g_autofree char *theirs = state ? path_join(state, path_name(folder)) : NULL;
-    return !state || is_same_file(state, options->state) || !is_same_file(theirs, folder) ||
+    g_autofree char *theirs = state ? path_join(state, PLACE_BLOBS) : NULL;
+    return !state || is_same_file(state, places->state) || !is_same_file(theirs, places->folder) ||
            fail(error, FARM_ERROR_INVALID,
                 "'%s' is the folder that the farm in '%s' uses; give this one a copy, or remove that state folder",
-                folder, state);
+                places->folder, state);
 }
 
-bool folder_owner_check(const Options *options, const char *folder, Db *db, bool *own, GError **error)
+bool folder_owner_check(const Places *places, Db *db, bool *own, GError **error)
 {
-    g_autofree char *path = path_join(folder, NOTE);
+    g_autofree char *path = path_join(places->folder, NOTE);
     g_autoptr(json_t) note = json_load_file(path, 0, NULL);
-    g_autoptr(json_t) mine = describe(options, db, error);
+    g_autoptr(json_t) mine = describe(places, db, error);
     *own = false;
     if (!mine || !note)
         return mine;
     /* The id is the farm's first key, which is another once a clock has been set back. */
-    g_autoptr(json_t) key = keys_find(db, json_text_or(note, "farm", ""), error);
-    bool has_blobs, same_farm = json_is_object(key);
+    g_autoptr(Key) key = keys_find(db, json_text_or(note, "farm", ""), error);
+    bool has_blobs, same_farm = key && key->public_key;
     *own = same_farm && g_strcmp0(json_text(note, "database"), json_text(mine, "database")) == 0;
-    if (!key || !check_unshared(options, folder, note, error))
+    if (!key || !check_unshared(places, note, error))
         return false;
-    return same_farm || (folder_has_blobs(folder, &has_blobs, error) &&
+    return same_farm || (folder_has_blobs(places->folder, &has_blobs, error) &&
                          (!has_blobs || fail(error, FARM_ERROR_INVALID,
                                              "the blobs in '%s' belong to another farm than this database; give the "
                                              "--state and the database that go together",
-                                             folder)));
+                                             places->folder)));
 }
 
-bool folder_owner_claim(const Options *options, const char *folder, Db *db, GError **error)
+bool folder_owner_claim(const Places *places, Db *db, GError **error)
 {
-    g_autofree char *path = path_join(folder, NOTE);
+    g_autofree char *path = path_join(places->folder, NOTE);
     g_autoptr(json_t) note = json_load_file(path, 0, NULL);
-    g_autoptr(json_t) mine = describe(options, db, error);
+    g_autoptr(json_t) mine = describe(places, db, error);
     if (!mine || json_equal(note, mine))
         return mine;
     g_autofree char *text = json_pretty(mine);

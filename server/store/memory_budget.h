@@ -5,7 +5,9 @@
  */
 #pragma once
 
-#include "server/farm.h"
+#include "common/base/text.h"
+
+typedef struct MemoryBudget MemoryBudget;
 
 /* The caller owns the result. */
 MemoryBudget *memory_budget_new(void);

@@ -1,7 +1,7 @@
 /* The blobs that unfinished actions need. */
 #pragma once
 
-#include "server/farm.h"
+#include "server/store/copies.h"
 
 /* A set of digests, which the caller owns. A folder that many actions share is read once. */
-GHashTable *needs_gather(const Farm *farm, GError **error);
+GHashTable *needs_gather(Db *db, Store *store, Copies *copies, GError **error);

@@ -1,27 +1,23 @@
-/* Opens the places where a farm keeps its data: its folder, its database and its bucket. */
+/* Opens a farm's places, and refuses options that name the wrong ones. These run before any other thread starts.
+ *
+ * They fill in a Storage, which the caller clears, also after a failure.
+ */
 #pragma once
 
-#include "common/base/latch.h"
-#include "server/farm.h"
-#include "server/options.h"
+#include "server/store/places.h"
+#include "server/store/storage.h"
 
-/* The caller owns the result. */
-char *state_path(const Options *options, const char *name);
-
-/* These come first, and change nothing. They fail where the options name the wrong database, or one that has been
- * lost; the first also where there is no farm yet. */
-bool state_check(const Options *options, GError **error);
-bool state_check_or_new(const Options *options, GError **error);
+/* This comes first: it attaches `db`, and changes nothing. It fails where the database is the wrong one, or has been
+ * lost; and unless `may_be_new`, where there is no farm yet. */
+bool state_find(const Places *places, bool may_be_new, Storage *storage, GError **error);
 
 /* Creates the folder, and keeps other daemons from it. Gives a descriptor to close, or -1. */
-int state_lock(const Options *options, GError **error);
+int state_lock(const Places *places, GError **error);
 
-/* Keeps other users from the folder and its secrets, whatever modes a restore has given them. */
-bool state_protect(const Options *options, GError **error);
-
-/* Does that, and sets the farm's `db`, `store` and `bucket`. Fails where the blobs are known to be elsewhere, or to be
- * another's. */
-bool state_open(const Options *options, const Latch *stop, Farm *farm, GError **error);
-/* Frees those three, also after a failure. */
-void state_close(Farm *farm);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Farm, state_close)
+/* Opens `store` and `bucket`, and migrates `db`. Fails where the blobs are known to be elsewhere, or to be another's.
+ */
+bool state_open(const Places *places, const Latch *stop, Storage *storage, GError **error);
+/* Its first two steps. The first also keeps other users from the folder and its secrets, whatever modes a restore has
+ * given them. */
+bool state_open_store(const Places *places, Storage *storage, GError **error);
+bool state_open_bucket(const Places *places, const Latch *stop, Storage *storage, GError **error);

@@ -2,11 +2,6 @@
 
 #include "common/base/bounds.h"
 #include "server/db/blobs.h"
-#include "server/store/bucket.h"
-#include "server/store/copies.h"
-#include "server/store/evictor.h"
-#include "server/store/memory_budget.h"
-#include "server/store/tree_weight.h"
 
 /* How many blobs share a transaction: enough to be quick, and few enough to let other requests in between. */
 #define BLOBS_PER_TRANSACTION 512
@@ -16,6 +11,17 @@
 /* What a blob that is read whole takes, with what is parsed from it. */
 #define PARSED_FACTOR 4
 #define CACHE_SUFFIX "/cache"
+
+void storage_clear(Storage *storage)
+{
+    g_clear_pointer(&storage->evictor, evictor_free);
+    g_clear_pointer(&storage->budget, memory_budget_free);
+    g_clear_pointer(&storage->memo, digest_memo_free);
+    g_clear_pointer(&storage->copies, copies_free);
+    g_clear_pointer(&storage->db, db_free);
+    g_clear_pointer(&storage->bucket, bucket_free);
+    g_clear_pointer(&storage->store, store_free);
+}
 
 char *storage_cache_of(const char *namespace)
 {
@@ -27,17 +33,11 @@ static int64_t hold_for(const char *namespace)
     return g_str_has_suffix(namespace, CACHE_SUFFIX) ? 0 : BUILD_HOLD;
 }
 
-static bool parse_item(const GPtrArray *digests, unsigned index, Digest *digest, GError **error)
-{
-    return digest_parse(digests->pdata[index], digest) ||
-           fail(error, FARM_ERROR_INVALID, "item %u is not a SHA-256 digest in lower-case hex", index + 1);
-}
-
 typedef struct {
-    const Farm *farm;
+    const Storage *storage;
     const char *namespace;
     char *party;        /* NULL for a reader */
-    json_t *added;      /* rows with "digest", and with a bucket "size" and "object" */
+    json_t *added;      /* rows with "digest" and "known", and with a bucket "size" and "object" */
     GPtrArray *used;    /* borrowed digests that the namespace has already */
     GPtrArray *claimed; /* and those that the party now holds too */
     DbWrite *also;
@@ -45,9 +45,9 @@ typedef struct {
     const char *lost; /* one that was evicted before it was on record */
 } Change;
 
-static Change change_new(const Farm *farm, const char *namespace, const char *scope)
+static Change change_new(const Storage *storage, const char *namespace, const char *scope)
 {
-    return (Change){farm,         namespace,         scope ? shares_party(namespace, scope) : NULL,
+    return (Change){storage,      namespace,         scope ? shares_party(namespace, scope) : NULL,
                     json_array(), g_ptr_array_new(), g_ptr_array_new()};
 }
 
@@ -66,7 +66,7 @@ static bool add_blob(Db *db, Change *change, json_t *blob, GError **error)
     Digest digest;
     if (!json_digest(blob, "digest", &digest, error))
         return false;
-    int64_t size = change->farm->bucket ? json_int(blob, "size") : store_size(change->farm->store, &digest);
+    int64_t size = change->storage->bucket ? json_int(blob, "size") : store_size(change->storage->store, &digest);
     if (size < 0) {
         change->lost = json_text(blob, "digest");
         return true;
@@ -113,23 +113,14 @@ static bool write_grant(Db *db, void *context, GError **error)
     return change->lost || !change->also || change->also(db, change->context, error);
 }
 
-/* Uploads those that the bucket lacks. */
-static bool publish(const Farm *farm, Change *change, Words digests, size_t count, GError **error)
+/* Uploads the added ones to the bucket. */
+static bool publish(const Storage *storage, Change *change, Words digests, size_t count, GError **error)
 {
-    g_autoptr(json_t) known = blobs_find(farm->db, change->namespace, digests, count, error);
-    for (size_t i = 0; known && i < count; i++) {
-        if (json_object_get(known, digests[i])) {
-            g_ptr_array_add(change->used, (char *)digests[i]);
-            g_ptr_array_add(change->claimed, (char *)digests[i]);
-        } else {
-            json_array_append_new(change->added, json_pack("{ss}", "digest", digests[i]));
-        }
-    }
-    bool sent = known && bucket_put(farm->bucket, change->added, error);
+    bool sent = bucket_put(storage->bucket, change->added, error);
     for (size_t i = 0; i < count; i++) {
         Digest digest;
         if (digest_parse(digests[i], &digest))
-            copies_count(farm->copies, store_footprint(store_size(farm->store, &digest)));
+            copies_count(storage->copies, store_footprint(store_size(storage->store, &digest)));
     }
     json_each (blob, change->added)
         if (sent && !json_text(blob, "object"))
@@ -140,61 +131,70 @@ static bool publish(const Farm *farm, Change *change, Words digests, size_t coun
     return sent;
 }
 
-static bool grant_some(const Farm *farm, Change *change, Words digests, size_t count, GError **error)
+static bool grant_some(const Storage *storage, Change *change, Words digests, size_t count, GError **error)
 {
-    for (size_t i = 0; i < count && !farm->bucket; i++)
-        json_array_append_new(change->added, json_pack("{ss}", "digest", digests[i]));
-    return (!farm->bucket || publish(farm, change, digests, count, error)) &&
-           db_write_together(farm->db, write_grant, change, error) &&
+    g_autoptr(json_t) found = blobs_find(storage->db, change->namespace, digests, count, error);
+    for (size_t i = 0; found && i < count; i++) {
+        bool known = json_object_get(found, digests[i]);
+        if (known && storage->bucket) {
+            g_ptr_array_add(change->used, (char *)digests[i]);
+            g_ptr_array_add(change->claimed, (char *)digests[i]);
+        } else {
+            json_array_append_new(change->added, json_pack("{ss sb}", "digest", digests[i], "known", known));
+        }
+    }
+    return found && (!storage->bucket || publish(storage, change, digests, count, error)) &&
+           db_write_together(storage->db, write_grant, change, error) &&
            (!change->lost ||
             fail(error, FARM_ERROR_UNREACHABLE, "blob %s was evicted just as it arrived; send it again", change->lost));
 }
 
 /* Eviction finds only what is recorded. */
-static void drop_unrecorded(const Farm *farm, Words digests, size_t count)
+static void drop_unrecorded(const Storage *storage, Words digests, size_t count)
 {
-    g_autoptr(Transaction) transaction = farm->bucket ? NULL : db_begin(farm->db, NULL);
+    g_autoptr(Transaction) transaction = storage->bucket ? NULL : db_begin(storage->db, NULL);
     Digest digest;
     bool known;
     for (size_t i = 0; transaction && i < count; i++)
-        if (digest_parse(digests[i], &digest) && blobs_is_known(farm->db, &digest, &known, NULL) && !known)
-            store_remove(farm->store, &digest);
+        if (digest_parse(digests[i], &digest) && blobs_is_known(storage->db, &digest, &known, NULL) && !known)
+            store_remove(storage->store, &digest);
 }
 
-static bool grant(const Farm *farm, const char *namespace, const char *scope, Words digests, size_t count,
+static bool grant(const Storage *storage, const char *namespace, const char *scope, Words digests, size_t count,
                   DbWrite *also, void *context, GError **error)
 {
-    size_t step = farm->bucket ? UPLOADS_AT_ONCE : BLOBS_PER_TRANSACTION;
+    size_t step = storage->bucket ? UPLOADS_AT_ONCE : BLOBS_PER_TRANSACTION;
     int64_t bytes = 0;
     for (size_t at = 0; at < count; at += step) {
-        g_auto(Change) change = change_new(farm, namespace, scope);
+        g_auto(Change) change = change_new(storage, namespace, scope);
         change.also = also;
         change.context = context;
-        if (!grant_some(farm, &change, digests + at, MIN(step, count - at), error)) {
-            drop_unrecorded(farm, digests + at, count - at);
+        if (!grant_some(storage, &change, digests + at, MIN(step, count - at), error)) {
+            drop_unrecorded(storage, digests + at, count - at);
             return false;
         }
         json_each (blob, change.added)
-            bytes += store_footprint(json_int(blob, "size"));
+            bytes += json_flag(blob, "known") ? 0 : store_footprint(json_int(blob, "size"));
     }
-    return evictor_make_room(farm->evictor, bytes, error);
+    return evictor_make_room(storage->evictor, bytes, error);
 }
 
-bool storage_grant(const Farm *farm, const char *namespace, const char *scope, const GPtrArray *digests, GError **error)
+bool storage_grant(const Storage *storage, const char *namespace, const char *scope, const GPtrArray *digests,
+                   GError **error)
 {
-    return grant(farm, namespace, scope, (Words)digests->pdata, digests->len, NULL, NULL, error);
+    return grant(storage, namespace, scope, (Words)digests->pdata, digests->len, NULL, NULL, error);
 }
 
-bool storage_grant_with(const Farm *farm, const char *namespace, const char *scope, const Digest *digest, DbWrite *also,
-                        void *context, GError **error)
+bool storage_grant_with(const Storage *storage, const char *namespace, const char *scope, const Digest *digest,
+                        DbWrite *also, void *context, GError **error)
 {
-    return grant(farm, namespace, scope, WORDS(digest->hex), 1, also, context, error);
+    return grant(storage, namespace, scope, WORDS(digest->hex), 1, also, context, error);
 }
 
 /* A loss of power can leave a recorded blob short or missing. */
-static bool is_whole(const Farm *farm, const Digest *digest, const json_t *blob)
+static bool is_whole(const Storage *storage, const Digest *digest, const json_t *blob)
 {
-    return blob && (farm->bucket || store_size(farm->store, digest) == json_int(blob, "size"));
+    return blob && (storage->bucket || store_size(storage->store, digest) == json_int(blob, "size"));
 }
 
 /* Noting every use would make each read a write. */
@@ -204,43 +204,43 @@ static bool is_worth_noting(const char *namespace, const json_t *blob)
 }
 
 /* On a full disk a use goes unnoted, and the read goes on. */
-static void note_uses(const Farm *farm, Change *change)
+static void note_uses(const Storage *storage, Change *change)
 {
     if (change->used->len > 0 || change->claimed->len > 0)
-        db_write_lightly(farm->db, write_uses, change, NULL);
+        db_write_lightly(storage->db, write_uses, change, NULL);
 }
 
-bool storage_size(const Farm *farm, const char *namespace, const Digest *digest, int64_t *size, GError **error)
+bool storage_size(const Storage *storage, const char *namespace, const Digest *digest, int64_t *size, GError **error)
 {
-    g_autoptr(json_t) found = blobs_find(farm->db, namespace, WORDS(digest->hex), 1, error);
+    g_autoptr(json_t) found = blobs_find(storage->db, namespace, WORDS(digest->hex), 1, error);
     const json_t *blob = json_object_get(found, digest->hex);
-    *size = is_whole(farm, digest, blob) ? json_int(blob, "size") : -1;
+    *size = is_whole(storage, digest, blob) ? json_int(blob, "size") : -1;
     if (*size < 0 || !is_worth_noting(namespace, blob))
         return found;
-    g_auto(Change) change = change_new(farm, namespace, NULL);
+    g_auto(Change) change = change_new(storage, namespace, NULL);
     if (hold_for(namespace))
         g_ptr_array_add(change.used, (char *)digest->hex);
     else
-        evictor_note_use(farm->evictor, namespace, digest);
-    note_uses(farm, &change);
+        evictor_note_use(storage->evictor, namespace, digest);
+    note_uses(storage, &change);
     return true;
 }
 
-bool storage_fetch(const Farm *farm, const char *namespace, Words digests, size_t count, GError **error)
+bool storage_fetch(const Storage *storage, const char *namespace, Words digests, size_t count, GError **error)
 {
-    return !farm->copies || copies_fetch(farm->copies, namespace, digests, count, INT64_MAX, error);
+    return copies_fetch(storage->copies, namespace, digests, count, INT64_MAX, error);
 }
 
-int storage_open(const Farm *farm, const char *namespace, const Digest *digest, int64_t *size, GError **error)
+int storage_open(const Storage *storage, const char *namespace, const Digest *digest, int64_t *size, GError **error)
 {
-    if (!storage_size(farm, namespace, digest, size, error))
+    if (!storage_size(storage, namespace, digest, size, error))
         return -1;
     g_autoptr(GError) cause = NULL;
     int fd = -1;
     /* A damaged copy is dropped by the first try, and fetched anew by the second. */
-    for (int tries = farm->bucket ? 2 : 1; *size >= 0 && fd < 0 && tries > 0 && !cause; tries--)
-        if (storage_fetch(farm, namespace, WORDS(digest->hex), 1, &cause))
-            fd = store_open_checked(farm->store, farm->memo, digest);
+    for (int tries = storage->bucket ? 2 : 1; *size >= 0 && fd < 0 && tries > 0 && !cause; tries--)
+        if (storage_fetch(storage, namespace, WORDS(digest->hex), 1, &cause))
+            fd = store_open_checked(storage->store, storage->memo, digest);
     if (cause && !error_is(cause, FARM_ERROR_INCOMPLETE))
         fail_with(error, &cause);
     else if (fd < 0)
@@ -248,11 +248,12 @@ int storage_open(const Farm *farm, const char *namespace, const Digest *digest, 
     return fd;
 }
 
-GBytes *storage_read(const Farm *farm, const char *namespace, const Digest *digest, int64_t limit, GError **error)
+GBytes *storage_read(const Storage *storage, const char *namespace, const Digest *digest, int64_t limit, GError **error)
 {
-    bool ready = storage_fetch(farm, namespace, WORDS(digest->hex), 1, error) &&
-                 memory_budget_take(farm->budget, PARSED_FACTOR * MIN(store_size(farm->store, digest), limit), error);
-    return ready ? store_read(farm->store, digest, limit, error) : NULL;
+    bool ready =
+        storage_fetch(storage, namespace, WORDS(digest->hex), 1, error) &&
+        memory_budget_take(storage->budget, PARSED_FACTOR * MIN(store_size(storage->store, digest), limit), error);
+    return ready ? store_read(storage->store, digest, limit, error) : NULL;
 }
 
 /* What is safer where it is needs no claim, which spares most lookups a write. */
@@ -262,44 +263,47 @@ static bool is_worth_claiming(const char *party, const json_t *blob)
     return party && holder && !g_str_equal(holder, party) && shares_rank(holder) <= shares_rank(party);
 }
 
-static bool find_missing(const Farm *farm, const char *namespace, const char *scope, Words digests, size_t count,
+static bool find_missing(const Storage *storage, const char *namespace, const char *scope, Words digests, size_t count,
                          GPtrArray *missing, GError **error)
 {
-    g_autoptr(json_t) found = blobs_find(farm->db, namespace, digests, count, error);
-    g_auto(Change) change = change_new(farm, namespace, scope);
+    g_autoptr(json_t) found = blobs_find(storage->db, namespace, digests, count, error);
+    g_auto(Change) change = change_new(storage, namespace, scope);
     /* Other daemons, which come with a bucket, see only the uses that are written. */
-    bool may_wait = !farm->bucket && !hold_for(namespace);
+    bool may_wait = !storage->bucket && !hold_for(namespace);
     for (size_t i = 0; found && i < count; i++) {
         Digest digest;
         const json_t *blob = json_object_get(found, digests[i]);
-        if (!digest_parse(digests[i], &digest) || !is_whole(farm, &digest, blob))
+        if (!digest_parse(digests[i], &digest) || !is_whole(storage, &digest, blob))
             g_ptr_array_add(missing, g_strdup(digests[i]));
-        else if (is_worth_noting(namespace, blob) && !(may_wait && evictor_note_use(farm->evictor, namespace, &digest)))
+        else if (is_worth_noting(namespace, blob) &&
+                 !(may_wait && evictor_note_use(storage->evictor, namespace, &digest)))
             g_ptr_array_add(change.used, (char *)digests[i]);
         if (is_worth_claiming(change.party, blob))
             g_ptr_array_add(change.claimed, (char *)digests[i]);
     }
-    note_uses(farm, &change);
+    note_uses(storage, &change);
     return found;
 }
 
-GPtrArray *storage_missing(const Farm *farm, const char *namespace, const char *scope, const GPtrArray *digests,
+GPtrArray *storage_missing(const Storage *storage, const char *namespace, const char *scope, const GPtrArray *digests,
                            GError **error)
 {
     for (unsigned i = 0; i < digests->len; i++)
-        if (!parse_item(digests, i, &(Digest){0}, error))
+        if (!digest_parse(digests->pdata[i], &(Digest){0})) {
+            fail(error, FARM_ERROR_INVALID, "item %u is not a SHA-256 digest in lower-case hex", i + 1);
             return NULL;
+        }
     g_autoptr(GPtrArray) missing = text_list_new();
     for (unsigned at = 0; at < digests->len; at += BLOBS_PER_TRANSACTION)
-        if (!find_missing(farm, namespace, scope, (Words)digests->pdata + at,
+        if (!find_missing(storage, namespace, scope, (Words)digests->pdata + at,
                           MIN(digests->len - at, BLOBS_PER_TRANSACTION), missing, error))
             return NULL;
     return g_steal_pointer(&missing);
 }
 
-bool storage_require(const Farm *farm, const char *namespace, const GPtrArray *digests, GError **error)
+bool storage_require(const Storage *storage, const char *namespace, const GPtrArray *digests, GError **error)
 {
-    g_autoptr(GPtrArray) missing = storage_missing(farm, namespace, NULL, digests, error);
+    g_autoptr(GPtrArray) missing = storage_missing(storage, namespace, NULL, digests, error);
     if (missing && missing->len > 0)
         return fail(error, FARM_ERROR_INCOMPLETE, "the farm lacks blob %s%s; upload what is missing and ask again",
                     (const char *)missing->pdata[0], missing->len > 1 ? " and others" : "");
@@ -307,44 +311,39 @@ bool storage_require(const Farm *farm, const char *namespace, const GPtrArray *d
 }
 
 typedef struct {
-    const Farm *farm;
+    const Storage *storage;
     const char *namespace;
 } Reader;
+
+static bool afford(int64_t bytes, void *context, GError **error)
+{
+    return memory_budget_take(((const Reader *)context)->storage->budget, bytes, error);
+}
 
 static bool require_level(GPtrArray *digests, void *context, GError **error)
 {
     const Reader *reader = context;
-    return storage_require(reader->farm, reader->namespace, digests, error) &&
-           storage_fetch(reader->farm, reader->namespace, (Words)digests->pdata, digests->len, error);
-}
-
-static bool afford_level(GPtrArray *digests, void *context, GError **error)
-{
-    const Farm *farm = ((const Reader *)context)->farm;
-    if (!require_level(digests, context, error))
+    if (!storage_require(reader->storage, reader->namespace, digests, error) ||
+        !storage_fetch(reader->storage, reader->namespace, (Words)digests->pdata, digests->len, error))
         return false;
     int64_t largest = 0;
     Digest digest;
     strv_each (hex, digests->pdata)
         if (digest_parse(hex, &digest))
-            largest = MAX(largest, store_size(farm->store, &digest));
-    return memory_budget_take(farm->budget, PARSED_FACTOR * MIN(largest, MAX_DIRECTORY_SIZE), error);
+            largest = MAX(largest, store_size(reader->storage->store, &digest));
+    return afford(PARSED_FACTOR * MIN(largest, MAX_DIRECTORY_SIZE), context, error);
 }
 
-GPtrArray *storage_list_tree(const Farm *farm, const char *namespace, const Digest *root, GError **error)
+GPtrArray *storage_list_tree(const Storage *storage, const char *namespace, const Digest *root, GError **error)
 {
     g_autoptr(GError) cause = NULL;
-    Reader reader = {farm, namespace};
-    int64_t bytes;
-    g_autoptr(GPtrArray) listing = tree_weigh(farm->store, root, afford_level, &reader, &bytes, &cause) &&
-                                           memory_budget_take(farm->budget, bytes, &cause)
-                                       ? tree_list(farm->store, root, require_level, &reader, &cause)
-                                       : NULL;
+    Reader reader = {storage, namespace};
+    g_autoptr(GPtrArray) listing = tree_list_within(storage->store, root, require_level, afford, &reader, &cause);
     if (!listing) {
         /* The store has dropped a damaged folder, so another upload mends it. */
         fail_as(error, error_is(cause, FARM_ERROR_CORRUPT) ? FARM_ERROR_INCOMPLETE : error_code(cause), &cause);
         return NULL;
     }
     g_autoptr(GPtrArray) files = tree_file_digests(listing);
-    return storage_require(farm, namespace, files, error) ? g_steal_pointer(&listing) : NULL;
+    return storage_require(storage, namespace, files, error) ? g_steal_pointer(&listing) : NULL;
 }

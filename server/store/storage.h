@@ -6,39 +6,59 @@
  */
 #pragma once
 
+#include "common/content/digest_memo.h"
 #include "common/content/tree.h"
-#include "server/farm.h"
+#include "server/store/evictor.h"
+#include "server/store/memory_budget.h"
+
 #include "server/store/shares.h"
+
+/* Where a farm's data lie. It is filled in before the daemon's threads start, and only read afterwards. */
+typedef struct {
+    Db *db;
+    Store *store;
+    Bucket *bucket; /* where it is set, the store holds only copies */
+    /* A daemon that serves has these too. */
+    Copies *copies;   /* with a bucket */
+    DigestMemo *memo; /* of the store's files */
+    Evictor *evictor;
+    MemoryBudget *budget;
+} Storage;
+
+/* Frees the parts that it has. */
+void storage_clear(Storage *storage);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Storage, storage_clear)
 
 /* The name under which a namespace's CI cache keeps its blobs. The caller owns it. */
 char *storage_cache_of(const char *namespace);
 
 /* Grants the namespace blobs that it has just put in the store, and makes room for more. They count against `scope`,
  * which may be BUILDS_SCOPE. Fails with FARM_ERROR_UNREACHABLE where one was evicted before it was on record. */
-bool storage_grant(const Farm *farm, const char *namespace, const char *scope, const GPtrArray *digests,
+bool storage_grant(const Storage *storage, const char *namespace, const char *scope, const GPtrArray *digests,
                    GError **error);
 
 /* The same for one blob, in one transaction with what `also` writes. */
-bool storage_grant_with(const Farm *farm, const char *namespace, const char *scope, const Digest *digest, DbWrite *also,
-                        void *context, GError **error);
+bool storage_grant_with(const Storage *storage, const char *namespace, const char *scope, const Digest *digest,
+                        DbWrite *also, void *context, GError **error);
 
 /* Sets `*size`, to -1 where the namespace lacks the blob. */
-bool storage_size(const Farm *farm, const char *namespace, const Digest *digest, int64_t *size, GError **error);
+bool storage_size(const Storage *storage, const char *namespace, const Digest *digest, int64_t *size, GError **error);
 
 /* Makes blobs that the namespace has readable in the store. Without a bucket they always are. */
-bool storage_fetch(const Farm *farm, const char *namespace, Words digests, size_t count, GError **error);
+bool storage_fetch(const Storage *storage, const char *namespace, Words digests, size_t count, GError **error);
 /* For a request's handler: fetches one, and reads it as store_read() does. */
-GBytes *storage_read(const Farm *farm, const char *namespace, const Digest *digest, int64_t limit, GError **error);
+GBytes *storage_read(const Storage *storage, const char *namespace, const Digest *digest, int64_t limit,
+                     GError **error);
 
 /* Opens a blob for reading, once its file is known to have that digest: a damaged one is dropped. Fails with
  * FARM_ERROR_NOT_FOUND and returns -1 where the namespace lacks it. A file is read again only after it has changed. */
-int storage_open(const Farm *farm, const char *namespace, const Digest *digest, int64_t *size, GError **error);
+int storage_open(const Storage *storage, const char *namespace, const Digest *digest, int64_t *size, GError **error);
 
 /* Those of `digests` that the namespace lacks, as a text list that the caller owns. A `scope` that will rely on
  * the others, and so not upload them, comes to hold them too; a reader gives NULL. */
-GPtrArray *storage_missing(const Farm *farm, const char *namespace, const char *scope, const GPtrArray *digests,
+GPtrArray *storage_missing(const Storage *storage, const char *namespace, const char *scope, const GPtrArray *digests,
                            GError **error);
 
 /* These fail with FARM_ERROR_INCOMPLETE unless the namespace has every blob. The caller owns the listing. */
-bool storage_require(const Farm *farm, const char *namespace, const GPtrArray *digests, GError **error);
-GPtrArray *storage_list_tree(const Farm *farm, const char *namespace, const Digest *root, GError **error);
+bool storage_require(const Storage *storage, const char *namespace, const GPtrArray *digests, GError **error);
+GPtrArray *storage_list_tree(const Storage *storage, const char *namespace, const Digest *root, GError **error);

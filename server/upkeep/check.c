@@ -1,4 +1,4 @@
-#include "server/upkeep/check.h"
+#include "server/upkeep/commands.h"
 
 #include "common/base/fs.h"
 #include "server/db/blobs.h"
@@ -112,12 +112,11 @@ static bool drop_strays_in(Check *check, const char *folder, bool own, GError **
     return true;
 }
 
-static bool drop_stray_files(Check *check, const Options *options, GError **error)
+static bool drop_stray_files(Check *check, const Places *places, GError **error)
 {
-    g_autofree char *blobs = state_path(options, "blobs");
-    bool own, fine = folder_owner_check(options, blobs, check->db, &own, error);
+    bool own, fine = folder_owner_check(places, check->db, &own, error);
     for (unsigned byte = 0; fine && byte < 256; byte++) {
-        g_autofree char *folder = g_strdup_printf("%s/%02x", blobs, byte);
+        g_autofree char *folder = g_strdup_printf("%s/%02x", places->folder, byte);
         fine = drop_strays_in(check, folder, own, error);
     }
     return fine;
@@ -158,19 +157,19 @@ static bool drop_stray_objects(Check *check, GError **error)
     return roster && blobs_reconsider_spared(check->db, error);
 }
 
-bool check_farm(const Options *options, GError **error)
+bool check_farm(const Places *places, GError **error)
 {
-    g_auto(Farm) farm = {0};
-    if (!state_check(options, error) || !state_open(options, NULL, &farm, error) || !db_check(farm.db, error) ||
-        (farm.bucket && !roster_check_bucket(farm.db, farm.bucket, error)))
+    g_auto(Storage) storage = {0};
+    if (!state_find(places, false, &storage, error) || !state_open(places, NULL, &storage, error) ||
+        !db_check(storage.db, error) || (storage.bucket && !roster_check_bucket(storage.db, storage.bucket, error)))
         return false;
-    Check check = {farm.db, farm.store, farm.bucket};
+    Check check = {storage.db, storage.store, storage.bucket};
     if (!check_recorded(&check, error) ||
-        !(farm.bucket ? drop_stray_objects(&check, error) : drop_stray_files(&check, options, error)))
+        !(storage.bucket ? drop_stray_objects(&check, error) : drop_stray_files(&check, places, error)))
         return false;
     if (check.foreign > 0)
         printf("left %d blobs that are not on record, since another database may use them\n", check.foreign);
     printf("%d blobs are intact; dropped %d damaged, %d missing and %d unrecorded\n", check.intact, check.damaged,
            check.missing, check.stray);
-    return upkeep_forget_evicted(farm.db, error);
+    return upkeep_forget_evicted(storage.db, error);
 }

@@ -14,23 +14,23 @@ typedef struct {
 } Probe;
 
 struct Health {
-    const Farm *farm;
+    const Storage *storage;
     char *folder;
     struct stat opened; /* the folder, as the store has it open */
     char *identity;     /* the database's */
     Probe state, bucket;
 };
 
-Health *health_new(const Farm *farm, const char *folder, GError **error)
+Health *health_new(const Storage *storage, const char *folder, GError **error)
 {
     struct stat opened;
     char *identity = stat(folder, &opened) == 0 || fail_errno(error, "cannot reach '%s'", folder)
-                         ? db_identity(farm->db, error)
+                         ? db_identity(storage->db, error)
                          : NULL;
     if (!identity)
         return NULL;
     Health *health = g_new(Health, 1);
-    *health = (Health){farm, g_strdup(folder), opened, identity};
+    *health = (Health){storage, g_strdup(folder), opened, identity};
     return health;
 }
 
@@ -50,11 +50,11 @@ static bool write_time(Db *db, void *context G_GNUC_UNUSED, GError **error)
 /* SQLite goes on writing to a file that has been deleted, and all of that would be lost. */
 static bool try_database(const Health *health, GError **error)
 {
-    g_autofree char *identity = db_identity(health->farm->db, error);
+    g_autofree char *identity = db_identity(health->storage->db, error);
     return identity &&
            (g_str_equal(identity, health->identity) ||
             fail(error, FARM_ERROR_SYSTEM, "the farm's database has been replaced; restart accelfarmd")) &&
-           db_write_lightly(health->farm->db, write_time, NULL, error);
+           db_write_lightly(health->storage->db, write_time, NULL, error);
 }
 
 static bool try_folder(const Health *health, GError **error)
@@ -64,7 +64,7 @@ static bool try_folder(const Health *health, GError **error)
         status.st_ino != health->opened.st_ino)
         return fail(error, FARM_ERROR_SYSTEM, "the folder '%s' is gone or has been replaced; restart accelfarmd",
                     health->folder);
-    g_autoptr(TempFile) file = store_begin(health->farm->store, error);
+    g_autoptr(TempFile) file = store_begin(health->storage->store, error);
     if (file && temp_file_write(file, "\n", 1, error))
         return true;
     g_prefix_error(error, "'%s' takes no blobs: ", health->folder);
@@ -87,7 +87,7 @@ bool health_probe_state(Health *health, GError **error)
 bool health_probe_bucket(Health *health, GError **error)
 {
     health->bucket.started_at = g_get_monotonic_time();
-    return conclude(&health->bucket, roster_renew(health->farm->db, health->farm->bucket, error));
+    return conclude(&health->bucket, roster_renew(health->storage->db, health->storage->bucket, error));
 }
 
 static bool is_passing(const Probe *probe)

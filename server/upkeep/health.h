@@ -1,11 +1,12 @@
 /* Whether this daemon can do its work, by the latest probes. Any thread may call any function except health_free(). */
 #pragma once
 
-#include "server/farm.h"
+#include "server/store/storage.h"
 
-/* Borrows `farm`, whose database, store and bucket must be open; `folder` is the store's. The caller owns the result.
- */
-Health *health_new(const Farm *farm, const char *folder, GError **error);
+typedef struct Health Health;
+
+/* Borrows `storage`; `folder` is its store's. The caller owns the result. */
+Health *health_new(const Storage *storage, const char *folder, GError **error);
 void health_free(Health *health);
 
 /* Each writes a little. Call each on one thread only: the first to the database and the folder, the second to the

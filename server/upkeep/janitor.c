@@ -1,14 +1,10 @@
 #include "server/upkeep/janitor.h"
 
 #include "common/net/signature.h"
-#include "server/activity/activity.h"
-#include "server/auth/nonces.h"
 #include "server/db/blobs.h"
 #include "server/db/upkeep.h"
 #include "server/queue/scheduler.h"
-#include "server/store/evictor.h"
 #include "server/store/roster.h"
-#include "server/upkeep/health.h"
 #include "server/upkeep/mirrors.h"
 #include "server/upkeep/retention.h"
 
@@ -27,8 +23,11 @@ typedef struct {
 } Chore;
 
 struct Janitor {
-    const Farm *farm;
-    const char *state;
+    const Queue *queue;
+    Activity *activity;
+    Nonces *nonces;
+    Health *health;
+    const char *mirrors;
     Latch *stop;
     int64_t swept_at;
     Chore chores[4];
@@ -36,11 +35,12 @@ struct Janitor {
 
 static bool tend_queue(Janitor *janitor, unsigned round G_GNUC_UNUSED, int64_t now, GError **error)
 {
-    const Farm *farm = janitor->farm;
-    if ((ABS(now - janitor->swept_at) > OUTAGE && !scheduler_resume(farm, error)) || !scheduler_sweep(farm, now, error))
+    const Queue *queue = janitor->queue;
+    if ((ABS(now - janitor->swept_at) > OUTAGE && !scheduler_resume(queue->db, error)) ||
+        !scheduler_sweep(queue, now, error))
         return false;
     janitor->swept_at = now;
-    return activity_tend(farm, now, error);
+    return activity_tend(janitor->activity, now, error);
 }
 
 static bool settle_objects(Db *db, void *rows, GError **error)
@@ -51,7 +51,7 @@ static bool settle_objects(Db *db, void *rows, GError **error)
     return true;
 }
 
-static bool delete_objects(const Farm *farm, const Roster *roster, json_t *dead, GError **error)
+static bool delete_objects(const Storage *storage, const Roster *roster, json_t *dead, GError **error)
 {
     g_autoptr(json_t) unneeded = json_array();
     json_each (row, dead) {
@@ -60,19 +60,20 @@ static bool delete_objects(const Farm *farm, const Roster *roster, json_t *dead,
         else
             json_object_set_new(row, "spared", json_true());
     }
-    return bucket_delete(farm->bucket, unneeded, error) && db_write_together(farm->db, settle_objects, dead, error);
+    return bucket_delete(storage->bucket, unneeded, error) &&
+           db_write_together(storage->db, settle_objects, dead, error);
 }
 
-static bool delete_dead_objects(const Farm *farm, GError **error)
+static bool delete_dead_objects(const Storage *storage, GError **error)
 {
     g_autoptr(Roster) roster = NULL;
     for (int64_t until = g_get_monotonic_time() + G_TIME_SPAN_SECOND; g_get_monotonic_time() < until;) {
-        g_autoptr(json_t) dead = blobs_dead_objects(farm->db, error);
+        g_autoptr(json_t) dead = blobs_dead_objects(storage->db, error);
         if (json_array_size(dead) == 0)
             return dead;
         if (!roster)
-            roster = roster_read(farm->db, farm->bucket, error);
-        if (!roster || !delete_objects(farm, roster, dead, error))
+            roster = roster_read(storage->db, storage->bucket, error);
+        if (!roster || !delete_objects(storage, roster, dead, error))
             return false;
     }
     return true;
@@ -80,32 +81,33 @@ static bool delete_dead_objects(const Farm *farm, GError **error)
 
 static bool tend_store(Janitor *janitor, unsigned round, int64_t now, GError **error)
 {
-    const Farm *farm = janitor->farm;
-    int64_t max_size = evictor_max_size(farm->evictor);
+    const Storage *storage = janitor->queue->storage;
+    int64_t max_size = evictor_max_size(storage->evictor);
     /* Making room comes first, because on a full disk all that follows fails. */
-    if (!evictor_tend(farm->evictor, error))
+    if (!evictor_tend(storage->evictor, error))
         return false;
-    if (round % 10 == 0 && (!nonces_forget(farm->nonces, now / G_USEC_PER_SEC - SIGNATURE_WINDOW_SECONDS - 60, error) ||
-                            !retention_trim_logs(farm->db, max_size / LOGS_SHARE, error)))
+    if (round % 10 == 0 &&
+        (!nonces_forget(janitor->nonces, now / G_USEC_PER_SEC - SIGNATURE_WINDOW_SECONDS - 60, error) ||
+         !retention_trim_logs(storage->db, max_size / LOGS_SHARE, error)))
         return false;
     if (round % 600 == 0) {
-        g_autofree char *mirrors = g_build_filename(janitor->state, "git", NULL);
-        mirrors_trim(mirrors, now, MAX_AGE, max_size / MIRRORS_SHARE);
-        if (!retention_trim_jobs(farm->db, now - MAX_AGE, MAX_JOBS, error) || !upkeep_forget_evicted(farm->db, error))
+        mirrors_trim(janitor->mirrors, now, MAX_AGE, max_size / MIRRORS_SHARE);
+        if (!retention_trim_jobs(storage->db, now - MAX_AGE, MAX_JOBS, error) ||
+            !upkeep_forget_evicted(storage->db, error))
             return false;
     }
     /* A daemon's claim to be the only one ends with its connection, so it is made again and again. */
-    return farm->bucket ? delete_dead_objects(farm, error) : db_claim(farm->db, &(bool){0}, error);
+    return storage->bucket ? delete_dead_objects(storage, error) : db_claim(storage->db, &(bool){0}, error);
 }
 
 static bool probe_state(Janitor *janitor, unsigned round G_GNUC_UNUSED, int64_t now G_GNUC_UNUSED, GError **error)
 {
-    return health_probe_state(janitor->farm->health, error);
+    return health_probe_state(janitor->health, error);
 }
 
 static bool probe_bucket(Janitor *janitor, unsigned round G_GNUC_UNUSED, int64_t now G_GNUC_UNUSED, GError **error)
 {
-    return !janitor->farm->bucket || health_probe_bucket(janitor->farm->health, error);
+    return !janitor->queue->storage->bucket || health_probe_bucket(janitor->health, error);
 }
 
 static void *repeat(void *data)
@@ -124,10 +126,15 @@ static void *repeat(void *data)
     return NULL;
 }
 
-Janitor *janitor_start(const Farm *farm, const char *state)
+Janitor *janitor_start(const Queue *queue, Activity *activity, Nonces *nonces, Health *health, const char *mirrors)
 {
     Janitor *janitor = g_new(Janitor, 1);
-    *janitor = (Janitor){farm, state, latch_new(),
+    *janitor = (Janitor){queue,
+                         activity,
+                         nonces,
+                         health,
+                         mirrors,
+                         latch_new(),
                          .chores = {{janitor, tend_queue, 1},
                                     {janitor, tend_store, 1},
                                     {janitor, probe_state, 1},

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 struct LocalWorker {
-    GStrv argv;
+    GPtrArray *argv;
     GPid pid;
     int64_t started_at;
 };
@@ -31,36 +31,20 @@ static bool spawn(LocalWorker *worker, int *output, GError **error)
     strv_each (variable, all)
         if (!g_str_has_prefix(variable, "AWS_") && !g_str_has_prefix(variable, "PG"))
             g_ptr_array_add(environment, g_strdup(variable));
-    return g_spawn_async_with_pipes(NULL, worker->argv, (char **)text_list_words(environment),
+    return g_spawn_async_with_pipes(NULL, (char **)worker->argv->pdata, (char **)text_list_words(environment),
                                     G_SPAWN_DO_NOT_REAP_CHILD | (output ? 0 : G_SPAWN_STDOUT_TO_DEV_NULL),
                                     tie_to_parent, NULL, &worker->pid, NULL, output, NULL, error);
 }
 
-static GStrv command_line(const char *program, const Options *options, const char *config, Words secrets)
-{
-    g_autofree char *state = g_build_filename(options->state, "worker", NULL);
-    g_autoptr(GStrvBuilder) argv = g_strv_builder_new();
-    g_strv_builder_add_many(argv, program, "--config", config, "--state", state, "--name", "local", NULL);
-    strv_each (secret, secrets)
-        g_strv_builder_add_many(argv, "--hide", secret, NULL);
-    /* The farm's own store is on the same disk, so the worker's copy of it can be small. */
-    g_autofree char *cache_size = g_strdup_printf("%" G_GINT64_FORMAT, options->max_bytes / 20);
-    g_strv_builder_add_many(argv, "--cache-size", cache_size, NULL);
-    if (options->slots)
-        g_strv_builder_add_many(argv, "--slots", options->slots, NULL);
-    strv_each (toolchain, options->toolchains)
-        g_strv_builder_add_many(argv, "--toolchain", toolchain, NULL);
-    return g_strv_builder_end(argv);
-}
-
-LocalWorker *local_worker_start(const Options *options, const char *config, Words secrets, const Latch *stop,
-                                GError **error)
+LocalWorker *local_worker_start(Words arguments, const Latch *stop, GError **error)
 {
     g_autofree char *program = fs_find_program("accelfarm-worker", error);
     if (!program)
         return NULL;
     g_autoptr(LocalWorker) worker = g_new0(LocalWorker, 1);
-    worker->argv = command_line(program, options, config, secrets);
+    worker->argv = text_list_new();
+    text_list_extend(worker->argv, WORDS(program));
+    text_list_extend(worker->argv, arguments);
     auto_fd int output = -1;
     if (!spawn(worker, &output, error))
         return NULL;
@@ -100,6 +84,6 @@ void local_worker_stop(LocalWorker *worker)
             g_usleep(10 * G_TIME_SPAN_MILLISECOND);
         }
     }
-    g_strfreev(worker->argv);
+    g_ptr_array_unref(worker->argv);
     g_free(worker);
 }

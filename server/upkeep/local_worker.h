@@ -4,14 +4,11 @@
 
 #include "common/base/latch.h"
 #include "common/base/text.h"
-#include "server/options.h"
 
 typedef struct LocalWorker LocalWorker;
 
-/* Returns once the worker has registered. `config` is its client.json, and `secrets` are paths to hide from
- * its jobs. The caller owns the result. */
-LocalWorker *local_worker_start(const Options *options, const char *config, Words secrets, const Latch *stop,
-                                GError **error);
+/* Returns once the worker has registered. `arguments` are its options. The caller owns the result. */
+LocalWorker *local_worker_start(Words arguments, const Latch *stop, GError **error);
 
 /* Starts the worker again if it has died. */
 void local_worker_tend(LocalWorker *worker);

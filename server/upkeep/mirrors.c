@@ -3,7 +3,7 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/content/digest.h"
-#include "server/farm.h"
+#include "server/db/keys.h"
 #include "server/sources/mirror.h"
 #include "server/store/shares.h"
 

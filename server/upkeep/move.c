@@ -1,4 +1,4 @@
-#include "server/upkeep/move.h"
+#include "server/upkeep/commands.h"
 
 #include "common/base/fs.h"
 #include "server/auth/identity.h"
@@ -21,11 +21,11 @@ static bool record_objects(Db *db, void *blobs, GError **error)
     return true;
 }
 
-static bool upload_blobs(const Farm *farm, GError **error)
+static bool upload_blobs(const Storage *storage, GError **error)
 {
     size_t count = 0;
     for (g_autoptr(json_t) last = NULL;;) {
-        g_autoptr(json_t) blobs = blobs_after(farm->db, last, error);
+        g_autoptr(json_t) blobs = blobs_after(storage->db, last, error);
         g_autoptr(json_t) unsent = json_array();
         if (!blobs)
             return false;
@@ -34,47 +34,46 @@ static bool upload_blobs(const Farm *farm, GError **error)
         json_each (blob, blobs)
             if (!json_text(blob, "object"))
                 json_array_append(unsent, blob);
-        if (!bucket_put(farm->bucket, unsent, error) || !db_write_together(farm->db, record_objects, unsent, error))
+        if (!bucket_put(storage->bucket, unsent, error) ||
+            !db_write_together(storage->db, record_objects, unsent, error))
             return false;
         count += json_array_size(unsent);
         json_decref(last);
         last = json_incref(json_array_get(blobs, json_array_size(blobs) - 1));
     }
-    printf("copied %zu blobs to %s\n", count, bucket_url(farm->bucket));
+    printf("copied %zu blobs to %s\n", count, bucket_url(storage->bucket));
     return true;
 }
 
 /* The bucket is on record before the first upload, so that a second run cannot mix two of them. */
-static bool move_blobs(const Farm *farm, GError **error)
+static bool move_blobs(const Storage *storage, GError **error)
 {
-    const char *url = bucket_url(farm->bucket);
+    const char *url = bucket_url(storage->bucket);
     g_autofree char *unfinished = g_strconcat(MOVING_TO, url, NULL);
-    g_autofree char *known = settings_get(farm->db, SETTING_BLOBS, error);
+    g_autofree char *known = settings_get(storage->db, SETTING_BLOBS, error);
     if (!known || g_str_equal(known, url))
         return known;
     if (*known && !g_str_equal(known, unfinished))
         return fail(error, FARM_ERROR_INVALID, "this farm's blobs are already %s%s",
                     g_str_has_prefix(known, MOVING_TO) ? "" : "in ", known);
-    return settings_set(farm->db, SETTING_BLOBS, unfinished, error) && roster_renew(farm->db, farm->bucket, error) &&
-           upload_blobs(farm, error) && settings_set(farm->db, SETTING_BLOBS, url, error);
+    return settings_set(storage->db, SETTING_BLOBS, unfinished, error) &&
+           roster_renew(storage->db, storage->bucket, error) && upload_blobs(storage, error) &&
+           settings_set(storage->db, SETTING_BLOBS, url, error);
 }
 
 /* The old database stays, under a name that no daemon opens: two farms must not share the blobs. That comes last, and
  * all before it can be done again. */
-static bool move_tables(const Options *options, Farm *farm, Db *to, GError **error)
+static bool move_tables(const Places *places, Storage *storage, Db *to, GError **error)
 {
-    g_autofree char *embedded = state_path(options, "farm.db");
-    g_autofree char *retired = state_path(options, "farm.db.moved");
-    g_autofree char *config = state_path(options, "client.json");
     int64_t rows;
     KeyPair owner;
-    if (!copy_tables(farm->db, to, &rows, error) || !roster_carry_over(farm->db, to, error) ||
-        (g_file_test(config, G_FILE_TEST_EXISTS) && !identity_owner_key(to, options, config, &owner, error)))
+    if (!copy_tables(storage->db, to, &rows, error) || !roster_carry_over(storage->db, to, error) ||
+        (g_file_test(places->owner, G_FILE_TEST_EXISTS) && !identity_owner_key(to, places, &owner, error)))
         return false;
-    g_clear_pointer(&farm->db, db_free);
-    if (rename(embedded, retired) < 0)
-        return fail_errno(error, "cannot rename '%s'", embedded);
-    printf("copied %" G_GINT64_FORMAT " rows to PostgreSQL; the old database is now %s\n", rows, retired);
+    g_clear_pointer(&storage->db, db_free);
+    if (rename(places->embedded, places->moved) < 0)
+        return fail_errno(error, "cannot rename '%s'", places->embedded);
+    printf("copied %" G_GINT64_FORMAT " rows to PostgreSQL; the old database is now %s\n", rows, places->moved);
     return true;
 }
 
@@ -85,37 +84,27 @@ static bool check_stopped(Db *db, GError **error)
            (alone || fail(error, FARM_ERROR_CONFLICT, "a daemon serves this database; stop it first"));
 }
 
-static bool open_source(const Options *source, Farm *farm, GError **error)
+bool move_farm(const Places *places, GError **error)
 {
-    g_autofree char *embedded = state_path(source, "farm.db");
-    g_autofree char *blobs = state_path(source, "blobs");
-    farm->store = state_protect(source, error) ? store_open(blobs, error) : NULL;
-    farm->db = farm->store ? db_open(source->database ? source->database : embedded, error) : NULL;
-    return farm->db && check_stopped(farm->db, error) && folder_owner_check(source, blobs, farm->db, &(bool){0}, error);
-}
-
-bool move_farm(const Options *options, GError **error)
-{
-    if (!options->database && !options->blobs)
+    if (!places->database && !places->blobs)
         return fail(error, FARM_ERROR_INVALID, "'move' needs --database, --blobs or both");
-    g_autofree char *embedded = state_path(options, "farm.db");
-    bool moves_tables = options->database && g_file_test(embedded, G_FILE_TEST_EXISTS);
-    const Options source = {.state = options->state, .database = moves_tables ? NULL : options->database};
-    auto_fd int lock = state_check(&source, error) ? state_lock(options, error) : -1;
-    g_auto(Farm) farm = {0};
-    if (lock < 0 || !open_source(&source, &farm, error))
+    bool moves_tables = places->database && g_file_test(places->embedded, G_FILE_TEST_EXISTS);
+    Places source = *places;
+    source.database = moves_tables ? NULL : places->database;
+    source.blobs = NULL;
+    g_auto(Storage) storage = {0};
+    auto_fd int lock = state_find(&source, false, &storage, error) ? state_lock(places, error) : -1;
+    if (lock < 0 || !state_open_store(&source, &storage, error) || !db_prepare(storage.db, error) ||
+        !check_stopped(storage.db, error) || !folder_owner_check(&source, storage.db, &(bool){0}, error))
         return false;
-    g_autoptr(Db) to = moves_tables ? db_open(options->database, error) : NULL;
+    g_autoptr(Db) to = moves_tables ? db_open(places->database, error) : NULL;
     CopyStage stage = COPY_WANTED;
-    if (moves_tables && (!to || !copy_find_stage(farm.db, to, &stage, error)))
+    if (moves_tables && (!to || !copy_find_stage(storage.db, to, &stage, error)))
         return false;
-    if (options->blobs) {
-        farm.bucket = bucket_open(options->blobs, farm.store, NULL, error);
-        Farm holder = {stage == COPY_IN_USE ? to : farm.db, farm.store, .bucket = farm.bucket};
-        if (!farm.bucket || !bucket_try(farm.bucket, error) || !move_blobs(&holder, error))
-            return false;
-    }
-    if (to && !move_tables(options, &farm, to, error))
+    if (!state_open_bucket(places, NULL, &storage, error))
+        return false;
+    Storage holder = {stage == COPY_IN_USE ? to : storage.db, storage.store, storage.bucket};
+    if ((holder.bucket && !move_blobs(&holder, error)) || (to && !move_tables(places, &storage, to, error)))
         return false;
     puts("Start accelfarmd with the same options.");
     return true;

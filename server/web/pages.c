@@ -49,17 +49,17 @@ static bool reply_page(Request *request, unsigned status, char *page, const char
     return true;
 }
 
-bool pages_reply_frame(Request *request)
+bool handle_page(Request *request, GError **error G_GNUC_UNUSED)
 {
-    g_autoptr(json_t) values = json_pack("{ss ss ss}", "namespace", request->namespace, "key",
-                                         json_text(request->key, "name"), "version", ACCELFARM_VERSION);
+    g_autoptr(json_t) values = json_pack("{ss ss ss}", "namespace", request->namespace, "key", request->key->name,
+                                         "version", ACCELFARM_VERSION);
     return reply_page(request, MHD_HTTP_OK, fill("frame.html", values),
                       COMMON_POLICY "script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'");
 }
 
-bool pages_reply_asset(Request *request, const char *name, GError **error)
+bool handle_asset(Request *request, GError **error)
 {
-    const char *text = asset_text(name);
+    const char *name = request->subject, *text = asset_text(name);
     for (size_t i = 0; text && i < G_N_ELEMENTS(kinds); i++)
         if (g_str_equal(path_extension(name), kinds[i].extension))
             return reply_bytes(request, MHD_HTTP_OK, kinds[i].media_type, g_bytes_new_static(text, strlen(text)));

@@ -7,9 +7,10 @@
 
 #include "server/http/request.h"
 
-bool pages_reply_frame(Request *request);
-/* Fails with FARM_ERROR_NOT_FOUND unless `name` is a script, a style sheet or an image in assets/. */
-bool pages_reply_asset(Request *request, const char *name, GError **error);
+/* Two handlers for the routes' table. The second fails with FARM_ERROR_NOT_FOUND unless the request's subject is a
+ * script, a style sheet or an image in assets/. */
+bool handle_page(Request *request, GError **error);
+bool handle_asset(Request *request, GError **error);
 
 /* For 401, it says how to log in. It needs no asset, since those too are closed to strangers. */
 bool pages_reply_problem(Request *request, unsigned status, const char *detail);

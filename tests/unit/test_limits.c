@@ -33,7 +33,7 @@ static void test_only_strangers_run_out_of_time(void)
     anonymous_connections_free(anonymous);
 }
 
-static int admitted_at(Rates *rates, const json_t *key, int64_t second)
+static int admitted_at(Rates *rates, const Key *key, int64_t second)
 {
     int count = 0;
     while (rates_admit(rates, key, second * G_TIME_SPAN_SECOND, NULL))
@@ -44,7 +44,7 @@ static int admitted_at(Rates *rates, const json_t *key, int64_t second)
 static void test_a_rate_allows_one_burst(void)
 {
     Rates *rates = rates_new(10);
-    g_autoptr(json_t) key = json_pack("{ss ss ss}", "public_key", "k", "kind", "key", "name", "ci");
+    const Key *key = &(Key){"k", .name = "ci", .kind = "key"};
     g_assert_cmpint(admitted_at(rates, key, 100), ==, 200);
     g_assert_cmpint(admitted_at(rates, key, 101), ==, 10);
     g_assert_cmpint(admitted_at(rates, key, 9999), ==, 200);

@@ -9,7 +9,7 @@
 #define SELECTOR "cuda/nvcc@13"
 
 typedef struct {
-    Farm farm;
+    Queue queue;
     Scratch *folder;
     char *path;
     json_t *names; /* of the actions, by id */
@@ -17,11 +17,11 @@ typedef struct {
 
 static void add_worker(Fixture *fixture, const char *id, int64_t gibibytes, bool draining)
 {
-    Db *db = fixture->farm.db;
+    Db *db = fixture->queue.db;
     g_autoptr(json_t) toolchains =
         json_pack("[{ss ss ss s[s]}]", "target", "cuda", "name", "nvcc", "version", "13", "runs", id);
     g_autoptr(Transaction) transaction = db_begin(db, NULL);
-    Registration worker = {id, "default", "key", id, 4, toolchains, gibibytes * GIB, draining};
+    Worker worker = {id, "default", "key", id, 4, toolchains, gibibytes * GIB, draining};
     g_assert_true(workers_register(db, &worker, NULL) && db_commit(transaction, NULL));
 }
 
@@ -29,7 +29,7 @@ static void set_up(Fixture *fixture, const void *data G_GNUC_UNUSED)
 {
     fixture->folder = scratch_new();
     fixture->path = g_build_filename(fixture->folder, "farm.db", NULL);
-    fixture->farm.db = db_open(fixture->path, NULL);
+    fixture->queue.db = db_open(fixture->path, NULL);
     fixture->names = json_object();
     add_worker(fixture, "box", 16, false);
 }
@@ -37,43 +37,43 @@ static void set_up(Fixture *fixture, const void *data G_GNUC_UNUSED)
 static void tear_down(Fixture *fixture, const void *data G_GNUC_UNUSED)
 {
     json_decref(fixture->names);
-    db_free(fixture->farm.db);
+    db_free(fixture->queue.db);
     g_free(fixture->path);
     scratch_free(fixture->folder);
 }
 
-/* Actions of one name are equal. Takes over `need`. */
-static void submit(Fixture *fixture, const char *name, const char *kind, const char *owner, json_t *need,
-                   const json_t *parent)
+/* Actions of one name are equal.  */
+static void submit(Fixture *fixture, const char *name, const char *kind, const char *owner, const Need *need,
+                   const Action *parent)
 {
+    g_autoptr(json_t) request = json_object();
     NewAction action = {
-        {"default", kind, SELECTOR, "", owner, need}, need, digest_of(name, strlen(name)), false, parent};
-    g_autoptr(json_t) row = scheduler_submit_unit(&fixture->farm, &action, NULL, NULL);
-    json_object_set_new(fixture->names, json_text(row, "id"), json_string(name));
-    json_decref(need);
+        {"default", kind, SELECTOR, "", owner, need}, request, digest_of(name, strlen(name)), false, parent};
+    g_autoptr(Action) row = scheduler_submit_unit(fixture->queue.db, &action, NULL, NULL);
+    json_object_set_new(fixture->names, row->id, json_string(name));
 }
 
 static void queue(Fixture *fixture, const char *owner, int64_t gibibytes, Words names)
 {
     strv_each (name, names)
-        submit(fixture, name, "job", owner, json_pack("{sI}", "memory", (json_int_t)gibibytes * GIB), NULL);
+        submit(fixture, name, "job", owner, &(Need){gibibytes * GIB}, NULL);
 }
 
-static json_t *find(const Fixture *fixture, const char *name)
+static Action *find(const Fixture *fixture, const char *name)
 {
     json_each_member (id, fixture->names)
         if (g_str_equal(json_text(fixture->names, id), name))
-            return actions_get(fixture->farm.db, id, NULL);
+            return actions_get(fixture->queue.db, id, NULL);
     g_assert_not_reached();
 }
 
 /* The name of what the worker gets, or "". */
 static const char *take(Fixture *fixture, const char *worker, const char *kind)
 {
-    g_autoptr(Transaction) transaction = db_begin(fixture->farm.db, NULL);
+    g_autoptr(Transaction) transaction = db_begin(fixture->queue.db, NULL);
     g_auto(Dispatch) dispatch = {worker, kind};
-    g_assert_true(dispatch_run(fixture->farm.db, &dispatch, NULL) && db_commit(transaction, NULL));
-    return dispatch.grant ? json_text(fixture->names, json_text(dispatch.grant, "id")) : "";
+    g_assert_true(dispatch_run(fixture->queue.db, &dispatch, NULL) && db_commit(transaction, NULL));
+    return dispatch.grant ? json_text(fixture->names, dispatch.grant->id) : "";
 }
 
 static void expect_jobs(Fixture *fixture, const char *worker, Words names)
@@ -84,21 +84,22 @@ static void expect_jobs(Fixture *fixture, const char *worker, Words names)
 
 static void finish(Fixture *fixture, const char *name)
 {
-    g_autoptr(Transaction) transaction = db_begin(fixture->farm.db, NULL);
-    g_autoptr(json_t) action = find(fixture, name);
-    g_assert_true(actions_finish(fixture->farm.db, action, "failed", NULL, NULL, NULL) && db_commit(transaction, NULL));
+    g_autoptr(Transaction) transaction = db_begin(fixture->queue.db, NULL);
+    g_autoptr(Action) action = find(fixture, name);
+    g_assert_true(actions_finish(fixture->queue.db, action, "failed", NULL, NULL, NULL) &&
+                  db_commit(transaction, NULL));
 }
 
 static void sweep_after(Fixture *fixture, int64_t time)
 {
-    g_assert_true(scheduler_sweep(&fixture->farm, g_get_real_time() + time, NULL));
+    g_assert_true(scheduler_sweep(&fixture->queue, g_get_real_time() + time, NULL));
 }
 
 static void expect_state(const Fixture *fixture, const char *name, const char *state, const char *message)
 {
-    g_autoptr(json_t) action = find(fixture, name);
-    g_assert_cmpstr(json_text(action, "state"), ==, state);
-    g_assert_true(g_pattern_match_simple(message, json_text_or(action, "message", "")));
+    g_autoptr(Action) action = find(fixture, name);
+    g_assert_cmpstr(action->state, ==, state);
+    g_assert_true(g_pattern_match_simple(message, action->message ? action->message : ""));
 }
 
 static void test_lapsed_leases_are_bounded(Fixture *fixture, const void *data G_GNUC_UNUSED)
@@ -106,15 +107,16 @@ static void test_lapsed_leases_are_bounded(Fixture *fixture, const void *data G_
     queue(fixture, "me", 0, WORDS("a"));
     for (int attempt = 0; attempt < 3; attempt++) {
         expect_jobs(fixture, "box", WORDS("a"));
-        g_autoptr(json_t) leased = find(fixture, "a");
+        g_autoptr(Action) leased = find(fixture, "a");
         sweep_after(fixture, 0);
         expect_state(fixture, "a", "running", "");
         sweep_after(fixture, LEASE_TIME + 1);
-        g_assert_true(json_is_null(actions_renew(fixture->farm.db, "box", json_text(leased, "lease"), NULL)));
+        g_autoptr(Action) renewed = actions_renew(fixture->queue.db, "box", leased->lease, NULL);
+        g_assert_null(renewed->id);
     }
     expect_state(fixture, "a", "error", "*after 3 attempts*box*stopped answering");
-    g_autoptr(json_t) lanes = lanes_list(fixture->farm.db, NULL);
-    g_assert_cmpuint(json_array_size(lanes), ==, 0);
+    g_autoptr(GPtrArray) lanes = lanes_list(fixture->queue.db, NULL);
+    g_assert_cmpuint(lanes->len, ==, 0);
 }
 
 static void test_work_without_a_worker_ends(Fixture *fixture, const void *data G_GNUC_UNUSED)
@@ -130,9 +132,9 @@ static void test_work_without_a_worker_ends(Fixture *fixture, const void *data G
 static void test_quiet_worker_gets_nothing(Fixture *fixture, const void *data G_GNUC_UNUSED)
 {
     queue(fixture, "me", 0, WORDS("a"));
-    workers_touch(fixture->farm.db, "box", g_get_real_time() - WORKER_QUIET - 1, NULL);
+    workers_touch(fixture->queue.db, "box", g_get_real_time() - WORKER_QUIET - 1, NULL);
     expect_jobs(fixture, "box", WORDS(""));
-    workers_touch(fixture->farm.db, "box", g_get_real_time(), NULL);
+    workers_touch(fixture->queue.db, "box", g_get_real_time(), NULL);
     expect_jobs(fixture, "box", WORDS("a"));
 }
 
@@ -170,7 +172,7 @@ static void test_jobs_leave_memory_for_units(Fixture *fixture, const void *data 
     queue(fixture, "me", 4, WORDS("a", "b", "c"));
     expect_jobs(fixture, "box", WORDS("a", "b", ""));
     strv_each (name, WORDS("u1", "u2"))
-        submit(fixture, name, "unit", "me", json_pack("{sI}", "memory", (json_int_t)12 * GIB), NULL);
+        submit(fixture, name, "unit", "me", &(Need){12 * GIB}, NULL);
     g_assert_cmpstr(take(fixture, "box", "unit"), ==, "u1");
     g_assert_cmpstr(take(fixture, "box", "unit"), ==, "");
     finish(fixture, "a");
@@ -197,7 +199,7 @@ static void test_one_worker_makes_room_for_a_large_job(Fixture *fixture, const v
 static void test_hardware_counts_while_a_worker_has_it(Fixture *fixture, const void *data G_GNUC_UNUSED)
 {
     strv_each (name, WORDS("a", "b"))
-        submit(fixture, name, "job", "me", json_pack("{s[s]}", "test", "gpu"), NULL);
+        submit(fixture, name, "job", "me", &(Need){.test = WORDS("gpu")}, NULL);
     add_worker(fixture, "gpu", 16, false);
     sweep_after(fixture, 0);
     expect_jobs(fixture, "box", WORDS(""));
@@ -212,9 +214,9 @@ static void test_draining_worker_runs_only_its_own_units(Fixture *fixture, const
 {
     queue(fixture, "me", 0, WORDS("a", "b"));
     expect_jobs(fixture, "box", WORDS("a"));
-    g_autoptr(json_t) job = find(fixture, "a");
-    submit(fixture, "other", "unit", "me", json_object(), NULL);
-    submit(fixture, "own", "unit", "me", json_object(), job);
+    g_autoptr(Action) job = find(fixture, "a");
+    submit(fixture, "other", "unit", "me", &(Need){0}, NULL);
+    submit(fixture, "own", "unit", "me", &(Need){0}, job);
     add_worker(fixture, "box", 16, true);
     expect_jobs(fixture, "box", WORDS(""));
     g_assert_cmpstr(take(fixture, "box", "unit"), ==, "own");
@@ -258,7 +260,7 @@ static void test_news_wakes_one_waiter_at_a_time(void)
 static void test_newer_database_is_refused(Fixture *fixture, const void *data G_GNUC_UNUSED)
 {
     g_autoptr(GError) error = NULL;
-    g_assert_true(db_run(fixture->farm.db, NULL, "INSERT INTO migrations (version) VALUES (9999)"));
+    g_assert_true(db_run(fixture->queue.db, NULL, "INSERT INTO migrations (version) VALUES (9999)"));
     g_assert_null(db_open(fixture->path, &error));
     g_assert_nonnull(strstr(error->message, "upgrade accelfarmd"));
 }

@@ -37,7 +37,7 @@ static void test_division(void)
 static void add_jobs(Db *db, const char *namespace, const char *scope, int first, int count)
 {
     g_autofree char *key = shares_party(namespace, scope);
-    g_assert_true(keys_add(db, &(NewKey){key, namespace, scope, "build", scope, 0, "key"}, NULL));
+    g_assert_true(keys_add(db, &(Key){key, namespace, scope, "build", scope, 0, "key"}, NULL));
     g_autoptr(Transaction) transaction = db_begin(db, NULL);
     for (int time = first; time < first + count; time++)
         g_assert_true(db_run(db, NULL,

@@ -1,0 +1,21 @@
+/* What the queue works with. It is filled in before the daemon's threads start, and only read afterwards. */
+#pragma once
+
+#include "server/db/lanes.h"
+#include "server/store/storage.h"
+
+/* Something that starts workers while work waits for them. Any thread may call these. */
+typedef struct {
+    /* Sets `*better` to whether a job should wait for one of its workers rather than go to `offer`, the best one now,
+     * or NULL. Where they are known to lack what is needed, that replaces `*refusal`, if there is one. */
+    bool (*is_better)(Db *db, const char *namespace, const Need *need, const Offer *offer, bool *better,
+                      GError **refusal, GError **error);
+    /* Appends what it is doing for a lane that no worker serves. */
+    bool (*describe)(Db *db, const Lane *lane, GString *text, GError **error);
+} Provider;
+
+typedef struct {
+    Db *db;
+    const Storage *storage;
+    const Provider *provider;
+} Queue;
