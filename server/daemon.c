@@ -11,7 +11,6 @@
 #include "server/routes/routes.h"
 #include "server/slurm/slurm.h"
 #include "server/slurm/slurm_capacity.h"
-#include "server/store/folder_owner.h"
 #include "server/store/roster.h"
 #include "server/store/state.h"
 #include "server/upkeep/janitor.h"
@@ -117,13 +116,13 @@ static bool open_services(Daemon *daemon, GError **error)
 static bool claim_blobs(const Places *places, const Storage *storage, GError **error)
 {
     if (!storage->bucket)
-        return folder_owner_claim(places, storage->db, error);
-    g_autoptr(Roster) roster =
-        roster_renew(storage->db, storage->bucket, error) ? roster_read(storage->db, storage->bucket, error) : NULL;
-    g_autoptr(GPtrArray) others = roster ? roster_describe_others(roster) : NULL;
+        return state_claim_blobs(places, storage->db, error);
+    g_autoptr(GPtrArray) others = roster_renew(storage->db, storage->bucket, error)
+                                      ? roster_describe_others(storage->db, storage->bucket, error)
+                                      : NULL;
     list_each (const char, sentence, others)
         g_warning("%s", sentence);
-    return roster;
+    return others;
 }
 
 static bool open_listener(Daemon *daemon, GError **error)

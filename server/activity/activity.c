@@ -10,13 +10,18 @@
 
 #define TIDY_EVERY (10 * G_TIME_SPAN_MINUTE)
 #define COMPILE_SLOTS 16384
+#define REUSE_FACTOR 100
+#define LONGEST_REUSE G_TIME_SPAN_MINUTE
+/* A sum over few rows is slow only where the machine is busy, and must not go stale for that. */
+#define FEW_ROWS 10000
 
 struct Activity {
     Db *db;
     Meter *meter;
-    Charts *charts;
-    Timeline *timeline;
-    Totals *totals;
+    GMutex lock;         /* for the next three */
+    GHashTable *tallies; /* as charts_write() takes them */
+    json_t *units;       /* as timeline_write() does */
+    json_t *sums;        /* "value" and "until", by sum and namespace */
     int64_t tidied_at;
     atomic_uint missed[COMPILE_SLOTS]; /* hashes of the compiles that were submitted since their last lookup */
 };
@@ -26,18 +31,20 @@ Activity *activity_new(Db *db)
     Activity *activity = g_new0(Activity, 1);
     activity->db = db;
     activity->meter = meter_new();
-    activity->charts = charts_new();
-    activity->timeline = timeline_new();
-    activity->totals = totals_new();
+    g_mutex_init(&activity->lock);
+    activity->tallies = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    activity->units = json_object();
+    activity->sums = json_object();
     return activity;
 }
 
 void activity_free(Activity *activity)
 {
     meter_free(activity->meter);
-    charts_free(activity->charts);
-    timeline_free(activity->timeline);
-    totals_free(activity->totals);
+    g_hash_table_unref(activity->tallies);
+    json_decref(activity->units);
+    json_decref(activity->sums);
+    g_mutex_clear(&activity->lock);
     g_free(activity);
 }
 
@@ -46,9 +53,24 @@ bool activity_tend(Activity *activity, int64_t now, GError **error)
     bool tidy = now - activity->tidied_at >= TIDY_EVERY;
     if (tidy)
         activity->tidied_at = now;
-    /* Each must let go of what it has gathered, even while the database fails. */
-    bool charted = charts_flush(activity->charts, activity->db, now, tidy, error);
-    return timeline_flush(activity->timeline, activity->db, now, tidy, charted ? error : NULL) && charted;
+    /* What has gathered is let go of, even while the database fails. */
+    g_mutex_lock(&activity->lock);
+    g_autoptr(GHashTable) tallies = activity->tallies;
+    g_autoptr(json_t) units = activity->units;
+    activity->tallies = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    activity->units = json_object();
+    g_mutex_unlock(&activity->lock);
+    bool charted = charts_write(activity->db, tallies, now, tidy, error);
+    return timeline_write(activity->db, units, now, tidy, charted ? error : NULL) && charted;
+}
+
+static void tally(Activity *activity, const char *namespace, Tally which, int64_t amount)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&activity->lock);
+    int64_t *amounts = g_hash_table_lookup(activity->tallies, namespace);
+    if (!amounts)
+        g_hash_table_insert(activity->tallies, g_strdup(namespace), amounts = g_new0(int64_t, TALLY_COUNT));
+    amounts[which] += amount;
 }
 
 /* `name` is a target, or a selector. */
@@ -66,42 +88,42 @@ void activity_note_report(Activity *activity, const Action *action, const char *
     const char *kind = is_job ? "job" : "unit";
     state = g_intern_string(state);
     /* The daemon that leased it may have another clock. */
-    int64_t now = g_get_real_time(), started_at = action->started_at;
-    int64_t wait = MAX(0, started_at - action->created_at), run = MAX(0, now - started_at);
+    int64_t now = g_get_real_time();
+    int64_t wait = MAX(0, action->started_at - action->created_at), run = MAX(0, now - action->started_at);
     meter_add(activity->meter, namespace, &(Series){METRIC_ACTIONS, {target, kind, state}}, 1);
     if (g_str_equal(state, "error"))
         return;
 
     meter_add(activity->meter, namespace, &(Series){METRIC_WAIT, {target, kind}}, wait);
     meter_add(activity->meter, namespace, &(Series){METRIC_RUN, {target, kind}}, run);
-    charts_add(activity->charts, namespace, is_job ? TALLY_JOB_WAITS : TALLY_UNIT_WAITS, 1);
-    charts_add(activity->charts, namespace, is_job ? TALLY_JOB_WAIT_TIME : TALLY_UNIT_WAIT_TIME, wait);
+    tally(activity, namespace, is_job ? TALLY_JOB_WAITS : TALLY_UNIT_WAITS, 1);
+    tally(activity, namespace, is_job ? TALLY_JOB_WAIT_TIME : TALLY_UNIT_WAIT_TIME, wait);
     if (kept) {
-        charts_add(activity->charts, namespace, TALLY_UNITS_KEPT, 1);
-        charts_add(activity->charts, namespace, TALLY_UNITS_KEPT_TIME, run);
+        tally(activity, namespace, TALLY_UNITS_KEPT, 1);
+        tally(activity, namespace, TALLY_UNITS_KEPT_TIME, run);
     }
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&activity->lock);
     if (action->parent_id)
-        timeline_add(activity->timeline, action, kept, now);
+        timeline_add(activity->units, action, kept, now);
 }
 
 void activity_note_job(Activity *activity, const Job *job)
 {
     const char *namespace = job->namespace, *target = target_label(job->target);
-    bool cached = job->cached;
-    meter_add(activity->meter, namespace, &(Series){METRIC_JOBS, {target, cached ? "true" : "false"}}, 1);
-    charts_add(activity->charts, namespace, cached ? TALLY_JOB_HITS : TALLY_JOB_MISSES, 1);
-    if (!cached)
+    meter_add(activity->meter, namespace, &(Series){METRIC_JOBS, {target, job->cached ? "true" : "false"}}, 1);
+    tally(activity, namespace, job->cached ? TALLY_JOB_HITS : TALLY_JOB_MISSES, 1);
+    if (!job->cached)
         return;
     g_autoptr(Action) build = actions_get(activity->db, job->action_id, NULL);
     int64_t saved = build ? MAX(0, build->finished_at - build->started_at) : 0;
     meter_add(activity->meter, namespace, &(Series){METRIC_SAVED, {target}}, saved);
-    charts_add(activity->charts, namespace, TALLY_JOB_TIME_SAVED, saved);
+    tally(activity, namespace, TALLY_JOB_TIME_SAVED, saved);
 }
 
 void activity_note_lookup(Activity *activity, const char *namespace)
 {
     meter_add(activity->meter, namespace, &(Series){METRIC_UNIT_LOOKUPS}, 1);
-    charts_add(activity->charts, namespace, TALLY_UNIT_LOOKUPS, 1);
+    tally(activity, namespace, TALLY_UNIT_LOOKUPS, 1);
 }
 
 void activity_note_compile(Activity *activity, const Key *key, const char *lineage, const char *place, bool submitted)
@@ -114,14 +136,14 @@ void activity_note_compile(Activity *activity, const Key *key, const char *linea
         atomic_compare_exchange_strong(slot, &hash, 0);
     } else if (atomic_exchange(slot, hash) != hash) {
         meter_add(activity->meter, key->namespace, &(Series){METRIC_UNIT_MISSES}, 1);
-        charts_add(activity->charts, key->namespace, TALLY_UNIT_MISSES, 1);
+        tally(activity, key->namespace, TALLY_UNIT_MISSES, 1);
     }
 }
 
 void activity_note_cache(Activity *activity, const char *namespace, const char *tool, bool hit)
 {
     meter_add(activity->meter, namespace, &(Series){METRIC_CACHE_READS, {tool, hit ? "hit" : "miss"}}, 1);
-    charts_add(activity->charts, namespace, hit ? TALLY_CACHE_HITS : TALLY_CACHE_MISSES, 1);
+    tally(activity, namespace, hit ? TALLY_CACHE_HITS : TALLY_CACHE_MISSES, 1);
 }
 
 void activity_note_request(Activity *activity, const char *namespace, const char *method, const char *route,
@@ -158,7 +180,27 @@ void activity_write_counters(Activity *activity, const char *namespace, GString 
     meter_write(activity->meter, namespace, text);
 }
 
+static json_t *recall_sum(Activity *activity, const char *name, int64_t now)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&activity->lock);
+    const json_t *known = json_object_get(activity->sums, name);
+    return json_int(known, "until") > now ? json_deep_copy(json_object_get(known, "value")) : NULL;
+}
+
 json_t *activity_sum(Activity *activity, Sum *sum, const char *counter, const char *namespace, GError **error)
 {
-    return totals_get(activity->totals, activity->db, sum, counter, namespace, error);
+    int64_t start = g_get_monotonic_time();
+    g_autofree char *name = g_strconcat(counter, " in ", namespace, NULL);
+    json_t *value = recall_sum(activity, name, start);
+    if (value)
+        return value;
+    value = sum(activity->db, namespace, error);
+    int64_t end = g_get_monotonic_time(), rows = json_int(value, counter);
+    json_each (part, value)
+        rows += json_int(part, counter);
+    json_int_t until = end + MIN((end - start) * REUSE_FACTOR, LONGEST_REUSE);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&activity->lock);
+    if (rows > FEW_ROWS)
+        json_object_set_new(activity->sums, name, json_pack("{so sI}", "value", json_deep_copy(value), "until", until));
+    return value;
 }

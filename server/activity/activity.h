@@ -2,7 +2,6 @@
  */
 #pragma once
 
-#include "server/activity/totals.h"
 #include "server/db/jobs.h"
 #include "server/db/keys.h"
 
@@ -34,5 +33,8 @@ void activity_note_request(Activity *activity, const char *namespace, const char
 /* Appends this process's counters, as Prometheus reads them. */
 void activity_write_counters(Activity *activity, const char *namespace, GString *text);
 
-/* As totals_get(). */
+/* A sum that reads a whole table, for pages and scrapers that ask again and again. One over few rows is always current.
+ * Any other is reused for long enough to take about 1% of the database's time. `counter` names it, and is the column of
+ * its row or rows that counts what was read. The caller owns the result. */
+typedef json_t *Sum(Db *db, const char *namespace, GError **error);
 json_t *activity_sum(Activity *activity, Sum *sum, const char *counter, const char *namespace, GError **error);

@@ -1,6 +1,6 @@
 #include "server/activity/charts.h"
 
-#include "server/db/tallies.h"
+#include "server/db/history.h"
 
 #define MAX_POINTS 60
 
@@ -22,57 +22,16 @@ static const char *const names[TALLY_COUNT] = {
 
 typedef struct {
     const char *name;
-    int64_t step; /* one of those in db/tallies.h */
+    int64_t step; /* one of those in db/history.h */
     int64_t points;
 } Range;
 
 static const Range ranges[] = {{"hour", 60, MAX_POINTS}, {"day", 1800, 48}, {"week", 10800, 56}, {"month", 86400, 30}};
 
-struct Charts {
-    GMutex lock;
-    GHashTable *pending; /* by namespace, an int64_t for each Tally */
-};
-
-static GHashTable *pending_new(void)
+bool charts_write(Db *db, GHashTable *gathered, int64_t now, bool tidy, GError **error)
 {
-    return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-}
-
-Charts *charts_new(void)
-{
-    Charts *charts = g_new(Charts, 1);
-    g_mutex_init(&charts->lock);
-    charts->pending = pending_new();
-    return charts;
-}
-
-void charts_free(Charts *charts)
-{
-    g_hash_table_unref(charts->pending);
-    g_mutex_clear(&charts->lock);
-    g_free(charts);
-}
-
-void charts_add(Charts *charts, const char *namespace, Tally tally, int64_t amount)
-{
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&charts->lock);
-    int64_t *amounts = g_hash_table_lookup(charts->pending, namespace);
-    if (!amounts) {
-        amounts = g_new0(int64_t, TALLY_COUNT);
-        g_hash_table_insert(charts->pending, g_strdup(namespace), amounts);
-    }
-    amounts[tally] += amount;
-}
-
-bool charts_flush(Charts *charts, Db *db, int64_t now, bool tidy, GError **error)
-{
-    g_mutex_lock(&charts->lock);
-    g_autoptr(GHashTable) pending = charts->pending;
-    charts->pending = pending_new();
-    g_mutex_unlock(&charts->lock);
-
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, pending);
+    g_hash_table_iter_init(&iterator, gathered);
     for (void *namespace, *value; g_hash_table_iter_next(&iterator, &namespace, &value);) {
         const int64_t *amounts = value;
         for (size_t i = 0; i < TALLY_COUNT; i++)

@@ -1,7 +1,4 @@
-/* The sums behind the charts: gathered in memory, and added to those of all daemons in the database.
- *
- * Any thread may call any function except charts_free().
- */
+/* The sums behind the charts, which all daemons add to in the database. Any thread may call these. */
 #pragma once
 
 #include "server/db/db.h"
@@ -24,16 +21,8 @@ typedef enum {
     TALLY_COUNT
 } Tally;
 
-typedef struct Charts Charts;
-
-/* The caller owns the result. */
-Charts *charts_new(void);
-void charts_free(Charts *charts);
-
-void charts_add(Charts *charts, const char *namespace, Tally tally, int64_t amount);
-
-/* Writes what has gathered; on a failure that is lost. With `tidy`, it also drops what no chart reaches back to. */
-bool charts_flush(Charts *charts, Db *db, int64_t now, bool tidy, GError **error);
+/* `gathered` has an int64_t for each Tally, by namespace. With `tidy`, it also drops what no chart reaches back to. */
+bool charts_write(Db *db, GHashTable *gathered, int64_t now, bool tidy, GError **error);
 
 /* The reply of GET /v1/history. `range` is "hour", "day", "week" or "month". The caller owns it. */
 json_t *charts_describe(Db *db, const char *namespace, const char *range, int64_t now, GError **error);

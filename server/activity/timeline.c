@@ -3,7 +3,7 @@
 #include "common/base/path.h"
 #include "common/compilers/command_line.h"
 #include "common/project/target.h"
-#include "server/db/spans.h"
+#include "server/db/history.h"
 
 #include <string.h>
 
@@ -15,26 +15,6 @@
 /* A name costs a read of the unit's whole request. Past this time, a flush or a reply goes on without names. */
 #define NAMING_TIME_IN_FLUSH (200 * G_TIME_SPAN_MILLISECOND)
 #define NAMING_TIME_IN_REPLY (20 * G_TIME_SPAN_MILLISECOND)
-
-struct Timeline {
-    GMutex lock;
-    json_t *pending; /* lists of units, by their job's action */
-};
-
-Timeline *timeline_new(void)
-{
-    Timeline *timeline = g_new(Timeline, 1);
-    g_mutex_init(&timeline->lock);
-    timeline->pending = json_object();
-    return timeline;
-}
-
-void timeline_free(Timeline *timeline)
-{
-    json_decref(timeline->pending);
-    g_mutex_clear(&timeline->lock);
-    g_free(timeline);
-}
 
 static json_t *milliseconds(int64_t time)
 {
@@ -48,16 +28,14 @@ static json_t *describe_unit(const Action *action, const char *state, int64_t fi
                      milliseconds(finished_at));
 }
 
-void timeline_add(Timeline *timeline, const Action *action, bool kept, int64_t now)
+void timeline_add(json_t *gathered, const Action *action, bool kept, int64_t now)
 {
     const char *parent = action->parent_id;
-    g_autoptr(json_t) unit = describe_unit(action, kept ? "kept" : "not kept", now);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&timeline->lock);
-    if (!json_object_get(timeline->pending, parent))
-        json_object_set_new(timeline->pending, parent, json_array());
-    json_t *units = json_object_get(timeline->pending, parent);
+    if (!json_object_get(gathered, parent))
+        json_object_set_new(gathered, parent, json_array());
+    json_t *units = json_object_get(gathered, parent);
     if (json_array_size(units) < MAX_PER_JOB)
-        json_array_append_new(units, g_steal_pointer(&unit));
+        json_array_append_new(units, describe_unit(action, kept ? "kept" : "not kept", now));
 }
 
 /* As the launcher names it among a job's misses: by its source, or else by its output. */
@@ -98,16 +76,11 @@ static bool add_details(Db *db, json_t *units, int64_t deadline, GError **error)
     return true;
 }
 
-bool timeline_flush(Timeline *timeline, Db *db, int64_t now, bool tidy, GError **error)
+bool timeline_write(Db *db, json_t *gathered, int64_t now, bool tidy, GError **error)
 {
-    g_mutex_lock(&timeline->lock);
-    g_autoptr(json_t) pending = timeline->pending;
-    timeline->pending = json_object();
-    g_mutex_unlock(&timeline->lock);
-
     int64_t deadline = g_get_monotonic_time() + NAMING_TIME_IN_FLUSH;
-    json_each_member (parent, pending) {
-        json_t *units = json_object_get(pending, parent);
+    json_each_member (parent, gathered) {
+        json_t *units = json_object_get(gathered, parent);
         g_autoptr(json_t) kept = spans_count(db, parent, error);
         size_t room = (size_t)MAX(0, MAX_PER_JOB - json_int(kept, "count"));
         while (json_array_size(units) > room)

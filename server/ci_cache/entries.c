@@ -30,7 +30,8 @@ bool entries_put(const Shelf *shelf, const char *key, const Digest *digest, int6
 {
     g_autofree char *namespace = storage_cache_of(shelf->user.namespace);
     Put put = {&shelf->user, {shelf->tool, key, *digest, size}};
-    bool stored = storage_grant_with(shelf->storage, namespace, shelf->user.scope, digest, record_entry, &put, error);
+    bool stored = storage_grant_with(shelf->storage, namespace, shelf->user.scope, WORDS(digest->hex), 1, record_entry,
+                                     &put, error);
     forget(shelf, key);
     return stored;
 }
@@ -82,7 +83,7 @@ bool entries_miss(const Shelf *shelf, const char *key, GError **error)
 
 GBytes *entries_peek(const Shelf *shelf, const char *key, int64_t most, bool *absent)
 {
-    int64_t mark = lookup_cache_mark();
+    int64_t mark = g_get_monotonic_time();
     g_autoptr(json_t) row = cache_peek(shelf->storage->db, &shelf->user, shelf->tool, key);
     *absent = json_is_null(row);
     size_t size = (size_t)json_int(row, "size");
@@ -101,7 +102,7 @@ GBytes *entries_peek(const Shelf *shelf, const char *key, int64_t most, bool *ab
 
 int entries_open(const Shelf *shelf, const char *key, EntryCheck *check, int64_t *size, GError **error)
 {
-    int64_t mark = lookup_cache_mark();
+    int64_t mark = g_get_monotonic_time();
     g_autofree char *namespace = storage_cache_of(shelf->user.namespace);
     g_autoptr(json_t) rows = cache_find(shelf->storage->db, &shelf->user, shelf->tool, key, error);
     json_each (row, rows) {

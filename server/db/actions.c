@@ -1,39 +1,23 @@
 #include "server/db/actions.h"
 
 static const Member action_members[] = {
-    MEMBER(Action, id, AS_TEXT),
-    MEMBER(Action, state, AS_TEXT),
-    MEMBER(Action, message, AS_TEXT),
-    MEMBER(Action, parent_id, AS_TEXT),
-    MEMBER(Action, lane_id, AS_TEXT),
-    MEMBER(Action, namespace, AS_TEXT),
-    MEMBER(Action, kind, AS_TEXT),
-    MEMBER(Action, selector, AS_TEXT),
-    MEMBER(Action, wanted, AS_TEXT),
-    MEMBER(Action, owner, AS_TEXT),
-    MEMBER(Action, lease, AS_TEXT),
-    MEMBER(Action, worker_id, AS_TEXT),
-    MEMBER(Action, worker_name, AS_TEXT),
-    MEMBER(Action, fingerprint, AS_TEXT),
+    MEMBERS(Action, AS_TEXT, id, state, message, parent_id, lane_id, namespace, kind, selector, wanted, owner, lease,
+            worker_id, worker_name, fingerprint),
     MEMBER(Action, request_key, AS_DIGEST),
+    MEMBERS(Action, AS_NUMBER, memory, attempts, log_start, log_size, created_at, started_at, finished_at),
+    MEMBERS(Action, AS_JSON, request, result),
     {"fresh", offsetof(Action, no_cache), AS_FLAG},
-    MEMBER(Action, memory, AS_NUMBER),
-    MEMBER(Action, attempts, AS_NUMBER),
-    MEMBER(Action, log_start, AS_NUMBER),
-    MEMBER(Action, log_size, AS_NUMBER),
-    MEMBER(Action, created_at, AS_NUMBER),
-    MEMBER(Action, started_at, AS_NUMBER),
-    MEMBER(Action, finished_at, AS_NUMBER),
-    MEMBER(Action, request, AS_JSON),
-    MEMBER(Action, result, AS_JSON),
     {0},
 };
 const Shape action_shape = {"an action", sizeof(Action), action_members};
 
 static const Member result_members[] = {
-    MEMBER(Result, toolchain, AS_JSON), MEMBER(Result, artifacts, AS_JSON), MEMBER(Result, records, AS_WORDS),
-    MEMBER(Result, blobs, AS_WORDS),    MEMBER(Result, test, AS_TEXT),      MEMBER(Result, had_hardware, AS_FLAG),
-    MEMBER(Result, keep, AS_FLAG),      MEMBER(Result, record, AS_DIGEST),  {0},
+    MEMBERS(Result, AS_JSON, toolchain, artifacts),
+    MEMBERS(Result, AS_WORDS, records, blobs),
+    MEMBER(Result, test, AS_TEXT),
+    MEMBERS(Result, AS_FLAG, had_hardware, keep),
+    MEMBER(Result, record, AS_DIGEST),
+    {0},
 };
 const Shape result_shape = {"a result", sizeof(Result), result_members};
 

@@ -48,17 +48,11 @@ json_t *blobs_find(Db *db, const char *namespace, Words digests, size_t count, G
     return json_is_object(row) ? json_pack("{sO}", digests[0], row) : row ? json_object() : NULL;
 }
 
-bool blobs_is_known(Db *db, const Digest *digest, bool *known, GError **error)
-{
-    g_autoptr(json_t) blob = db_row(db, error, "SELECT size FROM blobs WHERE digest = $1 LIMIT 1", TEXT(digest->hex));
-    *known = !json_is_null(blob);
-    return blob;
-}
-
-bool blobs_has_object(Db *db, const char *digest, const char *object, bool *known, GError **error)
+bool blobs_is_known(Db *db, const char *digest, const char *object, bool *known, GError **error)
 {
     g_autoptr(json_t) blob =
-        db_row(db, error, "SELECT size FROM blobs WHERE digest = $1 AND object = $2", TEXT(digest), TEXT(object));
+        db_row(db, error, "SELECT size FROM blobs WHERE digest = $1 AND ($2 IS NULL OR object = $2) LIMIT 1",
+               TEXT(digest), TEXT(object));
     *known = !json_is_null(blob);
     return blob;
 }

@@ -24,8 +24,8 @@ bool blobs_touch(Db *db, const char *namespace, const char *digest, int64_t used
 
 /* The whole rows of those that the namespace has, as an object by digest. */
 json_t *blobs_find(Db *db, const char *namespace, Words digests, size_t count, GError **error);
-bool blobs_is_known(Db *db, const Digest *digest, bool *known, GError **error);
-bool blobs_has_object(Db *db, const char *digest, const char *object, bool *known, GError **error);
+/* In any namespace; and with that `object`, unless it is NULL. */
+bool blobs_is_known(Db *db, const char *digest, const char *object, bool *known, GError **error);
 
 /* Within a transaction: removes a whole row as it was read, and gives up its object. */
 bool blobs_forget(Db *db, const json_t *row, GError **error);

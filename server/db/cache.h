@@ -43,3 +43,17 @@ bool cache_hold_chunks(Db *db, const CacheUser *user, const GPtrArray *digests, 
 /* An object whose keys are those chunks that the user's scope holds, or that an archive of MAIN_SCOPE names. */
 json_t *cache_find_chunks(Db *db, const CacheUser *user, Words digests, size_t count, GError **error);
 bool cache_release_chunks(Db *db, const CacheUser *user, const char *index, GError **error);
+
+/* Rows of "scope", "tool", "entries", "bytes" and the newest "created_at". It reads every entry of the namespace. */
+json_t *scopes_totals(Db *db, const char *namespace, GError **error);
+
+typedef struct {
+    const char *namespace;
+    const char *scope;
+    const char *tool;
+    const char *prefix;
+    const char *after; /* a key, or "" */
+} EntryFilter;
+
+/* Whole rows, in the order of their keys. */
+json_t *scopes_entries(Db *db, const EntryFilter *filter, int64_t limit, GError **error);

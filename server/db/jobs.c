@@ -1,13 +1,11 @@
 #include "server/db/jobs.h"
 
 static const Member job_members[] = {
-    MEMBER(Job, id, AS_TEXT),           MEMBER(Job, namespace, AS_TEXT),
-    MEMBER(Job, public_key, AS_TEXT),   MEMBER(Job, key_name, AS_TEXT),
-    MEMBER(Job, name, AS_TEXT),         MEMBER(Job, target, AS_TEXT),
-    MEMBER(Job, action_id, AS_TEXT),    MEMBER(Job, state, AS_TEXT),
-    MEMBER(Job, message, AS_TEXT),      MEMBER(Job, source, AS_JSON),
-    MEMBER(Job, cached, AS_FLAG),       MEMBER(Job, patience, AS_NUMBER),
-    MEMBER(Job, created_at, AS_NUMBER), {0},
+    MEMBERS(Job, AS_TEXT, id, namespace, public_key, key_name, name, target, action_id, state, message),
+    MEMBER(Job, source, AS_JSON),
+    MEMBER(Job, cached, AS_FLAG),
+    MEMBERS(Job, AS_NUMBER, patience, created_at),
+    {0},
 };
 static const Shape job_shape = {"a job", sizeof(Job), job_members};
 

@@ -1,11 +1,9 @@
 #include "server/db/keys.h"
 
 static const Member key_members[] = {
-    MEMBER(Key, public_key, AS_TEXT),   MEMBER(Key, namespace, AS_TEXT),
-    MEMBER(Key, name, AS_TEXT),         MEMBER(Key, role, AS_TEXT),
-    MEMBER(Key, scope, AS_TEXT),        MEMBER(Key, kind, AS_TEXT),
-    MEMBER(Key, expires_at, AS_NUMBER), MEMBER(Key, created_at, AS_NUMBER),
-    MEMBER(Key, revoked_at, AS_NUMBER), {0},
+    MEMBERS(Key, AS_TEXT, public_key, namespace, name, role, scope, kind),
+    MEMBERS(Key, AS_NUMBER, expires_at, created_at, revoked_at),
+    {0},
 };
 static const Shape key_shape = {"a key", sizeof(Key), key_members};
 

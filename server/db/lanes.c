@@ -2,31 +2,17 @@
 
 static const Member need_members[] = {
     MEMBER(Need, memory, AS_NUMBER),
-    MEMBER(Need, test, AS_WORDS),
-    MEMBER(Need, archs, AS_WORDS),
-    MEMBER(Need, target, AS_TEXT),
-    MEMBER(Need, toolchain, AS_TEXT),
-    MEMBER(Need, feature, AS_TEXT),
+    MEMBERS(Need, AS_WORDS, test, archs),
+    MEMBERS(Need, AS_TEXT, target, toolchain, feature),
     {0},
 };
 const Shape need_shape = {"an action's need", sizeof(Need), need_members};
 
 static const Member lane_members[] = {
-    MEMBER(Lane, id, AS_TEXT),
-    MEMBER(Lane, namespace, AS_TEXT),
-    MEMBER(Lane, kind, AS_TEXT),
-    MEMBER(Lane, selector, AS_TEXT),
-    MEMBER(Lane, wanted, AS_TEXT),
-    MEMBER(Lane, owner, AS_TEXT),
-    MEMBER(Lane, held_by, AS_TEXT),
-    MEMBER(Lane, fingerprint, AS_TEXT),
+    MEMBERS(Lane, AS_TEXT, id, namespace, kind, selector, wanted, owner, held_by, fingerprint),
     MEMBER(Lane, testable, AS_FLAG),
     MEMBER(Lane, runs, AS_WORDS),
-    MEMBER(Lane, slots, AS_NUMBER),
-    MEMBER(Lane, queued, AS_NUMBER),
-    MEMBER(Lane, running, AS_NUMBER),
-    MEMBER(Lane, served_at, AS_NUMBER),
-    MEMBER(Lane, lacking_since, AS_NUMBER),
+    MEMBERS(Lane, AS_NUMBER, slots, queued, running, served_at, lacking_since),
     MEMBER(Lane, need, AS_STRUCT, .shape = &need_shape),
     {0},
 };

@@ -77,16 +77,11 @@ static Slot *slot_of(Set *set, const char *name, const char *viewer)
 void *lookup_cache_get(LookupCache *lookups, const char *name, const char *viewer)
 {
     Set *set = set_of(lookups, name);
-    int64_t too_old = lookup_cache_mark() - LIFE;
+    int64_t too_old = g_get_monotonic_time() - LIFE;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lookups->lock);
     const Slot *slot = slot_of(set, name, viewer);
     bool current = slot->mark > MAX(too_old, MAX(set->forgotten_at, lookups->forgotten_at));
     return current && slot_is_for(slot, name, viewer) ? shape_ref(slot->value) : NULL;
-}
-
-int64_t lookup_cache_mark(void)
-{
-    return g_get_monotonic_time();
 }
 
 void lookup_cache_put(LookupCache *lookups, const char *name, const char *viewer, int64_t mark, void *value)
@@ -102,5 +97,5 @@ void lookup_cache_forget(LookupCache *lookups, const char *name)
 {
     int64_t *forgotten_at = name ? &set_of(lookups, name)->forgotten_at : &lookups->forgotten_at;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lookups->lock);
-    *forgotten_at = lookup_cache_mark();
+    *forgotten_at = g_get_monotonic_time();
 }

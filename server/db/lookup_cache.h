@@ -17,8 +17,7 @@ void lookup_cache_free(LookupCache *lookups);
 /* `name` may have another value for each `viewer`. The caller owns the result, which is NULL where none is known. */
 void *lookup_cache_get(LookupCache *lookups, const char *name, const char *viewer);
 
-/* Take a mark before reading the database. A value is void if its name was forgotten after its mark. */
-int64_t lookup_cache_mark(void);
+/* `mark` is the monotonic time before the database was read. The value is void if its name was forgotten since. */
 void lookup_cache_put(LookupCache *lookups, const char *name, const char *viewer, int64_t mark, void *value);
 
 /* Call it after the change has committed. NULL forgets every name. */

@@ -5,31 +5,19 @@
 #define SELECT_POOLS "SELECT *, offers_json IS NOT NULL AS has_offers FROM slurm_pools"
 
 static const Member pool_members[] = {
-    MEMBER(Pool, id, AS_TEXT),
-    MEMBER(Pool, namespace, AS_TEXT),
-    MEMBER(Pool, target, AS_TEXT),
-    {"partition_name", offsetof(Pool, partition), AS_TEXT},
-    MEMBER(Pool, settings, AS_TEXT),
-    MEMBER(Pool, message, AS_TEXT),
-    {"most", offsetof(Pool, limit), AS_NUMBER},
-    MEMBER(Pool, memory, AS_NUMBER),
-    MEMBER(Pool, failures, AS_NUMBER),
-    MEMBER(Pool, retry_at, AS_NUMBER),
-    MEMBER(Pool, offered_at, AS_NUMBER),
+    MEMBERS(Pool, AS_TEXT, id, namespace, target, settings, message),
+    MEMBERS(Pool, AS_NUMBER, memory, failures, retry_at, offered_at),
     MEMBER(Pool, has_offers, AS_FLAG),
+    {"partition_name", offsetof(Pool, partition), AS_TEXT},
+    {"most", offsetof(Pool, limit), AS_NUMBER},
     MEMBER(Pool, offers, AS_LIST, .shape = &offer_shape),
     {0},
 };
 const Shape pool_shape = {"a pool", sizeof(Pool), pool_members};
 
 static const Member launch_members[] = {
-    MEMBER(Launch, name, AS_TEXT),
-    MEMBER(Launch, public_key, AS_TEXT),
-    MEMBER(Launch, job, AS_TEXT),
-    MEMBER(Launch, state, AS_TEXT),
-    MEMBER(Launch, reason, AS_TEXT),
-    MEMBER(Launch, created_at, AS_NUMBER),
-    MEMBER(Launch, connected_at, AS_NUMBER),
+    MEMBERS(Launch, AS_TEXT, name, public_key, job, state, reason),
+    MEMBERS(Launch, AS_NUMBER, created_at, connected_at),
     {0},
 };
 const Shape launch_shape = {"a launch", sizeof(Launch), launch_members};

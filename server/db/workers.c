@@ -3,30 +3,25 @@
 #include "common/project/toolchain.h"
 
 static const Member worker_members[] = {
-    MEMBER(Worker, id, AS_TEXT),        MEMBER(Worker, namespace, AS_TEXT),
-    MEMBER(Worker, name, AS_TEXT),      MEMBER(Worker, draining, AS_FLAG),
-    MEMBER(Worker, slots, AS_NUMBER),   MEMBER(Worker, memory, AS_NUMBER),
-    MEMBER(Worker, seen_at, AS_NUMBER), MEMBER(Worker, asked, AS_NUMBER),
-    MEMBER(Worker, plain, AS_NUMBER),   {0},
+    MEMBERS(Worker, AS_TEXT, id, namespace, name),
+    MEMBER(Worker, draining, AS_FLAG),
+    MEMBERS(Worker, AS_NUMBER, slots, memory, seen_at, asked, plain),
+    {0},
 };
 static const Shape worker_shape = {"a worker", sizeof(Worker), worker_members};
 
 static const Member abilities_members[] = {
     MEMBER(Abilities, target, AS_TEXT),
-    MEMBER(Abilities, archs, AS_WORDS),
-    MEMBER(Abilities, features, AS_WORDS),
-    MEMBER(Abilities, runs, AS_WORDS),
+    MEMBERS(Abilities, AS_WORDS, archs, features, runs),
     {0},
 };
 const Shape abilities_shape = {"a toolchain", sizeof(Abilities), abilities_members};
 
 static const Member offer_members[] = {
-    MEMBER(Offer, selector, AS_TEXT),
-    MEMBER(Offer, fingerprint, AS_TEXT),
+    MEMBERS(Offer, AS_TEXT, selector, fingerprint),
     MEMBER(Offer, runs, AS_WORDS),
     MEMBER(Offer, draining, AS_FLAG),
-    MEMBER(Offer, memory, AS_NUMBER),
-    MEMBER(Offer, slots, AS_NUMBER),
+    MEMBERS(Offer, AS_NUMBER, memory, slots),
     MEMBER(Offer, toolchain, AS_JSON),
     {"toolchain", offsetof(Offer, abilities), AS_STRUCT, .shape = &abilities_shape},
     {0},
@@ -123,7 +118,8 @@ json_t *workers_list(Db *db, const char *namespace, GError **error)
     json_t *workers = db_rows(
         db, error,
         "SELECT id, name, slots, seen_at, memory, draining,"
-        " (SELECT COUNT(*) FROM actions WHERE state = 'running' AND worker_id = workers.id AND kind = 'job') AS busy"
+        " (SELECT COUNT(*) FROM actions WHERE state = 'running' AND worker_id = workers.id AND kind = 'job') AS busy,"
+        " (SELECT COUNT(*) FROM actions WHERE state = 'running' AND worker_id = workers.id AND kind = 'unit') AS units"
         " FROM workers WHERE namespace = $1 AND seen_at > $2 ORDER BY name, id",
         TEXT(namespace), INT(g_get_real_time() - WORKER_SILENCE));
     json_each (worker, workers)
@@ -133,11 +129,10 @@ json_t *workers_list(Db *db, const char *namespace, GError **error)
 
 json_t *workers_offers(Db *db, const char *namespace, GError **error)
 {
-    return db_rows(
-        db, error,
-        "SELECT worker_id, selector, fingerprint, toolchain_json FROM toolchains JOIN workers ON id = worker_id"
-        " WHERE namespace = $1 AND seen_at > $2 ORDER BY selector",
-        TEXT(namespace), INT(g_get_real_time() - WORKER_SILENCE));
+    return db_rows(db, error,
+                   "SELECT worker_id, toolchain_json FROM toolchains JOIN workers ON id = worker_id"
+                   " WHERE namespace = $1 AND seen_at > $2 ORDER BY selector",
+                   TEXT(namespace), INT(g_get_real_time() - WORKER_SILENCE));
 }
 
 json_t *workers_toolchains(Db *db, const char *namespace, GError **error)

@@ -59,8 +59,8 @@ bool workers_forgive(Db *db, GError **error);
 /* Withdraws the fingerprints of a key's workers until they register again. */
 bool workers_distrust(Db *db, const char *public_key, GError **error);
 
-/* Live workers, with "busy", "memory" and "draining"; and their toolchains, as "worker_id", "selector", "fingerprint"
- * and "toolchain". */
+/* For views: live workers, with "busy", "units", "memory" and "draining"; and their toolchains, as "worker_id" and
+ * "toolchain". */
 json_t *workers_list(Db *db, const char *namespace, GError **error);
 json_t *workers_offers(Db *db, const char *namespace, GError **error);
 /* The distinct ones among those, as "fingerprint", "toolchain" and its "contents". */

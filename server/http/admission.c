@@ -82,22 +82,25 @@ bool admission_route(Request *request, const Route *routes, GError **error)
     return true;
 }
 
-static bool check_key(const Key *key, int64_t now, GError **error)
+static bool check_key(const Key *key, GError **error)
 {
     if (!key->public_key)
         return fail(error, FARM_ERROR_UNAUTHENTICATED,
                     "this farm does not know the key that signed the request; ask its admin for one");
     bool revoked = key->revoked_at;
     int64_t end = revoked ? key->revoked_at : key->expires_at;
-    if (!revoked && (end == 0 || end > now))
+    if (!revoked && (end == 0 || end > g_get_real_time()))
         return true;
     g_autofree char *when = text_time(end);
     return fail(error, FARM_ERROR_UNAUTHENTICATED, "the %s '%s' %s at %s; ask the farm's admin for a new one",
                 key->kind, key->name, revoked ? "was revoked" : "expired", when);
 }
 
+/* Makes `request->key`, which is NULL after a failure, the request's sender if it is good. */
 static bool adopt_key(Request *request, GError **error)
 {
+    if (!request->key || !check_key(request->key, error))
+        return false;
     request->namespace = request->key->namespace;
     request->public_key = request->key->public_key;
     return role_parse(request->key->role, &request->role, error);
@@ -117,7 +120,7 @@ static Key *find_key(const Services *services, const char *id, GError **error)
     Key *key = lookup_cache_get(services->lookups, id, "");
     if (key)
         return key;
-    int64_t mark = lookup_cache_mark();
+    int64_t mark = g_get_monotonic_time();
     key = keys_find(services->db, id, error);
     if (key && key->public_key)
         lookup_cache_put(services->lookups, id, "", mark, key);
@@ -129,17 +132,17 @@ static bool identify_token(Request *request, const char *id, GError **error)
     request->key = find_key(request->services, id, error);
     if (request->key && !request->key->public_key)
         return fail(error, FARM_ERROR_UNAUTHENTICATED, "this farm does not know the token; ask its admin for one");
-    return request->key && check_key(request->key, g_get_real_time(), error) && adopt_key(request, error);
+    return adopt_key(request, error);
 }
 
 static bool identify_signer(Request *request, bool *is_new, GError **error)
 {
-    int64_t now = g_get_real_time();
+    int64_t now = g_get_real_time() / G_USEC_PER_SEC;
     Signature signature;
-    if (!signature_verify(&request->message, request->declared_size != 0, now / G_USEC_PER_SEC, &signature, error))
+    if (!signature_verify(&request->message, request->declared_size != 0, now, &signature, error))
         return false;
     request->key = find_key(request->services, signature.key.hex, error);
-    if (!request->key || !check_key(request->key, now, error) ||
+    if (!request->key || !check_key(request->key, error) ||
         !nonces_use(request->services->nonces, signature.key.hex, signature.nonce, signature.created, is_new, error))
         return false;
     if (!*is_new)
@@ -149,18 +152,14 @@ static bool identify_signer(Request *request, bool *is_new, GError **error)
     return adopt_key(request, error);
 }
 
-static bool identify_browser(Request *request, GError **error)
-{
-    request->key = session_find_key(request, error);
-    request->by_cookie = true;
-    return request->key && check_key(request->key, g_get_real_time(), error) && adopt_key(request, error);
-}
-
 static bool identify(Request *request, bool *is_new, GError **error)
 {
     bool is_signed = request_header(request, "signature");
-    if (request->route->roles & OR_SESSION && !is_signed && session_is_presented(request))
-        return identify_browser(request, error);
+    if (request->route->roles & OR_SESSION && !is_signed && session_is_presented(request)) {
+        request->key = session_find_key(request, error);
+        request->by_cookie = true;
+        return adopt_key(request, error);
+    }
     g_autofree char *id = presented_token_id(request);
     if (id && !(request->route->roles & OR_TOKEN))
         return fail(error, FARM_ERROR_UNAUTHENTICATED, "this route takes no token; sign the request with a key");
@@ -187,16 +186,15 @@ bool admission_check_token(Request *request, const char *token, Role roles, GErr
 
 bool admission_check_key(Request *request, const char *public_key, GError **error)
 {
-    request->key = keys_find(request->services->db, public_key, error);
-    return request->key && check_key(request->key, g_get_real_time(), error) && adopt_key(request, error);
+    request->key = keys_find(request->db, public_key, error);
+    return adopt_key(request, error);
 }
 
 bool admission_recognize(Request *request)
 {
     g_autofree char *id = request->route->roles & OR_TOKEN ? presented_token_id(request) : NULL;
     request->key = id ? lookup_cache_get(request->services->lookups, id, "") : NULL;
-    if (request->key && check_key(request->key, g_get_real_time(), NULL) && adopt_key(request, NULL) &&
-        check_role(request, request->route->roles, NULL))
+    if (adopt_key(request, NULL) && check_role(request, request->route->roles, NULL))
         return true;
     request->namespace = request->public_key = NULL;
     g_clear_pointer(&request->key, shape_unref);
@@ -232,5 +230,5 @@ bool admission_confirm(const Request *request, GError **error)
     if (!request->key || g_get_monotonic_time() < request->arrived_at + G_TIME_SPAN_SECOND / 10)
         return true;
     g_autoptr(Key) key = find_key(request->services, request->public_key, error);
-    return key && check_key(key, g_get_real_time(), error);
+    return key && check_key(key, error);
 }

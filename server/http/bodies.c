@@ -49,7 +49,7 @@ static bool spool(Request *request, const char *data, size_t size, GError **erro
     if (!request->party)
         request->party = shares_party(request->namespace, request_blob_scope(request));
     request->spooled += (int64_t)size;
-    evictor_count_arriving(request->services->storage->evictor, request->party, (int64_t)size);
+    evictor_count_arriving(request->storage->evictor, request->party, (int64_t)size);
     return temp_file_write(request->spool, data, size, error);
 }
 
@@ -58,7 +58,7 @@ bool bodies_add(Bodies *bodies, Request *request, const char *data, size_t size,
     if (!request->spool && request->body->len == 0)
         prepare(bodies, request);
     if (!request->spool && request->body->len + size > (has_buffer(request) ? BUFFER_SIZE : SMALL_BODY)) {
-        request->spool = store_begin(request->services->storage->store, error);
+        request->spool = store_begin(request->storage->store, error);
         if (!request->spool || !spool(request, request->body->str, request->body->len, error))
             return false;
     }
@@ -72,7 +72,7 @@ void bodies_release(Bodies *bodies, Request *request)
 {
     g_clear_pointer(&request->spool, temp_file_free);
     if (request->party)
-        evictor_count_arriving(request->services->storage->evictor, request->party, -request->spooled);
+        evictor_count_arriving(request->storage->evictor, request->party, -request->spooled);
     g_free(request->party);
     if (has_buffer(request))
         g_async_queue_push(bodies->spare, g_string_truncate(request->body, 0));

@@ -33,7 +33,7 @@ GBytes *request_body(Request *request, GError **error)
 json_t *request_json(Request *request, GError **error)
 {
     g_autoptr(GBytes) body = request_body(request, error);
-    g_autoptr(json_t) json = body && memory_budget_take_for_json(request->services->storage->budget, body, error)
+    g_autoptr(json_t) json = body && memory_budget_take_for_json(request->storage->budget, body, error)
                                  ? json_parse_bytes(body, "the request", error)
                                  : NULL;
     if (json && !json_is_object(json)) {
@@ -45,7 +45,7 @@ json_t *request_json(Request *request, GError **error)
 
 bool request_store_body(Request *request, const Digest *expected, GError **error)
 {
-    Store *store = request->services->storage->store;
+    Store *store = request->storage->store;
     if (!request->spool) {
         request->spool = store_begin(store, error);
         if (!request->spool || !temp_file_write(request->spool, request->body->str, request->body->len, error))
@@ -90,17 +90,13 @@ bool reply_with(Request *request, unsigned status, const char *media_type, struc
     return true;
 }
 
-static void release_bytes(void *bytes)
-{
-    g_bytes_unref(bytes);
-}
-
 bool reply_bytes(Request *request, unsigned status, const char *media_type, GBytes *body)
 {
     size_t size;
     void *data = (void *)g_bytes_get_data(body, &size);
-    return reply_with(request, status, media_type,
-                      MHD_create_response_from_buffer_with_free_callback_cls(size, data, release_bytes, body));
+    return reply_with(
+        request, status, media_type,
+        MHD_create_response_from_buffer_with_free_callback_cls(size, data, (GDestroyNotify)g_bytes_unref, body));
 }
 
 bool reply_text(Request *request, unsigned status, const char *media_type, char *body)

@@ -56,6 +56,8 @@ typedef struct {
 
 struct Request {
     const Services *services;
+    Db *db; /* these two are its own, which nearly every handler needs */
+    const Storage *storage;
     const Route *route;
     char *subject;
     HttpMessage message;

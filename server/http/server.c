@@ -50,6 +50,8 @@ static void *on_target(void *context, const char *target, struct MHD_Connection 
     Exchange *exchange = g_new0(Exchange, 1);
     exchange->request = (Request){
         .services = server->services,
+        .db = server->services->db,
+        .storage = server->services->storage,
         .message = {NULL, server->scheme, g_strdup(target),
                     g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)},
         .connection = connection,

@@ -34,7 +34,7 @@ bool session_is_presented(const Request *request)
 Key *session_find_key(const Request *request, GError **error)
 {
     g_autofree char *id = presented_id(request);
-    g_autoptr(Key) key = sessions_find_key(request->services->db, id, error);
+    g_autoptr(Key) key = sessions_find_key(request->db, id, error);
     if (!key || key->public_key)
         return g_steal_pointer(&key);
     fail(error, FARM_ERROR_UNAUTHENTICATED, "your session has ended; 'accelfarm web' prints a link for a new one");
@@ -53,7 +53,7 @@ char *session_begin(const Request *request, GError **error)
 {
     g_autofree char *secret = token_generate();
     g_autofree char *id = token_id(secret);
-    return sessions_add(request->services->db, id, "cookie", request->public_key,
+    return sessions_add(request->db, id, "cookie", request->public_key,
                         g_get_real_time() + SESSION_SECONDS * G_TIME_SPAN_SECOND, error)
                ? describe_cookie(request, secret, SESSION_SECONDS)
                : NULL;
@@ -62,6 +62,6 @@ char *session_begin(const Request *request, GError **error)
 char *session_end(const Request *request, GError **error)
 {
     g_autofree char *id = presented_id(request);
-    g_autoptr(Key) ended = sessions_take(request->services->db, id, "cookie", error);
+    g_autoptr(Key) ended = sessions_take(request->db, id, "cookie", error);
     return ended ? describe_cookie(request, "", 0) : NULL;
 }

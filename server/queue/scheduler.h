@@ -36,9 +36,12 @@ bool scheduler_release_worker(Db *db, const char *worker, const char *reason, bo
 /* The action stops once no job wants it. */
 bool scheduler_cancel_job(Db *db, const Job *job, const char *reason, GError **error);
 
-/* The rest is in sweep.c. This ends what is overdue at `now`: leases, unwatched jobs, and actions that no worker can
+/* In sweep.c: ends what is overdue at `now`: leases, unwatched jobs, and actions that no worker can
  * run. */
 bool scheduler_sweep(const Queue *queue, int64_t now, GError **error);
 
 /* Call once at the start: nobody could reach the farm while it was down. */
 bool scheduler_resume(Db *db, GError **error);
+
+/* In waiting.c: what a queued action waits for, as text that completes "waiting for". */
+json_t *scheduler_describe_wait(const Queue *queue, const Action *action, GError **error);

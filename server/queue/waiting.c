@@ -1,4 +1,5 @@
-#include "server/queue/waiting.h"
+/* Says what a queued action waits for. */
+#include "server/queue/scheduler.h"
 
 static void describe_need(GString *text, const Lane *lane)
 {
@@ -20,7 +21,7 @@ static void describe_need(GString *text, const Lane *lane)
         g_string_append(text, " and the hardware for its test");
 }
 
-json_t *waiting_describe(const Queue *queue, const Action *action, GError **error)
+json_t *scheduler_describe_wait(const Queue *queue, const Action *action, GError **error)
 {
     g_autoptr(Lane) lane = lanes_get(queue->db, action->lane_id, error);
     if (!lane || !lane->id)

@@ -26,7 +26,7 @@ bool handle_chunks_missing(Request *request, GError **error)
 {
     CacheUser user = request_cache_user(request);
     g_autoptr(json_t) body = request_json(request, error);
-    if (!body || !evictor_admits(request->services->storage->evictor, json_int(body, "size"), error))
+    if (!body || !evictor_admits(request->storage->evictor, json_int(body, "size"), error))
         return false;
     const json_t *list = json_object_get(body, "digests");
     bool valid = json_is_array(list) && json_array_size(list) <= MAX_BATCH_BLOBS;
@@ -57,7 +57,7 @@ static bool read_batch(Request *request, BatchReader *reader, GError **error)
 bool handle_chunks_put(Request *request, GError **error)
 {
     CacheUser user = request_cache_user(request);
-    g_autoptr(BatchReader) reader = batch_reader_new(request->services->storage->store);
+    g_autoptr(BatchReader) reader = batch_reader_new(request->storage->store);
     const GPtrArray *stored = batch_reader_stored(reader);
     bool whole = read_batch(request, reader, error);
     /* What came before a fault is on disk, and must be on record too. */
@@ -121,7 +121,7 @@ bool handle_archive_list(Request *request, GError **error)
         return false;
     if (request->role == ROLE_ADMIN)
         user.scope = NULL;
-    g_autoptr(json_t) rows = cache_archives(request->services->db, &user, prefix ? prefix : "", false, limit, error);
+    g_autoptr(json_t) rows = cache_archives(request->db, &user, prefix ? prefix : "", false, limit, error);
     g_autoptr(json_t) entries = json_array();
     json_each (row, rows)
         json_array_append_new(entries, entry_view(row));
@@ -130,7 +130,6 @@ bool handle_archive_list(Request *request, GError **error)
 
 bool handle_archive_delete(Request *request, GError **error)
 {
-    Db *db = request->services->db;
     CacheUser user = request_cache_user(request);
     const char *key = request_parameter(request, "key"), *scope = request_parameter(request, "scope");
     if (!cache_key_check(key, error))
@@ -138,12 +137,12 @@ bool handle_archive_delete(Request *request, GError **error)
     if (scope && request->role != ROLE_ADMIN && !g_str_equal(scope, user.scope))
         return fail(error, FARM_ERROR_FORBIDDEN, "only an admin can delete outside its own scope, '%s'", user.scope);
     user.scope = scope ? scope : user.scope;
-    g_autoptr(json_t) row = cache_delete(db, &user, ARCHIVE_TOOL, key, error);
+    g_autoptr(json_t) row = cache_delete(request->db, &user, ARCHIVE_TOOL, key, error);
     if (json_is_null(row))
         return fail(error, FARM_ERROR_NOT_FOUND, "the scope '%s' has no entry '%s'; see 'accelfarm cache list'",
                     user.scope, key);
     if (row)
         journal_cache_change(request, true, ARCHIVE_TOOL, user.scope, key);
-    return row && cache_release_chunks(db, &user, json_text(row, "digest"), error) &&
+    return row && cache_release_chunks(request->db, &user, json_text(row, "digest"), error) &&
            reply_json(request, MHD_HTTP_OK, entry_view(row));
 }

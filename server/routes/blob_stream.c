@@ -36,7 +36,7 @@ typedef struct {
 static void blob_stream_free(void *data)
 {
     BlobStream *stream = data;
-    evictor_unpin(stream->storage->evictor, stream->digests);
+    evictor_pin(stream->storage->evictor, stream->digests, -1);
     fd_close(&stream->fd);
     g_clear_pointer(&stream->compressor, compressor_free);
     g_string_free(stream->compressed, true);
@@ -144,7 +144,7 @@ static ssize_t blob_stream_read_compressed(void *data, uint64_t position, char *
 static BlobStream *blob_stream_new(const Request *request, char *namespace, GPtrArray *digests)
 {
     BlobStream *stream = g_new(BlobStream, 1);
-    *stream = (BlobStream){request->services->storage,
+    *stream = (BlobStream){request->storage,
                            namespace,
                            request->connection,
                            g_get_monotonic_time(),
@@ -153,7 +153,7 @@ static BlobStream *blob_stream_new(const Request *request, char *namespace, GPtr
                            .fd = -1,
                            .choice = {16 * MIB},
                            .compressed = g_string_new(NULL)};
-    evictor_pin(stream->storage->evictor, digests);
+    evictor_pin(stream->storage->evictor, digests, 1);
     return stream;
 }
 

@@ -10,19 +10,12 @@ static bool read_subject(const Request *request, Digest *digest, GError **error)
            fail(error, FARM_ERROR_INVALID, "a blob's name must be its SHA-256 digest in lower-case hex");
 }
 
-static bool find_subject(const Request *request, Digest *digest, int64_t *size, GError **error)
-{
-    return read_subject(request, digest, error) &&
-           storage_size(request->services->storage, request->namespace, digest, size, error) &&
-           (*size >= 0 || fail(error, FARM_ERROR_NOT_FOUND, "the farm has no blob %s", digest->hex));
-}
-
 bool handle_blob_get(Request *request, GError **error)
 {
     Digest digest;
     int64_t size = 0;
     int fd = read_subject(request, &digest, error)
-                 ? storage_open(request->services->storage, request->namespace, &digest, &size, error)
+                 ? storage_open(request->storage, request->namespace, &digest, &size, error)
                  : -1;
     return fd >= 0 && reply_with(request, MHD_HTTP_OK, BYTES_TYPE, MHD_create_response_from_fd64((uint64_t)size, fd));
 }
@@ -33,9 +26,9 @@ bool handle_blob_put(Request *request, GError **error)
     g_autoptr(GPtrArray) digests = g_ptr_array_new();
     g_ptr_array_add(digests, digest.hex);
     return read_subject(request, &digest, error) &&
-           evictor_admits(request->services->storage->evictor, request->declared_size, error) &&
+           evictor_admits(request->storage->evictor, request->declared_size, error) &&
            request_store_body(request, &digest, error) &&
-           storage_grant(request->services->storage, request->namespace, request_blob_scope(request), digests, error) &&
+           storage_grant(request->storage, request->namespace, request_blob_scope(request), digests, error) &&
            reply_json(request, MHD_HTTP_CREATED, json_pack("{si}", "stored", 1));
 }
 
@@ -44,10 +37,14 @@ bool handle_blob_check(Request *request, GError **error)
     Digest digest;
     int64_t size;
     g_autoptr(GError) damage = NULL;
-    if (!find_subject(request, &digest, &size, error) ||
-        !storage_fetch(request->services->storage, request->namespace, WORDS(digest.hex), 1, error))
+    if (!read_subject(request, &digest, error) ||
+        !storage_size(request->storage, request->namespace, &digest, &size, error))
         return false;
-    if (!store_check(request->services->storage->store, &digest, &damage))
+    if (size < 0)
+        return fail(error, FARM_ERROR_NOT_FOUND, "the farm has no blob %s", digest.hex);
+    if (!storage_fetch(request->storage, request->namespace, WORDS(digest.hex), 1, error))
+        return false;
+    if (!store_check(request->storage->store, &digest, &damage))
         g_warning("%s", damage->message);
     return reply_json(request, MHD_HTTP_OK, json_pack("{sb}", "intact", !damage));
 }
@@ -55,12 +52,12 @@ bool handle_blob_check(Request *request, GError **error)
 bool handle_blobs_put(Request *request, GError **error)
 {
     g_autoptr(GBytes) body = request_body(request, error);
-    g_autoptr(BatchReader) reader = batch_reader_new(request->services->storage->store);
+    g_autoptr(BatchReader) reader = batch_reader_new(request->storage->store);
     const GPtrArray *stored = batch_reader_stored(reader);
     bool whole = body && batch_reader_feed(reader, g_bytes_get_data(body, NULL), g_bytes_get_size(body), error) &&
                  batch_reader_finish(reader, error);
     /* What came before a fault is on disk, and must be on record too. */
-    return storage_grant(request->services->storage, request->namespace, request_blob_scope(request), stored,
+    return storage_grant(request->storage, request->namespace, request_blob_scope(request), stored,
                          whole ? error : NULL) &&
            whole && reply_json(request, MHD_HTTP_CREATED, json_pack("{si}", "stored", stored->len));
 }
@@ -80,9 +77,9 @@ static GPtrArray *read_digests(Request *request, GError **error)
 bool handle_blobs_missing(Request *request, GError **error)
 {
     g_autoptr(GPtrArray) digests = read_digests(request, error);
-    g_autoptr(GPtrArray) missing = digests ? storage_missing(request->services->storage, request->namespace,
-                                                             request_blob_scope(request), digests, error)
-                                           : NULL;
+    g_autoptr(GPtrArray) missing =
+        digests ? storage_missing(request->storage, request->namespace, request_blob_scope(request), digests, error)
+                : NULL;
     return missing &&
            reply_json(request, MHD_HTTP_OK, json_pack("{so}", "missing", json_from_words(text_list_words(missing))));
 }
@@ -90,6 +87,6 @@ bool handle_blobs_missing(Request *request, GError **error)
 bool handle_blobs_fetch(Request *request, GError **error)
 {
     g_autoptr(GPtrArray) digests = read_digests(request, error);
-    return digests && storage_require(request->services->storage, request->namespace, digests, error) &&
+    return digests && storage_require(request->storage, request->namespace, digests, error) &&
            reply_blobs(request, NULL, g_steal_pointer(&digests));
 }

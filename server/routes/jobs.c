@@ -34,7 +34,7 @@ bool handle_job_list(Request *request, GError **error)
         return false;
     if (commit && commit[strspn(commit, "0123456789abcdef")])
         return reply_json(request, MHD_HTTP_OK, json_pack("{s[]}", "jobs"));
-    g_autoptr(GPtrArray) rows = jobs_list(request->services->db, &filter, limit + 1, error);
+    g_autoptr(GPtrArray) rows = jobs_list(request->db, &filter, limit + 1, error);
     g_autoptr(json_t) jobs = json_array();
     list_each (Job, row, rows)
         if (row_index < limit &&
@@ -47,7 +47,7 @@ bool handle_job_list(Request *request, GError **error)
 
 static Job *find_job(const Request *request, GError **error)
 {
-    return jobs_get(request->services->db, request->namespace, request->subject, error);
+    return jobs_get(request->db, request->namespace, request->subject, error);
 }
 
 /* The job as it is once its changes are watched for. Sets `*may_wait` to whether it is unfinished, with time left. */
@@ -56,7 +56,7 @@ static Job *watch_job(Request *request, bool *may_wait, GError **error)
     int64_t seconds;
     g_autoptr(Job) job = request_number(request, "wait", INT32_MAX, &seconds, error) ? find_job(request, error) : NULL;
     /* A page that was left open must not keep a job alive whose client has gone. */
-    if (!job || (!request->by_cookie && !jobs_watch(request->services->db, job, error)))
+    if (!job || (!request->by_cookie && !jobs_watch(request->db, job, error)))
         return NULL;
     *may_wait = jobs_is_open(job) && request_watch(request, job->action_id);
     if (!*may_wait)
@@ -79,7 +79,7 @@ bool handle_job_log(Request *request, GError **error)
     bool may_wait = false;
     g_autoptr(Job) job =
         request_number(request, "offset", INT64_MAX, &offset, error) ? watch_job(request, &may_wait, error) : NULL;
-    g_autoptr(GBytes) log = job ? logs_read(request->services->db, job->action_id, offset, LOG_PER_REPLY, error) : NULL;
+    g_autoptr(GBytes) log = job ? logs_read(request->db, job->action_id, offset, LOG_PER_REPLY, error) : NULL;
     if (!log)
         return false;
     const char *state = job->state, *known_state = request_parameter(request, "state");
@@ -95,7 +95,7 @@ bool handle_job_log(Request *request, GError **error)
 bool handle_job_units(Request *request, GError **error)
 {
     g_autoptr(Job) job = find_job(request, error);
-    char *text = job ? timeline_describe(request->services->db, job, error) : NULL;
+    char *text = job ? timeline_describe(request->db, job, error) : NULL;
     return text && reply_text(request, MHD_HTTP_OK, "application/json", text);
 }
 
@@ -113,7 +113,7 @@ bool handle_job_artifact(Request *request, GError **error)
         if (g_strcmp0(json_text(artifact, "path"), path) != 0 || json_text(artifact, "link") ||
             !json_digest(artifact, "sha256", &digest, NULL))
             continue;
-        int fd = storage_open(request->services->storage, request->namespace, &digest, &size, error);
+        int fd = storage_open(request->storage, request->namespace, &digest, &size, error);
         if (fd < 0 && error_is(*error, FARM_ERROR_NOT_FOUND))
             g_prefix_error(error, "this artifact has left the store, so run the build again: ");
         return fd >= 0 && pages_reply_download(request, path_name(path), fd, size);
@@ -124,7 +124,7 @@ bool handle_job_artifact(Request *request, GError **error)
 
 static bool cancel_job(const Request *request, GError **error)
 {
-    g_autoptr(Transaction) transaction = db_begin(request->services->db, error);
+    g_autoptr(Transaction) transaction = db_begin(request->db, error);
     g_autoptr(Job) job = transaction ? find_job(request, error) : NULL;
     if (!job || !jobs_is_open(job))
         return job;
@@ -133,7 +133,7 @@ static bool cancel_job(const Request *request, GError **error)
                     "job %s belongs to the key '%s'; only that key or an admin can cancel it", request->subject,
                     job->key_name);
     g_autofree char *reason = g_strdup_printf("cancelled by '%s'", request->key->name);
-    return scheduler_cancel_job(request->services->db, job, reason, error) && db_commit(transaction, error);
+    return scheduler_cancel_job(request->db, job, reason, error) && db_commit(transaction, error);
 }
 
 bool handle_job_cancel(Request *request, GError **error)

@@ -72,14 +72,14 @@ static Key *admit(const Request *request, const json_t *body, Key key, GError **
     g_autofree char *what = g_strdup_printf("a %s's name", key.kind);
     if (!text_check_name(what, key.name, error) || !role_parse(key.role, &role, error) ||
         !check_namespace(request, key.namespace, error) || !check_scope(key.scope, error) ||
-        !keys_add(request->services->db, &key, error))
+        !keys_add(request->db, &key, error))
         return NULL;
     g_autofree char *action = g_strconcat(key.kind, ".add", NULL);
     journal_audit(
         request, action,
         json_pack("{ss ss ss ss}", "name", key.name, "namespace", key.namespace, "role", key.role, "scope", key.scope),
         "added the %s %s '%s' to '%s'", key.role, key.kind, key.name, key.namespace);
-    return keys_find(request->services->db, key.public_key, error);
+    return keys_find(request->db, key.public_key, error);
 }
 
 bool handle_key_add(Request *request, GError **error)
@@ -119,32 +119,29 @@ bool handle_token_add(Request *request, GError **error)
            reply_json(request, MHD_HTTP_CREATED, view);
 }
 
-static bool list(Request *request, const char *kind, const char *plural, GError **error)
+/* Keys and tokens are listed and revoked alike. */
+static const char *kind_of(const Request *request)
 {
-    g_autoptr(GPtrArray) rows =
-        keys_list(request->services->db, manages_all(request) ? NULL : request->namespace, kind, error);
-    g_autoptr(json_t) keys = json_array();
-    list_each (Key, row, rows)
-        json_array_append_new(keys, key_view(row));
-    return rows && reply_json(request, MHD_HTTP_OK, json_pack("{sO}", plural, keys));
+    return g_str_has_prefix(request->route->pattern, "/v1/tokens") ? "token" : "key";
 }
 
 bool handle_key_list(Request *request, GError **error)
 {
-    return list(request, "key", "keys", error);
+    const char *kind = kind_of(request);
+    g_autoptr(GPtrArray) rows = keys_list(request->db, manages_all(request) ? NULL : request->namespace, kind, error);
+    g_autoptr(json_t) keys = json_array();
+    list_each (Key, row, rows)
+        json_array_append_new(keys, key_view(row));
+    return rows && reply_json(request, MHD_HTTP_OK, json_pack("{s+O}", kind, "s", keys));
 }
 
-bool handle_token_list(Request *request, GError **error)
+bool handle_key_revoke(Request *request, GError **error)
 {
-    return list(request, "token", "tokens", error);
-}
-
-static bool revoke_named(Request *request, const char *kind, GError **error)
-{
+    const char *kind = kind_of(request);
     const char *given = request_parameter(request, "namespace"), *namespace = given ? given : request->namespace;
     if (!check_namespace(request, namespace, error))
         return false;
-    g_autoptr(Key) key = keys_revoke(request->services->db, namespace, kind, request->subject, error);
+    g_autoptr(Key) key = keys_revoke(request->db, namespace, kind, request->subject, error);
     if (key && !key->public_key)
         return fail(error, FARM_ERROR_NOT_FOUND,
                     "the namespace '%s' has no %s named '%s' in use; see 'accelfarm %s list'", namespace, kind,
@@ -154,14 +151,4 @@ static bool revoke_named(Request *request, const char *kind, GError **error)
         journal_audit(request, action, json_pack("{ss ss}", "name", request->subject, "namespace", namespace),
                       "revoked the %s '%s' of '%s'", kind, request->subject, namespace);
     return key && reply_json(request, MHD_HTTP_OK, key_view(key));
-}
-
-bool handle_key_revoke(Request *request, GError **error)
-{
-    return revoke_named(request, "key", error);
-}
-
-bool handle_token_revoke(Request *request, GError **error)
-{
-    return revoke_named(request, "token", error);
 }

@@ -15,7 +15,7 @@ bool handle_login_create(Request *request, GError **error)
     g_autofree char *code = token_generate();
     g_autofree char *id = token_id(code);
     g_autofree char *target = g_strconcat("/login?code=", code, NULL);
-    return sessions_add(request->services->db, id, "link", request->public_key,
+    return sessions_add(request->db, id, "link", request->public_key,
                         g_get_real_time() + LINK_SECONDS * G_TIME_SPAN_SECOND, error) &&
            reply_json(request, MHD_HTTP_CREATED,
                       json_pack("{so si}", "url", view_url(request->services, target), "expires_in", LINK_SECONDS));
@@ -48,7 +48,7 @@ bool handle_login_by_link(Request *request, GError **error)
 {
     const char *code = request_parameter(request, "code");
     g_autofree char *id = code && g_str_equal(request->message.method, "GET") ? token_id(code) : NULL;
-    g_autoptr(Key) link = id ? sessions_take(request->services->db, id, "link", error) : NULL;
+    g_autoptr(Key) link = id ? sessions_take(request->db, id, "link", error) : NULL;
     if (!id || (link && !link->public_key))
         return fail(error, FARM_ERROR_UNAUTHENTICATED,
                     "this login link has been used, or has expired; 'accelfarm web' prints a new one");

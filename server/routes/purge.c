@@ -5,7 +5,6 @@
 
 bool handle_purge(Request *request, GError **error)
 {
-    Db *db = request->services->db;
     g_autoptr(json_t) body = request_json(request, error);
     const char *id = json_text(body, "job"), *key = json_text(body, "key"), *worker = json_text(body, "worker");
     if (!body)
@@ -14,7 +13,7 @@ bool handle_purge(Request *request, GError **error)
         return fail(error, FARM_ERROR_INVALID, "name exactly one of a job, a key and a worker");
     if (!id && request->role != ROLE_ADMIN)
         return fail(error, FARM_ERROR_FORBIDDEN, "only an admin can purge by key or by worker");
-    g_autoptr(Job) job = id ? jobs_get(db, request->namespace, id, error) : NULL;
+    g_autoptr(Job) job = id ? jobs_get(request->db, request->namespace, id, error) : NULL;
     if (id && !job)
         return false;
     const char *kind = id ? "job" : key ? "key" : "worker", *name = json_text(body, kind);
@@ -22,7 +21,7 @@ bool handle_purge(Request *request, GError **error)
     g_autofree char *reason =
         g_strdup_printf("its result ended when '%s' purged the %s '%s' on %.10s; run the build again",
                         request->key->name, kind, name, now);
-    json_t *counts = purges_run(db, &(Purge){request->namespace, id, key, worker, reason}, error);
+    json_t *counts = purges_run(request->db, &(Purge){request->namespace, id, key, worker, reason}, error);
     if (counts)
         journal_audit(request, "results.purge", json_pack("{ss sO}", kind, name, "removed", counts),
                       "purged the results of %s '%s'", kind, name);
@@ -32,6 +31,6 @@ bool handle_purge(Request *request, GError **error)
 bool handle_purge_last(Request *request, GError **error)
 {
     int64_t time;
-    return purges_last(request->services->db, request->namespace, &time, error) &&
+    return purges_last(request->db, request->namespace, &time, error) &&
            reply_json(request, MHD_HTTP_OK, json_pack("{sI}", "last", (json_int_t)time));
 }

@@ -14,8 +14,7 @@ Handler handle_job_submit, handle_job_list, handle_job_get, handle_job_log, hand
 Handler handle_job_units, handle_job_artifact;
 Handler handle_toolchains, handle_unit_lookup, handle_unit_submit, handle_unit_get;
 Handler handle_purge, handle_purge_last;
-Handler handle_key_add, handle_key_list, handle_key_revoke;
-Handler handle_token_add, handle_token_list, handle_token_revoke;
+Handler handle_key_add, handle_key_list, handle_key_revoke, handle_token_add;
 Handler handle_archive_list, handle_archive_put, handle_archive_delete, handle_archive_lookup;
 Handler handle_chunks_missing, handle_chunks_put, handle_chunks_fetch;
 Handler handle_scope_list, handle_scope_get;

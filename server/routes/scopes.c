@@ -1,6 +1,6 @@
 #include "server/routes/routes.h"
 
-#include "server/db/scopes.h"
+#include "server/db/cache.h"
 #include "server/routes/views.h"
 
 #define ENTRIES_PER_PAGE 100
@@ -34,7 +34,7 @@ bool handle_scope_get(Request *request, GError **error)
         return fail(error, FARM_ERROR_INVALID, "name a 'scope' and a 'tool'");
     if (!may_read(request, filter.scope))
         return fail(error, FARM_ERROR_FORBIDDEN, "only an admin can read outside its own scope and '" MAIN_SCOPE "'");
-    g_autoptr(json_t) rows = scopes_entries(request->services->db, &filter, ENTRIES_PER_PAGE + 1, error);
+    g_autoptr(json_t) rows = scopes_entries(request->db, &filter, ENTRIES_PER_PAGE + 1, error);
     g_autoptr(json_t) entries = json_array();
     json_each (row, rows)
         if (row_index < ENTRIES_PER_PAGE)

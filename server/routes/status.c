@@ -7,27 +7,23 @@
 #include "server/activity/meter.h"
 #include "server/db/blobs.h"
 #include "server/db/pools.h"
-#include "server/db/spans.h"
 #include "server/routes/views.h"
 
 static json_t *describe_workers(Db *db, const char *namespace, GError **error)
 {
     g_autoptr(json_t) workers = workers_list(db, namespace, error);
     g_autoptr(json_t) offers = workers ? workers_offers(db, namespace, error) : NULL;
-    g_autoptr(json_t) loads = offers ? spans_running_by_worker(db, namespace, error) : NULL;
     g_autoptr(json_t) by_id = json_object();
     json_each (worker, workers) {
-        json_object_update_new(
-            worker, json_pack("{s[] si so}", "toolchains", "units", 0, "seen", view_time(json_int(worker, "seen_at"))));
+        json_object_update_new(worker,
+                               json_pack("{s[] so}", "toolchains", "seen", view_time(json_int(worker, "seen_at"))));
         json_object_del(worker, "seen_at");
         json_object_set(by_id, json_text(worker, "id"), worker);
     }
     json_each (offer, offers)
         json_array_append(json_object_get(json_object_get(by_id, json_text(offer, "worker_id")), "toolchains"),
                           json_object_get(offer, "toolchain"));
-    json_each (load, loads)
-        json_object_set(json_object_get(by_id, json_text(load, "worker_id")), "units", json_object_get(load, "count"));
-    return loads ? g_steal_pointer(&workers) : NULL;
+    return offers ? g_steal_pointer(&workers) : NULL;
 }
 
 static json_t *describe_queue(Db *db, const char *namespace, GError **error)
@@ -135,7 +131,7 @@ bool handle_history(Request *request, GError **error)
     const char *range = request_parameter(request, "range");
     return reply_json(
         request, MHD_HTTP_OK,
-        charts_describe(request->services->db, request->namespace, range ? range : "day", g_get_real_time(), error));
+        charts_describe(request->db, request->namespace, range ? range : "day", g_get_real_time(), error));
 }
 
 typedef struct {

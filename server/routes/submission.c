@@ -6,7 +6,6 @@
 #include "common/project/survey.h"
 #include "server/queue/scheduler.h"
 #include "server/routes/views.h"
-#include "server/sources/deps.h"
 #include "server/sources/source.h"
 
 static bool check_keys(const json_t *object, const char *what, Words valid, GError **error)
@@ -43,7 +42,7 @@ static GPtrArray *list_source(const Request *request, const json_t *source, GErr
 {
     Digest root;
     return json_digest(source, "tree", &root, error)
-               ? storage_list_tree(request->services->storage, request->namespace, &root, error)
+               ? storage_list_tree(request->storage, request->namespace, &root, error)
                : NULL;
 }
 
@@ -56,7 +55,7 @@ static json_t *manifest_in_tree(const Request *request, const GPtrArray *listing
     if (!entry || !tree_entry_is_file(entry))
         return json_object();
     g_autoptr(GBytes) text =
-        storage_read(request->services->storage, request->namespace, &entry->digest, MAX_MANIFEST_SIZE, error);
+        storage_read(request->storage, request->namespace, &entry->digest, MAX_MANIFEST_SIZE, error);
     return text ? json_parse_saved(text, MANIFEST_NAME, error) : NULL;
 }
 
@@ -109,7 +108,7 @@ static json_t *make_order(const Request *request, const json_t *source, json_t *
     if (json_array_size(json_object_get(settings, "deps")) == 0)
         return g_steal_pointer(&order);
     g_autoptr(Visit) visit = visit_begin(request->services->git, request->namespace, error);
-    return visit && deps_add(visit, order, error) ? g_steal_pointer(&order) : NULL;
+    return visit && source_add_deps(visit, order, error) ? g_steal_pointer(&order) : NULL;
 }
 
 static Job *submit(const Request *request, const json_t *body, GError **error)

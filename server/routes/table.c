@@ -60,8 +60,8 @@ const Route routes[] = {
     {"GET",    "/v1/keys",                 ROLE_ADMIN,                  0,              handle_key_list},
     {"DELETE", "/v1/keys/{}",              ROLE_ADMIN,                  0,              handle_key_revoke},
     {"POST",   "/v1/tokens",               ROLE_ADMIN,                  4 * KIB,        handle_token_add},
-    {"GET",    "/v1/tokens",               ROLE_ADMIN,                  0,              handle_token_list},
-    {"DELETE", "/v1/tokens/{}",            ROLE_ADMIN,                  0,              handle_token_revoke},
+    {"GET",    "/v1/tokens",               ROLE_ADMIN,                  0,              handle_key_list},
+    {"DELETE", "/v1/tokens/{}",            ROLE_ADMIN,                  0,              handle_key_revoke},
 
     {"PUT",    "/v1/workers/{}",           ROLE_WORKER,                 MIB,            handle_worker_register},
     {"DELETE", "/v1/workers/{}",           ROLE_WORKER,                 0,              handle_worker_leave},

@@ -117,7 +117,7 @@ bool handle_tool_put(Request *request, GError **error)
 {
     Place place;
     int64_t size = request->spool ? temp_file_size(request->spool) : (int64_t)request->body->len;
-    return read_place(request, &place, error) && evictor_admits(request->services->storage->evictor, size, error) &&
+    return read_place(request, &place, error) && evictor_admits(request->storage->evictor, size, error) &&
            request_store_body(request, place.contents.hex[0] ? &place.contents : NULL, error) &&
            entries_put(&place.shelf, place.key, temp_file_digest(request->spool), size, error) &&
            reply_empty(request, MHD_HTTP_CREATED);

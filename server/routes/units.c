@@ -12,7 +12,7 @@
 
 bool handle_toolchains(Request *request, GError **error)
 {
-    g_autoptr(json_t) offers = workers_toolchains(request->services->db, request->namespace, error);
+    g_autoptr(json_t) offers = workers_toolchains(request->db, request->namespace, error);
     if (offers && request->services->is_changing)
         return fail(error, FARM_ERROR_UNREACHABLE, "the farm is restarting");
     g_autoptr(json_t) toolchains = json_array();
@@ -32,7 +32,7 @@ static Action *find_parent(const Request *request, GError **error)
     if (request->role != ROLE_WORKER)
         return shape_new(&action_shape);
     g_autoptr(Action) action =
-        actions_find_lease(request->services->db, request->namespace, request_parameter(request, "lease"), error);
+        actions_find_lease(request->db, request->namespace, request_parameter(request, "lease"), error);
     if (!action || action->id)
         return g_steal_pointer(&action);
     fail(error, FARM_ERROR_FORBIDDEN, "a worker may run units only for a job whose lease it holds");
@@ -56,8 +56,7 @@ static bool choose_blobs(const Request *request, const Result *result, GPtrArray
     strv_each (hex, digests->pdata) {
         Digest digest;
         int64_t size = -1;
-        if (digest_parse(hex, &digest) &&
-            !storage_size(request->services->storage, request->namespace, &digest, &size, error))
+        if (digest_parse(hex, &digest) && !storage_size(request->storage, request->namespace, &digest, &size, error))
             return false;
         if (size < 0)
             return true;
@@ -72,7 +71,7 @@ static bool choose_blobs(const Request *request, const Result *result, GPtrArray
 static bool add_earlier(const Request *request, json_t *head, GPtrArray *blobs, GError **error)
 {
     g_autoptr(Result) result =
-        units_find_earlier(request->services->db, request->namespace, request_parameter(request, "lineage"),
+        units_find_earlier(request->db, request->namespace, request_parameter(request, "lineage"),
                            request_parameter(request, "place"), error);
     if (!result || !*result->record.hex)
         return result;
@@ -89,7 +88,7 @@ bool handle_unit_lookup(Request *request, GError **error)
     if (!parent)
         return false;
     g_autoptr(GPtrArray) results =
-        parent->no_cache ? shape_list_new() : units_find(request->services->db, request->namespace, &key, error);
+        parent->no_cache ? shape_list_new() : units_find(request->db, request->namespace, &key, error);
     activity_note_lookup(request->services->activity, request->namespace);
     activity_note_compile(request->services->activity, request->key, request_parameter(request, "lineage"),
                           request_parameter(request, "place"), false);
@@ -121,22 +120,19 @@ typedef struct {
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Submitted, shape_unref)
 
 static const Member command_members[] = {
+    MEMBER(UnitCommand, timed, AS_FLAG),
     MEMBER(UnitCommand, argv, AS_WORDS, REQUIRED),
     MEMBER(UnitCommand, directory, AS_TEXT, REQUIRED),
-    MEMBER(UnitCommand, timed, AS_FLAG),
     {0},
 };
 static const Shape command_shape = {"a unit's command", sizeof(UnitCommand), command_members};
 
 static const Member submitted_members[] = {
+    MEMBERS(Submitted, AS_TEXT, toolchain, fingerprint, memory),
+    MEMBERS(Submitted, AS_FLAG, again, no_cache),
     MEMBER(Submitted, command, AS_STRUCT, REQUIRED, &command_shape),
     MEMBER(Submitted, lineage, AS_DIGEST, REQUIRED),
     MEMBER(Submitted, place, AS_DIGEST, REQUIRED),
-    MEMBER(Submitted, toolchain, AS_TEXT),
-    MEMBER(Submitted, fingerprint, AS_TEXT),
-    MEMBER(Submitted, memory, AS_TEXT),
-    MEMBER(Submitted, again, AS_FLAG),
-    MEMBER(Submitted, no_cache, AS_FLAG),
     {0},
 };
 static const Shape submitted_shape = {"a unit", sizeof(Submitted), submitted_members};
@@ -159,7 +155,7 @@ static GPtrArray *find_fitting(const GPtrArray *offers, const char *selector, co
 
 static GPtrArray *find_offers(const Request *request, const char *selector, GError **error)
 {
-    return workers_distinct_offers(request->services->db, request->namespace, selector, g_get_real_time(), error);
+    return workers_distinct_offers(request->db, request->namespace, selector, g_get_real_time(), error);
 }
 
 /* Completes `body` for the worker, and gives what equal units have in common. */
@@ -192,7 +188,7 @@ static bool queue_unit(Request *request, json_t *body, const Submitted *unit, co
     Lane lane = {request->namespace, "unit", selector, wanted, owner, &need, .slots = matching_slots(all, selector)};
     NewAction action = {lane, body, complete_body(request, body, unit, &need), parent->no_cache || unit->no_cache,
                         parent};
-    g_autoptr(Action) queued = scheduler_submit_unit(request->services->db, &action, offers, error);
+    g_autoptr(Action) queued = scheduler_submit_unit(request->db, &action, offers, error);
     return queued && reply_json(request, MHD_HTTP_CREATED, json_pack("{ss}", "id", queued->id));
 }
 
@@ -207,7 +203,7 @@ bool handle_unit_submit(Request *request, GError **error)
         return fail(error, FARM_ERROR_INVALID, "a unit's command needs 'argv' and 'directory'");
     activity_note_compile(request->services->activity, request->key, unit->lineage.hex, unit->place.hex, true);
     g_autoptr(GPtrArray) inputs = record_request_blobs(body);
-    return storage_require(request->services->storage, request->namespace, inputs, error) &&
+    return storage_require(request->storage, request->namespace, inputs, error) &&
            queue_unit(request, body, unit, parent, error);
 }
 
@@ -217,7 +213,7 @@ static bool reply_unit(Request *request, const Action *action, GError **error)
                                        action->message ? json_from_bytes(action->message) : NULL, "records");
     g_autoptr(GPtrArray) blobs = text_list_new();
     if (g_str_equal(action->state, "succeeded")) {
-        g_autoptr(Action) body = actions_get_result(request->services->db, action->id, error);
+        g_autoptr(Action) body = actions_get_result(request->db, action->id, error);
         g_autoptr(Result) result = body ? shape_decode(&result_shape, body->result, error) : NULL;
         if (!result || !choose_blobs(request, result, blobs, error))
             return false;
@@ -228,10 +224,9 @@ static bool reply_unit(Request *request, const Action *action, GError **error)
 
 bool handle_unit_get(Request *request, GError **error)
 {
-    Db *db = request->services->db;
     bool may_wait = request_watch(request, request->subject);
     g_autoptr(Action) parent = find_parent(request, error);
-    g_autoptr(Action) action = parent ? actions_get(db, request->subject, error) : NULL;
+    g_autoptr(Action) action = parent ? actions_get(request->db, request->subject, error) : NULL;
     if (!action)
         return false;
     if (g_strcmp0(action->namespace, request->namespace) != 0 || !g_str_equal(action->kind, "unit"))
@@ -247,5 +242,5 @@ bool handle_unit_get(Request *request, GError **error)
         if (!fitting)
             return false;
     }
-    return units_watch(db, request->subject, parent->worker_id, error) && reply_unit(request, action, error);
+    return units_watch(request->db, request->subject, parent->worker_id, error) && reply_unit(request, action, error);
 }

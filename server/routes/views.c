@@ -2,7 +2,7 @@
 
 #include "common/attest/dsse.h"
 #include "common/attest/provenance.h"
-#include "server/queue/waiting.h"
+#include "server/queue/scheduler.h"
 
 json_t *view_time(int64_t time)
 {
@@ -47,7 +47,7 @@ json_t *job_view(const Services *services, const Job *job, ViewDetail detail, GE
 
     json_object_update_new(view, json_pack("{s[] s{si si}}", "artifacts", "units", "compiled", 0, "cached", 0));
     if (g_str_equal(state, "queued") &&
-        json_object_set_new(view, "waiting_for", waiting_describe(services->queue, action, error)) < 0)
+        json_object_set_new(view, "waiting_for", scheduler_describe_wait(services->queue, action, error)) < 0)
         return NULL;
     /* The job was read first, so the action may be ahead of it, or have gone on for another job. */
     if (g_strcmp0(state, action->state) == 0)

@@ -42,7 +42,7 @@ static bool check_toolchain(const json_t *toolchain, GError **error)
 
 bool handle_worker_register(Request *request, GError **error)
 {
-    Db *db = request->services->db;
+    Db *db = request->db;
     g_autoptr(json_t) body = request_json(request, error);
     Digest id = worker_id(request);
     Worker worker = {id.hex,
@@ -67,17 +67,16 @@ bool handle_worker_register(Request *request, GError **error)
     g_autoptr(Transaction) transaction = db_begin(db, error);
     return transaction && workers_register(db, &worker, error) && pools_note_worker(db, &worker, error) &&
            (!json_flag(body, "restarted") ||
-            scheduler_release_worker(request->services->db, worker.id, "the worker died", true, error)) &&
+            scheduler_release_worker(request->db, worker.id, "the worker died", true, error)) &&
            db_commit(transaction, error) && reply_json(request, MHD_HTTP_OK, json_object());
 }
 
 bool handle_worker_leave(Request *request, GError **error)
 {
-    Db *db = request->services->db;
+    Db *db = request->db;
     Digest id = worker_id(request);
     g_autoptr(Transaction) transaction = db_begin(db, error);
-    return transaction &&
-           scheduler_release_worker(request->services->db, id.hex, "the worker was stopped", false, error) &&
+    return transaction && scheduler_release_worker(request->db, id.hex, "the worker was stopped", false, error) &&
            workers_remove(db, id.hex, error) && db_commit(transaction, error) &&
            reply_json(request, MHD_HTTP_OK, json_object());
 }
@@ -113,13 +112,12 @@ static bool write_heartbeat(Db *db, void *context, GError **error)
 
 bool handle_worker_heartbeat(Request *request, GError **error)
 {
-    Db *db = request->services->db;
     Digest id = worker_id(request);
     g_autoptr(json_t) body = request_json(request, error);
-    g_autoptr(Worker) worker = body ? workers_get(db, id.hex, NULL, error) : NULL;
+    g_autoptr(Worker) worker = body ? workers_get(request->db, id.hex, NULL, error) : NULL;
     g_autoptr(json_t) lost = json_array();
     Heartbeat heartbeat = {id.hex, json_object_get(body, "leases"), lost};
-    return worker && db_write_together(db, write_heartbeat, &heartbeat, error) &&
+    return worker && db_write_together(request->db, write_heartbeat, &heartbeat, error) &&
            reply_json(request, MHD_HTTP_OK, json_pack("{sO}", "lost", lost));
 }
 
@@ -165,18 +163,17 @@ static bool write_poll(Db *db, void *context, GError **error)
 
 bool handle_lease_take(Request *request, GError **error)
 {
-    Db *db = request->services->db;
     Digest id = worker_id(request);
     const char *kind = request_parameter(request, "kind");
     if (kind && !g_strv_contains(WORDS("job", "unit"), kind))
         return fail(error, FARM_ERROR_INVALID, "'kind' must be job or unit");
     g_auto(Dispatch) dispatch = {id.hex, kind ? kind : "job", arrival_of(request)};
     Poll poll = {request, &dispatch};
-    if (!db_write_lightly(db, write_poll, &poll, error))
+    if (!db_write_lightly(request->db, write_poll, &poll, error))
         return false;
     if (dispatch.refusal)
         return fail_with(error, &dispatch.refusal);
-    return poll.may_wait || reply_json(request, MHD_HTTP_OK, describe_grant(db, &dispatch, error));
+    return poll.may_wait || reply_json(request, MHD_HTTP_OK, describe_grant(request->db, &dispatch, error));
 }
 
 static bool check_success(const Request *request, const Result *result, GError **error)
@@ -193,7 +190,7 @@ static bool check_success(const Request *request, const Result *result, GError *
         text_list_extend(digests, result->blobs);
         text_list_extend(digests, WORDS(result->record.hex));
     }
-    return storage_require(request->services->storage, request->namespace, digests, error);
+    return storage_require(request->storage, request->namespace, digests, error);
 }
 
 static bool check_report(const Action *action, const Report *report, GError **error)
@@ -228,7 +225,6 @@ static bool write_ending(Db *db, void *context, GError **error)
 
 bool handle_lease_finish(Request *request, GError **error)
 {
-    Db *db = request->services->db;
     Digest id = worker_id(request);
     g_autoptr(json_t) body = request_json(request, error);
     if (!body)
@@ -247,12 +243,12 @@ bool handle_lease_finish(Request *request, GError **error)
 
     g_auto(Dispatch) next = {id.hex, .asked_at = arrival_of(request)};
     Ending ending = {json_text(body, "lease"), &report, json_flag(body, "next"), &next};
-    bool written = db_write_together(db, write_ending, &ending, error);
+    bool written = db_write_together(request->db, write_ending, &ending, error);
     g_autoptr(Action) action = ending.action;
     g_autoptr(GError) refusal = ending.refusal;
     if (!written || refusal)
         return written && fail_with(error, &refusal);
     activity_note_report(request->services->activity, action, report.state,
                          result && !result->artifacts && result->keep);
-    return reply_json(request, MHD_HTTP_OK, describe_grant(db, &next, error));
+    return reply_json(request, MHD_HTTP_OK, describe_grant(request->db, &next, error));
 }

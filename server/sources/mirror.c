@@ -93,7 +93,7 @@ Mirror *mirror_open(const Visit *visit, const char *url, GError **error)
     *mirror = (Mirror){visit, g_strdup(url), path_join(visit->folder, digest_of(owner, strlen(owner)).hex),
                        plain_environment(visit)};
     mirror->git = (GitProgram){mirror->folder, (Words)mirror->environment, visit->deadline, visit->stop};
-    /* Its time tells upkeep/mirrors.c that it is in use. */
+    /* Its time tells upkeep/retention.c that it is in use. */
     utimensat(AT_FDCWD, mirror->folder, NULL, 0);
     if (!open_repository(mirror, error))
         return NULL;

@@ -190,19 +190,11 @@ bool bucket_put(Bucket *bucket, json_t *blobs, GError **error)
     return fine;
 }
 
-static TempFile *begin_blob(void *store, GError **error)
-{
-    return store_begin(store, error);
-}
-
-static bool download(Bucket *bucket, json_t *blobs, bool keep, GError **error)
+bool bucket_get(Bucket *bucket, json_t *blobs, bool keep, GError **error)
 {
     g_autoptr(GArray) calls = s3_calls_new();
-    json_each (blob, blobs) {
-        S3Call *call = add_call(bucket, calls, "GET", json_text_or(blob, "object", "none"), NULL);
-        call->begin_file = begin_blob;
-        call->context = bucket->store;
-    }
+    json_each (blob, blobs)
+        add_call(bucket, calls, "GET", json_text_or(blob, "object", "none"), NULL)->store = bucket->store;
     if (!s3_run(bucket->s3, calls, error))
         return false;
     json_each (blob, blobs) {
@@ -213,16 +205,6 @@ static bool download(Bucket *bucket, json_t *blobs, bool keep, GError **error)
             return false;
     }
     return true;
-}
-
-bool bucket_get(Bucket *bucket, json_t *blobs, GError **error)
-{
-    return download(bucket, blobs, true, error);
-}
-
-bool bucket_check(Bucket *bucket, json_t *blobs, GError **error)
-{
-    return download(bucket, blobs, false, error);
 }
 
 bool bucket_delete(Bucket *bucket, const json_t *blobs, GError **error)

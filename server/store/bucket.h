@@ -31,10 +31,8 @@ bool bucket_try(Bucket *bucket, GError **error);
 /* Uploads each "digest" from the store, and sets its "object" and "size". A missing or damaged one gets no object. */
 bool bucket_put(Bucket *bucket, json_t *blobs, GError **error);
 
-/* Downloads each "object" into the store. Sets "lost" on one that is missing or damaged. */
-bool bucket_get(Bucket *bucket, json_t *blobs, GError **error);
-/* The same, but keeps nothing. */
-bool bucket_check(Bucket *bucket, json_t *blobs, GError **error);
+/* Downloads each "object"; with `keep`, into the store. Sets "lost" on one that is missing or damaged. */
+bool bucket_get(Bucket *bucket, json_t *blobs, bool keep, GError **error);
 
 bool bucket_delete(Bucket *bucket, const json_t *blobs, GError **error);
 

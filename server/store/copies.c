@@ -100,7 +100,7 @@ static bool download(Copies *copies, const json_t *blobs, const char **lacking, 
     json_each (blob, blobs)
         if (!is_here(copies, json_text(blob, "digest")))
             json_array_append(wanted, blob);
-    bool fine = bucket_get(copies->bucket, wanted, error);
+    bool fine = bucket_get(copies->bucket, wanted, true, error);
     release(copies, blobs);
     json_each (blob, wanted) {
         copies_count(copies, store_footprint(json_int(blob, "size")));

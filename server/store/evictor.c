@@ -25,9 +25,8 @@ struct Evictor {
     _Atomic int64_t size; /* the database's last count, and what this daemon has been sent since */
     Uses *uses;
     GMutex evicting;
-    GMutex pinning;
-    GHashTable *pins; /* counts, by digest */
-    GMutex receiving;
+    GMutex counting;  /* for these two */
+    json_t *pins;     /* counts, by digest */
     json_t *arriving; /* bytes on the disk of uploads under way, by party */
 };
 
@@ -44,22 +43,20 @@ Evictor *evictor_new(Db *db, Store *store, Copies *copies, const char *folder, i
     int64_t usual_floor = CLAMP(disk_space(folder, false) / 20, 16 * MIB, GIB);
     *evictor = (Evictor){db, store, copies, g_strdup(folder), max_size, min_free < 0 ? usual_floor : min_free};
     evictor->uses = uses_new();
-    evictor->pins = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    evictor->pins = json_object();
     evictor->arriving = json_object();
-    g_mutex_init(&evictor->receiving);
     g_mutex_init(&evictor->evicting);
-    g_mutex_init(&evictor->pinning);
+    g_mutex_init(&evictor->counting);
     return evictor;
 }
 
 void evictor_free(Evictor *evictor)
 {
     uses_free(evictor->uses);
-    g_hash_table_unref(evictor->pins);
+    json_decref(evictor->pins);
     json_decref(evictor->arriving);
-    g_mutex_clear(&evictor->receiving);
     g_mutex_clear(&evictor->evicting);
-    g_mutex_clear(&evictor->pinning);
+    g_mutex_clear(&evictor->counting);
     g_free(evictor->folder);
     g_free(evictor);
 }
@@ -75,8 +72,8 @@ static bool recount(Evictor *evictor, GError **error)
 
 static bool is_pinned(Evictor *evictor, const char *hex)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&evictor->pinning);
-    return g_hash_table_contains(evictor->pins, hex);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&evictor->counting);
+    return json_object_get(evictor->pins, hex);
 }
 
 static int64_t disk_shortfall(const Evictor *evictor)
@@ -86,7 +83,7 @@ static int64_t disk_shortfall(const Evictor *evictor)
 
 static json_t *copy_arriving(Evictor *evictor)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&evictor->receiving);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&evictor->counting);
     return json_deep_copy(evictor->arriving);
 }
 
@@ -120,7 +117,7 @@ static bool give_up(Eviction *eviction, const json_t *blob, const Digest *digest
     eviction->changed = true;
     if (json_text(blob, "heir"))
         return blobs_hand_over(evictor->db, blob, error);
-    if (!blobs_forget(evictor->db, blob, error) || !blobs_is_known(evictor->db, digest, &shared, error))
+    if (!blobs_forget(evictor->db, blob, error) || !blobs_is_known(evictor->db, digest->hex, NULL, &shared, error))
         return false;
     /* The file goes before the commit, which on a full disk needs the room. A row without a file counts as absent. */
     if (!shared)
@@ -304,14 +301,15 @@ bool evictor_make_room(Evictor *evictor, int64_t bytes, GError **error)
     return (over_size(evictor, passes) <= 0 && under_floor(evictor, passes, 0) <= 0) || evict(evictor, error);
 }
 
+static void count(Evictor *evictor, json_t *counts, const char *name, int64_t step)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&evictor->counting);
+    shares_add(counts, name, step);
+}
+
 void evictor_count_arriving(Evictor *evictor, const char *party, int64_t bytes)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&evictor->receiving);
-    int64_t sum = json_int(evictor->arriving, party) + bytes;
-    if (sum > 0)
-        json_object_set_new(evictor->arriving, party, json_integer(sum));
-    else
-        json_object_del(evictor->arriving, party);
+    count(evictor, evictor->arriving, party, bytes);
 }
 
 bool evictor_tend(Evictor *evictor, GError **error)
@@ -341,24 +339,8 @@ int64_t evictor_max_size(const Evictor *evictor)
     return evictor->max_size;
 }
 
-static void count_pins(Evictor *evictor, const GPtrArray *digests, int step)
+void evictor_pin(Evictor *evictor, const GPtrArray *digests, int step)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&evictor->pinning);
-    strv_each (hex, digests->pdata) {
-        int count = GPOINTER_TO_INT(g_hash_table_lookup(evictor->pins, hex)) + step;
-        if (count > 0)
-            g_hash_table_insert(evictor->pins, g_strdup(hex), GINT_TO_POINTER(count));
-        else
-            g_hash_table_remove(evictor->pins, hex);
-    }
-}
-
-void evictor_pin(Evictor *evictor, const GPtrArray *digests)
-{
-    count_pins(evictor, digests, 1);
-}
-
-void evictor_unpin(Evictor *evictor, const GPtrArray *digests)
-{
-    count_pins(evictor, digests, -1);
+    list_each (const char, hex, digests)
+        count(evictor, evictor->pins, hex, step);
 }

@@ -31,6 +31,5 @@ bool evictor_note_use(Evictor *evictor, const char *namespace, const Digest *dig
 bool evictor_admits(const Evictor *evictor, int64_t size, GError **error);
 int64_t evictor_max_size(const Evictor *evictor);
 
-/* Keeps blobs while they are being sent. `digests` is a text list; each pin needs its unpin. */
-void evictor_pin(Evictor *evictor, const GPtrArray *digests);
-void evictor_unpin(Evictor *evictor, const GPtrArray *digests);
+/* Keeps blobs while they are being sent. `digests` is a text list; each `step` of 1 needs one of -1. */
+void evictor_pin(Evictor *evictor, const GPtrArray *digests, int step);

@@ -76,8 +76,11 @@ bool roster_may_delete_stray(const Roster *roster, const char *object)
     return *tag && json_has_word(json_object_get(roster->membership, "tags"), tag) && roster_may_delete(roster, object);
 }
 
-GPtrArray *roster_describe_others(const Roster *roster)
+GPtrArray *roster_describe_others(Db *db, Bucket *bucket, GError **error)
 {
+    g_autoptr(Roster) roster = roster_read(db, bucket, error);
+    if (!roster)
+        return NULL;
     GPtrArray *sentences = text_list_new();
     json_each_member (id, roster->cards) {
         g_autofree char *when = text_time(json_int(json_object_get(roster->cards, id), "written_at"));

@@ -37,4 +37,4 @@ bool roster_may_delete(const Roster *roster, const char *object);
 bool roster_may_delete_stray(const Roster *roster, const char *object);
 
 /* A sentence about each other member, with the remedy, as a text list that the caller owns. */
-GPtrArray *roster_describe_others(const Roster *roster);
+GPtrArray *roster_describe_others(Db *db, Bucket *bucket, GError **error);

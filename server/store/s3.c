@@ -138,7 +138,7 @@ static bool prepare(const S3 *s3, Transfer *transfer, GError **error)
     S3Call *call = transfer->call;
     forget_reply(call);
     call->reply = g_string_new(NULL);
-    if (call->begin_file && !(call->received = call->begin_file(call->context, error)))
+    if (call->store && !(call->received = store_begin(call->store, error)))
         return false;
     g_autofree char *url = g_strconcat(s3->base, call->target, NULL);
     Digest payload = *call->digest.hex ? call->digest : digest_of("", 0);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/latch.h"
-#include "common/content/temp_file.h"
+#include "common/content/store.h"
 
 typedef struct S3 S3;
 
@@ -22,9 +22,7 @@ typedef struct {
     int64_t offset;
     int64_t size;
 
-    /* Where it is set, makes the file that takes a successful reply. */
-    TempFile *(*begin_file)(void *context, GError **error);
-    void *context;
+    Store *store; /* where it is set, a successful reply goes into a new file there */
 
     long status;
     GString *reply;

@@ -129,3 +129,12 @@ json_t *shares_rows(const json_t *sizes)
         json_array_append_new(rows, json_pack("{ss sI}", "party", party, "size", (json_int_t)json_int(sizes, party)));
     return rows;
 }
+
+void shares_add(json_t *sizes, const char *name, int64_t amount)
+{
+    int64_t sum = json_int(sizes, name) + amount;
+    if (sum > 0)
+        json_object_set_new(sizes, name, json_integer(sum));
+    else
+        json_object_del(sizes, name);
+}

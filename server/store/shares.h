@@ -40,3 +40,6 @@ json_t *shares_excess(const json_t *rows, int64_t room);
 
 /* Such rows, from an object of sizes by party. The caller owns them. */
 json_t *shares_rows(const json_t *sizes);
+
+/* Adds to one of such sizes, and drops it unless it stays above 0. */
+void shares_add(json_t *sizes, const char *name, int64_t amount);

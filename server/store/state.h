@@ -21,3 +21,9 @@ bool state_open(const Places *places, const Latch *stop, Storage *storage, GErro
  * given them. */
 bool state_open_store(const Places *places, Storage *storage, GError **error);
 bool state_open_bucket(const Places *places, const Latch *stop, Storage *storage, GError **error);
+
+/* Fails where the blobs in --state are another farm's, or another state folder uses them too. Sets `*own` to whether
+ * `db` is the very database that was last served with them. */
+bool state_check_owner(const Places *places, Db *db, bool *own, GError **error);
+/* Notes that they are `db`'s. */
+bool state_claim_blobs(const Places *places, Db *db, GError **error);

@@ -156,12 +156,12 @@ static void drop_unrecorded(const Storage *storage, Words digests, size_t count)
     Digest digest;
     bool known;
     for (size_t i = 0; transaction && i < count; i++)
-        if (digest_parse(digests[i], &digest) && blobs_is_known(storage->db, &digest, &known, NULL) && !known)
+        if (digest_parse(digests[i], &digest) && blobs_is_known(storage->db, digest.hex, NULL, &known, NULL) && !known)
             store_remove(storage->store, &digest);
 }
 
-static bool grant(const Storage *storage, const char *namespace, const char *scope, Words digests, size_t count,
-                  DbWrite *also, void *context, GError **error)
+bool storage_grant_with(const Storage *storage, const char *namespace, const char *scope, Words digests, size_t count,
+                        DbWrite *also, void *context, GError **error)
 {
     size_t step = storage->bucket ? UPLOADS_AT_ONCE : BLOBS_PER_TRANSACTION;
     int64_t bytes = 0;
@@ -182,13 +182,7 @@ static bool grant(const Storage *storage, const char *namespace, const char *sco
 bool storage_grant(const Storage *storage, const char *namespace, const char *scope, const GPtrArray *digests,
                    GError **error)
 {
-    return grant(storage, namespace, scope, (Words)digests->pdata, digests->len, NULL, NULL, error);
-}
-
-bool storage_grant_with(const Storage *storage, const char *namespace, const char *scope, const Digest *digest,
-                        DbWrite *also, void *context, GError **error)
-{
-    return grant(storage, namespace, scope, WORDS(digest->hex), 1, also, context, error);
+    return storage_grant_with(storage, namespace, scope, (Words)digests->pdata, digests->len, NULL, NULL, error);
 }
 
 /* A loss of power can leave a recorded blob short or missing. */

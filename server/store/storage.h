@@ -37,8 +37,8 @@ char *storage_cache_of(const char *namespace);
 bool storage_grant(const Storage *storage, const char *namespace, const char *scope, const GPtrArray *digests,
                    GError **error);
 
-/* The same for one blob, in one transaction with what `also` writes. */
-bool storage_grant_with(const Storage *storage, const char *namespace, const char *scope, const Digest *digest,
+/* The same. For one blob, what `also` writes shares its transaction; that may be NULL. */
+bool storage_grant_with(const Storage *storage, const char *namespace, const char *scope, Words digests, size_t count,
                         DbWrite *also, void *context, GError **error);
 
 /* Sets `*size`, to -1 where the namespace lacks the blob. */

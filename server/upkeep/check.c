@@ -3,7 +3,6 @@
 #include "common/base/fs.h"
 #include "server/db/blobs.h"
 #include "server/db/upkeep.h"
-#include "server/store/folder_owner.h"
 #include "server/store/roster.h"
 #include "server/store/state.h"
 
@@ -42,7 +41,7 @@ static bool examine_objects(const Check *check, json_t *blobs, GError **error)
     json_each (blob, blobs)
         if (digest_parse(json_text(blob, "digest"), &digest))
             store_check(check->store, &digest, NULL);
-    return bucket_check(check->bucket, blobs, error);
+    return bucket_get(check->bucket, blobs, false, error);
 }
 
 static bool settle(Check *check, const json_t *blob, GError **error)
@@ -84,7 +83,7 @@ static bool drop_stray(Check *check, const Digest *digest, GError **error)
 {
     g_autoptr(Transaction) transaction = db_begin(check->db, error);
     bool known;
-    if (!transaction || !blobs_is_known(check->db, digest, &known, error))
+    if (!transaction || !blobs_is_known(check->db, digest->hex, NULL, &known, error))
         return false;
     if (!known)
         store_remove(check->store, digest);
@@ -103,7 +102,7 @@ static bool drop_strays_in(Check *check, const char *folder, bool own, GError **
         bool known = true;
         if (digest_parse(name, &digest) && fstatat(at, name, &status, 0) == 0 &&
             status.st_mtime < g_get_real_time() / G_USEC_PER_SEC - UNRECORDED_SECONDS &&
-            !blobs_is_known(check->db, &digest, &known, error))
+            !blobs_is_known(check->db, digest.hex, NULL, &known, error))
             return false;
         check->foreign += !known && !own;
         if (!known && own && !drop_stray(check, &digest, error))
@@ -114,7 +113,7 @@ static bool drop_strays_in(Check *check, const char *folder, bool own, GError **
 
 static bool drop_stray_files(Check *check, const Places *places, GError **error)
 {
-    bool own, fine = folder_owner_check(places, check->db, &own, error);
+    bool own, fine = state_check_owner(places, check->db, &own, error);
     for (unsigned byte = 0; fine && byte < 256; byte++) {
         g_autofree char *folder = g_strdup_printf("%s/%02x", places->folder, byte);
         fine = drop_strays_in(check, folder, own, error);
@@ -131,7 +130,7 @@ static bool drop_strays_among(Check *check, const json_t *objects, GError **erro
     json_each (object, objects) {
         bool known = true;
         if (json_int(object, "written_at") < g_get_real_time() - UNRECORDED_SECONDS * G_TIME_SPAN_SECOND &&
-            !blobs_has_object(check->db, json_text(object, "digest"), json_text(object, "object"), &known, error))
+            !blobs_is_known(check->db, json_text(object, "digest"), json_text(object, "object"), &known, error))
             return false;
         if (!known && roster_may_delete_stray(roster, json_text(object, "object")))
             json_array_append(strays, object);
@@ -150,11 +149,10 @@ static bool drop_stray_objects(Check *check, GError **error)
         if (!objects || !drop_strays_among(check, objects, error))
             return false;
     } while (last);
-    g_autoptr(Roster) roster = roster_read(check->db, check->bucket, error);
-    g_autoptr(GPtrArray) others = roster ? roster_describe_others(roster) : NULL;
-    strv_each (sentence, others ? others->pdata : NULL)
+    g_autoptr(GPtrArray) others = roster_describe_others(check->db, check->bucket, error);
+    list_each (const char, sentence, others)
         puts(sentence);
-    return roster && blobs_reconsider_spared(check->db, error);
+    return others && blobs_reconsider_spared(check->db, error);
 }
 
 bool check_farm(const Places *places, GError **error)

@@ -5,7 +5,6 @@
 #include "server/db/upkeep.h"
 #include "server/queue/scheduler.h"
 #include "server/store/roster.h"
-#include "server/upkeep/mirrors.h"
 #include "server/upkeep/retention.h"
 
 #define MAX_AGE (30 * G_TIME_SPAN_DAY)
@@ -91,7 +90,7 @@ static bool tend_store(Janitor *janitor, unsigned round, int64_t now, GError **e
          !retention_trim_logs(storage->db, max_size / LOGS_SHARE, error)))
         return false;
     if (round % 600 == 0) {
-        mirrors_trim(janitor->mirrors, now, MAX_AGE, max_size / MIRRORS_SHARE);
+        retention_trim_mirrors(janitor->mirrors, now, MAX_AGE, max_size / MIRRORS_SHARE);
         if (!retention_trim_jobs(storage->db, now - MAX_AGE, MAX_JOBS, error) ||
             !upkeep_forget_evicted(storage->db, error))
             return false;

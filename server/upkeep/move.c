@@ -5,7 +5,6 @@
 #include "server/db/blobs.h"
 #include "server/db/copy.h"
 #include "server/db/settings.h"
-#include "server/store/folder_owner.h"
 #include "server/store/roster.h"
 #include "server/store/state.h"
 
@@ -95,7 +94,7 @@ bool move_farm(const Places *places, GError **error)
     g_auto(Storage) storage = {0};
     auto_fd int lock = state_find(&source, false, &storage, error) ? state_lock(places, error) : -1;
     if (lock < 0 || !state_open_store(&source, &storage, error) || !db_prepare(storage.db, error) ||
-        !check_stopped(storage.db, error) || !folder_owner_check(&source, storage.db, &(bool){0}, error))
+        !check_stopped(storage.db, error) || !state_check_owner(&source, storage.db, &(bool){0}, error))
         return false;
     g_autoptr(Db) to = moves_tables ? db_open(places->database, error) : NULL;
     CopyStage stage = COPY_WANTED;

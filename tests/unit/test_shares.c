@@ -3,7 +3,6 @@
 #include "server/db/keys.h"
 #include "server/sources/mirror.h"
 #include "server/store/shares.h"
-#include "server/upkeep/mirrors.h"
 #include "server/upkeep/retention.h"
 #include "tests/unit/scratch.h"
 
@@ -75,7 +74,8 @@ static void test_mirrors_give_way_within_their_namespace(void)
         g_assert_cmpint(symlink(i == 0 ? "quiet" : "busy", label), ==, 0);
         g_assert_cmpint(utimensat(AT_FDCWD, mirror, (struct timespec[]){{i, 0}, {i, 0}}, 0), ==, 0);
     }
-    mirrors_trim(scratch, G_TIME_SPAN_DAY, 30 * G_TIME_SPAN_DAY, fs_measure(mirrors->pdata[0], INT64_MAX) * 7 / 2);
+    retention_trim_mirrors(scratch, G_TIME_SPAN_DAY, 30 * G_TIME_SPAN_DAY,
+                           fs_measure(mirrors->pdata[0], INT64_MAX) * 7 / 2);
     for (int i = 0; i < 5; i++)
         g_assert_cmpint(g_file_test(mirrors->pdata[i], G_FILE_TEST_EXISTS), ==, i != 1 && i != 2);
 }

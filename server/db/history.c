@@ -1,4 +1,4 @@
-#include "server/db/spans.h"
+#include "server/db/history.h"
 
 json_t *spans_count(Db *db, const char *action, GError **error)
 {
@@ -24,14 +24,6 @@ GPtrArray *spans_running(Db *db, const char *action, int64_t most, GError **erro
                    INT(most));
 }
 
-json_t *spans_running_by_worker(Db *db, const char *namespace, GError **error)
-{
-    return db_rows(db, error,
-                   "SELECT worker_id, COUNT(*) AS count FROM actions"
-                   " WHERE state = 'running' AND kind = 'unit' AND namespace = $1 GROUP BY worker_id",
-                   TEXT(namespace));
-}
-
 bool spans_forget(Db *db, int64_t before, int64_t most, GError **error)
 {
     g_autoptr(json_t) last = db_row(db, error,
@@ -40,4 +32,26 @@ bool spans_forget(Db *db, int64_t before, int64_t most, GError **error)
                                     INT(most));
     return last &&
            db_run(db, error, "DELETE FROM spans WHERE kept_at <= $1", INT(MAX(before, json_int(last, "kept_at"))));
+}
+
+bool tallies_add(Db *db, const char *namespace, const char *name, int64_t amount, int64_t second, GError **error)
+{
+    return db_run(db, error,
+                  "INSERT INTO tallies (namespace, name, amount, step, start) VALUES"
+                  " ($1, $2, $3, 60, $4 / 60 * 60), ($1, $2, $3, 1800, $4 / 1800 * 1800),"
+                  " ($1, $2, $3, 10800, $4 / 10800 * 10800), ($1, $2, $3, 86400, $4 / 86400 * 86400)"
+                  " ON CONFLICT (namespace, step, start, name) DO UPDATE SET amount = tallies.amount + $3",
+                  TEXT(namespace), TEXT(name), INT(amount), INT(second));
+}
+
+json_t *tallies_read(Db *db, const char *namespace, int64_t step, int64_t since, GError **error)
+{
+    return db_rows(db, error,
+                   "SELECT start, name, amount FROM tallies WHERE namespace = $1 AND step = $2 AND start >= $3",
+                   TEXT(namespace), INT(step), INT(since));
+}
+
+bool tallies_forget(Db *db, int64_t second, int64_t count, GError **error)
+{
+    return db_run(db, error, "DELETE FROM tallies WHERE start < $1 - step * $2", INT(second), INT(count));
 }
