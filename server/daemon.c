@@ -13,7 +13,6 @@
 #include "server/slurm/slurm_capacity.h"
 #include "server/store/roster.h"
 #include "server/store/state.h"
-#include "server/upkeep/janitor.h"
 #include "server/upkeep/local_worker.h"
 #include "server/web/pages.h"
 
@@ -28,13 +27,12 @@ typedef struct {
     Queue queue;
     Identity identity;
     Services services;
-    Listener *listener;
+    Listener listener;
     Tls *tls;
     char *url; /* as this machine calls it */
     Server *server;
     LocalWorker *worker;
     Slurm *slurm;
-    Janitor *janitor;
 } Daemon;
 
 static void daemon_clear(Daemon *daemon)
@@ -43,7 +41,8 @@ static void daemon_clear(Daemon *daemon)
     services->is_changing = true;
     g_clear_pointer(&daemon->slurm, slurm_stop);
     g_clear_pointer(&daemon->worker, local_worker_stop);
-    g_clear_pointer(&daemon->janitor, janitor_stop);
+    if (services->janitor)
+        janitor_stop(services->janitor);
     if (daemon->storage.copies)
         copies_close(daemon->storage.copies);
     g_clear_pointer(&daemon->server, server_stop);
@@ -52,11 +51,11 @@ static void daemon_clear(Daemon *daemon)
     g_clear_pointer(&services->activity, activity_free);
     g_clear_pointer(&services->archives, archives_free);
     g_clear_pointer(&services->git, git_access_free);
-    g_clear_pointer(&services->health, health_free);
+    g_clear_pointer(&services->janitor, janitor_free);
     g_clear_pointer(&services->nonces, nonces_free);
     g_clear_pointer(&services->lookups, lookup_cache_free);
     g_clear_pointer(&daemon->tls, tls_free);
-    g_clear_pointer(&daemon->listener, listener_free);
+    listener_clear(&daemon->listener);
     storage_clear(&daemon->storage);
     g_free(daemon->identity.public_url);
     g_free(daemon->url);
@@ -103,8 +102,8 @@ static bool open_services(Daemon *daemon, GError **error)
     services->nonces = nonces_new(db);
     services->activity = activity_new(db);
     services->archives = archives_new(storage);
-    services->health = health_new(storage, daemon->places->folder, error);
-    if (!services->health || !settings_drop(db, SETTING_MOVE, NULL, error) ||
+    services->janitor = janitor_new(&daemon->queue, services->activity, services->nonces, daemon->places, error);
+    if (!services->janitor || !settings_drop(db, SETTING_MOVE, NULL, error) ||
         !identity_signing_key(db, &daemon->identity.key, error))
         return false;
     services->git = git_access_new(storage, daemon->places->mirrors, (Words)daemon->options->allow_git,
@@ -128,10 +127,9 @@ static bool claim_blobs(const Places *places, const Storage *storage, GError **e
 static bool open_listener(Daemon *daemon, GError **error)
 {
     const Options *options = daemon->options;
-    daemon->listener = listener_open(options->listen, error);
-    if (!daemon->listener)
+    if (!listener_open(&daemon->listener, options->listen, error))
         return false;
-    if (options->tls_cert || !daemon->listener->loopback) {
+    if (options->tls_cert || !daemon->listener.loopback) {
         daemon->tls = options->tls_cert ? tls_load(options->tls_cert, options->tls_key, error)
                                         : identity_certificate(daemon->storage.db, error);
         if (!daemon->tls)
@@ -139,9 +137,9 @@ static bool open_listener(Daemon *daemon, GError **error)
         daemon->identity.tls_pin = daemon->tls->self_signed ? daemon->tls->pin : NULL;
     }
     const char *scheme = daemon->tls ? "https://" : "http://";
-    daemon->url = g_strconcat(scheme, daemon->listener->local_address, NULL);
+    daemon->url = g_strconcat(scheme, daemon->listener.local_address, NULL);
     daemon->identity.public_url = options->public_url ? g_strdup(options->public_url)
-                                                      : g_strconcat(scheme, daemon->listener->public_address, NULL);
+                                                      : g_strconcat(scheme, daemon->listener.public_address, NULL);
     return true;
 }
 
@@ -208,12 +206,11 @@ static bool start(Daemon *daemon, GError **error)
         return false;
 
     services->is_changing = !options->no_local_worker;
-    daemon->server = server_start(services, routes, g_steal_fd(&daemon->listener->socket), daemon->tls,
+    daemon->server = server_start(services, routes, g_steal_fd(&daemon->listener.socket), daemon->tls,
                                   options->requests_per_second, error);
     if (!daemon->server)
         return false;
-    daemon->janitor =
-        janitor_start(&daemon->queue, services->activity, services->nonces, services->health, places->mirrors);
+    janitor_start(services->janitor);
     g_autoptr(GPtrArray) secrets = list_secrets(daemon);
     if (!options->no_local_worker && !start_worker(daemon, text_list_words(secrets), error))
         return false;
@@ -225,7 +222,7 @@ static bool start(Daemon *daemon, GError **error)
 
 bool daemon_run(const Options *options, const Latch *stop, GError **error)
 {
-    g_auto(Daemon) daemon = {options, &options->places, stop, .lock = -1};
+    g_auto(Daemon) daemon = {options, &options->places, stop, .lock = -1, .listener.socket = -1};
     if (!start(&daemon, error))
         return false;
     printf("listening on %s\n", daemon.url);

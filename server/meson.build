@@ -90,7 +90,6 @@ server_sources = files(
     'store/uses.c',
     'upkeep/check.c',
     'upkeep/commands.c',
-    'upkeep/health.c',
     'upkeep/janitor.c',
     'upkeep/local_worker.c',
     'upkeep/move.c',

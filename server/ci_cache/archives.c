@@ -73,8 +73,7 @@ GPtrArray *archives_missing(Archives *archives, const CacheUser *user, const GPt
     }
     g_autofree char *namespace = storage_cache_of(user->namespace);
     g_autoptr(GPtrArray) evicted = storage_missing(archives->storage, namespace, user->scope, known, error);
-    strv_each (digest, evicted ? evicted->pdata : NULL)
-        g_ptr_array_add(missing, g_strdup(digest));
+    text_list_extend(missing, evicted ? text_list_words(evicted) : NULL);
     return evicted ? g_steal_pointer(&missing) : NULL;
 }
 

@@ -126,7 +126,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Link, release_link)
 
 static bool connect_link(const Db *db, Link *link, GError **error)
 {
-    if (link->connection && !in_transaction(db) && !db->engine->is_alive(link->connection))
+    if (link->connection && !in_transaction(db) && db->engine->is_alive && !db->engine->is_alive(link->connection))
         g_clear_pointer(&link->connection, db->engine->disconnect);
     if (!link->connection)
         link->connection = db->engine->connect(db->place, error);

@@ -11,7 +11,7 @@ typedef struct {
 
     Connection *(*connect)(const char *place, GError **error);
     void (*disconnect)(Connection *connection);
-    /* Between transactions: whether it is still worth using. */
+    /* Between transactions: whether it is still worth using. NULL where it always is. */
     bool (*is_alive)(Connection *connection);
 
     json_t *(*execute)(Connection *connection, const char *sql, const DbValue *values, GError **error);

@@ -53,11 +53,6 @@ static Connection *connect_to(const char *path, GError **error)
     return NULL;
 }
 
-static bool is_alive(Connection *connection G_GNUC_UNUSED)
-{
-    return true;
-}
-
 static int bind_value(sqlite3_stmt *statement, int index, const DbValue *value)
 {
     if (value->type == DB_INT)
@@ -141,4 +136,4 @@ static void end(Connection *connection, bool durable)
         script(connection, "PRAGMA synchronous = NORMAL", NULL);
 }
 
-const Engine sqlite_engine = {4, true, connect_to, disconnect, is_alive, execute, run, script, begin, commit, end};
+const Engine sqlite_engine = {4, true, connect_to, disconnect, NULL, execute, run, script, begin, commit, end};

@@ -1,7 +1,5 @@
 /* Holds requests' bodies while they arrive: in memory up to a bound, and otherwise in a file.
- *
- * Any thread may call any function except bodies_free().
- */
+ * Any thread may call these. */
 #pragma once
 
 #include "common/base/bounds.h"
@@ -10,12 +8,9 @@
 /* A body up to this size is read before its sender is known. */
 #define SMALL_BODY (64 * KIB)
 
-typedef struct Bodies Bodies;
+/* The large buffers that requests take turns with. The caller owns the queue. */
+GAsyncQueue *bodies_new_buffers(void);
 
-/* The caller owns the result. */
-Bodies *bodies_new(void);
-void bodies_free(Bodies *bodies);
-
-bool bodies_add(Bodies *bodies, Request *request, const char *data, size_t size, GError **error);
+bool bodies_add(GAsyncQueue *buffers, Request *request, const char *data, size_t size, GError **error);
 /* Frees what holds the request's body. */
-void bodies_release(Bodies *bodies, Request *request);
+void bodies_release(GAsyncQueue *buffers, Request *request);

@@ -3,34 +3,20 @@
 #include "common/base/program.h"
 
 #include <netdb.h>
-#include <stdatomic.h>
 #include <string.h>
 
 #define MAX_PATH_SHOWN 600
 
-struct Journal {
-    uint8_t hash_key[crypto_shorthash_KEYBYTES];
-    atomic_ullong count;
-    bool log_all;
-};
-
-Journal *journal_new(void)
+void journal_init(Journal *journal)
 {
-    Journal *journal = g_new0(Journal, 1);
     crypto_shorthash_keygen(journal->hash_key);
     journal->log_all = g_strcmp0(g_getenv("ACCELFARM_LOG_REQUESTS"), "all") == 0;
-    return journal;
-}
-
-void journal_free(Journal *journal)
-{
-    g_free(journal);
 }
 
 /* Random bytes would cost a system call, and a plain count would tell each namespace how busy the others are. */
 void journal_name(Journal *journal, Request *request)
 {
-    unsigned long long count = atomic_fetch_add(&journal->count, 1);
+    unsigned long long count = journal->count++;
     uint8_t hash[crypto_shorthash_BYTES];
     crypto_shorthash(hash, (const uint8_t *)&count, sizeof count, journal->hash_key);
     sodium_bin2hex(request->id, sizeof request->id, hash, sizeof hash);

@@ -1,13 +1,15 @@
-/* What the log and the metrics are told of requests. Any thread may call any function except journal_free(). */
+/* What the log and the metrics are told of requests. Any thread may call these. */
 #pragma once
 
 #include "server/http/request.h"
 
-typedef struct Journal Journal;
+typedef struct {
+    uint8_t hash_key[crypto_shorthash_KEYBYTES];
+    _Atomic unsigned long long count;
+    bool log_all;
+} Journal;
 
-/* The caller owns the result. */
-Journal *journal_new(void);
-void journal_free(Journal *journal);
+void journal_init(Journal *journal);
 
 /* Gives a new request its id. */
 void journal_name(Journal *journal, Request *request);

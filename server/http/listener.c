@@ -44,27 +44,23 @@ static void name_addresses(Listener *listener)
     listener->public_address = join_address(any_ipv4 || any_ipv6 ? g_get_host_name() : host, port);
 }
 
-Listener *listener_open(const char *address, GError **error)
+bool listener_open(Listener *listener, const char *address, GError **error)
 {
     g_autoptr(Addresses) found = resolve(address, error);
     if (!found)
-        return NULL;
-    g_autoptr(Listener) listener = g_new0(Listener, 1);
+        return false;
     listener->socket = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (listener->socket < 0 || setsockopt(listener->socket, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-        bind(listener->socket, found->ai_addr, found->ai_addrlen) < 0 || listen(listener->socket, SOMAXCONN) < 0) {
-        fail(error, FARM_ERROR_SYSTEM, "cannot listen on %s: %s; choose another address with --listen", address,
-             g_strerror(errno));
-        return NULL;
-    }
+        bind(listener->socket, found->ai_addr, found->ai_addrlen) < 0 || listen(listener->socket, SOMAXCONN) < 0)
+        return fail(error, FARM_ERROR_SYSTEM, "cannot listen on %s: %s; choose another address with --listen", address,
+                    g_strerror(errno));
     name_addresses(listener);
-    return g_steal_pointer(&listener);
+    return true;
 }
 
-void listener_free(Listener *listener)
+void listener_clear(Listener *listener)
 {
     fd_close(&listener->socket);
     g_free(listener->local_address);
     g_free(listener->public_address);
-    g_free(listener);
 }

@@ -10,7 +10,6 @@ typedef struct {
     char *public_address; /* the same for other machines */
 } Listener;
 
-/* `address` is HOST:PORT. The caller owns the result. */
-Listener *listener_open(const char *address, GError **error);
-void listener_free(Listener *listener);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Listener, listener_free)
+/* `address` is HOST:PORT. The caller clears the listener, also after a failure. */
+bool listener_open(Listener *listener, const char *address, GError **error);
+void listener_clear(Listener *listener);

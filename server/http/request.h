@@ -15,7 +15,7 @@
 #include "server/db/lookup_cache.h"
 #include "server/queue/queue.h"
 #include "server/sources/access.h"
-#include "server/upkeep/health.h"
+#include "server/upkeep/janitor.h"
 
 #include "server/http/waiters.h"
 
@@ -36,7 +36,7 @@ typedef struct {
     Activity *activity;
     Archives *archives;
     GitAccess *git;
-    Health *health;
+    Janitor *janitor;
     bool (*reply_problem_page)(Request *request, unsigned status, const char *detail);
     _Atomic bool is_changing; /* the local worker is starting or stopping; this alone is written later */
 } Services;

@@ -18,8 +18,8 @@ struct Server {
     struct MHD_Daemon *daemon;
     GThreadPool *pool;
     Waiters *waiters;
-    Journal *journal;
-    Bodies *bodies;
+    Journal journal;
+    GAsyncQueue *buffers;
     AnonymousConnections *anonymous;
     Rates *rates;
     GMutex lock;
@@ -61,7 +61,7 @@ static void *on_target(void *context, const char *target, struct MHD_Connection 
         .arrived_at = g_get_monotonic_time(),
         .body = g_string_new(NULL),
     };
-    journal_name(server->journal, &exchange->request);
+    journal_name(&server->journal, &exchange->request);
     return exchange;
 }
 
@@ -73,7 +73,7 @@ static void on_completed(void *context, struct MHD_Connection *connection G_GNUC
         return;
     Request *request = &exchange->request;
     g_clear_pointer(&request->response, MHD_destroy_response);
-    bodies_release(((Server *)context)->bodies, request);
+    bodies_release(((Server *)context)->buffers, request);
     g_hash_table_unref(request->message.headers);
     g_free((char *)request->message.target);
     g_free(request->subject);
@@ -133,7 +133,7 @@ static void note_reply(const Server *server, Exchange *exchange)
     exchange->noted = true;
     if (exchange->authorized && request->route->note)
         request->route->note(request);
-    journal_note(server->journal, request);
+    journal_note(&server->journal, request);
 }
 
 static bool welcome(const Server *server, const Request *request)
@@ -229,7 +229,7 @@ static enum MHD_Result receive(const Server *server, Exchange *exchange, const c
     if (exchange->received > limit)
         fail(&error, FARM_ERROR_TOO_LARGE, "the body is larger than this route's limit of %" G_GINT64_FORMAT " bytes",
              limit);
-    if (error || !bodies_add(server->bodies, request, data, size, &error)) {
+    if (error || !bodies_add(server->buffers, request, data, size, &error)) {
         g_clear_pointer(&request->spool, temp_file_free);
         reply_problem(request, error);
     }
@@ -285,8 +285,8 @@ Server *server_start(const Services *services, const Route *routes, int socket, 
     g_thread_pool_set_max_unused_threads(16);
     server->pool = g_thread_pool_new(work, server, MAX_HANDLERS, false, NULL);
     server->waiters = waiters_new(wake, server);
-    server->journal = journal_new();
-    server->bodies = bodies_new();
+    journal_init(&server->journal);
+    server->buffers = bodies_new_buffers();
     server->anonymous = anonymous_connections_new();
     server->rates = rates_new(requests_per_second);
     db_listen(services->db, on_change, server);
@@ -331,8 +331,7 @@ void server_stop(Server *server)
     g_clear_pointer(&server->daemon, MHD_stop_daemon);
     db_listen(server->services->db, NULL, NULL);
     waiters_free(server->waiters);
-    journal_free(server->journal);
-    bodies_free(server->bodies);
+    g_async_queue_unref(server->buffers);
     anonymous_connections_free(server->anonymous);
     rates_free(server->rates);
     g_cond_clear(&server->changed);

@@ -6,8 +6,6 @@
 #include "server/http/session.h"
 #include "server/routes/views.h"
 
-#include <string.h>
-
 #define LINK_SECONDS 300
 
 bool handle_login_create(Request *request, GError **error)

@@ -116,7 +116,7 @@ static json_t *status_view(const Services *services, const char *namespace, GErr
 /* Anyone may ask, so the cause goes only to the log. */
 bool handle_health(Request *request, GError **error G_GNUC_UNUSED)
 {
-    bool good = health_is_good(request->services->health);
+    bool good = janitor_is_healthy(request->services->janitor);
     return reply_text(request, good ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE, "text/plain",
                       g_strdup(good ? "ok\n" : "failing; see the daemon's log\n"));
 }

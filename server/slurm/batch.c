@@ -128,13 +128,12 @@ static char *write_script(const Spec *spec, const char *name, const char *config
 char *batch_submit(const Spec *spec, const char *name, const char *config, const Latch *stop, GError **error)
 {
     g_autoptr(GPtrArray) argv = text_list_new();
-    strv_each (word, WORDS("sbatch", "--nodes=1", "--ntasks=1", "--export=NONE", "--chdir=/", "--output=/dev/null"))
-        g_ptr_array_add(argv, g_strdup(word));
+    text_list_extend(argv,
+                     WORDS("sbatch", "--nodes=1", "--ntasks=1", "--export=NONE", "--chdir=/", "--output=/dev/null"));
     g_ptr_array_add(argv, g_strdup_printf("--cpus-per-task=%d", spec->cpus));
     if (spec->pool->memory)
         g_ptr_array_add(argv, g_strdup_printf("--mem=%" G_GINT64_FORMAT "M", (spec->pool->memory + MIB - 1) / MIB));
-    strv_each (option, spec->options->pdata)
-        g_ptr_array_add(argv, g_strdup(option));
+    text_list_extend(argv, text_list_words(spec->options));
     /* These come last, so that they win. */
     g_ptr_array_add(argv, g_strdup("--parsable"));
     g_ptr_array_add(argv, g_strconcat("--partition=", spec->pool->partition, NULL));

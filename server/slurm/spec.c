@@ -6,8 +6,6 @@
 #include "common/project/target.h"
 #include "server/db/keys.h"
 
-#include <string.h>
-
 static const char *const keys[] = {"partition", "limit", "cpus",    "memory", "idle", "namespace",
                                    "toolchain", "name",  "sysroot", "prefix", "hide", "program",
                                    "scratch",   "logs",  "option",  NULL};

@@ -4,7 +4,6 @@
 #include "common/base/fs.h"
 #include "server/store/s3.h"
 
-#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 

@@ -3,8 +3,6 @@
 #include "common/content/trim.h"
 #include "server/db/blobs.h"
 
-#include <stdatomic.h>
-
 #define BLOBS_AT_ONCE 64
 #define BACKGROUND_THREADS 32
 /* Marking a copy as used has it checked again, so that is done seldom. */

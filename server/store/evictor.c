@@ -6,7 +6,6 @@
 #include "server/store/shares.h"
 #include "server/store/uses.h"
 
-#include <stdatomic.h>
 #include <sys/statvfs.h>
 
 #define BLOBS_PER_ROUND 200

@@ -3,7 +3,6 @@
 #include "common/base/bounds.h"
 
 #include <malloc.h>
-#include <stdatomic.h>
 
 #define TOTAL (512 * MIB)
 #define UNCOUNTED MIB

@@ -37,7 +37,7 @@ typedef struct {
     const Storage *storage;
     const char *namespace;
     char *party;        /* NULL for a reader */
-    json_t *added;      /* rows with "digest" and "known", and with a bucket "size" and "object" */
+    json_t *added;      /* rows with "digest", and with a bucket "size" and "object" */
     GPtrArray *used;    /* borrowed digests that the namespace has already */
     GPtrArray *claimed; /* and those that the party now holds too */
     DbWrite *also;
@@ -78,7 +78,7 @@ static bool add_blob(Db *db, Change *change, json_t *blob, GError **error)
                      error);
 }
 
-/* With a bucket, a blob that is on record is not sent again, and may have been evicted since it was found. */
+/* A blob that is on record is neither sent nor counted again, and may have been evicted since it was found. */
 static bool confirm_used(Db *db, Change *change, GError **error)
 {
     Words used = (Words)change->used->pdata;
@@ -135,12 +135,11 @@ static bool grant_some(const Storage *storage, Change *change, Words digests, si
 {
     g_autoptr(json_t) found = blobs_find(storage->db, change->namespace, digests, count, error);
     for (size_t i = 0; found && i < count; i++) {
-        bool known = json_object_get(found, digests[i]);
-        if (known && storage->bucket) {
+        if (json_object_get(found, digests[i])) {
             g_ptr_array_add(change->used, (char *)digests[i]);
             g_ptr_array_add(change->claimed, (char *)digests[i]);
         } else {
-            json_array_append_new(change->added, json_pack("{ss sb}", "digest", digests[i], "known", known));
+            json_array_append_new(change->added, json_pack("{ss}", "digest", digests[i]));
         }
     }
     return found && (!storage->bucket || publish(storage, change, digests, count, error)) &&
@@ -174,7 +173,7 @@ bool storage_grant_with(const Storage *storage, const char *namespace, const cha
             return false;
         }
         json_each (blob, change.added)
-            bytes += json_flag(blob, "known") ? 0 : store_footprint(json_int(blob, "size"));
+            bytes += store_footprint(json_int(blob, "size"));
     }
     return evictor_make_room(storage->evictor, bytes, error);
 }

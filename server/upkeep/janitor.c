@@ -2,10 +2,13 @@
 
 #include "common/net/signature.h"
 #include "server/db/blobs.h"
+#include "server/db/settings.h"
 #include "server/db/upkeep.h"
 #include "server/queue/scheduler.h"
 #include "server/store/roster.h"
 #include "server/upkeep/retention.h"
+
+#include <stdatomic.h>
 
 #define MAX_AGE (30 * G_TIME_SPAN_DAY)
 #define MAX_JOBS 200000
@@ -13,27 +16,33 @@
 #define MIRRORS_SHARE 4
 /* Longer than this between two sweeps, and workers may not have been able to reach the farm either. */
 #define OUTAGE (5 * G_TIME_SPAN_SECOND)
+#define PROBE_OVERDUE (5 * G_TIME_SPAN_SECOND)
 
 typedef struct {
     Janitor *janitor;
-    bool (*run)(Janitor *janitor, unsigned round, int64_t now, GError **error);
+    bool (*run)(Janitor *janitor, unsigned round, GError **error);
     int seconds; /* from one round to the next */
+    bool is_probe;
     GThread *thread;
+    atomic_bool failed;
+    _Atomic int64_t started_at; /* on the monotonic clock; 0 between two rounds */
 } Chore;
 
 struct Janitor {
     const Queue *queue;
     Activity *activity;
     Nonces *nonces;
-    Health *health;
-    const char *mirrors;
+    const Places *places;
+    char *identity;     /* the database's */
+    struct stat opened; /* the folder of blobs, as the store has it open */
     Latch *stop;
     int64_t swept_at;
     Chore chores[4];
 };
 
-static bool tend_queue(Janitor *janitor, unsigned round G_GNUC_UNUSED, int64_t now, GError **error)
+static bool tend_queue(Janitor *janitor, unsigned round G_GNUC_UNUSED, GError **error)
 {
+    int64_t now = g_get_real_time();
     const Queue *queue = janitor->queue;
     if ((ABS(now - janitor->swept_at) > OUTAGE && !scheduler_resume(queue->db, error)) ||
         !scheduler_sweep(queue, now, error))
@@ -78,8 +87,9 @@ static bool delete_dead_objects(const Storage *storage, GError **error)
     return true;
 }
 
-static bool tend_store(Janitor *janitor, unsigned round, int64_t now, GError **error)
+static bool tend_store(Janitor *janitor, unsigned round, GError **error)
 {
+    int64_t now = g_get_real_time();
     const Storage *storage = janitor->queue->storage;
     int64_t max_size = evictor_max_size(storage->evictor);
     /* Making room comes first, because on a full disk all that follows fails. */
@@ -90,7 +100,7 @@ static bool tend_store(Janitor *janitor, unsigned round, int64_t now, GError **e
          !retention_trim_logs(storage->db, max_size / LOGS_SHARE, error)))
         return false;
     if (round % 600 == 0) {
-        retention_trim_mirrors(janitor->mirrors, now, MAX_AGE, max_size / MIRRORS_SHARE);
+        retention_trim_mirrors(janitor->places->mirrors, now, MAX_AGE, max_size / MIRRORS_SHARE);
         if (!retention_trim_jobs(storage->db, now - MAX_AGE, MAX_JOBS, error) ||
             !upkeep_forget_evicted(storage->db, error))
             return false;
@@ -99,55 +109,108 @@ static bool tend_store(Janitor *janitor, unsigned round, int64_t now, GError **e
     return storage->bucket ? delete_dead_objects(storage, error) : db_claim(storage->db, &(bool){0}, error);
 }
 
-static bool probe_state(Janitor *janitor, unsigned round G_GNUC_UNUSED, int64_t now G_GNUC_UNUSED, GError **error)
+static bool write_time(Db *db, void *context G_GNUC_UNUSED, GError **error)
 {
-    return health_probe_state(janitor->health, error);
+    g_autofree char *now = text_time(g_get_real_time());
+    return settings_set(db, SETTING_PROBED_AT, now, error);
 }
 
-static bool probe_bucket(Janitor *janitor, unsigned round G_GNUC_UNUSED, int64_t now G_GNUC_UNUSED, GError **error)
+/* SQLite goes on writing to a file that has been deleted, and all of that would be lost. */
+static bool try_database(const Janitor *janitor, GError **error)
 {
-    return !janitor->queue->storage->bucket || health_probe_bucket(janitor->health, error);
+    g_autofree char *identity = db_identity(janitor->queue->storage->db, error);
+    return identity &&
+           (g_str_equal(identity, janitor->identity) ||
+            fail(error, FARM_ERROR_SYSTEM, "the farm's database has been replaced; restart accelfarmd")) &&
+           db_write_lightly(janitor->queue->storage->db, write_time, NULL, error);
+}
+
+static bool try_folder(const Janitor *janitor, GError **error)
+{
+    struct stat status;
+    if (stat(janitor->places->folder, &status) < 0 || status.st_dev != janitor->opened.st_dev ||
+        status.st_ino != janitor->opened.st_ino)
+        return fail(error, FARM_ERROR_SYSTEM, "the folder '%s' is gone or has been replaced; restart accelfarmd",
+                    janitor->places->folder);
+    g_autoptr(TempFile) file = store_begin(janitor->queue->storage->store, error);
+    if (file && temp_file_write(file, "\n", 1, error))
+        return true;
+    g_prefix_error(error, "'%s' takes no blobs: ", janitor->places->folder);
+    return false;
+}
+
+static bool probe_state(Janitor *janitor, unsigned round G_GNUC_UNUSED, GError **error)
+{
+    return try_folder(janitor, error) && try_database(janitor, error);
+}
+
+static bool probe_bucket(Janitor *janitor, unsigned round G_GNUC_UNUSED, GError **error)
+{
+    const Storage *storage = janitor->queue->storage;
+    return !storage->bucket || roster_renew(storage->db, storage->bucket, error);
 }
 
 static void *repeat(void *data)
 {
-    const Chore *chore = data;
-    bool troubled = false; /* so that a lasting fault is logged once */
+    Chore *chore = data;
     int64_t due = g_get_monotonic_time() + chore->seconds * G_TIME_SPAN_SECOND;
     for (unsigned round = 0; !latch_wait(chore->janitor->stop, (int)MAX((due - g_get_monotonic_time()) / 1000, 0));
          round++) {
         g_autoptr(GError) error = NULL;
-        due = g_get_monotonic_time() + chore->seconds * G_TIME_SPAN_SECOND;
-        if (!chore->run(chore->janitor, round, g_get_real_time(), &error) && !troubled)
+        chore->started_at = g_get_monotonic_time();
+        due = chore->started_at + chore->seconds * G_TIME_SPAN_SECOND;
+        /* A lasting fault is logged once. */
+        if (!chore->run(chore->janitor, round, &error) && !chore->failed)
             g_warning("%s", error->message);
-        troubled = error;
+        chore->failed = error;
+        chore->started_at = 0;
     }
     return NULL;
 }
 
-Janitor *janitor_start(const Queue *queue, Activity *activity, Nonces *nonces, Health *health, const char *mirrors)
+Janitor *janitor_new(const Queue *queue, Activity *activity, Nonces *nonces, const Places *places, GError **error)
 {
+    struct stat opened;
+    bool reached = stat(places->folder, &opened) == 0 || fail_errno(error, "cannot reach '%s'", places->folder);
+    char *identity = reached ? db_identity(queue->db, error) : NULL;
+    if (!identity)
+        return NULL;
     Janitor *janitor = g_new(Janitor, 1);
-    *janitor = (Janitor){queue,
-                         activity,
-                         nonces,
-                         health,
-                         mirrors,
-                         latch_new(),
-                         .chores = {{janitor, tend_queue, 1},
-                                    {janitor, tend_store, 1},
-                                    {janitor, probe_state, 1},
-                                    {janitor, probe_bucket, ROSTER_RENEWAL_SECONDS}}};
+    *janitor = (Janitor){queue, activity, nonces, places, identity, opened, latch_new()};
+    janitor->chores[0] = (Chore){janitor, tend_queue, 1};
+    janitor->chores[1] = (Chore){janitor, tend_store, 1};
+    janitor->chores[2] = (Chore){janitor, probe_state, 1, .is_probe = true};
+    janitor->chores[3] = (Chore){janitor, probe_bucket, ROSTER_RENEWAL_SECONDS, .is_probe = true};
+    return janitor;
+}
+
+void janitor_start(Janitor *janitor)
+{
     for (size_t i = 0; i < G_N_ELEMENTS(janitor->chores); i++)
         janitor->chores[i].thread = g_thread_new("janitor", repeat, &janitor->chores[i]);
-    return janitor;
 }
 
 void janitor_stop(Janitor *janitor)
 {
     latch_set(janitor->stop);
     for (size_t i = 0; i < G_N_ELEMENTS(janitor->chores); i++)
-        g_thread_join(janitor->chores[i].thread);
+        g_clear_pointer(&janitor->chores[i].thread, g_thread_join);
+}
+
+void janitor_free(Janitor *janitor)
+{
     latch_free(janitor->stop);
+    g_free(janitor->identity);
     g_free(janitor);
+}
+
+bool janitor_is_healthy(const Janitor *janitor)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(janitor->chores); i++) {
+        const Chore *chore = &janitor->chores[i];
+        int64_t started_at = chore->started_at;
+        if (chore->is_probe && (chore->failed || (started_at && g_get_monotonic_time() >= started_at + PROBE_OVERDUE)))
+            return false;
+    }
+    return true;
 }

@@ -203,7 +203,7 @@ def test_old_history_is_dropped_and_recent_history_outlives_the_daemon(start_far
 
 def test_the_manual_names_each_metric_and_its_examples_pass_promtool(tmp_path):
     manual = (ROOT / "docs/monitoring.md").read_text()
-    source = "".join((ROOT / "server" / name).read_text() for name in ("activity/meter.c", "routes/metrics.c"))
+    source = "".join((ROOT / "server" / name).read_text() for name in ("activity/meter.c", "routes/status.c"))
     assert set(re.findall(r"accelfarm_\w+", manual)) == set(re.findall(r'"(accelfarm_\w+)"', source))
     config, rules = re.findall(r"```yaml\n(.*?)```", manual, re.S)
     write(tmp_path, {"config": config, "rules": rules, "accelfarm.token": ""})
