@@ -3,8 +3,8 @@
 
 #include "server/db/jobs.h"
 
-/* Adds a job's unit that has just ended to `gathered`, an object that the caller guards.
- * `kept` says whether its result can be used again. */
+/* Adds a job's unit that has just ended to `gathered`, an object that the caller guards. `kept` says whether its result
+ * can be used again. */
 void timeline_add(json_t *gathered, const Action *action, bool kept, int64_t now);
 
 /* With `tidy`, it also drops the oldest. */

@@ -1,4 +1,5 @@
 /* Slurm's pools, one for each --slurm, and their launches: the batch jobs that have been submitted and have not ended.
+ *
  * Call whatever writes within a transaction. The caller owns what is returned. A row that is not there has no `id`
  * or `name`.
  */

@@ -75,11 +75,11 @@ bool upkeep_forget_jobs(Db *db, int64_t before, GError **error)
 /* The two statements for a table of the CI cache: one finds where the page after `marks` starts, and one clears the
  * page that starts there. */
 #define PAGE(table, key, marks) " FROM " table " WHERE (" key ") >= (" marks ") ORDER BY " key
+#define IS_DEAD "NOT EXISTS (SELECT 1 FROM blobs WHERE digest = page.digest AND namespace = page.namespace || '/cache')"
 #define CLEARING(table, key, marks)                                                                                    \
     "SELECT " key PAGE(table, key, marks) " LIMIT 1 OFFSET $1",                                                        \
         "DELETE FROM " table " WHERE (" key ") IN (SELECT " key                                                        \
-        " FROM (SELECT *" PAGE(table, key, marks) " LIMIT $1) AS page WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE "    \
-                                                  "digest = page.digest AND namespace = page.namespace || '/cache'))"
+        " FROM (SELECT *" PAGE(table, key, marks) " LIMIT $1) AS page WHERE " IS_DEAD ")"
 
 /* It goes page by page, because one statement over millions of rows would hold up every request. */
 static bool forget_dead(Db *db, Words key, const char *find_next, const char *clear, GError **error)

@@ -13,11 +13,10 @@
 #include "server/auth/role.h"
 #include "server/ci_cache/archives.h"
 #include "server/db/lookup_cache.h"
+#include "server/http/waiters.h"
 #include "server/queue/queue.h"
 #include "server/sources/access.h"
 #include "server/upkeep/janitor.h"
-
-#include "server/http/waiters.h"
 
 #include <microhttpd.h>
 
@@ -56,7 +55,7 @@ typedef struct {
 
 struct Request {
     const Services *services;
-    Db *db; /* these two are its own, which nearly every handler needs */
+    Db *db; /* as in `services`: nearly every handler needs these two */
     const Storage *storage;
     const Route *route;
     char *subject;

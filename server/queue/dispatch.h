@@ -1,4 +1,5 @@
-/* Chooses the next action for a worker's slot: fairly between keys, and within the worker's memory. */
+/* Chooses the next action for a worker's slot: fairly between keys, and within the worker's memory.
+ * Any thread may call these. A Dispatch owns its answer. */
 #pragma once
 
 #include "server/db/actions.h"

@@ -66,8 +66,7 @@ bool handle_worker_register(Request *request, GError **error)
 
     g_autoptr(Transaction) transaction = db_begin(db, error);
     return transaction && workers_register(db, &worker, error) && pools_note_worker(db, &worker, error) &&
-           (!json_flag(body, "restarted") ||
-            scheduler_release_worker(request->db, worker.id, "the worker died", true, error)) &&
+           (!json_flag(body, "restarted") || scheduler_release_worker(db, worker.id, "the worker died", true, error)) &&
            db_commit(transaction, error) && reply_json(request, MHD_HTTP_OK, json_object());
 }
 
@@ -76,7 +75,7 @@ bool handle_worker_leave(Request *request, GError **error)
     Db *db = request->db;
     Digest id = worker_id(request);
     g_autoptr(Transaction) transaction = db_begin(db, error);
-    return transaction && scheduler_release_worker(request->db, id.hex, "the worker was stopped", false, error) &&
+    return transaction && scheduler_release_worker(db, id.hex, "the worker was stopped", false, error) &&
            workers_remove(db, id.hex, error) && db_commit(transaction, error) &&
            reply_json(request, MHD_HTTP_OK, json_object());
 }

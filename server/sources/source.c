@@ -7,6 +7,8 @@
 
 #include <string.h>
 
+#define MAX_DEPS 100
+
 static json_t *resolve(const Visit *visit, const char *url, const char *ref, const char *expected, GError **error)
 {
     g_autoptr(Mirror) mirror = mirror_open(visit, url, error);
@@ -60,7 +62,7 @@ bool source_store_history(const Visit *visit, const json_t *source, Digest *dige
     return store(visit, history, digest, error);
 }
 
-static bool source_store_dependency(const Visit *visit, const json_t *source, Digest *digest, GError **error)
+static bool store_dependency(const Visit *visit, const json_t *source, Digest *digest, GError **error)
 {
     g_autoptr(Mirror) mirror = open_at_commit(visit, source, error);
     if (!mirror)
@@ -80,8 +82,6 @@ static bool source_store_dependency(const Visit *visit, const json_t *source, Di
     mirror_note(mirror, topic, note);
     return true;
 }
-
-#define MAX_DEPS 100
 
 typedef struct {
     Store *store;
@@ -144,7 +144,7 @@ static bool add_dependency(const Visit *visit, json_t *request, const json_t *so
                            GError **error)
 {
     Digest history;
-    if (!source_store_dependency(visit, source, &history, error))
+    if (!store_dependency(visit, source, &history, error))
         return false;
     json_t *dependency =
         json_pack("{ss ss* ss ss* ss}", "git", json_text(given ? given : source, "git"), "ref", json_text(given, "ref"),

@@ -1,4 +1,4 @@
-/* The blobs that unfinished actions need. */
+/* The blobs that unfinished actions need. Any thread may call this, outside a transaction. */
 #pragma once
 
 #include "server/store/copies.h"

@@ -3,7 +3,7 @@
 #include "server/db/blobs.h"
 #include "server/db/settings.h"
 
-/* A card this fresh is one that a daemon is still renewing. */
+/* A card this new is one that a daemon is still renewing. */
 #define IN_USE (3 * ROSTER_RENEWAL_SECONDS * G_TIME_SPAN_SECOND)
 
 /* A card has "tags", and a "serial" that rises with each renewal. A membership is the database's own copy of it, with

@@ -10,6 +10,9 @@
 
 #include <stdio.h>
 
+/* Of a mirror: longer than --git-timeout can be. */
+#define LONGEST_USE (2 * G_TIME_SPAN_HOUR)
+
 static json_t *find_excess(Db *db, Kept kept, int64_t room, GError **error)
 {
     g_autoptr(json_t) total = upkeep_total(db, kept, error);
@@ -58,9 +61,6 @@ bool retention_trim_jobs(Db *db, int64_t before, int64_t most, GError **error)
 {
     return trim(db, KEPT_JOBS, most, error) && upkeep_forget_jobs(db, before, error);
 }
-
-/* Longer than --git-timeout can be. */
-#define LONGEST_USE (2 * G_TIME_SPAN_HOUR)
 
 typedef struct {
     const char *name;
