@@ -1,5 +1,7 @@
 #include "server/db/cache.h"
 
+#include <string.h>
+
 #define CHUNKS_PER_TRANSACTION 500
 
 bool cache_put(Db *db, const CacheUser *user, const NewEntry *entry, GError **error)
@@ -31,9 +33,9 @@ static json_t *peek_in(Db *db, const CacheUser *user, const char *scope, const c
 
 json_t *cache_peek(Db *db, const CacheUser *user, const char *tool, const char *key)
 {
-    g_autoptr(json_t) own = db_take_first(peek_in(db, user, user->scope, tool, key));
+    g_autoptr(json_t) own = rows_take_first(peek_in(db, user, user->scope, tool, key));
     return json_is_null(own) && !g_str_equal(user->scope, MAIN_SCOPE)
-               ? db_take_first(peek_in(db, user, MAIN_SCOPE, tool, key))
+               ? rows_take_first(peek_in(db, user, MAIN_SCOPE, tool, key))
                : g_steal_pointer(&own);
 }
 
@@ -56,15 +58,15 @@ json_t *cache_archives(Db *db, const CacheUser *user, const char *prefix, bool e
                    TEXT(user->namespace), TEXT(user->scope), TEXT(prefix), INT(exact), INT(most));
 }
 
-json_t *cache_archive_of(Db *db, const CacheUser *user, const Digest *listing, GError **error)
+json_t *cache_archive_of(Db *db, const CacheUser *user, const Digest *index, GError **error)
 {
     return db_row(db, error,
                   "SELECT key FROM cache_entries WHERE tool = 'archive' AND digest = $1 AND namespace = $2"
                   " AND scope IN ($3, 'main') LIMIT 1",
-                  TEXT(listing->hex), TEXT(user->namespace), TEXT(user->scope));
+                  TEXT(index->hex), TEXT(user->namespace), TEXT(user->scope));
 }
 
-bool cache_hold_chunks(Db *db, const CacheUser *user, const GPtrArray *digests, const char *listing, GError **error)
+bool cache_hold_chunks(Db *db, const CacheUser *user, const GPtrArray *digests, const char *index, GError **error)
 {
     for (unsigned i = 0; i < digests->len;) {
         g_autoptr(Transaction) transaction = db_begin(db, error);
@@ -75,7 +77,7 @@ bool cache_hold_chunks(Db *db, const CacheUser *user, const GPtrArray *digests, 
                     db, error,
                     "INSERT INTO cache_chunks (namespace, scope, digest, listing) VALUES ($1, $2, $3, $4) ON"
                     " CONFLICT (namespace, scope, digest) DO UPDATE SET listing = COALESCE($4, cache_chunks.listing)",
-                    TEXT(user->namespace), TEXT(user->scope), TEXT(digests->pdata[i]), TEXT(listing)))
+                    TEXT(user->namespace), TEXT(user->scope), TEXT(digests->pdata[i]), TEXT(index)))
                 return false;
         if (!db_commit(transaction, error))
             return false;
@@ -93,8 +95,30 @@ json_t *cache_find_chunks(Db *db, const CacheUser *user, Words digests, size_t c
                         digests, count, DB_VALUES(TEXT(user->namespace), TEXT(user->scope)), error);
 }
 
-bool cache_release_chunks(Db *db, const CacheUser *user, const char *listing, GError **error)
+bool cache_release_chunks(Db *db, const CacheUser *user, const char *index, GError **error)
 {
     return db_run(db, error, "DELETE FROM cache_chunks WHERE namespace = $1 AND scope = $2 AND listing = $3",
-                  TEXT(user->namespace), TEXT(user->scope), TEXT(listing));
+                  TEXT(user->namespace), TEXT(user->scope), TEXT(index));
+}
+
+json_t *scopes_totals(Db *db, const char *namespace, GError **error)
+{
+    return db_rows(db, error,
+                   "SELECT scope, tool, COUNT(*) AS entries, CAST(SUM(size) AS BIGINT) AS bytes,"
+                   " MAX(created_at) AS created_at FROM cache_entries WHERE namespace = $1 GROUP BY tool, scope",
+                   TEXT(namespace));
+}
+
+json_t *scopes_entries(Db *db, const EntryFilter *filter, int64_t limit, GError **error)
+{
+    /* Keys sort by their bytes, so a prefix is a range of the index. It ends with Unicode's last character. */
+    const char *first = strcmp(filter->after, filter->prefix) > 0 ? filter->after : filter->prefix;
+    g_autofree char *last = g_strconcat(filter->prefix, "\U0010FFFF", NULL);
+    return db_rows(db, error,
+                   "SELECT * FROM cache_entries AS entry WHERE namespace = $1 AND tool = $2 AND scope = $3"
+                   " AND key BETWEEN $4 AND $5 AND key <> $6"
+                   " AND EXISTS (SELECT 1 FROM blobs WHERE digest = entry.digest AND namespace = $1 || '/cache')"
+                   " ORDER BY key LIMIT $7",
+                   TEXT(filter->namespace), TEXT(filter->tool), TEXT(filter->scope), TEXT(first), TEXT(last),
+                   TEXT(filter->after), INT(limit));
 }

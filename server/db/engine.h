@@ -1,7 +1,7 @@
 /* What db.c needs of SQLite and of PostgreSQL. A connection belongs to one thread at a time. */
 #pragma once
 
-#include "server/db/db.h"
+#include "server/db/rows.h"
 
 typedef struct Connection Connection;
 
@@ -11,7 +11,7 @@ typedef struct {
 
     Connection *(*connect)(const char *place, GError **error);
     void (*disconnect)(Connection *connection);
-    /* Between transactions: whether it is still worth using. */
+    /* Between transactions: whether it is still worth using. NULL where it always is. */
     bool (*is_alive)(Connection *connection);
 
     json_t *(*execute)(Connection *connection, const char *sql, const DbValue *values, GError **error);
@@ -20,12 +20,9 @@ typedef struct {
     bool (*script)(Connection *connection, const char *sql, GError **error);
 
     bool (*begin)(Connection *connection, bool durable, GError **error);
-    /* `news` is a list of texts for other daemons' relays. `light` is as for db_write_lightly(). */
+    /* `news` is a list of texts for other daemons' feeds. `light` is as for db_write_lightly(). */
     bool (*commit)(Connection *connection, Words news, bool light, GError **error);
     void (*end)(Connection *connection, bool durable);
 } Engine;
 
 extern const Engine sqlite_engine, postgres_engine;
-
-/* Adds a column of text or bytes to a row, as db.h describes. */
-void engine_set_text(json_t *row, const char *name, const char *data, size_t size);

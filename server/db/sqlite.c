@@ -53,11 +53,6 @@ static Connection *connect_to(const char *path, GError **error)
     return NULL;
 }
 
-static bool is_alive(Connection *connection G_GNUC_UNUSED)
-{
-    return true;
-}
-
 static int bind_value(sqlite3_stmt *statement, int index, const DbValue *value)
 {
     if (value->type == DB_INT)
@@ -90,7 +85,7 @@ static json_t *read_row(sqlite3_stmt *statement)
             json_object_set_new_nocheck(row, name, json_integer(sqlite3_column_int64(statement, i)));
         } else if (type != SQLITE_NULL) {
             const char *data = sqlite3_column_blob(statement, i);
-            engine_set_text(row, name, data, (size_t)sqlite3_column_bytes(statement, i));
+            rows_set_text(row, name, data, (size_t)sqlite3_column_bytes(statement, i));
         }
     }
     return row;
@@ -119,7 +114,7 @@ static json_t *execute(Connection *connection, const char *sql, const DbValue *v
 
 static bool run(Connection *connection, const char *sql, const DbValue *values, GError **error)
 {
-    return db_discard(execute(connection, sql, values, error));
+    return rows_discard(execute(connection, sql, values, error));
 }
 
 static bool begin(Connection *connection, bool durable, GError **error)
@@ -141,4 +136,4 @@ static void end(Connection *connection, bool durable)
         script(connection, "PRAGMA synchronous = NORMAL", NULL);
 }
 
-const Engine sqlite_engine = {4, true, connect_to, disconnect, is_alive, execute, run, script, begin, commit, end};
+const Engine sqlite_engine = {4, true, connect_to, disconnect, NULL, execute, run, script, begin, commit, end};

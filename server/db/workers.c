@@ -2,6 +2,32 @@
 
 #include "common/project/toolchain.h"
 
+static const Member worker_members[] = {
+    MEMBERS(Worker, AS_TEXT, id, namespace, name),
+    MEMBER(Worker, draining, AS_FLAG),
+    MEMBERS(Worker, AS_NUMBER, slots, memory, seen_at, asked, plain),
+    {0},
+};
+static const Shape worker_shape = {"a worker", sizeof(Worker), worker_members};
+
+static const Member abilities_members[] = {
+    MEMBER(Abilities, target, AS_TEXT),
+    MEMBERS(Abilities, AS_WORDS, archs, features, runs),
+    {0},
+};
+const Shape abilities_shape = {"a toolchain", sizeof(Abilities), abilities_members};
+
+static const Member offer_members[] = {
+    MEMBERS(Offer, AS_TEXT, selector, fingerprint),
+    MEMBER(Offer, runs, AS_WORDS),
+    MEMBER(Offer, draining, AS_FLAG),
+    MEMBERS(Offer, AS_NUMBER, memory, slots),
+    MEMBER(Offer, toolchain, AS_JSON),
+    {"toolchain", offsetof(Offer, abilities), AS_STRUCT, .shape = &abilities_shape},
+    {0},
+};
+const Shape offer_shape = {"an offer", sizeof(Offer), offer_members};
+
 static bool add_toolchain(Db *db, const char *worker, const json_t *toolchain, GError **error)
 {
     g_autofree char *selector = toolchain_selector(toolchain);
@@ -16,7 +42,7 @@ static bool add_toolchain(Db *db, const char *worker, const json_t *toolchain, G
                   JSON(json_object_get(toolchain, "contents")), JSON(json_object_get(toolchain, "runs")));
 }
 
-bool workers_register(Db *db, const Registration *worker, GError **error)
+bool workers_register(Db *db, const Worker *worker, GError **error)
 {
     Digest profile = json_canonical_digest(worker->toolchains);
     if (!workers_remove(db, worker->id, error) ||
@@ -48,18 +74,19 @@ bool workers_forget(Db *db, int64_t seen_before, GError **error)
            db_run(db, error, "DELETE FROM workers WHERE seen_at < $1", INT(seen_before));
 }
 
-json_t *workers_get(Db *db, const char *id, const char *kind, GError **error)
+Worker *workers_get(Db *db, const char *id, const char *kind, GError **error)
 {
     /* SQLite would compile the statement anew each time for a plain "kind = $2", which might fit a partial index. */
-    json_t *worker = db_row(db, error,
-                            "SELECT workers.id, workers.namespace, name, slots, seen_at, workers.memory, draining,"
-                            " CAST(SUM(actions.memory) AS BIGINT) AS asked,"
-                            " COUNT(actions.memory) - COUNT(NULLIF(actions.memory, 0)) AS plain"
-                            " FROM workers LEFT JOIN actions ON state = 'running' AND worker_id = $1"
-                            " AND kind = COALESCE($2, kind) WHERE workers.id = $1 GROUP BY workers.id",
-                            TEXT(id), TEXT(kind));
-    if (!json_is_null(worker))
-        return worker;
+    g_autoptr(Worker) worker =
+        db_one(db, error, &worker_shape,
+               "SELECT workers.id, workers.namespace, name, slots, seen_at, workers.memory, draining,"
+               " CAST(SUM(actions.memory) AS BIGINT) AS asked,"
+               " COUNT(actions.memory) - COUNT(NULLIF(actions.memory, 0)) AS plain"
+               " FROM workers LEFT JOIN actions ON state = 'running' AND worker_id = $1"
+               " AND kind = COALESCE($2, kind) WHERE workers.id = $1 GROUP BY workers.id",
+               TEXT(id), TEXT(kind));
+    if (!worker || worker->id)
+        return g_steal_pointer(&worker);
     fail(error, FARM_ERROR_GONE, "this worker is not registered; register again");
     return NULL;
 }
@@ -91,7 +118,8 @@ json_t *workers_list(Db *db, const char *namespace, GError **error)
     json_t *workers = db_rows(
         db, error,
         "SELECT id, name, slots, seen_at, memory, draining,"
-        " (SELECT COUNT(*) FROM actions WHERE state = 'running' AND worker_id = workers.id AND kind = 'job') AS busy"
+        " (SELECT COUNT(*) FROM actions WHERE state = 'running' AND worker_id = workers.id AND kind = 'job') AS busy,"
+        " (SELECT COUNT(*) FROM actions WHERE state = 'running' AND worker_id = workers.id AND kind = 'unit') AS units"
         " FROM workers WHERE namespace = $1 AND seen_at > $2 ORDER BY name, id",
         TEXT(namespace), INT(g_get_real_time() - WORKER_SILENCE));
     json_each (worker, workers)
@@ -101,11 +129,10 @@ json_t *workers_list(Db *db, const char *namespace, GError **error)
 
 json_t *workers_offers(Db *db, const char *namespace, GError **error)
 {
-    return db_rows(
-        db, error,
-        "SELECT worker_id, selector, fingerprint, toolchain_json FROM toolchains JOIN workers ON id = worker_id"
-        " WHERE namespace = $1 AND seen_at > $2 ORDER BY selector",
-        TEXT(namespace), INT(g_get_real_time() - WORKER_SILENCE));
+    return db_rows(db, error,
+                   "SELECT worker_id, toolchain_json FROM toolchains JOIN workers ON id = worker_id"
+                   " WHERE namespace = $1 AND seen_at > $2 ORDER BY selector",
+                   TEXT(namespace), INT(g_get_real_time() - WORKER_SILENCE));
 }
 
 json_t *workers_toolchains(Db *db, const char *namespace, GError **error)
@@ -117,9 +144,9 @@ json_t *workers_toolchains(Db *db, const char *namespace, GError **error)
                    TEXT(namespace), INT(g_get_real_time() - WORKER_SILENCE));
 }
 
-json_t *workers_distinct_offers(Db *db, const char *namespace, const char *selector, int64_t now, GError **error)
+GPtrArray *workers_distinct_offers(Db *db, const char *namespace, const char *selector, int64_t now, GError **error)
 {
-    return db_rows(db, error,
+    return db_list(db, error, &offer_shape,
                    "SELECT selector, fingerprint, runs_json, draining, memory, slots,"
                    " CASE WHEN CAST($3 AS TEXT) IS NULL THEN toolchain_json END AS toolchain_json"
                    " FROM (SELECT MIN(id) AS id, draining, MAX(memory) AS memory, CAST(SUM(slots) AS BIGINT) AS slots"

@@ -1,10 +1,7 @@
 #include "server/http/admission.h"
 
-#include "server/cache/recent.h"
-#include "server/db/keys.h"
-#include "server/nonces.h"
-#include "server/token.h"
-#include "server/web/session.h"
+#include "server/auth/token.h"
+#include "server/http/session.h"
 
 #include <string.h>
 
@@ -85,25 +82,28 @@ bool admission_route(Request *request, const Route *routes, GError **error)
     return true;
 }
 
-static bool check_key(const json_t *key, int64_t now, GError **error)
+static bool check_key(const Key *key, GError **error)
 {
-    if (json_is_null(key))
+    if (!key->public_key)
         return fail(error, FARM_ERROR_UNAUTHENTICATED,
                     "this farm does not know the key that signed the request; ask its admin for one");
-    bool revoked = json_int(key, "revoked_at");
-    int64_t end = json_int(key, revoked ? "revoked_at" : "expires_at");
-    if (!revoked && (end == 0 || end > now))
+    bool revoked = key->revoked_at;
+    int64_t end = revoked ? key->revoked_at : key->expires_at;
+    if (!revoked && (end == 0 || end > g_get_real_time()))
         return true;
     g_autofree char *when = text_time(end);
     return fail(error, FARM_ERROR_UNAUTHENTICATED, "the %s '%s' %s at %s; ask the farm's admin for a new one",
-                json_text(key, "kind"), json_text(key, "name"), revoked ? "was revoked" : "expired", when);
+                key->kind, key->name, revoked ? "was revoked" : "expired", when);
 }
 
+/* Makes `request->key`, which is NULL after a failure, the request's sender if it is good. */
 static bool adopt_key(Request *request, GError **error)
 {
-    request->namespace = json_text(request->key, "namespace");
-    request->public_key = json_text(request->key, "public_key");
-    return role_parse(json_text(request->key, "role"), &request->role, error);
+    if (!request->key || !check_key(request->key, error))
+        return false;
+    request->namespace = request->key->namespace;
+    request->public_key = request->key->public_key;
+    return role_parse(request->key->role, &request->role, error);
 }
 
 /* A signature or a cookie counts before an Authorization header, which may be meant for a proxy in front. */
@@ -114,56 +114,52 @@ static char *presented_token_id(const Request *request)
     return token ? token_id(token) : NULL;
 }
 
-/* A row of db/keys.h, or JSON null. */
-static json_t *find_key(const Farm *farm, const char *id, GError **error)
+/* As keys_find(). */
+static Key *find_key(const Services *services, const char *id, GError **error)
 {
-    json_t *key = recent_get(farm->recent, id, "");
+    Key *key = lookup_cache_get(services->lookups, id, "");
     if (key)
         return key;
-    int64_t mark = recent_mark();
-    key = keys_find(farm->db, id, error);
-    if (json_is_object(key))
-        recent_put(farm->recent, id, "", mark, key);
+    int64_t mark = g_get_monotonic_time();
+    key = keys_find(services->db, id, error);
+    if (key && key->public_key)
+        lookup_cache_put(services->lookups, id, "", mark, key);
     return key;
 }
 
 static bool identify_token(Request *request, const char *id, GError **error)
 {
-    request->key = find_key(request->farm, id, error);
-    if (json_is_null(request->key))
+    request->key = find_key(request->services, id, error);
+    if (request->key && !request->key->public_key)
         return fail(error, FARM_ERROR_UNAUTHENTICATED, "this farm does not know the token; ask its admin for one");
-    return request->key && check_key(request->key, g_get_real_time(), error) && adopt_key(request, error);
+    return adopt_key(request, error);
 }
 
-static bool identify_signer(Request *request, bool *fresh, GError **error)
+static bool identify_signer(Request *request, bool *is_new, GError **error)
 {
-    int64_t now = g_get_real_time();
+    int64_t now = g_get_real_time() / G_USEC_PER_SEC;
     Signature signature;
-    if (!signature_verify(&request->message, request->declared_size != 0, now / G_USEC_PER_SEC, &signature, error))
+    if (!signature_verify(&request->message, request->declared_size != 0, now, &signature, error))
         return false;
-    request->key = find_key(request->farm, signature.key.hex, error);
-    if (!request->key || !check_key(request->key, now, error) ||
-        !nonces_use(request->farm->nonces, signature.key.hex, signature.nonce, signature.created, fresh, error))
+    request->key = find_key(request->services, signature.key.hex, error);
+    if (!request->key || !check_key(request->key, error) ||
+        !nonces_use(request->services->nonces, signature.key.hex, signature.nonce, signature.created, is_new, error))
         return false;
-    if (!*fresh)
+    if (!*is_new)
         return fail(error, FARM_ERROR_UNAUTHENTICATED,
                     "this request is a replay: its nonce has been used; sign each request anew");
     request->signed_digest = signature.content;
     return adopt_key(request, error);
 }
 
-static bool identify_browser(Request *request, GError **error)
-{
-    request->key = session_find_key(request, error);
-    request->by_cookie = true;
-    return request->key && check_key(request->key, g_get_real_time(), error) && adopt_key(request, error);
-}
-
-static bool identify(Request *request, bool *fresh, GError **error)
+static bool identify(Request *request, bool *is_new, GError **error)
 {
     bool is_signed = request_header(request, "signature");
-    if (request->route->roles & OR_SESSION && !is_signed && session_is_presented(request))
-        return identify_browser(request, error);
+    if (request->route->roles & OR_SESSION && !is_signed && session_is_presented(request)) {
+        request->key = session_find_key(request, error);
+        request->by_cookie = true;
+        return adopt_key(request, error);
+    }
     g_autofree char *id = presented_token_id(request);
     if (id && !(request->route->roles & OR_TOKEN))
         return fail(error, FARM_ERROR_UNAUTHENTICATED, "this route takes no token; sign the request with a key");
@@ -172,15 +168,14 @@ static bool identify(Request *request, bool *fresh, GError **error)
     if (request->route->roles & OR_TOKEN && !is_signed)
         return fail(error, FARM_ERROR_UNAUTHENTICATED,
                     "the request has no signature and no token; send a token as Bearer, or as Basic's password");
-    return identify_signer(request, fresh, error);
+    return identify_signer(request, is_new, error);
 }
 
 static bool check_role(const Request *request, Role roles, GError **error)
 {
     return (request->role & roles) ||
-           fail(error, FARM_ERROR_FORBIDDEN, "the %s '%s' has the role '%s', and this needs '%s'",
-                json_text(request->key, "kind"), json_text(request->key, "name"), role_name(request->role),
-                role_name(roles));
+           fail(error, FARM_ERROR_FORBIDDEN, "the %s '%s' has the role '%s', and this needs '%s'", request->key->kind,
+                request->key->name, role_name(request->role), role_name(roles));
 }
 
 bool admission_check_token(Request *request, const char *token, Role roles, GError **error)
@@ -191,31 +186,30 @@ bool admission_check_token(Request *request, const char *token, Role roles, GErr
 
 bool admission_check_key(Request *request, const char *public_key, GError **error)
 {
-    request->key = keys_find(request->farm->db, public_key, error);
-    return request->key && check_key(request->key, g_get_real_time(), error) && adopt_key(request, error);
+    request->key = keys_find(request->db, public_key, error);
+    return adopt_key(request, error);
 }
 
 bool admission_recognize(Request *request)
 {
     g_autofree char *id = request->route->roles & OR_TOKEN ? presented_token_id(request) : NULL;
-    request->key = id ? recent_get(request->farm->recent, id, "") : NULL;
-    if (request->key && check_key(request->key, g_get_real_time(), NULL) && adopt_key(request, NULL) &&
-        check_role(request, request->route->roles, NULL))
+    request->key = id ? lookup_cache_get(request->services->lookups, id, "") : NULL;
+    if (adopt_key(request, NULL) && check_role(request, request->route->roles, NULL))
         return true;
     request->namespace = request->public_key = NULL;
-    json_decref(g_steal_pointer(&request->key));
+    g_clear_pointer(&request->key, shape_unref);
     return false;
 }
 
 bool admission_authorize(Request *request)
 {
     g_autoptr(GError) error = NULL;
-    bool fresh = true;
+    bool is_new = true;
     if (request->route->roles == ROLE_UNSIGNED ||
-        (identify(request, &fresh, &error) && check_role(request, request->route->roles, &error)))
+        (identify(request, &is_new, &error) && check_role(request, request->route->roles, &error)))
         return true;
     reply_problem(request, error);
-    if (!fresh)
+    if (!is_new)
         reply_header(request, "Accelfarm-Replay", "?1");
     return false;
 }
@@ -235,6 +229,6 @@ bool admission_confirm(const Request *request, GError **error)
 {
     if (!request->key || g_get_monotonic_time() < request->arrived_at + G_TIME_SPAN_SECOND / 10)
         return true;
-    g_autoptr(json_t) key = find_key(request->farm, request->public_key, error);
-    return key && check_key(key, g_get_real_time(), error);
+    g_autoptr(Key) key = find_key(request->services, request->public_key, error);
+    return key && check_key(key, error);
 }

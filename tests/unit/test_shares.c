@@ -1,9 +1,9 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "server/db/keys.h"
-#include "server/upkeep/mirrors.h"
+#include "server/sources/mirror.h"
+#include "server/store/shares.h"
 #include "server/upkeep/retention.h"
-#include "server/upkeep/shares.h"
 #include "tests/unit/scratch.h"
 
 #include <unistd.h>
@@ -36,7 +36,7 @@ static void test_division(void)
 static void add_jobs(Db *db, const char *namespace, const char *scope, int first, int count)
 {
     g_autofree char *key = shares_party(namespace, scope);
-    g_assert_true(keys_add(db, &(NewKey){key, namespace, scope, "build", scope, 0, "key"}, NULL));
+    g_assert_true(keys_add(db, &(Key){key, namespace, scope, "build", scope, 0, "key"}, NULL));
     g_autoptr(Transaction) transaction = db_begin(db, NULL);
     for (int time = first; time < first + count; time++)
         g_assert_true(db_run(db, NULL,
@@ -74,7 +74,8 @@ static void test_mirrors_give_way_within_their_namespace(void)
         g_assert_cmpint(symlink(i == 0 ? "quiet" : "busy", label), ==, 0);
         g_assert_cmpint(utimensat(AT_FDCWD, mirror, (struct timespec[]){{i, 0}, {i, 0}}, 0), ==, 0);
     }
-    mirrors_trim(scratch, G_TIME_SPAN_DAY, 30 * G_TIME_SPAN_DAY, fs_measure(mirrors->pdata[0], INT64_MAX) * 7 / 2);
+    retention_trim_mirrors(scratch, G_TIME_SPAN_DAY, 30 * G_TIME_SPAN_DAY,
+                           fs_measure(mirrors->pdata[0], INT64_MAX) * 7 / 2);
     for (int i = 0; i < 5; i++)
         g_assert_cmpint(g_file_test(mirrors->pdata[i], G_FILE_TEST_EXISTS), ==, i != 1 && i != 2);
 }

@@ -1,0 +1,43 @@
+/* What goes into a statement, and what comes out of it. Any thread may call these.
+ *
+ * A row is a JSON object. A column that is NULL is left out, and one named X_json is parsed and given as X.
+ */
+#pragma once
+
+#include "common/base/shape.h"
+
+typedef struct {
+    enum {
+        DB_END,
+        DB_INT,
+        DB_TEXT,
+        DB_BLOB,
+        DB_JSON
+    } type;
+    const void *data; /* NULL text or JSON is SQL's NULL */
+    int64_t number;
+} DbValue;
+
+#define INT(value) ((DbValue){DB_INT, NULL, (int64_t)(value)})
+#define TEXT(value) ((DbValue){DB_TEXT, (const char *){value}, 0})
+#define BLOB(value, size) ((DbValue){DB_BLOB, value, (int64_t)(size)})
+#define JSON(value) ((DbValue){DB_JSON, (const json_t *){value}, 0})
+#define DB_VALUES(...) ((const DbValue[]){__VA_ARGS__ __VA_OPT__(, ){DB_END, NULL, 0}})
+
+/* A MEMBER() for each of up to 16 fields of one kind. The preprocessor repeats only where it is made to scan again. */
+#define MEMBERS(Type, kind, ...) MEMBERS_SCAN(MEMBERS_SCAN(MEMBERS_SCAN(MEMBERS_FROM(Type, kind, __VA_ARGS__))))
+#define MEMBERS_FROM(Type, kind, first, ...)                                                                           \
+    MEMBER(Type, first, kind) __VA_OPT__(, MEMBERS_NEXT MEMBERS_LATER(Type, kind, __VA_ARGS__))
+#define MEMBERS_NEXT() MEMBERS_FROM
+#define MEMBERS_LATER ()
+#define MEMBERS_SCAN(...) MEMBERS_ONCE(MEMBERS_ONCE(MEMBERS_ONCE(MEMBERS_ONCE(__VA_ARGS__))))
+#define MEMBERS_ONCE(...) __VA_ARGS__
+
+/* Adds a column of text or bytes. */
+void rows_set_text(json_t *row, const char *name, const char *data, size_t size);
+
+/* These take over `rows`, and pass on the failure that NULL stands for. */
+json_t *rows_take_first(json_t *rows);
+void *rows_decode_first(const Shape *shape, json_t *rows, GError **error);
+GPtrArray *rows_decode(const Shape *shape, json_t *rows, GError **error);
+bool rows_discard(json_t *rows);

@@ -1,0 +1,260 @@
+#include "server/queue/scheduler.h"
+
+#include "common/project/artifact.h"
+#include "common/project/toolchain.h"
+#include "server/db/logs.h"
+#include "server/db/purges.h"
+#include "server/db/units.h"
+#include "server/queue/matching.h"
+
+#include <string.h>
+
+#define MAX_ATTEMPTS 3
+#define PLACED_AT_ONCE 200
+
+/* Where a job goes. */
+typedef struct {
+    Lane lane;
+    Need need; /* borrows */
+    char *selector;
+    GPtrArray *offers; /* NULL while it has to wait for the provider */
+} Placement;
+
+static void placement_clear(Placement *placement)
+{
+    g_clear_pointer(&placement->offers, g_ptr_array_unref);
+    g_free(placement->selector);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Placement, placement_clear)
+
+/* Sets `*refusal` where neither a worker nor the provider can serve `need`. */
+static bool place(const Queue *queue, const char *namespace, const char *owner, const Need *need, Placement *placement,
+                  GError **refusal, GError **error)
+{
+    g_autoptr(GPtrArray) all = workers_distinct_offers(queue->db, namespace, NULL, g_get_real_time(), error);
+    g_autoptr(GPtrArray) offers = all ? matching_choose(all, need, refusal) : NULL;
+    const Offer *offer = offers ? offers->pdata[0] : NULL;
+    bool testable = offer && matching_can_test(offer, need), wait = false;
+    bool ideal = offer && !offer->draining && (testable || !need->test);
+    if (!all || (!ideal && !queue->provider->is_better(queue->db, namespace, need, offer, &wait, refusal, error)))
+        return false;
+    if (wait) {
+        g_clear_error(refusal);
+        *placement = (Placement){.need = *need, g_strconcat(need->target, "/any", NULL)};
+    } else if (offer) {
+        *placement =
+            (Placement){.need = {need->memory, need->test}, g_strdup(offer->selector), g_steal_pointer(&offers)};
+    } else {
+        return true;
+    }
+    int64_t slots = matching_slots(all, placement->selector);
+    placement->lane = (Lane){namespace, "job", placement->selector, "", owner, &placement->need, testable, slots};
+    return true;
+}
+
+/* A result that lacks its test is good only until a worker has the hardware. One from such a worker is final. */
+static bool lacks_test(const Result *result)
+{
+    return g_strcmp0(result->test, "not run") == 0 && !result->had_hardware;
+}
+
+/* Sets `*hit`, where an action has a kept result from a toolchain that is still on offer, whose blobs all exist. */
+static bool find_result(const Queue *queue, const Placement *placement, const Digest *key, Action **hit, GError **error)
+{
+    const char *namespace = placement->lane.namespace;
+    g_autoptr(GPtrArray) kept = results_find(queue->db, namespace, key, error);
+    list_each (Action, action, kept) {
+        g_autoptr(Result) result = matching_has_fingerprint(placement->offers, action->fingerprint)
+                                       ? shape_decode(&result_shape, action->result, NULL)
+                                       : NULL;
+        if (!result || (placement->lane.testable && lacks_test(result)))
+            continue;
+        g_autoptr(GPtrArray) digests = artifacts_digests(result->artifacts);
+        g_autoptr(GPtrArray) missing = storage_missing(queue->storage, namespace, NULL, digests, error);
+        *hit = missing && missing->len == 0 ? shape_ref(action) : NULL;
+        if (!missing || *hit)
+            return missing;
+    }
+    return kept;
+}
+
+static bool check_inputs(const Storage *storage, const char *namespace, const json_t *request, bool tree_is_whole,
+                         GError **error)
+{
+    Digest root;
+    g_autoptr(GPtrArray) listing = !tree_is_whole && json_digest(request, "tree", &root, error)
+                                       ? storage_list_tree(storage, namespace, &root, error)
+                                       : NULL;
+    g_autoptr(GPtrArray) histories = text_list_new();
+    if (json_text(request, "history"))
+        text_list_add_once(histories, json_text(request, "history"));
+    json_each (dependency, json_object_get(request, "deps"))
+        text_list_add_once(histories, json_text(dependency, "history"));
+    return (tree_is_whole || listing) && storage_require(storage, namespace, histories, error);
+}
+
+/* An action that two keys want goes with the one that has less waiting, so that asking second costs no place. */
+static bool share(Db *db, const Action *action, const Lane *lane, GError **error)
+{
+    if (g_str_equal(action->owner, lane->owner))
+        return true;
+    g_autofree char *id = lanes_open(db, lane, error);
+    g_autoptr(Lane) ours = id ? lanes_get(db, id, error) : NULL;
+    g_autoptr(Lane) theirs = ours ? lanes_get(db, action->lane_id, error) : NULL;
+    return theirs && (ours->queued + 1 >= theirs->queued || actions_move(db, action, lane, error));
+}
+
+static Action *enqueue(Db *db, const NewAction *action, const GPtrArray *offers, GError **error)
+{
+    g_autoptr(GPtrArray) open = action->no_cache ? shape_list_new() : actions_find_open(db, action, error);
+    list_each (Action, other, open) {
+        if (g_str_equal(other->state, "queued"))
+            return share(db, other, &action->lane, error) ? shape_ref(other) : NULL;
+        if (matching_has_fingerprint(offers, other->fingerprint))
+            return shape_ref(other);
+    }
+    return open ? actions_add(db, action, error) : NULL;
+}
+
+typedef struct {
+    const NewAction *action;
+    const GPtrArray *offers;
+    const Job *job; /* or NULL */
+    void *stored;   /* the Job, or else the Action */
+} Submission;
+
+static bool write_submission(Db *db, void *context, GError **error)
+{
+    Submission *submission = context;
+    g_autoptr(Action) action = enqueue(db, submission->action, submission->offers, error);
+    submission->stored =
+        action && submission->job ? jobs_add(db, submission->job, action, false, error) : shape_ref(action);
+    return submission->stored;
+}
+
+static void *submit(Db *db, Submission *submission, GError **error)
+{
+    if (!db_write_together(db, write_submission, submission, error))
+        g_clear_pointer(&submission->stored, shape_unref);
+    return submission->stored;
+}
+
+Action *scheduler_submit_unit(Db *db, const NewAction *unit, const GPtrArray *offers, GError **error)
+{
+    return submit(db, &(Submission){unit, offers}, error);
+}
+
+Job *scheduler_submit_job(const Queue *queue, const Job *job, const json_t *request, bool no_cache, bool tree_is_whole,
+                          GError **error)
+{
+    g_autoptr(Need) need = matching_need(json_object_get(request, "settings"), error);
+    g_auto(Placement) placement = {0};
+    g_autoptr(GError) refusal = NULL;
+    if (!need || !place(queue, job->namespace, job->public_key, need, &placement, &refusal, error) ||
+        (refusal && !fail_with(error, &refusal)))
+        return NULL;
+    NewAction action = {placement.lane, request, json_canonical_digest(request), no_cache};
+
+    /* Checking a large tree takes long enough for an equal job to finish, so look before and after. */
+    for (int look = 0; look < 2; look++) {
+        g_autoptr(Action) hit = NULL;
+        if (!no_cache && !find_result(queue, &placement, &action.request_key, &hit, error))
+            return NULL;
+        if (hit)
+            return jobs_add(queue->db, job, hit, true, error);
+        if (look == 0 && !check_inputs(queue->storage, job->namespace, request, tree_is_whole, error))
+            return NULL;
+    }
+    return submit(queue->db, &(Submission){&action, placement.offers, job}, error);
+}
+
+static bool place_action(const Queue *queue, const Action *known, const Placement *placement, const GError *refusal,
+                         GError **error)
+{
+    Db *db = queue->db;
+    g_autoptr(Action) hit = NULL;
+    if (!refusal && !known->no_cache && !find_result(queue, placement, &known->request_key, &hit, error))
+        return false;
+    g_autoptr(Transaction) transaction = db_begin(db, error);
+    g_autoptr(Action) action = transaction ? actions_get(db, known->id, error) : NULL;
+    /* It may have been cancelled meanwhile, or placed by another daemon. */
+    if (!action || g_strcmp0(action->state, "queued") != 0 || !g_str_equal(action->lane_id, known->lane_id))
+        return action;
+    bool done = refusal ? actions_finish(db, action, "error", refusal->message, NULL, error)
+                : hit   ? actions_answer_with(db, action, hit->id, error)
+                        : actions_move(db, action, &placement->lane, error);
+    return done && db_commit(transaction, error);
+}
+
+bool scheduler_place(const Queue *queue, const Lane *lane, GError **error)
+{
+    g_auto(Placement) placement = {0};
+    g_autoptr(GError) refusal = NULL;
+    if (!place(queue, lane->namespace, lane->owner, lane->need, &placement, &refusal, error))
+        return false;
+    if (!refusal && !placement.offers)
+        return true;
+    g_autoptr(GPtrArray) actions = actions_queued_in(queue->db, lane->id, INT64_MAX, PLACED_AT_ONCE, error);
+    list_each (Action, action, actions)
+        if (!place_action(queue, action, &placement, refusal, error))
+            return false;
+    return actions;
+}
+
+static bool keep(Db *db, const Action *action, const Result *result, GError **error)
+{
+    if (g_str_equal(action->kind, "job")) {
+        g_autofree char *fingerprint = toolchain_fingerprint(result->toolchain);
+        return results_keep(db, action, fingerprint, error);
+    }
+    if (!result->keep)
+        return true;
+    g_autoptr(Action) whole = actions_get_body(db, action->id, false, error);
+    return whole && units_keep(db, whole, result, error);
+}
+
+bool scheduler_finish(Db *db, const Action *action, const Report *report, GError **error)
+{
+    if (g_str_equal(report->state, "error"))
+        return scheduler_retry(db, action, report->message ? report->message : "the worker failed", true, error);
+    bool purged = false;
+    if (report->result && !purges_touch(db, action, report->result, &purged, error))
+        return false;
+    if (purged)
+        return scheduler_retry(db, action, "a compile that it used may have been purged", false, error);
+    return actions_finish(db, action, report->state, report->message, report->whole, error) &&
+           (!report->result || keep(db, action, report->result, error));
+}
+
+bool scheduler_retry(Db *db, const Action *action, const char *reason, bool counted, GError **error)
+{
+    const char *id = action->id, *worker = action->worker_name;
+    g_message("action %s on worker %s: %s", id, worker, reason);
+    if (counted && action->attempts >= MAX_ATTEMPTS) {
+        g_autofree char *message = g_strdup_printf("the farm gave up after %d attempts; in the last, on worker %s, %s",
+                                                   MAX_ATTEMPTS, worker, reason);
+        return actions_finish(db, action, "error", message, NULL, error);
+    }
+    g_autofree char *note = g_strdup_printf("\naccelfarm: on worker %s, %s; starting again\n", worker, reason);
+    return logs_append(db, id, note, strlen(note), error) && actions_requeue(db, action, counted, error);
+}
+
+bool scheduler_release_worker(Db *db, const char *worker, const char *reason, bool counted, GError **error)
+{
+    g_autoptr(GPtrArray) actions = actions_running_on(db, worker, error);
+    list_each (Action, action, actions)
+        if (!scheduler_retry(db, action, reason, counted, error))
+            return false;
+    return actions;
+}
+
+bool scheduler_cancel_job(Db *db, const Job *job, const char *reason, GError **error)
+{
+    bool last;
+    if (!jobs_cancel(db, job, reason, &last, error))
+        return false;
+    if (!last)
+        return true;
+    g_autoptr(Action) action = actions_get(db, job->action_id, error);
+    return action && actions_finish(db, action, "cancelled", reason, NULL, error);
+}

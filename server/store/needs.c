@@ -1,0 +1,68 @@
+#include "server/store/needs.h"
+
+#include "common/base/bounds.h"
+#include "common/content/tree.h"
+#include "common/observe/record.h"
+#include "server/db/actions.h"
+
+typedef struct {
+    Store *store;
+    Copies *copies;
+    const char *namespace;
+    GHashTable *needed;
+    GHashTable *walked; /* folders */
+} Walk;
+
+static void need(const Walk *walk, const char *hex)
+{
+    if (hex && !g_hash_table_contains(walk->needed, hex))
+        g_hash_table_add(walk->needed, g_strdup(hex));
+}
+
+/* Trees were checked when they were submitted, so their depth is bounded. What is lost cannot be kept any more. */
+static bool need_folder(const Walk *walk, const Digest *folder, GError **error)
+{
+    if (!g_hash_table_add(walk->walked, g_strdup(folder->hex)))
+        return true;
+    need(walk, folder->hex);
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(GBytes) encoded = copies_fetch(walk->copies, walk->namespace, WORDS(folder->hex), 1, INT64_MAX, &cause)
+                                    ? store_read(walk->store, folder, MAX_DIRECTORY_SIZE, NULL)
+                                    : NULL;
+    g_autoptr(GPtrArray) entries = encoded ? tree_decode(encoded, NULL) : NULL;
+    for (unsigned i = 0; entries && i < entries->len; i++) {
+        const TreeEntry *entry = entries->pdata[i];
+        if (tree_entry_is_file(entry))
+            need(walk, entry->digest.hex);
+        else if (entry->kind == TREE_FOLDER && !need_folder(walk, &entry->digest, error))
+            return false;
+    }
+    return !error_is(cause, FARM_ERROR_UNREACHABLE) || fail_with(error, &cause);
+}
+
+static bool need_inputs(const Walk *walk, const json_t *request, GError **error)
+{
+    need(walk, json_text(request, "history"));
+    json_each (dependency, json_object_get(request, "deps"))
+        need(walk, json_text(dependency, "history"));
+    g_autoptr(GPtrArray) inputs = record_request_blobs(request);
+    list_each (const char, input, inputs)
+        need(walk, input);
+    Digest root;
+    /* A unit's request is its sender's own text, in which nobody has checked a tree. */
+    return json_object_get(request, "command") || !digest_parse(json_text(request, "tree"), &root) ||
+           need_folder(walk, &root, error);
+}
+
+GHashTable *needs_gather(Db *db, Store *store, Copies *copies, GError **error)
+{
+    g_autoptr(GPtrArray) open = actions_list_open(db, error);
+    g_autoptr(GHashTable) needed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) walked = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    list_each (Action, action, open) {
+        g_autoptr(Action) body = actions_get_request(db, action->id, error);
+        if (!body || !need_inputs(&(Walk){store, copies, action->namespace, needed, walked}, body->request, error))
+            return NULL;
+    }
+    return open ? g_steal_pointer(&needed) : NULL;
+}
