@@ -1,3 +1,12 @@
+target_names = []
+target_stems = []
+foreach row : import('fs').read('project/targets.def').split('\n')
+    if row.startswith('TARGET(')
+        target_names += row.split('"')[1]
+        target_stems += row.split('(')[1].split(',')[0]
+    endif
+endforeach
+
 # The launcher links this much, and may not load libcurl or libcrypto.
 base_sources = files(
     'attest/dsse.c',
@@ -33,6 +42,7 @@ base_sources = files(
     'observe/observation.c',
     'observe/record.c',
     'project/artifact.c',
+    'project/job_settings.c',
     'project/manifest.c',
     'project/survey.c',
     'project/target.c',

@@ -2,11 +2,10 @@
 
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
-#include "workers/stages/execute.h"
+#include "workers/sandbox/usage.h"
+#include "workers/stages/stages.h"
 #include "workers/unit/unit.h"
 #include "workers/unit/warm_sandbox.h"
-
-#include <sys/statvfs.h>
 
 /* The farm may be restarting. A lease that is lost meanwhile ends the wait. */
 #define PATIENCE_SECONDS 900
@@ -81,22 +80,16 @@ static Lease *serve(const Slot *slot, Api *api, Lease *lease, WarmSandbox *warm)
     return next;
 }
 
-static bool has_room(const Worker *worker)
-{
-    struct statvfs disk;
-    return statvfs(worker->workspaces, &disk) < 0 || (int64_t)(disk.f_bavail * disk.f_frsize) >= LEAST_FREE_SPACE;
-}
-
 /* A worker with a full disk would fail at once, and so use up every action's attempts before another worker got one.
  * False if `end` was set meanwhile. */
 static bool await_room(const Worker *worker, const Latch *end, const Latch *stop)
 {
-    if (has_room(worker))
-        return true;
-    g_warning("the disk of '%s' is full; a slot takes no work until there is room", worker->workspaces);
-    while (!has_room(worker))
+    for (bool told = false; usage_free_space(worker->workspaces) < LEAST_FREE_SPACE; told = true) {
+        if (!told)
+            g_warning("the disk of '%s' is full; a slot takes no work until there is room", worker->workspaces);
         if (latch_wait(end, 250) || latch_is_set(stop))
             return false;
+    }
     return true;
 }
 

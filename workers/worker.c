@@ -125,10 +125,8 @@ static bool start(Parts *parts, GError **error)
 static void announce(const Worker *worker)
 {
     g_autoptr(Inventory) inventory = toolbox_latest(worker->toolbox);
-    for (unsigned i = 0; i < inventory->toolchains->len; i++) {
-        const Toolchain *toolchain = inventory->toolchains->pdata[i];
+    list_each (const Toolchain, toolchain, inventory->toolchains)
         g_message("offering %s from %s", toolchain->selector, toolchain->site->folder);
-    }
     if (inventory->toolchains->len == 0)
         g_warning("found no toolchain; install one, or name its folder with --toolchain");
     printf("working for %s\n", worker->config->url);

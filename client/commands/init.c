@@ -42,12 +42,13 @@ static json_t *draft(const BuildRequest *request, const GPtrArray *listing, GErr
         json_pack("{ss ss}", "name", text_check_name("a name", name, NULL) ? name : "kernels", "recipe", recipe);
     g_autoptr(GPtrArray) suggested = survey_targets(listing, NULL);
     /* Without kernels, the code is for CPUs. */
+    g_autoptr(GPtrArray) names = suggested->len ? text_list_new() : target_names();
+    strv_each (target, names->pdata)
+        if (!target_find(target)->language)
+            text_list_add_once(suggested, target);
     BuildRequest asked = *request;
     if (!asked.targets)
-        asked.targets = (char **)(suggested->len ? text_list_words(suggested) : NULL);
-    Words processors = WORDS("s390x", "x86-avx512");
-    if (!asked.targets)
-        asked.targets = (char **)processors;
+        asked.targets = (char **)text_list_words(suggested);
     g_autoptr(json_t) jobs = build_request_jobs(&asked, manifest, MANIFEST_NAME, recipe, WORDS(NULL), error);
     json_object_set_new(manifest, "targets", json_object());
     json_each_member (target, jobs) {

@@ -185,6 +185,13 @@ GPtrArray *text_list_new(void)
     return g_ptr_array_new_null_terminated(1, g_free, true);
 }
 
+GPtrArray *text_list_of(Words words)
+{
+    GPtrArray *list = text_list_new();
+    text_list_extend(list, words);
+    return list;
+}
+
 Words text_list_words(const GPtrArray *list)
 {
     return (Words)list->pdata;

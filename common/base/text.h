@@ -49,6 +49,7 @@ GPtrArray *text_sorted_keys(GHashTable *table);
 
 /* A NULL-terminated array that frees its strings. text_list_words() borrows it. */
 GPtrArray *text_list_new(void);
+GPtrArray *text_list_of(Words words);
 Words text_list_words(const GPtrArray *list);
 void text_list_extend(GPtrArray *list, Words words);
 void text_list_add_once(GPtrArray *list, const char *word);

@@ -2,6 +2,7 @@
 
 #include "common/base/bounds.h"
 #include "common/base/path.h"
+#include "common/base/shape.h"
 #include "common/compilers/traits.h"
 #include "common/project/target.h"
 
@@ -16,6 +17,7 @@ struct Key {
     const char *name;
     Reader read;
     Reader read_item; /* for a list, or an object whose keys the user chooses */
+    Reader read_key;  /* for the keys of such an object */
     Words choices;
     const Key *members;
 };
@@ -63,10 +65,10 @@ static json_t *read_name(json_t *value, const Key *key, const char *where, GErro
     return read_text(value, key, where, error);
 }
 
-static json_t *read_target(json_t *value, const Key *key G_GNUC_UNUSED, const char *where, GError **error)
+static json_t *read_choice(json_t *value, const Key *key, const char *where, GError **error)
 {
-    g_autoptr(GPtrArray) names = target_names();
-    return read_text(value, &(Key){.choices = text_list_words(names)}, where, error);
+    g_autoptr(GPtrArray) choices = target_choices(NULL, key->name);
+    return read_text(value, &(Key){.choices = text_list_words(choices)}, where, error);
 }
 
 static json_t *read_seconds(json_t *value, const Key *key G_GNUC_UNUSED, const char *where, GError **error)
@@ -167,7 +169,7 @@ static json_t *read_object(json_t *value, const Key *key, const char *where, GEr
     return g_steal_pointer(&object);
 }
 
-static json_t *read_map(json_t *value, const Key *key, Reader read_key, const char *where, GError **error)
+static json_t *read_map(json_t *value, const Key *key, const char *where, GError **error)
 {
     if (!json_is_object(value))
         return mistake(error, where, "must be an object, in { and }");
@@ -175,7 +177,7 @@ static json_t *read_map(json_t *value, const Key *key, Reader read_key, const ch
     json_each_member (name, value) {
         g_autofree char *place = below(where, name);
         g_autoptr(json_t) given = json_string(name);
-        g_autoptr(json_t) normal = read_key(given, key, where, error);
+        g_autoptr(json_t) normal = key->read_key(given, key, where, error);
         if (!normal || json_object_set_new(map, json_string_value(normal),
                                            key->read_item(json_object_get(value, name), key, place, error)) < 0)
             return NULL;
@@ -190,27 +192,19 @@ static json_t *read_variable(json_t *name, const Key *key G_GNUC_UNUSED, const c
                : mistake(error, where, "'%s' is no variable's name", json_string_value(name));
 }
 
-static json_t *read_env(json_t *value, const Key *key, const char *where, GError **error)
-{
-    return read_map(value, key, read_variable, where, error);
-}
-
-static json_t *read_files(json_t *value, const Key *key, const char *where, GError **error)
-{
-    return read_map(value, key, read_path, where, error);
-}
-
 static json_t *read_flags(json_t *value, const Key *key, const char *where, GError **error)
 {
     if (!json_is_object(value)) {
         json_t *list = read_list(value, key, where, error);
         return list ? json_pack("{so}", "all", list) : NULL;
     }
-    json_t *flags = read_object(value, key, where, error);
+    g_autoptr(GPtrArray) languages = target_choices(NULL, key->name);
+    g_autofree Key *members = g_new0(Key, languages->len + 1);
+    list_each (const char, language, languages)
+        members[language_index] = (Key){language, read_list, read_text};
+    json_t *flags = read_object(value, &(Key){.members = members}, where, error);
     strv_each (alias, WORDS("c++", "cpp")) {
-        if (!json_object_get(flags, alias))
-            continue;
-        if (!json_object_get(flags, "cxx"))
+        if (json_object_get(flags, alias) && !json_object_get(flags, "cxx"))
             json_object_set_new(flags, "cxx", json_array());
         json_array_extend(json_object_get(flags, "cxx"), json_object_get(flags, alias));
         json_object_del(flags, alias);
@@ -227,53 +221,38 @@ static json_t *read_dependency(json_t *value, const Key *key, const char *where,
     return read_object(value, key, where, error);
 }
 
-#define LIST(name, item)                                                                                               \
-    {                                                                                                                  \
-        name, read_list, .read_item = item                                                                             \
-    }
-
-static const Key language_keys[] = {
-    LIST("all", read_text), LIST("c", read_text),
-    LIST("cxx", read_text), LIST("c++", read_text),
-    LIST("cpp", read_text), LIST("cuda", read_text),
-    LIST("xpu", read_text), LIST("opencl", read_text),
-    LIST("asm", read_text), {0},
-};
-static const Key file_keys[] = {
-    LIST("arch", read_name), {"flags", read_flags, read_text, .members = language_keys}, {0}};
+static const Key file_keys[] = {{"arch", read_list, read_name}, {"flags", read_flags, read_text}, {0}};
 static const Key embed_keys[] = {{"minify", .read = read_flag}, {"namespace", .read = read_namespace}, {0}};
 static const Key dependency_keys[] = {
     {"git", .read = read_text}, {"ref", .read = read_text}, {"path", .read = read_path}, {0}};
 
 static const Key setting_keys[] = {
     {"name", .read = read_name},
-    {"target", .read = read_target},
+    {"target", .read = read_choice},
     {"recipe", read_text, .choices = WORDS("sources", "cmake", "meson", "autotools", "make", "script")},
-    LIST("sources", read_path),
-    LIST("exclude", read_path),
-    LIST("include", read_include),
-    LIST("defines", read_define),
-    {"flags", read_flags, read_text, .members = language_keys},
-    LIST("link", read_text),
-    {"features", read_list, read_text,
-     .choices = WORDS("openmp", "vectorization-report", "separable", "sycl", "old-cxx-abi")},
-    {"files", read_files, read_object, .members = file_keys},
-    {"produce", read_list, read_text,
-     .choices = WORDS("objects", "static", "shared", "executable", "ptx", "cubin", "binary", "spirv", "embed")},
-    LIST("arch", read_name),
+    {"sources", read_list, read_path},
+    {"exclude", read_list, read_path},
+    {"include", read_list, read_include},
+    {"defines", read_list, read_define},
+    {"flags", read_flags, read_text},
+    {"link", read_list, read_text},
+    {"features", read_list, read_choice},
+    {"files", read_map, read_object, read_path, .members = file_keys},
+    {"produce", read_list, read_choice},
+    {"arch", read_list, read_name},
     {"toolchain", .read = read_name},
     {"build_type", read_text, .choices = WORDS("release", "debug")},
     {"embed", read_object, .members = embed_keys},
     {"subdir", .read = read_path},
-    LIST("options", read_text),
-    LIST("goals", read_text),
-    LIST("prepare", read_text),
-    LIST("steps", read_text),
-    LIST("outputs", read_path),
-    LIST("test", read_text),
+    {"options", read_list, read_text},
+    {"goals", read_list, read_text},
+    {"prepare", read_list, read_text},
+    {"steps", read_list, read_text},
+    {"outputs", read_list, read_path},
+    {"test", read_list, read_text},
     {"deps", read_list, read_dependency, .members = dependency_keys},
     {"commit_info", .read = read_flag},
-    {"env", read_env, .read_item = read_text},
+    {"env", read_map, read_text, read_variable},
     {"timeout", .read = read_seconds},
     {"memory", .read = read_size},
     {0},
@@ -281,7 +260,7 @@ static const Key setting_keys[] = {
 
 static json_t *read_targets(json_t *value, const Key *key, const char *where, GError **error)
 {
-    g_autoptr(json_t) targets = read_map(value, key, read_name, where, error);
+    g_autoptr(json_t) targets = read_map(value, key, where, error);
     json_each_member (name, targets) {
         if (!target_find(name) && !json_text(json_object_get(targets, name), "target")) {
             g_autoptr(GPtrArray) names = target_names();
@@ -295,21 +274,19 @@ static json_t *read_targets(json_t *value, const Key *key, const char *where, GE
 
 json_t *manifest_read(const json_t *manifest, GError **error)
 {
-    Key keys[G_N_ELEMENTS(setting_keys) + 2] = {{"$schema", .read = read_text},
-                                                {"targets", read_targets, read_object, .members = setting_keys}};
+    Key keys[G_N_ELEMENTS(setting_keys) + 2] = {
+        {"$schema", .read = read_text}, {"targets", read_targets, read_object, read_name, .members = setting_keys}};
     memcpy(keys + 2, setting_keys, sizeof setting_keys);
     return read_object((json_t *)manifest, &(Key){.members = keys}, "", error);
 }
 
-static bool check_fit(const json_t *settings, const char *key, Words valid, GError **error)
+static bool check_fit(const json_t *settings, const TargetFacts *target, const char *key, GError **error)
 {
-    json_each (item, json_object_get(settings, key)) {
-        if (!g_strv_contains(valid, json_string_value(item))) {
-            g_autofree char *list = text_join(", ", valid);
-            return mistake(error, key, "%s has no '%s'; it takes %s", json_text(settings, "target"),
-                           json_string_value(item), list);
-        }
-    }
+    g_autoptr(GPtrArray) valid = target_choices(target, key);
+    g_autofree char *list = text_join(", ", text_list_words(valid));
+    json_each (item, json_object_get(settings, key))
+        if (!text_is_among(json_string_value(item), text_list_words(valid)))
+            return mistake(error, key, "%s has no '%s'; it takes %s", target->name, json_string_value(item), list);
     return true;
 }
 
@@ -344,9 +321,8 @@ static bool check_settings(const json_t *settings, GError **error)
     const TargetFacts *target = target_find(json_text(settings, "target"));
     if (g_strcmp0(json_text(settings, "recipe"), "script") == 0 && !json_array_size(json_object_get(settings, "steps")))
         return mistake(error, "steps", "the script recipe needs at least one");
-    return check_fit(settings, "produce", target->produce, error) &&
-           check_fit(settings, "features", target->features, error) && check_archs(settings, target, error) &&
-           check_no_native(settings, "", error);
+    return check_fit(settings, target, "produce", error) && check_fit(settings, target, "features", error) &&
+           check_archs(settings, target, error) && check_no_native(settings, "", error);
 }
 
 json_t *manifest_settings(const json_t *manifest, const char *name, GError **error)

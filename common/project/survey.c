@@ -1,6 +1,7 @@
 #include "common/project/survey.h"
 
 #include "common/base/path.h"
+#include "common/base/shape.h"
 #include "common/project/target.h"
 
 static const struct {
@@ -23,8 +24,7 @@ const char *survey_recipe(const GPtrArray *listing, const json_t *settings)
         return json_text(settings, "recipe");
     const char *subdir = survey_subdir(settings);
     size_t best = G_N_ELEMENTS(markers);
-    for (unsigned i = 0; i < listing->len; i++) {
-        const TreeEntry *entry = listing->pdata[i];
+    list_each (const TreeEntry, entry, listing) {
         const char *path = entry->kind == TREE_FOLDER ? NULL : path_below(entry->path, subdir);
         for (size_t n = 0; path && n < best; n++)
             if (*path == *markers[n].file && g_str_equal(path, markers[n].file))
@@ -37,8 +37,7 @@ const char *survey_recipe(const GPtrArray *listing, const json_t *settings)
 static GHashTable *find_extensions(const GPtrArray *listing, const char *subdir)
 {
     GHashTable *extensions = g_hash_table_new(g_str_hash, g_str_equal);
-    for (unsigned i = 0; i < listing->len; i++) {
-        const TreeEntry *entry = listing->pdata[i];
+    list_each (const TreeEntry, entry, listing) {
         const char *path = entry->kind == TREE_FOLDER ? NULL : path_below(entry->path, subdir);
         const char *extension = path ? path_extension(path) : "";
         if (*extension && !g_hash_table_contains(extensions, extension) && path_matches("**/*.*", path))

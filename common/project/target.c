@@ -2,27 +2,9 @@
 
 #include "common/base/path.h"
 
-#define LINKED "objects", "static", "shared", "executable"
-#define HOST_FEATURES "openmp", "vectorization-report", "old-cxx-abi"
-
 static const TargetFacts targets[] = {
-    {"s390x", NULL, WORDS(LINKED), WORDS(HOST_FEATURES), false},
-    {"x86-avx512", NULL, WORDS(LINKED), WORDS(HOST_FEATURES), false},
-    {"cuda", WORDS(".cu"), WORDS(LINKED, "ptx", "cubin"), WORDS(HOST_FEATURES, "separable"), true},
-    {"xpu", WORDS(".kps", ".xpu"), WORDS(LINKED), WORDS(HOST_FEATURES), false},
-    {"intel-gpu", WORDS(".cl"), WORDS(LINKED, "binary", "spirv", "embed"), WORDS(HOST_FEATURES, "sycl"), true},
-};
-
-static const struct {
-    const char *name;
-    Words extensions;
-} languages[] = {
-    {"c", WORDS(".c")},
-    {"cxx", WORDS(".cc", ".cpp", ".cxx", ".c++", ".C")},
-    {"asm", WORDS(".s", ".S")},
-    {"cuda", WORDS(".cu")},
-    {"xpu", WORDS(".kps", ".xpu")},
-    {"opencl", WORDS(".cl")},
+#define TARGET(file, ...) {__VA_ARGS__},
+#include "common/project/targets.def"
 };
 
 const TargetFacts *target_find(const char *name)
@@ -35,16 +17,37 @@ const TargetFacts *target_find(const char *name)
 
 GPtrArray *target_names(void)
 {
-    GPtrArray *names = text_list_new();
-    for (size_t i = 0; i < G_N_ELEMENTS(targets); i++)
-        g_ptr_array_add(names, g_strdup(targets[i].name));
-    return names;
+    return target_choices(NULL, "target");
+}
+
+GPtrArray *target_choices(const TargetFacts *only, const char *key)
+{
+    bool flags = g_str_equal(key, "flags"), produce = g_str_equal(key, "produce"),
+         features = g_str_equal(key, "features");
+    GPtrArray *words = text_list_of(flags      ? WORDS("all", "c", "cxx", "c++", "cpp", "asm")
+                                    : produce  ? WORDS("objects", "static", "shared", "executable")
+                                    : features ? WORDS("openmp", "vectorization-report", "old-cxx-abi")
+                                               : NULL);
+    for (const TargetFacts *row = targets; row < targets + G_N_ELEMENTS(targets); row++)
+        strv_each (word, produce ? row->produce : features ? row->features : WORDS(flags ? row->language : row->name))
+            if (!only || row == only)
+                text_list_add_once(words, word);
+    return words;
 }
 
 const char *target_language_of(const char *path)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(languages); i++)
-        if (g_strv_contains(languages[i].extensions, path_extension(path)))
-            return languages[i].name;
-    return NULL;
+    const char *extension = path_extension(path);
+    for (size_t i = 0; i < G_N_ELEMENTS(targets); i++)
+        if (text_is_among(extension, targets[i].kernel_extensions))
+            return targets[i].language;
+    return g_str_equal(extension, ".c")                                           ? "c"
+           : text_is_among(extension, WORDS(".cc", ".cpp", ".cxx", ".c++", ".C")) ? "cxx"
+           : text_is_among(extension, WORDS(".s", ".S"))                          ? "asm"
+                                                                                  : NULL;
+}
+
+bool target_is_host_language(const char *language)
+{
+    return language && text_is_among(language, WORDS("c", "cxx", "asm"));
 }

@@ -43,7 +43,7 @@ server_sources += custom_target(
         'assets/site.css',
         'assets/timeline.js',
         'assets/workers.js',
-    ),
+    ) + configure_file(input: 'assets/targets.js', output: 'targets.js', configuration: {'TARGETS': ' '.join(target_names)}),
     output: 'assets.c',
     command: [find_program('python3'), files('embed_assets.py'), '@OUTPUT@', '@INPUT@'],
 )

@@ -1,101 +1,69 @@
 #include "workers/job/flags.h"
 
 #include "common/base/path.h"
-#include "common/compilers/traits.h"
-#include "common/project/survey.h"
 
 #include <string.h>
 
-static void add_list(GPtrArray *words, const json_t *list)
+static void ask_for_each_prefix(GPtrArray *words, const Job *job, Ask ask, const char *subfolder)
 {
-    g_ptr_array_extend_and_steal(words, json_to_words(list));
-}
-
-json_t *flags_settings_for(const Job *job, const char *path)
-{
-    const json_t *files = json_object_get(job->settings, "files");
-    const char *best = NULL;
-    json_each_member (pattern, files)
-        if ((!best || strlen(pattern) > strlen(best)) && path_matches(pattern, path))
-            best = pattern;
-    if (!best)
-        return json_incref(job->settings);
-    json_t *settings = json_copy(job->settings);
-    json_object_update(settings, json_object_get(files, best));
-    return settings;
-}
-
-void flags_add_given(GPtrArray *words, const json_t *settings, const char *language)
-{
-    strv_each (key, WORDS("all", language))
-        add_list(words, json_object_get(json_object_get(settings, "flags"), key));
-}
-
-void flags_add_build_type(GPtrArray *words, const Job *job)
-{
-    text_list_extend(words, job_is_debug(job) ? WORDS("-O0", "-g") : WORDS("-O3", "-DNDEBUG"));
-}
-
-GPtrArray *flags_defines(const Job *job)
-{
-    GPtrArray *defines = job_words(job, "defines");
-    if (manifest_has_feature(job->settings, "old-cxx-abi"))
-        text_list_extend(defines, WORDS("_GLIBCXX_USE_CXX11_ABI=0"));
-    return defines;
-}
-
-GPtrArray *flags_include_folders(const Job *job)
-{
-    g_autoptr(GPtrArray) given = job_words(job, "include");
-    GPtrArray *folders = text_list_new();
-    strv_each (folder, given->pdata)
-        g_ptr_array_add(folders, g_canonicalize_filename(folder, job->project));
-    if (!json_object_get(job->settings, "include") &&
-        g_str_equal(survey_recipe(job->listing, job->settings), "sources")) {
-        text_list_add_printf(folders, "%s/include", job->project);
-        text_list_extend(folders, WORDS(job->project));
+    strv_each (prefix, job->toolchain->site->prefixes->pdata) {
+        g_autofree char *folder = path_join(prefix, subfolder);
+        traits_ask(job->traits, words, ask, folder);
     }
-    return folders;
 }
 
-void flags_add_host(GPtrArray *words, const Job *job, const json_t *settings)
+void flags_set_up(Job *job)
+{
+    const JobSettings *settings = job->settings;
+    text_list_extend(job->defines, settings->defines);
+    if (text_is_among("old-cxx-abi", settings->features))
+        text_list_extend(job->defines, WORDS("_GLIBCXX_USE_CXX11_ABI=0"));
+    bool by_default = !settings->include && g_str_equal(job->recipe, "sources");
+    strv_each (folder, by_default ? WORDS("include", ".") : settings->include)
+        g_ptr_array_add(job->includes, g_canonicalize_filename(folder, job->project));
+    text_list_extend(job->link, job->toolchain->link_flags);
+    ask_for_each_prefix(job->link, job, ASK_LIBRARY_FOLDER, "lib");
+    ask_for_each_prefix(job->link, job, ASK_INDIRECT_FOLDER, "lib");
+    text_list_extend(job->link, settings->link);
+}
+
+void flags_add_machine(GPtrArray *words, const Job *job, const JobSettings *settings)
+{
+    traits_ask(job->traits, words, ASK_MACHINE, *settings->arch);
+}
+
+void flags_add_host(GPtrArray *words, const Job *job, const JobSettings *settings)
 {
     text_list_extend(words, job->toolchain->flags);
     if (job->target->add_host_flags)
-        job->target->add_host_flags(words, settings);
-    if (manifest_has_feature(settings, "openmp"))
-        text_list_extend(words, WORDS("-fopenmp"));
-    if (manifest_has_feature(settings, "vectorization-report"))
-        traits_ask(traits_of(toolchain_variable(job->toolchain, "CC")), words, ASK_VECTORIZATION_REPORT, NULL);
-    text_list_extend(words, WORDS("-fdebug-prefix-map=" LAYOUT_SRC "=."));
-    strv_each (prefix, job->toolchain->site->prefixes->pdata)
-        text_list_add_printf(words, "-idirafter%s/include", prefix);
+        job->target->add_host_flags(words, job, settings);
+    if (text_is_among("openmp", settings->features))
+        traits_ask(job->traits, words, ASK_OPENMP, NULL);
+    if (text_is_among("vectorization-report", settings->features))
+        traits_ask(job->traits, words, ASK_VECTORIZATION_REPORT, NULL);
+    traits_ask(job->traits, words, ASK_DEBUG_PREFIX, LAYOUT_SRC "=.");
+    ask_for_each_prefix(words, job, ASK_SYSTEM_INCLUDE, "include");
 }
 
-void flags_add_compiler(GPtrArray *words, const Job *job, const json_t *settings, const char *language)
+void flags_add_project(GPtrArray *words, const Job *job, const JobSettings *settings, const char *language)
 {
-    g_autoptr(GPtrArray) defines = flags_defines(job);
-    g_autoptr(GPtrArray) folders = flags_include_folders(job);
+    strv_each (define, job->defines->pdata)
+        traits_ask(job->traits, words, ASK_DEFINE, define);
+    strv_each (folder, job->includes->pdata)
+        traits_ask(job->traits, words, ASK_INCLUDE, folder);
+    job_settings_add_flags(settings, words, language);
+}
+
+GPtrArray *flags_host_command(const Job *job, const JobSettings *settings, const char *language, Words defaults)
+{
     bool cxx = g_str_equal(language, "cxx");
-    text_list_extend(words, WORDS(toolchain_variable(job->toolchain, cxx ? "CXX" : "CC")));
+    GPtrArray *words = text_list_of(WORDS(toolchain_variable(job->toolchain, cxx ? "CXX" : "CC")));
+    text_list_extend(words, defaults);
     flags_add_host(words, job, settings);
     if (cxx && job->target->add_cxx_flags)
-        job->target->add_cxx_flags(words, settings);
-    strv_each (define, defines->pdata)
-        text_list_add_printf(words, "-D%s", define);
-    strv_each (folder, folders->pdata)
-        text_list_add_printf(words, "-I%s", folder);
-    flags_add_given(words, settings, language);
-}
-
-void flags_add_link(GPtrArray *words, const Job *job)
-{
-    text_list_extend(words, job->toolchain->link_flags);
-    strv_each (prefix, job->toolchain->site->prefixes->pdata) {
-        text_list_add_printf(words, "-L%s/lib", prefix);
-        text_list_add_printf(words, "-Wl,-rpath-link,%s/lib", prefix);
-    }
-    add_list(words, json_object_get(job->settings, "link"));
+        job->target->add_cxx_flags(words, job, settings);
+    flags_add_project(words, job, settings, language);
+    return words;
 }
 
 bool flags_is_plain(const char *text)

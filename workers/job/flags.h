@@ -1,27 +1,23 @@
-/* Turns settings into compiler flags. Each function appends to `words`, a text list. */
+/* Turns settings into flags of the host compiler, through its traits. `words` is a text list that they are added to. */
 #pragma once
 
 #include "workers/job/job.h"
 
-/* The job's settings as the longest pattern under `files` that matches `path` changes them. The caller owns them. */
-json_t *flags_settings_for(const Job *job, const char *path);
+/* Fills in the job's `defines` as NAME=VALUE, its `includes` as absolute folders, and `link`, which follows objects. */
+void flags_set_up(Job *job);
 
-/* The manifest's own flags for a language. */
-void flags_add_given(GPtrArray *words, const json_t *settings, const char *language);
-void flags_add_build_type(GPtrArray *words, const Job *job);
-
-/* As text lists that the caller owns: NAME=VALUE with those that features imply, and absolute folders. */
-GPtrArray *flags_defines(const Job *job);
-GPtrArray *flags_include_folders(const Job *job);
+/* For a Target's add_host_flags, where `arch` is the compiler's own name for a CPU. */
+void flags_add_machine(GPtrArray *words, const Job *job, const JobSettings *settings);
 
 /* What the host compiler gets whatever the language: sysroot, code generation and features. */
-void flags_add_host(GPtrArray *words, const Job *job, const json_t *settings);
+void flags_add_host(GPtrArray *words, const Job *job, const JobSettings *settings);
 
-/* The host compiler for "c", "cxx" or "asm", with all its flags but those of the build type. */
-void flags_add_compiler(GPtrArray *words, const Job *job, const json_t *settings, const char *language);
+/* The job's defines and folders, and then the manifest's flags for the language. */
+void flags_add_project(GPtrArray *words, const Job *job, const JobSettings *settings, const char *language);
 
-/* What follows the objects in a link. */
-void flags_add_link(GPtrArray *words, const Job *job);
+/* The host compiler for "c", "cxx" or "asm", then `defaults`, then all the flags that may override them. The caller
+ * owns the text list. */
+GPtrArray *flags_host_command(const Job *job, const JobSettings *settings, const char *language, Words defaults);
 
 /* A path that a vendor's tool can take without quoting: `path` itself, or a link to it. The caller owns it. */
 char *flags_plain_path(const Job *job, const char *path, GError **error);

@@ -2,7 +2,6 @@
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "common/project/toolchain.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -23,14 +22,6 @@ void job_add_command(Job *job, Words command)
     strv_each (word, command)
         text_append_word(job->script, word);
     g_string_append_c(job->script, '\n');
-}
-
-void job_append_array(GString *script, const char *name, Words words)
-{
-    g_string_append_printf(script, "%s=( ", name);
-    strv_each (word, words)
-        text_append_word(script, word);
-    g_string_append(script, " )\n");
 }
 
 static int open_plan_parent(const Job *job, const char *name, GError **error)
@@ -64,30 +55,15 @@ bool job_link(const Job *job, const char *name, const char *target, GError **err
     return symlinkat(target, parent, path_name(name)) == 0 || fail_errno(error, "cannot write '%s'", name);
 }
 
-GPtrArray *job_words(const Job *job, const char *key)
-{
-    return json_to_words(json_object_get(job->settings, key));
-}
-
-bool job_is_debug(const Job *job)
-{
-    return g_str_equal(json_text_or(job->settings, "build_type", ""), "debug");
-}
-
-bool job_has_hardware(const Job *job)
-{
-    g_autoptr(json_t) needs = toolchain_test_needs(json_object_get(job->task->request, "settings"));
-    return toolchain_can_test(job->toolchain->description, needs);
-}
-
 void job_set_variable(Job *job, const char *name, const char *value)
 {
-    json_object_set_new(job->variables, name, json_string(value));
+    g_hash_table_insert(job->variables, g_strdup(name), g_strdup(value));
 }
 
 const char *job_variable(const Job *job, const char *name)
 {
-    return json_text_or(job->variables, name, "");
+    const char *value = g_hash_table_lookup(job->variables, name);
+    return value ? value : "";
 }
 
 char *job_expand(const Job *job, const char *text)
@@ -96,23 +72,13 @@ char *job_expand(const Job *job, const char *text)
     for (const char *at = text; *at;) {
         size_t brace = g_str_has_prefix(at, "${");
         size_t length = *at == '$' ? strspn(at + 1 + brace, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_") : 0;
-        const json_t *value = length && (!brace || at[2 + length] == '}')
-                                  ? json_object_getn(job->variables, at + 1 + brace, length)
-                                  : NULL;
+        g_autofree char *name = length && (!brace || at[2 + length] == '}') ? g_strndup(at + 1 + brace, length) : NULL;
+        const char *value = name ? g_hash_table_lookup(job->variables, name) : NULL;
         if (value)
-            g_string_append(expanded, json_string_value(value));
+            g_string_append(expanded, value);
         else
             g_string_append_c(expanded, *at);
         at += 1 + (value ? length + 2 * brace : 0);
     }
     return g_string_free(expanded, false);
-}
-
-GPtrArray *job_expand_list(const Job *job, const char *key)
-{
-    g_autoptr(GPtrArray) words = job_words(job, key);
-    GPtrArray *expanded = text_list_new();
-    strv_each (word, words->pdata)
-        g_ptr_array_add(expanded, job_expand(job, word));
-    return expanded;
 }

@@ -6,13 +6,11 @@
 
 #include "workers/job/job.h"
 
-/* Appends a compiler and its flags for files with those settings. */
-typedef bool (*WrapperCommand)(GPtrArray *words, const Job *job, const json_t *settings, const char *language,
-                               GError **error);
+/* Gives a compiler and its flags for files with those settings, as a text list that the caller owns; or NULL. */
+typedef GPtrArray *(*WrapperCommand)(const Job *job, const JobSettings *settings, const char *language, GError **error);
 
-/* Writes the wrapper for one language, and points `variable` at it. `link` follows the arguments of a link. */
-bool wrappers_write(Job *job, const char *variable, const char *language, WrapperCommand command, Words link,
-                    GError **error);
+/* Writes the wrapper for one language, and points `variable` at it. */
+bool wrappers_write(Job *job, const char *variable, const char *language, WrapperCommand command, GError **error);
 
 /* Whether `build_type` is left to the wrappers, because the recipe has no notion of it. */
 bool wrappers_set_build_type(const Job *job);

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # The recipes that drive a project's own build system. Each starts in the project's folder.
-# build_systems.c sets the lists `options` and `goals`, and writes the files below /accelfarm/plan.
+# recipes.c sets the lists `options` and `goals`, and writes the files below /accelfarm/plan.
 declare -a options goals
 
 # Makefiles use SRC and BUILD as names of their own, and would add to the values that they inherit.

@@ -6,7 +6,7 @@
 
 bool plan_wants(const Plan *plan, const char *kind)
 {
-    return json_has_word(json_object_get(plan->job->settings, "produce"), kind);
+    return text_is_among(kind, plan->produce);
 }
 
 bool plan_wants_objects(const Plan *plan)
@@ -60,13 +60,24 @@ void plan_deliver(Plan *plan, const char *kind, const char *file, const char *fo
     g_string_append_vprintf(destination, format, args);
     va_end(args);
     job_add_command(plan->job, WORDS("deliver", file, destination->str));
-    json_object_set_new(plan->delivered, kind, json_integer(json_int(plan->delivered, kind) + 1));
+    text_list_add_once(plan->delivered, kind);
 }
 
 void plan_add_object(Plan *plan, GPtrArray *list, const Source *source, const char *object, const char *suffix)
 {
     text_list_extend(list, WORDS(object));
     plan_deliver(plan, "objects", object, "%s%s", source->stem, suffix);
+}
+
+void plan_compile(Plan *plan, const Source *source, GPtrArray *command)
+{
+    g_autofree char *object = g_strconcat(source->id, ".o", NULL);
+    g_ptr_array_insert(command, 0, g_strdup(LAYOUT_LAUNCHER));
+    traits_ask(plan->job->traits, command, ASK_COMPILE, NULL);
+    text_list_extend(command, WORDS(source->absolute));
+    traits_ask(plan->job->traits, command, ASK_OUTPUT, object);
+    plan_add(plan, source->path, object, NULL, command);
+    plan_add_object(plan, plan->objects, source, object, ".o");
 }
 
 char *plan_write_includer(const Plan *plan, const Source *source, const char *preamble, GError **error)

@@ -8,24 +8,31 @@
 #include "workers/job/flags.h"
 
 struct Source {
-    char *path;     /* from the project's folder */
-    char *absolute; /* in the sandbox */
-    char *stem;     /* `path` without its extension, unless another source would then have the same */
-    char *id;       /* "obj/" and a plain name that no other source has */
-    const char *language;
-    json_t *settings;
+    char *path;           /* from the project's folder */
+    char *absolute;       /* in the sandbox */
+    char *stem;           /* `path` without its extension, unless another source would then have the same */
+    char *id;             /* "obj/" and a plain name that no other source has */
+    const char *language; /* NULL for a header */
+    const JobSettings *settings;
 };
 
 struct Plan {
     Job *job;
     const char *name;
+    Words produce;
     GString *ninja;
     GPtrArray *objects;        /* for libNAME.a and for links */
     GPtrArray *kernel_objects; /* for an archive of their own, and for links */
     GPtrArray *link;           /* flags that the target adds to links */
-    json_t *embedded;          /* the source of each symbol that `embed` has given */
-    json_t *delivered;         /* how many files each kind of `produce` has given */
+    GHashTable *embedded;      /* the source of each symbol that `embed` has given */
+    GPtrArray *delivered;      /* the kinds of `produce` that have given a file */
 };
+
+/* The recipe itself, in sources.c. */
+bool recipe_sources(Job *job, GError **error);
+
+/* Which files it builds, in selection.c: an array of Source, sorted by path. The caller owns it. */
+GPtrArray *selection_find(const Plan *plan, GError **error);
 
 bool plan_wants(const Plan *plan, const char *kind);
 /* Whether any kind that is made of objects is wanted. */
@@ -40,6 +47,10 @@ void plan_deliver(Plan *plan, const char *kind, const char *file, const char *fo
 
 /* Adds `object` to `list`, one of the plan's, and delivers it as the source's stem followed by `suffix`. */
 void plan_add_object(Plan *plan, GPtrArray *list, const Source *source, const char *object, const char *suffix);
+
+/* Completes `command`, a compiler of gcc's family with its flags, and adds it as a unit that gives the source's object.
+ */
+void plan_compile(Plan *plan, const Source *source, GPtrArray *command);
 
 /* Writes a file that holds `preamble` and then includes the source, for tools that cannot take its name.
  * The caller owns the path. */

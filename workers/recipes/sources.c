@@ -1,6 +1,5 @@
 /* Compiles each source once, as position-independent code, and makes every kind of product from those objects. */
-#include "workers/recipes/recipes.h"
-#include "workers/recipes/selection.h"
+#include "workers/recipes/plan.h"
 
 /* A vendor's tool may report success and write nothing. */
 #define NINJA_RULE "rule run\n  description = $title\n  command = $line && " LAYOUT_PLAN "/wrote $out\n"
@@ -13,38 +12,26 @@ static void plan_clear(Plan *plan)
     g_ptr_array_unref(plan->objects);
     g_ptr_array_unref(plan->kernel_objects);
     g_ptr_array_unref(plan->link);
-    json_decref(plan->embedded);
-    json_decref(plan->delivered);
+    g_hash_table_unref(plan->embedded);
+    g_ptr_array_unref(plan->delivered);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Plan, plan_clear)
 
-static bool is_host_code(const Source *source)
+static GPtrArray *host_command(const Job *job, const JobSettings *settings, const char *language)
 {
-    return source->language && g_strv_contains(WORDS("c", "cxx", "asm"), source->language);
-}
-
-/* The compiler, then the recipe's defaults, then the flags that may override them. */
-static GPtrArray *host_command(const Plan *plan, const json_t *settings, const char *language)
-{
-    g_autoptr(GPtrArray) flags = text_list_new();
-    flags_add_compiler(flags, plan->job, settings, language);
-    GPtrArray *command = text_list_new();
-    text_list_extend(command, WORDS(flags->pdata[0], "-fPIC", "-fdiagnostics-color=always"));
-    flags_add_build_type(command, plan->job);
-    text_list_extend(command, text_list_words(flags) + 1);
-    return command;
+    g_autoptr(GPtrArray) defaults = text_list_new();
+    traits_ask(job->traits, defaults, ASK_POSITION_INDEPENDENT, NULL);
+    traits_ask(job->traits, defaults, ASK_COLOURS, NULL);
+    traits_ask(job->traits, defaults, job->debug ? ASK_DEBUG : ASK_RELEASE, NULL);
+    return flags_host_command(job, settings, language, text_list_words(defaults));
 }
 
 static void compile_host_code(Plan *plan, const Source *source)
 {
-    g_autofree char *object = g_strconcat(source->id, ".o", NULL);
-    g_autoptr(GPtrArray) command = host_command(plan, source->settings, source->language);
+    g_autoptr(GPtrArray) command = host_command(plan->job, source->settings, source->language);
     if (!g_str_equal(source->language, "asm"))
-        text_list_add_printf(command, "-frandom-seed=%s", source->id);
-    g_ptr_array_insert(command, 0, g_strdup(LAYOUT_LAUNCHER));
-    text_list_extend(command, WORDS("-c", source->absolute, "-o", object));
-    plan_add(plan, source->path, object, NULL, command);
-    plan_add_object(plan, plan->objects, source, object, ".o");
+        traits_ask(plan->job->traits, command, ASK_SEED, source->id);
+    plan_compile(plan, source, command);
 }
 
 /* Lists of objects go through a file, because a shell line is limited to 128 KiB. */
@@ -63,8 +50,9 @@ static bool archive(Plan *plan, const GPtrArray *objects, const char *suffix, GE
     g_autofree char *list = write_list(plan, output, objects, error);
     if (!list)
         return false;
-    g_autoptr(GPtrArray) command = text_list_new();
-    text_list_extend(command, WORDS(toolchain_variable(plan->job->toolchain, "AR"), "rcsD", output, list));
+    g_autoptr(GPtrArray) command = text_list_of(WORDS(toolchain_variable(plan->job->toolchain, "AR")));
+    traits_ask(traits_of("ar"), command, ASK_ARCHIVE, NULL);
+    text_list_extend(command, WORDS(output, list));
     plan_add(plan, output, output, text_list_words(objects), command);
     plan_deliver(plan, "static", output, "%s", output);
     return true;
@@ -72,8 +60,7 @@ static bool archive(Plan *plan, const GPtrArray *objects, const char *suffix, GE
 
 static bool link_objects(Plan *plan, const char *kind, const char *language, GError **error)
 {
-    g_autoptr(GPtrArray) objects = text_list_new();
-    text_list_extend(objects, text_list_words(plan->objects));
+    g_autoptr(GPtrArray) objects = text_list_of(text_list_words(plan->objects));
     text_list_extend(objects, text_list_words(plan->kernel_objects));
     if (objects->len == 0 || !plan_wants(plan, kind))
         return true;
@@ -84,15 +71,16 @@ static bool link_objects(Plan *plan, const char *kind, const char *language, GEr
     if (!list)
         return false;
 
-    g_autoptr(GPtrArray) command = host_command(plan, plan->job->settings, language);
-    if (shared) {
-        text_list_extend(command, WORDS("-shared"));
-        text_list_add_printf(command, "-Wl,-soname,%s", name);
-    }
-    text_list_extend(command, WORDS("-o", output, list, "-Wl,-rpath,$ORIGIN"));
-    flags_add_link(command, plan->job);
+    const Job *job = plan->job;
+    g_autoptr(GPtrArray) command = host_command(job, job->settings, language);
+    if (shared)
+        traits_ask(job->traits, command, ASK_SHARED_LIBRARY, name);
+    traits_ask(job->traits, command, ASK_OUTPUT, output);
+    text_list_extend(command, WORDS(list));
+    traits_ask(job->traits, command, ASK_RUN_PATH, "$ORIGIN");
+    text_list_extend(command, text_list_words(job->link));
     text_list_extend(command, text_list_words(plan->link));
-    text_list_extend(command, WORDS("-lm"));
+    traits_ask(job->traits, command, ASK_MATHS, NULL);
     plan_add(plan, name, output, text_list_words(objects), command);
     plan_deliver(plan, kind, output, "%s", name);
     return true;
@@ -102,11 +90,11 @@ static bool plan_products(Plan *plan, const GPtrArray *sources, GError **error)
 {
     const Target *target = plan->job->target;
     const char *linker = "c";
-    for (unsigned i = 0; i < sources->len; i++) {
-        const Source *source = sources->pdata[i];
-        if (!is_host_code(source) && !target->compile_kernel(plan, source, error))
+    list_each (const Source, source, sources) {
+        bool is_host_code = target_is_host_language(source->language);
+        if (!is_host_code && !target->compile_kernel(plan, source, error))
             return false;
-        if (is_host_code(source) && plan_wants_objects(plan))
+        if (is_host_code && plan_wants_objects(plan))
             compile_host_code(plan, source);
         if (source->language && !g_strv_contains(WORDS("c", "asm", "opencl"), source->language))
             linker = "cxx";
@@ -119,29 +107,25 @@ static bool plan_products(Plan *plan, const GPtrArray *sources, GError **error)
 
 bool recipe_sources(Job *job, GError **error)
 {
-    if (!json_array_size(json_object_get(job->settings, "produce"))) {
-        const char *kind = manifest_has_feature(job->settings, "sycl") ? "static" : job->target->default_product;
-        json_object_set_new(job->settings, "produce", json_from_words(WORDS(kind)));
-    }
-    g_autoptr(GPtrArray) sources = selection_find(job, error);
-    if (!sources)
-        return false;
-    /* Not the folder's name, or two copies of one folder would not share a result. */
+    const JobSettings *settings = job->settings;
+    Words usual = WORDS(text_is_among("sycl", settings->features) ? "static" : job->target->default_product);
+    /* The name is not the folder's, or two copies of one folder would not share a result. */
     g_auto(Plan) plan = {job,
-                         json_text_or(job->settings, "name", "kernels"),
+                         settings->name ? settings->name : "kernels",
+                         settings->produce && *settings->produce ? settings->produce : usual,
                          g_string_new(NINJA_RULE),
                          text_list_new(),
                          text_list_new(),
                          text_list_new(),
-                         json_object(),
-                         json_object()};
+                         shape_map_new(),
+                         text_list_new()};
     job_add_command(job, WORDS("stage", "build"));
     job_add_command(job, WORDS("run_plan"));
-    if (!plan_products(&plan, sources, error))
+    g_autoptr(GPtrArray) sources = selection_find(&plan, error);
+    if (!sources || !plan_products(&plan, sources, error))
         return false;
-    json_each (kind, json_object_get(job->settings, "produce"))
-        if (!json_int(plan.delivered, json_string_value(kind)))
-            return fail(error, FARM_ERROR_INVALID, "produce: none of the sources can give '%s'",
-                        json_string_value(kind));
+    strv_each (kind, plan.produce)
+        if (!text_is_among(kind, text_list_words(plan.delivered)))
+            return fail(error, FARM_ERROR_INVALID, "produce: none of the sources can give '%s'", kind);
     return job_write(job, "wrote", WROTE_SCRIPT, error) && job_write(job, "build.ninja", plan.ninja->str, error);
 }

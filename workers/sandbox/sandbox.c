@@ -26,8 +26,7 @@ struct Sandbox {
 
 void sandbox_option(Sandbox *sandbox, Words words)
 {
-    strv_each (word, words)
-        g_ptr_array_add(sandbox->argv, g_strdup(word));
+    text_list_extend(sandbox->argv, words);
 }
 
 void sandbox_set_variable(Sandbox *sandbox, const char *name, const char *value)

@@ -1,4 +1,4 @@
-/* Measures a running sandbox from outside. This needs no cgroup, which most users do not have. */
+/* Measures a running sandbox from outside, and what the machine has for it. Any thread may call these. */
 #pragma once
 
 #include <stdint.h>
@@ -9,8 +9,12 @@ typedef struct {
     int64_t threads;
 } Usage;
 
-/* `first` is the sandbox's first process. Gives zeros while the sandbox is being set up or taken down. */
+/* Needs no cgroup, which most users do not have. `first` is the sandbox's first process. Gives zeros while the sandbox
+ * is being set up or taken down. */
 Usage usage_of_processes(pid_t first);
 
 /* The space left on a folder's file system. */
 int64_t usage_free_space(const char *path);
+
+/* The least of the machine's memory, this process's cgroups' limits, and its Slurm allocation, in bytes. */
+int64_t usage_memory_available(void);

@@ -49,12 +49,9 @@ static GPtrArray *resolve(const View *view, GArray *statuses)
 View *view_new(Words secrets, Words offered)
 {
     View *view = g_new(View, 1);
-    *view = (View){secrets, text_list_new(), NULL, g_array_new(false, false, sizeof(struct stat)), text_list_new()};
-    strv_each (folder, offered)
-        text_list_add_once(view->offered, folder);
+    *view = (View){secrets, text_list_of(offered), NULL, g_array_new(false, false, sizeof(struct stat))};
     view->resolved = resolve(view, view->statuses);
-    strv_each (path, view->resolved->pdata)
-        text_list_add_once(view->hidden, path);
+    view->hidden = text_list_of(text_list_words(view->resolved));
     return view;
 }
 

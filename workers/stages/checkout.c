@@ -1,8 +1,6 @@
-#include "workers/stages/checkout.h"
-
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "workers/job/job.h"
+#include "workers/stages/stages.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -81,25 +79,25 @@ static bool write_entry(Checkout *checkout, const TreeEntry *entry, GError **err
     return sandbox_give(checkout->root, entry->path, error);
 }
 
-GPtrArray *checkout_tree(const Task *task, const Digest *root, int at, const char *name, GError **error)
+bool checkout_tree(Job *job, GError **error)
 {
-    g_autoptr(GPtrArray) listing = tree_list(task->worker->store, root, download, (void *)task, error);
-    g_autoptr(GPtrArray) digests = listing ? tree_file_digests(listing) : NULL;
-    auto_fd int folder = digests && download(digests, (void *)task, error) ? fs_open_folder(at, name, error) : -1;
+    const Task *task = job->task;
+    job->listing = tree_list(task->worker->store, &job->request->tree, download, (void *)task, error);
+    g_autoptr(GPtrArray) digests = job->listing ? tree_file_digests(job->listing) : NULL;
+    auto_fd int folder =
+        digests && download(digests, (void *)task, error) ? fs_open_folder(job->workspace, "src", error) : -1;
     if (folder < 0)
-        return NULL;
+        return false;
     g_autoptr(GHashTable) copies = g_hash_table_new(g_str_hash, g_str_equal);
     Checkout checkout = {task, folder, copies, 0};
-    for (unsigned i = 0; i < listing->len; i++)
-        if (!write_entry(&checkout, listing->pdata[i], error))
-            return NULL;
+    list_each (const TreeEntry, entry, job->listing)
+        if (!write_entry(&checkout, entry, error))
+            return false;
 
     const struct timespec times[] = {{JOB_EPOCH, 0}, {JOB_EPOCH, 0}};
-    for (unsigned i = 0; i < listing->len; i++) {
-        const TreeEntry *entry = listing->pdata[i];
+    list_each (const TreeEntry, entry, job->listing)
         if (!tree_entry_is_file(entry))
             utimensat(folder, entry->path, times, AT_SYMLINK_NOFOLLOW);
-    }
     futimens(folder, times);
-    return g_steal_pointer(&listing);
+    return true;
 }

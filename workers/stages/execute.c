@@ -1,15 +1,27 @@
-#include "workers/stages/execute.h"
-
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/observe/observation.h"
 #include "common/project/survey.h"
 #include "common/project/toolchain.h"
-#include "workers/job/environment.h"
-#include "workers/stages/checkout.h"
-#include "workers/stages/outputs.h"
-#include "workers/stages/script.h"
+#include "workers/stages/stages.h"
 #include "workers/unit/gateway.h"
+
+static const Shape repository_shape = {"a dependency", sizeof(Repository),
+                                       (const Member[]){MEMBER(Repository, history, AS_DIGEST, REQUIRED),
+                                                        MEMBER(Repository, git, AS_TEXT, REQUIRED),
+                                                        {0}}};
+
+static const Shape request_shape = {
+    "a job's request",
+    sizeof(JobRequest),
+    (const Member[]){
+        MEMBER(JobRequest, tree, AS_DIGEST, REQUIRED),
+        MEMBER(JobRequest, history, AS_DIGEST),
+        MEMBER(JobRequest, deps, AS_LIST, .shape = &repository_shape),
+        MEMBER(JobRequest, settings, AS_JSON, REQUIRED),
+        {0},
+    },
+};
 
 static const struct {
     const char *name;
@@ -23,8 +35,12 @@ static const struct {
 
 static void job_clear(Job *job)
 {
-    json_decref(job->settings);
-    json_decref(job->variables);
+    shape_unref(job->request);
+    shape_unref(job->settings);
+    g_hash_table_unref(job->variables);
+    g_ptr_array_unref(job->defines);
+    g_ptr_array_unref(job->includes);
+    g_ptr_array_unref(job->link);
     g_clear_pointer(&job->listing, g_ptr_array_unref);
     g_free(job->project);
     g_string_free(job->script, true);
@@ -45,20 +61,29 @@ static bool make_folders(Job *job, GError **error)
     return job->workspace >= 0;
 }
 
+static bool read_request(Job *job, GError **error)
+{
+    job->request = shape_decode(&request_shape, job->task->request ? job->task->request : json_null(), error);
+    job->settings = job->request ? job_settings_decode(job->request->settings, job->target->default_arch, error) : NULL;
+    if (!job->settings)
+        return false;
+    g_autoptr(json_t) needs = toolchain_test_needs(job->request->settings);
+    job->has_hardware = toolchain_can_test(job->toolchain->description, needs);
+    job->debug = g_strcmp0(job->settings->build_type, "debug") == 0;
+    job->subdir = survey_subdir(job->request->settings);
+    job->project = path_join(LAYOUT_SRC, job->subdir);
+    return true;
+}
+
 static bool prepare(Job *job, GError **error)
 {
     g_autoptr(BlobHold) hold = blob_cache_hold(job->task->worker->blobs);
-    Digest root;
-    if (!json_digest(job->task->request, "tree", &root, error) || !make_folders(job, error))
+    if (!checkout_tree(job, error))
         return false;
-    job->listing = checkout_tree(job->task, &root, job->workspace, "src", error);
-    if (!job->listing)
-        return false;
-    const char *subdir = survey_subdir(job->settings);
-    const TreeEntry *start = tree_entries_find(job->listing, subdir);
-    if (*subdir && (!start || start->kind != TREE_FOLDER))
-        return fail(error, FARM_ERROR_INVALID, "subdir: the project has no folder '%s'", subdir);
-    job->project = path_join(LAYOUT_SRC, subdir);
+    const TreeEntry *start = tree_entries_find(job->listing, job->subdir);
+    if (*job->subdir && (!start || start->kind != TREE_FOLDER))
+        return fail(error, FARM_ERROR_INVALID, "subdir: the project has no folder '%s'", job->subdir);
+    job->recipe = survey_recipe(job->listing, job->request->settings);
     return environment_set_up(job, error) && script_write(job, error);
 }
 
@@ -93,12 +118,12 @@ static bool run(const Job *job, Outcome *outcome, json_t *result, GError **error
     sandbox_bind(sandbox, job->task->worker->launcher, LAYOUT_LAUNCHER, false);
     toolchain_mount(job->toolchain, sandbox);
     environment_apply(job, sandbox);
-    if (json_object_get(job->settings, "test"))
+    if (job->settings->test)
         toolchain_show_devices(job->toolchain, sandbox);
     Lease *lease = job->task->lease;
     Command command = {WORDS("/bin/bash", LAYOUT_PLAN "/job.sh"),
                        job->project,
-                       task_limits(job->task, json_text(job->settings, "memory"), json_int(job->settings, "timeout")),
+                       task_limits(job->task, job->settings->memory, job->settings->timeout),
                        lease->lost,
                        pass_to_log,
                        lease,
@@ -111,13 +136,14 @@ static bool run(const Job *job, Outcome *outcome, json_t *result, GError **error
 static bool build(Job *job, json_t *result, GError **error)
 {
     g_auto(Outcome) outcome = {0};
-    if (!prepare(job, error) || !run(job, &outcome, result, error))
+    if (!read_request(job, error) || !make_folders(job, error) || !prepare(job, error) ||
+        !run(job, &outcome, result, error))
         return false;
     json_object_set_new(result, "exit_status", json_integer(outcome.status));
     g_autofree char *stage = script_last_stage(job);
-    if (json_object_get(job->settings, "test")) {
+    if (job->settings->test) {
         const char *verdict = !g_str_equal(stage, "test") ? "not run" : outcome.status ? "failed" : "passed";
-        json_object_update_new(result, json_pack("{ss sb}", "test", verdict, "had_hardware", job_has_hardware(job)));
+        json_object_update_new(result, json_pack("{ss sb}", "test", verdict, "had_hardware", job->has_hardware));
     }
     if (outcome.limit)
         return fail(error, FARM_ERROR_INVALID, "the job was stopped: %s", outcome.limit);
@@ -131,9 +157,12 @@ json_t *job_execute(const Task *task, GError **error)
     g_auto(Job) job = {task,
                        task->toolchain,
                        task->toolchain->site->target,
+                       traits_of(toolchain_variable(task->toolchain, "CC")),
                        .workspace = -1,
-                       .variables = json_object(),
-                       .settings = json_deep_copy(json_object_get(task->request, "settings")),
+                       .variables = shape_map_new(),
+                       .defines = text_list_new(),
+                       .includes = text_list_new(),
+                       .link = text_list_new(),
                        .script = g_string_new(NULL),
                        .cmake = g_string_new(NULL)};
     g_autoptr(json_t) result = json_pack("{ss}", "state", "succeeded");

@@ -1,10 +1,9 @@
-#include "workers/stages/outputs.h"
-
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/net/transfer.h"
 #include "common/project/artifact.h"
+#include "workers/stages/stages.h"
 #include "workers/summary/instruction_sets.h"
 #include "workers/summary/summary.h"
 
@@ -70,25 +69,14 @@ static bool choose_pattern(Collection *collection, const char *given, bool is_de
     return matched || fail(error, FARM_ERROR_INVALID, "outputs: '%s' matches no file after the build", given);
 }
 
-/* Where the link at `path` leads, or NULL if that is outside the workspace. */
+/* Where the link at `path` leads in the sandbox, or NULL if it is no link. */
 static char *follow(const Collection *collection, const char *path)
 {
     auto_fd int parent = fs_open_parent_inside(collection->job->workspace, path, false, NULL);
     g_autofree char *target = parent < 0 ? NULL : fs_read_link(parent, path_name(path), NULL);
-    if (!target)
-        return NULL;
     g_autofree char *link = path_join(LAYOUT_ROOT, path);
     g_autofree char *folder = g_path_get_dirname(link);
-    g_autofree char *absolute = g_canonicalize_filename(target, folder);
-    return g_strdup(path_below(absolute, LAYOUT_ROOT));
-}
-
-static bool is_link(const Collection *collection, const char *path)
-{
-    auto_fd int parent = fs_open_parent_inside(collection->job->workspace, path, false, NULL);
-    struct stat status;
-    return parent >= 0 && fstatat(parent, path_name(path), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-           S_ISLNK(status.st_mode);
+    return target ? g_canonicalize_filename(target, folder) : NULL;
 }
 
 static bool is_returned(const Collection *collection, const char *path)
@@ -157,9 +145,12 @@ static json_t *describe_file(Collection *collection, const char *name, const cha
 static json_t *describe(Collection *collection, const char *chosen, GError **error)
 {
     g_autofree char *path = g_strdup(chosen);
-    for (int hops = 0; hops < MAX_LINK_HOPS && is_link(collection, path); hops++) {
-        g_autofree char *link = path;
-        path = follow(collection, link);
+    for (int hops = 0; hops < MAX_LINK_HOPS; hops++) {
+        g_autofree char *absolute = follow(collection, path);
+        if (!absolute)
+            break;
+        g_free(path);
+        path = g_strdup(path_below(absolute, LAYOUT_ROOT));
         if (!path) {
             fail(error, FARM_ERROR_INVALID, "the output '%s' is a link that leaves the build's folders",
                  artifact_name(chosen));
@@ -180,21 +171,21 @@ static int compare_paths(const void *a, const void *b, void *data G_GNUC_UNUSED)
 static bool check_machines(const Job *job, const json_t *artifacts, GError **error)
 {
     const char *wanted = job->toolchain->cross;
-    const json_t *wrong = NULL;
-    json_each (artifact, artifacts) {
+    const char *path = NULL, *machine = NULL;
+    json_each (artifact, wanted ? artifacts : NULL) {
         const json_t *machines = json_object_get(json_object_get(artifact, "holds"), "machines");
-        if (!wanted || json_has_word(machines, wanted))
+        if (json_has_word(machines, wanted))
             return true;
-        if (machines && !wrong)
-            wrong = artifact;
+        if (!machine) {
+            path = json_text(artifact, "path");
+            machine = json_string_value(json_array_get(machines, 0));
+        }
     }
-    return !wrong ||
+    return !machine ||
            fail(error, FARM_ERROR_INVALID,
                 "'%s' is for %s, and no artifact is for %s: the project names a compiler of its own; make it use $CC "
                 "and $CXX, for make with \"options\": [\"CC=$CC\", \"CXX=$CXX\"]",
-                json_text(wrong, "path"),
-                json_string_value(json_array_get(json_object_get(json_object_get(wrong, "holds"), "machines"), 0)),
-                wanted);
+                path, machine, wanted);
 }
 
 json_t *outputs_collect(const Job *job, GError **error)
@@ -203,10 +194,9 @@ json_t *outputs_collect(const Job *job, GError **error)
     g_autoptr(Upload) upload = upload_new();
     g_autoptr(json_t) summaries = json_object();
     Collection collection = {job, chosen, upload, summaries};
-    g_autoptr(GPtrArray) patterns = job_words(job, "outputs");
     /* An empty list of outputs asks for none: a job that only tests. */
-    bool is_default = !json_object_get(job->settings, "outputs");
-    strv_each (pattern, is_default ? WORDS(LAYOUT_PREFIX) : text_list_words(patterns))
+    bool is_default = !job->settings->outputs;
+    strv_each (pattern, is_default ? WORDS(LAYOUT_PREFIX) : job->settings->outputs)
         if (!choose_pattern(&collection, pattern, is_default, error))
             return NULL;
 

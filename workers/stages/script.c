@@ -1,61 +1,65 @@
-#include "workers/stages/script.h"
-
 #include "common/base/fs.h"
-#include "common/project/survey.h"
-#include "workers/job/flags.h"
+#include "common/base/path.h"
 #include "workers/recipes/recipes.h"
-#include "workers/stages/repositories.h"
+#include "workers/stages/stages.h"
 
-extern const char script_prologue[];
+extern const char script_prologue[], script_repositories[];
 
-static void add_lines(Job *job, const char *key)
+/* Downloads its blob into the plan, for that function of repositories.sh. */
+static bool add_repository(Job *job, const char *function, const Repository *repository, GError **error)
 {
-    g_autoptr(GPtrArray) lines = job_words(job, key);
-    if (lines->len > 0)
-        job_add_command(job, WORDS("stage", key));
-    strv_each (line, lines->pdata)
+    const Worker *worker = job->task->worker;
+    g_autoptr(GPtrArray) digests = text_list_of(WORDS(repository->history.hex));
+    g_autofree char *outside = path_join("plan", repository->history.hex);
+    g_autofree char *inside = path_join(LAYOUT_PLAN, repository->history.hex);
+    auto_fd int fd = openat(job->workspace, outside, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+    job_add_command(job, WORDS("stage", "git"));
+    job_add_command(job, WORDS(function, inside, repository->git));
+    return (fd >= 0 || fail_errno(error, "cannot write '%s'", inside)) &&
+           blob_cache_fetch(worker->blobs, job->task->api, digests, error) &&
+           store_copy_to(worker->store, &repository->history, fd, inside, error);
+}
+
+static void add_lines(Job *job, const char *stage, Words lines)
+{
+    if (lines && *lines)
+        job_add_command(job, WORDS("stage", stage));
+    strv_each (line, lines)
         job_add_command(job, WORDS("line", line));
 }
 
 static void add_test(Job *job)
 {
-    g_autoptr(GPtrArray) lines = job_words(job, "test");
-    if (lines->len == 0)
-        return;
     /* Programs need the libraries that they were linked with. */
-    g_autoptr(GPtrArray) libraries = text_list_new();
-    text_list_extend(libraries, job->toolchain->runtime);
+    g_autoptr(GPtrArray) libraries = text_list_of(job->toolchain->runtime);
     strv_each (prefix, job->toolchain->site->prefixes->pdata)
         text_list_add_printf(libraries, "%s/lib", prefix);
     strv_each (folder, libraries->pdata) {
         g_autofree char *quoted = g_shell_quote(folder);
         g_string_append_printf(job->script, "export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}%s\n", quoted);
     }
-    g_autoptr(GPtrArray) command = text_list_new();
-    const char *declared = job_has_hardware(job) ? "true" : "false";
-    text_list_extend(command, WORDS("test_where", job->target->can_run ? job->target->can_run : declared));
-    text_list_extend(command, text_list_words(lines));
+    const char *declared = job->has_hardware ? "true" : "false";
+    g_autoptr(GPtrArray) command =
+        text_list_of(WORDS("test_where", job->target->can_run ? job->target->can_run : declared));
+    text_list_extend(command, job->settings->test);
     job_add_command(job, text_list_words(command));
 }
 
 bool script_write(Job *job, GError **error)
 {
-    const Recipe *recipe = recipes_find(survey_recipe(job->listing, job->settings));
-    if (!recipe)
-        return fail(error, FARM_ERROR_SYSTEM, "this worker does not know the recipe; upgrade it");
-    strv_each (key, WORDS("sources", "exclude", "produce", "embed", "options", "goals"))
-        if (json_object_get(job->settings, key) && !g_strv_contains(recipe->keys, key))
-            job_say(job, "'%s' has no effect with the recipe '%s'; 'recipe' in the manifest chooses another", key,
-                    recipe->name);
-
-    g_string_prepend(job->script, script_prologue);
-    if (!repositories_write(job, error))
+    const JobRequest *request = job->request;
+    g_string_append(g_string_append(job->script, script_prologue), script_repositories);
+    list_each (const Repository, dependency, request->deps)
+        if (!add_repository(job, "offer_repository", dependency, error))
+            return false;
+    if (*request->history.hex && !add_repository(job, "restore_commit", &(Repository){request->history}, error))
         return false;
-    add_lines(job, "prepare");
-    if (recipe->write && !recipe->write(job, error))
+    add_lines(job, "prepare", job->settings->prepare);
+    if (!recipes_write(job, error))
         return false;
-    add_lines(job, "steps");
-    add_test(job);
+    add_lines(job, "steps", job->settings->steps);
+    if (job->settings->test && *job->settings->test)
+        add_test(job);
     return job_write(job, "job.sh", job->script->str, error);
 }
 

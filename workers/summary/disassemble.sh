@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2016
-# Each level_of function prints one line for a file: its highest instruction set, or nothing where it has no code.
+# Each level_of_MACHINE function prints one line for a file: its highest instruction set, or nothing where it has no code.
 
 # highest FILE LEVELS RULES: the awk rules see an instruction's bytes as $2 and its text from $3, and call saw().
 highest() {
@@ -11,7 +11,7 @@ highest() {
         END { print names[best] }'"$3"
 }
 
-level_of_x86() {
+level_of_x86-64() {
     highest "$1" "baseline sse4 avx avx2 avx512 amx" '
         $2 ~ /^(6[4-7] )?62 / || $3 ~ /%k[0-7]/ { saw(5); next }
         $3 ~ /%tmm/ { saw(6) }

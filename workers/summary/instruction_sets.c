@@ -25,16 +25,24 @@ static bool run(const Job *job, GString *answers, GError **error)
     return sandbox_run(sandbox, &command, &outcome, error);
 }
 
+/* That of disassemble.sh for the first of the machines that has one. */
+static char *level_function(const json_t *machines)
+{
+    json_each (machine, machines) {
+        g_autofree char *start = g_strconcat("level_of_", json_string_value(machine), "()", NULL);
+        if (strstr(script_disassemble, start))
+            return g_strndup(start, strlen(start) - strlen("()"));
+    }
+    return NULL;
+}
+
 bool instruction_sets_add(const Job *job, json_t *summaries, GError **error)
 {
     g_autoptr(GString) script = g_string_new(script_disassemble);
     g_autoptr(json_t) asked = json_array();
     json_each_member (key, summaries) {
         json_t *summary = json_object_get(summaries, key);
-        const json_t *machines = json_object_get(summary, "machines");
-        const char *function = json_has_word(machines, "s390x")    ? "level_of_s390x"
-                               : json_has_word(machines, "x86-64") ? "level_of_x86"
-                                                                   : NULL;
+        g_autofree char *function = level_function(json_object_get(summary, "machines"));
         if (!function)
             continue;
         g_autoptr(json_t) text = json_string(key);

@@ -1,7 +1,7 @@
 #include "common/base/path.h"
 #include "common/observe/observation.h"
 #include "workers/job/wrappers.h"
-#include "workers/recipes/plan.h"
+#include "workers/targets/targets.h"
 
 #include <string.h>
 
@@ -14,7 +14,7 @@ static const char probe[] =
     "fact version \"$(\"$nvcc\" --version | sed -n 's/^Cuda compilation tools.* V//p')\"\n"
     "\"$nvcc\" --help | grep -o \"'sm_[0-9a-z]*'\" | tr -d \\' | sort -uV >archs\n"
     "sed 's/^/arch /' archs\n"
-    "if \"$nvcc\" --help | grep -q frandom-seed; then fact seeded yes; fi\n"
+    "\"$nvcc\" --help | grep -q frandom-seed || fact unseeded \"$nvcc\"\n"
     "\"$nvcc\" --dryrun -c -x cu /dev/null >steps 2>&1 || { cat steps >&2; exit 1; }\n"
     "for folder in $(sed -n 's/^#\\$ LIBRARIES=//p' steps | tr -d '\"' | sed 's/-L//g'); do\n"
     "    case $folder in */stubs) stubs=$folder ;; *) libraries=$(realpath -m \"$folder\") ;; esac\n"
@@ -69,16 +69,14 @@ static void add_code_flags(GPtrArray *words, Words archs)
 /* nvcc splits values at commas and hands them to a shell, so any that is not plain goes through a file or a link. */
 static bool add_preprocessor_flags(GPtrArray *words, const Job *job, GError **error)
 {
-    g_autoptr(GPtrArray) defines = flags_defines(job);
-    g_autoptr(GPtrArray) folders = flags_include_folders(job);
     g_autoptr(GString) header = g_string_new(NULL);
-    strv_each (define, defines->pdata) {
+    strv_each (define, job->defines->pdata) {
         if (flags_is_plain(define))
             text_list_add_printf(words, "-D%s", define);
         else
             flags_append_define(header, define);
     }
-    strv_each (folder, folders->pdata) {
+    strv_each (folder, job->includes->pdata) {
         g_autofree char *plain = flags_plain_path(job, folder, error);
         if (!plain)
             return false;
@@ -89,7 +87,7 @@ static bool add_preprocessor_flags(GPtrArray *words, const Job *job, GError **er
     return header->len == 0 || job_write(job, "defines.h", header->str, error);
 }
 
-static bool add_nvcc(GPtrArray *words, const Job *job, const json_t *settings, GError **error)
+static bool add_nvcc(GPtrArray *words, const Job *job, const JobSettings *settings, GError **error)
 {
     g_autoptr(GPtrArray) host = text_list_new();
     flags_add_host(host, job, settings);
@@ -98,41 +96,37 @@ static bool add_nvcc(GPtrArray *words, const Job *job, const json_t *settings, G
     text_list_add_printf(words, "-ccbin=%s", toolchain_variable(job->toolchain, "CXX"));
     strv_each (flag, host->pdata)
         text_list_add_printf(words, "-Xcompiler=%s", flag);
-    flags_add_given(words, settings, "cuda");
+    job_settings_add_flags(settings, words, "cuda");
     return add_preprocessor_flags(words, job, error);
 }
 
-static bool wrapper_command(GPtrArray *words, const Job *job, const json_t *settings,
-                            const char *language G_GNUC_UNUSED, GError **error)
+static GPtrArray *wrapper_command(const Job *job, const JobSettings *settings, const char *language G_GNUC_UNUSED,
+                                  GError **error)
 {
-    g_autoptr(GPtrArray) archs = json_to_words(json_object_get(settings, "arch"));
+    g_autoptr(GPtrArray) words = text_list_new();
     if (!add_nvcc(words, job, settings, error))
-        return false;
-    add_code_flags(words, text_list_words(archs));
-    if (!wrappers_set_build_type(job))
-        return true;
-    text_list_extend(words, job_is_debug(job) ? WORDS("-G", "-g") : WORDS("-DNDEBUG", "-Xcompiler=-O3"));
-    if (manifest_has_feature(settings, "separable"))
+        return NULL;
+    add_code_flags(words, settings->arch);
+    if (wrappers_set_build_type(job))
+        text_list_extend(words, job->debug ? WORDS("-G", "-g") : WORDS("-DNDEBUG", "-Xcompiler=-O3"));
+    if (wrappers_set_build_type(job) && text_is_among("separable", settings->features))
         text_list_extend(words, WORDS("-rdc=true"));
-    return true;
+    return g_steal_pointer(&words);
 }
 
 static bool set_up(Job *job, GError **error)
 {
-    g_autoptr(GPtrArray) link = text_list_new();
-    flags_add_link(link, job);
-    if (!wrappers_write(job, "NVCC", "cuda", wrapper_command, text_list_words(link), error))
+    if (!wrappers_write(job, "NVCC", "cuda", wrapper_command, error))
         return false;
     job_set_variable(job, "CUDACXX", job_variable(job, "NVCC"));
 
-    g_autoptr(GPtrArray) archs = job_words(job, "arch");
+    Words archs = job->settings->arch;
     g_autoptr(GPtrArray) numbers = text_list_new();
-    strv_each (arch, archs->pdata)
-        text_list_add_printf(numbers, "%s%s", number_of(arch),
-                             arch == highest_arch(text_list_words(archs)) ? "" : "-real");
+    strv_each (arch, archs)
+        text_list_add_printf(numbers, "%s%s", number_of(arch), arch == highest_arch(archs) ? "" : "-real");
     g_autofree char *list = text_join(";", text_list_words(numbers));
     job_set_variable(job, "CUDAARCHS", list);
-    if (manifest_has_feature(job->settings, "separable"))
+    if (text_is_among("separable", job->settings->features))
         g_string_append(job->cmake, "set(CMAKE_CUDA_SEPARABLE_COMPILATION ON)\n");
     return true;
 }
@@ -153,12 +147,12 @@ static bool add_step(Plan *plan, const Source *source, const char *input, Words 
     if (!add_nvcc(command, plan->job, source->settings, error))
         return false;
     add_unless_given(command, "-std", "-std=c++17");
-    if (!job_is_debug(plan->job))
+    if (!plan->job->debug)
         add_unless_given(command, "-O", "-O3");
-    text_list_extend(command, job_is_debug(plan->job) ? WORDS("-G", "-g") : WORDS("-DNDEBUG"));
+    text_list_extend(command, plan->job->debug ? WORDS("-G", "-g") : WORDS("-DNDEBUG"));
     text_list_extend(
         command, WORDS("-Xcompiler=-fPIC", "--extended-lambda", "--expt-relaxed-constexpr", "-Xfatbin=-compress-all"));
-    if (manifest_has_feature(plan->job->settings, "separable"))
+    if (text_is_among("separable", plan->job->settings->features))
         text_list_extend(command, WORDS("-rdc=true"));
     if (g_str_equal(mode, "-c"))
         add_code_flags(command, archs);
@@ -168,7 +162,7 @@ static bool add_step(Plan *plan, const Source *source, const char *input, Words 
     /* Temporary names and random numbers end up in the output. Kept files have fixed names, and in this folder they
      * stay behind when the compile runs as a unit. */
     g_autofree char *kept = g_strconcat(UNIT_TMP "/", path_name(output), NULL);
-    if (plan->job->toolchain->seeded)
+    if (!plan->job->toolchain->unseeded)
         text_list_add_printf(command, "--frandom-seed=%s", output);
     text_list_extend(command, WORDS("--keep", "--keep-dir", kept, mode, input, "-o", output));
     g_autoptr(GString) line = g_string_new(NULL);
@@ -184,16 +178,16 @@ static bool compile_kernel(Plan *plan, const Source *source, GError **error)
 {
     g_autofree char *input =
         flags_is_plain(source->absolute) ? g_strdup(source->absolute) : plan_write_includer(plan, source, "", error);
-    g_autoptr(GPtrArray) archs = json_to_words(json_object_get(source->settings, "arch"));
+    Words archs = source->settings->arch;
     if (!input)
         return false;
     if (plan_wants_objects(plan)) {
         g_autofree char *object = g_strconcat(source->id, ".o", NULL);
-        if (!add_step(plan, source, input, text_list_words(archs), "-c", object, error))
+        if (!add_step(plan, source, input, archs, "-c", object, error))
             return false;
         plan_add_object(plan, plan->objects, source, object, ".o");
     }
-    strv_each (arch, archs->pdata) {
+    strv_each (arch, archs) {
         strv_each (kind, WORDS("ptx", "cubin")) {
             g_autofree char *mode = g_strconcat("-", kind, NULL);
             g_autofree char *output = g_strdup_printf("%s.%s.%s", source->id, arch, kind);
@@ -208,15 +202,14 @@ static bool compile_kernel(Plan *plan, const Source *source, GError **error)
 static bool before_link(Plan *plan, GError **error)
 {
     text_list_extend(plan->link, WORDS("-lcudadevrt", "-lcudart_static", "-lrt", "-lpthread", "-ldl"));
-    if (!manifest_has_feature(plan->job->settings, "separable") || plan->objects->len == 0)
+    if (!text_is_among("separable", plan->job->settings->features) || plan->objects->len == 0)
         return true;
-    g_autoptr(GPtrArray) archs = job_words(plan->job, "arch");
     g_autoptr(GPtrArray) command = text_list_new();
     g_autofree char *objects = text_join("\n", text_list_words(plan->objects));
     if (!job_write(plan->job, "device_link.list", objects, error) ||
         !add_nvcc(command, plan->job, plan->job->settings, error))
         return false;
-    add_code_flags(command, text_list_words(archs));
+    add_code_flags(command, plan->job->settings->arch);
     text_list_extend(command, WORDS("-Xcompiler=-fPIC", "--keep", "--keep-dir=obj", "-dlink", "--options-file",
                                     LAYOUT_PLAN "/device_link.list", "-o", "device_link.o"));
     plan_add(plan, "device link", "device_link.o", text_list_words(plan->objects), command);
@@ -228,12 +221,12 @@ static bool before_link(Plan *plan, GError **error)
 const Target target_cuda = {
     .name = "cuda",
     .drivers = (const Driver[]){{"nvcc", "nvcc.profile",
-                                 WORDS("/usr/local/cuda*", "/opt/cuda*", "/usr/lib/nvidia-cuda-toolkit"), probe},
+                                 WORDS("/usr/local/cuda*", "/opt/cuda*", "/usr/lib/nvidia-cuda-toolkit"),
+                                 WORDS(script_gcc_family, probe, runs)},
                                 {0}},
     .default_arch = WORDS("sm_75"),
     .default_product = "static",
     .devices = WORDS("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia0"),
-    .runs = runs,
     .set_up = set_up,
     .compile_kernel = compile_kernel,
     .before_link = before_link,

@@ -1,8 +1,8 @@
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "workers/recipes/plan.h"
 #include "workers/targets/embed.h"
+#include "workers/targets/targets.h"
 
 /* ocloc is a stub that loads its compilers by name at run time. Its help lists the devices, and then their old names.
  */
@@ -42,14 +42,13 @@ static const char runs[] =
     "    fact runs sycl\n"
     "fi\n";
 
-static void add_cxx_flags(GPtrArray *words, const json_t *settings)
+static void add_cxx_flags(GPtrArray *words, const Job *job G_GNUC_UNUSED, const JobSettings *settings)
 {
-    if (!manifest_has_feature(settings, "sycl"))
+    if (!text_is_among("sycl", settings->features))
         return;
     text_list_extend(words, WORDS("-fsycl"));
-    g_autoptr(GPtrArray) archs = json_to_words(json_object_get(settings, "arch"));
-    g_autofree char *devices = text_join(",", text_list_words(archs));
-    if (archs->len == 0)
+    g_autofree char *devices = text_join(",", settings->arch);
+    if (!*devices)
         return;
     text_list_extend(words, WORDS("-Wno-unused-command-line-argument", "-fsycl-targets=spir64_gen", "-Xs"));
     text_list_add_printf(words, "-device %s", devices);
@@ -59,10 +58,11 @@ static bool embed(Plan *plan, const Source *source, GError **error)
 {
     const char *path = path_below(source->absolute, LAYOUT_SRC);
     g_autofree char *symbol = embed_symbol(path);
-    if (json_text(plan->embedded, symbol))
+    const char *other = g_hash_table_lookup(plan->embedded, symbol);
+    if (other)
         return fail(error, FARM_ERROR_INVALID, "'%s' and '%s' would both be embedded as '%s'; rename or exclude one",
-                    json_text(plan->embedded, symbol), source->path, symbol);
-    json_object_set_new(plan->embedded, symbol, json_from_bytes(source->path));
+                    other, source->path, symbol);
+    g_hash_table_insert(plan->embedded, g_strdup(symbol), g_strdup(source->path));
 
     /* No code of the job's has run yet, so a link cannot change between this check and the reading. */
     g_autofree char *given = g_build_filename(plan->job->task->workspace, "src", NULL);
@@ -73,9 +73,10 @@ static bool embed(Plan *plan, const Source *source, GError **error)
     if (!contents)
         return fail(error, FARM_ERROR_INVALID, "'%s' cannot be embedded: it is no file of the project, or passes 4 MiB",
                     source->path);
-    const json_t *settings = json_object_get(plan->job->settings, "embed");
-    g_autofree char *text = embed_source(path, contents, json_flag(settings, "minify"),
-                                         json_text_or(settings, "namespace", EMBED_NAMESPACE), error);
+    const EmbedSettings *settings = source->settings->embed;
+    g_autofree char *text =
+        embed_source(path, contents, settings && settings->minify,
+                     settings && settings->namespace ? settings->namespace : EMBED_NAMESPACE, error);
     g_autofree char *name = g_strconcat(source->id, ".embedded", NULL);
     g_autofree char *file = path_join(LAYOUT_PLAN, name);
     plan_deliver(plan, "embed", file, "%s.cpp", symbol);
@@ -84,16 +85,15 @@ static bool embed(Plan *plan, const Source *source, GError **error)
 
 static GPtrArray *ocloc_options(const Job *job, const Source *source, GError **error)
 {
-    g_autoptr(GPtrArray) folders = flags_include_folders(job);
     g_autoptr(GPtrArray) options = text_list_new();
-    strv_each (folder, folders->pdata) {
+    strv_each (folder, job->includes->pdata) {
         g_autofree char *plain = flags_plain_path(job, folder, error);
         if (!plain)
             return NULL;
         text_list_extend(options, WORDS("-I", plain));
     }
-    text_list_extend(options, job_is_debug(job) ? WORDS("-g", "-cl-opt-disable") : WORDS("-DNDEBUG"));
-    flags_add_given(options, source->settings, "opencl");
+    text_list_extend(options, job->debug ? WORDS("-g", "-cl-opt-disable") : WORDS("-DNDEBUG"));
+    job_settings_add_flags(source->settings, options, "opencl");
     return g_steal_pointer(&options);
 }
 
@@ -102,9 +102,8 @@ static void add_step(Plan *plan, const Source *source, const char *input, const 
 {
     g_autofree char *folder = g_strconcat(source->id, ".", device ? device : "spirv", NULL);
     g_autofree char *output = g_strconcat(folder, device ? "/kernel" : "/kernel.spv", NULL);
-    g_autoptr(GPtrArray) command = text_list_new();
-    text_list_extend(command,
-                     WORDS(LAYOUT_LAUNCHER, toolchain_variable(plan->job->toolchain, "OCLOC"), "compile", "-file",
+    g_autoptr(GPtrArray) command =
+        text_list_of(WORDS(LAYOUT_LAUNCHER, toolchain_variable(plan->job->toolchain, "OCLOC"), "compile", "-file",
                            input, "-options", options, "-out_dir", folder, "-output", "kernel", "-output_no_suffix"));
     text_list_extend(command, device ? WORDS("-device", device) : WORDS("-spv_only"));
     g_autoptr(GString) line = g_string_new("{ said=$(");
@@ -131,9 +130,8 @@ static bool compile_kernel(Plan *plan, const Source *source, GError **error)
 
     /* ocloc names its main file by a number, finds no header beside it, and has no quoting for defines.
      * A file that includes the source has none of these troubles. */
-    g_autoptr(GPtrArray) defines = flags_defines(plan->job);
     g_autoptr(GString) preamble = g_string_new(NULL);
-    strv_each (define, defines->pdata)
+    strv_each (define, plan->job->defines->pdata)
         flags_append_define(preamble, define);
     g_autofree char *input = plan_write_includer(plan, source, preamble->str, error);
     g_autoptr(GPtrArray) words = input ? ocloc_options(plan->job, source, error) : NULL;
@@ -143,20 +141,20 @@ static bool compile_kernel(Plan *plan, const Source *source, GError **error)
     if (plan_wants(plan, "spirv"))
         add_step(plan, source, input, options, NULL);
     if (plan_wants(plan, "binary"))
-        json_each (device, json_object_get(source->settings, "arch"))
-            add_step(plan, source, input, options, json_string_value(device));
+        strv_each (device, source->settings->arch)
+            add_step(plan, source, input, options, device);
     return true;
 }
 
 const Target target_intel_gpu = {
     .name = "intel-gpu",
-    .drivers = (const Driver[]){{"ocloc", "ocloc", WORDS("/usr/local"), ocloc_probe},
-                                {"icpx", "icpx", WORDS("/opt/intel/oneapi/compiler/latest"), icpx_probe},
+    .drivers = (const Driver[]){{"ocloc", "ocloc", WORDS("/usr/local"), WORDS(script_gcc_family, ocloc_probe, runs)},
+                                {"icpx", "icpx", WORDS("/opt/intel/oneapi/compiler/latest"),
+                                 WORDS(script_gcc_family, icpx_probe, runs)},
                                 {0}},
     .default_arch = WORDS("dg2", "pvc"),
     .default_product = "binary",
     .devices = WORDS("/dev/dri"),
-    .runs = runs,
     .can_run = "[ -w /dev/dri/renderD128 ] || { [ -z \"$ACCELFARM_ARCH\" ] && sycl-ls | grep -q :cpu; }",
     .add_cxx_flags = add_cxx_flags,
     .compile_kernel = compile_kernel,

@@ -1,4 +1,4 @@
-#include "workers/job/flags.h"
+#include "workers/targets/targets.h"
 
 #define LEVEL_FACTS "fact arch avx512 avx2 baseline\n"
 
@@ -24,15 +24,15 @@ static const struct {
                      "-mxsavec", "-mxsaves", "-mprefer-vector-width=512")},
 };
 
-static void add_host_flags(GPtrArray *words, const json_t *settings)
+static void add_host_flags(GPtrArray *words, const Job *job, const JobSettings *settings)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(levels); i++) {
-        if (g_str_equal(levels[i].name, json_string_value(json_array_get(json_object_get(settings, "arch"), 0)))) {
+        if (g_str_equal(levels[i].name, *settings->arch)) {
             text_list_extend(words, levels[i].flags);
             return;
         }
     }
-    text_list_add_printf(words, "-march=%s", json_string_value(json_array_get(json_object_get(settings, "arch"), 0)));
+    flags_add_machine(words, job, settings);
 }
 
 /* One compile tries every -march name against the extensions that this CPU lacks; a process for each takes a second. */
@@ -54,10 +54,11 @@ static const char can_run[] = "extensions() { \"$@\" -dM -E -x c /dev/null | gre
 
 const Target target_x86_avx512 = {
     .name = "x86-avx512",
-    .drivers = (const Driver[]){{"gcc", "gcc", NULL, gcc_probe}, {"clang", "clang", NULL, clang_probe}, {0}},
+    .drivers = (const Driver[]){{"gcc", "gcc", NULL, WORDS(script_gcc_family, gcc_probe, runs)},
+                                {"clang", "clang", NULL, WORDS(script_gcc_family, clang_probe, runs)},
+                                {0}},
     .default_arch = WORDS("avx512"),
     .default_product = "static",
-    .runs = runs,
     .can_run = can_run,
     .add_host_flags = add_host_flags,
 };

@@ -1,6 +1,6 @@
 /* Kunlunxin's XTDK, driven as PaddlePaddle's build drives it. */
 #include "common/base/path.h"
-#include "workers/recipes/plan.h"
+#include "workers/targets/targets.h"
 
 /* XTDK's sysroot is for XTDK alone. Its tools are not run here: nobody has documented a harmless way to. */
 static const char probe[] =
@@ -14,6 +14,8 @@ static const char probe[] =
     "done\n"
     "fact XPU_TOOLCHAIN \"$DIR\"\n"
     "fact arch xpu2 xpu3\n";
+
+static const char runs[] = "if [ -w /dev/xpu0 ]; then fact runs any; fi\n";
 
 static bool set_up(Job *job, GError **error G_GNUC_UNUSED)
 {
@@ -35,18 +37,12 @@ static void append_copy(GString *line, const Source *source, const char *copy)
 
 static void add_preprocessor_flags(GPtrArray *words, const Job *job, const Source *source)
 {
-    g_autoptr(GPtrArray) defines = flags_defines(job);
-    g_autoptr(GPtrArray) folders = flags_include_folders(job);
     g_autofree char *beside = g_path_get_dirname(source->absolute);
-    if (!manifest_has_feature(job->settings, "old-cxx-abi"))
+    if (!text_is_among("old-cxx-abi", job->settings->features))
         text_list_extend(words, WORDS("-D_GLIBCXX_USE_CXX11_ABI=1"));
-    text_list_extend(words, WORDS(job_is_debug(job) ? "-g" : "-DNDEBUG"));
-    strv_each (define, defines->pdata)
-        text_list_add_printf(words, "-D%s", define);
+    text_list_extend(words, WORDS(job->debug ? "-g" : "-DNDEBUG"));
     text_list_extend(words, WORDS("-iquote", beside));
-    strv_each (folder, folders->pdata)
-        text_list_add_printf(words, "-I%s", folder);
-    flags_add_given(words, source->settings, "xpu");
+    flags_add_project(words, job, source->settings, "xpu");
 }
 
 static void append_xpu2_compile(GString *line, const GPtrArray *start, const char *output, const char *copy,
@@ -65,9 +61,8 @@ static void append_xpu2(GString *line, const Job *job, const Source *source, con
     g_autofree char *sections = g_strconcat(name, ".bin.o.sec", NULL);
     g_autofree char *device = g_strconcat(name, ".bin.o", NULL);
     g_autofree char *host = g_strconcat(name, ".host.o", NULL);
-    g_autoptr(GPtrArray) start = text_list_new();
-    text_list_extend(start, WORDS(LAYOUT_LAUNCHER, clang, sysroot, "-std=c++14", "-O3", "-fno-builtin", "-mcpu=xpu2",
-                                  "-fPIC", "-fforce-enable-int128"));
+    g_autoptr(GPtrArray) start = text_list_of(WORDS(LAYOUT_LAUNCHER, clang, sysroot, "-std=c++14", "-O3",
+                                                    "-fno-builtin", "-mcpu=xpu2", "-fPIC", "-fforce-enable-int128"));
     add_preprocessor_flags(start, job, source);
     append_xpu2_compile(line, start, sections, copy, "--xpu-device-only");
     plan_append_command(line, WORDS(converter, sections, device, clang, sysroot));
@@ -76,9 +71,9 @@ static void append_xpu2(GString *line, const Job *job, const Source *source, con
 
 static void append_xpu3(GString *line, const Job *job, const Source *source, const char *clang, const char *copy)
 {
-    g_autoptr(GPtrArray) command = text_list_new();
-    text_list_extend(command, WORDS(LAYOUT_LAUNCHER, clang, "--xpu-arch=xpu3", "--target=x86_64-baidu-linux-gnu",
-                                    "-D__XPU3__", "--basename", path_name(source->id), "-fno-builtin", "-fPIC", "-O2"));
+    g_autoptr(GPtrArray) command =
+        text_list_of(WORDS(LAYOUT_LAUNCHER, clang, "--xpu-arch=xpu3", "--target=x86_64-baidu-linux-gnu", "-D__XPU3__",
+                           "--basename", path_name(source->id), "-fno-builtin", "-fPIC", "-O2"));
     add_preprocessor_flags(command, job, source);
     text_list_extend(command, WORDS("-c", copy));
     plan_append_command(line, text_list_words(command));
@@ -86,7 +81,7 @@ static void append_xpu3(GString *line, const Job *job, const Source *source, con
 
 static bool compile_kernel(Plan *plan, const Source *source, GError **error G_GNUC_UNUSED)
 {
-    bool xpu3 = g_str_equal(json_string_value(json_array_get(json_object_get(source->settings, "arch"), 0)), "xpu3");
+    bool xpu3 = g_str_equal(*source->settings->arch, "xpu3");
     g_autofree char *clang = path_join(plan->job->toolchain->site->folder, "bin/clang++");
     g_autofree char *copy = g_strconcat(path_name(source->id), ".xpu", NULL);
     g_autoptr(GString) line = g_string_new("(cd obj && ");
@@ -111,11 +106,12 @@ static bool before_link(Plan *plan, GError **error G_GNUC_UNUSED)
 
 const Target target_xpu = {
     .name = "xpu",
-    .drivers = (const Driver[]){{"xtdk", "xpu2-elfconv", WORDS("/opt/xtdk*", "/usr/local/xtdk*"), probe}, {0}},
+    .drivers = (const Driver[]){{"xtdk", "xpu2-elfconv", WORDS("/opt/xtdk*", "/usr/local/xtdk*"),
+                                 WORDS(script_gcc_family, probe, runs)},
+                                {0}},
     .default_arch = WORDS("xpu2"),
     .default_product = "static",
     .devices = WORDS("/dev/xpuctrl", "/dev/xpu0"),
-    .runs = "if [ -w /dev/xpu0 ]; then fact runs any; fi\n",
     .set_up = set_up,
     .compile_kernel = compile_kernel,
     .before_link = before_link,

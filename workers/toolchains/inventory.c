@@ -11,24 +11,6 @@ typedef struct {
     GError *error;
 } Probe;
 
-typedef struct {
-    Stamps *stamps;
-    const ReadOptions *options;
-    Hasher *stamp, *history;
-} Stamping;
-
-static void stamp_roots(const Stamping *stamping, Words roots)
-{
-    strv_each (root, roots) {
-        Stamp stamp = stamps_add(stamping->stamps, root, stamping->options);
-        /* Machines write the loader's cache anew when they boot. */
-        if (!g_str_equal(root, VIEW_LOADER_CACHE))
-            hasher_add_text(stamping->stamp, stamp.listing.hex);
-        hasher_add_text(stamping->stamp, stamp.contents.hex);
-        hasher_add_text(stamping->history, stamp.history.hex);
-    }
-}
-
 /* Another build of the worker may give a job other flags. */
 static Digest own_digest(DigestMemo *memo)
 {
@@ -41,23 +23,28 @@ static Digest own_digest(DigestMemo *memo)
 
 static Probe stamp_site(const Inventory *inventory, const Site *site, const ReadOptions *options)
 {
-    g_autoptr(Hasher) stamp = hasher_new();
-    g_autoptr(Hasher) history = hasher_new();
-    Stamping stamping = {inventory->stamps, options, stamp, history};
+    g_autoptr(Hasher) stamp = hasher_new(), history = hasher_new();
     hasher_add_text(stamp, own_digest(options->memo).hex);
     hasher_add_text(stamp, site->driver->name);
     hasher_add_text(stamp, site->sysroot ? site->sysroot : "");
-    stamp_roots(&stamping, view_system_roots);
-    stamp_roots(&stamping, WORDS(VIEW_LOADER_CACHE));
+    g_autoptr(GPtrArray) own = site_roots(site), roots = text_list_of(view_system_roots);
+    text_list_add_once(roots, VIEW_LOADER_CACHE);
     strv_each (folder, view_top_folders)
         if (!g_file_test(folder, G_FILE_TEST_IS_SYMLINK))
-            stamp_roots(&stamping, WORDS(folder));
-
-    g_autoptr(GPtrArray) roots = site_roots(site);
-    strv_each (root, roots->pdata) {
+            text_list_add_once(roots, folder);
+    text_list_extend(roots, text_list_words(own));
+    /* Walking the system's roots comes first, since that may hide one of the site's. */
+    list_each (const char, root, roots) {
         hasher_add_text(stamp, root);
-        if (!path_any_holds(view_system_roots, root) || path_any_holds(view_hidden(inventory->view), root))
-            stamp_roots(&stamping, WORDS(root));
+        if (root_index >= roots->len - own->len && path_any_holds(view_system_roots, root) &&
+            !path_any_holds(view_hidden(inventory->view), root))
+            continue;
+        Stamp part = stamps_add(inventory->stamps, root, options);
+        /* Machines write the loader's cache anew when they boot. */
+        if (!g_str_equal(root, VIEW_LOADER_CACHE))
+            hasher_add_text(stamp, part.listing.hex);
+        hasher_add_text(stamp, part.contents.hex);
+        hasher_add_text(history, part.history.hex);
     }
     return (Probe){site, NULL, options->memo, hasher_finish(stamp), hasher_finish(history)};
 }
@@ -91,24 +78,16 @@ static void keep_result(Inventory *inventory, Probe *probe, GError **error)
     }
 }
 
-static View *view_of(const GPtrArray *sites, Words secrets)
-{
-    g_autoptr(GPtrArray) offered = text_list_new();
-    for (unsigned i = 0; i < sites->len; i++) {
-        g_autoptr(GPtrArray) roots = site_roots(sites->pdata[i]);
-        strv_each (root, roots->pdata)
-            text_list_add_once(offered, root);
-    }
-    return view_new(secrets, text_list_words(offered));
-}
-
 Inventory *inventory_take(const Search *search, const ReadOptions *reading, GError **error)
 {
     int64_t now = g_get_monotonic_time();
     GPtrArray *sites = sites_find(search, error);
     if (!sites)
         return NULL;
-    View *view = view_of(sites, search->secrets);
+    g_autoptr(GPtrArray) offered = text_list_new();
+    list_each (const Site, site, sites)
+        g_ptr_array_extend_and_steal(offered, site_roots(site));
+    View *view = view_new(search->secrets, text_list_words(offered));
     g_autoptr(Inventory) inventory = g_atomic_rc_box_new(Inventory);
     *inventory = (Inventory){now, sites, view, stamps_new(view), shape_list_new()};
 
@@ -146,22 +125,8 @@ void inventory_unref(Inventory *inventory)
 
 const Toolchain *inventory_find(const Inventory *inventory, const char *selector)
 {
-    for (unsigned i = 0; i < inventory->toolchains->len; i++) {
-        const Toolchain *toolchain = inventory->toolchains->pdata[i];
+    list_each (const Toolchain, toolchain, inventory->toolchains)
         if (g_strcmp0(toolchain->selector, selector) == 0)
             return toolchain;
-    }
     return NULL;
-}
-
-json_t *inventory_describe(const Inventory *inventory, bool with_stamps)
-{
-    json_t *list = json_array();
-    for (unsigned i = 0; i < inventory->toolchains->len; i++) {
-        json_t *description = json_deep_copy(((const Toolchain *)inventory->toolchains->pdata[i])->description);
-        if (!with_stamps)
-            json_object_del(description, "stamp");
-        json_array_append_new(list, description);
-    }
-    return list;
 }

@@ -21,6 +21,3 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Inventory, inventory_unref)
 
 /* Borrows; NULL if there is none. */
 const Toolchain *inventory_find(const Inventory *inventory, const char *selector);
-
-/* What to register with the farm. Without their stamps, toolchains take work but answer nothing from the cache. */
-json_t *inventory_describe(const Inventory *inventory, bool with_stamps);

@@ -16,9 +16,6 @@ enum {
 static void site_free(void *data)
 {
     Site *site = data;
-    g_free(site->folder);
-    g_free(site->name);
-    g_free(site->sysroot);
     g_ptr_array_unref(site->prefixes);
     g_free(site);
 }
@@ -33,15 +30,10 @@ static bool holds_driver(const char *folder, const Driver *driver)
 /* Adds a copy of `model` for one of its target's drivers. */
 static void add_site(GPtrArray *sites, const Site *model, const Driver *driver)
 {
-    Site *site = g_new(Site, 1);
-    *site = (Site){model->target,
-                   driver,
-                   g_strdup(model->folder),
-                   g_strdup(model->name),
-                   g_strdup(model->sysroot),
-                   model->prefixes ? g_ptr_array_ref(model->prefixes) : text_list_new(),
-                   model->given,
-                   model->rank + (int)(driver - model->target->drivers)};
+    Site *site = g_memdup2(model, sizeof *model);
+    site->driver = driver;
+    site->prefixes = model->prefixes ? g_ptr_array_ref(model->prefixes) : text_list_new();
+    site->rank += (int)(driver - model->target->drivers);
     g_ptr_array_add(sites, site);
 }
 
@@ -56,7 +48,7 @@ static bool is_private(const char *folder)
     return false;
 }
 
-static char *resolve_folder(const char *path, GError **error)
+static const char *resolve_folder(const char *path, GError **error)
 {
     g_autofree char *real = fs_real_path(path);
     if (!real || !g_file_test(real, G_FILE_TEST_IS_DIR))
@@ -66,7 +58,7 @@ static char *resolve_folder(const char *path, GError **error)
              "every job could read '%s', which holds this user's own files; give the toolchain a folder of its own",
              path);
     else
-        return g_steal_pointer(&real);
+        return g_intern_string(real);
     return NULL;
 }
 
@@ -76,8 +68,7 @@ static bool parse_part(Site *site, const Search *search, const char *part, bool 
     if (g_strv_length(pair) != 2)
         return fail(error, FARM_ERROR_INVALID, "write TARGET=DIR[,name=NAME][,sysroot=DIR][,prefix=DIR]...");
     if (!first && g_str_equal(pair[0], "name")) {
-        g_free(site->name);
-        site->name = g_strdup(pair[1]);
+        site->name = g_intern_string(pair[1]);
         site->rank = RANK_NAMED;
         return text_check_name("a toolchain's name", site->name, error);
     }
@@ -87,16 +78,15 @@ static bool parse_part(Site *site, const Search *search, const char *part, bool 
         g_autofree char *hint = text_suggest(pair[0], valid);
         return fail(error, FARM_ERROR_INVALID, "unknown %s '%s'; %s", first ? "target" : "setting", pair[0], hint);
     }
-    char *folder = resolve_folder(pair[1], error);
+    const char *folder = resolve_folder(pair[1], error);
     if (first) {
         for (const Target *const *target = search->targets; !site->target; target++)
             site->target = g_str_equal((*target)->name, pair[0]) ? *target : NULL;
         site->folder = folder;
     } else if (g_str_equal(pair[0], "sysroot")) {
-        g_free(site->sysroot);
         site->sysroot = folder;
     } else if (folder) {
-        g_ptr_array_add(site->prefixes, folder);
+        g_ptr_array_add(site->prefixes, g_strdup(folder));
     }
     return folder;
 }
@@ -122,7 +112,7 @@ static bool add_given(GPtrArray *sites, const Search *search, const char *option
     return sites->len > before || fail(error, FARM_ERROR_INVALID, "'%s' has no %s", model->folder, markers->str);
 }
 
-static GPtrArray *search_folders(const Driver *driver)
+static void add_found(GPtrArray *sites, const Target *target, const Driver *driver)
 {
     glob_t matches = {0};
     strv_each (pattern, driver->places)
@@ -132,26 +122,15 @@ static GPtrArray *search_folders(const Driver *driver)
     strv_each (folder, path)
         if (*folder == '/' && g_str_has_suffix(folder, "/bin"))
             g_ptr_array_add(candidates, g_strconcat(folder, "/..", NULL));
-    strv_each (match, matches.gl_pathv)
-        g_ptr_array_add(candidates, g_strdup(match));
+    text_list_extend(candidates, (Words)matches.gl_pathv);
     g_ptr_array_add(candidates, g_strdup("/usr"));
     globfree(&matches);
 
-    GPtrArray *folders = text_list_new();
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     strv_each (candidate, candidates->pdata) {
-        g_autofree char *real = holds_driver(candidate, driver) ? resolve_folder(candidate, NULL) : NULL;
-        if (real)
-            text_list_add_once(folders, real);
-    }
-    return folders;
-}
-
-static void add_found(GPtrArray *sites, const Target *target)
-{
-    for (const Driver *driver = target->drivers; driver->name; driver++) {
-        g_autoptr(GPtrArray) folders = search_folders(driver);
-        strv_each (folder, folders->pdata)
-            add_site(sites, &(Site){target, .folder = (char *)folder, .rank = RANK_FOUND}, driver);
+        const char *real = holds_driver(candidate, driver) ? resolve_folder(candidate, NULL) : NULL;
+        if (real && g_hash_table_add(seen, (char *)real))
+            add_site(sites, &(Site){target, .folder = real, .rank = RANK_FOUND}, driver);
     }
 }
 
@@ -166,7 +145,8 @@ GPtrArray *sites_find(const Search *search, GError **error)
         }
     }
     for (const Target *const *target = search->targets; *target; target++)
-        add_found(sites, *target);
+        for (const Driver *driver = (*target)->drivers; driver->name; driver++)
+            add_found(sites, *target, driver);
     return g_steal_pointer(&sites);
 }
 
@@ -183,8 +163,7 @@ GPtrArray *site_roots(const Site *site)
 Digest sites_digest(const GPtrArray *sites)
 {
     g_autoptr(Hasher) hasher = hasher_new();
-    for (unsigned i = 0; i < sites->len; i++) {
-        const Site *site = sites->pdata[i];
+    list_each (const Site, site, sites) {
         g_autoptr(GPtrArray) roots = site_roots(site);
         hasher_add_text(hasher, site->driver->name);
         strv_each (root, roots->pdata)

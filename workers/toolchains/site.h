@@ -1,16 +1,16 @@
 /* Where toolchains may be: the folders that --toolchain names, and those found on this machine. */
 #pragma once
 
-#include "common/base/json.h"
 #include "common/content/digest.h"
 #include "workers/toolchains/target.h"
 
 typedef struct {
     const Target *target;
     const Driver *driver;
-    char *folder; /* holds bin/; like the paths below, it is free of links */
-    char *name;   /* NULL for the driver's */
-    char *sysroot;
+    /* The texts are interned: a machine has few, and they are found again every few seconds. */
+    const char *folder; /* holds bin/; like the paths below, it is free of links */
+    const char *name;   /* NULL for the driver's */
+    const char *sysroot;
     GPtrArray *prefixes;
     bool given; /* on the command line */
     int rank;   /* lower is preferred */

@@ -1,6 +1,7 @@
 #include "workers/toolchains/stamp.h"
 
 #include "common/base/fs.h"
+#include "common/base/shape.h"
 
 #include <errno.h>
 #include <linux/magic.h>
@@ -17,7 +18,7 @@
 #define MAX_RECHECK_GAP (25 * G_TIME_SPAN_SECOND)
 
 typedef struct {
-    char *path;
+    const char *path; /* interned */
     Stamp stamp;
     bool watched;
     int64_t recheck_at;
@@ -26,7 +27,7 @@ typedef struct {
 struct Stamps {
     View *view;
     int inotify;
-    GArray *roots;
+    GPtrArray *roots;
     bool partial;
 };
 
@@ -153,7 +154,7 @@ static int64_t thread_time(void)
     return fs_nanoseconds(now) / 1000;
 }
 
-static Root walk_root(const Stamps *stamps, char *root, Contents *contents)
+static Root walk_root(const Stamps *stamps, const char *root, Contents *contents)
 {
     int64_t started = thread_time();
     g_autoptr(Hasher) listing = hasher_new();
@@ -174,32 +175,30 @@ static Root walk_root(const Stamps *stamps, char *root, Contents *contents)
 Stamps *stamps_new(View *view)
 {
     Stamps *stamps = g_new(Stamps, 1);
-    *stamps = (Stamps){view, inotify_init1(IN_CLOEXEC), g_array_new(false, false, sizeof(Root))};
+    *stamps = (Stamps){view, inotify_init1(IN_CLOEXEC), g_ptr_array_new_with_free_func(g_free)};
     return stamps;
 }
 
 void stamps_free(Stamps *stamps)
 {
-    for (unsigned i = 0; i < stamps->roots->len; i++)
-        g_free(g_array_index(stamps->roots, Root, i).path);
-    g_array_unref(stamps->roots);
+    g_ptr_array_unref(stamps->roots);
     fd_close(&stamps->inotify);
     g_free(stamps);
 }
 
 Stamp stamps_add(Stamps *stamps, const char *root, const ReadOptions *options)
 {
-    for (unsigned i = 0; i < stamps->roots->len; i++)
-        if (g_str_equal(g_array_index(stamps->roots, Root, i).path, root))
-            return g_array_index(stamps->roots, Root, i).stamp;
+    list_each (const Root, known, stamps->roots)
+        if (g_str_equal(known->path, root))
+            return known->stamp;
     g_autoptr(Contents) contents = contents_new(options);
-    Root added = walk_root(stamps, g_strdup(root), contents);
+    Root added = walk_root(stamps, g_intern_string(root), contents);
     stamps->partial |= !contents_finish(contents, root, &added.stamp.contents);
     if (!added.watched)
         g_message("the kernel cannot watch %s (a network file system, or fs.inotify.max_user_watches is too low); "
                   "walking it every few seconds instead",
                   root);
-    g_array_append_val(stamps->roots, added);
+    g_ptr_array_add(stamps->roots, g_memdup2(&added, sizeof added));
     return added.stamp;
 }
 
@@ -213,37 +212,26 @@ int stamps_fd(const Stamps *stamps)
     return stamps->inotify;
 }
 
-static bool differs(const Root *then, const Root *now)
+static bool has_changed(const Stamps *stamps, const Root *then, int64_t *recheck_at)
 {
-    return !digest_equal(&then->stamp.listing, &now->stamp.listing) ||
-           !digest_equal(&then->stamp.history, &now->stamp.history);
+    Root now = walk_root(stamps, then->path, NULL);
+    *recheck_at = now.recheck_at;
+    return !digest_equal(&then->stamp.listing, &now.stamp.listing) ||
+           !digest_equal(&then->stamp.history, &now.stamp.history);
 }
 
 bool stamps_changed(const Stamps *stamps)
 {
-    if (has_event(stamps))
-        return true;
-    for (unsigned i = 0; i < stamps->roots->len; i++) {
-        const Root *root = &g_array_index(stamps->roots, Root, i);
-        if (root->watched)
-            continue;
-        Root now = walk_root(stamps, root->path, NULL);
-        if (differs(root, &now))
-            return true;
-    }
-    return false;
+    bool changed = has_event(stamps);
+    list_each (const Root, root, stamps->roots)
+        changed = changed || (!root->watched && has_changed(stamps, root, &(int64_t){0}));
+    return changed;
 }
 
 bool stamps_recheck(Stamps *stamps)
 {
-    for (unsigned i = 0; i < stamps->roots->len; i++) {
-        Root *root = &g_array_index(stamps->roots, Root, i);
-        if (!root->watched || root->recheck_at > g_get_monotonic_time())
-            continue;
-        Root now = walk_root(stamps, root->path, NULL);
-        root->recheck_at = now.recheck_at;
-        if (differs(root, &now))
+    list_each (Root, root, stamps->roots)
+        if (root->watched && root->recheck_at <= g_get_monotonic_time() && has_changed(stamps, root, &root->recheck_at))
             return true;
-    }
     return false;
 }

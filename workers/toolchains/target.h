@@ -2,7 +2,7 @@
  * one reach it only through this table. */
 #pragma once
 
-#include "common/base/json.h"
+#include "common/project/job_settings.h"
 #include "common/project/target.h"
 
 typedef struct Job Job;
@@ -14,7 +14,7 @@ typedef struct {
     const char *name;
     const char *marker; /* a file in its bin/ */
     Words places;       /* patterns for where it is installed, besides /usr and the PATH */
-    const char *probe;  /* shell, run after toolchains/probe.sh */
+    Words probe;        /* pieces of shell, run after probe.sh, that print its facts */
 } Driver;
 
 /* Any of the functions may be NULL, except that a target with kernels needs compile_kernel. */
@@ -23,14 +23,13 @@ typedef struct {
     const Driver *drivers; /* the preferred first; ends with an empty row */
     Words default_arch;
     const char *default_product;
-    Words devices;    /* shown to the probe, and to a job that has a test */
-    const char *runs; /* shell, after each driver's probe: states the architectures that this machine can run */
-    /* Shell, in a job: whether this machine can run what it built. NULL where `runs` tells. */
+    Words devices; /* shown to the probe, and to a job that has a test */
+    /* Shell, in a job: whether this machine can run what it built. NULL where the probe's `runs` tells. */
     const char *can_run;
 
     /* Append to a text list: for all host code, and for C++ alone. */
-    void (*add_host_flags)(GPtrArray *words, const json_t *settings);
-    void (*add_cxx_flags)(GPtrArray *words, const json_t *settings);
+    void (*add_host_flags)(GPtrArray *words, const Job *job, const JobSettings *settings);
+    void (*add_cxx_flags)(GPtrArray *words, const Job *job, const JobSettings *settings);
     /* For every recipe: variables, wrappers and CMake settings. */
     bool (*set_up)(Job *job, GError **error);
     /* For the sources recipe. */

@@ -135,5 +135,12 @@ bool toolbox_still_has(Toolbox *toolbox, const Toolchain *toolchain)
 json_t *toolbox_describe(Toolbox *toolbox)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&toolbox->lock);
-    return inventory_describe(toolbox->inventory, !toolbox->outdated);
+    json_t *list = json_array();
+    list_each (const Toolchain, toolchain, toolbox->inventory->toolchains) {
+        json_array_append_new(list, json_deep_copy(toolchain->description));
+        /* Without their stamps, toolchains take work but answer nothing from the cache. */
+        if (toolbox->outdated)
+            json_object_del(json_array_get(list, toolchain_index), "stamp");
+    }
+    return list;
 }

@@ -30,7 +30,7 @@ static const Shape toolchain_shape = {
         MEMBER(Toolchain, cross, AS_TEXT),
         MEMBER(Toolchain, endian, AS_TEXT),
         {"build-triple", offsetof(Toolchain, build_triple), AS_TEXT},
-        MEMBER(Toolchain, seeded, AS_TEXT),
+        MEMBER(Toolchain, unseeded, AS_TEXT),
         MEMBER(Toolchain, variables, AS_MAP),
         /* No probe prints these. They are here to be freed. */
         MEMBER(Toolchain, selector, AS_TEXT),
@@ -110,7 +110,8 @@ static bool run_probe(const Toolchain *toolchain, GString *facts, GError **error
     sandbox_set_variable(sandbox, "DIR", site->folder);
     sandbox_set_variable(sandbox, "SYSROOT", site->sysroot ? site->sysroot : "");
 
-    g_autofree char *script = g_strconcat(script_probe, site->driver->probe, site->target->runs, NULL);
+    g_autofree char *own = text_join("", site->driver->probe);
+    g_autofree char *script = g_strconcat(script_probe, own, NULL);
     g_autoptr(GString) complaints = g_string_new(NULL);
     Command command = {WORDS("/bin/sh", "-c", script),
                        "/",

@@ -24,7 +24,7 @@ typedef struct {
     Words archs, features, runs, part_paths;
     Words flags, link_flags, runtime;
     char *triple, *cross, *endian, *build_triple;
-    char *seeded;
+    char *unseeded;
 } Toolchain;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Toolchain, shape_unref)
 

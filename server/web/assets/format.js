@@ -1,7 +1,5 @@
 // Numbers and names as people read them.
 
-export const TARGETS = ["s390x", "x86-avx512", "cuda", "xpu", "intel-gpu"];
-
 export const sum = (list, pick = (value) => value) => list.reduce((total, item) => total + pick(item), 0);
 
 export const number = (value) => value.toLocaleString("en");

@@ -1,7 +1,7 @@
 import { address, get, query, repeat, setQuery } from "./api.js";
 import { h, render, setTitle } from "./dom.js";
-import { TARGETS } from "./format.js";
 import { advice, jobTable, noJobs, pager } from "./parts.js";
+import { TARGETS } from "./targets.js";
 
 const STATES = ["queued", "running", "succeeded", "failed", "cancelled", "error"];
 

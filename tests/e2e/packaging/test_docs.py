@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 
 import jsonschema
 import pytest
@@ -77,9 +78,14 @@ def test_replies_fit_their_schemas(farm, tmp_path):
 
 def test_manifest_schema_and_reference_have_each_key():
     table = (ROOT / "common/project/manifest.c").read_text().partition("setting_keys[] = {")[2].partition("{0}")[0]
-    keys = set(re.findall(r'^    (?:{|LIST\()"(\w+)"', table, re.M))
+    keys = set(re.findall(r'^    {"(\w+)"', table, re.M))
     assert keys == set(SCHEMA.schema["$defs"]["settings"]["properties"])
     assert all(f"`{key}`" in (ROOT / "docs/manifest.md").read_text() for key in keys)
+
+
+def test_manifest_schema_has_what_the_targets_rows_say():
+    current = runpy.run_path(str(ROOT / "packaging/update_schema.py"))["current"]()
+    assert json.loads(current) == SCHEMA.schema, "run packaging/update_schema.py"
 
 
 def test_manifest_schema_takes_the_examples_and_no_mistakes():

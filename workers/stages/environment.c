@@ -1,18 +1,12 @@
-#include "workers/job/environment.h"
-
+/* A job's variables, and the few files of /etc that tell it who and where it is. */
 #include "common/base/path.h"
+#include "workers/job/flags.h"
 #include "workers/job/wrappers.h"
-
-#include <string.h>
+#include "workers/stages/stages.h"
 
 #define MAX_PARALLEL 64
 
-typedef struct {
-    const char *name;
-    const char *value;
-} Named;
-
-static const Named fixed_variables[] = {
+static const char *const fixed_variables[][2] = {
     {"SRC", LAYOUT_SRC},       {"BUILD", LAYOUT_BUILD},
     {"PREFIX", LAYOUT_PREFIX}, {"HOME", LAYOUT_ROOT "/home"},
     {"USER", SANDBOX_USER},    {"LOGNAME", SANDBOX_USER},
@@ -22,10 +16,10 @@ static const Named fixed_variables[] = {
     {"ACCELFARM_RUN", ""},
 };
 
-static const Named etc_files[] = {
-    {"passwd", SANDBOX_USER ":x:1000:1000::" LAYOUT_ROOT "/home:/bin/bash\n"},
-    {"group", SANDBOX_USER ":x:1000:\n"},
-    {"hosts", "127.0.0.1 localhost " SANDBOX_HOST "\n"},
+static const char *const etc_files[][2] = {
+    {"etc/passwd", SANDBOX_USER ":x:1000:1000::" LAYOUT_ROOT "/home:/bin/bash\n"},
+    {"etc/group", SANDBOX_USER ":x:1000:\n"},
+    {"etc/hosts", "127.0.0.1 localhost " SANDBOX_HOST "\n"},
 };
 
 static void set_search_path(Job *job, const char *name, Words subfolders)
@@ -49,8 +43,7 @@ static void set_from_toolchain(Job *job)
         job_set_variable(job, name, toolchain_variable(toolchain, name));
     g_autofree char *search = toolchain_path(toolchain);
     g_autofree char *path = g_strconcat(LAYOUT_PLAN "/bin:", search, NULL);
-    g_autoptr(GPtrArray) archs = job_words(job, "arch");
-    g_autofree char *arch = text_join(" ", text_list_words(archs));
+    g_autofree char *arch = text_join(" ", job->settings->arch);
     /* One more than the farm has slots, so that none idles while a unit is on its way. */
     g_autofree char *parallel =
         g_strdup_printf("%d", (int)CLAMP(job->task->lease->grant->farm_slots, 1, MAX_PARALLEL) + 1);
@@ -58,13 +51,8 @@ static void set_from_toolchain(Job *job)
     job_set_variable(job, "ACCELFARM_TARGET", job->target->name);
     job_set_variable(job, "ACCELFARM_ARCH", arch);
     job_set_variable(job, "ACCELFARM_JOBS", parallel);
-    job_set_variable(job, "ACCELFARM_MEMORY", json_text_or(job->settings, "memory", ""));
+    job_set_variable(job, "ACCELFARM_MEMORY", job->settings->memory ? job->settings->memory : "");
     job_set_variable(job, "ACCELFARM_TOOLCHAIN_DIR", toolchain->site->folder);
-    if (toolchain->cross) {
-        g_autofree char *packages =
-            g_strdup_printf("%s/usr/lib/%s/pkgconfig", job_variable(job, "ACCELFARM_SYSROOT"), toolchain->triple);
-        job_set_variable(job, "PKG_CONFIG_LIBDIR", packages);
-    }
     set_search_path(job, "CMAKE_PREFIX_PATH", WORDS(""));
     set_search_path(job, "PKG_CONFIG_PATH", WORDS("lib/pkgconfig", "lib64/pkgconfig", "share/pkgconfig"));
 }
@@ -72,28 +60,36 @@ static void set_from_toolchain(Job *job)
 /* All of the manifest's values expand from the farm's, so their order does not matter. */
 static void set_from_manifest(Job *job)
 {
-    const json_t *given = json_object_get(job->settings, "env");
-    g_autoptr(json_t) expanded = json_object();
-    json_each_member (name, given) {
-        g_autofree char *value = job_expand(job, json_text(given, name));
-        json_object_set_new(expanded, name, json_string(value));
-    }
-    json_object_update(job->variables, expanded);
+    g_autoptr(GPtrArray) names = text_sorted_keys(job->settings->env), values = text_list_new();
+    list_each (const char, name, names)
+        g_ptr_array_add(values, job_expand(job, g_hash_table_lookup(job->settings->env, name)));
+    list_each (const char, name, names)
+        job_set_variable(job, name, values->pdata[name_index]);
+}
+
+/* Configure scripts ask the machine what it is, whatever --host says. */
+static bool pose_as(Job *job, const char *machine, GError **error)
+{
+    g_autofree char *packages =
+        g_strdup_printf("%s/usr/lib/%s/pkgconfig", job_variable(job, "ACCELFARM_SYSROOT"), job->toolchain->triple);
+    job_set_variable(job, "PKG_CONFIG_LIBDIR", packages);
+    g_autofree char *uname =
+        g_strdup_printf("#!/bin/sh\n/bin/uname \"$@\" | sed \"s/$(/bin/uname -m)/%s/g\"\n", machine);
+    g_autofree char *arch = g_strdup_printf("#!/bin/sh\necho %s\n", machine);
+    return job_write(job, "bin/uname", uname, error) && job_write(job, "bin/arch", arch, error);
 }
 
 bool environment_set_up(Job *job, GError **error)
 {
-    if (!json_array_size(json_object_get(job->settings, "arch")) && !manifest_has_feature(job->settings, "sycl"))
-        json_object_set_new(job->settings, "arch", json_from_words(job->target->default_arch));
     for (size_t i = 0; i < G_N_ELEMENTS(fixed_variables); i++)
-        job_set_variable(job, fixed_variables[i].name, fixed_variables[i].value);
-    for (size_t i = 0; i < G_N_ELEMENTS(etc_files); i++) {
-        g_autofree char *name = path_join("etc", etc_files[i].name);
-        if (!job_write(job, name, etc_files[i].value, error))
+        job_set_variable(job, fixed_variables[i][0], fixed_variables[i][1]);
+    for (size_t i = 0; i < G_N_ELEMENTS(etc_files); i++)
+        if (!job_write(job, etc_files[i][0], etc_files[i][1], error))
             return false;
-    }
     set_from_toolchain(job);
-    if (!wrappers_write_host(job, error) || (job->target->set_up && !job->target->set_up(job, error)))
+    flags_set_up(job);
+    if ((job->toolchain->cross && !pose_as(job, job->toolchain->cross, error)) || !wrappers_write_host(job, error) ||
+        (job->target->set_up && !job->target->set_up(job, error)))
         return false;
     set_from_manifest(job);
     return true;
@@ -101,10 +97,11 @@ bool environment_set_up(Job *job, GError **error)
 
 void environment_apply(const Job *job, Sandbox *sandbox)
 {
-    json_each_member (name, job->variables)
-        sandbox_set_variable(sandbox, name, json_text(job->variables, name));
+    g_autoptr(GPtrArray) names = text_sorted_keys(job->variables);
+    strv_each (name, names->pdata)
+        sandbox_set_variable(sandbox, name, job_variable(job, name));
     for (size_t i = 0; i < G_N_ELEMENTS(etc_files); i++) {
-        g_autofree char *inside = path_join("/etc", etc_files[i].name);
+        g_autofree char *inside = g_strconcat("/", etc_files[i][0], NULL);
         g_autofree char *outside = g_strconcat(job->task->workspace, "/plan", inside, NULL);
         sandbox_bind(sandbox, outside, inside, false);
     }

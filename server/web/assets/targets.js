@@ -1,0 +1,2 @@
+// The build fills this in from common/project/targets.def.
+export const TARGETS = "@TARGETS@".split(" ");

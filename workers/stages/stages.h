@@ -1,0 +1,27 @@
+/* Builds one source tree for one target, on the thread of the slot that took the job.
+ *
+ * The worker checks the tree out, lets the recipe and the target write a script and its helpers, runs that script in
+ * one sandbox, and collects the outputs. A FARM_ERROR_INVALID on the way is the project's fault, and fails the job.
+ */
+#pragma once
+
+#include "workers/job/job.h"
+
+/* The Executor for jobs. It calls the rest, in this order. The caller owns what they return. */
+json_t *job_execute(const Task *task, GError **error);
+
+/* Downloads what the worker lacks, fills the workspace's "src" with fixed times, and sets the job's listing. */
+bool checkout_tree(Job *job, GError **error);
+
+/* Sets the farm's variables, then the target's, then the manifest's. Writes the compiler wrappers. */
+bool environment_set_up(Job *job, GError **error);
+void environment_apply(const Job *job, Sandbox *sandbox);
+
+/* Writes the one script that the sandbox runs: git repositories, `prepare`, the recipe, `steps` and `test`. */
+bool script_write(Job *job, GError **error);
+/* After the run: the stage that the script reached. */
+char *script_last_stage(const Job *job);
+
+/* Uploads the artifacts, and lists them as in artifact.h. The job wrote these folders, so nothing in them is trusted.
+ */
+json_t *outputs_collect(const Job *job, GError **error);
