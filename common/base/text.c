@@ -217,6 +217,12 @@ void text_list_add_printf(GPtrArray *list, const char *format, ...)
     va_end(args);
 }
 
+void text_append_words(GString *line, Words words)
+{
+    strv_each (word, words)
+        text_append_word(line, word);
+}
+
 bool text_is_among(const char *word, Words words)
 {
     return words && g_strv_contains(words, word);

@@ -20,6 +20,7 @@ char *text_join(const char *separator, Words words);
 
 /* Appends a space, where needed, and `word` quoted for a POSIX shell. */
 void text_append_word(GString *line, const char *word);
+void text_append_words(GString *line, Words words);
 
 /* "8G" as bytes, and "30d" as seconds. */
 bool text_parse_size(const char *text, int64_t *bytes, GError **error);

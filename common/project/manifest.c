@@ -8,6 +8,8 @@
 
 #include <string.h>
 
+#define IDENTIFIER "[A-Za-z_][A-Za-z0-9_]*"
+
 typedef struct Key Key;
 
 /* Gives the value in normal form, or NULL. `where` is its place in the manifest, such as "targets.cuda.arch". */
@@ -16,8 +18,10 @@ typedef json_t *(*Reader)(json_t *value, const Key *key, const char *where, GErr
 struct Key {
     const char *name;
     Reader read;
-    Reader read_item; /* for a list, or an object whose keys the user chooses */
-    Reader read_key;  /* for the keys of such an object */
+    Reader read_item;                /* for a list, or an object whose keys the user chooses */
+    const Key *names;                /* how the keys of such an object are read */
+    const char *pattern, *complaint; /* what a text must match, and what is said of one that does not */
+
     Words choices;
     const Key *members;
 };
@@ -49,6 +53,8 @@ static json_t *read_text(json_t *value, const Key *key, const char *where, GErro
         return mistake(error, where, "must be text, in double quotes");
     if (key->choices && !g_strv_contains(key->choices, json_string_value(value)))
         return unknown(error, where, "value", json_string_value(value), key->choices);
+    if (key->pattern && !g_regex_match_simple(key->pattern, json_string_value(value), 0, 0))
+        return mistake(error, where, "'%s' %s", json_string_value(value), key->complaint);
     return json_incref(value);
 }
 
@@ -113,28 +119,6 @@ static json_t *read_include(json_t *value, const Key *key, const char *where, GE
                                                                      : read_path(value, key, where, error);
 }
 
-static bool is_identifier(const char *text, const char *terminators)
-{
-    size_t length = strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_");
-    return length > 0 && !g_ascii_isdigit(*text) && strchr(terminators, text[length]);
-}
-
-static json_t *read_define(json_t *value, const Key *key, const char *where, GError **error)
-{
-    if (json_is_string(value) && !is_identifier(json_string_value(value), "=("))
-        return mistake(error, where, "'%s' must be NAME or NAME=VALUE, without -D", json_string_value(value));
-    return read_text(value, key, where, error);
-}
-
-static json_t *read_namespace(json_t *value, const Key *key, const char *where, GError **error)
-{
-    g_auto(GStrv) names = g_strsplit(json_is_string(value) ? json_string_value(value) : "", "::", -1);
-    strv_each (name, names)
-        if (!is_identifier(name, ""))
-            return mistake(error, where, "'%s' is no C++ namespace", json_string_value(value));
-    return read_text(value, key, where, error);
-}
-
 static json_t *read_list(json_t *value, const Key *key, const char *where, GError **error)
 {
     g_autoptr(json_t) items = json_is_array(value) ? json_incref(value) : json_pack("[O]", value);
@@ -177,19 +161,12 @@ static json_t *read_map(json_t *value, const Key *key, const char *where, GError
     json_each_member (name, value) {
         g_autofree char *place = below(where, name);
         g_autoptr(json_t) given = json_string(name);
-        g_autoptr(json_t) normal = key->read_key(given, key, where, error);
+        g_autoptr(json_t) normal = key->names->read(given, key->names, where, error);
         if (!normal || json_object_set_new(map, json_string_value(normal),
                                            key->read_item(json_object_get(value, name), key, place, error)) < 0)
             return NULL;
     }
     return g_steal_pointer(&map);
-}
-
-static json_t *read_variable(json_t *name, const Key *key G_GNUC_UNUSED, const char *where, GError **error)
-{
-    return is_identifier(json_string_value(name), "")
-               ? json_incref(name)
-               : mistake(error, where, "'%s' is no variable's name", json_string_value(name));
 }
 
 static json_t *read_flags(json_t *value, const Key *key, const char *where, GError **error)
@@ -221,8 +198,12 @@ static json_t *read_dependency(json_t *value, const Key *key, const char *where,
     return read_object(value, key, where, error);
 }
 
+static const Key variable_name = {.read = read_text, .pattern = "^" IDENTIFIER "\\z", "is no variable's name"};
 static const Key file_keys[] = {{"arch", read_list, read_name}, {"flags", read_flags, read_text}, {0}};
-static const Key embed_keys[] = {{"minify", .read = read_flag}, {"namespace", .read = read_namespace}, {0}};
+static const Key embed_keys[] = {
+    {"minify", .read = read_flag},
+    {"namespace", read_text, .pattern = "^(" IDENTIFIER "(::" IDENTIFIER ")*)?\\z", "is no C++ namespace"},
+    {0}};
 static const Key dependency_keys[] = {
     {"git", .read = read_text}, {"ref", .read = read_text}, {"path", .read = read_path}, {0}};
 
@@ -233,11 +214,11 @@ static const Key setting_keys[] = {
     {"sources", read_list, read_path},
     {"exclude", read_list, read_path},
     {"include", read_list, read_include},
-    {"defines", read_list, read_define},
+    {"defines", read_list, read_text, .pattern = "^" IDENTIFIER "([=(]|\\z)", "must be NAME or NAME=VALUE, without -D"},
     {"flags", read_flags, read_text},
     {"link", read_list, read_text},
     {"features", read_list, read_choice},
-    {"files", read_map, read_object, read_path, .members = file_keys},
+    {"files", read_map, read_object, &(const Key){.read = read_path}, .members = file_keys},
     {"produce", read_list, read_choice},
     {"arch", read_list, read_name},
     {"toolchain", .read = read_name},
@@ -252,7 +233,7 @@ static const Key setting_keys[] = {
     {"test", read_list, read_text},
     {"deps", read_list, read_dependency, .members = dependency_keys},
     {"commit_info", .read = read_flag},
-    {"env", read_map, read_text, read_variable},
+    {"env", read_map, read_text, &variable_name},
     {"timeout", .read = read_seconds},
     {"memory", .read = read_size},
     {0},
@@ -275,7 +256,8 @@ static json_t *read_targets(json_t *value, const Key *key, const char *where, GE
 json_t *manifest_read(const json_t *manifest, GError **error)
 {
     Key keys[G_N_ELEMENTS(setting_keys) + 2] = {
-        {"$schema", .read = read_text}, {"targets", read_targets, read_object, read_name, .members = setting_keys}};
+        {"$schema", .read = read_text},
+        {"targets", read_targets, read_object, &(const Key){.read = read_name}, .members = setting_keys}};
     memcpy(keys + 2, setting_keys, sizeof setting_keys);
     return read_object((json_t *)manifest, &(Key){.members = keys}, "", error);
 }

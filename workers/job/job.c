@@ -19,8 +19,7 @@ void job_say(const Job *job, const char *format, ...)
 
 void job_add_command(Job *job, Words command)
 {
-    strv_each (word, command)
-        text_append_word(job->script, word);
+    text_append_words(job->script, command);
     g_string_append_c(job->script, '\n');
 }
 

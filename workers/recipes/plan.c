@@ -19,8 +19,7 @@ void plan_append_command(GString *line, Words words)
 {
     if (line->len > 0)
         g_string_append(line, " &&");
-    strv_each (word, words)
-        text_append_word(line, word);
+    text_append_words(line, words);
 }
 
 /* ninja has no way to write a line break, so the shell gets it from a variable. It can only occur in single quotes. */

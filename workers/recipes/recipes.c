@@ -13,8 +13,7 @@ static void run(Job *job, Words command)
         text_append_word(job->script, expanded);
     }
     g_string_append(job->script, " )\ngoals=( ");
-    strv_each (goal, job->settings->goals)
-        text_append_word(job->script, goal);
+    text_append_words(job->script, job->settings->goals);
     g_string_append(job->script, " )\n");
     job_add_command(job, command);
 }

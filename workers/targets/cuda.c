@@ -87,31 +87,32 @@ static bool add_preprocessor_flags(GPtrArray *words, const Job *job, GError **er
     return header->len == 0 || job_write(job, "defines.h", header->str, error);
 }
 
-static bool add_nvcc(GPtrArray *words, const Job *job, const JobSettings *settings, GError **error)
+static GPtrArray *nvcc_command(const Job *job, const JobSettings *settings, GError **error)
 {
     g_autoptr(GPtrArray) host = text_list_new();
     flags_add_host(host, job, settings);
-    text_list_extend(words, WORDS(toolchain_variable(job->toolchain, "NVCC"), "--forward-unknown-to-host-compiler",
-                                  "-Wno-deprecated-gpu-targets"));
+    g_autoptr(GPtrArray) words =
+        text_list_of(WORDS(toolchain_variable(job->toolchain, "NVCC"), "--forward-unknown-to-host-compiler",
+                           "-Wno-deprecated-gpu-targets"));
     text_list_add_printf(words, "-ccbin=%s", toolchain_variable(job->toolchain, "CXX"));
     strv_each (flag, host->pdata)
         text_list_add_printf(words, "-Xcompiler=%s", flag);
     job_settings_add_flags(settings, words, "cuda");
-    return add_preprocessor_flags(words, job, error);
+    return add_preprocessor_flags(words, job, error) ? g_steal_pointer(&words) : NULL;
 }
 
 static GPtrArray *wrapper_command(const Job *job, const JobSettings *settings, const char *language G_GNUC_UNUSED,
                                   GError **error)
 {
-    g_autoptr(GPtrArray) words = text_list_new();
-    if (!add_nvcc(words, job, settings, error))
+    GPtrArray *words = nvcc_command(job, settings, error);
+    if (!words)
         return NULL;
     add_code_flags(words, settings->arch);
     if (wrappers_set_build_type(job))
         text_list_extend(words, job->debug ? WORDS("-G", "-g") : WORDS("-DNDEBUG", "-Xcompiler=-O3"));
     if (wrappers_set_build_type(job) && text_is_among("separable", settings->features))
         text_list_extend(words, WORDS("-rdc=true"));
-    return g_steal_pointer(&words);
+    return words;
 }
 
 static bool set_up(Job *job, GError **error)
@@ -143,8 +144,8 @@ static void add_unless_given(GPtrArray *words, const char *prefix, const char *f
 static bool add_step(Plan *plan, const Source *source, const char *input, Words archs, const char *mode,
                      const char *output, GError **error)
 {
-    g_autoptr(GPtrArray) command = text_list_new();
-    if (!add_nvcc(command, plan->job, source->settings, error))
+    g_autoptr(GPtrArray) command = nvcc_command(plan->job, source->settings, error);
+    if (!command)
         return false;
     add_unless_given(command, "-std", "-std=c++17");
     if (!plan->job->debug)
@@ -204,10 +205,9 @@ static bool before_link(Plan *plan, GError **error)
     text_list_extend(plan->link, WORDS("-lcudadevrt", "-lcudart_static", "-lrt", "-lpthread", "-ldl"));
     if (!text_is_among("separable", plan->job->settings->features) || plan->objects->len == 0)
         return true;
-    g_autoptr(GPtrArray) command = text_list_new();
+    g_autoptr(GPtrArray) command = nvcc_command(plan->job, plan->job->settings, error);
     g_autofree char *objects = text_join("\n", text_list_words(plan->objects));
-    if (!job_write(plan->job, "device_link.list", objects, error) ||
-        !add_nvcc(command, plan->job, plan->job->settings, error))
+    if (!command || !job_write(plan->job, "device_link.list", objects, error))
         return false;
     add_code_flags(command, plan->job->settings->arch);
     text_list_extend(command, WORDS("-Xcompiler=-fPIC", "--keep", "--keep-dir=obj", "-dlink", "--options-file",

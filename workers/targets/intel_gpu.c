@@ -107,8 +107,7 @@ static void add_step(Plan *plan, const Source *source, const char *input, const 
                            input, "-options", options, "-out_dir", folder, "-output", "kernel", "-output_no_suffix"));
     text_list_extend(command, device ? WORDS("-device", device) : WORDS("-spv_only"));
     g_autoptr(GString) line = g_string_new("{ said=$(");
-    strv_each (word, command->pdata)
-        text_append_word(line, word);
+    text_append_words(line, text_list_words(command));
     g_string_append(line, "); status=$?; printf '%s\\n' \"$said\" | sed -E '/^(Build succeeded|Command was: |In file "
                           "included from [0-9]+:[0-9]+:$|$)/d'; [ $status = 0 ]; }");
     g_autofree char *title = g_strdup_printf("%s for %s", source->path, device ? device : "SPIR-V");

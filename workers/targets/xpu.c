@@ -45,14 +45,6 @@ static void add_preprocessor_flags(GPtrArray *words, const Job *job, const Sourc
     flags_add_project(words, job, source->settings, "xpu");
 }
 
-static void append_xpu2_compile(GString *line, const GPtrArray *start, const char *output, const char *copy,
-                                const char *side)
-{
-    plan_append_command(line, text_list_words(start));
-    strv_each (word, WORDS("-o", output, copy, side, "-c"))
-        text_append_word(line, word);
-}
-
 static void append_xpu2(GString *line, const Job *job, const Source *source, const char *clang, const char *copy)
 {
     const char *name = path_name(source->id);
@@ -64,9 +56,11 @@ static void append_xpu2(GString *line, const Job *job, const Source *source, con
     g_autoptr(GPtrArray) start = text_list_of(WORDS(LAYOUT_LAUNCHER, clang, sysroot, "-std=c++14", "-O3",
                                                     "-fno-builtin", "-mcpu=xpu2", "-fPIC", "-fforce-enable-int128"));
     add_preprocessor_flags(start, job, source);
-    append_xpu2_compile(line, start, sections, copy, "--xpu-device-only");
+    plan_append_command(line, text_list_words(start));
+    text_append_words(line, WORDS("-o", sections, copy, "--xpu-device-only", "-c"));
     plan_append_command(line, WORDS(converter, sections, device, clang, sysroot));
-    append_xpu2_compile(line, start, host, copy, "--xpu-host-only");
+    plan_append_command(line, text_list_words(start));
+    text_append_words(line, WORDS("-o", host, copy, "--xpu-host-only", "-c"));
 }
 
 static void append_xpu3(GString *line, const Job *job, const Source *source, const char *clang, const char *copy)
