@@ -61,7 +61,7 @@ AGING = [
     'chmod 755 "$f"',
     ': > "$f"; chmod 640 "$f"',
     'ln "$f" "$f.other"',
-    'mv "$f" "$f.real"; ln -s "${f##*/}.real" "$f"',
+    'mv "$f" "$f.real"; ln -s -- "${f##*/}.real" "$f"',
 ]
 SETUP = """
 mkdir -p sub twin other .build .deps check-dependency-graph.dir real; ln -s real linked; ln -s . self
@@ -82,6 +82,8 @@ def generate():
     flags = random.sample(SIDE_OUTPUTS, random.randrange(4))
     # A link names a temporary object in its split debug information.
     flags = [flag for flag in flags if stage or "split" not in flag]
+    # The depfile would be the output itself.
+    flags = [flag for flag in flags if output != "object.d" or flag not in ("-MD", "-MMD -MP")]
     words = ["env", *random.sample(VARIABLES, random.randrange(3)), "$L", compiler, stage, "-I.", *flags]
     words += [random.choice(["", "$PWD/", "self/"]) + quoted(source), f"-o {quoted('./' + output)}" if output else ""]
     folder = random.choice([".", ".", "self", "linked/.."])
