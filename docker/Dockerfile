@@ -1,5 +1,5 @@
 # From the top of the checkout: docker build -f docker/Dockerfile --target daemon -t accelfarm/daemon .
-# The other targets are worker-s390x, worker-x86-avx512, worker-cuda, worker-xpu and worker-intel-gpu.
+# The other targets are worker-TARGET, one for each of accelfarm's own.
 ARG BASE=debian:bookworm-slim
 ARG MICROMAMBA=mambaorg/micromamba:2
 

@@ -121,6 +121,7 @@ static void parse_variable(void *name, void *value, void *parser)
             add(parser, means, false, *path ? path : ".");
     if (means & MEANS_COMMAND_LINE)
         parse_line(parser, value, false);
+    ((Parser *)parser)->line->means |= means & MEANS_GPU_ARCH;
 }
 
 CommandLine *command_line_parse(const Traits *traits, Words arguments, GHashTable *variables, bool reads_files)
@@ -135,6 +136,9 @@ CommandLine *command_line_parse(const Traits *traits, Words arguments, GHashTabl
     line->means |= has_file ? 0 : traits->without_files;
     if (variables)
         g_hash_table_foreach(variables, parse_variable, &parser);
+    if (variables && traits->asks_gpu_through && !(line->means & MEANS_GPU_ARCH) &&
+        g_file_test(traits->asks_gpu_through, G_FILE_TEST_EXISTS))
+        line->means |= MEANS_NATIVE;
     return line;
 }
 

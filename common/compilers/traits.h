@@ -89,12 +89,13 @@ struct Traits {
     Words timed_words;  /* patterns for any word of a command, which make it mean MEANS_TIMED */
     Words variables;    /* patterns for those that it reads */
     Words asks[ASK_COUNT];
-    Meaning always;           /* what each of its commands means */
-    Meaning without_files;    /* what one means that names no file */
-    bool edits_in_place;      /* its result depends on what its output held before */
-    bool searches_own_folder; /* it puts that first on PATH */
-    bool names_from_time;     /* it makes symbols unique by its process id and the source's time */
-    int obeys_epoch_from;     /* the first major version that obeys SOURCE_DATE_EPOCH; not inherited */
+    const char *asks_gpu_through; /* where this path exists, a command that names no GPU means "native" */
+    Meaning always;               /* what each of its commands means */
+    Meaning without_files;        /* what one means that names no file */
+    bool edits_in_place;          /* its result depends on what its output held before */
+    bool searches_own_folder;     /* it puts that first on PATH */
+    bool names_from_time;         /* it makes symbols unique by its process id and the source's time */
+    int obeys_epoch_from;         /* the first major version that obeys SOURCE_DATE_EPOCH; not inherited */
 };
 
 /* By a program's name or path. Never NULL. */

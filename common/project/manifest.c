@@ -71,6 +71,13 @@ static json_t *read_name(json_t *value, const Key *key, const char *where, GErro
     return read_text(value, key, where, error);
 }
 
+/* A name, in which a colon may start an option. */
+static json_t *read_arch(json_t *value, const Key *key, const char *where, GError **error)
+{
+    g_autofree char *name = json_is_string(value) ? g_strdelimit(g_strdup(json_string_value(value)), ":", '+') : NULL;
+    return text_check_name("", name, NULL) ? json_incref(value) : read_name(value, key, where, error);
+}
+
 static json_t *read_choice(json_t *value, const Key *key, const char *where, GError **error)
 {
     g_autoptr(GPtrArray) choices = target_choices(NULL, key->name);
@@ -199,7 +206,7 @@ static json_t *read_dependency(json_t *value, const Key *key, const char *where,
 }
 
 static const Key variable_name = {.read = read_text, .pattern = "^" IDENTIFIER "\\z", "is no variable's name"};
-static const Key file_keys[] = {{"arch", read_list, read_name}, {"flags", read_flags, read_text}, {0}};
+static const Key file_keys[] = {{"arch", read_list, read_arch}, {"flags", read_flags, read_text}, {0}};
 static const Key embed_keys[] = {
     {"minify", .read = read_flag},
     {"namespace", read_text, .pattern = "^(" IDENTIFIER "(::" IDENTIFIER ")*)?\\z", "is no C++ namespace"},
@@ -220,7 +227,7 @@ static const Key setting_keys[] = {
     {"features", read_list, read_choice},
     {"files", read_map, read_object, &(const Key){.read = read_path}, .members = file_keys},
     {"produce", read_list, read_choice},
-    {"arch", read_list, read_name},
+    {"arch", read_list, read_arch},
     {"toolchain", .read = read_name},
     {"build_type", read_text, .choices = WORDS("release", "debug")},
     {"embed", read_object, .members = embed_keys},
@@ -328,13 +335,21 @@ json_t *manifest_settings(const json_t *manifest, const char *name, GError **err
     return NULL;
 }
 
+static void add_base_archs(GPtrArray *list, const json_t *settings, const json_t *entry)
+{
+    json_each (arch, json_object_get(entry, "arch")) {
+        g_autofree char *base = target_base_arch(json_text(settings, "target"), json_string_value(arch));
+        text_list_add_once(list, base);
+    }
+}
+
 GPtrArray *manifest_archs(const json_t *settings)
 {
-    GPtrArray *archs = json_to_words(json_object_get(settings, "arch"));
+    GPtrArray *archs = text_list_new();
+    add_base_archs(archs, settings, settings);
     const json_t *files = json_object_get(settings, "files");
     json_each_member (pattern, files)
-        json_each (arch, json_object_get(json_object_get(files, pattern), "arch"))
-            text_list_add_once(archs, json_string_value(arch));
+        add_base_archs(archs, settings, json_object_get(files, pattern));
     return archs;
 }
 

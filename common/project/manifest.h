@@ -13,7 +13,7 @@ json_t *manifest_read(const json_t *manifest, GError **error);
  * nothing where `name` is just a target. The result always has "target". */
 json_t *manifest_settings(const json_t *manifest, const char *name, GError **error);
 
-/* Every architecture that the settings name, those under `files` included, as a text list. */
+/* Every architecture that the settings name, those under `files` included, without their options. A text list. */
 GPtrArray *manifest_archs(const json_t *settings);
 
 bool manifest_has_feature(const json_t *settings, const char *feature);

@@ -2,6 +2,8 @@
 
 #include "common/base/path.h"
 
+#include <string.h>
+
 static const TargetFacts targets[] = {
 #define TARGET(file, ...) {__VA_ARGS__},
 #include "common/project/targets.def"
@@ -33,6 +35,12 @@ GPtrArray *target_choices(const TargetFacts *only, const char *key)
             if (!only || row == only)
                 text_list_add_once(words, word);
     return words;
+}
+
+char *target_base_arch(const char *target, const char *arch)
+{
+    const TargetFacts *row = target_find(target);
+    return g_strndup(arch, strcspn(arch, row && row->arch_separators ? row->arch_separators : ""));
 }
 
 const char *target_language_of(const char *path)

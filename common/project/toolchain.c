@@ -32,9 +32,11 @@ bool toolchain_is_better(const json_t *toolchain, const json_t *other)
 
 json_t *toolchain_test_needs(const json_t *settings)
 {
-    json_t *archs = json_object_get(settings, "arch");
-    return json_array_size(archs) ? json_copy(archs)
-                                  : json_pack("[s]", manifest_has_feature(settings, "sycl") ? "sycl" : "default");
+    g_autoptr(json_t) own = json_pack("{sO* sO*}", "target", json_object_get(settings, "target"), "arch",
+                                      json_object_get(settings, "arch"));
+    g_autoptr(GPtrArray) archs = manifest_archs(own);
+    return json_from_words(archs->len ? text_list_words(archs)
+                                      : WORDS(manifest_has_feature(settings, "sycl") ? "sycl" : "default"));
 }
 
 bool toolchain_can_test(const json_t *toolchain, const json_t *needs)

@@ -10,7 +10,8 @@ static GStrv to_strv(GPtrArray *words)
     return words ? (GStrv)g_ptr_array_free(words, false) : NULL;
 }
 
-bool wrappers_write(Job *job, const char *variable, const char *language, WrapperCommand command, GError **error)
+bool wrappers_write(Job *job, const char *variable, const char *name, const char *language, WrapperCommand command,
+                    GError **error)
 {
     g_autoptr(Wrapper) wrapper = shape_new(&wrapper_shape);
     *wrapper = (Wrapper){to_strv(command(job, job->settings, language, error)), g_strdupv((GStrv)job->link->pdata),
@@ -33,10 +34,10 @@ bool wrappers_write(Job *job, const char *variable, const char *language, Wrappe
     g_autoptr(json_t) json = shape_encode(&wrapper_shape, wrapper);
     g_autofree char *text = json_canonical(json);
     g_autofree char *script = g_strconcat(WRAPPER_FIRST_LINE, text, "\n", NULL);
-    g_autofree char *name = path_join("bin", path_name(*wrapper->command));
-    g_autofree char *path = path_join(LAYOUT_PLAN, name);
+    g_autofree char *file = path_join("bin", name ? name : path_name(*wrapper->command));
+    g_autofree char *path = path_join(LAYOUT_PLAN, file);
     job_set_variable(job, variable, path);
-    return job_write(job, name, script, error);
+    return job_write(job, file, script, error);
 }
 
 bool wrappers_set_build_type(const Job *job)
@@ -55,7 +56,8 @@ static GPtrArray *host_command(const Job *job, const JobSettings *settings, cons
 
 bool wrappers_write_host(Job *job, GError **error)
 {
-    if (!wrappers_write(job, "CXX", "cxx", host_command, error) || !wrappers_write(job, "CC", "c", host_command, error))
+    if (!wrappers_write(job, "CXX", NULL, "cxx", host_command, error) ||
+        !wrappers_write(job, "CC", NULL, "c", host_command, error))
         return false;
     job_set_variable(job, "LD", job_variable(job, "CC"));
     /* In a cross build, the usual names stay those of the compilers for this machine. */

@@ -9,8 +9,9 @@
 /* Gives a compiler and its flags for files with those settings, as a text list that the caller owns; or NULL. */
 typedef GPtrArray *(*WrapperCommand)(const Job *job, const JobSettings *settings, const char *language, GError **error);
 
-/* Writes the wrapper for one language, and points `variable` at it. */
-bool wrappers_write(Job *job, const char *variable, const char *language, WrapperCommand command, GError **error);
+/* Writes the wrapper for one language, and points `variable` at it. With a NULL `name`, it has its compiler's. */
+bool wrappers_write(Job *job, const char *variable, const char *name, const char *language, WrapperCommand command,
+                    GError **error);
 
 /* Whether `build_type` is left to the wrappers, because the recipe has no notion of it. */
 bool wrappers_set_build_type(const Job *job);

@@ -117,7 +117,7 @@ static GPtrArray *wrapper_command(const Job *job, const JobSettings *settings, c
 
 static bool set_up(Job *job, GError **error)
 {
-    if (!wrappers_write(job, "NVCC", "cuda", wrapper_command, error))
+    if (!wrappers_write(job, "NVCC", NULL, "cuda", wrapper_command, error))
         return false;
     job_set_variable(job, "CUDACXX", job_variable(job, "NVCC"));
 

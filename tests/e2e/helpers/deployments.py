@@ -6,7 +6,6 @@ import os
 from harness import DEPS, ROOT, tool
 
 COMPOSE = [DEPS / "compose/bin/docker-compose", "--file", ROOT / "docker/compose.yaml", "--env-file", os.devnull]
-TARGETS = ["cuda", "intel-gpu", "s390x", "x86-avx512", "xpu"]
 
 
 def compose_services(**variables):

@@ -16,6 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("ACCELFARM_BUILD", ROOT / "build"))
 DEPS = Path(os.environ.get("ACCELFARM_DEPS", ROOT / ".deps"))
+TARGETS = re.findall(r'^TARGET\(\w+, "(.*?)"', (ROOT / "common/project/targets.def").read_text(), re.M)
 XTDK = ROOT / "tests/xtdk"
 QEMU = ["qemu-s390x", "-cpu", "max", "-L", "/usr/s390x-linux-gnu"]
 CRASH = re.compile(r"Sanitizer|runtime error:|assertion .* failed|CRITICAL|GError set over")

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 import yaml
-from deployments import COMPOSE, TARGETS, compose_services
+from deployments import COMPOSE, compose_services
 from engines import Engine, free_port
-from harness import BUILD, DEPS, ROOT, environment, tool, unique, write
+from harness import BUILD, DEPS, ROOT, TARGETS, environment, tool, unique, write
 
 pytestmark = pytest.mark.slow
 KUBERNETES = DEPS / "kubernetes/bin"

@@ -9,8 +9,8 @@ import shutil
 import subprocess
 
 import pytest
-from deployments import TARGETS, compose_services
-from harness import ROOT, XTDK, copy_example, wait_until, write
+from deployments import compose_services
+from harness import ROOT, TARGETS, XTDK, copy_example, wait_until, write
 from packages import debian_tree
 
 pytestmark = pytest.mark.slow

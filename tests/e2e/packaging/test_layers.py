@@ -6,7 +6,11 @@ import sys
 import pytest
 from harness import ROOT, write
 
-FINE = {"common/base/a.h": "", "common/net/b.c": '#include "common/base/a.h"', "client/main.c": '#include "common/net/b.h"'}
+FINE = {
+    "common/base/a.h": "",
+    "common/net/b.c": '#include "common/base/a.h"',
+    "client/main.c": '#include "common/net/b.h"',
+}
 
 
 @pytest.mark.parametrize(

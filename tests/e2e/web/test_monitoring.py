@@ -7,10 +7,8 @@ import time
 import pytest
 from caching import Token
 from compiling import Desk
-from harness import DEPS, ROOT, Farm, script, tool, unique, wait_until, write
+from harness import DEPS, ROOT, TARGETS, Farm, script, tool, unique, wait_until, write
 from protocol import Caller, FakeWorker
-
-TARGETS = ("s390x", "x86-avx512", "cuda", "xpu", "intel-gpu")
 
 
 @pytest.fixture(scope="module")
