@@ -44,6 +44,11 @@ USER root
 RUN [ "$(dpkg --print-architecture)" = s390x ] || add-packages g++-s390x-linux-gnu qemu-user
 USER 10001:10001
 
+FROM worker AS worker-aarch64
+USER root
+RUN [ "$(dpkg --print-architecture)" = arm64 ] || add-packages g++-aarch64-linux-gnu qemu-user
+USER 10001:10001
+
 FROM worker AS worker-intel-gpu
 USER root
 RUN add-packages intel-opencl-icd libze-dev

@@ -121,6 +121,11 @@ services:
     image: accelfarm/worker-intel-gpu
     build: {context: .., dockerfile: docker/Dockerfile, target: worker-intel-gpu}
 
+  worker-aarch64:
+    <<: *worker
+    image: accelfarm/worker-aarch64
+    build: {context: .., dockerfile: docker/Dockerfile, target: worker-aarch64}
+
   worker-xpu:
     <<: *worker
     image: accelfarm/worker-xpu

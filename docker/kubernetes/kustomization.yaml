@@ -6,3 +6,4 @@ resources:
   - targets/cuda
   - targets/intel-gpu
   - targets/xpu
+  - targets/aarch64

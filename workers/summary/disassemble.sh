@@ -27,3 +27,9 @@ level_of_s390x() {
         $3 ~ /^(nnpa|vcnf|vcfn|vcrnf|vclfn[hl])$/ { saw(3) }
         $4 ~ /%v[0-9]/ { saw(2) }'
 }
+
+level_of_aarch64() {
+    highest "$1" "baseline sve sme" '
+        $3 ~ /^sm(start|stop)$/ || $4 ~ /(^|[ {])za[0-9]*[hv]?[.[}]/ { saw(3) }
+        $4 ~ /(^|[ {])[zp][0-9]+([.\/,]|$)/ || $3 ~ /^(cnt[bhwd]|rdvl|addvl)$/ { saw(2) }'
+}

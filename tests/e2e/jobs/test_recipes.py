@@ -6,29 +6,9 @@ import shutil
 
 import pytest
 from harness import DEPS, QEMU, script, tool, unique, write
+from projects import MAIN, PROJECTS
 
-MAIN = '#include <stdio.h>\nint main(void) { printf("%d\\n", VALUE); }\n'
 RELEASE = "#if !defined NDEBUG || !defined __OPTIMIZE__\n#error not a release build\n#endif\n"
-PROJECTS = {
-    "cmake": {
-        "CMakeLists.txt": "cmake_minimum_required(VERSION 3.20)\nproject(app C)\nadd_executable(app app.c)\n"
-        "target_compile_definitions(app PRIVATE VALUE=${value})\ninstall(TARGETS app)\n"
-    },
-    "meson": {
-        "meson.build": "project('app', 'c')\n"
-        "executable('app', 'app.c', c_args: '-DVALUE=' + get_option('value'), install: true)\n",
-        "meson_options.txt": "option('value', type: 'string')\n",
-    },
-    "autotools": {
-        "configure.ac": "AC_INIT([app], [1])\nAM_INIT_AUTOMAKE([foreign])\nAC_PROG_CC\nAC_ARG_VAR([value], [])\n"
-        "AC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n",
-        "Makefile.am": "bin_PROGRAMS = app\napp_CPPFLAGS = -DVALUE=$(value)\n",
-    },
-    "make": {
-        "Makefile": "PREFIX = /usr/local\nCFLAGS = -DVALUE=$(value)\napp: app.o\n"
-        "install: app\n\tinstall -D app $(PREFIX)/bin/app\n"
-    },
-}
 
 
 def artifact(job, path):
