@@ -46,6 +46,8 @@ test_where() {
 run_plan() {
     mkdir -p "$BUILD/obj"
     cd "$BUILD"
+    # The plan names the real compilers, and their own helpers must not find a wrapper.
+    local PATH=${PATH//\/accelfarm\/plan\/bin:/}
     CLICOLOR_FORCE=1 ACCELFARM_LF=$'\n' ACCELFARM_CR=$'\r' ninja -f /accelfarm/plan/build.ninja -j "$ACCELFARM_JOBS"
 }
 
