@@ -49,6 +49,11 @@ USER root
 RUN [ "$(dpkg --print-architecture)" = arm64 ] || add-packages g++-aarch64-linux-gnu qemu-user
 USER 10001:10001
 
+FROM worker AS worker-rocm
+USER root
+RUN add-packages hipcc libamdhip64-dev rocm-device-libs
+USER 10001:10001
+
 FROM worker AS worker-intel-gpu
 USER root
 RUN add-packages intel-opencl-icd libze-dev

@@ -126,6 +126,11 @@ services:
     image: accelfarm/worker-aarch64
     build: {context: .., dockerfile: docker/Dockerfile, target: worker-aarch64}
 
+  worker-rocm:
+    <<: *worker
+    image: accelfarm/worker-rocm
+    build: {context: .., dockerfile: docker/Dockerfile, target: worker-rocm}
+
   worker-xpu:
     <<: *worker
     image: accelfarm/worker-xpu

@@ -72,6 +72,7 @@ static const Traits clang = {
         {WORDS("-fmodules-cache-path"),                            MEANS_CACHE_FOLDER, VALUE_NEXT},
         {WORDS("-fmodule-output=*"),                               MEANS_SIDE_OUTPUT, VALUE_NEXT}),
     WORDS("-*-pch*", "*-header", "-fmodule*", "-fprebuilt-*", "-include", "--precompile", "-emit-ast", "*.@(pch|gch|pcm|h|hpp)"),
+    .variables = WORDS("HIP_PATH", "HIP_DEVICE_LIB_PATH", "ROCM_PATH"),
     .asks = {[ASK_VECTORIZATION_REPORT] = WORDS("-Rpass=loop-vectorize", "-Rpass-missed=loop-vectorize")},
     .obeys_epoch_from = 16,
 };
@@ -106,6 +107,15 @@ static const Traits *const rows[] = {
         .searches_own_folder = true, .names_from_time = true,
     },
     &(const Traits){
+        "hipcc", WORDS("hipcc"), &clang,
+        FLAGS(
+            {WORDS("--offload-arch", "--amdgpu-target"),           MEANS_TEXT | MEANS_GPU_ARCH, VALUE_NEXT},
+            {WORDS("--genco"),                                     MEANS_NO_LINK},
+            {WORDS("--short-version", "--cxxflags", "--ldflags"),  MEANS_QUESTION}),
+        .variables = WORDS("HIP_*", "HIPCC_*", "ROCM_*", "HCC_*", "HSA_PATH", "DEVICE_LIB_PATH", "CUDA_PATH"),
+        .asks_gpu_through = "/sys/class/kfd", .obeys_epoch_from = 6,
+    },
+    &(const Traits){
         "ocloc", WORDS("ocloc"), &gcc,
         FLAGS(
             {WORDS("-output"),                                     MEANS_OUTPUT, VALUE_NEXT},
@@ -126,7 +136,8 @@ const Traits traits_any_command = {"any command", NULL, &gcc, .always = MEANS_TI
 static const Flag variable_meanings[] = {
     {WORDS("LD_RUN_PATH"),                                         MEANS_PATH | MEANS_BUILDS_PATHS_IN},
     {WORDS("*PATH", "SDKROOT"),                                    MEANS_PATH},
-    {WORDS("*FLAGS", "*INCLUDES", "LIBRARIES", "CXX_MODULE_MAPPER"), MEANS_COMMAND_LINE},
+    {WORDS("*FLAGS", "*FLAGS_APPEND", "*INCLUDES", "LIBRARIES", "CXX_MODULE_MAPPER"), MEANS_COMMAND_LINE},
+    {WORDS("HCC_AMDGPU_TARGET"),                                   MEANS_GPU_ARCH},
     {WORDS("*DEPENDENCIES*"),                                      MEANS_DEPFILE},
 };
 /* clang-format on */

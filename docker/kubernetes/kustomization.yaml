@@ -7,3 +7,4 @@ resources:
   - targets/intel-gpu
   - targets/xpu
   - targets/aarch64
+  - targets/rocm

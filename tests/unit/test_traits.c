@@ -45,6 +45,8 @@ static void test_values(void)
         {"nvcc -gencode arch=compute_80,code=sm_80 k.cu", MEANS_GPU_ARCH, "arch=compute_80,code=sm_80"},
         {"nvcc -Xcompiler '-fPIC -isystem x' k.cu", MEANS_PATH, "x"},
         {"ocloc compile -output k -output_no_suffix -options '-I i'", MEANS_OUTPUT, "k"},
+        {"hipcc --offload-arch=gfx90a:xnack+ -c k.hip", MEANS_OUTPUT, NULL},
+        {"hipcc --amdgpu-target=gfx906 k.hip", MEANS_GPU_ARCH, "gfx906"},
         {"ocloc compile -options '-I i'", MEANS_PATH, "i"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
@@ -66,6 +68,7 @@ static void test_meanings(void)
         {MEANS_NATIVE, "nvcc -arch native k.cu", "gcc -DMODE=native native/a.c"},
         {MEANS_NATIVE, "nvcc -Xcompiler=-O2,-mtune=native k.cu", "gcc -march=nativex -o native"},
         {MEANS_NATIVE, "icpx -xHost a.cpp", "gcc -xc a"},
+        {MEANS_NO_LINK, "hipcc --genco k.hip", "hipcc k.hip"},
         {MEANS_TIMED, "clang -x c-header a", "gcc -x c-header a"},
         {MEANS_BUILDS_PATHS_IN, "gcc a.o -Wl,-rpath,/x", "gcc a.o -L/x"},
         {MEANS_STDIN, "gcc -xc -", "gcc -E a.c -o -"},

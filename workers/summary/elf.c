@@ -7,7 +7,7 @@
 #define EM_INTEL_GPU 205
 #define ET_INTEL_FIRST 0xff00
 #define STO_CUDA_ENTRY 0x10
-#define SYCL_SECTION "__CLANG_OFFLOAD_BUNDLE__sycl-"
+#define SYCL_SECTION OFFLOAD_BUNDLE "sycl-"
 
 typedef struct {
     Span file;
@@ -24,7 +24,7 @@ static const struct {
     const char *name;
 } machines[] = {
     {EM_X86_64, "x86-64"}, {EM_S390, "s390x"}, {EM_AARCH64, "aarch64"},     {EM_386, "i386"},
-    {EM_PPC64, "ppc64"},   {EM_CUDA, "cuda"},  {EM_INTEL_GPU, "intel-gpu"},
+    {EM_PPC64, "ppc64"},   {EM_CUDA, "cuda"},  {EM_INTEL_GPU, "intel-gpu"}, {EM_AMDGPU, "amdgpu"},
 };
 
 static void add_machine(Findings *findings, const Elf *elf)
@@ -91,6 +91,16 @@ static void read_section(Findings *findings, const Elf *elf, Span header, const 
         read_needed_versions(findings, bytes, names);
     else if (type == SHT_SYMTAB && elf->machine == EM_CUDA)
         read_cuda_kernels(findings, elf, bytes, names);
+    else if (elf->machine == EM_AMDGPU && type == SHT_DYNSYM)
+        findings_read_amdgpu_kernels(findings, bytes, names);
+    else if (elf->machine == EM_AMDGPU && type == SHT_NOTE)
+        findings_read_amdgpu_arch(findings, bytes);
+    else if (elf->machine == EM_AMDGPU)
+        return;
+    else if (g_str_equal(name, ".hip_fatbin"))
+        findings_read_bundles(findings, bytes);
+    else if (g_str_has_prefix(name, OFFLOAD_BUNDLE "hip"))
+        findings_read_amdgpu_arch(findings, (Span){(const uint8_t *)name, strlen(name)});
     else if (elf->machine != EM_CUDA && g_strv_contains(WORDS(".nv_fatbin", "__nv_relfatbin"), name))
         findings_read_fatbins(findings, bytes);
     else if (elf->machine == EM_INTEL_GPU && g_str_has_prefix(name, ".text."))

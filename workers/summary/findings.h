@@ -4,6 +4,8 @@
 #include "common/base/json.h"
 #include "workers/summary/span.h"
 
+#define OFFLOAD_BUNDLE "__CLANG_OFFLOAD_BUNDLE__"
+
 typedef struct {
     /* Sets of names, as the keys of objects. */
     json_t *machines;
@@ -22,3 +24,7 @@ void findings_read_elf(Findings *findings, Span file);
 void findings_read_fatbins(Findings *findings, Span section);
 void findings_read_ptx(Findings *findings, Span text);
 void findings_read_spirv(Findings *findings, Span module);
+void findings_read_bundles(Findings *findings, Span rest);
+void findings_read_amdgpu_kernels(Findings *findings, Span symbols, Span names);
+/* Says whether it found one. */
+bool findings_read_amdgpu_arch(Findings *findings, Span bytes);

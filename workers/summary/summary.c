@@ -69,6 +69,8 @@ json_t *summary_of(const char *name, const void *data, size_t size)
         findings_read_spirv(&findings, file);
     } else if (span_starts_with(file, "\x50\xed\x55\xba")) {
         findings_read_fatbins(&findings, file);
+    } else if (span_starts_with(file, OFFLOAD_BUNDLE)) {
+        findings_read_bundles(&findings, file);
     } else {
         findings_read_elf(&findings, file);
     }

@@ -8,7 +8,7 @@ import re
 import shutil
 
 import pytest
-from harness import Client, script, tool, unique, write
+from harness import TARGETS, Client, script, tool, unique, write
 
 SEED = 20270101
 LIST = "find . -mindepth 1 -not -name accelfarm.json -printf '%P %y %m\\n' | sort > $PREFIX/list"
@@ -115,7 +115,8 @@ def test_missing_target_is_refused_with_those_there_are(start_farm, tmp_path):
     farm = start_farm()
     assert "xpu" not in [row["target"] for row in farm.json("targets")["targets"]]
     result = farm.run("build", cwd=write(tmp_path, {"k.kps": ""}), status=3)
-    assert re.search("no worker offers the target 'xpu'; this farm has: cuda, intel-gpu, s390x, x86", result.stderr)
+    offered = ", ".join(sorted(set(TARGETS) - {"xpu"}))
+    assert f"no worker offers the target 'xpu'; this farm has: {offered}" in result.stderr
     assert farm.json("jobs") == {"jobs": []}
 
 
