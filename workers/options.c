@@ -18,6 +18,14 @@ static void set_defaults(Options *options)
     options->cache_size = 10 * GIB;
 }
 
+static bool parse_memory(const char *text, int64_t *bytes, GError **error)
+{
+    return !text ||
+           (text_parse_size(text, bytes, error) &&
+            (*bytes >= 64 * MIB ||
+             fail(error, FARM_ERROR_INVALID, "--memory must be at least 64M; a number without a unit is in bytes")));
+}
+
 Options *options_parse(char **argv, GError **error)
 {
     g_autoptr(Options) options = g_new0(Options, 1);
@@ -45,21 +53,17 @@ Options *options_parse(char **argv, GError **error)
     if (!program_parse_options(&arguments, NULL, "Builds for a farm, with this machine's toolchains.", entries, error))
         return NULL;
     set_defaults(options);
-    bool valid =
-        (!arguments[1] ||
-         fail(error, FARM_ERROR_INVALID, "unexpected argument '%s'; see 'accelfarm-worker --help'", arguments[1])) &&
-        (options->config ||
-         fail(error, FARM_ERROR_INVALID,
-              "--config is needed; 'accelfarm key create NAME --role worker' prints the file for it")) &&
-        text_check_name("a worker's name", options->name, error) &&
-        program_parse_number("--slots", slots, 1, 1024, &options->slots, error) &&
-        program_parse_number("--idle-exit", idle_exit, 1, INT32_MAX, &options->idle_exit, error) &&
-        (!memory ||
-         (text_parse_size(memory, &options->memory, error) &&
-          (options->memory >= 64 * MIB ||
-           fail(error, FARM_ERROR_INVALID, "--memory must be at least 64M; a number without a unit is in bytes")))) &&
-        (!max_disk || text_parse_size(max_disk, &options->max_disk, error)) &&
-        (!cache_size || text_parse_size(cache_size, &options->cache_size, error));
+    bool valid = (!arguments[1] || fail(error, FARM_ERROR_INVALID,
+                                        "unexpected argument '%s'; see 'accelfarm-worker --help'", arguments[1])) &&
+                 (options->config ||
+                  fail(error, FARM_ERROR_INVALID,
+                       "--config is needed; 'accelfarm key create NAME --role worker' prints the file for it")) &&
+                 text_check_name("a worker's name", options->name, error) &&
+                 program_parse_number("--slots", slots, 1, 1024, &options->slots, error) &&
+                 program_parse_number("--idle-exit", idle_exit, 1, INT32_MAX, &options->idle_exit, error) &&
+                 parse_memory(memory, &options->memory, error) &&
+                 (!max_disk || text_parse_size(max_disk, &options->max_disk, error)) &&
+                 (!cache_size || text_parse_size(cache_size, &options->cache_size, error));
     return valid ? g_steal_pointer(&options) : NULL;
 }
 

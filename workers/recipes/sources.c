@@ -108,7 +108,8 @@ static bool plan_products(Plan *plan, const GPtrArray *sources, GError **error)
 bool recipe_sources(Job *job, GError **error)
 {
     const JobSettings *settings = job->settings;
-    Words usual = WORDS(text_is_among("sycl", settings->features) ? "static" : job->target->default_product);
+    const char *own = text_is_among("sycl", settings->features) ? NULL : job->target->default_product;
+    Words usual = WORDS(own ? own : "static");
     /* The name is not the folder's, or two copies of one folder would not share a result. */
     g_auto(Plan) plan = {job,
                          settings->name ? settings->name : "kernels",

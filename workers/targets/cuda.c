@@ -225,7 +225,6 @@ const Target target_cuda = {
                                  WORDS(script_gcc_family, probe, runs)},
                                 {0}},
     .default_arch = WORDS("sm_75"),
-    .default_product = "static",
     .devices = WORDS("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia0"),
     .set_up = set_up,
     .compile_kernel = compile_kernel,

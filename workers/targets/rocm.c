@@ -118,7 +118,6 @@ const Target target_rocm = {
     .name = "rocm",
     .drivers = (const Driver[]){{"hipcc", "hipcc", WORDS("/opt/rocm*"), WORDS(script_gcc_family, probe)}, {0}},
     .default_arch = WORDS("gfx90a"),
-    .default_product = "static",
     .devices = WORDS("/dev/kfd", "/dev/dri", "/sys/devices/virtual/kfd"),
     .set_up = set_up,
     .compile_kernel = compile_kernel,

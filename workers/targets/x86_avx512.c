@@ -58,7 +58,6 @@ const Target target_x86_avx512 = {
                                 {"clang", "clang", NULL, WORDS(script_gcc_family, clang_probe, runs)},
                                 {0}},
     .default_arch = WORDS("avx512"),
-    .default_product = "static",
     .can_run = can_run,
     .add_host_flags = add_host_flags,
 };

@@ -104,7 +104,6 @@ const Target target_xpu = {
                                  WORDS(script_gcc_family, probe, runs)},
                                 {0}},
     .default_arch = WORDS("xpu2"),
-    .default_product = "static",
     .devices = WORDS("/dev/xpuctrl", "/dev/xpu0"),
     .set_up = set_up,
     .compile_kernel = compile_kernel,

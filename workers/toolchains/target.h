@@ -22,8 +22,8 @@ typedef struct {
     const char *name;
     const Driver *drivers; /* the preferred first; ends with an empty row */
     Words default_arch;
-    const char *default_product;
-    Words devices; /* shown to the probe, and to a job that has a test */
+    const char *default_product; /* NULL for "static", which SYCL always gives */
+    Words devices;               /* shown to the probe, and to a job that has a test */
     /* Shell, in a job: whether this machine can run what it built. NULL where the probe's `runs` tells. */
     const char *can_run;
 
