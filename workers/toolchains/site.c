@@ -138,9 +138,8 @@ GPtrArray *sites_find(const Search *search, GError **error)
 {
     g_autoptr(GPtrArray) sites = g_ptr_array_new_with_free_func(site_free);
     strv_each (option, search->given) {
-        g_autoptr(GError) cause = NULL;
-        if (!add_given(sites, search, option, &cause) && error) {
-            fail(error, FARM_ERROR_INVALID, "--toolchain %s: %s", option, cause->message);
+        if (!add_given(sites, search, option, error) && error) {
+            g_prefix_error(error, "--toolchain %s: ", option);
             return NULL;
         }
     }
