@@ -1,7 +1,6 @@
 #include "client/build/project.h"
 
 #include "client/build/install.h"
-#include "common/base/folders.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/content/history.h"
@@ -47,12 +46,8 @@ Snapshot *project_snapshot(const BuildRequest *request, const Config *config, Di
     if (!check_folder(request, error))
         return NULL;
     g_autofree char *usual_out = path_join(request->folder, DEFAULT_OUT);
-    g_autofree char *cache = folders_cache();
-    g_autofree char *settings = folders_settings();
-    g_autofree char *state = folders_state();
-    return snapshot_take_copying(request->folder,
-                                 WORDS(request->out, usual_out, cache, settings, state, config ? config->origin : NULL),
-                                 request->busy_since ? request->busy_since : INT64_MAX, memo, error);
+    return snapshot_take(request->folder, WORDS(request->out, usual_out, config ? config->origin : NULL),
+                         request->busy_since, memo, error);
 }
 
 static bool add_history(Project *project, const char *folder, GError **error)
@@ -100,10 +95,8 @@ json_t *project_post(Api *api, const char *route, const json_t *body, GError **e
         json_t *reply = api_json_waiting(api, "POST", route, body, MAX_GIT_SECONDS, &cause);
         if (reply)
             return reply;
-        if (attempt == BUSY_ATTEMPTS || !error_is(cause, FARM_ERROR_CONFLICT)) {
-            fail_with(error, &cause);
-            return NULL;
-        }
+        if (attempt == BUSY_ATTEMPTS || !error_is(cause, FARM_ERROR_CONFLICT))
+            return fail_with_null(error, &cause);
         g_usleep(2 * G_TIME_SPAN_SECOND);
     }
 }

@@ -2,14 +2,12 @@
 
 #include "client/build/install.h"
 #include "client/build/project.h"
-#include "common/base/folders.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/project/manifest.h"
 #include "common/project/survey.h"
 #include "common/project/target.h"
 
-#include <stdio.h>
 #include <string.h>
 
 /* One pattern for each top folder and extension. */
@@ -54,19 +52,16 @@ static json_t *draft(const BuildRequest *request, const GPtrArray *listing, GErr
     json_each_member (target, jobs) {
         json_t *patterns = g_str_equal(recipe, "sources") ? source_patterns(listing, target) : NULL;
         json_object_set_new(json_object_get(manifest, "targets"), target, json_pack("{so*}", "sources", patterns));
-        if (patterns && json_array_size(patterns) == 0) {
-            fail(error, FARM_ERROR_INVALID, "'%s' has no build system and no sources for %s; run this in a project",
-                 request->folder, target);
-            return NULL;
-        }
+        if (patterns && json_array_size(patterns) == 0)
+            return fail_null(error, FARM_ERROR_INVALID,
+                             "'%s' has no build system and no sources for %s; run this in a project", request->folder,
+                             target);
     }
     return jobs ? g_steal_pointer(&manifest) : NULL;
 }
 
-static json_t *write_manifest(const BuildRequest *request, const char *path, GError **error)
+static json_t *write_manifest(const BuildRequest *request, DigestMemo *memo, const char *path, GError **error)
 {
-    g_autofree char *cache = folders_cache();
-    g_autoptr(DigestMemo) memo = digest_memo_open(cache);
     g_autoptr(Snapshot) snapshot = project_snapshot(request, NULL, memo, error);
     g_autoptr(json_t) manifest = snapshot ? draft(request, snapshot->listing, error) : NULL;
     if (!manifest)
@@ -89,7 +84,7 @@ bool command_init(Cli *cli, GError **error)
     request.folder = cli->arguments[1] ? cli->arguments[1] : ".";
     g_autofree char *path = path_join(cli->arguments[1] ? request.folder : "", MANIFEST_NAME);
     g_autoptr(GError) cause = NULL;
-    g_autoptr(json_t) manifest = write_manifest(&request, path, &cause);
+    g_autoptr(json_t) manifest = write_manifest(&request, cli_memo(cli), path, &cause);
     if (!manifest)
         return fail_as(error, FARM_ERROR_INVALID, &cause);
     cli_print_json(manifest);

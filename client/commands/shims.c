@@ -5,7 +5,6 @@
 #include "common/compilers/traits.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <unistd.h>
 
 static GPtrArray *list_tools(const json_t *toolchains, const char *target, GError **error)
@@ -25,9 +24,8 @@ static GPtrArray *list_tools(const json_t *toolchains, const char *target, GErro
     if (tools->len > 0)
         return g_steal_pointer(&tools);
     g_autofree char *list = text_join(", ", text_list_words(targets));
-    fail(error, FARM_ERROR_NO_TOOLCHAIN, "no worker offers %s; this farm has: %s", target ? target : "a toolchain",
-         *list ? list : "no workers");
-    return NULL;
+    return fail_null(error, FARM_ERROR_NO_TOOLCHAIN, "no worker offers %s; this farm has: %s",
+                     target ? target : "a toolchain", *list ? list : "no workers");
 }
 
 static bool make_shims(const char *path, Words tools, GError **error)
@@ -63,9 +61,7 @@ bool command_shims(Cli *cli, GError **error)
     g_autofree char *names = text_join("\n", text_list_words(tools));
     g_autoptr(json_t) result =
         json_pack("{so so}", "folder", json_from_bytes(folder), "shims", json_from_words(text_list_words(tools)));
-    if (cli->json)
-        cli_print_json(result);
-    else
+    if (!cli_report_json(cli, result))
         puts(names);
     fprintf(stderr, "To use them: export PATH=%s:$PATH\n", quoted);
     return true;

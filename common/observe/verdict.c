@@ -23,7 +23,7 @@ static bool is_mentioned(const Run *run, const char *expression, bool sources)
     char *input = run->request->command->input.hex;
     if (sources && *input && unit_fs_mentions(run->fs, &(Node){.kind = SEEN_READ, .value = input}, words))
         return true;
-    seen_each (seen, run->seen) {
+    array_each (const Seen, seen, run->seen) {
         bool is_code = file_is_source(seen->name) || file_is_header(seen->name);
         g_autofree char *path = seen_is_input(seen) && (sources || !is_code) ? seen_path(seen) : NULL;
         if (path && unit_fs_mentions(run->fs, unit_fs_input(run->fs, path), words))
@@ -102,6 +102,8 @@ const char *verdict_on(const Run *run)
         return "failed";
     if (names_the_clock(run) || wrote_the_time(run))
         return "clock";
+    if (is_mentioned(run, traits_random_pattern, false))
+        return "random";
     /* Compilers draw random names for their temporary files. For any other command, the bytes may be the point. */
     return unit_command_is_run(run->request->command) && chance_is_possible(run->toolchain_files, run->fs, run->trace)
                ? "random"
