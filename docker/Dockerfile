@@ -1,5 +1,5 @@
 # From the top of the checkout: docker build -f docker/Dockerfile --target daemon -t accelfarm/daemon .
-# The other targets are worker-s390x, worker-x86-avx512, worker-cuda, worker-xpu and worker-intel-gpu.
+# The other targets are worker-TARGET, one for each of accelfarm's own.
 ARG BASE=debian:bookworm-slim
 ARG MICROMAMBA=mambaorg/micromamba:2
 
@@ -42,6 +42,16 @@ USER 10001:10001
 FROM worker AS worker-s390x
 USER root
 RUN [ "$(dpkg --print-architecture)" = s390x ] || add-packages g++-s390x-linux-gnu qemu-user
+USER 10001:10001
+
+FROM worker AS worker-aarch64
+USER root
+RUN [ "$(dpkg --print-architecture)" = arm64 ] || add-packages g++-aarch64-linux-gnu qemu-user
+USER 10001:10001
+
+FROM worker AS worker-rocm
+USER root
+RUN add-packages hipcc libamdhip64-dev rocm-device-libs
 USER 10001:10001
 
 FROM worker AS worker-intel-gpu

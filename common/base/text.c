@@ -185,6 +185,13 @@ GPtrArray *text_list_new(void)
     return g_ptr_array_new_null_terminated(1, g_free, true);
 }
 
+GPtrArray *text_list_of(Words words)
+{
+    GPtrArray *list = text_list_new();
+    text_list_extend(list, words);
+    return list;
+}
+
 Words text_list_words(const GPtrArray *list)
 {
     return (Words)list->pdata;
@@ -208,6 +215,12 @@ void text_list_add_printf(GPtrArray *list, const char *format, ...)
     va_start(args, format);
     g_ptr_array_add(list, g_strdup_vprintf(format, args));
     va_end(args);
+}
+
+void text_append_words(GString *line, Words words)
+{
+    strv_each (word, words)
+        text_append_word(line, word);
 }
 
 bool text_is_among(const char *word, Words words)

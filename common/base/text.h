@@ -25,6 +25,7 @@ char *text_join(const char *separator, Words words);
 
 /* Appends a space, where needed, and `word` quoted for a POSIX shell. */
 void text_append_word(GString *line, const char *word);
+void text_append_words(GString *line, Words words);
 
 /* "8G" as bytes, and "30d" as seconds. */
 bool text_parse_size(const char *text, int64_t *bytes, GError **error);
@@ -54,6 +55,7 @@ GPtrArray *text_sorted_keys(GHashTable *table);
 
 /* A NULL-terminated array that frees its strings. text_list_words() borrows it. */
 GPtrArray *text_list_new(void);
+GPtrArray *text_list_of(Words words);
 Words text_list_words(const GPtrArray *list);
 void text_list_extend(GPtrArray *list, Words words);
 void text_list_add_once(GPtrArray *list, const char *word);

@@ -6,3 +6,5 @@ resources:
   - targets/cuda
   - targets/intel-gpu
   - targets/xpu
+  - targets/aarch64
+  - targets/rocm
