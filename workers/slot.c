@@ -34,19 +34,13 @@ static json_t *execute(const Slot *slot, Task *task, GError **error)
     const char *selector = task->lease->grant->toolchain;
     g_autoptr(Inventory) inventory = toolbox_current(slot->worker->toolbox);
     task->toolchain = inventory_find(inventory, selector);
-    if (!task->toolchain) {
-        fail(error, FARM_ERROR_NO_TOOLCHAIN, "%s is no longer there", selector);
-        return NULL;
-    }
-    if (mkdir(task->workspace, 0755) < 0) {
-        fail_errno(error, "cannot make a workspace");
-        return NULL;
-    }
+    if (!task->toolchain)
+        return fail_null(error, FARM_ERROR_NO_TOOLCHAIN, "%s is no longer there", selector);
+    if (mkdir(task->workspace, 0755) < 0)
+        return fail_errno_null(error, "cannot make a workspace");
     g_autoptr(json_t) result = slot->kind->execute(task, error);
-    if (result && !toolbox_still_has(slot->worker->toolbox, task->toolchain)) {
-        fail(error, FARM_ERROR_CONFLICT, "files of %s or of the system changed during the build", selector);
-        return NULL;
-    }
+    if (result && !toolbox_still_has(slot->worker->toolbox, task->toolchain))
+        return fail_null(error, FARM_ERROR_CONFLICT, "files of %s or of the system changed during the build", selector);
     json_object_set_new(result, "toolchain", toolchain_summary(task->toolchain));
     return g_steal_pointer(&result);
 }

@@ -137,10 +137,8 @@ Invocation *invocation_new(Words argv, const Mode *mode, GError **error)
     choose_mode(invocation, mode);
     const char *root = invocation->mode->has_worker ? NULL : g_getenv("ACCELFARM_ROOT");
     invocation->root = invocation->project = root && *root ? fs_real_path(root) : NULL;
-    if (root && *root && (!invocation->root || g_str_equal(invocation->root, "/"))) {
-        fail(error, FARM_ERROR_INVALID, "ACCELFARM_ROOT: '%s' is not a project's folder", root);
-        return NULL;
-    }
+    if (root && *root && (!invocation->root || g_str_equal(invocation->root, "/")))
+        return fail_null(error, FARM_ERROR_INVALID, "ACCELFARM_ROOT: '%s' is not a project's folder", root);
     if (!invocation->directory)
         return invocation->local || fail(error, FARM_ERROR_INVALID, "the current folder no longer exists")
                    ? g_steal_pointer(&invocation)

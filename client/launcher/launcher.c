@@ -226,9 +226,9 @@ static Record *converge(Launcher *launcher, GHashTable *links, GError **error)
         return NULL;
     }
     launcher->trouble = "outside";
-    fail(error, FARM_ERROR_SYSTEM,
-         "the command still looked for more files after %d runs on the farm, or they keep changing", MAX_ROUNDS);
-    return NULL;
+    return fail_null(error, FARM_ERROR_SYSTEM,
+                     "the command still looked for more files after %d runs on the farm, or they keep changing",
+                     MAX_ROUNDS);
 }
 
 static bool run_on_farm(Launcher *launcher, GError **error)

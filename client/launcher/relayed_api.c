@@ -83,10 +83,8 @@ GBytes *api_call(Api *api, const ApiCall *call, GError **error)
             fail(&cause, (FarmError)json_int(tail, "code"), "%s", json_text(tail, "message"));
         else
             fd_close(&api->socket);
-        if (tail || sunk || attempt == MAX_ATTEMPTS || !error_is(cause, FARM_ERROR_UNREACHABLE)) {
-            fail_with(error, &cause);
-            return NULL;
-        }
+        if (tail || sunk || attempt == MAX_ATTEMPTS || !error_is(cause, FARM_ERROR_UNREACHABLE))
+            return fail_with_null(error, &cause);
         g_usleep((attempt - 1) * 20 * G_TIME_SPAN_MILLISECOND);
     }
 }

@@ -105,11 +105,9 @@ Record *remote_record(const Launch *launch, const Vouched *vouched, GError **err
     Digest digest = vouched->record;
     /* A job has no key to check with. What reaches it comes through its own worker. */
     g_autoptr(GString) text = record_signed_text(digest.hex);
-    if (launch->config && !key_verify(&launch->config->farm_key, text, vouched->signature)) {
-        fail(error, FARM_ERROR_FORBIDDEN, "a result does not bear the signature of the farm whose key is in %s",
-             launch->config->origin);
-        return NULL;
-    }
+    if (launch->config && !key_verify(&launch->config->farm_key, text, vouched->signature))
+        return fail_null(error, FARM_ERROR_FORBIDDEN,
+                         "a result does not bear the signature of the farm whose key is in %s", launch->config->origin);
     g_autoptr(GPtrArray) digests = g_ptr_array_new();
     g_ptr_array_add(digests, digest.hex);
     return download(launch, digests, error) ? record_load(local_cache_store(launch->cache), &digest, error) : NULL;
@@ -136,8 +134,7 @@ Record *remote_run(const Launch *launch, const json_t *request, GError **error)
             return unit ? remote_record(launch, unit->records->pdata[0], error) : NULL;
         if (g_strcmp0(unit->state, "queued") == 0 || g_strcmp0(unit->state, "running") == 0)
             continue;
-        fail(error, g_strcmp0(unit->state, "cancelled") == 0 ? FARM_ERROR_CANCELLED : FARM_ERROR_INVALID,
-             "the farm could not run it: %s", unit->message ? unit->message : "no reason was given");
-        return NULL;
+        return fail_null(error, g_strcmp0(unit->state, "cancelled") == 0 ? FARM_ERROR_CANCELLED : FARM_ERROR_INVALID,
+                         "the farm could not run it: %s", unit->message ? unit->message : "no reason was given");
     }
 }

@@ -39,21 +39,20 @@ struct Shape {
 };
 
 /* A row for the field whose name is its key. The rest is the kind, and perhaps `required` and `shape`. */
-#define MEMBER(Type, field, ...)                                                                                       \
-    {                                                                                                                  \
-#field, offsetof(Type, field), __VA_ARGS__                                                                     \
-    }
+/* clang-format off */
+#define MEMBER(Type, field, ...) {#field, offsetof(Type, field), __VA_ARGS__}
+#define SHAPE(Type, what, ...) {what, sizeof(Type), (const Member[]){__VA_ARGS__, {0}}}
+/* clang-format on */
 #define REQUIRED true
-#define SHAPE(Type, what, ...)                                                                                         \
-    {                                                                                                                  \
-        what, sizeof(Type), (const Member[])                                                                           \
-        {                                                                                                              \
-            __VA_ARGS__,                                                                                               \
-            {                                                                                                          \
-                0                                                                                                      \
-            }                                                                                                          \
-        }                                                                                                              \
-    }
+
+/* A MEMBER() for each of up to 16 fields of one kind. The preprocessor repeats only where it is made to scan again. */
+#define MEMBERS(Type, kind, ...) MEMBERS_SCAN(MEMBERS_SCAN(MEMBERS_SCAN(MEMBERS_FROM(Type, kind, __VA_ARGS__))))
+#define MEMBERS_FROM(Type, kind, first, ...)                                                                           \
+    MEMBER(Type, first, kind) __VA_OPT__(, MEMBERS_NEXT MEMBERS_LATER(Type, kind, __VA_ARGS__))
+#define MEMBERS_NEXT() MEMBERS_FROM
+#define MEMBERS_LATER ()
+#define MEMBERS_SCAN(...) MEMBERS_ONCE(MEMBERS_ONCE(MEMBERS_ONCE(MEMBERS_ONCE(__VA_ARGS__))))
+#define MEMBERS_ONCE(...) __VA_ARGS__
 
 /* Fails with FARM_ERROR_INVALID, and names the key, where a member is missing or of another type. For a NULL `object`
  * it gives NULL and leaves `error` alone, so that it can follow a call that failed. */

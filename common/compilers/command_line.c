@@ -99,7 +99,7 @@ static void parse_words(Parser *parser, Words words, bool inner)
             at += was_passed && passes_on(parser, at[1]);
             value = at[1] && !(flag->form == VALUE_PASSED && *at[1] == '-') ? *++at : "";
         }
-        if (value)
+        if (flag && value)
             parse_value(parser, flag->means & MEANS_PASSED_ON ? MEANS_COMMAND_LINE : flag->means, value);
         else if (!passed_on)
             parse_word(parser, word, inner || was_passed);

@@ -103,10 +103,8 @@ GPtrArray *tree_decode(GBytes *folder, GError **error)
     g_autoptr(GPtrArray) entries = tree_entries_new();
     for (size_t at = 0; at < size;) {
         size_t value = at + strnlen(data + at, size - at) + 1;
-        if (value >= size || !memchr(data + value, '\0', size - value)) {
-            fail(error, FARM_ERROR_INVALID, "a blob given as a tree ends within an entry");
-            return NULL;
-        }
+        if (value >= size || !memchr(data + value, '\0', size - value))
+            return fail_null(error, FARM_ERROR_INVALID, "a blob given as a tree ends within an entry");
         if (!decode_entry(entries, data + at, data + value, error))
             return NULL;
         at = value + strlen(data + value) + 1;

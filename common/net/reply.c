@@ -14,8 +14,7 @@ static const Shape vouched_shape = SHAPE(Vouched, "a record's entry",
     MEMBER(Vouched, signature, AS_TEXT));
 
 const Shape unit_reply_shape = SHAPE(UnitReply, "the farm's reply",
-    MEMBER(UnitReply, state, AS_TEXT),
-    MEMBER(UnitReply, message, AS_TEXT),
+    MEMBERS(UnitReply, AS_TEXT, state, message),
     MEMBER(UnitReply, records, AS_LIST, .shape = &vouched_shape),
     MEMBER(UnitReply, earlier, AS_STRUCT, .shape = &vouched_shape),
     MEMBER(UnitReply, hints, AS_WORDS),
@@ -58,9 +57,7 @@ UnitReply *reply_receive(Api *api, const ApiCall *call, Store *store, GPtrArray 
             return shape_decode(&unit_reply_shape, line, error);
         }
         /* api_call() does not itself repeat a reply that broke off. */
-        if (head->len == 0 || attempt == MAX_ATTEMPTS || !error_is(cause, FARM_ERROR_UNREACHABLE)) {
-            fail_with(error, &cause);
-            return NULL;
-        }
+        if (head->len == 0 || attempt == MAX_ATTEMPTS || !error_is(cause, FARM_ERROR_UNREACHABLE))
+            return fail_with_null(error, &cause);
     }
 }

@@ -45,8 +45,7 @@ GArray *observation_decode(const char *data, size_t size, GError **error)
     }
     if (valid)
         return g_steal_pointer(&entries);
-    fail(error, FARM_ERROR_CORRUPT, "an observation is malformed at byte %td", at - data);
-    return NULL;
+    return fail_null(error, FARM_ERROR_CORRUPT, "an observation is malformed at byte %td", at - data);
 }
 
 Digest observation_names_digest(const GPtrArray *names)

@@ -32,8 +32,7 @@ static G_GNUC_PRINTF(3, 4) json_t *mistake(GError **error, const char *where, co
     va_start(args, format);
     g_autofree char *what = g_strdup_vprintf(format, args);
     va_end(args);
-    fail(error, FARM_ERROR_INVALID, "%s%s%s", where, *where ? ": " : "", what);
-    return NULL;
+    return fail_null(error, FARM_ERROR_INVALID, "%s%s%s", where, *where ? ": " : "", what);
 }
 
 static json_t *unknown(GError **error, const char *where, const char *kind, const char *word, Words valid)

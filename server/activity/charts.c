@@ -84,6 +84,5 @@ json_t *charts_describe(Db *db, const char *namespace, const char *range, int64_
     for (size_t i = 0; i < G_N_ELEMENTS(ranges); i++)
         if (g_str_equal(ranges[i].name, range))
             return describe_range(db, namespace, &ranges[i], now, error);
-    fail(error, FARM_ERROR_INVALID, "'range' must be hour, day, week or month");
-    return NULL;
+    return fail_null(error, FARM_ERROR_INVALID, "'range' must be hour, day, week or month");
 }

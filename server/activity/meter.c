@@ -156,10 +156,9 @@ void meter_write(Meter *meter, const char *namespace, GString *text)
 {
     g_autoptr(GArray) values = copy_values(meter, namespace);
     g_array_sort(values, series_compare);
-    for (unsigned i = 0; i < values->len; i++) {
-        const Value *value = &g_array_index(values, Value, i);
+    array_each (const Value, value, values) {
         const Family *family = &families[value->series.metric];
-        if (i == 0 || value[-1].series.metric != value->series.metric)
+        if (value_index == 0 || value[-1].series.metric != value->series.metric)
             meter_write_head(text, family->name, family->bounds ? "histogram" : "counter", family->help);
         write_value(text, value);
     }

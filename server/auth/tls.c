@@ -28,10 +28,8 @@ Tls *tls_parse(const char *pem, const char *key, const char *origin, GError **er
     *tls = (Tls){g_strdup(pem), g_strdup(key)};
     g_autoptr(BIO) text = BIO_new_mem_buf(tls->certificate, -1);
     g_autoptr(X509) certificate = PEM_read_bio_X509(text, NULL, NULL, NULL);
-    if (!certificate) {
-        fail(error, FARM_ERROR_INVALID, "'%s' holds no certificate in PEM form", origin);
-        return NULL;
-    }
+    if (!certificate)
+        return fail_null(error, FARM_ERROR_INVALID, "'%s' holds no certificate in PEM form", origin);
     tls->pin = pin_of(certificate);
     tls->self_signed = X509_self_signed(certificate, 0) == 1;
     return g_steal_pointer(&tls);
@@ -68,10 +66,9 @@ char *tls_generate(GError **error)
     g_autoptr(X509) certificate = X509_new();
     g_autoptr(BIO) text = BIO_new(BIO_s_mem());
     if (!key || !fill_certificate(certificate, key) || !PEM_write_bio_X509(text, certificate) ||
-        !PEM_write_bio_PrivateKey(text, key, NULL, NULL, 0, NULL, NULL) || BIO_write(text, "", 1) != 1) {
-        fail(error, FARM_ERROR_SYSTEM, "cannot make a TLS certificate; give one with --tls-cert and --tls-key");
-        return NULL;
-    }
+        !PEM_write_bio_PrivateKey(text, key, NULL, NULL, 0, NULL, NULL) || BIO_write(text, "", 1) != 1)
+        return fail_null(error, FARM_ERROR_SYSTEM,
+                         "cannot make a TLS certificate; give one with --tls-cert and --tls-key");
     char *pem;
     BIO_get_mem_data(text, &pem);
     return g_strdup(pem);

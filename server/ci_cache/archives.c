@@ -94,8 +94,7 @@ static GPtrArray *read_chunks(Archives *archives, const CacheUser *user, const D
     g_autoptr(GArray) items = text ? archive_index_parse(text, &cause) : NULL;
     if (!items) {
         bool gone = error_is(cause, FARM_ERROR_CORRUPT) || error_is(cause, FARM_ERROR_NOT_FOUND);
-        fail_as(error, gone ? FARM_ERROR_INCOMPLETE : error_code(cause), &cause);
-        return NULL;
+        return fail_as_null(error, gone ? FARM_ERROR_INCOMPLETE : error_code(cause), &cause);
     }
     *size = 0;
     for (unsigned i = 0; i < items->len; i++)
@@ -158,10 +157,9 @@ static GPtrArray *present_chunks(Archives *archives, const CacheUser *user, cons
         fail_if_evicted(&cause, error);
         return NULL;
     }
-    if (wanted && (strlen(wanted) != chunks->len || wanted[strspn(wanted, "01")])) {
-        fail(error, FARM_ERROR_INVALID, "'wanted' must hold a 0 or a 1 for each of the %u chunks", chunks->len);
-        return NULL;
-    }
+    if (wanted && (strlen(wanted) != chunks->len || wanted[strspn(wanted, "01")]))
+        return fail_null(error, FARM_ERROR_INVALID, "'wanted' must hold a 0 or a 1 for each of the %u chunks",
+                         chunks->len);
     g_autoptr(GPtrArray) chosen = text_list_new();
     for (unsigned i = 0; i < chunks->len; i++)
         if (!wanted || wanted[i] == '1')
@@ -186,10 +184,8 @@ json_t *archives_find(Archives *archives, const CacheUser *user, const char *pre
         g_autoptr(GError) cause = NULL;
         if (json_digest(row, "digest", &index, &cause) && check_whole(archives, user, &index, &cause))
             return json_incref(row);
-        if (!error_is(cause, FARM_ERROR_NOT_FOUND)) {
-            fail_with(error, &cause);
-            return NULL;
-        }
+        if (!error_is(cause, FARM_ERROR_NOT_FOUND))
+            return fail_with_null(error, &cause);
     }
     return rows ? json_null() : NULL;
 }

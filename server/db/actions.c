@@ -1,25 +1,21 @@
 #include "server/db/actions.h"
 
-static const Member action_members[] = {
+/* clang-format off */
+const Shape action_shape = SHAPE(Action, "an action",
     MEMBERS(Action, AS_TEXT, id, state, message, parent_id, lane_id, namespace, kind, selector, wanted, owner, lease,
             worker_id, worker_name, fingerprint),
     MEMBER(Action, request_key, AS_DIGEST),
     MEMBERS(Action, AS_NUMBER, memory, attempts, log_start, log_size, created_at, started_at, finished_at),
     MEMBERS(Action, AS_JSON, request, result),
-    {"fresh", offsetof(Action, no_cache), AS_FLAG},
-    {0},
-};
-const Shape action_shape = {"an action", sizeof(Action), action_members};
+    {"fresh", offsetof(Action, no_cache), AS_FLAG});
 
-static const Member result_members[] = {
+const Shape result_shape = SHAPE(Result, "a result",
     MEMBERS(Result, AS_JSON, toolchain, artifacts),
     MEMBERS(Result, AS_WORDS, records, blobs),
     MEMBER(Result, test, AS_TEXT),
     MEMBERS(Result, AS_FLAG, had_hardware, keep),
-    MEMBER(Result, record, AS_DIGEST),
-    {0},
-};
-const Shape result_shape = {"a result", sizeof(Result), result_members};
+    MEMBER(Result, record, AS_DIGEST));
+/* clang-format on */
 
 static bool update_jobs(Db *db, const Action *action, const char *state, const char *message, GError **error)
 {

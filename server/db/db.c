@@ -217,9 +217,8 @@ char *db_identity(Db *db, GError **error)
     g_autofree char *log = g_strconcat(real, "-wal", NULL);
     if (real && has_file(db, &status) && access(log, F_OK) == 0)
         return g_strdup_printf("%ju", (uintmax_t)status.st_ino);
-    fail(error, FARM_ERROR_SYSTEM, "'%s' or its log is gone or empty; stop accelfarmd, and restore it from a backup",
-         db->place);
-    return NULL;
+    return fail_null(error, FARM_ERROR_SYSTEM,
+                     "'%s' or its log is gone or empty; stop accelfarmd, and restore it from a backup", db->place);
 }
 
 bool db_claim(Db *db, bool *alone, GError **error)

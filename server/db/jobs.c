@@ -1,13 +1,12 @@
 #include "server/db/jobs.h"
 
-static const Member job_members[] = {
+/* clang-format off */
+static const Shape job_shape = SHAPE(Job, "a job",
     MEMBERS(Job, AS_TEXT, id, namespace, public_key, key_name, name, target, action_id, state, message),
     MEMBER(Job, source, AS_JSON),
     MEMBER(Job, cached, AS_FLAG),
-    MEMBERS(Job, AS_NUMBER, patience, created_at),
-    {0},
-};
-static const Shape job_shape = {"a job", sizeof(Job), job_members};
+    MEMBERS(Job, AS_NUMBER, patience, created_at));
+/* clang-format on */
 
 Job *jobs_add(Db *db, const Job *job, const Action *action, bool cached, GError **error)
 {
@@ -28,8 +27,7 @@ Job *jobs_get(Db *db, const char *namespace, const char *id, GError **error)
         db_one(db, error, &job_shape, "SELECT * FROM jobs WHERE id = $1 AND namespace = $2", TEXT(id), TEXT(namespace));
     if (!job || job->id)
         return g_steal_pointer(&job);
-    fail(error, FARM_ERROR_NOT_FOUND, "there is no job '%s'; see 'accelfarm jobs'", id);
-    return NULL;
+    return fail_null(error, FARM_ERROR_NOT_FOUND, "there is no job '%s'; see 'accelfarm jobs'", id);
 }
 
 #define LIST_FROM(jobs)                                                                                                \

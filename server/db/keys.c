@@ -1,11 +1,10 @@
 #include "server/db/keys.h"
 
-static const Member key_members[] = {
+/* clang-format off */
+static const Shape key_shape = SHAPE(Key, "a key",
     MEMBERS(Key, AS_TEXT, public_key, namespace, name, role, scope, kind),
-    MEMBERS(Key, AS_NUMBER, expires_at, created_at, revoked_at),
-    {0},
-};
-static const Shape key_shape = {"a key", sizeof(Key), key_members};
+    MEMBERS(Key, AS_NUMBER, expires_at, created_at, revoked_at));
+/* clang-format on */
 
 bool keys_add(Db *db, const Key *key, GError **error)
 {

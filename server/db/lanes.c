@@ -1,22 +1,18 @@
 #include "server/db/lanes.h"
 
-static const Member need_members[] = {
+/* clang-format off */
+const Shape need_shape = SHAPE(Need, "an action's need",
     MEMBER(Need, memory, AS_NUMBER),
     MEMBERS(Need, AS_WORDS, test, archs),
-    MEMBERS(Need, AS_TEXT, target, toolchain, feature),
-    {0},
-};
-const Shape need_shape = {"an action's need", sizeof(Need), need_members};
+    MEMBERS(Need, AS_TEXT, target, toolchain, feature));
 
-static const Member lane_members[] = {
+static const Shape lane_shape = SHAPE(Lane, "a lane",
     MEMBERS(Lane, AS_TEXT, id, namespace, kind, selector, wanted, owner, held_by, fingerprint),
     MEMBER(Lane, testable, AS_FLAG),
     MEMBER(Lane, runs, AS_WORDS),
     MEMBERS(Lane, AS_NUMBER, slots, queued, running, served_at, lacking_since),
-    MEMBER(Lane, need, AS_STRUCT, .shape = &need_shape),
-    {0},
-};
-static const Shape lane_shape = {"a lane", sizeof(Lane), lane_members};
+    MEMBER(Lane, need, AS_STRUCT, .shape = &need_shape));
+/* clang-format on */
 
 #define ID_LENGTH 24
 

@@ -4,23 +4,19 @@
 
 #define SELECT_POOLS "SELECT *, offers_json IS NOT NULL AS has_offers FROM slurm_pools"
 
-static const Member pool_members[] = {
+/* clang-format off */
+const Shape pool_shape = SHAPE(Pool, "a pool",
     MEMBERS(Pool, AS_TEXT, id, namespace, target, settings, message),
     MEMBERS(Pool, AS_NUMBER, memory, failures, retry_at, offered_at),
     MEMBER(Pool, has_offers, AS_FLAG),
     {"partition_name", offsetof(Pool, partition), AS_TEXT},
     {"most", offsetof(Pool, limit), AS_NUMBER},
-    MEMBER(Pool, offers, AS_LIST, .shape = &offer_shape),
-    {0},
-};
-const Shape pool_shape = {"a pool", sizeof(Pool), pool_members};
+    MEMBER(Pool, offers, AS_LIST, .shape = &offer_shape));
 
-static const Member launch_members[] = {
+const Shape launch_shape = SHAPE(Launch, "a launch",
     MEMBERS(Launch, AS_TEXT, name, public_key, job, state, reason),
-    MEMBERS(Launch, AS_NUMBER, created_at, connected_at),
-    {0},
-};
-const Shape launch_shape = {"a launch", sizeof(Launch), launch_members};
+    MEMBERS(Launch, AS_NUMBER, created_at, connected_at));
+/* clang-format on */
 
 bool pools_tend(Db *db, const Pool *pool, GError **error)
 {

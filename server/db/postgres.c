@@ -63,10 +63,8 @@ PGconn *postgres_connect(const char *url, const char *setup, GError **error)
 {
     /* libpq's own message would quote the URL, with its password. */
     PQconninfoOption *parsed = PQconninfoParse(url, NULL);
-    if (!parsed) {
-        fail(error, FARM_ERROR_INVALID, "--database takes a URL such as postgresql://USER@HOST:5432/NAME");
-        return NULL;
-    }
+    if (!parsed)
+        return fail_null(error, FARM_ERROR_INVALID, "--database takes a URL such as postgresql://USER@HOST:5432/NAME");
     PQconninfoFree(parsed);
     g_autoptr(PGconn) handle =
         PQconnectdbParams(WORDS("connect_timeout", "keepalives_idle", "keepalives_interval", "tcp_user_timeout",

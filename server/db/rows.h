@@ -24,15 +24,6 @@ typedef struct {
 #define JSON(value) ((DbValue){DB_JSON, (const json_t *){value}, 0})
 #define DB_VALUES(...) ((const DbValue[]){__VA_ARGS__ __VA_OPT__(, ){DB_END, NULL, 0}})
 
-/* A MEMBER() for each of up to 16 fields of one kind. The preprocessor repeats only where it is made to scan again. */
-#define MEMBERS(Type, kind, ...) MEMBERS_SCAN(MEMBERS_SCAN(MEMBERS_SCAN(MEMBERS_FROM(Type, kind, __VA_ARGS__))))
-#define MEMBERS_FROM(Type, kind, first, ...)                                                                           \
-    MEMBER(Type, first, kind) __VA_OPT__(, MEMBERS_NEXT MEMBERS_LATER(Type, kind, __VA_ARGS__))
-#define MEMBERS_NEXT() MEMBERS_FROM
-#define MEMBERS_LATER ()
-#define MEMBERS_SCAN(...) MEMBERS_ONCE(MEMBERS_ONCE(MEMBERS_ONCE(MEMBERS_ONCE(__VA_ARGS__))))
-#define MEMBERS_ONCE(...) __VA_ARGS__
-
 /* Adds a column of text or bytes. */
 void rows_set_text(json_t *row, const char *name, const char *data, size_t size);
 

@@ -2,31 +2,24 @@
 
 #include "common/project/toolchain.h"
 
-static const Member worker_members[] = {
+/* clang-format off */
+static const Shape worker_shape = SHAPE(Worker, "a worker",
     MEMBERS(Worker, AS_TEXT, id, namespace, name),
     MEMBER(Worker, draining, AS_FLAG),
-    MEMBERS(Worker, AS_NUMBER, slots, memory, seen_at, asked, plain),
-    {0},
-};
-static const Shape worker_shape = {"a worker", sizeof(Worker), worker_members};
+    MEMBERS(Worker, AS_NUMBER, slots, memory, seen_at, asked, plain));
 
-static const Member abilities_members[] = {
+const Shape abilities_shape = SHAPE(Abilities, "a toolchain",
     MEMBER(Abilities, target, AS_TEXT),
-    MEMBERS(Abilities, AS_WORDS, archs, features, runs),
-    {0},
-};
-const Shape abilities_shape = {"a toolchain", sizeof(Abilities), abilities_members};
+    MEMBERS(Abilities, AS_WORDS, archs, features, runs));
 
-static const Member offer_members[] = {
+const Shape offer_shape = SHAPE(Offer, "an offer",
     MEMBERS(Offer, AS_TEXT, selector, fingerprint),
     MEMBER(Offer, runs, AS_WORDS),
     MEMBER(Offer, draining, AS_FLAG),
     MEMBERS(Offer, AS_NUMBER, memory, slots),
     MEMBER(Offer, toolchain, AS_JSON),
-    {"toolchain", offsetof(Offer, abilities), AS_STRUCT, .shape = &abilities_shape},
-    {0},
-};
-const Shape offer_shape = {"an offer", sizeof(Offer), offer_members};
+    {"toolchain", offsetof(Offer, abilities), AS_STRUCT, .shape = &abilities_shape});
+/* clang-format on */
 
 static bool add_toolchain(Db *db, const char *worker, const json_t *toolchain, GError **error)
 {
@@ -87,8 +80,7 @@ Worker *workers_get(Db *db, const char *id, const char *kind, GError **error)
                TEXT(id), TEXT(kind));
     if (!worker || worker->id)
         return g_steal_pointer(&worker);
-    fail(error, FARM_ERROR_GONE, "this worker is not registered; register again");
-    return NULL;
+    return fail_null(error, FARM_ERROR_GONE, "this worker is not registered; register again");
 }
 
 bool workers_touch(Db *db, const char *id, int64_t seen_at, GError **error)

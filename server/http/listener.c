@@ -13,10 +13,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Addresses, freeaddrinfo)
 static Addresses *resolve(const char *address, GError **error)
 {
     const char *colon = strrchr(address, ':');
-    if (!colon || colon == address || !g_ascii_string_to_unsigned(colon + 1, 10, 0, 65535, NULL, NULL)) {
-        fail(error, FARM_ERROR_INVALID, "--listen takes HOST:PORT, such as 127.0.0.1:7440, not '%s'", address);
-        return NULL;
-    }
+    if (!colon || colon == address || !g_ascii_string_to_unsigned(colon + 1, 10, 0, 65535, NULL, NULL))
+        return fail_null(error, FARM_ERROR_INVALID, "--listen takes HOST:PORT, such as 127.0.0.1:7440, not '%s'",
+                         address);
     size_t bracket = *address == '[' && colon[-1] == ']';
     g_autofree char *host = g_strndup(address + bracket, (size_t)(colon - address) - 2 * bracket);
     Addresses *found = NULL;

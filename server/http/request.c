@@ -36,10 +36,8 @@ json_t *request_json(Request *request, GError **error)
     g_autoptr(json_t) json = body && memory_budget_take_for_json(request->storage->budget, body, error)
                                  ? json_parse_bytes(body, "the request", error)
                                  : NULL;
-    if (json && !json_is_object(json)) {
-        fail(error, FARM_ERROR_INVALID, "the request must be a JSON object");
-        return NULL;
-    }
+    if (json && !json_is_object(json))
+        return fail_null(error, FARM_ERROR_INVALID, "the request must be a JSON object");
     return g_steal_pointer(&json);
 }
 

@@ -304,9 +304,8 @@ Server *server_start(const Services *services, const Route *routes, int socket, 
         MHD_OPTION_ARRAY, tls ? secure : &secure[3], MHD_OPTION_END);
     if (server->daemon)
         return g_steal_pointer(&server);
-    fail(error, FARM_ERROR_SYSTEM, "cannot start the HTTP server%s",
-         tls ? "; check that the TLS key belongs to the certificate" : "");
-    return NULL;
+    return fail_null(error, FARM_ERROR_SYSTEM, "cannot start the HTTP server%s",
+                     tls ? "; check that the TLS key belongs to the certificate" : "");
 }
 
 void server_tend(Server *server)

@@ -37,8 +37,8 @@ Key *session_find_key(const Request *request, GError **error)
     g_autoptr(Key) key = sessions_find_key(request->db, id, error);
     if (!key || key->public_key)
         return g_steal_pointer(&key);
-    fail(error, FARM_ERROR_UNAUTHENTICATED, "your session has ended; 'accelfarm web' prints a link for a new one");
-    return NULL;
+    return fail_null(error, FARM_ERROR_UNAUTHENTICATED,
+                     "your session has ended; 'accelfarm web' prints a link for a new one");
 }
 
 /* With SameSite=Strict, a job's link in a chat or in a CI log would open as if logged out. */

@@ -58,10 +58,8 @@ static bool check_scope(const char *scope, GError **error)
 static Key *admit(const Request *request, const json_t *body, Key key, GError **error)
 {
     const json_t *lifetime = json_object_get(body, "expires_in");
-    if (lifetime && (json_integer_value(lifetime) < 1 || json_integer_value(lifetime) > UINT32_MAX)) {
-        fail(error, FARM_ERROR_INVALID, "'expires_in' must be a positive number of seconds");
-        return NULL;
-    }
+    if (lifetime && (json_integer_value(lifetime) < 1 || json_integer_value(lifetime) > UINT32_MAX))
+        return fail_null(error, FARM_ERROR_INVALID, "'expires_in' must be a positive number of seconds");
     key.namespace = json_text_or(body, "namespace", request->namespace);
     key.name = json_text(body, "name");
     key.role = json_text_or(body, "role", "");

@@ -35,8 +35,7 @@ static Action *find_parent(const Request *request, GError **error)
         actions_find_lease(request->db, request->namespace, request_parameter(request, "lease"), error);
     if (!action || action->id)
         return g_steal_pointer(&action);
-    fail(error, FARM_ERROR_FORBIDDEN, "a worker may run units only for a job whose lease it holds");
-    return NULL;
+    return fail_null(error, FARM_ERROR_FORBIDDEN, "a worker may run units only for a job whose lease it holds");
 }
 
 static json_t *vouch_for(const Services *services, const Result *result)
@@ -113,15 +112,14 @@ typedef struct {
 } Submitted;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Submitted, shape_unref)
 
-static const Member submitted_members[] = {
+/* clang-format off */
+static const Shape submitted_shape = SHAPE(Submitted, "a unit",
     MEMBERS(Submitted, AS_TEXT, toolchain, fingerprint, memory),
     MEMBERS(Submitted, AS_FLAG, again, no_cache),
     MEMBER(Submitted, command, AS_STRUCT, REQUIRED, &unit_command_shape),
     MEMBER(Submitted, lineage, AS_DIGEST, REQUIRED),
-    MEMBER(Submitted, place, AS_DIGEST, REQUIRED),
-    {0},
-};
-static const Shape submitted_shape = {"a unit", sizeof(Submitted), submitted_members};
+    MEMBER(Submitted, place, AS_DIGEST, REQUIRED));
+/* clang-format on */
 
 /* Those of `offers` that can run a unit. `wanted` is how their fingerprint must start. A draining worker still runs the
  * units of its own jobs. */

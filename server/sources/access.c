@@ -42,11 +42,9 @@ char *git_access_header(const char *credentials, GError **error)
     g_autoptr(GBytes) contents = fs_read_file(AT_FDCWD, credentials, 16 * KIB, NULL);
     size_t size = contents ? g_bytes_get_size(contents) : 0;
     g_autofree char *text = g_strstrip(g_strndup(size ? g_bytes_get_data(contents, NULL) : "", size));
-    if (!strchr(text, ':') || strchr(text, '\n')) {
-        fail(error, FARM_ERROR_SOURCE,
-             "the farm's file of credentials must be readable, and one line of USER:PASSWORD");
-        return NULL;
-    }
+    if (!strchr(text, ':') || strchr(text, '\n'))
+        return fail_null(error, FARM_ERROR_SOURCE,
+                         "the farm's file of credentials must be readable, and one line of USER:PASSWORD");
     g_autofree char *encoded = g_base64_encode((const uint8_t *)text, strlen(text));
     return g_strconcat("Authorization: Basic ", encoded, NULL);
 }
@@ -97,10 +95,8 @@ GitAccess *git_access_new(const Storage *storage, const char *folder, Words rule
     *access = (GitAccess){storage, g_strdup(folder), json_array(), seconds, stop, 0};
     strv_each (rule, rules) {
         g_autoptr(GError) cause = NULL;
-        if (!add_rule(access, rule, &cause)) {
-            fail(error, FARM_ERROR_INVALID, "--allow-git: %s", cause->message);
-            return NULL;
-        }
+        if (!add_rule(access, rule, &cause))
+            return fail_null(error, FARM_ERROR_INVALID, "--allow-git: %s", cause->message);
     }
     auto_fd int made = fs_make_folder(folder, 0700, error);
     g_autofree char *settings = path_join(folder, ".gitconfig");
@@ -126,8 +122,8 @@ Visit *visit_begin(GitAccess *access, const char *namespace, GError **error)
                      g_get_monotonic_time() + access->seconds * G_TIME_SPAN_SECOND};
     if (g_atomic_int_add(&access->visits, 1) < MAX_VISITS)
         return g_steal_pointer(&visit);
-    fail(error, FARM_ERROR_CONFLICT, "%d requests are waiting for git servers already; ask again shortly", MAX_VISITS);
-    return NULL;
+    return fail_null(error, FARM_ERROR_CONFLICT, "%d requests are waiting for git servers already; ask again shortly",
+                     MAX_VISITS);
 }
 
 void visit_end(Visit *visit)

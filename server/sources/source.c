@@ -13,10 +13,9 @@ static json_t *resolve(const Visit *visit, const char *url, const char *ref, con
 {
     g_autoptr(Mirror) mirror = mirror_open(visit, url, error);
     g_autofree char *commit = mirror ? mirror_resolve(mirror, ref, expected, error) : NULL;
-    if (commit && expected && !g_str_equal(commit, expected)) {
-        fail(error, FARM_ERROR_INCOMPLETE, "'%s' is now at %s, and not at the commit asked for", ref, commit);
-        return NULL;
-    }
+    if (commit && expected && !g_str_equal(commit, expected))
+        return fail_null(error, FARM_ERROR_INCOMPLETE, "'%s' is now at %s, and not at the commit asked for", ref,
+                         commit);
     g_autoptr(json_t) imported = commit ? import_commit(mirror, commit, error) : NULL;
     json_t *source = imported ? json_pack("{ss ss ss}", "git", url, "ref", ref, "commit", commit) : NULL;
     json_object_update(source, imported);
@@ -25,12 +24,9 @@ static json_t *resolve(const Visit *visit, const char *url, const char *ref, con
 
 json_t *source_resolve(const Visit *visit, const json_t *wanted, GError **error)
 {
-    strv_each (key, WORDS("git", "ref", "commit")) {
-        if (!json_text(wanted, key) && (json_object_get(wanted, key) || g_str_equal(key, "git"))) {
-            fail(error, FARM_ERROR_INVALID, "a git source's '%s' must be text", key);
-            return NULL;
-        }
-    }
+    strv_each (key, WORDS("git", "ref", "commit"))
+        if (!json_text(wanted, key) && (json_object_get(wanted, key) || g_str_equal(key, "git")))
+            return fail_null(error, FARM_ERROR_INVALID, "a git source's '%s' must be text", key);
     g_autofree char *url = url_normalise(json_text(wanted, "git"), error);
     const char *commit = json_text(wanted, "commit");
     json_t *source =

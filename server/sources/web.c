@@ -101,10 +101,8 @@ static char *call_at(const Visit *visit, const WebCall *call, const char *url, i
     const char *credentials, *next = NULL;
     if (!normal || !visit_allows(visit, normal, &credentials, error))
         return NULL;
-    if (!url_is_http(normal)) {
-        fail(error, FARM_ERROR_SOURCE, "'%s' is not an HTTP address", normal);
-        return NULL;
-    }
+    if (!url_is_http(normal))
+        return fail_null(error, FARM_ERROR_SOURCE, "'%s' is not an HTTP address", normal);
     g_autofree char *target = g_strconcat(normal, url + strlen(bare), NULL);
     g_auto(Transfer) transfer = {call, curl_easy_init()};
     if (!add_headers(&transfer, redirects ? NULL : call->headers, credentials, error) ||
@@ -115,8 +113,7 @@ static char *call_at(const Visit *visit, const WebCall *call, const char *url, i
     curl_easy_getinfo(transfer.curl, CURLINFO_REDIRECT_URL, &next);
     if (next && redirects < MAX_REDIRECTS)
         return call_at(visit, call, next, redirects + 1, error);
-    fail(error, FARM_ERROR_SOURCE, "%s answered with HTTP status %ld", normal, status_of(&transfer));
-    return NULL;
+    return fail_null(error, FARM_ERROR_SOURCE, "%s answered with HTTP status %ld", normal, status_of(&transfer));
 }
 
 char *web_call(const Visit *visit, const WebCall *call, GError **error)

@@ -26,10 +26,8 @@ Bucket *bucket_open(const char *url, Store *store, const Latch *stop, GError **e
     g_autoptr(GRegex) form = g_regex_new("^s3://([a-z0-9][a-z0-9.-]*)((?:/[\\w-][\\w.-]*)*)/?$",
                                          G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY, 0, NULL);
     g_autoptr(GMatchInfo) match = NULL;
-    if (!g_str_is_ascii(url) || !g_regex_match(form, url, 0, &match)) {
-        fail(error, FARM_ERROR_INVALID, "--blobs takes s3://BUCKET/PREFIX, in letters, digits and '._-'");
-        return NULL;
-    }
+    if (!g_str_is_ascii(url) || !g_regex_match(form, url, 0, &match))
+        return fail_null(error, FARM_ERROR_INVALID, "--blobs takes s3://BUCKET/PREFIX, in letters, digits and '._-'");
     g_autofree char *name = g_match_info_fetch(match, 1);
     g_autofree char *path = g_match_info_fetch(match, 2);
     S3 *s3 = s3_open(name, stop, error);

@@ -196,19 +196,16 @@ static json_t *list_parties(const Eviction *eviction, int64_t *room, GError **er
 static bool cut_abandoned(Eviction *eviction, const GArray *shares, GError **error)
 {
     int64_t before = g_get_real_time() - ABANDONED;
-    for (unsigned i = 0; i < shares->len; i++) {
-        const Share *share = &g_array_index(shares, Share, i);
+    array_each (const Share, share, shares)
         if (share->crowded && shares_rank(share->party) == RANK_OTHER && json_int(share->row, "oldest") < before &&
             !cut_down(eviction, &(Cut){share->party, 0, {.before = before}}, error))
             return false;
-    }
     return true;
 }
 
 static bool cut_to_shares(Eviction *eviction, const GArray *shares, GError **error)
 {
-    for (unsigned i = 0; i < shares->len; i++) {
-        const Share *share = &g_array_index(shares, Share, i);
+    array_each (const Share, share, shares) {
         Cut cut = {share->party, share->keep, {.before = eviction->before}, share->size, share->size <= share->keep};
         if (!cut_down(eviction, &cut, error))
             return false;

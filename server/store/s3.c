@@ -45,14 +45,10 @@ S3 *s3_open(const char *bucket, const Latch *stop, GError **error)
 {
     const char *endpoint = variable("AWS_ENDPOINT_URL"), *session = variable("AWS_SESSION_TOKEN");
     const char *region = variable("AWS_REGION") ? variable("AWS_REGION") : "us-east-1";
-    if (!variable("AWS_ACCESS_KEY_ID") || !variable("AWS_SECRET_ACCESS_KEY")) {
-        fail(error, FARM_ERROR_INVALID, "--blobs needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
-        return NULL;
-    }
-    if (endpoint && !g_str_has_prefix(endpoint, "http://") && !g_str_has_prefix(endpoint, "https://")) {
-        fail(error, FARM_ERROR_INVALID, "AWS_ENDPOINT_URL must start with https:// or http://");
-        return NULL;
-    }
+    if (!variable("AWS_ACCESS_KEY_ID") || !variable("AWS_SECRET_ACCESS_KEY"))
+        return fail_null(error, FARM_ERROR_INVALID, "--blobs needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
+    if (endpoint && !g_str_has_prefix(endpoint, "http://") && !g_str_has_prefix(endpoint, "https://"))
+        return fail_null(error, FARM_ERROR_INVALID, "AWS_ENDPOINT_URL must start with https:// or http://");
     S3 *s3 = g_new(S3, 1);
     *s3 = (S3){g_strdup(bucket),
                endpoint ? g_build_path("/", endpoint, bucket, "/", NULL)

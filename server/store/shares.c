@@ -114,11 +114,9 @@ json_t *shares_excess(const json_t *rows, int64_t room)
 {
     g_autoptr(GArray) shares = shares_divide(rows, room);
     json_t *excess = json_object();
-    for (unsigned i = 0; i < shares->len; i++) {
-        const Share *share = &g_array_index(shares, Share, i);
+    array_each (const Share, share, shares)
         if (share->size > share->keep)
             json_object_set_new(excess, share->party, json_integer(share->size - share->keep));
-    }
     return excess;
 }
 

@@ -283,8 +283,7 @@ GPtrArray *storage_missing(const Storage *storage, const char *namespace, const 
 {
     for (unsigned i = 0; i < digests->len; i++)
         if (!digest_parse(digests->pdata[i], &(Digest){0})) {
-            fail(error, FARM_ERROR_INVALID, "item %u is not a SHA-256 digest in lower-case hex", i + 1);
-            return NULL;
+            return fail_null(error, FARM_ERROR_INVALID, "item %u is not a SHA-256 digest in lower-case hex", i + 1);
         }
     g_autoptr(GPtrArray) missing = text_list_new();
     for (unsigned at = 0; at < digests->len; at += BLOBS_PER_TRANSACTION)
@@ -334,8 +333,8 @@ GPtrArray *storage_list_tree(const Storage *storage, const char *namespace, cons
     g_autoptr(GPtrArray) listing = tree_list_within(storage->store, root, require_level, afford, &reader, &cause);
     if (!listing) {
         /* The store has dropped a damaged folder, so another upload mends it. */
-        fail_as(error, error_is(cause, FARM_ERROR_CORRUPT) ? FARM_ERROR_INCOMPLETE : error_code(cause), &cause);
-        return NULL;
+        return fail_as_null(error, error_is(cause, FARM_ERROR_CORRUPT) ? FARM_ERROR_INCOMPLETE : error_code(cause),
+                            &cause);
     }
     g_autoptr(GPtrArray) files = tree_file_digests(listing);
     return storage_require(storage, namespace, files, error) ? g_steal_pointer(&listing) : NULL;

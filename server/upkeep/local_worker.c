@@ -57,9 +57,8 @@ LocalWorker *local_worker_start(Words arguments, const Latch *stop, GError **err
     int status = 0;
     waitpid(worker->pid, &status, 0);
     worker->pid = 0;
-    fail(error, WEXITSTATUS(status) == 2 ? FARM_ERROR_INVALID : FARM_ERROR_SYSTEM,
-         "the local worker did not start; mend what it reports above, or pass --no-local-worker");
-    return NULL;
+    return fail_null(error, WEXITSTATUS(status) == 2 ? FARM_ERROR_INVALID : FARM_ERROR_SYSTEM,
+                     "the local worker did not start; mend what it reports above, or pass --no-local-worker");
 }
 
 void local_worker_tend(LocalWorker *worker)

@@ -109,8 +109,7 @@ void retention_trim_mirrors(const char *folder, int64_t now, int64_t max_age, in
         shares_add(sizes, g_array_index(uses, Use, i).party, g_array_index(uses, Use, i).size);
     g_autoptr(json_t) parties = shares_rows(sizes);
     g_autoptr(json_t) excess = shares_excess(parties, max_size);
-    for (unsigned i = 0; i < uses->len; i++) {
-        const Use *use = &g_array_index(uses, Use, i);
+    array_each (const Use, use, uses) {
         int64_t age = now - use->used_at, over = json_int(excess, use->party);
         shares_add(excess, use->party, -use->size);
         /* Renaming first means that a request finds all of a mirror or none of it. */

@@ -6,27 +6,19 @@ import sys
 from pathlib import Path
 
 # A folder may use itself, those before it, and all of common.
-# fmt: off
 ORDER = {
     "common": "base content attest net compilers observe project",
-
     "server": "db store auth activity queue sources ci_cache slurm upkeep http web routes",
-
     "workers": "sandbox toolchains farm unit job summary recipes targets stages",
-
     "client": "cli folder build cache launcher commands",
 }
 # What may lie at a program's top, where it may use all of the program's folders.
 WIRING = {
     "common": "",
-
     "server": "main options daemon",
-
     "workers": "main entry_main options slot worker",
-
     "client": "main helper_main",
 }
-# fmt: on
 
 
 def module_of(path):

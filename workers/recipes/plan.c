@@ -82,11 +82,9 @@ void plan_compile(Plan *plan, const Source *source, GPtrArray *command)
 char *plan_write_includer(const Plan *plan, const Source *source, const char *preamble, GError **error)
 {
     const char *path = source->absolute, *quotes = strchr(path, '"') ? "<>" : "\"\"";
-    if (strchr(path, quotes[1]) || strpbrk(path, "\r\n")) {
-        fail(error, FARM_ERROR_INVALID, "no #include can name '%s', so this toolchain cannot read it; rename it",
-             source->path);
-        return NULL;
-    }
+    if (strchr(path, quotes[1]) || strpbrk(path, "\r\n"))
+        return fail_null(error, FARM_ERROR_INVALID,
+                         "no #include can name '%s', so this toolchain cannot read it; rename it", source->path);
     g_autofree char *name = g_strconcat(source->id, path_extension(path), NULL);
     g_autofree char *text = g_strdup_printf("%s#include %c%s%c\n", preamble, quotes[0], path, quotes[1]);
     return job_write(plan->job, name, text, error) ? path_join(LAYOUT_PLAN, name) : NULL;

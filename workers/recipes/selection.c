@@ -76,13 +76,11 @@ GPtrArray *selection_find(const Plan *plan, GError **error)
         if (!path || entry->kind == TREE_FOLDER || !can_build(plan, path) || !matches_any(wanted, path, used) ||
             matches_any(job->settings->exclude, path, used))
             continue;
-        if (entry->target && !path_link_is_inside(entry->path, entry->target)) {
-            fail(
+        if (entry->target && !path_link_is_inside(entry->path, entry->target))
+            return fail_null(
                 error, FARM_ERROR_INVALID,
                 "the source '%s' is a link to '%s', outside the project; build a folder that holds both, with 'subdir'",
                 entry->path, entry->target);
-            return NULL;
-        }
         g_ptr_array_add(sources, source_new(job, path));
     }
 
@@ -92,11 +90,10 @@ GPtrArray *selection_find(const Plan *plan, GError **error)
         if (!text_is_among(pattern, text_list_words(used)))
             text_list_add_printf(idle, "'%s'", pattern);
     g_autofree char *list = text_join(", ", text_list_words(idle));
-    if (sources->len == 0) {
-        fail(error, FARM_ERROR_INVALID, "sources: no file that %s can build matches %s; ignored files are left out",
-             job->target->name, idle->len ? list : "once 'exclude' is applied");
-        return NULL;
-    }
+    if (sources->len == 0)
+        return fail_null(error, FARM_ERROR_INVALID,
+                         "sources: no file that %s can build matches %s; ignored files are left out", job->target->name,
+                         idle->len ? list : "once 'exclude' is applied");
     if (idle->len > 0)
         job_say(job, "sources: no file that %s can build matches %s", job->target->name, list);
     g_ptr_array_sort(sources, compare_sources);

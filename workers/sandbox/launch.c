@@ -122,18 +122,15 @@ static int open_filter(GError **error)
     auto_fd int fd = memfd_create("filter", MFD_CLOEXEC);
     if (program && pwrite(fd, g_bytes_get_data(program, NULL), g_bytes_get_size(program), 0) > 0)
         return g_steal_fd(&fd);
-    fail_errno(error, "cannot make the sandbox's seccomp filter");
-    return -1;
+    return fail_errno_fd(error, "cannot make the sandbox's seccomp filter");
 }
 
 /* Returns the end for writing. The sandbox's user must own the pipe to open it again as /dev/stdout. */
 static int open_pipe(int *reading, GError **error)
 {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0) {
-        fail_errno(error, "cannot make a pipe");
-        return -1;
-    }
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno_fd(error, "cannot make a pipe");
     sandbox_give(ends[1], "", NULL);
     *reading = ends[0];
     return ends[1];
@@ -146,10 +143,8 @@ static int open_terminal(int *reading, GError **error)
     *reading = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
     auto_fd int fd =
         *reading >= 0 && unlockpt(*reading) == 0 ? ioctl(*reading, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC) : -1;
-    if (fd < 0 || tcgetattr(fd, &raw) < 0) {
-        fail_errno(error, "cannot make a terminal");
-        return -1;
-    }
+    if (fd < 0 || tcgetattr(fd, &raw) < 0)
+        return fail_errno_fd(error, "cannot make a terminal");
     cfmakeraw(&raw);
     tcsetattr(fd, TCSANOW, &raw);
     sandbox_give(fd, "", NULL);
@@ -171,10 +166,8 @@ static int open_channels(Launched *launched, GError **error)
     int ends[2];
     launched->input = memfd_create("stdin", MFD_CLOEXEC);
     launched->orders = memfd_create("orders", MFD_CLOEXEC);
-    if (launched->input < 0 || launched->orders < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-        fail_errno(error, "cannot make a socket for the sandbox");
-        return -1;
-    }
+    if (launched->input < 0 || launched->orders < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno_fd(error, "cannot make a socket for the sandbox");
     launched->socket = ends[0];
     return ends[1];
 }

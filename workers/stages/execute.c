@@ -169,10 +169,8 @@ json_t *job_execute(const Task *task, GError **error)
     g_autoptr(GError) cause = NULL;
     if (build(&job, result, &cause))
         return g_steal_pointer(&result);
-    if (!error_is(cause, FARM_ERROR_INVALID) && !error_is(cause, FARM_ERROR_TOO_LARGE)) {
-        fail_with(error, &cause);
-        return NULL;
-    }
+    if (!error_is(cause, FARM_ERROR_INVALID) && !error_is(cause, FARM_ERROR_TOO_LARGE))
+        return fail_with_null(error, &cause);
     json_object_set_new(result, "state", json_string("failed"));
     json_object_set_new(result, "message", json_from_bytes(cause->message));
     return g_steal_pointer(&result);

@@ -128,11 +128,9 @@ static json_t *describe_file(Collection *collection, const char *name, const cha
     struct stat status;
     Digest digest;
     auto_fd int fd = fs_open_file_inside(collection->job->workspace, path, &status, NULL);
-    if (fd < 0) {
-        fail(error, FARM_ERROR_INVALID,
-             "the output '%s' is unreadable, or a link to something that is not a file of the build", name);
-        return NULL;
-    }
+    if (fd < 0)
+        return fail_null(error, FARM_ERROR_INVALID,
+                         "the output '%s' is unreadable, or a link to something that is not a file of the build", name);
     if (!digest_of_fd(fd, name, &digest, error))
         return NULL;
     upload_add_file(collection->upload, &digest, collection->job->workspace, path);
@@ -151,11 +149,9 @@ static json_t *describe(Collection *collection, const char *chosen, GError **err
             break;
         g_free(path);
         path = g_strdup(path_below(absolute, LAYOUT_ROOT));
-        if (!path) {
-            fail(error, FARM_ERROR_INVALID, "the output '%s' is a link that leaves the build's folders",
-                 artifact_name(chosen));
-            return NULL;
-        }
+        if (!path)
+            return fail_null(error, FARM_ERROR_INVALID, "the output '%s' is a link that leaves the build's folders",
+                             artifact_name(chosen));
         if (is_returned(collection, path))
             return describe_link(artifact_name(chosen), artifact_name(path));
     }
@@ -208,11 +204,9 @@ json_t *outputs_collect(const Job *job, GError **error)
             return NULL;
         /* Sparse files and hard links take less room on the worker than on the farm. */
         bytes += json_int(artifact, "size");
-        if (bytes > job->task->worker->max_disk) {
-            fail(error, FARM_ERROR_TOO_LARGE,
-                 "the outputs pass the job's disk limit; the worker's --max-disk raises it");
-            return NULL;
-        }
+        if (bytes > job->task->worker->max_disk)
+            return fail_null(error, FARM_ERROR_TOO_LARGE,
+                             "the outputs pass the job's disk limit; the worker's --max-disk raises it");
     }
     return artifacts_check(artifacts, error) && check_machines(job, artifacts, error) &&
                    instruction_sets_add(job, summaries, error) && transfer_upload(job->task->api, upload, NULL, error)

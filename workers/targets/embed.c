@@ -98,15 +98,14 @@ static char *wrap(const char *path, GString *text, const char *namespace)
 char *embed_source(const char *path, GBytes *contents, bool minify, const char *namespace, GError **error)
 {
     g_autoptr(GString) given = g_string_new_len(g_bytes_get_data(contents, NULL), (gssize)g_bytes_get_size(contents));
-    if (strlen(given->str) != given->len) {
-        fail(error, FARM_ERROR_INVALID, "'%s' holds a zero byte, so it cannot be embedded; save it as UTF-8", path);
-        return NULL;
-    }
+    if (strlen(given->str) != given->len)
+        return fail_null(error, FARM_ERROR_INVALID,
+                         "'%s' holds a zero byte, so it cannot be embedded; save it as UTF-8", path);
     g_string_replace(given, "\r\n", "\n", 0);
     g_autoptr(GString) text = minify || given->len > MAX_TEXT ? minified(given->str) : g_steal_pointer(&given);
     if (text->len <= MAX_TEXT)
         return wrap(path, text, namespace);
-    fail(error, FARM_ERROR_INVALID, "'%s' has %zu bytes once minified, and only %d can be embedded; split it", path,
-         text->len, MAX_TEXT);
-    return NULL;
+    return fail_null(error, FARM_ERROR_INVALID,
+                     "'%s' has %zu bytes once minified, and only %d can be embedded; split it", path, text->len,
+                     MAX_TEXT);
 }

@@ -24,8 +24,7 @@ static json_t *read_body(const ApiCall *call, GError **error)
 {
     if (call->body)
         return json_parse_bytes(call->body, "the request", error);
-    fail(error, FARM_ERROR_INVALID, "the request has no body");
-    return NULL;
+    return fail_null(error, FARM_ERROR_INVALID, "the request has no body");
 }
 
 static bool check_own(Gateway *gateway, const char *digest, GError **error)

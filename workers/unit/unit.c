@@ -211,8 +211,7 @@ static json_t *execute(Unit *unit, GError **error)
         /* Outside a job there is no manifest that could raise it. */
         if (!unit->request->memory && strstr(outcome.limit, "manifest"))
             outcome.limit[strcspn(outcome.limit, ";")] = '\0';
-        fail(error, FARM_ERROR_TOO_LARGE, "the command was stopped: %s", outcome.limit);
-        return NULL;
+        return fail_null(error, FARM_ERROR_TOO_LARGE, "the command was stopped: %s", outcome.limit);
     }
     g_autoptr(json_t) toolchain = toolchain_summary(unit->task->toolchain);
     unit->result = shape_new(&unit_result_shape);
@@ -241,6 +240,5 @@ json_t *unit_execute(const Task *task, GError **error)
         return result;
     if (error_is(cause, FARM_ERROR_INVALID) || error_is(cause, FARM_ERROR_TOO_LARGE))
         return json_pack("{ss so}", "state", "failed", "message", json_from_bytes(cause->message));
-    fail_with(error, &cause);
-    return NULL;
+    return fail_with_null(error, &cause);
 }
