@@ -130,7 +130,23 @@ def test_ci_snippets_fill_the_cache_for_a_fork(farm, tmp_path, service):
     assert warm == [False, True]
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
-        for target in re.findall(r"\]\(([^):#]+)[#)]", page.read_text()):
-            assert (page.parent / target).exists(), (page, target)
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
+        for target, anchor in re.findall(r"\]\(([^):#]*)(?:#([^)]*))?\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists() and (not anchor or anchor in anchors(path)), (page, target, anchor)
+
+
+def test_source_files_that_the_pages_name_exist():
+    sources = [
+        str(path) for top in ("common", "server", "workers", "client", "tests") for path in (ROOT / top).rglob("*")
+    ]
+    for page in ("architecture", "walkthrough"):
+        names = set(re.findall(r"`([\w/]+\.(?:c|h|sh|def))`", (ROOT / f"docs/{page}.md").read_text()))
+        missing = {name for name in names if not any(source.endswith("/" + name) for source in sources)}
+        assert len(names) > 10 and missing <= {"workers/targets/STEM.c"}, page
