@@ -2,7 +2,6 @@
 
 #include "client/cache/parallel_for.h"
 #include "client/cache/save_plan.h"
-#include "common/base/shape.h"
 #include "common/net/compression_choice.h"
 #include "common/net/transfer.h"
 #include "common/net/zstd_stream.h"

@@ -15,8 +15,7 @@ static json_t *source_patterns(const GPtrArray *listing, const char *target)
 {
     Words kernels = target_find(target)->kernel_extensions;
     g_autoptr(GPtrArray) patterns = text_list_new();
-    for (unsigned i = 0; i < listing->len; i++) {
-        const TreeEntry *entry = listing->pdata[i];
+    list_each (const TreeEntry, entry, listing) {
         const char *path = entry->path, *language = target_language_of(path), *extension = path_extension(path);
         if (!language || entry->kind == TREE_FOLDER || !path_matches("**/*.*", path) ||
             !(g_strv_contains(WORDS("c", "cxx", "asm"), language) || (kernels && g_strv_contains(kernels, extension))))

@@ -52,8 +52,7 @@ static json_t *read_files(Reader *reader, const json_t *job)
                                        ? tree_list(reader->store, &root, download, reader, NULL)
                                        : NULL;
     json_t *files = listing ? json_object() : NULL;
-    for (unsigned i = 0; listing && i < listing->len; i++) {
-        const TreeEntry *entry = listing->pdata[i];
+    list_each (const TreeEntry, entry, listing) {
         g_autofree char *name = text_printable(entry->path);
         if (entry->kind != TREE_FOLDER)
             json_object_set_new(

@@ -244,11 +244,9 @@ static bool walk_all(Walk *walk, Ignore *ignore, GError **error)
     g_thread_pool_free(walk->readers, !top, true);
     if (!top)
         return false;
-    for (unsigned i = 0; i < snapshot->folders->len; i++) {
-        Folder *folder = snapshot->folders->pdata[i];
+    list_each (Folder, folder, snapshot->folders)
         if (folder->error)
             return fail_with(error, &folder->error);
-    }
     add_folder(snapshot, top, &snapshot->root);
     return true;
 }

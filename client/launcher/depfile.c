@@ -1,7 +1,5 @@
 #include "client/launcher/depfile.h"
 
-#include "common/base/path.h"
-
 #include <string.h>
 #include <unistd.h>
 

@@ -7,7 +7,6 @@
 
 #include "client/launcher/include_scan.h"
 
-#include <string.h>
 #include <unistd.h>
 
 #define MAX_SCANNED_SIZE (8 * MIB)

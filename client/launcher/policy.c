@@ -3,7 +3,6 @@
 #include "common/base/folders.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "common/net/config.h"
 #include "common/observe/observation.h"
 
 #include <elf.h>
@@ -120,8 +119,8 @@ void policy_free(Policy *policy)
 
 static bool names_system_settings(const Policy *policy, const char *path)
 {
-    list_each (const Name, name, path_below(path, "/etc") ? policy->names : NULL)
-        if (path_below(name->physical, "/etc") && path_below(path, name->physical))
+    list_each (const Name, name, policy->names)
+        if (path_below(path, name->physical) && path_below(name->physical, "/etc"))
             return true;
     return false;
 }

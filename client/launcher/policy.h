@@ -11,7 +11,6 @@ typedef struct Policy Policy;
 /* Borrows its arguments. The caller owns the result. */
 Policy *policy_new(const Invocation *invocation, const GPtrArray *names);
 void policy_free(Policy *policy);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Policy, policy_free)
 
 /* Whether the path lies in the project, or below a path that the command names. */
 bool policy_is_callers(const Policy *policy, const char *path);

@@ -1,7 +1,6 @@
 #include "client/launcher/remote.h"
 
 #include "client/launcher/agent.h"
-#include "common/base/fs.h"
 #include "common/net/transfer.h"
 
 #include <unistd.h>

@@ -2,7 +2,6 @@
 
 #include "common/base/fs.h"
 
-#include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 

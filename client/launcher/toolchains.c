@@ -4,7 +4,6 @@
 #include "client/launcher/remote.h"
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
-#include "common/base/path.h"
 
 #include <string.h>
 #include <sys/file.h>

@@ -22,4 +22,3 @@ bool latch_wait(const Latch *latch, int milliseconds);
 int latch_fd(const Latch *latch);
 
 void latch_free(Latch *latch);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Latch, latch_free)

@@ -69,15 +69,3 @@ GHashTable *shape_map_new(void);
 /* For what shape_decode() and shape_new() gave. These accept NULL. */
 void *shape_ref(void *value);
 void shape_unref(void *value);
-
-/* Runs its body with `item` set to each element of a GPtrArray, which may be NULL. */
-#define list_each(Type, item, list)                                                                                    \
-    for (unsigned item##_index = 0, item##_go = 1; item##_go && (list) && item##_index < (list)->len; item##_index++)  \
-        for (Type *item = (item##_go = 0, (list)->pdata[item##_index]); !item##_go; item##_go = 1)
-
-/* The same with `key` and `value`, for a GHashTable, which may be NULL. Both are void *. */
-#define map_each(key, value, map)                                                                                      \
-    for (GHashTableIter key##_iterator,                                                                                \
-         *key##_go = (map) ? (g_hash_table_iter_init(&key##_iterator, map), &key##_iterator) : NULL;                   \
-         key##_go; key##_go = NULL)                                                                                    \
-        for (void *key, *value; g_hash_table_iter_next(key##_go, &key, &value);)

@@ -17,6 +17,18 @@ typedef const char *const *Words;
     for (unsigned item##_index = 0, item##_go = 1; item##_go && item##_index < (array)->len; item##_index++)           \
         for (Type *item = (item##_go = 0, &g_array_index(array, Type, item##_index)); !item##_go; item##_go = 1)
 
+/* Runs its body with `item` set to each element of a GPtrArray, which may be NULL. */
+#define list_each(Type, item, list)                                                                                    \
+    for (unsigned item##_index = 0, item##_go = 1; item##_go && (list) && item##_index < (list)->len; item##_index++)  \
+        for (Type *item = (item##_go = 0, (list)->pdata[item##_index]); !item##_go; item##_go = 1)
+
+/* The same with `key` and `value`, for a GHashTable, which may be NULL. Both are void *. */
+#define map_each(key, value, map)                                                                                      \
+    for (GHashTableIter key##_iterator,                                                                                \
+         *key##_go = (map) ? (g_hash_table_iter_init(&key##_iterator, map), &key##_iterator) : NULL;                   \
+         key##_go; key##_go = NULL)                                                                                    \
+        for (void *key, *value; g_hash_table_iter_next(key##_go, &key, &value);)
+
 /* The one of `valid` that `word` is likely a slip for, or NULL. Borrows. */
 const char *text_nearest(const char *word, Words valid);
 /* "did you mean 'X'?" when one of `valid` is near `word`, and otherwise the list of them. */

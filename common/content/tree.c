@@ -44,11 +44,9 @@ TreeEntry *tree_entries_add(GPtrArray *entries, TreeKind kind, const char *path,
 
 const TreeEntry *tree_entries_find(const GPtrArray *entries, const char *path)
 {
-    for (unsigned i = 0; i < entries->len; i++) {
-        const TreeEntry *entry = entries->pdata[i];
+    list_each (const TreeEntry, entry, entries)
         if (g_str_equal(entry->path, path))
             return entry;
-    }
     return NULL;
 }
 
@@ -66,8 +64,7 @@ GBytes *tree_encode(GPtrArray *entries)
 {
     g_ptr_array_sort(entries, compare_entries);
     GString *folder = g_string_new(NULL);
-    for (unsigned i = 0; i < entries->len; i++) {
-        const TreeEntry *entry = entries->pdata[i];
+    list_each (const TreeEntry, entry, entries) {
         g_string_append(folder, kind_words[entry->kind]);
         g_string_append_c(g_string_append(folder, entry->path), '\0');
         g_string_append_c(g_string_append(folder, entry_value(entry)), '\0');
@@ -172,8 +169,7 @@ static bool read_folder(Walk *walk, Folder *folder, GError **error)
 
 static bool weigh_folder(Walk *walk, const Folder *folder, const Places *places, GError **error)
 {
-    for (unsigned i = 0; i < folder->children->len; i++) {
-        const TreeEntry *child = folder->children->pdata[i];
+    list_each (const TreeEntry, child, folder->children) {
         int64_t path_bytes = places->prefix_bytes + places->count * (int64_t)strlen(child->path);
         walk->entries += places->count;
         walk->name_bytes += path_bytes + places->count * (int64_t)strlen(entry_value(child));
@@ -208,8 +204,7 @@ static bool weigh_level(Walk *walk, GError **error)
 static bool list_folder(const Walk *walk, const TreeEntry *place, GPtrArray *listing, GError **error)
 {
     Folder *folder = g_hash_table_lookup(walk->folders, place->digest.hex);
-    for (unsigned i = 0; i < folder->children->len; i++) {
-        const TreeEntry *child = folder->children->pdata[i];
+    list_each (const TreeEntry, child, folder->children) {
         g_autofree char *path = path_join(place->path, child->path);
         if (!path_is_inside(path))
             return fail(error, FARM_ERROR_TOO_LARGE, "'%.100s...' passes the limit of %d folders or %d bytes in a path",
@@ -252,11 +247,9 @@ GPtrArray *tree_file_digests(const GPtrArray *listing)
 {
     GPtrArray *digests = g_ptr_array_new_null_terminated(1, NULL, true);
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-    for (unsigned i = 0; i < listing->len; i++) {
-        TreeEntry *entry = listing->pdata[i];
+    list_each (TreeEntry, entry, listing)
         if (tree_entry_is_file(entry) && g_hash_table_add(seen, entry->digest.hex))
             g_ptr_array_add(digests, entry->digest.hex);
-    }
     g_ptr_array_sort(digests, text_compare);
     return digests;
 }

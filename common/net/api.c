@@ -146,9 +146,7 @@ static HeaderList *request_headers(const Config *config, const ApiCall *call)
     HeaderList *list = NULL;
     strv_each (line, call->headers)
         list = curl_slist_append(list, line);
-    GHashTableIter iterator;
-    void *name, *value;
-    for (g_hash_table_iter_init(&iterator, headers); g_hash_table_iter_next(&iterator, &name, &value);) {
+    map_each (name, value, headers) {
         g_autofree char *line = g_strconcat(name, ": ", value, NULL);
         list = curl_slist_append(list, g_strchomp(line));
     }

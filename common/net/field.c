@@ -180,8 +180,7 @@ static void serialize_value(const Field *field, GString *out)
 void field_serialize(const Field *field, GString *out)
 {
     serialize_value(field, out);
-    for (unsigned i = 0; i < field->parameters->len; i++) {
-        const Field *parameter = field->parameters->pdata[i];
+    list_each (const Field, parameter, field->parameters) {
         g_string_append(g_string_append_c(out, ';'), parameter->name);
         if (parameter->type != FIELD_BOOLEAN || !parameter->number)
             serialize_value(parameter, g_string_append_c(out, '='));

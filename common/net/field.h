@@ -1,7 +1,7 @@
 /* Structured HTTP fields (RFC 8941), as far as signatures and digests use them: dictionaries without decimals. */
 #pragma once
 
-#include "common/base/error.h"
+#include "common/base/text.h"
 
 #include <stdint.h>
 

@@ -1,7 +1,5 @@
 #include "common/net/signature.h"
 
-#include "common/base/shape.h"
-
 #include <string.h>
 
 #define refuse(error, ...) fail(error, FARM_ERROR_UNAUTHENTICATED, __VA_ARGS__)

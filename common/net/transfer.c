@@ -2,7 +2,6 @@
 
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
-#include "common/base/shape.h"
 #include "common/content/batch.h"
 
 #define MAX_BATCHED_BLOB (4 * MIB)

@@ -1,7 +1,6 @@
 #include "common/observe/verdict.h"
 
 #include "common/base/fs.h"
-#include "common/base/path.h"
 #include "common/compilers/file_kind.h"
 #include "common/compilers/traits.h"
 #include "common/observe/chance.h"

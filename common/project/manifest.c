@@ -2,7 +2,6 @@
 
 #include "common/base/bounds.h"
 #include "common/base/path.h"
-#include "common/base/shape.h"
 #include "common/compilers/traits.h"
 #include "common/project/target.h"
 

@@ -1,7 +1,6 @@
 #include "common/project/survey.h"
 
 #include "common/base/path.h"
-#include "common/base/shape.h"
 #include "common/project/target.h"
 
 static const struct {

@@ -30,9 +30,7 @@ static const Range ranges[] = {{"hour", 60, MAX_POINTS}, {"day", 1800, 48}, {"we
 
 bool charts_write(Db *db, GHashTable *gathered, int64_t now, bool tidy, GError **error)
 {
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, gathered);
-    for (void *namespace, *value; g_hash_table_iter_next(&iterator, &namespace, &value);) {
+    map_each (namespace, value, gathered) {
         const int64_t *amounts = value;
         for (size_t i = 0; i < TALLY_COUNT; i++)
             if (amounts[i] && !tallies_add(db, namespace, names[i], amounts[i], now / G_USEC_PER_SEC, error))

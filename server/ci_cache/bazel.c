@@ -2,8 +2,6 @@
 
 #include "common/base/fs.h"
 
-#include <string.h>
-
 typedef enum {
     MESSAGE_RESULT,
     MESSAGE_FILE, /* OutputFile and FileNode agree on where the digest is */

@@ -86,8 +86,7 @@ static void join_line(Waiters *waiters, Waiter *waiter, const char *topic)
 
 static void leave_lines(Waiters *waiters, Waiter *waiter)
 {
-    for (unsigned i = 0; i < waiter->places->len; i++) {
-        Place *place = waiter->places->pdata[i];
+    list_each (Place, place, waiter->places) {
         GQueue *line = g_hash_table_lookup(waiters->lines, place->topic);
         g_queue_unlink(line, &place->link);
         if (line->length == 0)

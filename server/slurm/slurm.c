@@ -132,8 +132,7 @@ Slurm *slurm_start(Db *db, const Identity *identity, Words specs, const char *st
     strv_each (text, specs)
         if (!add_keeper(slurm, db, identity, text, state, secrets, error))
             return NULL;
-    for (unsigned i = 0; i < slurm->keepers->len; i++) {
-        Keeper *keeper = slurm->keepers->pdata[i];
+    list_each (Keeper, keeper, slurm->keepers) {
         if (!tend_pool(keeper, error))
             return NULL;
         keeper->thread = g_thread_new("slurm", keep_pool, keeper);

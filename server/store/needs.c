@@ -30,8 +30,7 @@ static bool need_folder(const Walk *walk, const Digest *folder, GError **error)
                                     ? store_read(walk->store, folder, MAX_DIRECTORY_SIZE, NULL)
                                     : NULL;
     g_autoptr(GPtrArray) entries = encoded ? tree_decode(encoded, NULL) : NULL;
-    for (unsigned i = 0; entries && i < entries->len; i++) {
-        const TreeEntry *entry = entries->pdata[i];
+    list_each (const TreeEntry, entry, entries) {
         if (tree_entry_is_file(entry))
             need(walk, entry->digest.hex);
         else if (entry->kind == TREE_FOLDER && !need_folder(walk, &entry->digest, error))

@@ -4,7 +4,6 @@
 #include "workers/sandbox/entry.h"
 #include "workers/sandbox/filter.h"
 
-#include <errno.h>
 #include <pty.h>
 #include <signal.h>
 #include <string.h>

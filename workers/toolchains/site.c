@@ -4,7 +4,6 @@
 #include "common/base/path.h"
 
 #include <glob.h>
-#include <string.h>
 #include <unistd.h>
 
 enum {

@@ -1,7 +1,6 @@
 #include "workers/toolchains/stamp.h"
 
 #include "common/base/fs.h"
-#include "common/base/shape.h"
 
 #include <errno.h>
 #include <linux/magic.h>

@@ -11,7 +11,6 @@ typedef struct Toolbox Toolbox;
  * Borrows its other arguments. The caller owns the result. */
 Toolbox *toolbox_open(const Search *search, DigestMemo *memo, const Latch *cancel, Latch *changed, GError **error);
 void toolbox_free(Toolbox *toolbox);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Toolbox, toolbox_free)
 
 /* A reference to the last inventory, which may be outdated. */
 Inventory *toolbox_latest(Toolbox *toolbox);

@@ -1,7 +1,6 @@
 #include "workers/unit/unit.h"
 
 #include "common/base/bounds.h"
-#include "common/base/fs.h"
 #include "common/observe/verdict.h"
 #include "workers/sandbox/view.h"
 #include "workers/unit/effects.h"
