@@ -3,7 +3,6 @@
 #include "client/cache/sparse.h"
 #include "client/cli/cli.h"
 #include "common/base/path.h"
-#include "common/base/text.h"
 #include "common/content/temp_file.h"
 
 #include <errno.h>

@@ -61,11 +61,10 @@ static bool find_hard_links(SavePlan *plan)
 {
     g_autoptr(GHashTable) firsts = g_hash_table_new(hash_inode, is_same_inode);
     bool any_unread = false;
-    for (unsigned i = 0; i < plan->items->len; i++) {
-        Item *item = item_at(plan, i);
+    array_each (Item, item, plan->items) {
         bool has_twin = !item->is_left_out && !S_ISDIR(item->status.st_mode) && item->status.st_nlink > 1;
         const Item *first = has_twin ? g_hash_table_lookup(firsts, item) : NULL;
-        item->first = first ? first->first : i;
+        item->first = first ? first->first : item_index;
         if (has_twin && !first)
             g_hash_table_add(firsts, item);
         any_unread |= is_unread(plan, i);

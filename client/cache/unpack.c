@@ -5,7 +5,6 @@
 #include "client/cache/walk.h"
 #include "client/cli/cli.h"
 #include "common/base/path.h"
-#include "common/base/text.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -3,7 +3,6 @@
 #include "client/cache/scratch.h"
 #include "client/cli/cli.h"
 #include "common/base/path.h"
-#include "common/base/text.h"
 
 #include <errno.h>
 

@@ -3,7 +3,6 @@
 #include "common/base/folders.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "common/observe/observation.h"
 
 #include <elf.h>
 #include <string.h>

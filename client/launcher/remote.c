@@ -88,12 +88,7 @@ UnitReply *remote_lookup(const Launch *launch, GError **error)
 static bool download(const Launch *launch, const GPtrArray *digests, GError **error)
 {
     Store *store = local_cache_store(launch->cache);
-    g_autoptr(GPtrArray) lacking = g_ptr_array_new();
-    for (unsigned i = 0; i < digests->len; i++) {
-        Digest digest;
-        if (!digest_parse(digests->pdata[i], &digest) || store_size(store, &digest) < 0)
-            g_ptr_array_add(lacking, digests->pdata[i]);
-    }
+    g_autoptr(GPtrArray) lacking = transfer_lacking(store, digests);
     bool whole = transfer_download(launch->api, store, lacking, error);
     local_cache_grew(launch->cache, lacking);
     return whole;

@@ -1,7 +1,6 @@
 #include "common/content/archive_index.h"
 
 #include "common/base/path.h"
-#include "common/base/text.h"
 
 #include <string.h>
 

@@ -1,7 +1,6 @@
 #include "common/content/batch.h"
 
 #include "common/base/bounds.h"
-#include "common/base/text.h"
 
 struct BatchReader {
     const BatchSink *sink;

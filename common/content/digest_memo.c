@@ -1,7 +1,6 @@
 #include "common/content/digest_memo.h"
 
 #include "common/base/fs.h"
-#include "common/base/text.h"
 
 #include <sodium.h>
 #include <stddef.h>

@@ -1,7 +1,6 @@
 #include "common/content/store.h"
 
 #include "common/base/fs.h"
-#include "common/base/text.h"
 
 #include <errno.h>
 #include <unistd.h>

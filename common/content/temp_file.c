@@ -2,7 +2,6 @@
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "common/base/text.h"
 
 #include <stdio.h>
 #include <unistd.h>

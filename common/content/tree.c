@@ -2,7 +2,6 @@
 
 #include "common/base/bounds.h"
 #include "common/base/path.h"
-#include "common/base/text.h"
 
 #include <string.h>
 

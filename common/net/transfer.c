@@ -224,7 +224,7 @@ static bool fetch_batch(Api *api, Store *store, Words digests, size_t count, GEr
     return fail_with(error, &cause);
 }
 
-static GPtrArray *lacking(Store *store, const GPtrArray *digests)
+GPtrArray *transfer_lacking(Store *store, const GPtrArray *digests)
 {
     GPtrArray *wanted = g_ptr_array_new();
     for (unsigned i = 0; i < digests->len; i++) {
@@ -238,7 +238,7 @@ static GPtrArray *lacking(Store *store, const GPtrArray *digests)
 bool transfer_download(Api *api, Store *store, const GPtrArray *digests, GError **error)
 {
     for (int attempt = 0;; attempt++) {
-        g_autoptr(GPtrArray) wanted = lacking(store, digests);
+        g_autoptr(GPtrArray) wanted = transfer_lacking(store, digests);
         if (wanted->len == 0)
             return true;
         if (attempt == DOWNLOAD_ATTEMPTS)

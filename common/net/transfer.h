@@ -25,6 +25,8 @@ bool transfer_upload(Api *api, const Upload *upload, TransferCount *count, GErro
 
 /* Afterwards `store` holds each of `digests`, which are hex strings. */
 bool transfer_download(Api *api, Store *store, const GPtrArray *digests, GError **error);
+/* Those that it would fetch. The caller owns the array, which borrows them. */
+GPtrArray *transfer_lacking(Store *store, const GPtrArray *digests);
 
 /* Those values of `offered`, a table by digest, that the farm lacks. `route` is asked in as many requests as that
  * takes, each with the members of `more`, which may be NULL. The caller owns the array. */

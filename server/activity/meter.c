@@ -145,9 +145,7 @@ static GArray *copy_values(Meter *meter, const char *namespace)
 {
     GArray *copies = g_array_new(false, false, sizeof(Value));
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&meter->lock);
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, values_of(meter, namespace));
-    for (void *value; g_hash_table_iter_next(&iterator, &value, NULL);)
+    map_each (value, same, values_of(meter, namespace))
         g_array_append_vals(copies, value, 1);
     return copies;
 }

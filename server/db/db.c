@@ -3,7 +3,6 @@
 #include "common/base/fs.h"
 #include "server/db/engine.h"
 #include "server/db/postgres.h"
-#include "server/db/topic_feed.h"
 
 #include <semaphore.h>
 #include <stdatomic.h>

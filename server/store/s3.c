@@ -1,7 +1,6 @@
 #include "server/store/s3.h"
 
 #include "common/base/bounds.h"
-#include "common/base/text.h"
 
 #include <curl/curl.h>
 #include <stdatomic.h>

@@ -1,7 +1,6 @@
 #include "server/upkeep/local_worker.h"
 
 #include "common/base/fs.h"
-#include "common/base/text.h"
 
 #include <poll.h>
 #include <signal.h>

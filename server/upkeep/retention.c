@@ -2,7 +2,6 @@
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "common/content/digest.h"
 #include "server/db/keys.h"
 #include "server/db/upkeep.h"
 #include "server/sources/mirror.h"

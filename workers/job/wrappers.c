@@ -1,7 +1,6 @@
 #include "workers/job/wrappers.h"
 
 #include "common/base/path.h"
-#include "common/project/target.h"
 #include "common/project/wrapper.h"
 #include "workers/job/flags.h"
 

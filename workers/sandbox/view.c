@@ -66,11 +66,9 @@ void view_free(View *view)
 
 static bool is_secret(const View *view, const struct stat *status, mode_t folder_mode)
 {
-    for (unsigned i = 0; i < view->statuses->len; i++) {
-        const struct stat *known = &g_array_index(view->statuses, struct stat, i);
+    array_each (const struct stat, known, view->statuses)
         if (known->st_ino == status->st_ino && known->st_dev == status->st_dev)
             return true;
-    }
     /* Such as the keys of another daemon or worker that this user runs. */
     return !(status->st_mode & (S_IRWXG | S_IRWXO)) && folder_mode & S_IXOTH && status->st_uid == sandbox_user();
 }

@@ -2,7 +2,6 @@
 
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
-#include "common/base/text.h"
 
 #include <errno.h>
 #include <string.h>

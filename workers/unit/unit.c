@@ -2,7 +2,6 @@
 
 #include "common/base/bounds.h"
 #include "common/observe/verdict.h"
-#include "workers/sandbox/view.h"
 #include "workers/unit/effects.h"
 #include "workers/unit/warm_sandbox.h"
 
