@@ -67,7 +67,7 @@ static bool find_hard_links(SavePlan *plan)
         item->first = first ? first->first : item_index;
         if (has_twin && !first)
             g_hash_table_add(firsts, item);
-        any_unread |= is_unread(plan, i);
+        any_unread |= is_unread(plan, item_index);
     }
     return any_unread;
 }
