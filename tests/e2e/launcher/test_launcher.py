@@ -217,7 +217,7 @@ def test_toolchain_change_misses_and_touches_the_stamp(start_farm, tmp_path):
 
 
 def test_compiler_that_nobody_has(desk):
-    assert "no worker offers 'armcc'; this farm has: cuda" in desk.sh("$A armcc -c a.c", status=125).stderr
+    assert "no worker offers 'armcc'; this farm has: aarch64" in desk.sh("$A armcc -c a.c", status=125).stderr
     result = desk.sh("$A nvcc --version", status=125, ACCELFARM_TOOLCHAIN="nvcc@1.0")
     assert "ACCELFARM_TOOLCHAIN=nvcc@1.0" in result.stderr
 
