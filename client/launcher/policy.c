@@ -118,6 +118,8 @@ void policy_free(Policy *policy)
 
 static bool names_system_settings(const Policy *policy, const char *path)
 {
+    if (!path_below(path, "/etc"))
+        return false;
     list_each (const Name, name, policy->names)
         if (path_below(path, name->physical) && path_below(name->physical, "/etc"))
             return true;
