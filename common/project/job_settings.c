@@ -5,20 +5,20 @@
 
 #include <string.h>
 
-static const Shape embed_shape = {
-    "'embed'", sizeof(EmbedSettings),
-    (const Member[]){MEMBER(EmbedSettings, minify, AS_FLAG), MEMBER(EmbedSettings, namespace, AS_TEXT), {0}}};
-
-#define TEXT(key) MEMBER(JobSettings, key, AS_TEXT)
-#define LIST(key) MEMBER(JobSettings, key, AS_WORDS)
 /* clang-format off */
-static const Shape settings_shape = {"a job's settings", sizeof(JobSettings), (const Member[]){
-    TEXT(name), TEXT(build_type), TEXT(memory), TEXT(pattern), LIST(arch),
-    LIST(sources), LIST(exclude), LIST(include), LIST(defines), LIST(link), LIST(features), LIST(produce),
-    LIST(options), LIST(goals), LIST(prepare), LIST(steps), LIST(outputs), LIST(test),
-    MEMBER(JobSettings, env, AS_MAP), MEMBER(JobSettings, embed, AS_STRUCT, .shape = &embed_shape),
-    MEMBER(JobSettings, timeout, AS_NUMBER), MEMBER(JobSettings, flags, AS_JSON),
-    MEMBER(JobSettings, files, AS_LIST, .shape = &settings_shape), {0}}};
+static const Shape embed_shape = SHAPE(EmbedSettings, "'embed'",
+    MEMBER(EmbedSettings, minify, AS_FLAG),
+    MEMBER(EmbedSettings, namespace, AS_TEXT));
+
+static const Shape settings_shape = SHAPE(JobSettings, "a job's settings",
+    MEMBERS(JobSettings, AS_TEXT, name, build_type, memory, pattern),
+    MEMBERS(JobSettings, AS_WORDS, arch, sources, exclude, include, defines, link, features, produce, options, goals,
+            prepare, steps, outputs, test),
+    MEMBER(JobSettings, env, AS_MAP),
+    MEMBER(JobSettings, embed, AS_STRUCT, .shape = &embed_shape),
+    MEMBER(JobSettings, timeout, AS_NUMBER),
+    MEMBER(JobSettings, flags, AS_JSON),
+    MEMBER(JobSettings, files, AS_LIST, .shape = &settings_shape));
 /* clang-format on */
 
 static json_t *overlay(const json_t *settings, json_t *changes, const char *pattern, Words default_arch)

@@ -6,17 +6,13 @@
 #define LOG_PER_BEAT (4 * MIB)
 #define LOG_PER_LEASE (512 * KIB)
 
-static const Shape grant_shape = {
-    "a grant",
-    sizeof(Grant),
-    (const Member[]){
-        MEMBER(Grant, lease, AS_TEXT, REQUIRED),
-        MEMBER(Grant, toolchain, AS_TEXT),
-        MEMBER(Grant, farm_slots, AS_NUMBER),
-        MEMBER(Grant, request, AS_JSON),
-        {0},
-    },
-};
+/* clang-format off */
+static const Shape grant_shape = SHAPE(Grant, "a grant",
+    MEMBER(Grant, lease, AS_TEXT, REQUIRED),
+    MEMBER(Grant, toolchain, AS_TEXT),
+    MEMBER(Grant, farm_slots, AS_NUMBER),
+    MEMBER(Grant, request, AS_JSON));
+/* clang-format on */
 
 /* A reply without a lease means that there is no work. */
 static Lease *adopt(Leases *leases, const json_t *reply)

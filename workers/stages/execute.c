@@ -6,22 +6,17 @@
 #include "workers/stages/stages.h"
 #include "workers/unit/gateway.h"
 
-static const Shape repository_shape = {"a dependency", sizeof(Repository),
-                                       (const Member[]){MEMBER(Repository, history, AS_DIGEST, REQUIRED),
-                                                        MEMBER(Repository, git, AS_TEXT, REQUIRED),
-                                                        {0}}};
+/* clang-format off */
+static const Shape repository_shape = SHAPE(Repository, "a dependency",
+    MEMBER(Repository, history, AS_DIGEST, REQUIRED),
+    MEMBER(Repository, git, AS_TEXT, REQUIRED));
 
-static const Shape request_shape = {
-    "a job's request",
-    sizeof(JobRequest),
-    (const Member[]){
-        MEMBER(JobRequest, tree, AS_DIGEST, REQUIRED),
-        MEMBER(JobRequest, history, AS_DIGEST),
-        MEMBER(JobRequest, deps, AS_LIST, .shape = &repository_shape),
-        MEMBER(JobRequest, settings, AS_JSON, REQUIRED),
-        {0},
-    },
-};
+static const Shape request_shape = SHAPE(JobRequest, "a job's request",
+    MEMBER(JobRequest, tree, AS_DIGEST, REQUIRED),
+    MEMBER(JobRequest, history, AS_DIGEST),
+    MEMBER(JobRequest, deps, AS_LIST, .shape = &repository_shape),
+    MEMBER(JobRequest, settings, AS_JSON, REQUIRED));
+/* clang-format on */
 
 static const struct {
     const char *name;

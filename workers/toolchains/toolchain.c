@@ -13,32 +13,28 @@ extern const char script_probe[];
 #define STATUS_OTHER_TARGET 77
 
 /* Each key is that of a probe's fact. */
-static const Shape toolchain_shape = {
-    "a toolchain",
-    sizeof(Toolchain),
-    (const Member[]){
-        MEMBER(Toolchain, version, AS_TEXT),
-        {"tool", offsetof(Toolchain, tools), AS_MAP},
-        {"arch", offsetof(Toolchain, archs), AS_WORDS},
-        {"feature", offsetof(Toolchain, features), AS_WORDS},
-        MEMBER(Toolchain, runs, AS_WORDS),
-        {"part", offsetof(Toolchain, part_paths), AS_WORDS},
-        {"flag", offsetof(Toolchain, flags), AS_WORDS},
-        {"link-flag", offsetof(Toolchain, link_flags), AS_WORDS},
-        MEMBER(Toolchain, runtime, AS_WORDS),
-        MEMBER(Toolchain, triple, AS_TEXT),
-        MEMBER(Toolchain, cross, AS_TEXT),
-        MEMBER(Toolchain, endian, AS_TEXT),
-        {"build-triple", offsetof(Toolchain, build_triple), AS_TEXT},
-        MEMBER(Toolchain, unseeded, AS_TEXT),
-        MEMBER(Toolchain, variables, AS_MAP),
-        /* No probe prints these. They are here to be freed. */
-        MEMBER(Toolchain, selector, AS_TEXT),
-        MEMBER(Toolchain, parts, AS_MAP),
-        MEMBER(Toolchain, description, AS_JSON),
-        {0},
-    },
-};
+/* clang-format off */
+static const Shape toolchain_shape = SHAPE(Toolchain, "a toolchain",
+    MEMBER(Toolchain, version, AS_TEXT),
+    {"tool", offsetof(Toolchain, tools), AS_MAP},
+    {"arch", offsetof(Toolchain, archs), AS_WORDS},
+    {"feature", offsetof(Toolchain, features), AS_WORDS},
+    MEMBER(Toolchain, runs, AS_WORDS),
+    {"part", offsetof(Toolchain, part_paths), AS_WORDS},
+    {"flag", offsetof(Toolchain, flags), AS_WORDS},
+    {"link-flag", offsetof(Toolchain, link_flags), AS_WORDS},
+    MEMBER(Toolchain, runtime, AS_WORDS),
+    MEMBER(Toolchain, triple, AS_TEXT),
+    MEMBER(Toolchain, cross, AS_TEXT),
+    MEMBER(Toolchain, endian, AS_TEXT),
+    {"build-triple", offsetof(Toolchain, build_triple), AS_TEXT},
+    MEMBER(Toolchain, unseeded, AS_TEXT),
+    MEMBER(Toolchain, variables, AS_MAP),
+    /* No probe prints these. They are here to be freed. */
+    MEMBER(Toolchain, selector, AS_TEXT),
+    MEMBER(Toolchain, parts, AS_MAP),
+    MEMBER(Toolchain, description, AS_JSON));
+/* clang-format on */
 
 const char *toolchain_variable(const Toolchain *toolchain, const char *name)
 {
