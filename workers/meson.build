@@ -23,6 +23,7 @@ worker_sources = files(
     'stages/execute.c',
     'stages/outputs.c',
     'stages/script.c',
+    'stages/verify.c',
     'summary/amdgpu.c',
     'summary/elf.c',
     'summary/gpu_code.c',

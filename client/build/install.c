@@ -1,5 +1,6 @@
 #include "client/build/install.h"
 
+#include "client/build/follow.h"
 #include "common/attest/dsse.h"
 #include "common/attest/provenance.h"
 #include "common/base/bounds.h"
@@ -153,6 +154,11 @@ bool install_artifacts(const Installer *installer, const json_t *job, GError **e
     g_autoptr(TempFile) temp =
         update_folder(installer, folder, artifacts, error) ? temp_file_new(out, 0666, error) : NULL;
     return temp && temp_file_write(temp, text, strlen(text), error) && temp_file_commit(temp, out, record, error);
+}
+
+bool install_results(const Installer *installer, const json_t *job, DisplayRow *row G_GNUC_UNUSED, GError **error)
+{
+    return job_exit_status(job) != 0 || install_artifacts(installer, job, error);
 }
 
 static void add_list(GPtrArray *parts, const json_t *list)

@@ -97,7 +97,7 @@ static bool complete(Run *run, Api *api)
         json_decref(run->job);
         run->job = finished;
     }
-    return job_exit_status(run->job) != 0 || install_artifacts(&run->installer, run->job, &run->error);
+    return install_results(&run->installer, run->job, run->row, &run->error);
 }
 
 static void *see_through(void *data)

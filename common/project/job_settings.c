@@ -11,9 +11,9 @@ static const Shape embed_shape = SHAPE(EmbedSettings, "'embed'",
     MEMBER(EmbedSettings, namespace, AS_TEXT));
 
 static const Shape settings_shape = SHAPE(JobSettings, "a job's settings",
-    MEMBERS(JobSettings, AS_TEXT, name, build_type, memory, pattern),
+    MEMBERS(JobSettings, AS_TEXT, name, build_type, build_dir, memory, pattern),
     MEMBERS(JobSettings, AS_WORDS, arch, sources, exclude, include, defines, link, features, produce, options, goals,
-            prepare, steps, outputs, test),
+            prepare, steps, outputs, reports, host_tools, test),
     MEMBER(JobSettings, env, AS_MAP),
     MEMBER(JobSettings, embed, AS_STRUCT, .shape = &embed_shape),
     MEMBER(JobSettings, timeout, AS_NUMBER),

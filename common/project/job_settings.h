@@ -10,10 +10,10 @@ typedef struct {
 
 /* A text or a list that was not given is NULL, unless a comment says otherwise. */
 typedef struct {
-    char *name, *build_type, *memory;
+    char *name, *build_type, *build_dir, *memory;
     Words arch; /* empty only for SYCL that is compiled when it runs */
     Words sources, exclude, include, defines, link, features, produce;
-    Words options, goals, prepare, steps, outputs, test;
+    Words options, goals, prepare, steps, outputs, reports, host_tools, test;
     GHashTable *env; /* always set */
     EmbedSettings *embed;
     int64_t timeout;

@@ -26,7 +26,7 @@ GPtrArray *target_choices(const TargetFacts *only, const char *key)
 {
     bool flags = g_str_equal(key, "flags"), produce = g_str_equal(key, "produce"),
          features = g_str_equal(key, "features");
-    GPtrArray *words = text_list_of(flags      ? WORDS("all", "c", "cxx", "c++", "cpp", "asm")
+    GPtrArray *words = text_list_of(flags      ? WORDS("all", "c", "cxx", "c++", "cpp", "fortran", "asm")
                                     : produce  ? WORDS("objects", "static", "shared", "executable")
                                     : features ? WORDS("openmp", "vectorization-report", "old-cxx-abi")
                                                : NULL);

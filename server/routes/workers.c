@@ -192,6 +192,14 @@ static bool check_success(const Request *request, const Result *result, GError *
     return storage_require(request->storage, request->namespace, digests, error);
 }
 
+/* A job that failed may still return files. */
+static bool check_failure(const Request *request, const Report *report, GError **error)
+{
+    const json_t *artifacts = json_object_get(report->whole, "artifacts");
+    g_autoptr(GPtrArray) digests = artifacts && artifacts_check(artifacts, error) ? artifacts_digests(artifacts) : NULL;
+    return !artifacts || (digests && storage_require(request->storage, request->namespace, digests, error));
+}
+
 static bool check_report(const Action *action, const Report *report, GError **error)
 {
     if (!action->id)
@@ -234,9 +242,7 @@ bool handle_lease_finish(Request *request, GError **error)
     bool succeeded = g_str_equal(report.state, "succeeded");
     g_autoptr(Result) result =
         succeeded ? shape_decode(&result_shape, report.whole ? report.whole : json_null(), error) : NULL;
-    if (!succeeded)
-        json_object_del(report.whole, "artifacts");
-    else if (!result || !check_success(request, result, error))
+    if (succeeded ? !result || !check_success(request, result, error) : !check_failure(request, &report, error))
         return false;
     report.result = result;
 

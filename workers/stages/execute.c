@@ -140,11 +140,13 @@ static bool build(Job *job, json_t *result, GError **error)
         const char *verdict = !g_str_equal(stage, "test") ? "not run" : outcome.status ? "failed" : "passed";
         json_object_update_new(result, json_pack("{ss sb}", "test", verdict, "had_hardware", job->has_hardware));
     }
+    if (outcome.limit || outcome.status != 0)
+        outputs_salvage(job, stage, result);
     if (outcome.limit)
         return fail(error, FARM_ERROR_INVALID, "the job was stopped: %s", outcome.limit);
     if (outcome.status != 0)
         return fail(error, FARM_ERROR_INVALID, "the %s stage ended with status %d", stage, outcome.status);
-    return json_object_set_new(result, "artifacts", outputs_collect(job, error)) == 0;
+    return outputs_collect(job, result, error);
 }
 
 json_t *job_execute(const Task *task, GError **error)

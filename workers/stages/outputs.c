@@ -163,28 +163,7 @@ static int compare_paths(const void *a, const void *b, void *data G_GNUC_UNUSED)
     return strcmp(a, b);
 }
 
-/* A tool for the build machine may come with the target's code, but not in place of it. */
-static bool check_machines(const Job *job, const json_t *artifacts, GError **error)
-{
-    const char *wanted = job->toolchain->cross;
-    const char *path = NULL, *machine = NULL;
-    json_each (artifact, wanted ? artifacts : NULL) {
-        const json_t *machines = json_object_get(json_object_get(artifact, "holds"), "machines");
-        if (json_has_word(machines, wanted))
-            return true;
-        if (!machine) {
-            path = json_text(artifact, "path");
-            machine = json_string_value(json_array_get(machines, 0));
-        }
-    }
-    return !machine ||
-           fail(error, FARM_ERROR_INVALID,
-                "'%s' is for %s, and no artifact is for %s: the project names a compiler of its own; make it use $CC "
-                "and $CXX, for make with \"options\": [\"CC=$CC\", \"CXX=$CXX\"]",
-                path, machine, wanted);
-}
-
-json_t *outputs_collect(const Job *job, GError **error)
+static json_t *collect(const Job *job, GError **error)
 {
     g_autoptr(GTree) chosen = g_tree_new_full(compare_paths, NULL, g_free, NULL);
     g_autoptr(Upload) upload = upload_new();
@@ -208,8 +187,17 @@ json_t *outputs_collect(const Job *job, GError **error)
             return fail_null(error, FARM_ERROR_TOO_LARGE,
                              "the outputs pass the job's disk limit; the worker's --max-disk raises it");
     }
-    return artifacts_check(artifacts, error) && check_machines(job, artifacts, error) &&
+    return artifacts_check(artifacts, error) && verify_artifacts(job, artifacts, error) &&
                    instruction_sets_add(job, summaries, error) && transfer_upload(job->task->api, upload, NULL, error)
                ? g_steal_pointer(&artifacts)
                : NULL;
+}
+
+bool outputs_collect(const Job *job, json_t *result, GError **error)
+{
+    return json_object_set_new(result, "artifacts", collect(job, error)) == 0;
+}
+
+void outputs_salvage(const Job *job G_GNUC_UNUSED, const char *stage G_GNUC_UNUSED, json_t *result G_GNUC_UNUSED)
+{
 }

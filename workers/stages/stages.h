@@ -22,6 +22,11 @@ bool script_write(Job *job, GError **error);
 /* After the run: the stage that the script reached. */
 char *script_last_stage(const Job *job);
 
-/* Uploads the artifacts, and lists them as in artifact.h. The job wrote these folders, so nothing in them is trusted.
- */
-json_t *outputs_collect(const Job *job, GError **error);
+/* Uploads the artifacts, and lists them in `result` as in artifact.h. The job wrote these folders, so nothing in them
+ * is trusted. */
+bool outputs_collect(const Job *job, json_t *result, GError **error);
+/* Likewise for what a job returns although it failed in `stage`. */
+void outputs_salvage(const Job *job, const char *stage, json_t *result);
+
+/* Whether the artifacts' code is for the machine and the GPUs that were asked for. */
+bool verify_artifacts(const Job *job, const json_t *artifacts, GError **error);
