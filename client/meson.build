@@ -74,5 +74,6 @@ client_sources = files(
     'launcher/agent_main.c',
 )
 client_dependencies = [launcher, common, dependency('libgit2'), dependency('libmicrohttpd')]
+subdir('build')
 client_library = static_library('client', client_sources, dependencies: client_dependencies)
 client = declare_dependency(link_with: client_library, dependencies: client_dependencies)

@@ -47,6 +47,8 @@ worker_sources = files(
     'unit/warm_sandbox.c',
     'worker.c',
 )
+subdir('fetch')
+subdir('summary')
 foreach stem : target_stems
     worker_sources += files('targets' / stem + '.c')
 endforeach
@@ -62,6 +64,6 @@ worker_scripts = custom_target(
     output: 'scripts.c',
     command: [find_program('python3'), files('embed_scripts.py'), '@OUTPUT@', '@INPUT@'],
 )
-worker_dependencies = [observer, common, dependency('liblz4'), dependency('libzstd')]
+worker_dependencies = [observer, common, dependency('liblz4'), dependency('libzstd')] + fetch_dependencies
 worker_library = static_library('worker', worker_sources, worker_scripts, dependencies: worker_dependencies)
 worker = declare_dependency(link_with: worker_library, dependencies: worker_dependencies)
