@@ -57,6 +57,7 @@ client_sources = files(
     'commands/fetch.c',
     'commands/init.c',
     'commands/jobs.c',
+    'commands/lock.c',
     'commands/login.c',
     'commands/logs.c',
     'commands/proxy.c',

@@ -43,7 +43,9 @@ base_sources = files(
     'observe/observation.c',
     'observe/record.c',
     'project/artifact.c',
+    'project/fetch.c',
     'project/job_settings.c',
+    'project/lock.c',
     'project/manifest.c',
     'project/survey.c',
     'project/target.c',
@@ -72,9 +74,11 @@ observer_library = static_library('observer', observer_sources, dependencies: ob
 observer = declare_dependency(link_with: observer_library, dependencies: observer_dependencies)
 
 common_sources = files(
+    'attest/certificate.c',
     'base/secrets.c',
     'content/archive_index.c',
     'content/cache_key.c',
+    'net/acceptor.c',
     'net/api.c',
     'net/api_failure.c',
     'net/compression_choice.c',
@@ -82,6 +86,7 @@ common_sources = files(
     'net/http_proxy.c',
     'net/relay.c',
     'net/signature.c',
+    'net/slow_call.c',
     'net/zstd_stream.c',
 )
 common_dependencies = [base, crypto, dependency('libcurl', version: '>= 7.83'), dependency('libzstd')]

@@ -11,6 +11,7 @@
 #include "server/routes/routes.h"
 #include "server/slurm/slurm.h"
 #include "server/slurm/slurm_capacity.h"
+#include "server/sources/answers.h"
 #include "server/store/roster.h"
 #include "server/store/state.h"
 #include "server/upkeep/local_worker.h"
@@ -50,7 +51,7 @@ static void daemon_clear(Daemon *daemon)
         activity_tend(services->activity, g_get_real_time(), NULL);
     g_clear_pointer(&services->activity, activity_free);
     g_clear_pointer(&services->archives, archives_free);
-    g_clear_pointer(&services->git, git_access_free);
+    g_clear_pointer(&services->access, access_free);
     g_clear_pointer(&services->janitor, janitor_free);
     g_clear_pointer(&services->nonces, nonces_free);
     g_clear_pointer(&services->lookups, lookup_cache_free);
@@ -91,12 +92,20 @@ static bool open_storage(Daemon *daemon, GError **error)
     return true;
 }
 
+static bool check_fetches(void *services, const FetchCheck *check, bool *hold, GError **error)
+{
+    g_autoptr(Visit) visit =
+        visit_begin(((Services *)services)->access, check->namespace, check->watch, check->may_wait ? error : NULL);
+    *hold = visit && answers_hold(visit, check->request, check->fetched, check->may_wait);
+    return visit || !check->may_wait;
+}
+
 static bool open_services(Daemon *daemon, GError **error)
 {
     const Storage *storage = &daemon->storage;
     Db *db = storage->db;
     Services *services = &daemon->services;
-    daemon->queue = (Queue){db, storage, &slurm_provider};
+    daemon->queue = (Queue){db, storage, &slurm_provider, check_fetches, services};
     *services = (Services){db, storage, &daemon->queue, &daemon->identity, .reply_problem_page = pages_reply_problem};
     services->lookups = lookup_cache_new();
     services->nonces = nonces_new(db);
@@ -106,9 +115,9 @@ static bool open_services(Daemon *daemon, GError **error)
     if (!services->janitor || !settings_drop(db, SETTING_MOVE, NULL, error) ||
         !identity_signing_key(db, &daemon->identity.key, error))
         return false;
-    services->git = git_access_new(storage, daemon->places->mirrors, (Words)daemon->options->allow_git,
-                                   daemon->options->git_seconds, daemon->stop, error);
-    return services->git;
+    services->access = access_new(storage, daemon->places->mirrors, (Words)daemon->options->allow_git,
+                                  (Words)daemon->options->allow_url, daemon->options->git_seconds, daemon->stop, error);
+    return services->access;
 }
 
 /* This must follow the owner's key: a claim beside a database without keys would look like a loss. */
@@ -169,7 +178,7 @@ static GPtrArray *list_secrets(const Daemon *daemon)
     secrets_add_folder(secrets, daemon->places->state);
     secrets_add(secrets, daemon->options->config);
     secrets_add(secrets, daemon->options->tls_key);
-    git_access_list_credentials(daemon->services.git, secrets);
+    access_list_credentials(daemon->services.access, secrets);
     if (daemon->places->database)
         postgres_add_secrets(daemon->places->database, secrets);
     return secrets;

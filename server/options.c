@@ -138,9 +138,11 @@ Options *options_parse(char **argv, GError **error)
          "A toolchain for the local worker, beside those that it finds",
          "TARGET=DIR[,name=NAME][,sysroot=DIR][,prefix=DIR]..."},
         {"allow-git", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->allow_git,
-         "Git URLs that the farm may fetch (default: none)", "PREFIX[,namespace=NAME][,credentials=FILE]"},
+         "Git URLs that the farm may fetch (default: none)", "PREFIX[,mirror=URL][,namespace=NAME][,credentials=FILE]"},
+        {"allow-url", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->allow_url,
+         "Files that builds may download (default: none)", "PREFIX[,mirror=URL][,namespace=NAME][,credentials=FILE]"},
         {"git-timeout", 0, 0, G_OPTION_ARG_FILENAME, &options->git_timeout,
-         "How long one request may wait for git servers (default: 600)", "SECONDS"},
+         "How long one request may wait for git and web servers (default: 600)", "SECONDS"},
         {"slurm", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->slurm,
          "Start workers with sbatch while work for this target waits", "TARGET,partition=NAME[,KEY=VALUE]..."},
         {"no-local-worker", 0, 0, G_OPTION_ARG_NONE, &options->no_local_worker,
@@ -178,6 +180,7 @@ void options_free(Options *options)
         g_free(texts[i]);
     g_strfreev(options->toolchains);
     g_strfreev(options->allow_git);
+    g_strfreev(options->allow_url);
     g_strfreev(options->slurm);
     g_free(options);
 }

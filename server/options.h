@@ -12,6 +12,7 @@ typedef struct {
     char *slots;
     char **toolchains;
     char **allow_git;
+    char **allow_url;
     char **slurm;
     char *git_timeout;
     int git_seconds; /* `git_timeout` as a number */

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <netinet/in.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,19 +17,34 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* Closes `fd`, which may be -1 for a failure. */
+static bool hand_over(int fd)
+{
+    union {
+        struct cmsghdr header;
+        char room[CMSG_SPACE(sizeof fd)];
+    } passed = {{.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&passed.header), &fd, sizeof fd);
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){"", 1}, .msg_iovlen = 1, .msg_control = &passed, .msg_controllen = sizeof passed};
+    return fd >= 0 && sendmsg(ENTRY_SOCKET_FD, &message, 0) == 1 && close(fd) == 0;
+}
+
 static bool install_traps(void *program, size_t size)
 {
     struct sock_fprog traps = {(unsigned short)(size / sizeof(struct sock_filter)), program};
-    int listener = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                                SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW, &traps);
-    union {
-        struct cmsghdr header;
-        char room[CMSG_SPACE(sizeof listener)];
-    } passed = {{.cmsg_len = CMSG_LEN(sizeof listener), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
-    memcpy(CMSG_DATA(&passed.header), &listener, sizeof listener);
-    struct msghdr message = {
-        .msg_iov = &(struct iovec){"", 1}, .msg_iovlen = 1, .msg_control = &passed, .msg_controllen = sizeof passed};
-    return listener >= 0 && sendmsg(ENTRY_SOCKET_FD, &message, 0) == 1 && close(listener) == 0;
+    return hand_over((int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                                  SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW, &traps));
+}
+
+static bool open_service(uint16_t port)
+{
+    struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    bool open = fd >= 0 && bind(fd, &address, sizeof address) == 0 && listen(fd, SOMAXCONN) == 0 && hand_over(fd);
+    for (int i = 1; open && i < ENTRY_SERVICE_SOCKETS; i++)
+        open = hand_over(socket(AF_INET, SOCK_STREAM, 0));
+    return open;
 }
 
 static char **take_strings(char **at, size_t count)
@@ -65,7 +81,8 @@ int main(void)
     lower_limit(RLIMIT_FSIZE, orders->file_size);
     for (int fd = ENTRY_PROGRAM_FD; fd <= ENTRY_ORDERS_FD; fd++)
         fcntl(fd, F_SETFD, FD_CLOEXEC);
-    if (!argv || !argv[0] || (orders->traps_size > 0 && !install_traps(traps, orders->traps_size)))
+    if (!argv || !argv[0] || (orders->port > 0 && !open_service((uint16_t)orders->port)) ||
+        (orders->traps_size > 0 && !install_traps(traps, orders->traps_size)))
         return EXIT_FAILURE;
 
     bool entered = chdir(folder) == 0;

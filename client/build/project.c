@@ -1,18 +1,22 @@
 #include "client/build/project.h"
 
 #include "client/build/install.h"
+#include "client/cli/cli.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/content/history.h"
+#include "common/net/slow_call.h"
+#include "common/project/lock.h"
 #include "common/project/manifest.h"
 #include "common/project/survey.h"
 
-#define BUSY_ATTEMPTS 300
+#include <unistd.h>
 
 void project_clear(Project *project)
 {
     json_decref(project->source);
     json_decref(project->jobs);
+    g_clear_pointer(&project->lock, g_bytes_unref);
     g_clear_pointer(&project->snapshot, snapshot_free);
 }
 
@@ -50,6 +54,13 @@ Snapshot *project_snapshot(const BuildRequest *request, const Config *config, Di
                          request->busy_since, memo, error);
 }
 
+static bool add_beside_tree(Project *project, const char *key, GBytes *contents)
+{
+    Digest digest = digest_of(g_bytes_get_data(contents, NULL), g_bytes_get_size(contents));
+    upload_add_bytes(project->snapshot->upload, &digest, contents);
+    return json_object_set_new(project->source, key, json_string(digest.hex)) == 0;
+}
+
 static bool add_history(Project *project, const char *folder, GError **error)
 {
     GitProgram git = {folder};
@@ -60,11 +71,19 @@ static bool add_history(Project *project, const char *folder, GError **error)
     g_autofree char *edits =
         git_program_text(&git, WORDS("--no-optional-locks", "status", "--porcelain", "--untracked-files=no"), error);
     g_autoptr(GBytes) history = edits ? history_of_commit(&git, commit, *edits, error) : NULL;
-    if (!history)
-        return false;
-    Digest digest = digest_of(g_bytes_get_data(history, NULL), g_bytes_get_size(history));
-    upload_add_bytes(project->snapshot->upload, &digest, history);
-    return json_object_set_new(project->source, "history", json_string(digest.hex)) == 0;
+    return history && add_beside_tree(project, "history", history);
+}
+
+/* It counts even where git ignores it. */
+static bool add_lock(Project *project, GError **error)
+{
+    if (faccessat(project->snapshot->folder, LOCK_NAME, F_OK, 0) < 0)
+        return true;
+    /* The farm gets it, so it must not be a link to some other file of the user's. */
+    struct stat status;
+    auto_fd int fd = fs_open_file_inside(project->snapshot->folder, LOCK_NAME, &status, error);
+    project->lock = fd < 0 ? NULL : fs_read_fd(fd, LOCK_NAME, MAX_LOCK_SIZE, error);
+    return project->lock && add_beside_tree(project, "lock", project->lock);
 }
 
 static bool read_folder(Project *project, const BuildRequest *request, const Config *config, DigestMemo *memo,
@@ -80,6 +99,8 @@ static bool read_folder(Project *project, const BuildRequest *request, const Con
     const GPtrArray *listing = project->snapshot->listing;
     g_autoptr(GPtrArray) suggested = survey_targets(listing, manifest);
     project->source = json_pack("{ss}", "tree", project->snapshot->root.hex);
+    if (!add_lock(project, error))
+        return false;
     project->jobs = build_request_jobs(request, manifest, path, survey_recipe(listing, manifest),
                                        text_list_words(suggested), error);
     json_each_member (name, project->jobs)
@@ -88,17 +109,9 @@ static bool read_folder(Project *project, const BuildRequest *request, const Con
     return project->jobs;
 }
 
-json_t *project_post(Api *api, const char *route, const json_t *body, GError **error)
+static void say_progress(const char *progress, void *unused G_GNUC_UNUSED)
 {
-    for (int attempt = 1;; attempt++) {
-        g_autoptr(GError) cause = NULL;
-        json_t *reply = api_json_waiting(api, "POST", route, body, MAX_GIT_SECONDS, &cause);
-        if (reply)
-            return reply;
-        if (attempt == BUSY_ATTEMPTS || !error_is(cause, FARM_ERROR_CONFLICT))
-            return fail_with_null(error, &cause);
-        g_usleep(2 * G_TIME_SPAN_SECOND);
-    }
+    cli_warn("%s", progress);
 }
 
 bool project_from_git(Project *project, const BuildRequest *request, Api *api, GError **error)
@@ -109,7 +122,7 @@ bool project_from_git(Project *project, const BuildRequest *request, Api *api, G
         return fail_as(error, FARM_ERROR_INVALID, &cause);
     g_autoptr(json_t) body = json_pack("{so so* sO*}", "git", json_from_bytes(request->git), "ref",
                                        request->ref ? json_from_bytes(request->ref) : NULL, "manifest", given);
-    g_autoptr(json_t) survey = project_post(api, "/v1/sources", body, error);
+    g_autoptr(json_t) survey = slow_call_json(api, "/v1/sources", body, &(Narrator){say_progress}, error);
     if (!survey)
         return false;
     const json_t *source = json_object_get(survey, "source");

@@ -5,9 +5,11 @@
 #include "client/folder/snapshot.h"
 
 typedef struct {
-    json_t *source;     /* as in POST /v1/jobs */
-    json_t *jobs;       /* as from build_request_jobs() */
-    Snapshot *snapshot; /* NULL for a git source */
+    json_t *source;        /* as in POST /v1/jobs */
+    json_t *jobs;          /* as from build_request_jobs() */
+    Snapshot *snapshot;    /* NULL for a git source */
+    GBytes *lock;          /* a folder's accelfarm.lock, or NULL */
+    bool leaves_artifacts; /* on the farm; whoever makes the Project may set it */
 } Project;
 
 void project_clear(Project *project);
@@ -22,6 +24,3 @@ bool project_from_git(Project *project, const BuildRequest *request, Api *api, G
 
 /* The request's folder as a tree, without accelfarm's own files. The caller owns the result. */
 Snapshot *project_snapshot(const BuildRequest *request, const Config *config, DigestMemo *memo, GError **error);
-
-/* Posts to a route that may wait for git servers, and asks again while the farm has too many such requests. */
-json_t *project_post(Api *api, const char *route, const json_t *body, GError **error);

@@ -2,6 +2,7 @@
 
 #include "client/build/follow.h"
 #include "client/build/install.h"
+#include "common/net/slow_call.h"
 
 /* The farm cancels a job whose client has not asked about it for this long. */
 #define ABANDON_SECONDS 120
@@ -42,19 +43,25 @@ static bool upload(Api *api, const Project *project, DisplayRow *row, GError **e
     return fail_with(error, &cause);
 }
 
+static void say_progress(const char *progress, void *row)
+{
+    display_say(row, DISPLAY_STATUS, "%s", progress);
+}
+
 /* Asking first makes an unchanged project one round trip. */
 static bool submit(Api *api, const BuildRequest *request, const Project *project, const char *name, Run *run)
 {
     g_autoptr(json_t) body = json_pack("{ss sO s{s{sO}} sb so*}", "target", name, "source", project->source, "manifest",
                                        "targets", name, run->installer.settings, "no_cache", request->no_cache,
                                        "abandon_after", request->detach ? NULL : json_integer(ABANDON_SECONDS));
+    Narrator narrator = {say_progress, run->row};
     run->submitted_at = g_get_monotonic_time();
-    run->job = project_post(api, "/v1/jobs", body, &run->error);
+    run->job = slow_call_json(api, "/v1/jobs", body, &narrator, &run->error);
     if (error_is(run->error, FARM_ERROR_INCOMPLETE) && project->snapshot) {
         g_clear_error(&run->error);
         api_set_patience(api, UPLOAD_PATIENCE_SECONDS);
         if (upload(api, project, run->row, &run->error))
-            run->job = project_post(api, "/v1/jobs", body, &run->error);
+            run->job = slow_call_json(api, "/v1/jobs", body, &narrator, &run->error);
     }
     return run->job && text_check_name("a job's id", json_text(run->job, "id"), &run->error);
 }
@@ -97,7 +104,7 @@ static bool complete(Run *run, Api *api)
         json_decref(run->job);
         run->job = finished;
     }
-    return install_results(&run->installer, run->job, run->row, &run->error);
+    return !run->installer.out || install_results(&run->installer, run->job, run->row, &run->error);
 }
 
 static void *see_through(void *data)
@@ -142,10 +149,10 @@ bool build_run(Cli *cli, const BuildRequest *request, const Project *project, co
     g_autoptr(GPtrArray) runs = g_ptr_array_new_with_free_func(run_free);
     json_each_member (name, project->jobs) {
         Run *run = g_new(Run, 1);
-        *run = (Run){
-            {NULL, cli->config, cli_memo(cli), request->out, project->source, json_object_get(project->jobs, name)},
-            stop,
-            .row = display_add_row(display, name)};
+        *run = (Run){{NULL, cli->config, cli_memo(cli), project->leaves_artifacts ? NULL : request->out,
+                      project->source, json_object_get(project->jobs, name)},
+                     stop,
+                     .row = display_add_row(display, name)};
         g_ptr_array_add(runs, run);
     }
 

@@ -5,6 +5,7 @@
 /* clang-format off */
 static const Subcommand commands[] = {
     {"build",        "[DIR | --git URL] [-- CONFIGURE_OPTION...]", "Build a project on the farm, and fetch what it makes", command_build},
+    {"lock",         "[DIR]",                  "Pin what a project's builds clone and download",           command_lock},
     {"run",          "--target T -- COMMAND...", "Run any command on this folder, in a target's sandbox",  command_run},
     {"shims",        "DIR",                    "Make links named after the farm's compilers, for PATH",    command_shims},
     {"why",          "[JOB]",                  "Explain the last compile that missed, or a job",           command_why},

@@ -18,8 +18,8 @@ int commands_run(char **arguments);
 
 typedef bool CommandFunction(Cli *cli, GError **error);
 
-CommandFunction command_build, command_status, command_targets, command_jobs, command_logs, command_cancel,
-    command_fetch;
+CommandFunction command_build, command_lock, command_status, command_targets, command_jobs, command_logs,
+    command_cancel, command_fetch;
 CommandFunction command_key_create, command_key_generate, command_key_add, command_token_create;
 CommandFunction command_credential_list, command_credential_revoke, command_proxy;
 CommandFunction command_cache_save, command_cache_restore, command_cache_key, command_cache_list, command_cache_delete;

@@ -23,6 +23,19 @@ static json_t *describe_source(const json_t *source)
                      json_text(source, "commit"), "accelfarmTree", json_text(source, "tree"));
 }
 
+/* A clone holds many commits. Its digest is its default branch's, and the rest stands beside that. */
+static json_t *describe_fetch(const json_t *fetch)
+{
+    if (json_text(fetch, "url"))
+        return json_pack("{ss* ss s{ss}}", "name", json_text(fetch, "path"), "uri", json_text(fetch, "url"), "digest",
+                         "sha256", json_text(fetch, "sha256"));
+    const json_t *refs = json_object_get(fetch, "refs"), *commits = json_object_get(fetch, "commits");
+    const char *commit = json_text_or(refs, "HEAD", json_string_value(json_array_get(commits, 0)));
+    return json_pack("{ss+ s{ss* ss} s{sO sO*}}", "uri", "git+", json_text_or(fetch, "git", ""), "digest", "gitCommit",
+                     commit, "accelfarmRefs", json_canonical_digest(refs).hex, "annotations", "refs", refs, "commits",
+                     commits);
+}
+
 json_t *provenance_statement(const json_t *job, const char *farm_key)
 {
     const json_t *source = json_object_get(job, "source");
@@ -30,7 +43,10 @@ json_t *provenance_statement(const json_t *job, const char *farm_key)
     json_each (submodule, json_object_get(source, "submodules"))
         json_array_append_new(resolved, describe_source(submodule));
     json_each (dependency, json_object_get(job, "deps"))
-        json_array_append_new(resolved, describe_source(dependency));
+        json_array_append_new(resolved, (json_text(dependency, "url") ? describe_fetch : describe_source)(dependency));
+    json_each (fetch, json_object_get(job, "fetched"))
+        if (json_text(fetch, "sha256") || json_object_get(fetch, "refs"))
+            json_array_append_new(resolved, describe_fetch(fetch));
 
     json_t *definition = json_pack("{ss s{sO sO} s{sO sO} so}", "buildType", "urn:accelfarm:job:v1",
                                    "externalParameters", "source", source, "manifest", json_object_get(job, "manifest"),

@@ -59,13 +59,3 @@ GBytes *history_of_commit(const GitProgram *git, const char *commit, bool dirty,
          add(&history, "shallow", WORDS("rev-list", "--max-parents=0", commit, "--"), error));
     return listed ? finish(&history, error) : NULL;
 }
-
-GBytes *history_of_dependency(const GitProgram *git, const char *commit, const char *ref, GError **error)
-{
-    g_auto(History) history = {git, g_string_new(NULL), g_string_new(NULL)};
-    g_string_printf(history.header, "head %s\nshallow %s\n", commit, commit);
-    bool listed =
-        add(&history, NULL, WORDS("rev-list", "--objects", "--no-object-names", "--no-walk", commit, "--"), error) &&
-        (!ref || add(&history, "ref", WORDS("for-each-ref", REF_FORMAT, "--points-at", commit, ref), error));
-    return listed ? finish(&history, error) : NULL;
-}

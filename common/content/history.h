@@ -9,6 +9,3 @@
 
 /* For `commit_info`: the commit, its ancestors, their tags and the commit's folders, but no file's contents. */
 GBytes *history_of_commit(const GitProgram *git, const char *commit, bool dirty, GError **error);
-
-/* For `deps`: the commit with its files, and no ancestor. `ref` is the full name of a ref that leads to it, or NULL. */
-GBytes *history_of_dependency(const GitProgram *git, const char *commit, const char *ref, GError **error);

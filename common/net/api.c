@@ -61,6 +61,16 @@ void api_set_cancel(Api *api, const Latch *cancel)
     api->cancel = cancel;
 }
 
+const Config *api_config(const Api *api)
+{
+    return api->config;
+}
+
+const Latch *api_cancel(const Api *api)
+{
+    return api->cancel;
+}
+
 void api_set_patience(Api *api, int seconds)
 {
     api->patience = seconds;

@@ -17,6 +17,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Api, api_free)
 
 void api_set_cancel(Api *api, const Latch *cancel);
 
+/* What it was given. The launcher's implementation lacks these two. */
+const Config *api_config(const Api *api);
+const Latch *api_cancel(const Api *api);
+
 /* Makes calls try again for this long while the farm is unreachable. The default is 0. */
 void api_set_patience(Api *api, int seconds);
 
@@ -52,3 +56,5 @@ const char *api_reply_header(Api *api, const char *name);
 json_t *api_json(Api *api, const char *method, const char *target, const json_t *body, GError **error);
 json_t *api_json_waiting(Api *api, const char *method, const char *target, const json_t *body, int wait_seconds,
                          GError **error);
+/* For what api_call() gave, which may be NULL. */
+json_t *api_parse_reply(GBytes *reply, const char *target, GError **error);

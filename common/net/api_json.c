@@ -14,6 +14,11 @@ json_t *api_json_waiting(Api *api, const char *method, const char *target, const
     g_autoptr(GBytes) bytes = text ? g_bytes_new_take(text, strlen(text)) : NULL;
     ApiCall call = {method, target, body ? "application/json" : NULL, bytes, .wait_seconds = wait_seconds};
     g_autoptr(GBytes) reply = api_call(api, &call, error);
+    return api_parse_reply(reply, target, error);
+}
+
+json_t *api_parse_reply(GBytes *reply, const char *target, GError **error)
+{
     json_t *value = reply ? json_parse_bytes(reply, "reply", NULL) : NULL;
     if (reply && !value)
         fail(error, FARM_ERROR_SYSTEM, "the reply to %s is not JSON; check that the address is a farm's", target);

@@ -194,13 +194,25 @@ static json_t *read_flags(json_t *value, const Key *key, const char *where, GErr
     return flags;
 }
 
+static json_t *read_submodules(json_t *value, const Key *key, const char *where, GError **error)
+{
+    if (json_is_string(value) || json_is_array(value))
+        return read_list(value, key, where, error);
+    return json_is_boolean(value) ? json_incref(value)
+                                  : mistake(error, where, "must be true, false or a list of paths");
+}
+
 static json_t *read_dependency(json_t *value, const Key *key, const char *where, GError **error)
 {
-    if (json_is_object(value) && (!json_object_get(value, "git") || !json_object_get(value, "ref"))) {
-        g_autoptr(json_t) spelled_right = read_object(value, key, where, error);
-        return spelled_right ? mistake(error, where, "needs both 'git' and 'ref'") : NULL;
-    }
-    return read_object(value, key, where, error);
+    g_autoptr(json_t) entry = read_object(value, key, where, error);
+    bool is_file = json_object_get(entry, "url") || json_object_get(entry, "sha256");
+    Words needed = is_file ? WORDS("url", "sha256") : WORDS("git", "ref");
+    if (entry && (!json_object_get(entry, needed[0]) || !json_object_get(entry, needed[1])))
+        return mistake(error, where, "needs both '%s' and '%s'", needed[0], needed[1]);
+    strv_each (name, WORDS("git", "ref", "submodules"))
+        if (is_file && json_object_get(entry, name))
+            return mistake(error, where, "'%s' is for a repository, and does not go with 'url'", name);
+    return g_steal_pointer(&entry);
 }
 
 static const Key variable_name = {.read = read_text, .pattern = "^" IDENTIFIER "\\z", "is no variable's name"};
@@ -210,7 +222,13 @@ static const Key embed_keys[] = {
     {"namespace", read_text, .pattern = "^(" IDENTIFIER "(::" IDENTIFIER ")*)?\\z", "is no C++ namespace"},
     {0}};
 static const Key dependency_keys[] = {
-    {"git", .read = read_text}, {"ref", .read = read_text}, {"path", .read = read_path}, {0}};
+    {"git", .read = read_text},
+    {"ref", .read = read_text},
+    {"submodules", read_submodules, read_path},
+    {"url", .read = read_text},
+    {"sha256", read_text, .pattern = "^[0-9a-f]{64}\\z", "is not the 64 lower-case digits that sha256sum prints"},
+    {"path", .read = read_path},
+    {0}};
 
 static const Key setting_keys[] = {
     {"name", .read = read_name},
@@ -240,6 +258,7 @@ static const Key setting_keys[] = {
     {"host_tools", read_list, read_path},
     {"test", read_list, read_text},
     {"deps", read_list, read_dependency, .members = dependency_keys},
+    {"submodules", read_submodules, read_path},
     {"commit_info", .read = read_flag},
     {"env", read_map, read_text, &variable_name},
     {"timeout", .read = read_seconds},

@@ -1,13 +1,10 @@
 #include "server/auth/tls.h"
 
+#include "common/attest/certificate.h"
+
 #include <openssl/pem.h>
 #include <openssl/sha.h>
-#include <openssl/x509v3.h>
 #include <stdint.h>
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(BIO, BIO_free)
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(X509, X509_free)
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(EVP_PKEY, EVP_PKEY_free)
 
 /* Clients pin the key, so the dates matter only to tools that are given the certificate to trust. */
 #define VALID_DAYS (20 * 365)
@@ -44,34 +41,15 @@ Tls *tls_load(const char *certificate_path, const char *key_path, GError **error
                : NULL;
 }
 
-static bool fill_certificate(X509 *certificate, EVP_PKEY *key)
-{
-    X509_NAME *name = X509_get_subject_name(certificate);
-    g_autofree char *hosts = g_strdup_printf("DNS:%s,DNS:localhost,IP:127.0.0.1,IP:::1", g_get_host_name());
-    X509_EXTENSION *alternatives = X509V3_EXT_conf_nid(NULL, NULL, NID_subject_alt_name, hosts);
-    bool filled = alternatives && X509_set_version(certificate, X509_VERSION_3) &&
-                  ASN1_INTEGER_set_int64(X509_get_serialNumber(certificate), g_get_real_time()) &&
-                  X509_time_adj_ex(X509_getm_notBefore(certificate), -1, 0, NULL) &&
-                  X509_time_adj_ex(X509_getm_notAfter(certificate), VALID_DAYS, 0, NULL) &&
-                  X509_NAME_add_entry_by_txt(name, "CN", MBSTRING_ASC, (const uint8_t *)"accelfarm", -1, -1, 0) &&
-                  X509_set_issuer_name(certificate, name) && X509_set_pubkey(certificate, key) &&
-                  X509_add_ext(certificate, alternatives, -1) && X509_sign(certificate, key, EVP_sha256());
-    X509_EXTENSION_free(alternatives);
-    return filled;
-}
-
 char *tls_generate(GError **error)
 {
-    g_autoptr(EVP_PKEY) key = EVP_EC_gen("P-256");
-    g_autoptr(X509) certificate = X509_new();
-    g_autoptr(BIO) text = BIO_new(BIO_s_mem());
-    if (!key || !fill_certificate(certificate, key) || !PEM_write_bio_X509(text, certificate) ||
-        !PEM_write_bio_PrivateKey(text, key, NULL, NULL, 0, NULL, NULL) || BIO_write(text, "", 1) != 1)
-        return fail_null(error, FARM_ERROR_SYSTEM,
-                         "cannot make a TLS certificate; give one with --tls-cert and --tls-key");
-    char *pem;
-    BIO_get_mem_data(text, &pem);
-    return g_strdup(pem);
+    g_autofree char *hosts = g_strdup_printf("DNS:%s,DNS:localhost,IP:127.0.0.1,IP:::1", g_get_host_name());
+    g_autoptr(EVP_PKEY) key = certificate_new_key();
+    g_autoptr(X509) certificate = certificate_make(&(CertificateOrder){"accelfarm", hosts, VALID_DAYS}, key);
+    char *pem = certificate_pem(certificate, key);
+    if (!pem)
+        fail(error, FARM_ERROR_SYSTEM, "cannot make a TLS certificate; give one with --tls-cert and --tls-key");
+    return pem;
 }
 
 void tls_free(Tls *tls)

@@ -7,10 +7,11 @@ const Shape action_shape = SHAPE(Action, "an action",
     MEMBER(Action, request_key, AS_DIGEST),
     MEMBERS(Action, AS_NUMBER, memory, attempts, log_start, log_size, created_at, started_at, finished_at),
     MEMBERS(Action, AS_JSON, request, result),
+    MEMBER(Action, dated, AS_FLAG),
     {"fresh", offsetof(Action, no_cache), AS_FLAG});
 
 const Shape result_shape = SHAPE(Result, "a result",
-    MEMBERS(Result, AS_JSON, toolchain, artifacts),
+    MEMBERS(Result, AS_JSON, toolchain, artifacts, fetched),
     MEMBERS(Result, AS_WORDS, records, blobs),
     MEMBER(Result, test, AS_TEXT),
     MEMBERS(Result, AS_FLAG, had_hardware, keep),
@@ -97,6 +98,15 @@ GPtrArray *actions_find_open(Db *db, const NewAction *action, GError **error)
                    "SELECT * FROM actions WHERE namespace = $1 AND request_key = $2 AND finished_at IS NULL"
                    " AND selector = $3",
                    TEXT(action->lane.namespace), TEXT(action->request_key.hex), TEXT(action->lane.selector));
+}
+
+bool actions_date(Db *db, const Action *action, GError **error)
+{
+    if (action->dated)
+        return true;
+    g_autoptr(Transaction) transaction = db_begin(db, error);
+    return transaction && db_run(db, error, "UPDATE actions SET dated = 1 WHERE id = $1", TEXT(action->id)) &&
+           db_commit(transaction, error);
 }
 
 GPtrArray *actions_queued_in(Db *db, const char *lane, int64_t before, int64_t most, GError **error)

@@ -17,6 +17,7 @@ typedef struct {
     const char *lease, *worker_id, *worker_name, *fingerprint;          /* of its latest attempt */
     Digest request_key;
     bool no_cache; /* its units are not answered from the cache either */
+    bool dated;    /* see actions_date() */
     int64_t memory, attempts, log_start, log_size, created_at, started_at, finished_at;
     json_t *request, *result; /* only from the functions that say so */
 } Action;
@@ -36,7 +37,8 @@ typedef struct {
     const json_t *toolchain;
     /* A job's */
     const json_t *artifacts;
-    Words records; /* of its units */
+    const json_t *fetched; /* as in common/project/fetch.h; NULL where it fetched nothing */
+    Words records;         /* of its units */
     const char *test;
     bool had_hardware;
     /* A unit's */
@@ -59,6 +61,10 @@ Action *actions_get_result(Db *db, const char *id, GError **error);
 Action *actions_find_lease(Db *db, const char *namespace, const char *lease, GError **error);
 /* The unfinished actions that do the same. */
 GPtrArray *actions_find_open(Db *db, const NewAction *action, GError **error);
+
+/* Notes, outside a transaction, that a running job has asked a server for something that may change. What it got may
+ * then be too old for a job that comes later. */
+bool actions_date(Db *db, const Action *action, GError **error);
 
 /* The oldest of a lane that were queued before that time. */
 GPtrArray *actions_queued_in(Db *db, const char *lane, int64_t before, int64_t most, GError **error);

@@ -138,6 +138,9 @@ static const char *const migrations[] = {
     "INSERT INTO blob_totals"
     "  SELECT party, COUNT(*), SUM(size), SUM((size / 4096 + 1) * 4096) FROM blobs GROUP BY party;"
     "CREATE TABLE spared_objects (object TEXT PRIMARY KEY);",
+
+    /* 9 */
+    "ALTER TABLE actions ADD COLUMN dated BIGINT NOT NULL DEFAULT 0;",
 };
 
 bool db_migrate(Db *db, GError **error)

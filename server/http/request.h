@@ -34,7 +34,7 @@ typedef struct {
     Nonces *nonces;
     Activity *activity;
     Archives *archives;
-    GitAccess *git;
+    Access *access;
     Janitor *janitor;
     bool (*reply_problem_page)(Request *request, unsigned status, const char *detail);
     _Atomic bool is_changing; /* the local worker is starting or stopping; this alone is written later */

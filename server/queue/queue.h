@@ -14,8 +14,19 @@ typedef struct {
     bool (*describe)(Db *db, const Lane *lane, GString *text, GError **error);
 } Provider;
 
+/* What a kept result's job fetched, and who asks whether it would get the same now. */
+typedef struct {
+    const char *namespace;
+    const json_t *request, *fetched;
+    bool may_wait;     /* for other servers */
+    const char *watch; /* a name for that wait, or NULL */
+} FetchCheck;
+
 typedef struct {
     Db *db;
     const Storage *storage;
     const Provider *provider;
+    /* Sets `*hold`. Any thread may call it. */
+    bool (*check_fetches)(void *context, const FetchCheck *check, bool *hold, GError **error);
+    void *context;
 } Queue;

@@ -58,21 +58,42 @@ static bool lacks_test(const Result *result)
     return g_strcmp0(result->test, "not run") == 0 && !result->had_hardware;
 }
 
-/* Sets `*hit`, where an action has a kept result from a toolchain that is still on offer, whose blobs all exist. */
-static bool find_result(const Queue *queue, const Placement *placement, const Digest *key, Action **hit, GError **error)
+/* One job's search for a result. */
+typedef struct {
+    const Digest *key;
+    FetchCheck check;
+    Action *hit;
+    bool outdated; /* a result was passed over for what it fetched */
+} Search;
+
+static void search_clear(Search *search)
+{
+    shape_unref(search->hit);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Search, search_clear)
+
+/* A hit is a kept result from a toolchain that is still on offer, whose blobs all exist and whose fetches hold. */
+static bool find_result(const Queue *queue, const Placement *placement, Search *search, GError **error)
 {
     const char *namespace = placement->lane.namespace;
-    g_autoptr(GPtrArray) kept = results_find(queue->db, namespace, key, error);
+    g_autoptr(GPtrArray) kept = results_find(queue->db, namespace, search->key, error);
     list_each (Action, action, kept) {
         g_autoptr(Result) result = matching_has_fingerprint(placement->offers, action->fingerprint)
                                        ? shape_decode(&result_shape, action->result, NULL)
                                        : NULL;
         if (!result || (placement->lane.testable && lacks_test(result)))
             continue;
+        bool hold = true;
+        search->check.fetched = result->fetched;
+        if (result->fetched && !queue->check_fetches(queue->context, &search->check, &hold, error))
+            return false;
+        search->outdated |= !hold;
+        if (!hold)
+            continue;
         g_autoptr(GPtrArray) digests = artifacts_digests(result->artifacts);
         g_autoptr(GPtrArray) missing = storage_missing(queue->storage, namespace, NULL, digests, error);
-        *hit = missing && missing->len == 0 ? shape_ref(action) : NULL;
-        if (!missing || *hit)
+        search->hit = missing && missing->len == 0 ? shape_ref(action) : NULL;
+        if (!missing || search->hit)
             return missing;
     }
     return kept;
@@ -88,8 +109,6 @@ static bool check_inputs(const Storage *storage, const char *namespace, const js
     g_autoptr(GPtrArray) histories = text_list_new();
     if (json_text(request, "history"))
         text_list_add_once(histories, json_text(request, "history"));
-    json_each (dependency, json_object_get(request, "deps"))
-        text_list_add_once(histories, json_text(dependency, "history"));
     return (tree_is_whole || listing) && storage_require(storage, namespace, histories, error);
 }
 
@@ -110,7 +129,7 @@ static Action *enqueue(Db *db, const NewAction *action, const GPtrArray *offers,
     list_each (Action, other, open) {
         if (g_str_equal(other->state, "queued"))
             return share(db, other, &action->lane, error) ? shape_ref(other) : NULL;
-        if (matching_has_fingerprint(offers, other->fingerprint))
+        if (!other->dated && matching_has_fingerprint(offers, other->fingerprint))
             return shape_ref(other);
     }
     return open ? actions_add(db, action, error) : NULL;
@@ -144,25 +163,27 @@ Action *scheduler_submit_unit(Db *db, const NewAction *unit, const GPtrArray *of
     return submit(db, &(Submission){unit, offers}, error);
 }
 
-Job *scheduler_submit_job(const Queue *queue, const Job *job, const json_t *request, bool no_cache, bool tree_is_whole,
-                          GError **error)
+Job *scheduler_submit_job(const Queue *queue, const NewJob *wish, GError **error)
 {
+    const Job *job = wish->job;
+    const json_t *request = wish->request;
     g_autoptr(Need) need = matching_need(json_object_get(request, "settings"), error);
     g_auto(Placement) placement = {0};
     g_autoptr(GError) refusal = NULL;
     if (!need || !place(queue, job->namespace, job->public_key, need, &placement, &refusal, error) ||
         (refusal && !fail_with(error, &refusal)))
         return NULL;
-    NewAction action = {placement.lane, request, json_canonical_digest(request), no_cache};
+    NewAction action = {placement.lane, request, json_canonical_digest(request), wish->no_cache};
+    g_auto(Search) search = {&action.request_key, {job->namespace, request, .may_wait = true, wish->watch}};
 
     /* Checking a large tree takes long enough for an equal job to finish, so look before and after. */
-    for (int look = 0; look < 2; look++) {
-        g_autoptr(Action) hit = NULL;
-        if (!no_cache && !find_result(queue, &placement, &action.request_key, &hit, error))
+    for (int look = 0; look < 2 && !search.outdated; look++) {
+        if (!wish->no_cache && !find_result(queue, &placement, &search, error))
             return NULL;
-        if (hit)
-            return jobs_add(queue->db, job, hit, true, error);
-        if (look == 0 && !check_inputs(queue->storage, job->namespace, request, tree_is_whole, error))
+        if (search.hit)
+            return jobs_add(queue->db, job, search.hit, true, error);
+        if (look == 0 &&
+            !check_inputs(queue->storage, job->namespace, request, wish->tree_is_whole && !search.outdated, error))
             return NULL;
     }
     return submit(queue->db, &(Submission){&action, placement.offers, job}, error);
@@ -172,9 +193,12 @@ static bool place_action(const Queue *queue, const Action *known, const Placemen
                          GError **error)
 {
     Db *db = queue->db;
-    g_autoptr(Action) hit = NULL;
-    if (!refusal && !known->no_cache && !find_result(queue, placement, &known->request_key, &hit, error))
+    g_autoptr(Action) body = actions_get_request(db, known->id, error);
+    /* This thread also ends lapsed leases, so it waits for no other server. */
+    g_auto(Search) search = {&known->request_key, {known->namespace, body ? body->request : NULL}};
+    if (!body || (!refusal && !known->no_cache && !find_result(queue, placement, &search, error)))
         return false;
+    const Action *hit = search.hit;
     g_autoptr(Transaction) transaction = db_begin(db, error);
     g_autoptr(Action) action = transaction ? actions_get(db, known->id, error) : NULL;
     /* It may have been cancelled meanwhile, or placed by another daemon. */

@@ -7,10 +7,16 @@
 #include "server/db/jobs.h"
 #include "server/queue/queue.h"
 
-/* `request` is what the worker gets: "tree", "settings", and perhaps "history" and "deps". With `tree_is_whole`, the
- * caller has just found all of that tree in the store. Gives the job as it was stored. */
-Job *scheduler_submit_job(const Queue *queue, const Job *job, const json_t *request, bool no_cache, bool tree_is_whole,
-                          GError **error);
+typedef struct {
+    const Job *job;
+    const json_t *request; /* what the worker gets: "tree", "settings", and perhaps "history", "deps" and "lock" */
+    bool no_cache;
+    bool tree_is_whole; /* the caller has just found all of that tree in the store */
+    const char *watch;  /* as in FetchCheck */
+} NewJob;
+
+/* Gives the job as it was stored. It may wait for the servers that an equal job fetched from. */
+Job *scheduler_submit_job(const Queue *queue, const NewJob *wish, GError **error);
 
 /* An equal unit that is under way on one of `offers`, or else a new one. */
 Action *scheduler_submit_unit(Db *db, const NewAction *unit, const GPtrArray *offers, GError **error);

@@ -2,10 +2,12 @@
 #include "server/routes/routes.h"
 
 #include "common/base/bounds.h"
+#include "common/project/lock.h"
 #include "common/project/manifest.h"
 #include "common/project/survey.h"
 #include "server/queue/scheduler.h"
 #include "server/routes/views.h"
+#include "server/sources/deps.h"
 #include "server/sources/source.h"
 
 static bool check_keys(const json_t *object, const char *what, Words valid, GError **error)
@@ -26,7 +28,7 @@ static bool check_body(const json_t *body, GError **error)
     const json_t *patience = json_object_get(body, "abandon_after"), *no_cache = json_object_get(body, "no_cache");
     const json_t *source = json_object_get(body, "source");
     Words source_keys =
-        json_object_get(source, "git") ? WORDS("git", "ref", "commit") : WORDS("tree", "history", "git");
+        json_object_get(source, "git") ? WORDS("git", "ref", "commit") : WORDS("tree", "history", "lock", "git");
     if (!check_keys(body, "the job", WORDS("target", "source", "manifest", "no_cache", "abandon_after"), error) ||
         !check_keys(source, "'source'", source_keys, error))
         return false;
@@ -46,13 +48,20 @@ static GPtrArray *list_source(const Request *request, const json_t *source, GErr
                : NULL;
 }
 
+/* A file at the top of a tree, perhaps behind a link. */
+static const TreeEntry *find_file(const GPtrArray *listing, const char *name)
+{
+    const TreeEntry *entry = tree_entries_find(listing, name);
+    if (entry && entry->target)
+        entry = tree_entries_find(listing, entry->target);
+    return entry && tree_entry_is_file(entry) ? entry : NULL;
+}
+
 /* The manifest that a tree holds, or an empty one. */
 static json_t *manifest_in_tree(const Request *request, const GPtrArray *listing, GError **error)
 {
-    const TreeEntry *entry = tree_entries_find(listing, MANIFEST_NAME);
-    if (entry && entry->target)
-        entry = tree_entries_find(listing, entry->target);
-    if (!entry || !tree_entry_is_file(entry))
+    const TreeEntry *entry = find_file(listing, MANIFEST_NAME);
+    if (!entry)
         return json_object();
     g_autoptr(GBytes) text =
         storage_read(request->storage, request->namespace, &entry->digest, MAX_MANIFEST_SIZE, error);
@@ -74,23 +83,79 @@ static json_t *read_manifest(const Request *request, const json_t *body, const G
     return result;
 }
 
-static json_t *resolve_source(const Request *request, json_t *given, GError **error)
+/* A source, with the manifest or the job's settings that go with it. */
+typedef struct {
+    json_t *source, *manifest;
+    GPtrArray *listing; /* NULL for a tree that came with its manifest */
+} Project;
+
+static void project_clear(Project *project)
 {
-    Digest root;
-    if (!json_object_get(given, "git"))
-        return json_digest(given, "tree", &root, error) &&
-                       (!json_object_get(given, "history") || json_digest(given, "history", &root, error))
-                   ? json_incref(given)
-                   : NULL;
-    g_autoptr(Visit) visit = visit_begin(request->services->git, request->namespace, error);
-    return visit ? source_resolve(visit, given, error) : NULL;
+    json_decref(project->source);
+    json_decref(project->manifest);
+    g_clear_pointer(&project->listing, g_ptr_array_unref);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Project, project_clear)
+
+static bool read_tree(const Request *request, const json_t *body, const char *name, Project *project, GError **error)
+{
+    Digest digest;
+    project->source = json_incref(json_object_get(body, "source"));
+    strv_each (key, WORDS("tree", "history", "lock"))
+        if ((json_object_get(project->source, key) || g_str_equal(key, "tree")) &&
+            !json_digest(project->source, key, &digest, error))
+            return false;
+    project->listing = json_object_get(body, "manifest") ? NULL : list_source(request, project->source, error);
+    return (project->manifest = read_manifest(request, body, project->listing, name, error));
+}
+
+/* Those that a job fetches. For a whole manifest, only those that none of its entries may leave out. */
+static const json_t *submodules_of(const json_t *manifest)
+{
+    const json_t *targets = json_object_get(manifest, "targets");
+    json_each_member (name, targets)
+        if (json_object_get(json_object_get(targets, name), "submodules"))
+            return json_false();
+    return json_object_get(manifest, "submodules");
+}
+
+/* The repository's own manifest says which submodules to fetch, so it is first read without any. */
+static bool read_repository(const Request *request, const json_t *body, const json_t *wanted, const char *name,
+                            Project *project, GError **error)
+{
+    g_autoptr(Visit) visit = begin_visit(request, error);
+    g_autoptr(json_t) bare = NULL;
+    g_autoptr(GPtrArray) listing = NULL;
+    if (visit && !json_object_get(body, "manifest")) {
+        bare = source_resolve(visit, wanted, json_false(), error);
+        listing = bare ? list_source(request, bare, error) : NULL;
+    }
+    project->manifest = visit ? read_manifest(request, body, listing, name, error) : NULL;
+    if (project->manifest)
+        project->source = source_resolve(visit, bare ? bare : wanted, submodules_of(project->manifest), error);
+    project->listing = project->source ? list_source(request, project->source, error) : NULL;
+    return project->listing;
+}
+
+/* A tree's lock is named beside it, so that a hit need not read the tree. Gives an empty one where there is none. */
+static json_t *read_lock(const Request *request, const Project *project, GError **error)
+{
+    Digest digest;
+    const TreeEntry *entry = json_text(project->source, "git") ? find_file(project->listing, LOCK_NAME) : NULL;
+    if (!digest_parse(entry ? entry->digest.hex : json_text(project->source, "lock"), &digest))
+        return json_object();
+    g_autoptr(GPtrArray) digests = text_list_of(WORDS(digest.hex));
+    g_autoptr(GBytes) text = storage_require(request->storage, request->namespace, digests, error)
+                                 ? storage_read(request->storage, request->namespace, &digest, MAX_LOCK_SIZE, error)
+                                 : NULL;
+    return text ? lock_read(text, error) : NULL;
 }
 
 static bool add_history(const Request *request, const json_t *source, json_t *order, GError **error)
 {
     Digest history;
     if (json_text(source, "git")) {
-        g_autoptr(Visit) visit = visit_begin(request->services->git, request->namespace, error);
+        g_autoptr(Visit) visit = begin_visit(request, error);
         if (!visit || !source_store_history(visit, source, &history, error))
             return false;
     } else if (!digest_parse(json_text(source, "history"), &history)) {
@@ -100,36 +165,44 @@ static bool add_history(const Request *request, const json_t *source, json_t *or
 }
 
 /* What the worker gets. It is the job's key too, so it says nothing of where the tree came from. */
-static json_t *make_order(const Request *request, const json_t *source, json_t *settings, GError **error)
+static json_t *make_order(const Request *request, const Project *project, GError **error)
 {
-    g_autoptr(json_t) order = json_pack("{ss sO}", "tree", json_text(source, "tree"), "settings", settings);
-    if (json_flag(settings, "commit_info") && !add_history(request, source, order, error))
+    json_t *settings = project->manifest;
+    g_autoptr(json_t) lock = read_lock(request, project, error);
+    g_autoptr(json_t) order = json_pack("{ss sO sO*}", "tree", json_text(project->source, "tree"), "settings", settings,
+                                        "lock", json_object_get(lock, "fetches"));
+    if (!lock || (json_flag(settings, "commit_info") && !add_history(request, project->source, order, error)))
         return NULL;
+    /* Any other file:// address is one of the sandbox's own. */
+    g_autoptr(GPtrArray) local = access_list_local(request->services->access, request->namespace);
+    if (local->len > 0)
+        json_object_set_new(order, "local_git", json_from_words(text_list_words(local)));
     if (json_array_size(json_object_get(settings, "deps")) == 0)
         return g_steal_pointer(&order);
-    g_autoptr(Visit) visit = visit_begin(request->services->git, request->namespace, error);
-    return visit && source_add_deps(visit, order, error) ? g_steal_pointer(&order) : NULL;
+    g_autoptr(Visit) visit = begin_visit(request, error);
+    return visit && deps_add(visit, order, lock, error) ? g_steal_pointer(&order) : NULL;
 }
 
 static Job *submit(const Request *request, const json_t *body, GError **error)
 {
-    g_autoptr(json_t) source =
-        check_body(body, error) ? resolve_source(request, json_object_get(body, "source"), error) : NULL;
-    if (!source)
+    if (!check_body(body, error))
         return NULL;
     const char *name = json_text(body, "target");
-    g_autoptr(GPtrArray) listing = json_object_get(body, "manifest") ? NULL : list_source(request, source, error);
-    g_autoptr(json_t) settings = read_manifest(request, body, listing, name, error);
-    g_autoptr(json_t) order = settings ? make_order(request, source, settings, error) : NULL;
+    const json_t *given = json_object_get(body, "source");
+    g_auto(Project) project = {0};
+    bool found = json_object_get(given, "git") ? read_repository(request, body, given, name, &project, error)
+                                               : read_tree(request, body, name, &project, error);
+    g_autoptr(json_t) order = found ? make_order(request, &project, error) : NULL;
     if (!order)
         return NULL;
     const Key *key = request->key;
     int64_t patience = json_int(body, "abandon_after") * G_USEC_PER_SEC;
-    Job job = {key->namespace, key->public_key, key->name, name, json_text(settings, "target"), source, patience};
+    Job job = {key->namespace, key->public_key, key->name, name, json_text(project.manifest, "target"),
+               project.source, patience};
     /* Dependencies change the tree, and git may take longer than a listed tree is held in the store. */
-    bool tree_is_whole = listing && !json_object_get(order, "deps") && !json_object_get(order, "history");
-    return scheduler_submit_job(request->services->queue, &job, order, json_flag(body, "no_cache"), tree_is_whole,
-                                error);
+    bool tree_is_whole = project.listing && !json_object_get(order, "deps") && !json_object_get(order, "history");
+    NewJob wish = {&job, order, json_flag(body, "no_cache"), tree_is_whole, request_parameter(request, "watch")};
+    return scheduler_submit_job(request->services->queue, &wish, error);
 }
 
 bool handle_job_submit(Request *request, GError **error)
@@ -147,15 +220,12 @@ bool handle_source_resolve(Request *request, GError **error)
     g_autoptr(json_t) body = request_json(request, error);
     if (!body || !check_keys(body, "the source", WORDS("git", "ref", "manifest"), error))
         return false;
-    g_autoptr(Visit) visit = visit_begin(request->services->git, request->namespace, error);
-    g_autoptr(json_t) source = visit ? source_resolve(visit, body, error) : NULL;
-    g_autoptr(GPtrArray) listing = source ? list_source(request, source, error) : NULL;
-    g_autoptr(json_t) manifest = listing ? read_manifest(request, body, listing, NULL, error) : NULL;
-    if (!manifest)
+    g_auto(Project) project = {0};
+    if (!read_repository(request, body, body, NULL, &project, error))
         return false;
-    g_autoptr(GPtrArray) targets = survey_targets(listing, manifest);
+    g_autoptr(GPtrArray) targets = survey_targets(project.listing, project.manifest);
     return reply_json(request, MHD_HTTP_OK,
-                      json_pack("{sO sO ss so}", "source", source, "manifest", manifest, "recipe",
-                                survey_recipe(listing, manifest), "targets",
+                      json_pack("{sO sO ss so}", "source", project.source, "manifest", project.manifest, "recipe",
+                                survey_recipe(project.listing, project.manifest), "targets",
                                 json_from_words(text_list_words(targets))));
 }

@@ -51,6 +51,10 @@ const Route routes[] = {
     {"POST",   "/v1/purge",                ROLES_BUILDING,              KIB,            handle_purge},
     {"GET",    "/v1/purge",                ROLES_READING,               0,              handle_purge_last},
 
+    {"POST",   "/v1/fetches",              ROLE_WORKER,                  64 * KIB,       handle_fetch},
+    {"POST",   "/v1/fetches/pack",         ROLE_WORKER,                  64 * MIB,       handle_fetch_pack},
+    {"GET",    "/v1/fetches/{}",           ROLES_BUILDING | ROLE_WORKER, 0,              handle_fetch_progress},
+
     {"GET",    "/v1/toolchains",           ROLES_READING,                0,              handle_toolchains},
     {"GET",    "/v1/results/{}",           ROLES_READING | ROLE_WORKER,  0,              handle_unit_lookup},
     {"POST",   "/v1/units",                ROLES_BUILDING | ROLE_WORKER, 16 * MIB,       handle_unit_submit},

@@ -59,6 +59,7 @@ json_t *job_view(const Services *services, const Job *job, ViewDetail detail, GE
         json_object_set(view, "misses", json_object_get(action->result, "misses"));
     json_object_set(view, "manifest", json_object_get(request, "settings"));
     json_object_set(view, "deps", json_object_get(request, "deps"));
+    json_object_set(view, "fetched", json_object_get(action->result, "fetched"));
     if (g_str_equal(state, "succeeded") && !json_flag(view, "purged")) {
         g_autoptr(json_t) statement = provenance_statement(view, services->identity->key.public_key.hex);
         json_object_set_new(view, "provenance", dsse_seal(statement, &services->identity->key));

@@ -18,6 +18,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(git_buf, git_buf_dispose)
 typedef struct {
     GPtrArray *blobs;
     json_t *submodules;
+    const json_t *wanted;
+    bool left_some_out;
     int64_t entries;
 } Totals;
 
@@ -27,6 +29,7 @@ typedef struct {
     const char *place; /* of this repository in the whole tree */
     int nesting;
     json_t *settings; /* .gitmodules and .lfsconfig */
+    GArray *large_files;
 } Import;
 
 static bool import_repository(Import *import, const char *commit, Digest *digest, GError **error);
@@ -74,11 +77,23 @@ static const char *submodule_setting(const Import *import, const char *path, con
     return NULL;
 }
 
+/* A submodule is wanted too where one inside it is named. */
+static bool is_wanted(Totals *totals, const char *place)
+{
+    bool wanted = !totals->wanted || json_is_true(totals->wanted);
+    json_each (pattern, totals->wanted)
+        wanted |= path_matches(json_string_value(pattern), place) || path_below(json_string_value(pattern), place);
+    totals->left_some_out |= !wanted;
+    return wanted;
+}
+
 static bool import_submodule(const Import *import, const char *path, const git_oid *id, Digest *digest, GError **error)
 {
     const char *given = submodule_setting(import, path, "url");
+    g_autofree char *place = path_join(import->place, path);
     /* git too leaves an empty folder for these. */
-    if (!given || g_strcmp0(submodule_setting(import, path, "update"), "none") == 0) {
+    if (!given || g_strcmp0(submodule_setting(import, path, "update"), "none") == 0 ||
+        !is_wanted(import->totals, place)) {
         g_autoptr(GBytes) empty = g_bytes_new_static("", 0);
         return keep(import, empty, digest, error);
     }
@@ -86,15 +101,18 @@ static bool import_submodule(const Import *import, const char *path, const git_o
         return fail(error, FARM_ERROR_TOO_LARGE, "'%s' passes the limit of %d submodules, %d deep", path,
                     MAX_SUBMODULES, MAX_NESTING);
     g_autofree char *pinned = g_strdup(git_oid_tostr_s(id));
-    g_autofree char *place = path_join(import->place, path);
     g_autofree char *url = url_of_submodule(import->mirror->url, given, error);
-    g_autoptr(Mirror) mirror = url ? mirror_open(import->mirror->visit, url, error) : NULL;
+    g_autoptr(Mirror) mirror = url ? mirror_open_with(import->mirror->visit, url, WORDS(pinned), false, error) : NULL;
     g_autofree char *commit = mirror ? mirror_resolve(mirror, pinned, NULL, error) : NULL;
     if (commit) {
         json_array_append_new(import->totals->submodules,
                               json_pack("{ss ss so}", "git", url, "commit", commit, "path", json_from_bytes(place)));
         if (import_repository(&(Import){mirror, import->totals, place, import->nesting + 1}, commit, digest, error))
             return true;
+    }
+    if (!commit && error && *error) {
+        g_autofree char *reason = (*error)->message;
+        (*error)->message = g_strconcat(reason, "; the manifest's \"submodules\" can leave it out", NULL);
     }
     g_prefix_error(error, "submodule '%s'%s%s: ", path, url ? " from " : "", url ? url : "");
     return false;
@@ -107,11 +125,8 @@ static bool import_file(const Import *import, const char *path, git_blob *blob, 
     if (lfs_parse_pointer(git_blob_rawcontent(blob), git_blob_rawsize(blob), digest, &size) &&
         git_attr_get(&filter, import->mirror->repository, GIT_ATTR_CHECK_INDEX_ONLY, path, "filter") == 0 &&
         git_attr_value(filter) == GIT_ATTR_VALUE_STRING && g_str_equal(filter, "lfs")) {
-        g_ptr_array_add(import->totals->blobs, g_strdup(digest->hex));
-        if (lfs_fetch(import->mirror, json_text(import->settings, "lfs.url"), digest, size, error))
-            return true;
-        g_prefix_error(error, "the LFS file '%s': ", path);
-        return false;
+        g_array_append_vals(import->large_files, &(LargeFile){*digest, size, g_strdup(path)}, 1);
+        return true;
     }
     g_auto(git_buf) filtered = {0};
     git_blob_filter_options options = {GIT_BLOB_FILTER_OPTIONS_VERSION, GIT_BLOB_FILTER_NO_SYSTEM_ATTRIBUTES};
@@ -168,6 +183,11 @@ static int count_entry(const char *folder, const git_tree_entry *entry, void *co
     return fits && ++totals->entries <= MAX_TREE_ENTRIES ? 0 : GIT_EUSER;
 }
 
+static void large_file_clear(void *file)
+{
+    g_free(((LargeFile *)file)->path);
+}
+
 static bool import_repository(Import *import, const char *commit, Digest *digest, GError **error)
 {
     git_repository *repository = import->mirror->repository;
@@ -186,36 +206,43 @@ static bool import_repository(Import *import, const char *commit, Digest *digest
         git_repository_set_index(repository, index) < 0)
         return mirror_fail(error);
     g_autoptr(json_t) settings = json_object();
+    g_autoptr(GArray) large_files = g_array_new(false, false, sizeof(LargeFile));
+    g_array_set_clear_func(large_files, large_file_clear);
     import->settings = settings;
+    import->large_files = large_files;
     return read_settings(import, root, ".gitmodules", error) && read_settings(import, root, ".lfsconfig", error) &&
-           import_folder(import, "", root, digest, error);
+           import_folder(import, "", root, digest, error) &&
+           lfs_fetch(import->mirror, json_text(settings, "lfs.url"), large_files, error);
 }
 
-static bool still_holds(const Visit *visit, const json_t *earlier)
+static json_t *recall(const Mirror *mirror, const char *topic)
 {
+    g_autoptr(json_t) earlier = notes_recall_tree(mirror->visit, mirror->folder, topic);
     json_each (submodule, json_object_get(earlier, "submodules"))
-        if (!visit_allows(visit, json_text_or(submodule, "git", ""), NULL, NULL))
-            return false;
-    Digest root;
-    g_autoptr(GPtrArray) listing = json_digest(earlier, "tree", &root, NULL)
-                                       ? storage_list_tree(visit->storage, visit->namespace, &root, NULL)
-                                       : NULL;
-    return listing;
+        if (!visit_allows(mirror->visit, RULE_GIT, json_text_or(submodule, "git", ""), NULL))
+            return NULL;
+    return g_steal_pointer(&earlier);
 }
 
-json_t *import_commit(Mirror *mirror, const char *commit, GError **error)
+json_t *import_commit(Mirror *mirror, const char *commit, const json_t *wanted, GError **error)
 {
     const Visit *visit = mirror->visit;
-    g_autoptr(json_t) earlier = mirror_recall(mirror, commit);
-    if (still_holds(visit, earlier))
+    g_autofree char *choice = wanted && !json_is_true(wanted) ? json_canonical(wanted) : NULL;
+    g_autofree char *topic = g_strconcat(commit, choice, NULL);
+    g_autoptr(json_t) earlier = recall(mirror, topic);
+    if (earlier)
         return g_steal_pointer(&earlier);
     g_autoptr(GPtrArray) blobs = text_list_new();
     g_autoptr(json_t) submodules = json_array();
+    Totals totals = {blobs, submodules, wanted};
     Digest root;
-    if (!import_repository(&(Import){mirror, &(Totals){blobs, submodules, 0}, ""}, commit, &root, error) ||
+    visit_announce(visit, mirror->url, NULL);
+    if (!import_repository(&(Import){mirror, &totals, ""}, commit, &root, error) ||
         !storage_grant(visit->storage, visit->namespace, BUILDS_SCOPE, blobs, error))
         return NULL;
     json_t *imported = json_pack("{ss sO}", "tree", root.hex, "submodules", submodules);
-    mirror_note(mirror, commit, imported);
+    notes_keep(mirror->folder, topic, imported);
+    if (choice && !totals.left_some_out)
+        notes_keep(mirror->folder, commit, imported);
     return imported;
 }

@@ -3,5 +3,6 @@
 
 #include "server/sources/mirror.h"
 
-/* Gives "tree", and "submodules": the "git", "commit" and "path" of each, at any depth. The caller owns the result. */
-json_t *import_commit(Mirror *mirror, const char *commit, GError **error);
+/* Gives "tree", and "submodules": the "git", "commit" and "path" of each, at any depth. `wanted` is the manifest's
+ * `submodules`, or NULL; the others stay empty. The caller owns the result. */
+json_t *import_commit(Mirror *mirror, const char *commit, const json_t *wanted, GError **error);

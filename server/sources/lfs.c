@@ -1,11 +1,13 @@
 #include "server/sources/lfs.h"
 
 #include "common/base/bounds.h"
-#include "common/base/fs.h"
+#include "server/sources/url.h"
 #include "server/sources/web.h"
 
 #include <string.h>
-#include <unistd.h>
+
+/* As many as git-lfs asks for, and as the common hosts take. */
+#define BATCH_SIZE 100U
 
 bool lfs_parse_pointer(const char *text, size_t length, Digest *digest, int64_t *size)
 {
@@ -29,61 +31,110 @@ static char *usual_endpoint(const char *url)
     return g_strconcat(web, g_str_has_suffix(web, ".git") ? "" : ".git", "/info/lfs", NULL);
 }
 
-static bool download(const Mirror *mirror, const char *endpoint, const Digest *digest, int64_t size, TempFile *file,
-                     GError **error)
+/* The server's word on each of `files`, by its digest. */
+static json_t *ask_for(const Visit *visit, const char *endpoint, const LargeFile *files, size_t count, GError **error)
 {
-    g_autofree char *usual = usual_endpoint(mirror->url);
-    g_autofree char *url = g_strconcat(endpoint ? endpoint : usual, "/objects/batch", NULL);
-    g_autoptr(json_t) question = json_pack("{ss s[s] s[{ss sI}]}", "operation", "download", "transfers", "basic",
-                                           "objects", "oid", digest->hex, "size", (json_int_t)size);
+    json_t *objects = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(objects,
+                              json_pack("{ss sI}", "oid", files[i].digest.hex, "size", (json_int_t)files[i].size));
+    g_autoptr(json_t) question =
+        json_pack("{ss s[s] so}", "operation", "download", "transfers", "basic", "objects", objects);
+    g_autofree char *url = g_strconcat(endpoint, "/objects/batch", NULL);
     g_autofree char *body = json_canonical(question);
     g_autoptr(GString) text = g_string_new(NULL);
-    g_autofree char *answered = web_call(mirror->visit, &(WebCall){url, NULL, body, MIB, .text = text}, error);
-    if (!answered)
-        return false;
-    g_autoptr(json_t) answer = json_parse(text->str, text->len, "the answer", NULL);
-    const json_t *object = json_array_get(json_object_get(answer, "objects"), 0);
-    const json_t *action = json_object_get(json_object_get(object, "actions"), "download");
+    g_autofree char *answered = web_call(visit, &(WebCall){RULE_GIT, url, NULL, body, 16 * MIB, .text = text}, error);
+    g_autoptr(json_t) answer = answered ? json_parse(text->str, text->len, "the answer", NULL) : NULL;
+    json_t *offers = answered ? json_object() : NULL;
+    json_each (object, json_object_get(answer, "objects"))
+        json_object_set(offers, json_text_or(object, "oid", ""), object);
+    return offers;
+}
+
+static bool download(const Visit *visit, const json_t *offer, WebCall *call, GError **error)
+{
+    const json_t *action = json_object_get(json_object_get(offer, "actions"), "download");
+    const json_t *refusal = json_object_get(offer, "error");
+    if (refusal && json_int(refusal, "code") != 404) {
+        g_autofree char *reason = text_printable(json_text_or(refusal, "message", "it gives no reason"));
+        return fail(error, FARM_ERROR_SOURCE, "the server refuses it with code %d: %.300s",
+                    (int)json_int(refusal, "code"), reason);
+    }
     if (!json_text(action, "href"))
         return fail(error, FARM_ERROR_SOURCE, "the server does not have it; run 'git lfs push --all'");
-    WebCall call = {json_text(action, "href"), json_object_get(action, "header"), NULL, size, .file = file};
-    g_autofree char *sender = web_call(mirror->visit, &call, error);
+    call->url = json_text(action, "href");
+    call->headers = json_object_get(action, "header");
+    g_autofree char *sender = web_call(visit, call, error);
     return sender;
 }
 
-static bool copy_local(const char *repository, const Digest *digest, TempFile *file, GError **error)
+static bool copy_local(const Mirror *mirror, const Digest *digest, const WebCall *call, GError **error)
 {
-    auto_fd int fd = -1;
-    strv_each (folder, WORDS("", "/.git")) {
-        g_autofree char *path = g_strdup_printf("%s%s/lfs/objects/%.2s/%.2s/%s", repository, folder, digest->hex,
-                                                digest->hex + 2, digest->hex);
-        if (fd < 0)
-            fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    strv_each (folder, WORDS("", "/.git", ".git")) {
+        g_autofree char *path = g_strdup_printf("%s%s/lfs/objects/%.2s/%.2s/%s", url_path(mirror->address), folder,
+                                                digest->hex, digest->hex + 2, digest->hex);
+        if (g_file_test(path, G_FILE_TEST_EXISTS))
+            return web_copy_file(mirror->visit, call, path, error);
     }
-    char buffer[65536];
-    ssize_t got = -1;
-    while (fd >= 0 && (got = read(fd, buffer, sizeof buffer)) > 0)
-        if (!temp_file_write(file, buffer, (size_t)got, error))
-            return false;
-    return got == 0 || fail(error, FARM_ERROR_SOURCE, "the repository does not have it; run 'git lfs push --all'");
+    return fail(error, FARM_ERROR_SOURCE, "the repository does not have it; run 'git lfs push --all'");
 }
 
-bool lfs_fetch(const Mirror *mirror, const char *endpoint, const Digest *digest, int64_t size, GError **error)
+/* Without `offers`, the repository is a folder of this machine. */
+static bool fetch_one(const Mirror *mirror, const json_t *offers, const LargeFile *large, GError **error)
 {
-    const Storage *storage = mirror->visit->storage;
-    int64_t held;
-    if (size > MAX_BLOB_SIZE)
+    const Visit *visit = mirror->visit;
+    if (large->size > MAX_BLOB_SIZE)
         return fail(error, FARM_ERROR_TOO_LARGE, "it passes the limit of 64 GiB for one file");
-    if (!storage_size(storage, mirror->visit->namespace, digest, &held, error))
+    g_autoptr(TempFile) file = store_begin(visit->storage->store, error);
+    WebCall call = {RULE_GIT, .limit = large->size, file};
+    if (!file || !(offers ? download(visit, json_object_get(offers, large->digest.hex), &call, error)
+                          : copy_local(mirror, &large->digest, &call, error)))
         return false;
-    if (held >= 0)
-        return true;
-    g_autoptr(TempFile) file = store_begin(storage->store, error);
-    bool is_local = !endpoint && g_str_has_prefix(mirror->url, "file://");
-    if (!file || !(is_local ? copy_local(mirror->url + strlen("file://"), digest, file, error)
-                            : download(mirror, endpoint, digest, size, file, error)))
-        return false;
-    if (!digest_equal(temp_file_digest(file), digest))
+    if (!digest_equal(temp_file_digest(file), &large->digest))
         return fail(error, FARM_ERROR_SOURCE, "the server's copy is damaged; push it again");
-    return store_commit(storage->store, file, digest, error);
+    return web_keep(visit, file, error);
+}
+
+static bool fetch_batch(const Mirror *mirror, const char *endpoint, const LargeFile *files, size_t count,
+                        GError **error)
+{
+    g_autoptr(json_t) offers = endpoint ? ask_for(mirror->visit, endpoint, files, count, error) : NULL;
+    for (size_t i = 0; i < count; i++) {
+        if ((endpoint && !offers) || !fetch_one(mirror, offers, &files[i], error)) {
+            g_prefix_error(error, "the LFS file '%s': ", files[i].path);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Those that the namespace lacks, each once. They borrow their paths. */
+static GArray *find_lacking(const Visit *visit, const GArray *files, GError **error)
+{
+    g_autoptr(GArray) lacking = g_array_new(false, false, sizeof(LargeFile));
+    g_autoptr(json_t) seen = json_object();
+    array_each (const LargeFile, file, files) {
+        int64_t held;
+        if (!storage_size(visit->storage, visit->namespace, &file->digest, &held, error))
+            return NULL;
+        if (held < 0 && !json_flag(seen, file->digest.hex))
+            g_array_append_vals(lacking, file, 1);
+        json_object_set_new(seen, file->digest.hex, json_true());
+    }
+    return g_steal_pointer(&lacking);
+}
+
+bool lfs_fetch(const Mirror *mirror, const char *endpoint, const GArray *files, GError **error)
+{
+    g_autoptr(GArray) lacking = find_lacking(mirror->visit, files, error);
+    if (!lacking || lacking->len == 0)
+        return lacking;
+    g_autofree char *usual = url_path(mirror->address) ? NULL : usual_endpoint(mirror->address);
+    g_autofree char *subject = g_strconcat("the LFS files of ", mirror->url, NULL);
+    visit_announce(mirror->visit, subject, NULL);
+    for (unsigned at = 0; at < lacking->len; at += BATCH_SIZE)
+        if (!fetch_batch(mirror, endpoint ? endpoint : usual, &g_array_index(lacking, LargeFile, at),
+                         MIN(BATCH_SIZE, lacking->len - at), error))
+            return false;
+    return true;
 }

@@ -3,8 +3,15 @@
 
 #include "server/sources/mirror.h"
 
+typedef struct {
+    Digest digest;
+    int64_t size;
+    char *path; /* for messages */
+} LargeFile;
+
 /* Whether `text` is a pointer, and to what. */
 bool lfs_parse_pointer(const char *text, size_t length, Digest *digest, int64_t *size);
 
-/* Puts the file in the farm's store, unless the namespace has it. `endpoint` is .lfsconfig's address, or NULL. */
-bool lfs_fetch(const Mirror *mirror, const char *endpoint, const Digest *digest, int64_t size, GError **error);
+/* Grants the namespace each of `files`, an array of LargeFile, as it arrives. So after a failure, the next call asks
+ * only for the rest. `endpoint` is .lfsconfig's address, or NULL. */
+bool lfs_fetch(const Mirror *mirror, const char *endpoint, const GArray *files, GError **error);

@@ -6,19 +6,18 @@
 #pragma once
 
 #include "common/base/git_program.h"
-#include "server/sources/access.h"
+#include "server/sources/notes.h"
 
 #include <git2.h>
-
-/* A link in each mirror, whose text is the namespace that it belongs to. */
-#define MIRROR_NAMESPACE "namespace"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(git_object, git_object_free)
 
 typedef struct {
     const Visit *visit;
-    char *url; /* in normal form */
-    char *folder;
+    char *url;       /* in normal form */
+    char *address;   /* where the rules have it fetched from */
+    bool is_shallow; /* a second copy, which holds commits without their parents */
+    char *folder;    /* as in notes.h */
     GStrv environment;
     GitProgram git;
     git_repository *repository;
@@ -26,6 +25,9 @@ typedef struct {
 
 /* `url` is in normal form, and must be allowed. The caller owns the result. */
 Mirror *mirror_open(const Visit *visit, const char *url, GError **error);
+/* The same with the objects that `ids` name, as far as the server has them. Without `history`, it may be shallow. The
+ * server is asked only for what is lacking. */
+Mirror *mirror_open_with(const Visit *visit, const char *url, Words ids, bool history, GError **error);
 void mirror_free(Mirror *mirror);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Mirror, mirror_free)
 
@@ -34,12 +36,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Mirror, mirror_free)
  * The caller owns the id. */
 char *mirror_resolve(Mirror *mirror, const char *ref, const char *expected, GError **error);
 
-/* The full name of the ref that `ref` means in the mirror, or NULL. The caller owns it. */
-char *mirror_full_name(const Mirror *mirror, const char *ref);
+bool mirror_has(const Mirror *mirror, const char *id);
 
-/* What was worked out from the mirror earlier, or NULL; the caller owns it. Losing a note only costs time. */
-json_t *mirror_recall(const Mirror *mirror, const char *topic);
-void mirror_note(const Mirror *mirror, const char *topic, const json_t *note);
+/* These give refs as in common/project/fetch.h, which the caller owns. The first asks the server for all that it has
+ * now, fetches nothing, and sets `*head` if HEAD names a branch. The second gives what `ref` means in the mirror. */
+json_t *mirror_list_refs(const Mirror *mirror, char **head, GError **error);
+json_t *mirror_describe_ref(const Mirror *mirror, const char *ref, const char *commit);
 
 /* Records libgit2's last error, and returns false. */
 bool mirror_fail(GError **error);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define MAX_URL_LENGTH 2048
+#define MAX_QUERY_LENGTH 8192
 #define USER "(?<user>\\w[\\w.-]*@)"
 #define HOST "(?<host>[a-z0-9][\\w.-]*|\\[[0-9a-f:.]+\\])"
 
@@ -79,16 +80,49 @@ char *url_of_submodule(const char *base, const char *url, GError **error)
     return url_normalise(joined->str, error);
 }
 
-bool url_is_below(const char *url, const char *prefix)
+char *url_of_file(const char *url, GError **error)
+{
+    g_autofree char *bare = g_strndup(url, strcspn(url, "?#"));
+    g_autofree char *query = g_strndup(url + strlen(bare), strcspn(url + strlen(bare), "#"));
+    g_autofree char *normal = url_normalise(bare, NULL);
+    if (normal && (url_is_http(normal) || url_path(normal)) && strlen(query) <= MAX_QUERY_LENGTH &&
+        g_regex_match_simple("^[!-~]*\\z", query, G_REGEX_RAW, 0)) {
+        bool lost_slash = g_str_has_suffix(bare, "/") && !g_str_has_suffix(normal, "/");
+        return g_strconcat(normal, lost_slash ? "/" : "", query, NULL);
+    }
+    return fail_null(error, FARM_ERROR_INVALID,
+                     "a file's address must be https://HOST/PATH, http://HOST/PATH or file:///PATH, with no user or "
+                     "password, and with no '..', ';' or encoded '/', '.' or '%%' in its path");
+}
+
+/* What follows the prefix, or NULL for an address elsewhere. */
+static const char *rest_below(const char *url, const char *prefix)
 {
     const char *authority = strstr(prefix, "://");
     /* "host.git" is another host than "host". */
     bool has_path = !authority || strchr(authority + 3, '/');
     size_t length = strlen(prefix) - (has_path && g_str_has_suffix(prefix, ".git") ? strlen(".git") : 0);
     if (strncmp(url, prefix, length) != 0)
-        return false;
+        return NULL;
     const char *rest = url + length + (has_path && g_str_has_prefix(url + length, ".git") ? strlen(".git") : 0);
-    return !*rest || *rest == '/' || prefix[length - 1] == ':' || g_str_has_suffix(prefix, "/");
+    return !*rest || *rest == '/' || prefix[length - 1] == ':' || g_str_has_suffix(prefix, "/") ? rest : NULL;
+}
+
+bool url_is_below(const char *url, const char *prefix)
+{
+    return rest_below(url, prefix);
+}
+
+char *url_move(const char *url, const char *prefix, const char *mirror)
+{
+    const char *rest = rest_below(url, prefix);
+    bool is_open = !*rest || g_str_has_suffix(mirror, "/") || g_str_has_suffix(mirror, ":");
+    return g_strconcat(mirror, is_open ? "" : "/", rest + (*rest == '/'), NULL);
+}
+
+const char *url_path(const char *url)
+{
+    return g_str_has_prefix(url, "file://") ? url + strlen("file://") : NULL;
 }
 
 bool url_is_http(const char *url)

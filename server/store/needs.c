@@ -42,8 +42,6 @@ static bool need_folder(const Walk *walk, const Digest *folder, GError **error)
 static bool need_inputs(const Walk *walk, const json_t *request, GError **error)
 {
     need(walk, json_text(request, "history"));
-    json_each (dependency, json_object_get(request, "deps"))
-        need(walk, json_text(dependency, "history"));
     g_autoptr(GPtrArray) inputs = record_request_blobs(request);
     list_each (const char, input, inputs)
         need(walk, input);

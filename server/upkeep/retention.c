@@ -4,7 +4,7 @@
 #include "common/base/path.h"
 #include "server/db/keys.h"
 #include "server/db/upkeep.h"
-#include "server/sources/mirror.h"
+#include "server/sources/notes.h"
 #include "server/store/shares.h"
 
 #include <stdio.h>

@@ -1,2 +1,16 @@
-worker_sources += files()
-fetch_dependencies = []
+worker_sources += files(
+    'authority.c',
+    'git_server.c',
+    'http.c',
+    'ledger.c',
+    'loopback.c',
+    'proxy.c',
+    'settings.c',
+    'stream.c',
+)
+worker_sources += custom_target(
+    input: files('git_bridge.sh'),
+    output: 'fetch_scripts.c',
+    command: [find_program('python3'), files('../embed_scripts.py'), '@OUTPUT@', '@INPUT@'],
+)
+fetch_dependencies = [dependency('libssl'), dependency('zlib')]

@@ -10,16 +10,10 @@
 /* The time of every input, and of every date in an artifact: the start of the year 2000. */
 #define JOB_EPOCH 946684800
 
-/* A repository that the build may clone, or the project's own. `history` is as in common/content/history.h. */
-typedef struct {
-    Digest history;
-    char *git;
-} Repository;
-
 typedef struct {
     Digest tree;
-    Digest history;   /* empty without `commit_info` */
-    GPtrArray *deps;  /* of Repository */
+    Digest history;   /* as in common/content/history.h; empty without `commit_info` */
+    GStrv local_git;  /* prefixes of the file:// repositories that are the farm's to serve */
     json_t *settings; /* as they were written, for the functions that the daemon shares */
 } JobRequest;
 

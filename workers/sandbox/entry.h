@@ -1,8 +1,8 @@
 /* How the worker talks to accelfarm-entry, the first program in every sandbox.
  *
  * That program says on the socket that the sandbox is ready, and waits for a byte. Then it reads its orders, sends back
- * the listener of the seccomp program if there is one, and becomes the command. So a sandbox can be started before its
- * command is known, and none of bubblewrap's own work is observed.
+ * the sockets of a service and the listener of a seccomp program where it has those, and becomes the command. So a
+ * sandbox can be started before its command is known, and none of bubblewrap's own work is observed.
  */
 #pragma once
 
@@ -15,6 +15,9 @@
 #define ENTRY_SOCKET_FD 6
 #define ENTRY_ORDERS_FD 7
 
+/* Of a service: one that listens on its port of loopback, and then unconnected ones. */
+#define ENTRY_SERVICE_SOCKETS 9
+
 /* Followed by the seccomp program, and then NUL-terminated strings: the folder, the arguments and the variables. */
 typedef struct {
     uint64_t processes;
@@ -23,4 +26,5 @@ typedef struct {
     uint64_t arguments;
     uint64_t variables;
     uint64_t umask;
+    uint64_t port; /* of the service, or 0 */
 } EntryOrders;

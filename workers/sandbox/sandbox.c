@@ -206,7 +206,8 @@ static bool give_orders(Sandbox *sandbox, const Command *command, GError **error
     sandbox->variables = g_environ_setenv(sandbox->variables, "PWD", command->directory, false);
     /* The supervisor measures and names these limits; the kernel's stop what outruns it. */
     EntryOrders head = {2 * (uint64_t)command->limits.processes, 2 * (uint64_t)command->limits.disk, traps_size,
-                        g_strv_length((char **)command->argv),   g_strv_length(sandbox->variables),  sandbox->umask};
+                        g_strv_length((char **)command->argv),   g_strv_length(sandbox->variables),  sandbox->umask,
+                        (uint64_t)command->service.port};
     g_autoptr(GString) orders =
         g_string_append_len(g_string_new_len((const char *)&head, sizeof head), traps, (gssize)traps_size);
     append_strings(orders, WORDS(command->directory));
@@ -219,11 +220,34 @@ static bool give_orders(Sandbox *sandbox, const Command *command, GError **error
            (wire_write(launched->socket, "", 1, -1) == 1 || fail_errno(error, "the sandbox has gone"));
 }
 
+static int receive_descriptor(const Sandbox *sandbox)
+{
+    int fd = -1;
+    char byte;
+    wire_read(sandbox->launched.socket, &byte, 1, &fd);
+    return fd;
+}
+
+static bool start_service(const Sandbox *sandbox, const Service *service, GError **error)
+{
+    int sockets[ENTRY_SERVICE_SOCKETS];
+    size_t count = 0;
+    while (count < G_N_ELEMENTS(sockets) && (sockets[count] = receive_descriptor(sandbox)) >= 0)
+        count++;
+    if (count == G_N_ELEMENTS(sockets)) {
+        service->start(sockets, count, service->context);
+        return true;
+    }
+    while (count > 0)
+        close(sockets[--count]);
+    return fail(error, FARM_ERROR_SYSTEM,
+                "cannot listen on the sandbox's loopback; the worker may have too many open files");
+}
+
 static bool pass_listener(const Sandbox *sandbox, const Command *command, GError **error)
 {
-    int listener = -1;
-    char byte;
-    if (wire_read(sandbox->launched.socket, &byte, 1, &listener) != 1 || listener < 0)
+    int listener = receive_descriptor(sandbox);
+    if (listener < 0)
         return fail(error, FARM_ERROR_SYSTEM,
                     "cannot observe the sandbox; that takes Linux 5.5, and no other seccomp listener above the worker");
     command->listen(listener, command->context);
@@ -233,7 +257,9 @@ static bool pass_listener(const Sandbox *sandbox, const Command *command, GError
 bool sandbox_run(Sandbox *sandbox, const Command *command, Outcome *outcome, GError **error)
 {
     return (sandbox->launched.pid || sandbox_start(sandbox, command->errors, error)) &&
-           give_orders(sandbox, command, error) && (!command->traps || pass_listener(sandbox, command, error)) &&
+           give_orders(sandbox, command, error) &&
+           (!command->service.port || start_service(sandbox, &command->service, error)) &&
+           (!command->traps || pass_listener(sandbox, command, error)) &&
            supervise(&sandbox->launched, command, outcome, error);
 }
 

@@ -14,6 +14,14 @@ typedef struct {
     const char *disk_folder; /* whose size `disk` bounds; may be NULL */
 } Limits;
 
+/* Lets the worker serve a port of the sandbox's own loopback. `start` takes over the sockets of entry.h, before the
+ * command has done anything with that port. */
+typedef struct {
+    int port; /* 0 for none */
+    void (*start)(const int *sockets, size_t count, void *context);
+    void *context;
+} Service;
+
 typedef struct {
     Words argv;
     const char *directory;
@@ -28,6 +36,7 @@ typedef struct {
      */
     GBytes *traps;
     void (*listen)(int listener, void *context);
+    Service service;
 } Command;
 
 typedef struct {

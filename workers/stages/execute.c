@@ -3,18 +3,15 @@
 #include "common/observe/observation.h"
 #include "common/project/survey.h"
 #include "common/project/toolchain.h"
+#include "workers/fetch/proxy.h"
 #include "workers/stages/stages.h"
 #include "workers/unit/gateway.h"
 
 /* clang-format off */
-static const Shape repository_shape = SHAPE(Repository, "a dependency",
-    MEMBER(Repository, history, AS_DIGEST, REQUIRED),
-    MEMBER(Repository, git, AS_TEXT, REQUIRED));
-
 static const Shape request_shape = SHAPE(JobRequest, "a job's request",
     MEMBER(JobRequest, tree, AS_DIGEST, REQUIRED),
     MEMBER(JobRequest, history, AS_DIGEST),
-    MEMBER(JobRequest, deps, AS_LIST, .shape = &repository_shape),
+    MEMBER(JobRequest, local_git, AS_WORDS),
     MEMBER(JobRequest, settings, AS_JSON, REQUIRED));
 /* clang-format on */
 
@@ -98,7 +95,8 @@ static int open_jobs_file(const char *path, struct stat *status, const void *job
     return -1;
 }
 
-static bool run(const Job *job, Outcome *outcome, json_t *result, GError **error)
+/* Sets `*failed_fetch` as proxy_report() gives it. */
+static bool run(const Job *job, Outcome *outcome, json_t *result, GError **failed_fetch, GError **error)
 {
     auto_fd int plan = fs_open_folder(job->workspace, "plan", error);
     g_autoptr(Gateway) gateway =
@@ -112,7 +110,6 @@ static bool run(const Job *job, Outcome *outcome, json_t *result, GError **error
     }
     sandbox_bind(sandbox, job->task->worker->launcher, LAYOUT_LAUNCHER, false);
     toolchain_mount(job->toolchain, sandbox);
-    environment_apply(job, sandbox);
     if (job->settings->test)
         toolchain_show_devices(job->toolchain, sandbox);
     Lease *lease = job->task->lease;
@@ -123,17 +120,25 @@ static bool run(const Job *job, Outcome *outcome, json_t *result, GError **error
                        pass_to_log,
                        lease,
                        STDERR_MERGED};
+    g_autoptr(Proxy) proxy = proxy_open(job, sandbox, &command, error);
+    if (!proxy)
+        return false;
+    environment_apply(job, sandbox);
     bool ran = sandbox_run(sandbox, &command, outcome, error);
     gateway_report(gateway, result);
+    *failed_fetch = proxy_report(proxy, result);
     return ran;
 }
 
 static bool build(Job *job, json_t *result, GError **error)
 {
     g_auto(Outcome) outcome = {0};
+    g_autoptr(GError) failed_fetch = NULL;
     if (!read_request(job, error) || !make_folders(job, error) || !prepare(job, error) ||
-        !run(job, &outcome, result, error))
+        !run(job, &outcome, result, &failed_fetch, error))
         return false;
+    if (outcome.status != 0 && error_is(failed_fetch, FARM_ERROR_SYSTEM))
+        return fail_with(error, &failed_fetch);
     json_object_set_new(result, "exit_status", json_integer(outcome.status));
     g_autofree char *stage = script_last_stage(job);
     if (job->settings->test) {
@@ -145,7 +150,8 @@ static bool build(Job *job, json_t *result, GError **error)
     if (outcome.limit)
         return fail(error, FARM_ERROR_INVALID, "the job was stopped: %s", outcome.limit);
     if (outcome.status != 0)
-        return fail(error, FARM_ERROR_INVALID, "the %s stage ended with status %d", stage, outcome.status);
+        return fail(error, FARM_ERROR_INVALID, "the %s stage ended with status %d%s%s", stage, outcome.status,
+                    failed_fetch ? "; " : "", failed_fetch ? failed_fetch->message : "");
     return outputs_collect(job, result, error);
 }
 

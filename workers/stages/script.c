@@ -1,23 +1,24 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
+#include "workers/fetch/settings.h"
 #include "workers/recipes/recipes.h"
 #include "workers/stages/stages.h"
 
 extern const char script_prologue[], script_repositories[];
 
-/* Downloads its blob into the plan, for that function of repositories.sh. */
-static bool add_repository(Job *job, const char *function, const Repository *repository, GError **error)
+/* Downloads its blob into the plan, for repositories.sh. */
+static bool add_history(Job *job, const Digest *history, GError **error)
 {
     const Worker *worker = job->task->worker;
-    g_autoptr(GPtrArray) digests = text_list_of(WORDS(repository->history.hex));
-    g_autofree char *outside = path_join("plan", repository->history.hex);
-    g_autofree char *inside = path_join(LAYOUT_PLAN, repository->history.hex);
+    g_autoptr(GPtrArray) digests = text_list_of(WORDS(history->hex));
+    g_autofree char *outside = path_join("plan", history->hex);
+    g_autofree char *inside = path_join(LAYOUT_PLAN, history->hex);
     auto_fd int fd = openat(job->workspace, outside, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
     job_add_command(job, WORDS("stage", "git"));
-    job_add_command(job, WORDS(function, inside, repository->git));
+    job_add_command(job, WORDS("restore_commit", inside));
     return (fd >= 0 || fail_errno(error, "cannot write '%s'", inside)) &&
            blob_cache_fetch(worker->blobs, job->task->api, digests, error) &&
-           store_copy_to(worker->store, &repository->history, fd, inside, error);
+           store_copy_to(worker->store, history, fd, inside, error);
 }
 
 static void add_lines(Job *job, const char *stage, Words lines)
@@ -38,6 +39,7 @@ static void add_test(Job *job)
         g_autofree char *quoted = g_shell_quote(folder);
         g_string_append_printf(job->script, "export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}%s\n", quoted);
     }
+    g_string_append(job->script, PROXY_SPARE_LOOPBACK);
     const char *declared = job->has_hardware ? "true" : "false";
     g_autoptr(GPtrArray) command =
         text_list_of(WORDS("test_where", job->target->can_run ? job->target->can_run : declared));
@@ -49,10 +51,7 @@ bool script_write(Job *job, GError **error)
 {
     const JobRequest *request = job->request;
     g_string_append(g_string_append(job->script, script_prologue), script_repositories);
-    list_each (const Repository, dependency, request->deps)
-        if (!add_repository(job, "offer_repository", dependency, error))
-            return false;
-    if (*request->history.hex && !add_repository(job, "restore_commit", &(Repository){request->history}, error))
+    if (*request->history.hex && !add_history(job, &request->history, error))
         return false;
     add_lines(job, "prepare", job->settings->prepare);
     if (!recipes_write(job, error))

@@ -1,12 +1,14 @@
 """Sources, dependencies and commit information from a real git server."""
 
-import base64
+import io
 import json
+import tarfile
+import zipfile
 
 import pytest
-from git_host import ENCODED, PASSWORD, commit, farm_with_host, git
+from git_host import ENCODED, PASSWORD, add_submodule, commit, farm_with_host, git, printing, said, statement
 from harness import script, write
-from protocol import Caller
+from protocol import Caller, sha256
 
 
 @pytest.fixture(scope="module")
@@ -15,29 +17,10 @@ def farm(tmp_path_factory):
         yield own
 
 
-def printing(line, **more):
-    return {"accelfarm.json": script(f'({line}) >"$PREFIX/said"', **more)}
-
-
-def said(folder):
-    return (folder / "accelfarm-out/x86-avx512/said").read_text()
-
-
 def refusal(farm, folder, url, *arguments, status=3):
     result = farm.run("build", "--git", url, *arguments, cwd=folder, status=status)
     assert result.stderr.count("\n") == 1 and not result.stdout, result.stderr
     return result.stderr
-
-
-def statement(folder):
-    envelope = json.loads((folder / "accelfarm-out/x86-avx512.provenance.json").read_text())
-    return json.loads(base64.b64decode(envelope["payload"]))
-
-
-def add_submodule(folder, other, path):
-    git(folder, "submodule", "add", "--quiet", str(other), path)
-    git(folder, "config", "--file", ".gitmodules", f"submodule.{path}.url", f"../{other.name}")
-    return commit(folder)
 
 
 def add_large_file(folder, contents):
@@ -199,3 +182,146 @@ def test_job_route_takes_a_git_source(farm):
     assert caller.call("GET", f"/v1/jobs/{job['id']}?wait=60").json["state"] == "succeeded"
     body["source"]["commit"] = "0" * 40
     assert "not at the commit asked for" in caller.call("POST", "/v1/jobs", body).detail
+
+
+def test_submodules_can_be_left_out(farm, tmp_path):
+    inner, _ = farm.host.add({"file": ""})
+    middle, _ = farm.host.add({"file": ""})
+    add_submodule(middle, inner, "one")
+    add_submodule(middle, inner, "two")
+    folder, url = farm.host.add(printing("find * -name file | sort", submodules=False))
+    add_submodule(folder, middle, "lib/middle")
+    add_submodule(folder, inner, "tests/unity")
+    git(folder, "config", "--file", ".gitmodules", "submodule.tests/unity.url", "https://elsewhere.example/unity")
+    commit(folder)
+    assert not farm.build_one(tmp_path, "--git", url)["cached"] and said(tmp_path) == ""
+
+    choices = {"lib/*": ["file", "one/file", "two/file"], "lib/middle/two": ["file", "two/file"]}
+    for pattern, files in choices.items():
+        write(tmp_path, printing("find * -name file | sort", targets={"x86-avx512": {"submodules": [pattern]}}))
+        farm.build(tmp_path, "--git", url, "--manifest", "accelfarm.json")
+        assert said(tmp_path).split() == [f"lib/middle/{name}" for name in files]
+    message = refusal(farm, write(tmp_path, printing("true")), url, "--manifest", "accelfarm.json")
+    assert "--allow-git https://elsewhere.example/unity" in message and '"submodules" can leave it out' in message
+
+
+def test_mirrors_serve_a_source_its_submodules_and_its_large_files(farm, start_farm, tmp_path):
+    inner, _ = farm.host.add({"inner": "inner\n"})
+    folder, _ = farm.host.add(printing("cat lib/inner data/weights.bin"), "private")
+    add_large_file(folder, "weights\n")
+    add_submodule(folder, inner, "lib")
+    git(folder, "config", "--file", ".gitmodules", "submodule.lib.url", "git@other.example:team/inner.git")
+    commit(folder)
+    rules = [f"https://code.example/team,mirror={farm.host.url}/private,credentials={farm.host.root}/secret"]
+    rules += [f"git@other.example:team/inner,mirror=file://{inner}"]
+    own = start_farm(*(f"--allow-git={rule}" for rule in rules))
+    job = own.build_one(tmp_path, "--git", f"https://code.example/team/{folder.name}")
+    assert said(tmp_path) == "inner\nweights\n" and not job["cached"]
+    assert "127.0.0.1" not in json.dumps(job["source"]) and str(inner) not in json.dumps(statement(tmp_path))
+    assert "--allow-git" in refusal(own, tmp_path, f"file://{inner}")
+
+
+def test_pinned_commits_are_fetched_without_their_history(farm, tmp_path):
+    def history(name):
+        folder, url = farm.host.add({"old": name})
+        first = git(folder, "rev-parse", "HEAD")
+        (folder / "old").unlink()
+        commit(folder)
+        return folder, url, first
+
+    (inner, _, old_inner), (library, library_url, old_library), (folder, url, old) = map(history, "abc")
+    add_submodule(folder, inner, "inner")
+    deps = {"git": library_url, "ref": git(library, "rev-parse", "HEAD"), "path": "library"}
+    pinned = commit(folder, printing(f"git clone -q {library_url} copy; git -C copy rev-list --count HEAD", deps=deps))
+
+    def held(commit_id):
+        mirrors = [path for path in (farm.state / "git").iterdir() if (path / "objects").exists()]
+        return any(commit_id in git(path, "cat-file", "--batch-all-objects", "--batch-check") for path in mirrors)
+
+    assert not farm.build_one(tmp_path, "--git", url, "--ref", pinned)["cached"] and said(tmp_path) == "1\n"
+    assert held(pinned) and not any(map(held, (old, old_inner, old_library)))
+    write(tmp_path, printing("git rev-list --count HEAD", commit_info=True))
+    farm.build(tmp_path, "--git", url, "--ref", pinned, "--manifest", "accelfarm.json")
+    assert said(tmp_path) == "4\n"
+
+
+def test_large_files_come_in_batches_through_refusals(farm, tmp_path, monkeypatch):
+    host = farm.host
+    folder, url = host.add(printing("cat data/*.bin | wc -l"))
+    add_large_file(folder, folder.name + "\n")
+    files = {f"data/{n:03}.bin": f"{folder.name} {n}\n" for n in range(149)}
+    commit(folder, files)
+    refused = sha256(files["data/120.bin"].encode())
+    busy = [1]
+
+    def be_busy_once(handler):
+        if handler.path.endswith("/batch") and busy and busy.pop():
+            handler.answer(429, headers=[("Retry-After", 1)])
+            return True
+        return False
+
+    def batches():
+        asked = [body for path, _, body in host.requests if folder.name in path and path.endswith("/batch")]
+        return [len(json.loads(body)["objects"]) for body in asked]
+
+    monkeypatch.setattr(host, "mishap", be_busy_once)
+    monkeypatch.setattr(host, "lfs_answers", {refused: {"error": {"code": 509, "message": "over its quota"}}})
+    message = farm.run("build", "--git", url, cwd=tmp_path, status=3).stderr
+    assert "'data/120.bin': the server refuses it with code 509: over its quota" in message
+    assert batches() == [100, 100, 50]
+    host.lfs_answers.clear()
+    farm.build(tmp_path, "--git", url)
+    assert said(tmp_path) == "150\n" and batches()[3:] == [30]
+
+
+def tar_of(entries, mode="w:gz"):
+    """Each entry is a name with contents, or with a TarInfo's type and link."""
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode=mode) as archive:
+        for name, contents in entries.items():
+            entry = tarfile.TarInfo(name)
+            if isinstance(contents, tuple):
+                entry.type, entry.linkname = contents
+            else:
+                entry.size, entry.mode = len(contents), 0o755 if name.endswith(".sh") else 0o644
+            archive.addfile(entry, None if isinstance(contents, tuple) else io.BytesIO(contents))
+    return packed.getvalue()
+
+
+def archive_dependency(host, contents, path):
+    return {"url": host.add_file(contents)[1], "sha256": sha256(contents), "path": path}
+
+
+def test_archives_in_deps(farm, tmp_path):
+    entries = {"lib-1/run.sh": b"#!/bin/sh\necho ran\n", "lib-1/deep/caf\u00e9": b"text\n", "lib-1/.git/HEAD": b""}
+    entries |= {"lib-1/soft": (tarfile.SYMTYPE, "deep/caf\u00e9"), "lib-1/hard": (tarfile.LNKTYPE, "lib-1/run.sh")}
+    zipped = io.BytesIO()
+    with zipfile.ZipFile(zipped, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in ("\u00e4", "b/c"):
+            archive.writestr(zipfile.ZipInfo(name), "zipped\n")
+    packed = {"third/gz": tar_of(entries), "third/xz": tar_of(entries, "w:xz"), "zip": zipped.getvalue()}
+    deps = [archive_dependency(farm.host, contents, path) for path, contents in packed.items()]
+    write(tmp_path, printing("third/gz/run.sh; third/xz/hard; cat third/gz/soft zip/\u00e4 zip/b/c", deps=deps))
+    assert not farm.build_one(tmp_path)["cached"] and said(tmp_path).split() == "ran ran text zipped zipped".split()
+    resolved = statement(tmp_path)["predicate"]["buildDefinition"]["resolvedDependencies"]
+    assert resolved[3] == {"name": "zip", "uri": deps[2]["url"], "digest": {"sha256": deps[2]["sha256"]}}
+    asked = len(farm.host.requests)
+    assert farm.build_one(tmp_path)["cached"] and len(farm.host.requests) == asked
+
+
+@pytest.mark.parametrize(
+    "contents, change, complaint",
+    [
+        (tar_of({"../out": b""}), {}, "'../out' lies outside it"),
+        (tar_of({"a": (tarfile.SYMTYPE, "/tmp"), "a/b": b""}), {}, "uses 'a' as a folder"),
+        (tar_of({"a": (tarfile.FIFOTYPE, "")}), {}, "is no file, folder or link"),
+        (tar_of({"a": bytes(9000)}, "w")[:2000], {}, "no tar or zip archive"),
+        (b"<html>", {}, "no tar or zip archive"),
+        (b"other", {"sha256": "0" * 64}, f"has the SHA-256 {sha256(b'other')}"),
+        (b"", {"url": "https://elsewhere.example/a.tar"}, "--allow-url https://elsewhere.example/a.tar"),
+    ],
+    ids=["climbs", "through-a-link", "pipe", "cut-off", "no-archive", "other-digest", "not-allowed"],
+)
+def test_bad_archives_are_refused(farm, tmp_path, contents, change, complaint):
+    write(tmp_path, printing("true", deps=archive_dependency(farm.host, contents, "lib") | change))
+    assert complaint in farm.run("build", cwd=tmp_path, status=3).stderr

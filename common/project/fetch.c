@@ -1,0 +1,104 @@
+#include "common/project/fetch.h"
+
+#include <string.h>
+
+/* clang-format off */
+const Shape fetch_shape = SHAPE(Fetch, "a fetch",
+    MEMBERS(Fetch, AS_TEXT, url, git, failure, message, head),
+    MEMBERS(Fetch, AS_FLAG, pinned, history),
+    MEMBER(Fetch, sha256, AS_DIGEST),
+    MEMBER(Fetch, size, AS_NUMBER),
+    MEMBER(Fetch, refs, AS_JSON),
+    MEMBERS(Fetch, AS_WORDS, prefixes, commits));
+
+const Shape pack_request_shape = SHAPE(PackRequest, "a request for a pack",
+    MEMBER(PackRequest, seen, AS_STRUCT, REQUIRED, &fetch_shape),
+    MEMBER(PackRequest, text, AS_TEXT, REQUIRED),
+    MEMBER(PackRequest, version, AS_NUMBER),
+    MEMBER(PackRequest, wants, AS_WORDS, REQUIRED),
+    MEMBER(PackRequest, history, AS_FLAG));
+/* clang-format on */
+
+bool fetch_is_id(const char *text)
+{
+    return text && strlen(text) == 40 && strspn(text, "0123456789abcdef") == 40;
+}
+
+bool fetch_is_ref(const char *name)
+{
+    for (const char *at = name; *at; at++)
+        if ((unsigned char)*at <= ' ')
+            return false;
+    return strlen(name) < 1024 && g_utf8_validate(name, -1, NULL) &&
+           (g_str_has_prefix(name, "refs/") || g_str_equal(name, "HEAD"));
+}
+
+static bool check(const Fetch *fetch, Words ids, GError **error)
+{
+    if (!fetch->url == !fetch->git)
+        return fail(error, FARM_ERROR_INVALID, "a fetch needs either 'url' or 'git'");
+    bool sound = (!fetch->refs || json_is_object(fetch->refs)) && (!fetch->head || fetch_is_ref(fetch->head));
+    json_each_member (name, fetch->refs)
+        sound = sound && fetch_is_ref(name) && fetch_is_id(json_text(fetch->refs, name));
+    strv_each (id, ids)
+        sound = sound && fetch_is_id(id);
+    return sound || fail(error, FARM_ERROR_INVALID, "the refs of '%.200s' must be full names with whole commit ids",
+                         fetch_address(fetch));
+}
+
+Fetch *fetch_decode(const json_t *object, GError **error)
+{
+    g_autoptr(Fetch) fetch = shape_decode(&fetch_shape, object, error);
+    if (fetch && fetch->git && !fetch->refs)
+        fetch->refs = json_object();
+    return fetch && check(fetch, (Words)fetch->commits, error) ? g_steal_pointer(&fetch) : NULL;
+}
+
+PackRequest *fetch_decode_pack_request(const json_t *object, GError **error)
+{
+    g_autoptr(PackRequest) request = shape_decode(&pack_request_shape, object, error);
+    if (request && !request->seen->git)
+        return fail_null(error, FARM_ERROR_INVALID, "only a repository has packs");
+    return request && check(request->seen, (Words)request->wants, error) ? g_steal_pointer(&request) : NULL;
+}
+
+GPtrArray *fetch_decode_list(const json_t *array, GError **error)
+{
+    if (array && !json_is_array(array))
+        return fail_null(error, FARM_ERROR_INVALID, "fetches must stand in a list");
+    g_autoptr(GPtrArray) list = shape_list_new();
+    json_each (item, array) {
+        g_ptr_array_add(list, fetch_decode(item, error));
+        if (!list->pdata[item_index])
+            return NULL;
+    }
+    return g_steal_pointer(&list);
+}
+
+const char *fetch_address(const Fetch *fetch)
+{
+    return fetch->git ? fetch->git : fetch->url;
+}
+
+static size_t length_without_suffix(const char *git)
+{
+    return strlen(git) - (g_str_has_suffix(git, ".git") ? strlen(".git") : 0);
+}
+
+bool fetch_is_same_place(const Fetch *a, const Fetch *b)
+{
+    if (!a->git || !b->git)
+        return g_strcmp0(a->url, b->url) == 0;
+    size_t length = length_without_suffix(a->git);
+    return length == length_without_suffix(b->git) && strncmp(a->git, b->git, length) == 0;
+}
+
+json_t *fetch_select_refs(const json_t *refs, Words prefixes)
+{
+    json_t *chosen = json_object();
+    json_each_member (name, refs)
+        strv_each (prefix, prefixes)
+            if (g_str_has_prefix(name, prefix))
+                json_object_set_new(chosen, name, json_string(json_text(refs, name)));
+    return chosen;
+}
