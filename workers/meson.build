@@ -7,6 +7,7 @@ worker_sources = files(
     'job/job.c',
     'job/wrappers.c',
     'options.c',
+    'recipes/modules.c',
     'recipes/plan.c',
     'recipes/recipes.c',
     'recipes/selection.c',
@@ -54,10 +55,12 @@ foreach stem : target_stems
 endforeach
 worker_scripts = custom_target(
     input: files(
+        'job/linker.sh',
         'recipes/build_systems.sh',
         'stages/prologue.sh',
         'stages/repositories.sh',
         'summary/disassemble.sh',
+        'targets/cuda_devices.sh',
         'targets/gcc_family.sh',
         'toolchains/probe.sh',
     ),

@@ -3,6 +3,7 @@
 #include "client/launcher/programs.h"
 #include "client/launcher/report.h"
 #include "common/base/fs.h"
+#include "common/project/wrapper.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -21,6 +22,8 @@ int fallback_exec(const Invocation *invocation)
     g_autofree char *search = programs_path_without_shims(invocation->tool);
     g_auto(GStrv) argv = g_strdupv((char **)invocation->argv);
     g_setenv("PATH", search, true);
+    if (invocation->mode->has_worker)
+        g_setenv(WRAPPER_BARE, "1", true);
     /* Tools begin their messages with this name, and find their own files by it. */
     g_autofree char *found = g_find_program_in_path(argv[0]);
     if (g_strcmp0(found, invocation->local) != 0) {

@@ -18,6 +18,7 @@ typedef struct {
     GPtrArray *search; /* the folders that the command names */
     GPtrArray *unscanned;
     GHashTable *tried;
+    bool is_fortran;
 } Guess;
 
 static void guess_clear(Guess *guess)
@@ -34,7 +35,10 @@ static Guess guess_start(const Launch *launch, Inputs *inputs, Supply how)
                    text_list_new(), text_list_new(), g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     text_list_add_once(guess.search, launch->invocation->directory);
     list_each (const Name, name, launch->names)
-        if (S_ISDIR(name->type) && !name->is_output)
+        guess.is_fortran |= name->is_operand && file_is_fortran(name->spelled);
+    /* Fortran also looks for modules where it writes them. */
+    list_each (const Name, name, launch->names)
+        if (S_ISDIR(name->type) && (!name->is_output || guess.is_fortran))
             text_list_add_once(guess.search, name->spelled);
     return guess;
 }
@@ -67,6 +71,9 @@ static void try_include(Guess *guess, const char *folder, const char *name)
 static void scan_text(Guess *guess, GBytes *text, const char *folder)
 {
     g_autoptr(GPtrArray) names = include_scan(g_bytes_get_data(text, NULL), g_bytes_get_size(text));
+    g_autoptr(GPtrArray) written = text_list_new();
+    if (guess->is_fortran)
+        fortran_scan(text, names, written, names);
     strv_each (name, names->pdata) {
         try_include(guess, folder, name);
         strv_each (other, guess->search->pdata)

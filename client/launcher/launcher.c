@@ -344,19 +344,18 @@ static bool serve(Launcher *launcher, GError **error)
     }
 }
 
-/* In a job only compiles are units. Its links and its probes of the compiler gain nothing from travelling. */
-static bool stays_in_job(const Invocation *invocation)
+bool launcher_stays_in_job(const CommandLine *line)
 {
-    const CommandLine *line = invocation->line;
-    if (!invocation->mode->has_worker || !invocation->local)
-        return false;
     bool compiles = line->means & MEANS_SLOW_LINK;
     list_each (const Argument, argument, line->arguments) {
         const char *text = argument->text;
         if (g_str_has_prefix(path_name(text), "conftest") || strstr(text, "cmTC_") || strstr(text, "CompilerId") ||
             strstr(text, "meson-private") || g_str_has_prefix(text, "sanitycheck"))
             return true;
-        compiles |= argument->is_operand && file_is_source(text);
+        bool is_given_a_language = line->means & MEANS_LANGUAGE && line->means & MEANS_OUTPUT &&
+                                   line->means & MEANS_NO_LINK && !(line->means & MEANS_STDIN) &&
+                                   !path_below(text, "/dev");
+        compiles |= argument->is_operand && (file_is_source(text) || is_given_a_language);
     }
     return !compiles || line->means & (MEANS_PREPROCESS | MEANS_LISTS_ONLY | MEANS_QUESTION);
 }
@@ -371,7 +370,7 @@ int launcher_run(Words argv, const Mode *mode, const RunSettings *settings)
         fprintf(stderr, "accelfarm: %s\n", error->message);
         return EXIT_LAUNCHER;
     }
-    if (!launch->invocation->directory || stays_in_job(launch->invocation))
+    if (!launch->invocation->directory)
         return fallback_exec(launch->invocation);
     if (settings) {
         launch->target = settings->target;

@@ -1,7 +1,7 @@
-/* A call of a job's $CC, $CXX or their kin; see common/project/wrapper.h. */
+/* A call of a compiler in a job; see common/project/wrapper.h. */
 #pragma once
 
 #include "common/base/text.h"
 
-/* `argv` is the wrapper's path and the call's arguments. Gives the compiler's exit status. */
+/* `argv` is the path by which the compiler was called, and the arguments. Gives the compiler's exit status. */
 int wrapped_run(Words argv);

@@ -28,7 +28,7 @@ static const Traits any_tool = {
 
 /* It has clang's flags and variables too, since other drivers and wrappers may run either. */
 static const Traits gcc = {
-    "gcc", WORDS("gcc", "g++", "cc", "c++", "gfortran"), &any_tool,
+    "gcc", WORDS("gcc", "g++", "cc", "c++", "gfortran", "f77", "f95"), &any_tool,
     FLAGS(
         {WORDS("-MF"),                                             MEANS_DEPFILE, VALUE_JOINED},
         {WORDS("-dependency-file"),                                MEANS_DEPFILE, VALUE_NEXT},
@@ -44,6 +44,7 @@ static const Traits gcc = {
         {WORDS("-U", "-MT", "-MQ"),                                MEANS_TEXT, VALUE_JOINED},
         {WORDS("-f*-prefix-map"),                                  MEANS_TEXT, VALUE_NEXT},
         {WORDS("-x"),                                              MEANS_TEXT | MEANS_LANGUAGE, VALUE_JOINED},
+        {WORDS("-march"),                                          MEANS_TEXT | MEANS_MACHINE, VALUE_NEXT},
         {WORDS("-Xclang", "-Xpreprocessor", "-Xassembler", "-Xlinker"), MEANS_PASSED_ON, VALUE_NEXT},
         {WORDS("-E"),                                              MEANS_PREPROCESS | MEANS_NO_LINK},
         {WORDS("-c", "-S", "-r", "-fsyntax-only"),                 MEANS_NO_LINK},
@@ -62,7 +63,8 @@ static const Traits gcc = {
         [ASK_OPENMP] = WORDS("-fopenmp"),             [ASK_VECTORIZATION_REPORT] = WORDS("-fopt-info-vec-optimized-missed"),
         [ASK_LIBRARY_FOLDER] = WORDS("-L"),           [ASK_INDIRECT_FOLDER] = WORDS("-Wl,-rpath-link,"),
         [ASK_RUN_PATH] = WORDS("-Wl,-rpath,"),        [ASK_SHARED_LIBRARY] = WORDS("-shared", "-Wl,-soname,"),
-        [ASK_MATHS] = WORDS("-lm"),
+        [ASK_MATHS] = WORDS("-lm"),                   [ASK_FORTRAN_RUNTIME] = WORDS("-lgfortran"),
+        [ASK_MODULE_FOLDER] = WORDS("-J"),
     },
 };
 
@@ -71,10 +73,13 @@ static const Traits clang = {
     "clang", WORDS("clang", "clang++"), &gcc,
     FLAGS(
         {WORDS("-fmodules-cache-path"),                            MEANS_CACHE_FOLDER, VALUE_NEXT},
+        {WORDS("--offload-arch", "--cuda-gpu-arch"),               MEANS_TEXT | MEANS_GPU_ARCH, VALUE_NEXT},
+        {WORDS("-cc1*"),                                           MEANS_INNER_PASS},
         {WORDS("-fmodule-output=*"),                               MEANS_SIDE_OUTPUT, VALUE_NEXT}),
     WORDS("-*-pch*", "*-header", "-fmodule*", "-fprebuilt-*", "-include", "--precompile", "-emit-ast", "*.@(pch|gch|pcm|h|hpp)"),
     .variables = WORDS("HIP_PATH", "HIP_DEVICE_LIB_PATH", "ROCM_PATH"),
-    .asks = {[ASK_VECTORIZATION_REPORT] = WORDS("-Rpass=loop-vectorize", "-Rpass-missed=loop-vectorize")},
+    .asks = {[ASK_VECTORIZATION_REPORT] = WORDS("-Rpass=loop-vectorize", "-Rpass-missed=loop-vectorize"),
+             [ASK_OWN_PATH] = WORDS("-no-canonical-prefixes")},
     .obeys_epoch_from = 16,
 };
 
@@ -99,7 +104,8 @@ static const Traits *const rows[] = {
             {WORDS("-arch", "--gpu-architecture", "-gencode", "--generate-code"), MEANS_TEXT | MEANS_GPU_ARCH, VALUE_NEXT},
             {WORDS("--generate-dependencies", "--generate-nonsystem-dependencies"), MEANS_LISTS_ONLY | MEANS_NO_LINK},
             {WORDS("--generate-*dependencies-with-compile"),       MEANS_LISTS_TOO},
-            {WORDS("-dc", "-dw", "-dlink", "-ptx", "-cubin", "-fatbin", "-lib", "--compile", "--device-c", "--device-link"), MEANS_NO_LINK},
+            {WORDS("-dc", "-dw", "-dlink", "-fatbin", "-lib", "-cuda", "--@(fatbin|lib|cuda|compile|device-@(c|w|link))"), MEANS_NO_LINK},
+            {WORDS("-ptx", "--ptx", "-cubin", "--cubin", "-optix-ir", "--optix-ir"), MEANS_NO_LINK | MEANS_ONE_GPU},
             {WORDS("-dryrun", "--dryrun"),                         MEANS_QUESTION},
             {WORDS("-keep", "--keep"),                             MEANS_KEEP},
             {WORDS("-jobserver", "--jobserver"),                   MEANS_JOBSERVER}),
@@ -110,7 +116,7 @@ static const Traits *const rows[] = {
     &(const Traits){
         "hipcc", WORDS("hipcc"), &clang,
         FLAGS(
-            {WORDS("--offload-arch", "--amdgpu-target"),           MEANS_TEXT | MEANS_GPU_ARCH, VALUE_NEXT},
+            {WORDS("--amdgpu-target"),                             MEANS_TEXT | MEANS_GPU_ARCH, VALUE_NEXT},
             {WORDS("--genco"),                                     MEANS_NO_LINK},
             {WORDS("--short-version", "--cxxflags", "--ldflags"),  MEANS_QUESTION}),
         .variables = WORDS("HIP_*", "HIPCC_*", "ROCM_*", "HCC_*", "HSA_PATH", "DEVICE_LIB_PATH", "CUDA_PATH"),
@@ -121,9 +127,10 @@ static const Traits *const rows[] = {
         FLAGS(
             {WORDS("-output"),                                     MEANS_OUTPUT, VALUE_NEXT},
             {WORDS("-output_*")},
+            {WORDS("-device"),                                     MEANS_TEXT | MEANS_GPU_ARCH, VALUE_NEXT},
             {WORDS("-out_dir"),                                    MEANS_SIDE_OUTPUT, VALUE_NEXT},
             {WORDS("-options", "-internal_options"),               MEANS_COMMAND_LINE, VALUE_NEXT}),
-        .variables = WORDS("IGC_*"), .always = MEANS_NO_LINK,
+        .variables = WORDS("IGC_*"), .flags_within = "-options", .always = MEANS_NO_LINK,
         .obeys_epoch_from = INT_MAX,
     },
     &(const Traits){"as", WORDS("as"), &any_tool, FLAGS({WORDS("-a*([cdghlmns])=*"), MEANS_SIDE_OUTPUT, VALUE_NEXT}), .without_files = MEANS_STDIN},
@@ -179,6 +186,29 @@ const Traits *traits_of(const char *program)
 bool traits_knows(const char *program)
 {
     return find_row(program);
+}
+
+bool traits_obeys(const Traits *traits, const Traits *other)
+{
+    return traits && (traits == other || traits_obeys(traits->base, other));
+}
+
+const char *traits_language_of_driver(const char *program)
+{
+    const char *name = path_name(program);
+    if (strstr(name, "++") || g_str_has_prefix(name, "icpx"))
+        return "cxx";
+    return strstr(name, "fortran") || g_str_has_suffix(name, "f77") || g_str_has_suffix(name, "f95") ? "fortran" : "c";
+}
+
+const char *traits_language_named(const char *name)
+{
+    const char *const starts[][2] = {{"c++", "cxx"},     {"cu", "cuda"},     {"hip", "hip"},      {"c", "c"},
+                                     {"f77", "fortran"}, {"f95", "fortran"}, {"assembler", "asm"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(starts); i++)
+        if (g_str_has_prefix(name, starts[i][0]))
+            return starts[i][1];
+    return NULL;
 }
 
 /* Most patterns are ruled out by their first two characters, which matters for a command of hundreds of words. */

@@ -37,6 +37,9 @@ typedef enum {
     MEANS_RANDOM_NAMES = 1 << 23, /* draws symbols' names unless it is given a seed */
     MEANS_KEEP = 1 << 24,         /* keeps its temporary files */
     MEANS_SLOW_LINK = 1 << 25,    /* compiles kernels while it links */
+    MEANS_MACHINE = 1 << 26,      /* names the CPU */
+    MEANS_ONE_GPU = 1 << 27,      /* can give code for one GPU only */
+    MEANS_INNER_PASS = 1 << 28,   /* is the driver's own call of its program */
 } Meaning;
 
 #define MEANS_ANY_OUTPUT (MEANS_OUTPUT | MEANS_DEPFILE | MEANS_SIDE_OUTPUT | MEANS_CACHE_FOLDER)
@@ -77,6 +80,9 @@ typedef enum {
     ASK_SHARED_LIBRARY,  /* value: its name */
     ASK_MATHS,
     ASK_ARCHIVE,
+    ASK_MODULE_FOLDER, /* value: where Fortran's modules are written */
+    ASK_FORTRAN_RUNTIME,
+    ASK_OWN_PATH, /* to find its files by the name that it is called by, and not by where its program lies */
     ASK_COUNT,
 } Ask;
 
@@ -90,17 +96,23 @@ struct Traits {
     Words variables;    /* patterns for those that it reads */
     Words asks[ASK_COUNT];
     const char *asks_gpu_through; /* where this path exists, a command that names no GPU means "native" */
-    Meaning always;               /* what each of its commands means */
-    Meaning without_files;        /* what one means that names no file */
-    bool edits_in_place;          /* its result depends on what its output held before */
-    bool searches_own_folder;     /* it puts that first on PATH */
-    bool names_from_time;         /* it makes symbols unique by its process id and the source's time */
-    int obeys_epoch_from;         /* the first major version that obeys SOURCE_DATE_EPOCH; not inherited */
+    const char *flags_within; /* the option that takes all of a compiler's flags, where it has no such flags itself */
+    Meaning always;           /* what each of its commands means */
+    Meaning without_files;    /* what one means that names no file */
+    bool edits_in_place;      /* its result depends on what its output held before */
+    bool searches_own_folder; /* it puts that first on PATH */
+    bool names_from_time;     /* it makes symbols unique by its process id and the source's time */
+    int obeys_epoch_from;     /* the first major version that obeys SOURCE_DATE_EPOCH; not inherited */
 };
 
 /* By a program's name or path. Never NULL. */
 const Traits *traits_of(const char *program);
 bool traits_knows(const char *program);
+/* Whether `traits` is `other`, or builds on it. */
+bool traits_obeys(const Traits *traits, const Traits *other);
+/* These give a key of the manifest's `flags`: for a driver's own language, and for one that a flag names, or NULL. */
+const char *traits_language_of_driver(const char *program);
+const char *traits_language_named(const char *name);
 /* For a command that may be anything, and may run any tool. */
 extern const Traits traits_any_command;
 

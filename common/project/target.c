@@ -1,6 +1,7 @@
 #include "common/project/target.h"
 
 #include "common/base/path.h"
+#include "common/compilers/file_kind.h"
 
 #include <string.h>
 
@@ -8,6 +9,8 @@ static const TargetFacts targets[] = {
 #define TARGET(file, ...) {__VA_ARGS__},
 #include "common/project/targets.def"
 };
+
+const char *const target_host_languages[] = {"c", "cxx", "fortran", "asm", NULL};
 
 const TargetFacts *target_find(const char *name)
 {
@@ -52,10 +55,11 @@ const char *target_language_of(const char *path)
     return g_str_equal(extension, ".c")                                           ? "c"
            : text_is_among(extension, WORDS(".cc", ".cpp", ".cxx", ".c++", ".C")) ? "cxx"
            : text_is_among(extension, WORDS(".s", ".S"))                          ? "asm"
+           : file_is_fortran(path)                                                ? "fortran"
                                                                                   : NULL;
 }
 
 bool target_is_host_language(const char *language)
 {
-    return language && text_is_among(language, WORDS("c", "cxx", "asm"));
+    return language && text_is_among(language, target_host_languages);
 }

@@ -27,5 +27,6 @@ char *target_base_arch(const char *target, const char *arch);
 
 /* The language of a source file as a key of the manifest's `flags`, or NULL. */
 const char *target_language_of(const char *path);
-/* Whether the host compiler takes it. `language` may be NULL. */
+/* Those that every target has. `language` may be NULL. */
+extern const char *const target_host_languages[];
 bool target_is_host_language(const char *language);

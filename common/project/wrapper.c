@@ -1,13 +1,16 @@
 #include "common/project/wrapper.h"
 
 /* clang-format off */
-const Shape wrapper_exception_shape = SHAPE(WrapperException, "a wrapper's exception",
-    MEMBER(WrapperException, path, AS_TEXT, REQUIRED),
-    MEMBER(WrapperException, command, AS_WORDS, REQUIRED));
+const Shape wrapper_flags_shape = SHAPE(WrapperFlags, "a wrapper's flags",
+    MEMBER(WrapperFlags, language, AS_TEXT, REQUIRED),
+    MEMBER(WrapperFlags, pattern, AS_TEXT),
+    MEMBERS(WrapperFlags, AS_WORDS, machine, flags));
 
 const Shape wrapper_shape = SHAPE(Wrapper, "a wrapper",
-    MEMBER(Wrapper, command, AS_WORDS, REQUIRED),
+    MEMBER(Wrapper, covered, AS_TEXT, REQUIRED),
+    MEMBER(Wrapper, real, AS_TEXT, REQUIRED),
+    MEMBER(Wrapper, project, AS_TEXT, REQUIRED),
+    MEMBER(Wrapper, flags, AS_LIST, .shape = &wrapper_flags_shape),
     MEMBER(Wrapper, link, AS_WORDS),
-    MEMBER(Wrapper, exceptions, AS_LIST, .shape = &wrapper_exception_shape),
-    MEMBER(Wrapper, lacks_seed, AS_FLAG));
+    MEMBERS(Wrapper, AS_FLAG, lacks_seed, takes_own_path));
 /* clang-format on */

@@ -1,6 +1,7 @@
 #include "workers/job/flags.h"
 
 #include "common/base/path.h"
+#include "common/compilers/command_line.h"
 
 #include <string.h>
 
@@ -10,6 +11,12 @@ static void ask_for_each_prefix(GPtrArray *words, const Job *job, Ask ask, const
         g_autofree char *folder = path_join(prefix, subfolder);
         traits_ask(job->traits, words, ask, folder);
     }
+}
+
+/* Beside the toolchain's own compilers, a project may call the system's, which are of another family. */
+static bool is_vendors(const Job *job, const char *compiler)
+{
+    return traits_obeys(traits_of(compiler), job->traits);
 }
 
 void flags_set_up(Job *job)
@@ -32,17 +39,35 @@ void flags_add_machine(GPtrArray *words, const Job *job, const JobSettings *sett
     traits_ask(job->traits, words, ASK_MACHINE, *settings->arch);
 }
 
-void flags_add_host(GPtrArray *words, const Job *job, const JobSettings *settings)
+void flags_add_cpu(GPtrArray *words, const Job *job, const JobSettings *settings, const char *language)
 {
+    /* A later -march replaces an earlier one, but not the extensions that came with it. */
+    g_autoptr(GPtrArray) own = text_list_new();
+    job_settings_add_flags(settings, own, language);
+    g_autoptr(CommandLine) line = command_line_parse(job->traits, text_list_words(own), NULL, false);
+    if (job->target->add_cpu_flags && !(line->means & MEANS_MACHINE))
+        job->target->add_cpu_flags(words, job, settings);
+}
+
+void flags_add_host(GPtrArray *words, const Job *job, const JobSettings *settings, const char *compiler)
+{
+    const Traits *traits = traits_of(compiler);
     text_list_extend(words, job->toolchain->flags);
-    if (job->target->add_host_flags)
-        job->target->add_host_flags(words, job, settings);
+    if (is_vendors(job, compiler))
+        text_list_extend(words, job->toolchain->vendor_flags);
     if (text_is_among("openmp", settings->features))
-        traits_ask(job->traits, words, ASK_OPENMP, NULL);
+        traits_ask(traits, words, ASK_OPENMP, NULL);
     if (text_is_among("vectorization-report", settings->features))
-        traits_ask(job->traits, words, ASK_VECTORIZATION_REPORT, NULL);
-    traits_ask(job->traits, words, ASK_DEBUG_PREFIX, LAYOUT_SRC "=.");
+        traits_ask(traits, words, ASK_VECTORIZATION_REPORT, NULL);
+    traits_ask(traits, words, ASK_DEBUG_PREFIX, LAYOUT_SRC "=.");
     ask_for_each_prefix(words, job, ASK_SYSTEM_INCLUDE, "include");
+}
+
+void flags_add_link(GPtrArray *words, const Job *job, const char *compiler)
+{
+    if (is_vendors(job, compiler))
+        text_list_extend(words, job->toolchain->vendor_link_flags);
+    text_list_extend(words, text_list_words(job->link));
 }
 
 void flags_add_project(GPtrArray *words, const Job *job, const JobSettings *settings, const char *language)
@@ -54,15 +79,39 @@ void flags_add_project(GPtrArray *words, const Job *job, const JobSettings *sett
     job_settings_add_flags(settings, words, language);
 }
 
-GPtrArray *flags_host_command(const Job *job, const JobSettings *settings, const char *language, Words defaults)
+void flags_add_language(GPtrArray *words, const Job *job, const JobSettings *settings, const char *compiler,
+                        const char *language)
 {
-    bool cxx = g_str_equal(language, "cxx");
-    GPtrArray *words = text_list_of(WORDS(toolchain_variable(job->toolchain, cxx ? "CXX" : "CC")));
-    text_list_extend(words, defaults);
-    flags_add_host(words, job, settings);
-    if (cxx && job->target->add_cxx_flags)
+    flags_add_host(words, job, settings, compiler);
+    if (g_str_equal(language, "cxx") && job->target->add_cxx_flags && is_vendors(job, compiler))
         job->target->add_cxx_flags(words, job, settings);
     flags_add_project(words, job, settings, language);
+    /* Fortran looks for modules only where -I says. */
+    if (g_str_equal(language, "fortran"))
+        ask_for_each_prefix(words, job, ASK_INCLUDE, "include");
+}
+
+const char *flags_compiler_for(const Job *job, const char *language)
+{
+    return toolchain_variable(job->toolchain, g_str_equal(language, "cxx")       ? "CXX"
+                                              : g_str_equal(language, "fortran") ? "FC"
+                                                                                 : "CC");
+}
+
+char *flags_lacks_fortran(const Job *job)
+{
+    const Toolchain *toolchain = job->toolchain;
+    return g_strdup_printf("this worker has no Fortran compiler for %s; on Debian, install gfortran%s%s there",
+                           job->target->name, toolchain->cross ? "-" : "", toolchain->cross ? toolchain->triple : "");
+}
+
+GPtrArray *flags_host_command(const Job *job, const JobSettings *settings, const char *language, Words defaults)
+{
+    const char *compiler = flags_compiler_for(job, language);
+    GPtrArray *words = text_list_of(WORDS(compiler));
+    text_list_extend(words, defaults);
+    flags_add_cpu(words, job, settings, language);
+    flags_add_language(words, job, settings, compiler, language);
     return words;
 }
 

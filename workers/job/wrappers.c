@@ -1,42 +1,46 @@
 #include "workers/job/wrappers.h"
 
+#include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/project/wrapper.h"
 #include "workers/job/flags.h"
 
-static GStrv to_strv(GPtrArray *words)
+/* A covered compiler still runs from a second mount of its folder, at real/N/bin in the plan. Beside that folder lie
+ * links to its true neighbours, for compilers that look for ../lib from where their program is. */
+static char *mirror_of(const GPtrArray *folders, const char *compiler)
 {
-    return words ? (GStrv)g_ptr_array_free(words, false) : NULL;
+    g_autofree char *folder = g_path_get_dirname(compiler);
+    unsigned index = 0;
+    g_ptr_array_find_with_equal_func((GPtrArray *)folders, folder, g_str_equal, &index);
+    return g_strdup_printf("real/%u/%s", index, path_name(folder));
 }
 
-bool wrappers_write(Job *job, const char *variable, const char *name, const char *language, WrapperCommand command,
-                    GError **error)
+static GPtrArray *list_compilers(const Toolchain *toolchain, GPtrArray *folders)
 {
-    g_autoptr(Wrapper) wrapper = shape_new(&wrapper_shape);
-    *wrapper = (Wrapper){to_strv(command(job, job->settings, language, error)), g_strdupv((GStrv)job->link->pdata),
-                         shape_list_new()};
-    if (!wrapper->command)
-        return false;
-    wrapper->lacks_seed = g_strcmp0(*wrapper->command, job->toolchain->unseeded) == 0;
-    list_each (const TreeEntry, entry, job->settings->files->len ? job->listing : NULL) {
-        const char *path = path_below(entry->path, job->subdir);
-        const JobSettings *own = path && target_language_of(path) ? job_settings_for(job->settings, path) : NULL;
-        if (!own || own == job->settings)
-            continue;
-        WrapperException *exception = shape_new(&wrapper_exception_shape);
-        g_ptr_array_add(wrapper->exceptions, exception);
-        *exception =
-            (WrapperException){path_join(LAYOUT_SRC, entry->path), to_strv(command(job, own, language, error))};
-        if (!exception->command)
+    GPtrArray *all = text_list_new();
+    Words kinds[] = {toolchain->host_compilers, toolchain->kernel_compilers, toolchain->other_compilers};
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
+        strv_each (compiler, kinds[i]) {
+            g_autofree char *folder = g_path_get_dirname(compiler);
+            text_list_add_once(all, compiler);
+            text_list_add_once(folders, folder);
+        }
+    }
+    return all;
+}
+
+static bool link_neighbours(const Job *job, const char *folder, unsigned index, GError **error)
+{
+    g_autofree char *parent = g_path_get_dirname(folder);
+    auto_fd int fd = fs_open_folder(AT_FDCWD, parent, error);
+    g_autoptr(GPtrArray) names = fd < 0 ? NULL : fs_list(fd, parent, error);
+    list_each (const char, name, names) {
+        g_autofree char *target = path_join(parent, name);
+        g_autofree char *link = g_strdup_printf("real/%u/%s", index, name);
+        if (!g_str_equal(target, folder) && !job_link(job, link, target, error))
             return false;
     }
-    g_autoptr(json_t) json = shape_encode(&wrapper_shape, wrapper);
-    g_autofree char *text = json_canonical(json);
-    g_autofree char *script = g_strconcat(WRAPPER_FIRST_LINE, text, "\n", NULL);
-    g_autofree char *file = path_join("bin", name ? name : path_name(*wrapper->command));
-    g_autofree char *path = path_join(LAYOUT_PLAN, file);
-    job_set_variable(job, variable, path);
-    return job_write(job, file, script, error);
+    return names;
 }
 
 bool wrappers_set_build_type(const Job *job)
@@ -44,22 +48,102 @@ bool wrappers_set_build_type(const Job *job)
     return g_strv_contains(WORDS("make", "script"), job->recipe);
 }
 
-static GPtrArray *host_command(const Job *job, const JobSettings *settings, const char *language,
-                               GError **error G_GNUC_UNUSED)
+static bool add_flags(Wrapper *wrapper, const Job *job, const JobSettings *settings, const char *language,
+                      GError **error)
 {
-    g_autoptr(GPtrArray) defaults = text_list_new();
-    if (wrappers_set_build_type(job))
-        traits_ask(job->traits, defaults, job->debug ? ASK_DEBUG : ASK_RELEASE, NULL);
-    return flags_host_command(job, settings, language, text_list_words(defaults));
+    bool is_host_code = target_is_host_language(language);
+    g_autoptr(GPtrArray) machine = text_list_new(), words = text_list_new();
+    if (is_host_code && wrappers_set_build_type(job))
+        traits_ask(traits_of(wrapper->covered), words, job->debug ? ASK_DEBUG : ASK_RELEASE, NULL);
+    if (is_host_code) {
+        flags_add_cpu(machine, job, settings, language);
+        flags_add_language(words, job, settings, wrapper->covered, language);
+    } else if (!job->target->add_kernel_flags(words, job, settings, wrapper->covered, error)) {
+        return false;
+    }
+    WrapperFlags *flags = shape_new(&wrapper_flags_shape);
+    *flags = (WrapperFlags){g_strdup(language), g_strdup(settings->pattern), g_strdupv((GStrv)machine->pdata),
+                            g_strdupv((GStrv)words->pdata)};
+    g_ptr_array_add(wrapper->flags, flags);
+    return true;
 }
 
-bool wrappers_write_host(Job *job, GError **error)
+static GPtrArray *languages_of(const Job *job, const char *compiler)
 {
-    if (!wrappers_write(job, "CXX", NULL, "cxx", host_command, error) ||
-        !wrappers_write(job, "CC", NULL, "c", host_command, error))
-        return false;
-    job_set_variable(job, "LD", job_variable(job, "CC"));
-    /* In a cross build, the usual names stay those of the compilers for this machine. */
-    return job->toolchain->cross || (job_link(job, "bin/cc", job_variable(job, "CC"), error) &&
-                                     job_link(job, "bin/c++", job_variable(job, "CXX"), error));
+    const Toolchain *toolchain = job->toolchain;
+    GPtrArray *languages = text_list_new();
+    if (text_is_among(compiler, toolchain->host_compilers))
+        text_list_extend(languages, target_host_languages);
+    if (text_is_among(compiler, toolchain->kernel_compilers))
+        text_list_add_once(languages, target_find(job->target->name)->language);
+    return languages;
+}
+
+static bool write_wrapper(const Job *job, const char *compiler, const char *mirror, GError **error)
+{
+    g_autoptr(GPtrArray) languages = languages_of(job, compiler), link = text_list_new();
+    bool is_kernel_only = languages->len == 1;
+    if (languages->len > 0 && !(is_kernel_only && job->target->kernels_never_link))
+        flags_add_link(link, job, compiler);
+    g_autoptr(Wrapper) wrapper = shape_new(&wrapper_shape);
+    *wrapper = (Wrapper){g_strdup(compiler),
+                         g_build_filename(LAYOUT_PLAN, mirror, path_name(compiler), NULL),
+                         g_strdup(job->project),
+                         shape_list_new(),
+                         g_strdupv((GStrv)link->pdata),
+                         text_is_among(compiler, job->toolchain->unseeded),
+                         !is_kernel_only && traits_of(compiler)->asks[ASK_OWN_PATH]};
+    strv_each (language, languages->pdata) {
+        if (!add_flags(wrapper, job, job->settings, language, error))
+            return false;
+        list_each (const JobSettings, own, job->settings->files)
+            if (!add_flags(wrapper, job, own, language, error))
+                return false;
+    }
+    g_autoptr(json_t) json = shape_encode(&wrapper_shape, wrapper);
+    g_autofree char *text = json_canonical(json);
+    g_autofree char *script = g_strconcat(WRAPPER_FIRST_LINE, text, "\n", NULL);
+    /* A mount of the folder hides the script from the job, which sees it only in the compiler's place. */
+    g_autofree char *file = path_join(mirror, path_name(compiler));
+    return job_write(job, file, script, error);
+}
+
+bool wrappers_write(Job *job, GError **error)
+{
+    g_autoptr(GPtrArray) folders = text_list_new(), compilers = list_compilers(job->toolchain, folders);
+    list_each (const char, folder, folders)
+        if (!link_neighbours(job, folder, folder_index, error))
+            return false;
+    strv_each (compiler, compilers->pdata) {
+        g_autofree char *mirror = mirror_of(folders, compiler);
+        if (!write_wrapper(job, compiler, mirror, error))
+            return false;
+    }
+    return true;
+}
+
+static bool holds_secret(const Toolchain *toolchain, const char *folder)
+{
+    strv_each (hidden, toolchain->hidden)
+        if (path_below(hidden, folder))
+            return true;
+    return false;
+}
+
+void wrappers_mount(const Job *job, Sandbox *sandbox)
+{
+    g_autoptr(GPtrArray) folders = text_list_new(), compilers = list_compilers(job->toolchain, folders);
+    g_autoptr(GPtrArray) mounted = text_list_new();
+    strv_each (compiler, compilers->pdata) {
+        g_autofree char *mirror = mirror_of(folders, compiler);
+        g_autofree char *script = g_build_filename(job->task->workspace, "plan", mirror, path_name(compiler), NULL);
+        sandbox_bind(sandbox, script, compiler, false);
+
+        g_autofree char *folder = g_path_get_dirname(compiler);
+        bool alone = holds_secret(job->toolchain, folder);
+        g_autofree char *place = g_build_filename(LAYOUT_PLAN, mirror, alone ? path_name(compiler) : NULL, NULL);
+        if (!text_is_among(place, text_list_words(mounted)))
+            sandbox_bind(sandbox, alone ? compiler : folder, place, false);
+        text_list_add_once(mounted, place);
+    }
 }

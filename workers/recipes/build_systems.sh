@@ -61,21 +61,65 @@ recipe_autotools() {
     [[ -x configure ]] || chmod +x configure
     # A configure script that autoconf did not write may know no option but --prefix.
     grep -q -e --host configure || set --
-    env -u SRC -u BUILD ./configure "--prefix=$PREFIX" "$@" "${options[@]}"
+    local configure=./configure
+    if [[ $BUILD == "$SRC"/* && $BUILD != "$PWD" ]]; then
+        configure=$PWD/configure
+        cd "$BUILD" || return
+    fi
+    env -u SRC -u BUILD "$configure" "--prefix=$PREFIX" "$@" "${options[@]}"
     make_and_install
+}
+
+# configure_cmake SOURCE ARGUMENT...: in the build folder, where a project's own commands expect to run.
+configure_cmake() {
+    local index source=$1
+    shift
+    for index in "${!options[@]}"; do
+        if ((index > 0)) && [[ ${options[index - 1]} == -C && ${options[index]} != /* ]]; then
+            options[index]=$source/${options[index]}
+        fi
+    done
+    # -C is applied in its turn, and replaces nothing that is set by then.
+    (cd "$BUILD" && cmake -S "$source" -B . --no-warn-unused-cli "-DCMAKE_INSTALL_PREFIX=$PREFIX" "$@" "${options[@]}" \
+        -C /accelfarm/plan/defaults.cmake)
+}
+
+# Projects that were only ever built with make use its variables in commands, or link files that no rule declares.
+needs_make() {
+    [[ -f $BUILD/build.ninja ]] || return
+    # Under another name, ninja does not stop at the rule that writes the file anew.
+    [[ $(ninja -C "$BUILD" -n -f <(echo include build.ninja) "${goals[@]}" 2>&1 >/dev/null) =~ bad\ \$-escape|no\ known\ rule ]]
+}
+
+# configure_for_ninja_or_make ARGUMENT...
+configure_for_ninja_or_make() {
+    local file status=0 before=("$BUILD"/* "$BUILD"/.[!.]*)
+    configure_cmake "$PWD" -GNinja "$@" || status=$?
+    needs_make || return "$status"
+    note "Ninja cannot build this project, so it is configured again for make"
+    for file in "$BUILD"/* "$BUILD"/.[!.]*; do
+        [[ " ${before[*]} " == *" $file "* ]] || rm -rf "$file"
+    done
+    configure_cmake "$PWD" "-GUnix Makefiles" "$@"
 }
 
 recipe_cmake() {
     stage configure
-    # Not as a variable: a project may run cmake and then make for a library of its own.
-    [[ $CMAKE_GENERATOR || " ${options[*]}" == *" -G"* ]] || set -- -GNinja "$@"
-    cmake -S . -B "$BUILD" --no-warn-unused-cli \
-        "-DCMAKE_INSTALL_PREFIX=$PREFIX" -DCMAKE_INSTALL_LIBDIR:PATH=lib "$@" "${options[@]}"
+    # One that came with the source is another machine's.
+    [[ ! $BUILD/CMakeCache.txt -ot $HOME/.began || ! -f $BUILD/CMakeCache.txt ]] || rm -rf "$BUILD"/CMake{Cache.txt,Files}
+    if [[ $CMAKE_GENERATOR || " ${options[*]}" == *" -G"* || " ${options[*]}" == *" --preset"* ]]; then
+        configure_cmake "$PWD" "$@"
+    else
+        configure_for_ninja_or_make "$@"
+    fi
+    # A generator of several configurations would build one and install another.
+    local type
+    type=$(sed -n 's/^CMAKE_BUILD_TYPE:[A-Z]*=//p' "$BUILD/CMakeCache.txt")
     stage build
-    cmake --build "$BUILD" --parallel "$ACCELFARM_JOBS" ${goals[0]+--target} "${goals[@]}"
+    cmake --build "$BUILD" ${type:+--config "$type"} --parallel "$ACCELFARM_JOBS" ${goals[0]+--target} "${goals[@]}"
     ((${#goals[@]} == 0)) || return 0
     stage install
-    cmake --install "$BUILD"
+    cmake --install "$BUILD" ${type:+--config "$type"}
 }
 
 recipe_meson() {

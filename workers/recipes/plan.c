@@ -68,14 +68,22 @@ void plan_add_object(Plan *plan, GPtrArray *list, const Source *source, const ch
     plan_deliver(plan, "objects", object, "%s%s", source->stem, suffix);
 }
 
+void plan_note_command(Plan *plan, const Source *source, const GPtrArray *command)
+{
+    json_array_append_new(plan->commands, json_pack("{ss so so}", "directory", job_variable(plan->job, "BUILD"), "file",
+                                                    json_from_bytes(source->absolute), "arguments",
+                                                    json_from_words(text_list_words(command))));
+}
+
 void plan_compile(Plan *plan, const Source *source, GPtrArray *command)
 {
     g_autofree char *object = g_strconcat(source->id, ".o", NULL);
-    g_ptr_array_insert(command, 0, g_strdup(LAYOUT_LAUNCHER));
     traits_ask(plan->job->traits, command, ASK_COMPILE, NULL);
     text_list_extend(command, WORDS(source->absolute));
     traits_ask(plan->job->traits, command, ASK_OUTPUT, object);
-    plan_add(plan, source->path, object, NULL, command);
+    plan_note_command(plan, source, command);
+    g_ptr_array_insert(command, 0, g_strdup(LAYOUT_LAUNCHER));
+    plan_add(plan, source->path, object, text_list_words(source->after), command);
     plan_add_object(plan, plan->objects, source, object, ".o");
 }
 

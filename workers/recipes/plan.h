@@ -14,6 +14,7 @@ struct Source {
     char *id;             /* "obj/" and a plain name that no other source has */
     const char *language; /* NULL for a header */
     const JobSettings *settings;
+    GPtrArray *after; /* the objects that must be compiled before it */
 };
 
 struct Plan {
@@ -26,6 +27,7 @@ struct Plan {
     GPtrArray *link;           /* flags that the target adds to links */
     GHashTable *embedded;      /* the source of each symbol that `embed` has given */
     GPtrArray *delivered;      /* the kinds of `produce` that have given a file */
+    json_t *commands;          /* for compile_commands.json */
 };
 
 /* The recipe itself, in sources.c. */
@@ -33,6 +35,9 @@ bool recipe_sources(Job *job, GError **error);
 
 /* Which files it builds, in selection.c: an array of Source, sorted by path. The caller owns it. */
 GPtrArray *selection_find(const Plan *plan, GError **error);
+
+/* Fills in each source's `after`, in modules.c. */
+void modules_order(const Job *job, const GPtrArray *sources);
 
 bool plan_wants(const Plan *plan, const char *kind);
 /* Whether any kind that is made of objects is wanted. */
@@ -51,6 +56,9 @@ void plan_add_object(Plan *plan, GPtrArray *list, const Source *source, const ch
 /* Completes `command`, a compiler of gcc's family with its flags, and adds it as a unit that gives the source's object.
  */
 void plan_compile(Plan *plan, const Source *source, GPtrArray *command);
+
+/* Records a compile for editors. plan_compile() does this itself. */
+void plan_note_command(Plan *plan, const Source *source, const GPtrArray *command);
 
 /* Writes a file that holds `preamble` and then includes the source, for tools that cannot take its name.
  * The caller owns the path. */

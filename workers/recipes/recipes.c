@@ -29,6 +29,12 @@ static const char cmake_start[] = "foreach(tool AR RANLIB NM STRIP OBJCOPY OBJDU
                                   "  set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)\n"
                                   "endif()\n";
 
+/* An initial cache, so that a preset and `options` win over it. */
+#define CMAKE_DEFAULTS                                                                                                 \
+    "set(CMAKE_BUILD_TYPE Release CACHE STRING \"\")\n"                                                                \
+    "set(CMAKE_INSTALL_LIBDIR lib CACHE STRING \"\")\n"                                                                \
+    "set(CMAKE_EXPORT_COMPILE_COMMANDS ON CACHE BOOL \"\")\n"
+
 static bool recipe_cmake(Job *job, GError **error)
 {
     const char *cross = job->toolchain->cross;
@@ -41,8 +47,10 @@ static bool recipe_cmake(Job *job, GError **error)
     /* As a variable, it reaches the projects that this one configures too. */
     g_string_append(job->script,
                     "export CMAKE_TOOLCHAIN_FILE=${CMAKE_TOOLCHAIN_FILE:-" LAYOUT_PLAN "/toolchain.cmake}\n");
-    run(job, WORDS("recipe_cmake", job->debug ? "-DCMAKE_BUILD_TYPE=Debug" : "-DCMAKE_BUILD_TYPE=Release"));
-    return job_write(job, "toolchain.cmake", job->cmake->str, error);
+    const char *type = job->debug ? "-DCMAKE_BUILD_TYPE=Debug" : "-DCMAKE_BUILD_TYPE=Release";
+    run(job, WORDS("recipe_cmake", job->settings->build_type ? type : NULL));
+    return job_write(job, "defaults.cmake", CMAKE_DEFAULTS, error) &&
+           job_write(job, "toolchain.cmake", job->cmake->str, error);
 }
 
 static void append_meson_program(GString *file, const char *name, const char *command)
@@ -61,8 +69,13 @@ static bool recipe_meson(Job *job, GError **error)
                     "[built-in options]\nprefix = '" LAYOUT_PREFIX "'\nlibdir = 'lib'\nbuildtype = '%s'\n"
                     "b_ndebug = 'if-release'\n[binaries]\npkgconfig = 'pkg-config'\n",
                     job->debug ? "debug" : "release");
-    const char *const programs[][2] = {{"c", "CC"},  {"cpp", "CXX"},     {"cuda", "NVCC"},
-                                       {"ar", "AR"}, {"strip", "STRIP"}, {"exe_wrapper", "ACCELFARM_RUN"}};
+    const char *const programs[][2] = {{"c", "CC"},
+                                       {"cpp", "CXX"},
+                                       {"cuda", "NVCC"},
+                                       {"fortran", "FC"},
+                                       {"ar", "AR"},
+                                       {"strip", "STRIP"},
+                                       {"exe_wrapper", "ACCELFARM_RUN"}};
     for (size_t i = 0; i < G_N_ELEMENTS(programs); i++)
         append_meson_program(file, programs[i][0], job_variable(job, programs[i][1]));
     if (cross)
@@ -78,7 +91,7 @@ static bool recipe_autotools(Job *job, GError **error G_GNUC_UNUSED)
     g_autoptr(GPtrArray) flags = text_list_new();
     traits_ask(job->traits, flags, job->debug ? ASK_DEBUG : ASK_RELEASE, NULL);
     g_autofree char *line = text_join(" ", text_list_words(flags));
-    strv_each (name, WORDS("CFLAGS", "CXXFLAGS"))
+    strv_each (name, WORDS("CFLAGS", "CXXFLAGS", "FFLAGS", "FCFLAGS"))
         if (!g_hash_table_contains(job->variables, name))
             job_set_variable(job, name, line);
 

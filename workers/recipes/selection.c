@@ -11,6 +11,7 @@ static void source_free(void *data)
     g_free(source->absolute);
     g_free(source->stem);
     g_free(source->id);
+    g_ptr_array_unref(source->after);
     g_free(source);
 }
 
@@ -18,7 +19,8 @@ static Source *source_new(const Job *job, const char *path)
 {
     Source *source = g_new(Source, 1);
     *source = (Source){g_strdup(path), path_join(job->project, path), path_strip_extension(path),
-                       NULL,           target_language_of(path),      job_settings_for(job->settings, path)};
+                       NULL,           target_language_of(path),      job_settings_for(job->settings, path),
+                       text_list_new()};
     g_autofree char *name =
         g_strcanon(g_strndup(path_name(source->stem), 40), G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, '_');
     source->id = g_strdup_printf("obj/%s_%.10s", name, digest_of(path, strlen(path)).hex);

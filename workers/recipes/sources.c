@@ -14,6 +14,7 @@ static void plan_clear(Plan *plan)
     g_ptr_array_unref(plan->link);
     g_hash_table_unref(plan->embedded);
     g_ptr_array_unref(plan->delivered);
+    json_decref(plan->commands);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Plan, plan_clear)
 
@@ -26,12 +27,20 @@ static GPtrArray *host_command(const Job *job, const JobSettings *settings, cons
     return flags_host_command(job, settings, language, text_list_words(defaults));
 }
 
-static void compile_host_code(Plan *plan, const Source *source)
+static bool compile_host_code(Plan *plan, const Source *source, GError **error)
 {
+    if (!flags_compiler_for(plan->job, source->language)) {
+        g_autofree char *complaint = flags_lacks_fortran(plan->job);
+        return fail(error, FARM_ERROR_INVALID, "cannot compile '%s': %s, or 'exclude' the file", source->path,
+                    complaint);
+    }
     g_autoptr(GPtrArray) command = host_command(plan->job, source->settings, source->language);
     if (!g_str_equal(source->language, "asm"))
         traits_ask(plan->job->traits, command, ASK_SEED, source->id);
+    if (g_str_equal(source->language, "fortran"))
+        traits_ask(plan->job->traits, command, ASK_MODULE_FOLDER, "obj");
     plan_compile(plan, source, command);
+    return true;
 }
 
 /* Lists of objects go through a file, because a shell line is limited to 128 KiB. */
@@ -78,7 +87,7 @@ static bool link_objects(Plan *plan, const char *kind, const char *language, GEr
     traits_ask(job->traits, command, ASK_OUTPUT, output);
     text_list_extend(command, WORDS(list));
     traits_ask(job->traits, command, ASK_RUN_PATH, "$ORIGIN");
-    text_list_extend(command, text_list_words(job->link));
+    flags_add_link(command, job, command->pdata[0]);
     text_list_extend(command, text_list_words(plan->link));
     traits_ask(job->traits, command, ASK_MATHS, NULL);
     plan_add(plan, name, output, text_list_words(objects), command);
@@ -90,15 +99,22 @@ static bool plan_products(Plan *plan, const GPtrArray *sources, GError **error)
 {
     const Target *target = plan->job->target;
     const char *linker = "c";
+    bool has_fortran = false;
+    modules_order(plan->job, sources);
     list_each (const Source, source, sources) {
         bool is_host_code = target_is_host_language(source->language);
         if (!is_host_code && !target->compile_kernel(plan, source, error))
             return false;
-        if (is_host_code && plan_wants_objects(plan))
-            compile_host_code(plan, source);
-        if (source->language && !g_strv_contains(WORDS("c", "asm", "opencl"), source->language))
+        if (is_host_code && plan_wants_objects(plan) && !compile_host_code(plan, source, error))
+            return false;
+        has_fortran |= g_strcmp0(source->language, "fortran") == 0;
+        if (source->language && !g_strv_contains(WORDS("c", "fortran", "asm", "opencl"), source->language))
             linker = "cxx";
     }
+    if (has_fortran)
+        traits_ask(plan->job->traits, plan->link, ASK_FORTRAN_RUNTIME, NULL);
+    if (has_fortran && (plan_wants(plan, "objects") || plan_wants(plan, "static") || plan_wants(plan, "shared")))
+        job_add_command(plan->job, WORDS("deliver_modules"));
     g_autofree char *kernel_suffix = g_strconcat("_", target->name, NULL);
     return (!target->before_link || target->before_link(plan, error)) && archive(plan, plan->objects, "", error) &&
            archive(plan, plan->kernel_objects, kernel_suffix, error) && link_objects(plan, "shared", linker, error) &&
@@ -119,7 +135,8 @@ bool recipe_sources(Job *job, GError **error)
                          text_list_new(),
                          text_list_new(),
                          shape_map_new(),
-                         text_list_new()};
+                         text_list_new(),
+                         json_array()};
     job_add_command(job, WORDS("stage", "build"));
     job_add_command(job, WORDS("run_plan"));
     g_autoptr(GPtrArray) sources = selection_find(&plan, error);
@@ -128,5 +145,7 @@ bool recipe_sources(Job *job, GError **error)
     strv_each (kind, plan.produce)
         if (!text_is_among(kind, text_list_words(plan.delivered)))
             return fail(error, FARM_ERROR_INVALID, "produce: none of the sources can give '%s'", kind);
-    return job_write(job, "wrote", WROTE_SCRIPT, error) && job_write(job, "build.ninja", plan.ninja->str, error);
+    g_autofree char *commands = json_pretty(plan.commands);
+    return job_write(job, "compile_commands.json", commands, error) && job_write(job, "wrote", WROTE_SCRIPT, error) &&
+           job_write(job, "build.ninja", plan.ninja->str, error);
 }

@@ -1,8 +1,11 @@
 /* A job's variables, and the few files of /etc that tell it who and where it is. */
 #include "common/base/path.h"
+#include "common/project/wrapper.h"
 #include "workers/job/flags.h"
 #include "workers/job/wrappers.h"
 #include "workers/stages/stages.h"
+
+extern const char script_linker[];
 
 #define MAX_PARALLEL 64
 
@@ -13,7 +16,7 @@ static const char *const fixed_variables[][2] = {
     {"TMPDIR", "/tmp"},        {"TZ", "UTC"},
     {"LC_ALL", "C.UTF-8"},     {"SOURCE_DATE_EPOCH", G_STRINGIFY(JOB_EPOCH)},
     {"PYTHONHASHSEED", "0"},   {"PYTHONDONTWRITEBYTECODE", "1"},
-    {"ACCELFARM_RUN", ""},
+    {"ACCELFARM_RUN", ""},     {"CCACHE_DISABLE", "1"},
 };
 
 static const char *const etc_files[][2] = {
@@ -79,6 +82,58 @@ static bool pose_as(Job *job, const char *machine, GError **error)
     return job_write(job, "bin/uname", uname, error) && job_write(job, "bin/arch", arch, error);
 }
 
+/* The usual names stay those of the compilers for this machine. */
+static bool set_up_cross(Job *job, GError **error)
+{
+    /* Any configure script reads these as its --host and --build, however deep in the build it runs. */
+    job_set_variable(job, "host_alias", job->toolchain->triple);
+    job_set_variable(job, "build_alias", job->toolchain->build_triple);
+    job_set_variable(job, "LD", LAYOUT_PLAN "/linker");
+    return job_write(job, "linker", script_linker, error) && pose_as(job, job->toolchain->cross, error);
+}
+
+static bool add_bare_compiler(Job *job, const char *variable, const char *name, GError **error)
+{
+    g_autofree char *file = g_strconcat("for-build/", name, NULL);
+    g_autofree char *path = path_join(LAYOUT_PLAN, file);
+    g_autofree char *text = g_strdup_printf("#!/bin/sh\n" WRAPPER_BARE "=1 exec /usr/bin/%s \"$@\"\n", name);
+    job_set_variable(job, variable, path);
+    return job_write(job, file, text, error);
+}
+
+/* The job's flags may be for a newer CPU than the worker's, so programs that the build runs need other compilers. */
+static bool set_up_native(Job *job, GError **error)
+{
+    return job_link(job, "bin/cc", job_variable(job, "CC"), error) &&
+           job_link(job, "bin/c++", job_variable(job, "CXX"), error) &&
+           add_bare_compiler(job, "CC_FOR_BUILD", "cc", error) && add_bare_compiler(job, "CXX_FOR_BUILD", "c++", error);
+}
+
+/* Without $FC, a cross build would take the worker's own Fortran compiler. */
+static bool set_up_fortran(Job *job, GError **error)
+{
+    bool lacks = job->toolchain->cross && !*job_variable(job, "FC");
+    g_autofree char *complaint = flags_lacks_fortran(job);
+    g_autofree char *text = g_strdup_printf("#!/bin/sh\necho \"accelfarm: %s\" >&2\nexit 1\n", complaint);
+    if (lacks)
+        job_set_variable(job, "FC", LAYOUT_PLAN "/no-fortran");
+    if (*job_variable(job, "FC"))
+        job_set_variable(job, "F77", job_variable(job, "FC"));
+    return !lacks || job_write(job, "no-fortran", text, error);
+}
+
+static bool set_build_folder(Job *job, GError **error)
+{
+    const char *given = job->settings->build_dir;
+    g_autofree char *expanded = given ? job_expand(job, given) : NULL;
+    g_autofree char *folder = given ? g_canonicalize_filename(expanded, job->project) : NULL;
+    if (given && !path_below(folder, LAYOUT_SRC))
+        return fail(error, FARM_ERROR_INVALID, "build_dir: '%s' is not below the source", given);
+    if (given)
+        job_set_variable(job, "BUILD", folder);
+    return true;
+}
+
 bool environment_set_up(Job *job, GError **error)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(fixed_variables); i++)
@@ -88,7 +143,8 @@ bool environment_set_up(Job *job, GError **error)
             return false;
     set_from_toolchain(job);
     flags_set_up(job);
-    if ((job->toolchain->cross && !pose_as(job, job->toolchain->cross, error)) || !wrappers_write_host(job, error) ||
+    if (!set_build_folder(job, error) || !(job->toolchain->cross ? set_up_cross : set_up_native)(job, error) ||
+        !set_up_fortran(job, error) || !wrappers_write(job, error) ||
         (job->target->set_up && !job->target->set_up(job, error)))
         return false;
     set_from_manifest(job);
@@ -105,4 +161,5 @@ void environment_apply(const Job *job, Sandbox *sandbox)
         g_autofree char *outside = g_strconcat(job->task->workspace, "/plan", inside, NULL);
         sandbox_bind(sandbox, outside, inside, false);
     }
+    wrappers_mount(job, sandbox);
 }

@@ -2,6 +2,7 @@
 # The start of every job's script. script.c and the recipes add commands that use these functions.
 set -e
 project=$PWD
+[[ -d $BUILD ]] || mkdir -p "$BUILD"
 touch -d '1 minute ago' "$HOME/.began"
 
 # The worker reads the last stage afterwards, to say where a job failed.
@@ -46,12 +47,19 @@ test_where() {
 run_plan() {
     mkdir -p "$BUILD/obj"
     cd "$BUILD"
-    # The plan names the real compilers, and their own helpers must not find a wrapper.
+    cp /accelfarm/plan/compile_commands.json .
+    # The plan's commands have all of the job's settings already, and must find the helpers that a unit finds.
     local PATH=${PATH//\/accelfarm\/plan\/bin:/}
-    CLICOLOR_FORCE=1 ACCELFARM_LF=$'\n' ACCELFARM_CR=$'\r' ninja -f /accelfarm/plan/build.ninja -j "$ACCELFARM_JOBS"
+    ACCELFARM_BARE=1 CLICOLOR_FORCE=1 ACCELFARM_LF=$'\n' ACCELFARM_CR=$'\r' \
+        ninja -f /accelfarm/plan/build.ninja -j "$ACCELFARM_JOBS"
 }
 
 deliver() {
     [[ -d ${2%/*} ]] || mkdir -p "${2%/*}"
     cp -- "$1" "$2"
+}
+
+# Programs that use a Fortran library need these as others need headers.
+deliver_modules() {
+    find obj -maxdepth 1 -name '*.mod' -exec cp -t "$PREFIX" {} +
 }

@@ -1,9 +1,12 @@
+#include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/observe/observation.h"
 #include "workers/job/wrappers.h"
 #include "workers/targets/targets.h"
 
 #include <string.h>
+
+extern const char script_cuda_devices[];
 
 /* --list-gpu-code leaves out names that nvcc accepts, such as sm_90a; its help has them all. */
 static const char probe[] =
@@ -14,7 +17,11 @@ static const char probe[] =
     "fact version \"$(\"$nvcc\" --version | sed -n 's/^Cuda compilation tools.* V//p')\"\n"
     "\"$nvcc\" --help | grep -o \"'sm_[0-9a-z]*'\" | tr -d \\' | sort -uV >archs\n"
     "sed 's/^/arch /' archs\n"
-    "\"$nvcc\" --help | grep -q frandom-seed || fact unseeded \"$nvcc\"\n"
+    "for each in $(realpath -qe \"$nvcc\" /usr/local/cuda*/bin/nvcc /usr/lib/nvidia-cuda-toolkit/bin/nvcc | sort -u); "
+    "do\n"
+    "    compilers kernel \"$each\"\n"
+    "    \"$each\" --help | grep -q frandom-seed || fact unseeded \"$each\"\n"
+    "done\n"
     "\"$nvcc\" --dryrun -c -x cu /dev/null >steps 2>&1 || { cat steps >&2; exit 1; }\n"
     "for folder in $(sed -n 's/^#\\$ LIBRARIES=//p' steps | tr -d '\"' | sed 's/-L//g'); do\n"
     "    case $folder in */stubs) stubs=$folder ;; *) libraries=$(realpath -m \"$folder\") ;; esac\n"
@@ -27,18 +34,6 @@ static const char probe[] =
     "parts \"$nvcc\" \"$DIR/nvvm/bin/cicc\" \"$DIR/bin/ptxas\" \"$DIR/bin/cudafe++\" \"$DIR/bin/fatbinary\" "
     "\"$DIR/bin/nvlink\"\n"
     "\"$nvcc\" -E -x cu /dev/null >/dev/null\n";
-
-/* A GPU runs the code of its own generation, and the PTX of earlier ones, which a suffix rules out. */
-static const char runs[] = "if [ -w /dev/nvidia0 ]; then\n"
-                           "    gpu=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader | sed -n "
-                           "'1s/^\\([0-9]*\\)\\.\\([0-9]\\)$/\\1\\2/p')\n"
-                           "    while read -r arch; do\n"
-                           "        case ${gpu:+${arch#sm_}} in\n"
-                           "        '' | \"$gpu\"[a-z]) fact runs \"$arch\" ;;\n"
-                           "        *[0-9]) [ \"${arch#sm_}\" -gt \"$gpu\" ] || fact runs \"$arch\" ;;\n"
-                           "        esac\n"
-                           "    done <archs\n"
-                           "fi\n";
 
 static const char *number_of(const char *arch)
 {
@@ -87,46 +82,48 @@ static bool add_preprocessor_flags(GPtrArray *words, const Job *job, GError **er
     return header->len == 0 || job_write(job, "defines.h", header->str, error);
 }
 
-static GPtrArray *nvcc_command(const Job *job, const JobSettings *settings, GError **error)
+static bool add_nvcc_flags(GPtrArray *words, const Job *job, const JobSettings *settings, GError **error)
 {
+    const char *host_compiler = toolchain_variable(job->toolchain, "CXX");
     g_autoptr(GPtrArray) host = text_list_new();
-    flags_add_host(host, job, settings);
-    g_autoptr(GPtrArray) words =
-        text_list_of(WORDS(toolchain_variable(job->toolchain, "NVCC"), "--forward-unknown-to-host-compiler",
-                           "-Wno-deprecated-gpu-targets"));
-    text_list_add_printf(words, "-ccbin=%s", toolchain_variable(job->toolchain, "CXX"));
+    flags_add_host(host, job, settings, host_compiler);
+    text_list_extend(words, WORDS("--forward-unknown-to-host-compiler", "-Wno-deprecated-gpu-targets"));
+    text_list_add_printf(words, "-ccbin=%s", host_compiler);
     strv_each (flag, host->pdata)
         text_list_add_printf(words, "-Xcompiler=%s", flag);
     job_settings_add_flags(settings, words, "cuda");
-    return add_preprocessor_flags(words, job, error) ? g_steal_pointer(&words) : NULL;
+    return add_preprocessor_flags(words, job, error);
 }
 
-static GPtrArray *wrapper_command(const Job *job, const JobSettings *settings, const char *language G_GNUC_UNUSED,
-                                  GError **error)
+static GPtrArray *nvcc_command(const Job *job, const JobSettings *settings, GError **error)
 {
-    GPtrArray *words = nvcc_command(job, settings, error);
-    if (!words)
-        return NULL;
+    g_autoptr(GPtrArray) words = text_list_of(WORDS(toolchain_variable(job->toolchain, "NVCC")));
+    return add_nvcc_flags(words, job, settings, error) ? g_steal_pointer(&words) : NULL;
+}
+
+static bool add_kernel_flags(GPtrArray *words, const Job *job, const JobSettings *settings,
+                             const char *compiler G_GNUC_UNUSED, GError **error)
+{
+    if (!add_nvcc_flags(words, job, settings, error))
+        return false;
     add_code_flags(words, settings->arch);
     if (wrappers_set_build_type(job))
         text_list_extend(words, job->debug ? WORDS("-G", "-g") : WORDS("-DNDEBUG", "-Xcompiler=-O3"));
     if (wrappers_set_build_type(job) && text_is_among("separable", settings->features))
         text_list_extend(words, WORDS("-rdc=true"));
-    return words;
+    return true;
 }
 
-static bool set_up(Job *job, GError **error)
+static bool set_up(Job *job, GError **error G_GNUC_UNUSED)
 {
-    if (!wrappers_write(job, "NVCC", NULL, "cuda", wrapper_command, error))
-        return false;
     job_set_variable(job, "CUDACXX", job_variable(job, "NVCC"));
-
     Words archs = job->settings->arch;
     g_autoptr(GPtrArray) numbers = text_list_new();
     strv_each (arch, archs)
         text_list_add_printf(numbers, "%s%s", number_of(arch), arch == highest_arch(archs) ? "" : "-real");
     g_autofree char *list = text_join(";", text_list_words(numbers));
-    job_set_variable(job, "CUDAARCHS", list);
+    /* Before 3.31, CMake refuses a family such as 100f. With OFF it names no GPU, and the wrapper does. */
+    job_set_variable(job, "CUDAARCHS", strchr(list, 'f') ? "OFF" : list);
     if (text_is_among("separable", job->settings->features))
         g_string_append(job->cmake, "set(CMAKE_CUDA_SEPARABLE_COMPILATION ON)\n");
     return true;
@@ -163,9 +160,12 @@ static bool add_step(Plan *plan, const Source *source, const char *input, Words 
     /* Temporary names and random numbers end up in the output. Kept files have fixed names, and in this folder they
      * stay behind when the compile runs as a unit. */
     g_autofree char *kept = g_strconcat(UNIT_TMP "/", path_name(output), NULL);
-    if (!plan->job->toolchain->unseeded)
+    g_autofree char *nvcc = fs_real_path(command->pdata[0]);
+    if (!nvcc || !text_is_among(nvcc, plan->job->toolchain->unseeded))
         text_list_add_printf(command, "--frandom-seed=%s", output);
     text_list_extend(command, WORDS("--keep", "--keep-dir", kept, mode, input, "-o", output));
+    if (g_str_equal(mode, "-c"))
+        plan_note_command(plan, source, command);
     g_autoptr(GString) line = g_string_new(NULL);
     plan_append_command(line, WORDS("mkdir", kept));
     g_ptr_array_insert(command, 0, g_strdup(LAYOUT_LAUNCHER));
@@ -222,10 +222,12 @@ const Target target_cuda = {
     .name = "cuda",
     .drivers = (const Driver[]){{"nvcc", "nvcc.profile",
                                  WORDS("/usr/local/cuda*", "/opt/cuda*", "/usr/lib/nvidia-cuda-toolkit"),
-                                 WORDS(script_gcc_family, probe, runs)},
+                                 WORDS(script_gcc_family, probe, script_cuda_devices)},
                                 {0}},
     .default_arch = WORDS("sm_75"),
-    .devices = WORDS("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia0"),
+    .devices = WORDS("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia[0-9]*", "/dev/nvidia-caps"),
+    .device_choice = "CUDA_VISIBLE_DEVICES",
+    .add_kernel_flags = add_kernel_flags,
     .set_up = set_up,
     .compile_kernel = compile_kernel,
     .before_link = before_link,

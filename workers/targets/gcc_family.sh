@@ -13,6 +13,19 @@ host_tools() {
     cxx=$(command -v "$2") || cxx=$cc
     fact CC "$cc"
     fact CXX "$cxx"
+    compilers host "$cc" "$cxx"
+    if fc=$(command -v "$3gfortran"); then
+        fact FC "$fc"
+        compilers host "$fc"
+    fi
+    # A project may also name any other compiler that the worker has.
+    kind=host
+    [ -z "$3" ] || [ "${3%%-*}" = "$(uname -m)" ] || kind=other
+    for name in gcc g++ gfortran clang; do
+        compilers $kind /usr/bin/$name /usr/bin/$name-[0-9]* /usr/local/bin/$name
+        [ -z "$3" ] || compilers host "/usr/bin/$3$name"-[0-9]*
+    done
+    fact ACCELFARM_LINKER "$(command -v "$3ld")"
     for name in ar ranlib nm strip objcopy objdump; do
         if found=$(command -v "$3$name"); then fact "$(echo "$name" | tr '[:lower:]' '[:upper:]')" "$found"; fi
     done

@@ -9,6 +9,7 @@
 #define OCLOC_FACTS                                                                                                    \
     "ocloc=$(command -v ocloc)\n"                                                                                      \
     "fact OCLOC \"$ocloc\"\n"                                                                                          \
+    "compilers kernel \"$ocloc\"\n"                                                                                    \
     "tool ocloc \"$ocloc\"\n"                                                                                          \
     "\"$ocloc\" compile --help | sed -n 's/^ *<device_type> can be: //p' | sed 's/,* *\\(ip \\)*version .*//' |\n"     \
     "    tr -s ', ' '\\n' | sed 's/^/arch /'\n"                                                                        \
@@ -31,12 +32,13 @@ static const char icpx_probe[] =
     "for name in CMPLR_ROOT CMAKE_PREFIX_PATH; do fact $name \"$DIR\"; done\n"
     "fact runtime \"$DIR/lib\"\n"
     "fact link-flag \"-L$DIR/lib\"\n"
+    "fact vendor-link-flag -static-intel\n"
     "for name in clang sycl-post-link llvm-link llvm-spirv; do parts \"$DIR/bin/compiler/$name\"; done\n"
     "if command -v ocloc >/dev/null; then\n" OCLOC_FACTS "fi\n";
 
 /* SYCL that is not compiled ahead of time also runs on a CPU's runtime. */
 static const char runs[] =
-    "if [ -w /dev/dri/renderD128 ]; then\n"
+    "if writable /dev/dri/renderD*; then\n"
     "    fact runs any\n"
     "elif [ -x \"$DIR/bin/sycl-ls\" ] && LD_LIBRARY_PATH=$DIR/lib sycl-ls 2>&1 | grep -q :cpu; then\n"
     "    fact runs sycl\n"
@@ -83,39 +85,86 @@ static bool embed(Plan *plan, const Source *source, GError **error)
     return text && job_write(plan->job, name, text, error);
 }
 
-static GPtrArray *ocloc_options(const Job *job, const Source *source, GError **error)
+static bool add_includes(GPtrArray *words, const Job *job, GError **error)
 {
-    g_autoptr(GPtrArray) options = text_list_new();
     strv_each (folder, job->includes->pdata) {
         g_autofree char *plain = flags_plain_path(job, folder, error);
         if (!plain)
-            return NULL;
-        text_list_extend(options, WORDS("-I", plain));
+            return false;
+        text_list_extend(words, WORDS("-I", plain));
     }
+    return true;
+}
+
+static bool add_kernel_flags(GPtrArray *words, const Job *job, const JobSettings *settings,
+                             const char *compiler G_GNUC_UNUSED, GError **error)
+{
+    g_autofree char *devices = text_join(",", settings->arch);
+    if (*devices)
+        text_list_add_printf(words, "-device=%s", devices);
+    strv_each (define, job->defines->pdata)
+        text_list_add_printf(words, "-D%s", define);
+    job_settings_add_flags(settings, words, "opencl");
+    return add_includes(words, job, error);
+}
+
+static GPtrArray *ocloc_options(const Job *job, const Source *source, GError **error)
+{
+    g_autoptr(GPtrArray) options = text_list_new();
+    if (!add_includes(options, job, error))
+        return NULL;
     text_list_extend(options, job->debug ? WORDS("-g", "-cl-opt-disable") : WORDS("-DNDEBUG"));
     job_settings_add_flags(source->settings, options, "opencl");
     return g_steal_pointer(&options);
 }
 
-/* Each run gets a folder of its own, because ocloc writes files beside the one that was asked for. */
-static void add_step(Plan *plan, const Source *source, const char *input, const char *options, const char *device)
+/* Runs `command` for each of `devices`, where NULL is none at all, until one works. */
+static void add_step(Plan *plan, const char *title, const char *output, Words command, Words devices)
 {
-    g_autofree char *folder = g_strconcat(source->id, ".", device ? device : "spirv", NULL);
-    g_autofree char *output = g_strconcat(folder, device ? "/kernel" : "/kernel.spv", NULL);
-    g_autoptr(GPtrArray) command =
-        text_list_of(WORDS(LAYOUT_LAUNCHER, toolchain_variable(plan->job->toolchain, "OCLOC"), "compile", "-file",
-                           input, "-options", options, "-out_dir", folder, "-output", "kernel", "-output_no_suffix"));
-    text_list_extend(command, device ? WORDS("-device", device) : WORDS("-spv_only"));
-    g_autoptr(GString) line = g_string_new("{ said=$(");
-    text_append_words(line, text_list_words(command));
-    g_string_append(line, "); status=$?; printf '%s\\n' \"$said\" | sed -E '/^(Build succeeded|Command was: |In file "
+    g_autoptr(GString) line = g_string_new("{ ");
+    strv_each (device, devices ? devices : WORDS("")) {
+        g_string_append(line, "said=$(");
+        text_append_words(line, command);
+        text_append_words(line, *device ? WORDS("-device", device) : NULL);
+        g_string_append(line, device_at[1] ? ") || " : "); ");
+    }
+    g_string_append(line, "status=$?; printf '%s\\n' \"$said\" | sed -E '/^(Build succeeded|Command was: |In file "
                           "included from [0-9]+:[0-9]+:$|$)/d'; [ $status = 0 ]; }");
-    g_autofree char *title = g_strdup_printf("%s for %s", source->path, device ? device : "SPIR-V");
     plan_add_line(plan, title, WORDS(output), NULL, line->str);
-    if (device)
-        plan_deliver(plan, "binary", output, "%s.%s.bin", source->stem, device);
-    else
-        plan_deliver(plan, "spirv", output, "%s.spv", source->stem);
+}
+
+/* Each run gets a folder of its own, because ocloc writes files beside the one that was asked for. */
+static GPtrArray *ocloc_command(const Job *job, const char *input, const char *options, const char *folder)
+{
+    return text_list_of(WORDS(LAYOUT_LAUNCHER, toolchain_variable(job->toolchain, "OCLOC"), "compile", "-file", input,
+                              "-options", options, "-out_dir", folder, "-output_no_suffix", "-output"));
+}
+
+static void add_binary(Plan *plan, const Source *source, const char *input, const char *options, const char *device)
+{
+    /* From 23.30, ocloc adds ".bin" to most other names. */
+    g_autofree char *folder = g_strconcat(source->id, ".", device, NULL);
+    g_autofree char *output = path_join(folder, "kernel.out");
+    g_autoptr(GPtrArray) command = ocloc_command(plan->job, input, options, folder);
+    text_list_extend(command, WORDS(path_name(output)));
+    g_autofree char *title = g_strdup_printf("%s for %s", source->path, device);
+    add_step(plan, title, output, text_list_words(command), WORDS(device));
+    plan_deliver(plan, "binary", output, "%s.%s.bin", source->stem, device);
+}
+
+/* A kernel may use the extensions of a device that the manifest names. Where that names none, SPIR-V is for any. */
+static void add_spirv(Plan *plan, const Source *source, const char *input, const char *options)
+{
+    const Job *job = plan->job;
+    Words archs = source->settings->arch;
+    bool named = json_object_get(job->request->settings, "arch") || !g_strv_equal(archs, job->settings->arch);
+    g_autofree char *folder = g_strconcat(source->id, ".spirv", NULL);
+    g_autofree char *output = path_join(folder, "kernel.spv");
+    g_autoptr(GPtrArray) command = ocloc_command(job, input, options, folder);
+    text_list_extend(command, WORDS("kernel", "-spv_only"));
+    g_autofree char *title = g_strdup_printf("%s for SPIR-V", source->path);
+    add_step(plan, title, output, text_list_words(command), named && *archs ? archs : NULL);
+    plan_deliver(plan, "spirv", output, "%s.spv", source->stem);
 }
 
 static bool compile_kernel(Plan *plan, const Source *source, GError **error)
@@ -138,10 +187,10 @@ static bool compile_kernel(Plan *plan, const Source *source, GError **error)
         return false;
     g_autofree char *options = text_join(" ", text_list_words(words));
     if (plan_wants(plan, "spirv"))
-        add_step(plan, source, input, options, NULL);
+        add_spirv(plan, source, input, options);
     if (plan_wants(plan, "binary"))
         strv_each (device, source->settings->arch)
-            add_step(plan, source, input, options, device);
+            add_binary(plan, source, input, options, device);
     return true;
 }
 
@@ -154,7 +203,11 @@ const Target target_intel_gpu = {
     .default_arch = WORDS("dg2", "pvc"),
     .default_product = "binary",
     .devices = WORDS("/dev/dri"),
-    .can_run = "[ -w /dev/dri/renderD128 ] || { [ -z \"$ACCELFARM_ARCH\" ] && sycl-ls | grep -q :cpu; }",
+    .can_run = "for device in /dev/dri/renderD*; do [ ! -w \"$device\" ] || exit 0; done\n"
+               "[ -z \"$ACCELFARM_ARCH\" ] && sycl-ls | grep -q :cpu",
+    .device_choice = "ZE_AFFINITY_MASK",
+    .kernels_never_link = true,
+    .add_kernel_flags = add_kernel_flags,
     .add_cxx_flags = add_cxx_flags,
     .compile_kernel = compile_kernel,
 };

@@ -13,7 +13,10 @@ static const char probe[] =
     "clang=$(sed -n 's/^hipcc-cmd: \"*\\([^ \"]*\\).*/\\1/p' said)\n"
     "host_tools \"${clang%/*}/$(echo \"${clang##*/}\" | tr -d +)\" \"$clang\" ''\n"
     "flags=$(tr -d '\"' <said | grep -oE -- '--(hip-version|rocm-path|hip-device-lib-path)=[^ ]*' | sort -u)\n"
-    "fact flag $flags -D__HIP_PLATFORM_AMD__\n"
+    "fact vendor-flag $flags\n"
+    "fact flag -D__HIP_PLATFORM_AMD__\n"
+    "compilers kernel \"$hipcc\" \"$cxx\"\n"
+    "fact HIPCXX \"$cxx\"\n"
     "\"$cxx\" $flags --offload-arch=gfx900 -### -c -x hip /dev/null 2>steps\n"
     "bitcode=$(grep -o '[^\"]*/oclc_isa_version_' steps) || { cat steps >&2; exit 1; }\n"
     "ls \"${bitcode%/*}\" | sed -n 's/^oclc_isa_version_\\(.*\\)\\.bc$/arch gfx\\1/p' | sort -V\n"
@@ -37,7 +40,7 @@ static const char probe[] =
     "if [ -w /dev/kfd ]; then rocminfo | sed -n 's/^ *Name: *\\(gfx[0-9a-f]*\\) *$/runs \\1/p'; fi\n";
 
 /* CMake 3.25 wants hip-lang below ROOT/lib/cmake, where Debian does not have it. That package and hip look for clang's
- * own files beside the compiler, which here is a wrapper. */
+ * own files beside the compiler, where Debian does not have them. */
 static const char cmake_lines[] = "set(CMAKE_HIP_COMPILER_ROCM_ROOT \"" LAYOUT_PLAN "/rocm\")\n"
                                   "set(HIP_CLANG_INCLUDE_PATH \"$ENV{ACCELFARM_HIP_HEADERS}\" CACHE PATH \"\")\n"
                                   "set(CLANGRT_BUILTINS \"$ENV{ACCELFARM_HIP_BUILTINS}\" CACHE FILEPATH \"\")\n"
@@ -53,47 +56,31 @@ static const char hip_lang_config[] = "list(APPEND CMAKE_PREFIX_PATH \"$ENV{ACCE
                                       "list(APPEND CMAKE_HIP_IMPLICIT_INCLUDE_DIRECTORIES /usr/include)\n"
                                       "include(\"$ENV{ACCELFARM_HIP_LANG}/hip-lang-config.cmake\")\n";
 
-static GPtrArray *hip_command(const Job *job, const JobSettings *settings, const char *compiler, Words defaults)
+static void add_hip_flags(GPtrArray *words, const Job *job, const JobSettings *settings, const char *compiler,
+                          bool with_build_type)
 {
-    GPtrArray *words = text_list_of(WORDS(toolchain_variable(job->toolchain, compiler)));
-    text_list_extend(words, defaults);
-    flags_add_host(words, job, settings);
-    flags_add_project(words, job, settings, "hip");
-    return words;
-}
-
-static GPtrArray *hipcc_command(const Job *job, const JobSettings *settings, Words defaults, bool with_build_type)
-{
-    g_autoptr(GPtrArray) first = text_list_of(defaults);
     if (with_build_type)
-        traits_ask(job->traits, first, job->debug ? ASK_DEBUG : ASK_RELEASE, NULL);
+        traits_ask(job->traits, words, job->debug ? ASK_DEBUG : ASK_RELEASE, NULL);
     strv_each (arch, settings->arch)
-        text_list_add_printf(first, "--offload-arch=%s", arch);
-    return hip_command(job, settings, "HIPCC", text_list_words(first));
+        text_list_add_printf(words, "--offload-arch=%s", arch);
+    flags_add_host(words, job, settings, compiler);
+    flags_add_project(words, job, settings, "hip");
 }
 
-static GPtrArray *wrap_hipcc(const Job *job, const JobSettings *settings, const char *language G_GNUC_UNUSED,
+static bool add_kernel_flags(GPtrArray *words, const Job *job, const JobSettings *settings, const char *compiler,
                              GError **error G_GNUC_UNUSED)
 {
-    return hipcc_command(job, settings, NULL, wrappers_set_build_type(job));
-}
-
-/* CMake refuses hipcc for its language HIP, and names the architectures itself. */
-static GPtrArray *wrap_clang(const Job *job, const JobSettings *settings, const char *language G_GNUC_UNUSED,
-                             GError **error G_GNUC_UNUSED)
-{
-    return hip_command(job, settings, "CXX", NULL);
+    add_hip_flags(words, job, settings, compiler, wrappers_set_build_type(job));
+    return true;
 }
 
 static bool set_up(Job *job, GError **error)
 {
-    /* For a build that runs $HIP_PATH/bin/hipcc, and so passes the wrapper by. */
+    /* Where a call of hipcc only asks something, it would look for a GPU. */
     g_autofree char *archs = text_join(",", job->settings->arch);
     job_set_variable(job, "HCC_AMDGPU_TARGET", archs);
     g_string_append(job->cmake, cmake_lines);
-    return wrappers_write(job, "HIPCC", NULL, "hip", wrap_hipcc, error) &&
-           wrappers_write(job, "HIPCXX", "hip-clang++", "hip", wrap_clang, error) &&
-           job_write(job, "rocm/lib/cmake/hip-lang/hip-lang-config.cmake", hip_lang_config, error);
+    return job_write(job, "rocm/lib/cmake/hip-lang/hip-lang-config.cmake", hip_lang_config, error);
 }
 
 static bool compile_kernel(Plan *plan, const Source *source, GError **error)
@@ -101,8 +88,9 @@ static bool compile_kernel(Plan *plan, const Source *source, GError **error)
     /* hipcc hands its arguments to a shell, and its quoting loses line breaks. */
     if (strchr(source->absolute, '\n'))
         return fail(error, FARM_ERROR_INVALID, "hipcc cannot take the line break in '%s'; rename it", source->path);
-    g_autoptr(GPtrArray) command =
-        hipcc_command(plan->job, source->settings, WORDS("-std=c++17", "-fPIC", "-fdiagnostics-color=always"), true);
+    const char *hipcc = toolchain_variable(plan->job->toolchain, "HIPCC");
+    g_autoptr(GPtrArray) command = text_list_of(WORDS(hipcc, "-std=c++17", "-fPIC", "-fdiagnostics-color=always"));
+    add_hip_flags(command, plan->job, source->settings, hipcc, true);
     plan_compile(plan, source, command);
     return true;
 }
@@ -119,6 +107,8 @@ const Target target_rocm = {
     .drivers = (const Driver[]){{"hipcc", "hipcc", WORDS("/opt/rocm*"), WORDS(script_gcc_family, probe)}, {0}},
     .default_arch = WORDS("gfx90a"),
     .devices = WORDS("/dev/kfd", "/dev/dri", "/sys/devices/virtual/kfd"),
+    .device_choice = "ROCR_VISIBLE_DEVICES",
+    .add_kernel_flags = add_kernel_flags,
     .set_up = set_up,
     .compile_kernel = compile_kernel,
     .before_link = before_link,

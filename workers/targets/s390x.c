@@ -5,5 +5,5 @@ const Target target_s390x = {
     .drivers =
         (const Driver[]){{"gcc", "s390x-linux-gnu-gcc", NULL, WORDS(script_gcc_family, "cross_gcc s390x big\n")}, {0}},
     .default_arch = WORDS("z14"),
-    .add_host_flags = flags_add_machine,
+    .add_cpu_flags = flags_add_machine,
 };

@@ -24,7 +24,7 @@ static const struct {
                      "-mxsavec", "-mxsaves", "-mprefer-vector-width=512")},
 };
 
-static void add_host_flags(GPtrArray *words, const Job *job, const JobSettings *settings)
+static void add_cpu_flags(GPtrArray *words, const Job *job, const JobSettings *settings)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(levels); i++) {
         if (g_str_equal(levels[i].name, *settings->arch)) {
@@ -48,9 +48,10 @@ static const char runs[] =
     "    sed -e p -e 's/ x86-64$/ baseline/' -e 's/ x86-64-v3$/ avx2/' -e 's/ x86-64-v4$/ avx512/'\n";
 
 /* Every vector extension that the job's flags turn on must be one that this CPU has. */
-static const char can_run[] = "extensions() { \"$@\" -dM -E -x c /dev/null | grep -oE "
-                              "'__(AVX|AMX|SSE|SSSE|FMA|F16C|BMI)[0-9A-Z_]*__' | sort -u; }\n"
-                              "[ -z \"$(comm -23 <(extensions \"$CC\") <(extensions /usr/bin/cc -march=native))\" ]";
+static const char can_run[] =
+    "extensions() { \"$@\" -dM -E -x c /dev/null | grep -oE "
+    "'__(AVX|AMX|SSE|SSSE|FMA|F16C|BMI)[0-9A-Z_]*__' | sort -u; }\n"
+    "[ -z \"$(comm -23 <(extensions \"$CC\") <(extensions \"$CC_FOR_BUILD\" -march=native))\" ]";
 
 const Target target_x86_avx512 = {
     .name = "x86-avx512",
@@ -59,5 +60,5 @@ const Target target_x86_avx512 = {
                                 {0}},
     .default_arch = WORDS("avx512"),
     .can_run = can_run,
-    .add_host_flags = add_host_flags,
+    .add_cpu_flags = add_cpu_flags,
 };

@@ -12,15 +12,23 @@ static const char probe[] =
     "    tool $name \"$DIR/bin/$name\"\n"
     "    parts \"$DIR/bin/$name\"\n"
     "done\n"
+    "compilers kernel \"$DIR/bin/clang++\"\n"
     "fact XPU_TOOLCHAIN \"$DIR\"\n"
     "fact arch xpu2 xpu3\n";
 
-static const char runs[] = "if [ -w /dev/xpu0 ]; then fact runs any; fi\n";
+static const char runs[] = "if writable /dev/xpu[0-9]*; then fact runs any; fi\n";
 
 static bool set_up(Job *job, GError **error G_GNUC_UNUSED)
 {
     g_string_append(job->cmake, "set(XPU_TOOLCHAIN \"$ENV{XPU_TOOLCHAIN}\" CACHE PATH \"\")\n"
                                 "set(HOST_SYSROOT \"$ENV{HOST_SYSROOT}\" CACHE PATH \"\")\n");
+    return true;
+}
+
+static bool add_kernel_flags(GPtrArray *words, const Job *job, const JobSettings *settings,
+                             const char *compiler G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+{
+    flags_add_project(words, job, settings, "xpu");
     return true;
 }
 
@@ -104,7 +112,10 @@ const Target target_xpu = {
                                  WORDS(script_gcc_family, probe, runs)},
                                 {0}},
     .default_arch = WORDS("xpu2"),
-    .devices = WORDS("/dev/xpuctrl", "/dev/xpu0"),
+    .devices = WORDS("/dev/xpuctrl", "/dev/xpu[0-9]*"),
+    .device_choice = "XPU_VISIBLE_DEVICES",
+    .kernels_never_link = true,
+    .add_kernel_flags = add_kernel_flags,
     .set_up = set_up,
     .compile_kernel = compile_kernel,
     .before_link = before_link,

@@ -6,7 +6,11 @@
 #   part PATH                a program or library that belongs to the toolchain's identity
 #   tool NAME PATH           a program that a user may call by that name
 #   CC, CXX, AR and so on    a variable of every job; see workers/stages/environment.c
-#   flag, link-flag          what the host compiler needs to compile and to link
+#   flag, link-flag          what any host compiler needs to compile and to link
+#   vendor-flag, vendor-link-flag   the same for CC and CXX alone
+#   host-compiler PATH       a program that gets a job's settings for C, C++ and Fortran; see compilers() below
+#   kernel-compiler PATH     one that gets those for the target's kernels
+#   other-compiler PATH      one that gets none, though its compiles are units
 #   runtime FOLDER           where a test finds the toolchain's shared libraries
 #   unseeded PATH            a compiler that is too old to take a seed
 #   triple                   what the host compiler builds for; with cross, endian and build-triple if not this machine
@@ -22,6 +26,19 @@ fact() {
 # tool NAME PROGRAM: offers a program, if there is one.
 tool() {
     if found=$(command -v "$2"); then fact tool "$1 $found"; fi
+}
+
+# compilers KIND PATH...: those that exist. A link to another launcher, such as ccache, is no compiler.
+compilers() {
+    key=$1-compiler
+    shift
+    realpath -qe -- "$@" | sed -En "/\/(s?ccache|distcc|icecc|accelfarm)\$/!s/^/$key /p"
+}
+
+# writable PATH...: whether any of them is. Containers and Slurm keep the numbers that devices have on the host.
+writable() {
+    for device; do [ ! -w "$device" ] || return 0; done
+    return 1
 }
 
 # Each program or library that exists, with the libraries that it loads.

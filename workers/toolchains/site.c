@@ -4,6 +4,7 @@
 #include "common/base/path.h"
 
 #include <glob.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 enum {
@@ -61,6 +62,19 @@ static const char *resolve_folder(const char *path, GError **error)
     return NULL;
 }
 
+/* conda keeps CUDA's headers and libraries in a folder for each machine. */
+static void add_prefix(Site *site, const char *folder)
+{
+    struct utsname machine;
+    uname(&machine);
+    const char *name = g_str_equal(machine.machine, "aarch64") ? "sbsa" : machine.machine;
+    g_autofree char *inner = g_strdup_printf("%s/targets/%s-linux", folder, name);
+    g_autofree char *real = fs_real_path(inner);
+    text_list_add_once(site->prefixes, folder);
+    if (real && path_below(real, folder))
+        text_list_add_once(site->prefixes, real);
+}
+
 static bool parse_part(Site *site, const Search *search, const char *part, bool first, GError **error)
 {
     g_auto(GStrv) pair = g_strsplit(part, "=", 2);
@@ -85,7 +99,7 @@ static bool parse_part(Site *site, const Search *search, const char *part, bool 
     } else if (g_str_equal(pair[0], "sysroot")) {
         site->sysroot = folder;
     } else if (folder) {
-        g_ptr_array_add(site->prefixes, g_strdup(folder));
+        add_prefix(site, folder);
     }
     return folder;
 }
@@ -153,8 +167,9 @@ GPtrArray *site_roots(const Site *site)
     GPtrArray *roots = text_list_new();
     strv_each (root, WORDS(site->folder, site->sysroot))
         text_list_add_once(roots, root);
-    strv_each (prefix, site->prefixes->pdata)
-        text_list_add_once(roots, prefix);
+    list_each (const char, prefix, site->prefixes)
+        if (prefix_index == 0 || !path_below(prefix, site->prefixes->pdata[prefix_index - 1]))
+            text_list_add_once(roots, prefix);
     return roots;
 }
 

@@ -17,20 +17,25 @@ typedef struct {
     Words probe;        /* pieces of shell, run after probe.sh, that print its facts */
 } Driver;
 
-/* Any of the functions may be NULL, except that a target with kernels needs compile_kernel. */
+/* Any of the functions may be NULL, except that a target with kernels needs add_kernel_flags and compile_kernel. */
 typedef struct {
     const char *name;
     const Driver *drivers; /* the preferred first; ends with an empty row */
     Words default_arch;
     const char *default_product; /* NULL for "static", which SYCL always gives */
-    Words devices;               /* shown to the probe, and to a job that has a test */
+    Words devices;               /* patterns; shown to the probe, and to a job that has a test */
+    const char *device_choice;   /* the variable by which Slurm or an operator gives the worker some of them */
+    bool kernels_never_link;     /* their compiler takes no linker's flags */
     /* Shell, in a job: whether this machine can run what it built. NULL where the probe's `runs` tells. */
     const char *can_run;
 
-    /* Append to a text list: for all host code, and for C++ alone. */
-    void (*add_host_flags)(GPtrArray *words, const Job *job, const JobSettings *settings);
+    /* These append to a text list: for the CPU, for C++ with the toolchain's own compiler, and for a project's own call
+     * of a kernel compiler. */
+    void (*add_cpu_flags)(GPtrArray *words, const Job *job, const JobSettings *settings);
     void (*add_cxx_flags)(GPtrArray *words, const Job *job, const JobSettings *settings);
-    /* For every recipe: variables, wrappers and CMake settings. */
+    bool (*add_kernel_flags)(GPtrArray *words, const Job *job, const JobSettings *settings, const char *compiler,
+                             GError **error);
+    /* For every recipe: variables and CMake settings. */
     bool (*set_up)(Job *job, GError **error);
     /* For the sources recipe. */
     bool (*compile_kernel)(Plan *plan, const Source *source, GError **error);

@@ -5,6 +5,7 @@
 #include "common/project/toolchain.h"
 #include "workers/sandbox/view.h"
 
+#include <glob.h>
 #include <string.h>
 
 extern const char script_probe[];
@@ -23,12 +24,17 @@ static const Shape toolchain_shape = SHAPE(Toolchain, "a toolchain",
     {"part", offsetof(Toolchain, part_paths), AS_WORDS},
     {"flag", offsetof(Toolchain, flags), AS_WORDS},
     {"link-flag", offsetof(Toolchain, link_flags), AS_WORDS},
+    {"vendor-flag", offsetof(Toolchain, vendor_flags), AS_WORDS},
+    {"vendor-link-flag", offsetof(Toolchain, vendor_link_flags), AS_WORDS},
+    {"host-compiler", offsetof(Toolchain, host_compilers), AS_WORDS},
+    {"kernel-compiler", offsetof(Toolchain, kernel_compilers), AS_WORDS},
+    {"other-compiler", offsetof(Toolchain, other_compilers), AS_WORDS},
     MEMBER(Toolchain, runtime, AS_WORDS),
     MEMBER(Toolchain, triple, AS_TEXT),
     MEMBER(Toolchain, cross, AS_TEXT),
     MEMBER(Toolchain, endian, AS_TEXT),
     {"build-triple", offsetof(Toolchain, build_triple), AS_TEXT},
-    MEMBER(Toolchain, unseeded, AS_TEXT),
+    MEMBER(Toolchain, unseeded, AS_WORDS),
     MEMBER(Toolchain, variables, AS_MAP),
     /* No probe prints these. They are here to be freed. */
     MEMBER(Toolchain, selector, AS_TEXT),
@@ -51,8 +57,15 @@ void toolchain_mount(const Toolchain *toolchain, Sandbox *sandbox)
 
 void toolchain_show_devices(const Toolchain *toolchain, Sandbox *sandbox)
 {
-    strv_each (device, toolchain->site->target->devices)
+    const Target *target = toolchain->site->target;
+    glob_t found = {0};
+    strv_each (pattern, target->devices)
+        glob(pattern, found.gl_pathv ? GLOB_APPEND : 0, NULL, &found);
+    strv_each (device, found.gl_pathv)
         sandbox_option(sandbox, WORDS("--dev-bind-try", device, device));
+    globfree(&found);
+    if (target->device_choice && g_getenv(target->device_choice))
+        sandbox_set_variable(sandbox, target->device_choice, g_getenv(target->device_choice));
 }
 
 char *toolchain_path(const Toolchain *toolchain)

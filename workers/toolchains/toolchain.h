@@ -22,9 +22,9 @@ typedef struct {
     GHashTable *tools;     /* paths, by name */
     GHashTable *variables; /* CC, CXX, AR and so on */
     Words archs, features, runs, part_paths;
-    Words flags, link_flags, runtime;
+    Words flags, link_flags, vendor_flags, vendor_link_flags, runtime;
+    Words host_compilers, kernel_compilers, other_compilers, unseeded; /* paths without links */
     char *triple, *cross, *endian, *build_triple;
-    char *unseeded;
 } Toolchain;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Toolchain, shape_unref)
 
