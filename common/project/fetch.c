@@ -9,7 +9,7 @@ const Shape fetch_shape = SHAPE(Fetch, "a fetch",
     MEMBER(Fetch, sha256, AS_DIGEST),
     MEMBER(Fetch, size, AS_NUMBER),
     MEMBER(Fetch, refs, AS_JSON),
-    MEMBERS(Fetch, AS_WORDS, prefixes, commits));
+    MEMBERS(Fetch, AS_WORDS, prefixes, tips, commits));
 
 const Shape pack_request_shape = SHAPE(PackRequest, "a request for a pack",
     MEMBER(PackRequest, seen, AS_STRUCT, REQUIRED, &fetch_shape),
@@ -93,12 +93,41 @@ bool fetch_is_same_place(const Fetch *a, const Fetch *b)
     return length == length_without_suffix(b->git) && strncmp(a->git, b->git, length) == 0;
 }
 
-json_t *fetch_select_refs(const json_t *refs, Words prefixes)
+const char *fetch_commit_of(const json_t *refs, const char *name)
+{
+    g_autofree char *peeled = g_strconcat(name, PEELED, NULL);
+    return json_text_or(refs, peeled, json_text(refs, name));
+}
+
+static void choose(json_t *chosen, const json_t *refs, const char *name)
+{
+    json_object_set_new(chosen, name, json_string(json_text(refs, name)));
+}
+
+/* git prefers a branch to a tag, and takes the tags of that commit along. Where HEAD names no branch, git guesses. */
+static void choose_tip(json_t *chosen, const Fetch *all, const char *tip)
+{
+    g_autofree char *branch = g_strconcat("refs/heads/", tip, NULL);
+    g_autofree char *tag = g_strconcat("refs/tags/", tip, NULL);
+    const char *wanted = g_str_equal(tip, "HEAD") ? all->head : json_text(all->refs, branch) ? branch : tag;
+    const char *commit = fetch_commit_of(all->refs, wanted ? wanted : "HEAD");
+    json_each_member (name, commit ? all->refs : NULL) {
+        g_autofree char *ref = g_strndup(name, strcspn(name, "^"));
+        bool follows = !wanted || g_str_has_prefix(ref, "refs/tags/") ||
+                       g_strcmp0(g_str_equal(ref, "HEAD") ? all->head : ref, wanted) == 0;
+        if (follows && g_strcmp0(fetch_commit_of(all->refs, ref), commit) == 0)
+            choose(chosen, all->refs, name);
+    }
+}
+
+json_t *fetch_select_refs(const Fetch *all, Words prefixes, Words tips)
 {
     json_t *chosen = json_object();
-    json_each_member (name, refs)
+    json_each_member (name, all->refs)
         strv_each (prefix, prefixes)
             if (g_str_has_prefix(name, prefix))
-                json_object_set_new(chosen, name, json_string(json_text(refs, name)));
+                choose(chosen, all->refs, name);
+    strv_each (tip, tips)
+        choose_tip(chosen, all, tip);
     return chosen;
 }

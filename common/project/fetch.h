@@ -30,6 +30,7 @@ typedef struct {
     json_t *refs;   /* ids by their full names, with "HEAD"; always set */
     char *head;     /* the branch that HEAD names */
     GStrv prefixes; /* of the names that the job asked for */
+    GStrv tips;     /* the branches and tags, or "HEAD", of which it cloned only the last commit */
     GStrv commits;  /* those that it fetched by their ids */
     bool history;   /* it fetched more than a commit or two */
 } Fetch;
@@ -57,8 +58,11 @@ const char *fetch_address(const Fetch *fetch);
 /* A repository is the same with and without ".git". */
 bool fetch_is_same_place(const Fetch *a, const Fetch *b);
 
-/* Those of `refs` whose names start with one of `prefixes`. */
-json_t *fetch_select_refs(const json_t *refs, Words prefixes);
+/* The refs of `all` that start with one of `prefixes`, and those that a clone of one of `tips` ends up with. */
+json_t *fetch_select_refs(const Fetch *all, Words prefixes, Words tips);
+
+/* The commit that a ref leads to, through an annotated tag too; or NULL. Borrows. */
+const char *fetch_commit_of(const json_t *refs, const char *name);
 
 bool fetch_is_id(const char *text);
 bool fetch_is_ref(const char *name);

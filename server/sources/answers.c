@@ -167,7 +167,7 @@ static bool is_same(const Fetch *then, const Fetch *now)
         return g_strcmp0(then->failure, now->failure) == 0;
     if (then->url)
         return digest_equal(&then->sha256, &now->sha256);
-    g_autoptr(json_t) refs = fetch_select_refs(now->refs, (Words)then->prefixes);
+    g_autoptr(json_t) refs = fetch_select_refs(now, (Words)then->prefixes, (Words)then->tips);
     return json_equal(refs, then->refs) && (!json_object_get(refs, "HEAD") || g_strcmp0(then->head, now->head) == 0);
 }
 
@@ -179,7 +179,7 @@ static bool holds(const Visit *visit, const json_t *order, const Fetch *then, bo
     if (admitted->failure)
         return is_same(then, admitted);
     g_autoptr(Fetch) pin = find_pin(order, admitted);
-    bool only_by_id = then->git && !then->failure && !(then->prefixes && *then->prefixes);
+    bool only_by_id = then->git && !then->failure && !then->prefixes && !then->tips;
     if (only_by_id || (pin && is_same(then, pin)))
         return true;
     g_autoptr(Fetch) now = may_ask ? answer_find(visit, order, then, NULL) : NULL;

@@ -21,11 +21,9 @@ static void remove_view(char **folder)
 /* The commit of an annotated tag among the refs, or else `id`. */
 static const char *peel(const json_t *refs, const char *id)
 {
-    json_each_member (name, refs) {
-        g_autofree char *peeled = g_str_equal(json_text(refs, name), id) ? g_strconcat(name, PEELED, NULL) : NULL;
-        if (peeled && json_text(refs, peeled))
-            return json_text(refs, peeled);
-    }
+    json_each_member (name, refs)
+        if (g_str_equal(json_text(refs, name), id))
+            return fetch_commit_of(refs, name);
     return id;
 }
 

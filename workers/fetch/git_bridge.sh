@@ -31,7 +31,7 @@ if [[ $command != "git-upload-pack "* ]]; then
 fi
 
 exec 3<>/dev/tcp/@HOST@/@PORT@
-printf 'GIT / HTTP/1.1\r\nAddress: %s\r\n\r\n' "$address" >&3
+printf 'GIT / HTTP/1.1\r\nAddress: %s\r\nUser-Agent: %s\r\n\r\n' "$address" "$GIT_USER_AGENT" >&3
 # The last flush ends the talk also where git has died.
 { cat && printf 0000; } <&0 >&3 2>/dev/null &
 exec cat <&3

@@ -16,6 +16,7 @@
 typedef struct {
     Stream *stream;
     const char *media_type; /* NULL once there is no head to send */
+    const char *agent;      /* of the request */
 } Reply;
 
 static bool send_bytes(const void *data, size_t size, void *context, GError **error)
@@ -114,7 +115,7 @@ static bool advertise_version_2(Reply *reply)
 
 static bool advertise_version_0(Reply *reply, const Lookup *lookup)
 {
-    g_autoptr(json_t) refs = ledger_show_refs(lookup, WORDS(""));
+    g_autoptr(json_t) refs = ledger_show_refs(lookup, WORDS(""), NULL);
     g_autoptr(GPtrArray) names = names_of(refs);
     g_autoptr(GString) packets = g_string_new(NULL);
     add_line(packets, "# service=" SERVICE);
@@ -133,10 +134,21 @@ static bool advertise_version_0(Reply *reply, const Lookup *lookup)
     return send_list(reply, packets);
 }
 
+/* The one branch or tag that git_wrapper.sh has seen this repository to be cloned for, or NULL. */
+static char *find_tip(const char *agent, const char *repository)
+{
+    g_auto(GStrv) words = g_strsplit(agent, " ", 4);
+    bool names_it = g_strv_length(words) == 4 && g_str_equal(words[1], "tip") && g_str_equal(words[3], repository);
+    return names_it ? g_strdup(words[2]) : NULL;
+}
+
 static bool list_refs(Reply *reply, const Lookup *lookup, const GPtrArray *lines)
 {
     g_autoptr(GPtrArray) prefixes = values_of(lines, "ref-prefix ");
-    g_autoptr(json_t) refs = ledger_show_refs(lookup, prefixes->len ? text_list_words(prefixes) : WORDS(""));
+    g_autofree char *tip = find_tip(reply->agent, lookup->answer->git);
+    g_autoptr(json_t) refs =
+        tip ? ledger_show_refs(lookup, WORDS(NULL), WORDS(tip))
+            : ledger_show_refs(lookup, prefixes->len ? text_list_words(prefixes) : WORDS(""), NULL);
     g_autoptr(GPtrArray) names = names_of(refs);
     g_autoptr(GString) packets = g_string_new(NULL);
     bool peels = text_is_among("peel", text_list_words(lines)),
@@ -187,7 +199,8 @@ void git_server_answer(Stream *stream, const HttpRequest *request, const Lookup 
     int version = strstr(http_header(request, "Git-Protocol"), "version=2") ? 2 : 0;
     if (g_str_equal(request->method, "POST")) {
         g_autoptr(GString) body = http_read_body(stream, request);
-        serve_request(&(Reply){stream, "application/x-" SERVICE "-result"}, lookup, body, version);
+        serve_request(&(Reply){stream, "application/x-" SERVICE "-result", http_header(request, "User-Agent")}, lookup,
+                      body, version);
         return;
     }
     Reply reply = {stream, "application/x-" SERVICE "-advertisement"};
@@ -211,16 +224,17 @@ static GString *read_request(Stream *stream)
     return NULL;
 }
 
-void git_server_converse(Stream *stream, Ledger *ledger, Api *api, const char *address)
+void git_server_converse(Stream *stream, const HttpRequest *request, Ledger *ledger, Api *api)
 {
-    Reply reply = {stream};
+    const char *address = http_header(request, "Address");
+    Reply reply = {stream, NULL, http_header(request, "User-Agent")};
     g_auto(Lookup) lookup = {0};
     g_autoptr(GError) error = NULL;
     bool open = ledger_look_up(ledger, api, &(Fetch){.git = (char *)address}, &lookup, &error)
                     ? advertise_version_2(&reply)
                     : send_error(&reply, error->message);
     while (open) {
-        g_autoptr(GString) request = read_request(stream);
-        open = request && serve_request(&reply, &lookup, request, 2);
+        g_autoptr(GString) packets = read_request(stream);
+        open = packets && serve_request(&reply, &lookup, packets, 2);
     }
 }

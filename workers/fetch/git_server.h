@@ -11,4 +11,4 @@ char *git_server_repository(const HttpRequest *request, const char *url);
 void git_server_answer(Stream *stream, const HttpRequest *request, const Lookup *lookup);
 
 /* Serves a whole connection from git_bridge.sh, on which git believes that it talks to sshd or git-daemon. */
-void git_server_converse(Stream *stream, Ledger *ledger, Api *api, const char *address);
+void git_server_converse(Stream *stream, const HttpRequest *request, Ledger *ledger, Api *api);

@@ -12,7 +12,7 @@
 struct Entry {
     GMutex lock;
     Fetch *answer;
-    GPtrArray *prefixes, *commits;
+    GPtrArray *prefixes, *tips, *commits;
     bool history;
     char *trouble; /* what broke, even if a later attempt got through */
 };
@@ -31,6 +31,7 @@ static void entry_free(void *data)
     g_mutex_clear(&entry->lock);
     shape_unref(entry->answer);
     g_ptr_array_unref(entry->prefixes);
+    g_ptr_array_unref(entry->tips);
     g_ptr_array_unref(entry->commits);
     g_free(entry->trouble);
     g_free(entry);
@@ -114,7 +115,7 @@ static Entry *find_entry(Ledger *ledger, const Fetch *asked)
     if (entry || g_hash_table_size(ledger->entries) == MAX_FETCHES)
         return entry;
     entry = g_new(Entry, 1);
-    *entry = (Entry){.prefixes = text_list_new(), text_list_new()};
+    *entry = (Entry){.prefixes = text_list_new(), text_list_new(), text_list_new()};
     g_mutex_init(&entry->lock);
     g_hash_table_insert(ledger->entries, g_steal_pointer(&key), entry);
     return entry;
@@ -207,17 +208,19 @@ int ledger_open_file(const Lookup *lookup, GError **error)
 
 static json_t *refs_shown(const Entry *entry)
 {
-    return fetch_select_refs(entry->answer->refs, text_list_words(entry->prefixes));
+    return fetch_select_refs(entry->answer, text_list_words(entry->prefixes), text_list_words(entry->tips));
 }
 
-json_t *ledger_show_refs(const Lookup *lookup, Words prefixes)
+json_t *ledger_show_refs(const Lookup *lookup, Words prefixes, Words tips)
 {
     Entry *entry = lookup->entry;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&entry->lock);
-    bool has_room = entry->prefixes->len + g_strv_length((char **)prefixes) <= MAX_PREFIXES;
+    bool has_room = entry->prefixes->len + entry->tips->len + g_strv_length((char **)prefixes) <= MAX_PREFIXES;
     strv_each (prefix, has_room ? prefixes : WORDS(""))
         text_list_add_once(entry->prefixes, prefix);
-    return fetch_select_refs(lookup->answer->refs, prefixes);
+    strv_each (tip, has_room ? tips : NULL)
+        text_list_add_once(entry->tips, tip);
+    return fetch_select_refs(lookup->answer, prefixes, tips);
 }
 
 /* Gives the refs that the job has been shown. */
@@ -274,6 +277,7 @@ static json_t *describe(const Entry *entry)
     record.refs = shown;
     record.head = json_object_get(shown, "HEAD") ? record.head : NULL;
     record.prefixes = entry->prefixes->len ? (GStrv)entry->prefixes->pdata : NULL;
+    record.tips = entry->tips->len ? (GStrv)entry->tips->pdata : NULL;
     record.commits = entry->commits->len ? (GStrv)entry->commits->pdata : NULL;
     record.history = entry->history;
     if (entry->trouble) {

@@ -34,8 +34,8 @@ int ledger_open_file(const Lookup *lookup, GError **error);
 /* `call` has the sink for git's reply. `request` needs no `seen`. */
 bool ledger_fetch_pack(const Lookup *lookup, const PackRequest *request, const ApiCall *call, GError **error);
 
-/* The refs that start with one of `prefixes`, on which the job's result then depends. The caller owns them. */
-json_t *ledger_show_refs(const Lookup *lookup, Words prefixes);
+/* Refs as fetch_select_refs() gives them, on which the job's result then depends. The caller owns them. */
+json_t *ledger_show_refs(const Lookup *lookup, Words prefixes, Words tips);
 
 /* Adds "fetched" to the job's result, if it asked for anything. */
 void ledger_report(const Ledger *ledger, json_t *result);

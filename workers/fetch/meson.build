@@ -9,7 +9,7 @@ worker_sources += files(
     'stream.c',
 )
 worker_sources += custom_target(
-    input: files('git_bridge.sh'),
+    input: files('git_bridge.sh', 'git_wrapper.sh'),
     output: 'fetch_scripts.c',
     command: [find_program('python3'), files('../embed_scripts.py'), '@OUTPUT@', '@INPUT@'],
 )

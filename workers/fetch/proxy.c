@@ -68,7 +68,8 @@ static bool send_file(Stream *stream, const HttpRequest *request, const Lookup *
 static void answer(const Connection *connection, const HttpRequest *request, const char *url)
 {
     g_autofree char *repository = git_server_repository(request, url);
-    if (!repository && !text_is_among(request->method, WORDS("GET", "HEAD"))) {
+    bool reads = text_is_among(request->method, WORDS("GET", "HEAD")) && !g_str_has_suffix(url, "git-receive-pack");
+    if (!repository && !reads) {
         g_autoptr(GString) unread = http_read_body(connection->stream, request);
         if (!loopback_has_host(g_uri_get_host(connection->server)))
             http_send_text(connection->stream, "405 Method Not Allowed",
@@ -140,7 +141,7 @@ static void serve(int socket, const Latch *stop, void *context)
     g_auto(Connection) connection = {proxy, stop, &stream, api_new(proxy->job->task->worker->config, stop)};
     api_set_patience(connection.api, PATIENCE_SECONDS);
     if (g_str_equal(request->method, "GIT")) {
-        git_server_converse(&stream, proxy->ledger, connection.api, http_header(request, "Address"));
+        git_server_converse(&stream, request, proxy->ledger, connection.api);
         return;
     }
     bool is_tunnel = g_str_equal(request->method, "CONNECT");

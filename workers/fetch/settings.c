@@ -1,5 +1,7 @@
 #include "workers/fetch/settings.h"
 
+#include "common/base/path.h"
+
 #include <string.h>
 
 #define AUTHORITY "fetch/authority.pem"
@@ -7,7 +9,7 @@
 #define GIT_CONFIG "fetch/gitconfig"
 #define IN_PLAN(name) LAYOUT_PLAN "/" name
 
-extern const char script_git_bridge[];
+extern const char script_git_bridge[], script_git_wrapper[];
 
 static const struct {
     const char *value;
@@ -42,6 +44,23 @@ static bool write_git_config(const Job *job, GError **error)
     return job_write(job, GIT_CONFIG, config->str, error);
 }
 
+/* A worker without git must not seem to have one. */
+static bool wrap_git(const Job *job, GError **error)
+{
+    g_autofree char *search = toolchain_path(job->toolchain);
+    g_auto(GStrv) folders = g_strsplit(search, ":", -1);
+    strv_each (folder, folders) {
+        g_autofree char *git = path_join(folder, "git");
+        if (!g_file_test(git, G_FILE_TEST_IS_EXECUTABLE))
+            continue;
+        g_autofree char *quoted = g_shell_quote(git);
+        g_autoptr(GString) wrapper = g_string_new(script_git_wrapper);
+        g_string_replace(wrapper, "@GIT@", quoted, 1);
+        return job_write(job, "bin/git", wrapper->str, error);
+    }
+    return true;
+}
+
 bool proxy_settings_apply(const Job *job, const char *certificate, Sandbox *sandbox, GError **error)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(variables); i++)
@@ -52,5 +71,5 @@ bool proxy_settings_apply(const Job *job, const char *certificate, Sandbox *sand
     g_autoptr(GString) bridge = g_string_new(script_git_bridge);
     g_string_replace(bridge, "@HOST@/@PORT@", PROXY_HOST "/" G_STRINGIFY(PROXY_PORT), 0);
     return job_write(job, AUTHORITY, certificate, error) && job_write(job, BRIDGE, bridge->str, error) &&
-           write_git_config(job, error);
+           write_git_config(job, error) && wrap_git(job, error);
 }

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 from git_host import ENCODED, PASSWORD, GitHost, add_submodule, commit, farm_with_host, git, printing, said, statement
-from harness import BUILD, unique, wait_until, write
+from harness import BUILD, environment, tool, unique, wait_until, write
 from protocol import Caller, sha256
 
 # Each of these is the host's /public, under another name.
@@ -88,8 +88,7 @@ def test_every_way_to_fetch(farm, library, tmp_path, start):
     write(tmp_path, printing("; ".join(lines)))
     assert outcome(farm, tmp_path) == (False, "v1 1 two 2 2 inner main inner v1 31 refused".split())
     assert "other" not in git(folder, "branch")
-    # Pushing asks for an address that no rule allows, which is a refusal like any other.
-    assert farm.build_one(tmp_path)["cached"] == (not start.startswith("https"))
+    assert farm.build_one(tmp_path)["cached"]
 
 
 def test_a_clone_is_never_stale(farm, library, tmp_path):
@@ -115,10 +114,36 @@ def test_refs_that_a_job_was_not_shown_may_move(farm, library, tmp_path):
     write(tmp_path, printing("; ".join([*lines, "git -C 0 show FETCH_HEAD:value; git -C 1 show FETCH_HEAD:value"])))
     assert outcome(farm, tmp_path) == (False, ["two", "two"])
     git(folder, "branch", "topic", git(folder, "commit-tree", "-m", "topic", "HEAD^{tree}"))
-    git(folder, "tag", "v2")
+    commit(folder, {"value": "four\n"})
     assert farm.build_one(tmp_path)["cached"]
     git(folder, "branch", "--force", "stable", "main")
-    assert outcome(farm, tmp_path) == (False, ["two", "three"])
+    assert outcome(farm, tmp_path) == (False, ["two", "four"])
+
+
+@pytest.mark.parametrize("start", ["https://code.example/team/", "builder@code.example:team/"])
+@pytest.mark.parametrize("choice", ["--branch v1", "-b stable", "--branch=main", ""])
+def test_a_clone_of_one_commit_depends_on_no_other(farm, library, tmp_path, start, choice):
+    folder, url, middle = library
+    git(folder, "branch", "stable", middle)
+    git(folder, "tag", "light", middle)
+    git(folder, "tag", "--annotate", "v3", "--message", "v3")
+    clone = f"git clone -q --depth 1 {choice} {{}} a; git -C a for-each-ref; git -C a symbolic-ref -q HEAD || true"
+    project = write(tmp_path / "project", printing(clone.format(start + folder.name)))
+
+    def by_hand():
+        return tool("bash", "-c", "rm -rf a; " + clone.format(url), cwd=tmp_path, env=environment(tmp_path)).split()
+
+    assert outcome(farm, project) == (False, by_hand())
+    elsewhere = git(folder, "commit-tree", "-m", "elsewhere", "HEAD^{tree}")
+    git(folder, "branch", "topic", elsewhere)
+    git(folder, "tag", "v4", elsewhere)
+    assert outcome(farm, project) == (True, by_hand())
+    git(folder, "tag", "--annotate", "again", "--message", "again", git(tmp_path / "a", "rev-parse", "HEAD"))
+    assert outcome(farm, project) == (False, by_hand())
+    for name in ("v1", "stable"):
+        git(folder, "branch", "--force", name, elsewhere)
+    commit(folder)
+    assert outcome(farm, project) == (False, by_hand())
 
 
 def test_a_job_does_not_join_one_that_fetched_before_it_was_asked_for(farm, library, tmp_path):
@@ -314,8 +339,9 @@ print("served")
 def test_a_job_reaches_its_own_servers(farm, tmp_path):
     refused = "curl -s http://127.0.0.1:8123/ || test $? = 7"
     manifest = printing("python3 own.py; git init -q /tmp/a; git clone -q file:///tmp/a", test=["python3 own.py", refused])
-    job = farm.build_one(write(tmp_path, manifest | {"own.py": OWN_SERVER}))
-    assert (job["test"], said(tmp_path)) == ("passed", "served\n") and farm.build_one(tmp_path)["cached"]
+    job = farm.build_one(write(tmp_path, manifest | {"own.py": OWN_SERVER}), "--arch=baseline")
+    assert (job["test"], said(tmp_path)) == ("passed", "served\n")
+    assert farm.build_one(tmp_path, "--arch=baseline")["cached"]
 
 
 def test_a_job_sees_nothing_random_and_no_network(farm, tmp_path):
@@ -457,7 +483,7 @@ def test_a_damaged_lock_is_named_and_can_be_replaced(farm, tmp_path, lock):
 def test_only_a_worker_with_a_lease_may_fetch(farm):
     _, url = farm.host.add_file("")
     assert Caller(farm).call("POST", "/v1/fetches", {"url": url}).status == 403
-    assert "whose lease" in Caller(farm, farm.add_key("worker")).call("POST", "/v1/fetches?lease=0", {"url": url}).detail
+    assert "whose lease" in Caller(farm.add_key("worker")).call("POST", "/v1/fetches?lease=0", {"url": url}).detail
     assert not [path for path, _, _ in farm.host.requests if url.endswith(path)]
 
 

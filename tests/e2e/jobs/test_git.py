@@ -112,6 +112,7 @@ def test_only_allowed_prefixes_are_fetched(farm, tmp_path, monkeypatch):
     add_large_file(folder, "elsewhere")
     monkeypatch.setattr(host, "lfs_host", f"{host.url}/public-not")
     assert "LFS file 'data/weights.bin': this farm may not" in refusal(farm, tmp_path, url)
+    monkeypatch.undo()
     add_submodule(folder, outside, "a")
     git(folder, "config", "--file", ".gitmodules", "submodule.a.url", outside_url)
     commit(folder)
