@@ -239,6 +239,9 @@ int wrapped_run(Words argv)
     /* The job's own links, such as cc, are in no unit. */
     g_autofree char *linked = path_below(argv[0], LAYOUT_PLAN) ? fs_read_link(AT_FDCWD, argv[0], NULL) : NULL;
     const char *program = linked ? linked : argv[0];
+    /* Called through a link, such a compiler would look for its parts beside the link. */
+    if (traits_of(wrapper->covered)->searches_own_folder)
+        program = wrapper->covered;
     if (g_getenv(WRAPPER_BARE))
         return run_bare(wrapper, program, argv + 1);
     g_autoptr(CommandLine) line = command_line_parse(traits_of(program), argv + 1, NULL, true);

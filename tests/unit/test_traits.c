@@ -74,6 +74,10 @@ static void test_meanings(void)
         {MEANS_STDIN, "gcc -xc -", "gcc -E a.c -o -"},
         {MEANS_STDIN, "as -o a.o", "as --version"},
         {MEANS_STDIN, "ar -M", "ld -M"},
+        {MEANS_MACHINE, "gcc -march=z14", "gcc -mtune=z14 -mavx2"},
+        {MEANS_ONE_GPU, "nvcc --ptx k.cu", "nvcc --fatbin k.cu"},
+        {MEANS_NO_LINK, "nvcc --device-w k.cu", "nvcc --device-debug k.cu"},
+        {MEANS_GPU_ARCH, "clang++ --offload-arch=gfx90a", "clang++ -march=x86-64"},
         {MEANS_RANDOM_NAMES, "gcc -flto=auto", "gcc -flto-partition=one"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {

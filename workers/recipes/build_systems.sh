@@ -119,7 +119,10 @@ recipe_cmake() {
     cmake --build "$BUILD" ${type:+--config "$type"} --parallel "$ACCELFARM_JOBS" ${goals[0]+--target} "${goals[@]}"
     ((${#goals[@]} == 0)) || return 0
     stage install
-    cmake --install "$BUILD" ${type:+--config "$type"}
+    # A project may set a prefix of its own, where no job can write.
+    local prefix=()
+    [[ $DESTDIR ]] || grep -qE '^  set\(CMAKE_INSTALL_PREFIX "/(accelfarm|tmp)/' "$BUILD/cmake_install.cmake" || prefix=(--prefix "$PREFIX")
+    cmake --install "$BUILD" ${type:+--config "$type"} "${prefix[@]}"
 }
 
 recipe_meson() {

@@ -14,7 +14,14 @@ static void run(Job *job, Words command)
     }
     g_string_append(job->script, " )\ngoals=( ");
     text_append_words(job->script, job->settings->goals);
-    g_string_append(job->script, " )\n");
+    g_autoptr(GPtrArray) added = text_list_new(), own = text_list_new();
+    strv_each (language, WORDS("c", "cxx", "fortran", target_find(job->target->name)->language))
+        flags_add_project(own, job, job->settings, language);
+    text_list_extend(own, job->settings->link);
+    strv_each (word, own->pdata)
+        text_list_add_once(added, word);
+    g_autofree char *line = text_join(" ", text_list_words(added)), *quoted = g_shell_quote(line);
+    g_string_append_printf(job->script, " )\nadded=%s\n", quoted);
     job_add_command(job, command);
 }
 

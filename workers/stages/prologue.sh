@@ -25,7 +25,14 @@ name_leftovers() {
         break
     done
 }
-trap name_leftovers EXIT
+
+# A build system shows a failed command without what the job's wrappers add to it.
+finish() {
+    (($? == 0)) || [[ -z $added || $(<"$HOME/.stage") != @(configure|build) ]] || note "the manifest adds to the compilers' flags: $added"
+    name_leftovers
+}
+added=
+trap finish EXIT
 
 # One shell line of the manifest's.
 line() {

@@ -31,6 +31,8 @@ static const char probe[] =
     "fact runtime \"$libraries\"\n"
     "fact flag \"-idirafter${libraries%/*}/include\"\n"
     "for name in CUDA_HOME CUDA_PATH CUDAToolkit_ROOT; do fact $name \"$DIR\"; done\n"
+    /* CMake's modules do not know where conda keeps the headers and libraries. */
+    "for name in CUDA_INC_PATH CUDA_LIB_PATH CMAKE_PREFIX_PATH; do fact $name \"${libraries%/*}\"; done\n"
     "parts \"$nvcc\" \"$DIR/nvvm/bin/cicc\" \"$DIR/bin/ptxas\" \"$DIR/bin/cudafe++\" \"$DIR/bin/fatbinary\" "
     "\"$DIR/bin/nvlink\"\n"
     "\"$nvcc\" -E -x cu /dev/null >/dev/null\n";

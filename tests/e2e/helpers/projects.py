@@ -1,4 +1,6 @@
-"""One small program under each build system. Each project takes the option `value`, and lacks only app.c."""
+"""One small program under each build system. Each project takes the option `value`, and lacks only app.c.
+
+Also what tests of projects share."""
 
 MAIN = '#include <stdio.h>\nint main(void) { printf("%d\\n", VALUE); }\n'
 PROJECTS = {
@@ -21,3 +23,16 @@ PROJECTS = {
         "install: app\n\tinstall -D app $(PREFIX)/bin/app\n"
     },
 }
+
+
+def cmake(lines, languages="C"):
+    return {"CMakeLists.txt": f"cmake_minimum_required(VERSION 3.20)\nproject(p {languages})\n{lines}"}
+
+
+def holds(job, path):
+    return next(entry for entry in job["artifacts"] if entry["path"] == path)["holds"]
+
+
+def units(job):
+    """How many it compiled, and how many came from the cache."""
+    return job["units"]["compiled"], job["units"]["cached"]

@@ -6,13 +6,9 @@ import shutil
 
 import pytest
 from harness import DEPS, QEMU, script, tool, unique, write
-from projects import MAIN, PROJECTS
+from projects import MAIN, PROJECTS, holds
 
 RELEASE = "#if !defined NDEBUG || !defined __OPTIMIZE__\n#error not a release build\n#endif\n"
-
-
-def artifact(job, path):
-    return next(entry for entry in job["artifacts"] if entry["path"] == path)
 
 
 @pytest.mark.parametrize("recipe", PROJECTS)
@@ -24,7 +20,7 @@ def test_build_system_is_found_and_driven(farm, tmp_path, recipe):
     jobs = farm.build(write(tmp_path, files | {"accelfarm.json": manifest}))
     assert [job["test"] for job in jobs.values()] == ["passed", "passed"]
     assert tool(*QEMU, tmp_path / "accelfarm-out/s390x/bin/app") == "7\n"
-    assert artifact(jobs["x86-avx512"], "bin/app")["holds"]["machines"] == ["x86-64"]
+    assert holds(jobs["x86-avx512"], "bin/app")["machines"] == ["x86-64"]
 
 
 @pytest.mark.parametrize("recipe", PROJECTS)
@@ -64,7 +60,9 @@ def test_equal_pragma_once_headers_both_count(farm, tmp_path, toolchain):
 def test_makefile_that_names_the_wrong_compiler_fails(farm, tmp_path):
     write(tmp_path, {"Makefile": "CC = gcc\napp: app.o\n", "app.c": "int main(void) {}"})
     arguments = ["build", "--target", "s390x", "--output", "app"]
-    assert "'app' is for x86-64, and no artifact is for s390x" in farm.run(*arguments, cwd=tmp_path, status=1).stderr
+    assert (
+        "'app' holds code for x86-64, and this job is for s390x" in farm.run(*arguments, cwd=tmp_path, status=1).stderr
+    )
     farm.run(*arguments, "--", "CC=$CC", cwd=tmp_path)
     tool(*QEMU, tmp_path / "accelfarm-out/s390x/app")
 
@@ -95,7 +93,7 @@ def test_sysroot_and_prefix(start_farm, tmp_path):
     targets = {"old": {"target": "x86-avx512", "toolchain": "old", "arch": "baseline"}}
     files = {"CMakeLists.txt": cmake, "app.c": "#include <value.h>\n" + MAIN, "accelfarm.json": {"targets": targets}}
     job = own.build_one(write(tmp_path / "p", files))
-    assert artifact(job, "bin/app")["holds"]["glibc"] == "2.2.5"
+    assert holds(job, "bin/app")["glibc"] == "2.2.5"
     assert tool(tmp_path / "p/accelfarm-out/old/bin/app") == "17\n"
 
 
@@ -114,7 +112,7 @@ def test_cuda_device_link_with_libraries_is_reproducible(farm, tmp_path, recipe)
     files = {"a.cu": main, "b.cu": "__device__ int f() { return 1; }", "Makefile": makefile, "accelfarm.json": manifest}
     first, second = (farm.build_one(write(tmp_path / name, files), "--no-cache", status=None) for name in "ab")
     assert first["state"] == "succeeded" and first["artifacts"] == second["artifacts"], first["stderr"]
-    summary = artifact(first, "libk.so")["holds"]
+    summary = holds(first, "libk.so")
     assert "sm_90a" in summary["gpu_archs"] and "hidden" in summary["kernels"][0] and first["test"] == "not run"
     needed = tool("readelf", "--dynamic", tmp_path / "a/accelfarm-out/cuda/libk.so")
     assert "libcublas" in needed and "libcusolver" in needed
@@ -165,3 +163,25 @@ def test_verify_and_cosign(farm, tmp_path):
     forged = base64.b64decode(envelope["payload"]).replace(b"lib/b", b"lib/a")
     write(tmp_path, {record: envelope | {"payload": base64.b64encode(forged).decode()}, built: "\n"})
     assert "signature" in farm.run("verify", built, status=1).stderr
+
+
+def test_a_prefix_in_condas_layout(start_farm, tmp_path):
+    files = {
+        "targets/x86_64-linux/include/value.h": "#define VALUE seven()\nint seven(void);",
+        "s.c": "int seven(void) { return 7; }",
+    }
+    prefix = write(tmp_path / "prefix", files | {"targets/x86_64-linux/lib/.keep": ""})
+    tool("sh", "-c", "gcc -c s.c && ar rc targets/x86_64-linux/lib/libseven.a s.o", cwd=prefix)
+    own = start_farm("--toolchain", f"x86-avx512=/usr,name=own,prefix={prefix}")
+    manifest = {"toolchain": "own", "arch": "baseline", "produce": "executable", "link": "-lseven"}
+    own.build(
+        write(tmp_path / "p", {"app.c": "#include <value.h>\n" + MAIN, "accelfarm.json": manifest}), "-t", "x86-avx512"
+    )
+    assert tool(tmp_path / "p/accelfarm-out/x86-avx512/kernels") == "7\n"
+
+
+@pytest.mark.parametrize("arch", ["pvc", ["dg2", "pvc"]])
+def test_spirv_may_use_the_extensions_of_its_arch(farm, tmp_path, arch):
+    source = "#ifndef cl_khr_fp64\n#error\n#endif\nkernel void k(void) {}\n"
+    job = farm.build_one(write(tmp_path, {"k.cl": source, "accelfarm.json": {"arch": arch, "produce": "spirv"}}))
+    assert holds(job, "k.spv")["kernels"] == ["k"]
