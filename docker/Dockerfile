@@ -28,8 +28,8 @@ EXPOSE 7440
 ENTRYPOINT ["tini", "--", "accelfarmd", "--state=/var/lib/accelfarm", "--listen=0.0.0.0:7440", "--no-local-worker"]
 
 FROM runtime AS worker
-# The build systems that the recipes run.
-RUN add-packages autoconf automake cmake libtool meson pkgconf /packages/accelfarm-worker_*.deb
+# The build systems that the recipes run, and what builds download with.
+RUN add-packages autoconf automake cmake curl libtool meson pkgconf wget /packages/accelfarm-worker_*.deb
 USER 10001:10001
 VOLUME /var/lib/accelfarm-worker
 ENTRYPOINT ["tini", "--", "accelfarm-worker", "--state=/var/lib/accelfarm-worker", "--config=/run/accelfarm-keys/worker.json"]

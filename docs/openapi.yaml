@@ -101,6 +101,40 @@ paths:
       security: &tokens [{signature: []}, {bearer: []}, {basic: []}]
       x-roles: *reading
       responses: {200: {description: The text format of Prometheus, content: {text/plain: {}}}, default: *problem}
+  /v1/fetches:
+    post:
+      summary: Download a file into the store, or list a repository's refs, for the job that runs under a lease
+      description: A refusal and a server's failure are answers too, and have a "failure".
+      x-roles: [worker]
+      parameters: &fetching [*watch, {name: lease, in: query, required: true, schema: {type: string}}]
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/Fetch'}}}}
+      responses:
+        200: {description: The answer, content: {application/json: {schema: {$ref: '#/components/schemas/Fetch'}}}}
+        default: *problem
+  /v1/fetches/pack:
+    post:
+      summary: Answer one request of git's upload-pack protocol, as a server with only the given refs would
+      x-roles: [worker]
+      parameters: *fetching
+      requestBody:
+        content:
+          application/json:
+            schema:
+              required: [seen, text, wants]
+              properties:
+                seen: {$ref: '#/components/schemas/Fetch'}
+                text: {type: string, description: The request's packets}
+                version: {enum: [0, 2]}
+                wants: {items: {type: string}}
+                history: {type: boolean, description: It wants more than those commits alone}
+      responses: {200: {description: The reply of git, content: {application/octet-stream: {}}}, default: *problem}
+  /v1/fetches/{id}:
+    parameters: *id
+    get:
+      summary: What this daemon is fetching for the request whose "watch" is this name
+      x-roles: [build, admin, worker]
+      responses: {200: {description: '{"address": URL, "bytes": COUNT}, or {}'}, default: *problem}
+
   /v1/toolchains:
     get:
       summary: The distinct toolchains of live workers, with their contents
@@ -290,6 +324,7 @@ paths:
       summary: Fetch a git source, and say what a client needs to plan its jobs
       description: A prefix that is not allowed gets 403, and a git server's failure, a missing ref or a timeout 424.
       x-roles: &building [build, admin]
+      parameters: [&watch {name: watch, in: query, schema: {type: string}, description: 'A name for GET /v1/fetches/{id}'}]
       requestBody:
         content:
           application/json:
@@ -300,8 +335,11 @@ paths:
   /v1/jobs:
     post:
       summary: Submit a job
-      description: A kept result comes back at once. With no fitting toolchain the answer is 422, and lists what there is.
+      description: >-
+        A kept result comes back at once, or once the servers that it fetched from have confirmed it. With no fitting
+        toolchain the answer is 422, and lists what there is.
       x-roles: *building
+      parameters: [*watch]
       requestBody:
         content:
           application/json:
@@ -662,10 +700,28 @@ components:
       properties:
         tree: {$ref: '#/components/schemas/Digest'}
         history: {$ref: '#/components/schemas/Digest', description: The commit of an uploaded tree for commit_info}
+        lock: {$ref: '#/components/schemas/Digest', description: The accelfarm.lock of an uploaded tree; a git source has its own}
         git: {type: string}
         ref: {type: string}
         commit: {type: string, description: The request is refused with 409 if the ref has moved from it}
         submodules: {items: {required: [git, commit, path]}}
+    Fetch:
+      description: What a job was given for one address
+      oneOf: [{required: [url]}, {required: [git]}]
+      properties:
+        url: {type: string}
+        sha256: {$ref: '#/components/schemas/Digest'}
+        size: {type: integer}
+        git: {type: string}
+        refs: {additionalProperties: {type: string}, description: 'Ids by full name, as git ls-remote prints them'}
+        head: {type: string, description: The branch that HEAD names}
+        prefixes: {items: {type: string}, description: Of the refs that the job asked for}
+        tips: {items: {type: string}, description: The branches and tags of which it cloned one commit}
+        commits: {items: {type: string}, description: Those that it fetched by id}
+        history: {type: boolean, description: It fetched more than single commits}
+        pinned: {type: boolean, description: By the lock or by deps}
+        failure: {enum: [refused, missing, broken], description: A result with a broken fetch is never a hit}
+        message: {type: string}
     Toolchain:
       required: [target, name, version, identity]
       properties:
@@ -691,6 +747,8 @@ components:
             gpu_archs: {items: {type: string}}
             kernel_count: {type: integer}
             kernels: {items: {type: string}}
+            needs: {items: {type: string}, description: The shared libraries that it loads}
+            farm_only: {items: {type: string}, description: Those of them that exist only on the farm}
         link: {type: string, description: 'For a symbolic link: its target, which the digest and size then describe'}
     Job:
       description: Only a brief list leaves out "artifacts" and "units".
@@ -712,9 +770,11 @@ components:
         waiting_for: {type: string}
         exit_status: {type: integer}
         test: {enum: [passed, failed, not run]}
+        tests: {type: object, description: The JUnit results among its reports}
         key: {type: string, description: The name of the key that submitted it}
         source: {$ref: '#/components/schemas/Source'}
-        deps: {items: {required: [git, commit]}}
+        deps: {items: {oneOf: [{required: [git, commit]}, {required: [url, sha256]}]}}
+        fetched: {items: {$ref: '#/components/schemas/Fetch'}, description: What its build cloned and downloaded}
         manifest: {type: object, description: The settings of this one job}
         toolchain: {$ref: '#/components/schemas/Toolchain'}
         purged: {type: boolean, description: 'It has lost its artifacts and provenance, and its message says why'}

@@ -209,6 +209,8 @@ static json_t *read_dependency(json_t *value, const Key *key, const char *where,
     Words needed = is_file ? WORDS("url", "sha256") : WORDS("git", "ref");
     if (entry && (!json_object_get(entry, needed[0]) || !json_object_get(entry, needed[1])))
         return mistake(error, where, "needs both '%s' and '%s'", needed[0], needed[1]);
+    if (json_object_get(entry, "subdir") && !json_object_get(entry, "path"))
+        return mistake(error, where, "'subdir' says what to put at 'path', and needs that too");
     strv_each (name, WORDS("git", "ref", "submodules"))
         if (is_file && json_object_get(entry, name))
             return mistake(error, where, "'%s' is for a repository, and does not go with 'url'", name);
@@ -228,6 +230,7 @@ static const Key dependency_keys[] = {
     {"url", .read = read_text},
     {"sha256", read_text, .pattern = "^[0-9a-f]{64}\\z", "is not the 64 lower-case digits that sha256sum prints"},
     {"path", .read = read_path},
+    {"subdir", .read = read_path},
     {0}};
 
 static const Key setting_keys[] = {

@@ -82,6 +82,18 @@ static Fetch *admit(const Visit *visit, const Fetch *asked)
     return answer;
 }
 
+/* While the server is away, what it was last found to lack still counts as lost. */
+static bool is_lost(const Mirror *mirror, const char *id, bool has_asked)
+{
+    if (mirror_has(mirror, id))
+        return false;
+    g_autofree char *topic = g_strconcat("lost ", id, NULL);
+    g_autoptr(json_t) note = has_asked ? json_object() : notes_recall(mirror->folder, topic);
+    if (has_asked)
+        notes_keep(mirror->folder, topic, note);
+    return note;
+}
+
 /* A lock holds every branch that a clone saw. One that was deleted since must not fail a farm that never had it. */
 static void drop_lost_refs(const Visit *visit, Fetch *answer)
 {
@@ -89,10 +101,12 @@ static void drop_lost_refs(const Visit *visit, Fetch *answer)
     json_each_member (name, answer->refs)
         g_ptr_array_add(ids, g_strdup(json_text(answer->refs, name)));
     g_autoptr(Mirror) mirror = mirror_open_with(visit, answer->git, text_list_words(ids), true, NULL);
+    bool has_asked = mirror;
+    mirror = mirror ? mirror : mirror_open(visit, answer->git, NULL);
     g_autoptr(json_t) all = json_copy(answer->refs);
     json_each_member (name, mirror ? all : NULL) {
         g_autofree char *tag = g_strndup(name, strcspn(name, "^"));
-        if (!mirror_has(mirror, json_text_or(all, tag, json_text(all, name))))
+        if (is_lost(mirror, json_text_or(all, tag, json_text(all, name)), has_asked))
             json_object_del(answer->refs, name);
     }
 }

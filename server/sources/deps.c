@@ -54,15 +54,29 @@ static bool graft_into(const Graft *graft, Digest *folder, const char *rest, GEr
     return true;
 }
 
-static bool place(const Visit *visit, json_t *request, const char *path, const char *tree, GError **error)
+/* Replaces `tree` by its folder `subdir`. */
+static bool descend(const Visit *visit, Digest *tree, const char *subdir, GError **error)
+{
+    if (g_str_equal(subdir, "."))
+        return true;
+    g_autoptr(GPtrArray) listing = storage_list_tree(visit->storage, visit->namespace, tree, error);
+    const TreeEntry *entry = listing ? tree_entries_find(listing, subdir) : NULL;
+    if (!entry || entry->kind != TREE_FOLDER)
+        return listing && fail(error, FARM_ERROR_INVALID, "subdir: the dependency has no folder '%s'", subdir);
+    *tree = entry->digest;
+    return true;
+}
+
+static bool place(const Visit *visit, json_t *request, const json_t *given, Digest *tree, GError **error)
 {
     Digest root;
-    if (!json_digest(request, "tree", &root, error))
+    const char *path = json_text(given, "path");
+    if (!json_digest(request, "tree", &root, error) || !descend(visit, tree, json_text_or(given, "subdir", "."), error))
         return false;
     /* Knowing a folder's digest must not be enough to read it. */
     g_autoptr(GPtrArray) listing = storage_list_tree(visit->storage, visit->namespace, &root, error);
     g_autoptr(GPtrArray) folders = text_list_new();
-    return listing && graft_into(&(Graft){visit->storage->store, path, tree, folders}, &root, path, error) &&
+    return listing && graft_into(&(Graft){visit->storage->store, path, tree->hex, folders}, &root, path, error) &&
            storage_grant(visit->storage, visit->namespace, BUILDS_SCOPE, folders, error) &&
            json_object_set_new(request, "tree", json_string(root.hex)) == 0;
 }
@@ -89,7 +103,8 @@ static bool add_repository(const Visit *visit, json_t *request, const json_t *gi
     json_each (submodule, json_object_get(source, "submodules"))
         json_array_append_new(
             deps, json_pack("{ss ss}", "git", json_text(submodule, "git"), "commit", json_text(submodule, "commit")));
-    return !path || place(visit, request, path, json_text(source, "tree"), error);
+    Digest tree;
+    return !path || (json_digest(source, "tree", &tree, error) && place(visit, request, given, &tree, error));
 }
 
 /* One without a path is downloaded only if the build asks for it. */
@@ -108,7 +123,7 @@ static bool add_file(const Visit *visit, json_t *request, json_t *given, GError 
         return fail_as(error, error_is(cause, FARM_ERROR_NOT_FOUND) ? FARM_ERROR_SOURCE : error_code(cause), &cause);
     }
     json_array_append(json_object_get(request, "deps"), given);
-    return !path || place(visit, request, path, tree.hex, error);
+    return !path || place(visit, request, given, &tree, error);
 }
 
 bool deps_add(const Visit *visit, json_t *request, const json_t *lock, GError **error)

@@ -243,12 +243,22 @@ static json_t *note_wants(Entry *entry, const PackRequest *request, GError **err
 typedef struct {
     Ledger *ledger;
     const ApiCall *call;
+    _Atomic bool has_begun;
     bool hung_up; /* the job's git did */
 } Delivery;
+
+/* Once the pack flows, it is git that takes the time. */
+static void say_until_delivery(const char *progress, void *context)
+{
+    Delivery *delivery = context;
+    if (!delivery->has_begun)
+        say_progress(progress, delivery->ledger);
+}
 
 static bool deliver(const void *data, size_t size, void *context, GError **error)
 {
     Delivery *delivery = context;
+    delivery->has_begun = true;
     if (!count_bytes(delivery->ledger, (int64_t)size, error))
         return false;
     delivery->hung_up = !delivery->call->sink(data, size, delivery->call->context, error);
@@ -265,7 +275,7 @@ bool ledger_fetch_pack(const Lookup *lookup, const PackRequest *request, const A
     g_autofree char *target = route(lookup->ledger, "/v1/fetches/pack");
     Delivery delivery = {lookup->ledger, call};
     g_autoptr(GBytes) reply = shown ? slow_call(lookup->api, &(ApiCall){.target = target, .sink = deliver, &delivery},
-                                                body, &(Narrator){say_progress, lookup->ledger}, &cause)
+                                                body, &(Narrator){say_until_delivery, &delivery}, &cause)
                                     : NULL;
     return reply || (delivery.hung_up ? fail_with(error, &cause) : break_off(lookup, cause, error));
 }

@@ -68,7 +68,8 @@ class Handler(BaseHTTPRequestHandler):
         objects = [
             wanted
             | self.server.lfs_answers.get(
-                wanted["oid"], {"actions": {"download": {"href": f"{base}/{repository}/info/lfs/objects/{wanted['oid']}"}}}
+                wanted["oid"],
+                {"actions": {"download": {"href": f"{base}/{repository}/info/lfs/objects/{wanted['oid']}"}}},
             )
             for wanted in json.loads(body)["objects"]
         ]
@@ -169,7 +170,9 @@ def farm_with_host(folders, *arguments):
     with contextlib.ExitStack() as stack:
         host = GitHost(folders.mktemp("host"))
         stack.callback(host.stop)
-        farm = Farm(folders.mktemp("farm"), "--slots", "2", *host.options(), *(word.format(host=host) for word in arguments))
+        farm = Farm(
+            folders.mktemp("farm"), "--slots", "2", *host.options(), *(word.format(host=host) for word in arguments)
+        )
         stack.callback(farm.stop)
         farm.host = host
         yield farm

@@ -146,11 +146,18 @@ def test_a_clone_of_one_commit_depends_on_no_other(farm, library, tmp_path, star
     assert outcome(farm, project) == (False, by_hand())
 
 
-def test_a_job_does_not_join_one_that_fetched_before_it_was_asked_for(farm, library, tmp_path):
+def test_a_job_does_not_join_one_that_fetched_before_it_was_asked_for(farm, library, tmp_path, monkeypatch):
     folder, url, _ = library
     _, gate = farm.host.add_file("")
     reached, opened = threading.Event(), threading.Event()
-    farm.host.mishap = lambda handler: gate.endswith(handler.path) and (reached.set(), opened.wait(60)) is None
+
+    def hold_at_gate(handler):
+        if gate.endswith(handler.path):
+            reached.set()
+            opened.wait(60)
+        return False
+
+    monkeypatch.setattr(farm.host, "mishap", hold_at_gate)
     try:
         write(tmp_path, printing(f"git clone -q {url} a; curl -sf {gate}; git clone -q {url} b; cat a/value b/value"))
         first = farm.build_one(tmp_path, "--detach")
@@ -338,7 +345,9 @@ print("served")
 
 def test_a_job_reaches_its_own_servers(farm, tmp_path):
     refused = "curl -s http://127.0.0.1:8123/ || test $? = 7"
-    manifest = printing("python3 own.py; git init -q /tmp/a; git clone -q file:///tmp/a", test=["python3 own.py", refused])
+    manifest = printing(
+        "python3 own.py; git init -q /tmp/a; git clone -q file:///tmp/a", test=["python3 own.py", refused]
+    )
     job = farm.build_one(write(tmp_path, manifest | {"own.py": OWN_SERVER}), "--arch=baseline")
     assert (job["test"], said(tmp_path)) == ("passed", "served\n")
     assert farm.build_one(tmp_path, "--arch=baseline")["cached"]
@@ -445,11 +454,12 @@ def test_a_locked_job_needs_no_server(farm, locked, tmp_path):
     assert outcome(farm, tmp_path) == (False, ["new"] * 6)
 
 
-def test_a_lock_holds_on_another_farm_and_from_git(farm, start_farm, locked, tmp_path):
+def test_a_lock_holds_on_another_farm_and_from_git(farm, start_farm, locked, tmp_path, monkeypatch):
     _, url = farm.host.add_copy(tmp_path)
     own = start_farm(*farm.host.options())
     assert [outcome(own, tmp_path, "--git", url) for _ in "ab"] == [(False, AS_LOCKED), (True, AS_LOCKED)]
-    assert own.build_one(tmp_path)["cached"]
+    monkeypatch.setattr(farm.host, "mishap", lambda handler: handler.answer(500) is None)
+    assert outcome(own, tmp_path) == (True, AS_LOCKED) and outcome(own, tmp_path, "--no-cache") == (False, AS_LOCKED)
 
 
 def test_lock_adds_to_its_pins_and_leaves_them_after_a_failure(farm, tmp_path):
@@ -488,7 +498,8 @@ def test_only_a_worker_with_a_lease_may_fetch(farm):
 
 
 @pytest.mark.parametrize(
-    "rule", ["ssh://git@a.example/", "https://a.example/,mirror=a", "https://a.example/?a", "https://a.example/,other=1"]
+    "rule",
+    ["ssh://git@a.example/", "https://a.example/,mirror=a", "https://a.example/?a", "https://a.example/,other=1"],
 )
 def test_a_bad_rule_is_named(tmp_path, rule):
     command = [BUILD / "accelfarmd", "--state", tmp_path, "--listen=127.0.0.1:0", "--allow-url", rule]

@@ -310,6 +310,25 @@ def test_archives_in_deps(farm, tmp_path):
     assert farm.build_one(tmp_path)["cached"] and len(farm.host.requests) == asked
 
 
+def test_one_folder_of_a_dependency(farm, tmp_path):
+    _, url = farm.host.add({"include/api.h": "", "other": ""})
+    deps = [{"git": url, "ref": "main", "subdir": "include", "path": "third/lib"}]
+    deps += [archive_dependency(farm.host, tar_of({"top/a/b/c": b"", "top/d": b""}), "packed") | {"subdir": "a/b"}]
+    farm.build(write(tmp_path, printing("find packed third -type f", deps=deps)))
+    assert said(tmp_path).split() == ["packed/c", "third/lib/api.h"]
+    write(tmp_path, printing("true", deps=deps[0] | {"subdir": "other"}))
+    assert "has no folder 'other'" in farm.run("build", cwd=tmp_path, status=2).stderr
+
+
+def test_a_file_in_deps_is_pinned_for_the_build_to_download(farm, tmp_path):
+    path, url = farm.host.add_file("old")
+    write(tmp_path, printing(f"curl -fs {url}", deps={"url": url, "sha256": sha256(b"old")}))
+    farm.build(tmp_path)
+    path.write_text("new")
+    assert farm.build_one(tmp_path)["cached"]
+    assert not farm.build_one(tmp_path, "--no-cache")["cached"] and said(tmp_path) == "old"
+
+
 @pytest.mark.parametrize(
     "contents, change, complaint",
     [
