@@ -62,6 +62,7 @@ worker_scripts = custom_target(
         'summary/disassemble.sh',
         'targets/cuda_devices.sh',
         'targets/gcc_family.sh',
+        'targets/intel_runtime.sh',
         'toolchains/probe.sh',
     ),
     output: 'scripts.c',

@@ -91,6 +91,8 @@ static const Traits *const rows[] = {
         "icx", WORDS("icx", "icpx"), &clang,
         FLAGS({WORDS("-fsycl-targets*"), MEANS_SLOW_LINK}),
         .variables = WORDS("IGC_*", "SYCL_*", "ICX*", "ICPX*"),
+        /* It links the maths library itself. Asked for it, it takes its own as a shared library. */
+        {[ASK_OPENMP] = WORDS("-qopenmp"), [ASK_MATHS] = WORDS(NULL)},
     },
     &(const Traits){
         "nvcc", WORDS("nvcc"), &gcc,

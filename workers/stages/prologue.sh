@@ -26,9 +26,13 @@ name_leftovers() {
     done
 }
 
-# A build system shows a failed command without what the job's wrappers add to it.
 finish() {
-    (($? == 0)) || [[ -z $added || $(<"$HOME/.stage") != @(configure|build) ]] || note "the manifest adds to the compilers' flags: $added"
+    local status=$?
+    # A build system shows a failed command without what the job's wrappers add to it.
+    if ((status != 0)) && [[ $added && $(<"$HOME/.stage") == @(configure|build) ]]; then
+        note "the manifest adds to the compilers' flags: $added"
+    fi
+    if ((status == 0)) && [[ -x /accelfarm/plan/finish ]]; then /accelfarm/plan/finish; fi
     name_leftovers
 }
 added=

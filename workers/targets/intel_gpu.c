@@ -4,6 +4,8 @@
 #include "workers/targets/embed.h"
 #include "workers/targets/targets.h"
 
+extern const char script_intel_runtime[];
+
 /* ocloc is a stub that loads its compilers by name at run time. Its help lists the devices, and then their old names.
  */
 #define OCLOC_FACTS                                                                                                    \
@@ -33,6 +35,7 @@ static const char icpx_probe[] =
     "fact runtime \"$DIR/lib\"\n"
     "fact link-flag \"-L$DIR/lib\"\n"
     "fact vendor-link-flag -static-intel\n"
+    "fact ACCELFARM_RUNTIME \"$DIR/lib/lib@(sycl|ur_*|umf|hwloc|tcm|xptifw|iomp5|imf|svml|intlc|irng).so*\"\n"
     "for name in clang sycl-post-link llvm-link llvm-spirv; do parts \"$DIR/bin/compiler/$name\"; done\n"
     "if command -v ocloc >/dev/null; then\n" OCLOC_FACTS "fi\n";
 
@@ -54,6 +57,11 @@ static void add_cxx_flags(GPtrArray *words, const Job *job G_GNUC_UNUSED, const 
         return;
     text_list_extend(words, WORDS("-Wno-unused-command-line-argument", "-fsycl-targets=spir64_gen", "-Xs"));
     text_list_add_printf(words, "-device %s", devices);
+}
+
+static bool set_up(Job *job, GError **error)
+{
+    return !*job_variable(job, "ACCELFARM_RUNTIME") || job_write(job, "finish", script_intel_runtime, error);
 }
 
 static bool embed(Plan *plan, const Source *source, GError **error)
@@ -209,5 +217,6 @@ const Target target_intel_gpu = {
     .kernels_never_link = true,
     .add_kernel_flags = add_kernel_flags,
     .add_cxx_flags = add_cxx_flags,
+    .set_up = set_up,
     .compile_kernel = compile_kernel,
 };

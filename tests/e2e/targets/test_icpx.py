@@ -1,7 +1,7 @@
 """SYCL with Intel's compiler. `./dev test --all` installs it, and runs these."""
 
 import pytest
-from harness import DEPS, Farm, write
+from harness import DEPS, Farm, tool, write
 
 pytestmark = pytest.mark.slow
 
@@ -37,6 +37,19 @@ def test_ahead_of_time_through_cmake_is_reproducible(farm, tmp_path):
     files = {"app.cpp": SOURCE, "CMakeLists.txt": CMAKE, "accelfarm.json": manifest}
     first, second = (farm.build_one(write(tmp_path / name, files), "--no-cache") for name in "ab")
     assert first["artifacts"][0]["holds"]["gpu_archs"] == ["spir64_gen"] and first["artifacts"] == second["artifacts"]
+
+
+def test_intels_runtime_is_linked_in_or_returned(farm, tmp_path):
+    maths = "#include <cmath>\nvoid f(float *a, int n) { for (int i = 0; i < n; i++) a[i] = std::sin(a[i]); }\n"
+    manifest = {"target": "intel-gpu", "toolchain": "icpx", "produce": "shared"}
+    job = farm.build_one(write(tmp_path / "a", {"f.cpp": maths, "accelfarm.json": manifest}))
+    assert [each["path"] for each in job["artifacts"]] == ["libkernels.so"]
+    files = {"app.cpp": SOURCE, "CMakeLists.txt": CMAKE, "accelfarm.json": {"target": "intel-gpu", "features": "sycl"}}
+    farm.build(write(tmp_path / "b", files))
+    assert (tmp_path / "b/accelfarm-out/intel-gpu/lib/libur_adapter_level_zero.so.0").exists()
+    for path in [tmp_path / "a/accelfarm-out/intel-gpu/libkernels.so", *tmp_path.glob("b/accelfarm-out/*/*/*")]:
+        found = tool("ldd", path)
+        assert "not found" not in found and str(DEPS) not in found, found
 
 
 def test_launcher_caches_the_compile_and_the_ahead_of_time_link(desk):
