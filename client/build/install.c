@@ -1,6 +1,9 @@
 #include "client/build/install.h"
 
+#include "client/build/compile_database.h"
 #include "client/build/follow.h"
+#include "client/build/out_file.h"
+#include "client/build/results_text.h"
 #include "common/attest/dsse.h"
 #include "common/attest/provenance.h"
 #include "common/base/bounds.h"
@@ -10,11 +13,15 @@
 #include "common/project/artifact.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-#define KERNELS_SHOWN 3
+static bool check_result(const json_t *job, const json_t *artifacts, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    return (artifacts_check(artifacts, &cause) && text_check_name("a job's name", json_text(job, "name"), &cause)) ||
+           fail(error, FARM_ERROR_CORRUPT, "refusing the farm's result: %s", cause->message);
+}
 
 static json_t *signed_artifacts(const Installer *installer, const json_t *job, GError **error)
 {
@@ -27,15 +34,10 @@ static json_t *signed_artifacts(const Installer *installer, const json_t *job, G
     json_each_member (key, installer->source)
         same = same && json_equal(json_object_get(installer->source, key),
                                   json_object_get(json_object_get(request, "source"), key));
-    g_autoptr(json_t) artifacts = provenance_artifacts(statement);
-    g_autoptr(GError) cause = NULL;
     if (!same)
-        fail(error, FARM_ERROR_CORRUPT, "the farm's signed result is for another build than the one asked for");
-    else if (!artifacts_check(artifacts, &cause) || !text_check_name("a job's name", json_text(job, "name"), &cause))
-        fail(error, FARM_ERROR_CORRUPT, "refusing the farm's result: %s", cause->message);
-    else
-        return g_steal_pointer(&artifacts);
-    return NULL;
+        return fail_null(error, FARM_ERROR_CORRUPT,
+                         "the farm's signed result is for another build than the one asked for");
+    return provenance_artifacts(statement);
 }
 
 static bool is_in_place(const Installer *installer, int folder, const json_t *artifact)
@@ -68,13 +70,21 @@ static void remove_with_empty_folders(int folder, char *path)
     }
 }
 
+/* What an earlier build's provenance, or an earlier failure's list, says that it left in the folder. */
+static json_t *read_record(int out, const char *record)
+{
+    g_autoptr(GBytes) text = fs_read_file(out, record, 256 * MIB, NULL);
+    g_autoptr(json_t) saved = text ? json_parse_bytes(text, record, NULL) : NULL;
+    if (g_str_has_suffix(record, FAILURE_SUFFIX))
+        return json_incref(json_object_get(saved, "artifacts"));
+    g_autoptr(json_t) statement = saved ? dsse_open(saved, NULL, NULL) : NULL;
+    return provenance_artifacts(statement);
+}
+
 static void remove_outdated(const Installer *installer, int out, const char *record, int folder,
                             const json_t *artifacts)
 {
-    g_autoptr(GBytes) text = fs_read_file(out, record, 256 * MIB, NULL);
-    g_autoptr(json_t) envelope = text ? json_parse_bytes(text, record, NULL) : NULL;
-    g_autoptr(json_t) statement = envelope ? dsse_open(envelope, NULL, NULL) : NULL;
-    g_autoptr(json_t) earlier = provenance_artifacts(statement);
+    g_autoptr(json_t) earlier = read_record(out, record);
     g_autoptr(json_t) current = json_object();
     json_each (artifact, artifacts)
         json_object_set(current, json_text(artifact, "path"), artifact);
@@ -138,76 +148,58 @@ static bool update_folder(const Installer *installer, int folder, const json_t *
     return updated;
 }
 
-bool install_artifacts(const Installer *installer, const json_t *job, GError **error)
+static bool remove_record(int out, const char *record, GError **error)
 {
-    g_autoptr(json_t) artifacts = signed_artifacts(installer, job, error);
-    if (!artifacts)
-        return false;
+    return unlinkat(out, record, 0) == 0 || errno == ENOENT || fail_errno(error, "cannot remove '%s'", record);
+}
+
+/* `provenance` is NULL for a job that failed. */
+static bool install(const Installer *installer, const json_t *job, const json_t *artifacts, const json_t *provenance,
+                    GError **error)
+{
     g_autofree char *path = path_join(installer->out, json_text(job, "name"));
-    g_autofree char *record = g_strconcat(json_text(job, "name"), ".provenance.json", NULL);
+    g_autofree char *success = g_strconcat(json_text(job, "name"), PROVENANCE_SUFFIX, NULL);
+    g_autofree char *failure = g_strconcat(json_text(job, "name"), FAILURE_SUFFIX, NULL);
     auto_fd int folder = fs_make_folder(path, 0777, error);
     auto_fd int out = folder < 0 ? -1 : fs_open_folder(AT_FDCWD, installer->out, error);
     if (out < 0)
         return false;
-    remove_outdated(installer, out, record, folder, artifacts);
-    g_autofree char *text = json_pretty(json_object_get(job, "provenance"));
-    g_autoptr(TempFile) temp =
-        update_folder(installer, folder, artifacts, error) ? temp_file_new(out, 0666, error) : NULL;
-    return temp && temp_file_write(temp, text, strlen(text), error) && temp_file_commit(temp, out, record, error);
+    strv_each (record, WORDS(success, failure))
+        remove_outdated(installer, out, record, folder, artifacts);
+    /* The earlier provenance goes before the first file that it does not cover arrives. */
+    if (!remove_record(out, provenance ? failure : success, error) ||
+        !update_folder(installer, folder, artifacts, error))
+        return false;
+    g_autoptr(json_t) list = json_pack("{ss? sO}", "job", json_text(job, "id"), "artifacts", artifacts);
+    g_autofree char *text = json_pretty(provenance ? provenance : list);
+    return out_file_write(out, provenance ? success : failure, text, error);
 }
 
-bool install_results(const Installer *installer, const json_t *job, DisplayRow *row G_GNUC_UNUSED, GError **error)
+/* A job with `reports` replaces the folder even if it wrote none, or CI would publish those of an earlier run. */
+static bool replaces_folder(const Installer *installer, const json_t *job)
 {
-    return job_exit_status(job) != 0 || install_artifacts(installer, job, error);
+    g_autofree char *failure = g_strconcat(installer->out, "/", json_text_or(job, "name", ""), FAILURE_SUFFIX, NULL);
+    return json_array_size(json_object_get(job, "artifacts")) > 0 ||
+           json_array_size(json_object_get(json_object_get(job, "manifest"), "reports")) > 0 ||
+           g_file_test(failure, G_FILE_TEST_EXISTS);
 }
 
-static void add_list(GPtrArray *parts, const json_t *list)
+bool install_results(const Installer *installer, const json_t *job, DisplayRow *row, GError **error)
 {
-    g_autoptr(GPtrArray) words = json_to_words(list);
-    if (words->len > 0)
-        g_ptr_array_add(parts, text_join(" ", text_list_words(words)));
-}
-
-static void add_kernels(GPtrArray *parts, const json_t *holds)
-{
-    int64_t count = json_int(holds, "kernel_count");
-    if (count == 0)
-        return;
-    GString *text = g_string_new(NULL);
-    g_string_printf(text, "%" G_GINT64_FORMAT " kernel%s:", count, count == 1 ? "" : "s");
-    json_each (name, json_object_get(holds, "kernels"))
-        if (name_index < KERNELS_SHOWN && json_is_string(name))
-            g_string_append_printf(text, " %.60s", json_string_value(name));
-    g_ptr_array_add(parts, g_string_free(g_string_append(text, count > KERNELS_SHOWN ? " ..." : ""), false));
-}
-
-/* An artifact's summary as one printable line, which is empty where `holds` is NULL. */
-static char *holds_text(const json_t *holds)
-{
-    g_autoptr(GPtrArray) parts = text_list_new();
-    add_list(parts, json_object_get(holds, "machines"));
-    if (json_text(holds, "instruction_set"))
-        g_ptr_array_add(parts, g_strdup(json_text(holds, "instruction_set")));
-    if (json_text(holds, "glibc"))
-        g_ptr_array_add(parts, g_strconcat("needs glibc ", json_text(holds, "glibc"), NULL));
-    add_list(parts, json_object_get(holds, "gpu_archs"));
-    add_kernels(parts, holds);
-    g_autofree char *line = text_join(", ", text_list_words(parts));
-    return text_printable(line);
-}
-
-void install_print(const char *out, const json_t *job)
-{
-    json_each (artifact, json_object_get(job, "artifacts")) {
-        g_autofree char *name = json_to_bytes(json_object_get(artifact, "path"));
-        g_autofree char *path = g_build_filename(out, json_text(job, "name"), name, NULL);
-        g_autofree char *shown = text_printable(path);
-        g_autofree char *holds = holds_text(json_object_get(artifact, "holds"));
-        /* A script reads only paths from stdout. */
-        if (*holds && !isatty(STDOUT_FILENO))
-            fprintf(stderr, "%s: %s\n", shown, holds);
-        printf("%s\n", shown);
-        if (*holds && isatty(STDOUT_FILENO))
-            printf("    %s\n", holds);
-    }
+    bool succeeded = job_exit_status(job) == 0;
+    if (!succeeded && (g_strcmp0(json_text(job, "state"), "failed") != 0 || json_flag(job, "purged")))
+        return true;
+    g_autoptr(json_t) artifacts =
+        succeeded ? signed_artifacts(installer, job, error) : json_incref(json_object_get(job, "artifacts"));
+    if ((succeeded && !artifacts) || !check_result(job, artifacts, error))
+        return false;
+    results_text_tests(row, json_object_get(job, "tests"));
+    if ((succeeded || replaces_folder(installer, job)) &&
+        !install(installer, job, artifacts, succeeded ? json_object_get(job, "provenance") : NULL, error))
+        return false;
+    g_autoptr(GError) cause = NULL;
+    if (!compile_database_install(installer->api, job, installer->out, installer->folder ? installer->folder : ".",
+                                  &cause))
+        display_say(row, DISPLAY_NOTE, COMPILE_COMMANDS_NAME " is not updated: %s", cause->message);
+    return true;
 }

@@ -6,6 +6,9 @@
 #include "common/net/api.h"
 
 #define DEFAULT_OUT "accelfarm-out"
+/* One of these lies beside a job's folder, and lists what the job put there. */
+#define PROVENANCE_SUFFIX ".provenance.json"
+#define FAILURE_SUFFIX ".failed.json"
 
 typedef struct {
     Api *api;
@@ -15,15 +18,11 @@ typedef struct {
     /* What was asked for, where the caller knows; the signed result must be for the same. */
     const json_t *source;
     const json_t *settings;
+    const char *folder; /* the caller's sources; NULL for the current folder */
 } Installer;
 
-/* Writes OUT/NAME/ and OUT/NAME.provenance.json. Files that are already right are left alone, and those of an earlier
- * build that this one lacks are removed unless they were edited. Where the farm has lost or damaged an artifact, fails
- * with FARM_ERROR_INCOMPLETE, and another build mends that. */
-bool install_artifacts(const Installer *installer, const json_t *job, GError **error);
-
-/* Installs what a finished job returned, whether or not it succeeded, and tells `row` of its tests. */
+/* Writes what a finished job returned to OUT/NAME/, and tells `row` of its tests. Files that are already right are left
+ * alone, and those of an earlier build that this one lacks are removed unless they were edited. The files of a job that
+ * failed are not signed, so only their paths and digests are checked. Where the farm has lost or damaged an artifact,
+ * fails with FARM_ERROR_INCOMPLETE, and another build mends that. */
 bool install_results(const Installer *installer, const json_t *job, DisplayRow *row, GError **error);
-
-/* Prints where each artifact is on stdout, and what it holds: beside that on a terminal, and otherwise on stderr. */
-void install_print(const char *out, const json_t *job);

@@ -10,6 +10,8 @@ void build_request_clear(BuildRequest *request)
     g_strfreev(request->targets);
     g_strfreev(request->archs);
     g_free(request->manifest);
+    g_free(request->recipe);
+    g_strfreev(request->goals);
     g_strfreev(request->outputs);
     g_free(request->out);
     g_strfreev(request->configure_options);
@@ -71,6 +73,10 @@ static json_t *apply_options(const BuildRequest *request, json_t *settings, GErr
     g_autoptr(GPtrArray) archs = split_commas(request->archs);
     if (archs->len > 0)
         json_object_set_new(settings, "arch", json_from_words(text_list_words(archs)));
+    if (request->recipe)
+        json_object_set_new(settings, "recipe", json_from_bytes(request->recipe));
+    if (request->goals)
+        json_object_set_new(settings, "goals", json_from_words((Words)request->goals));
     if (request->outputs)
         json_object_set_new(settings, "outputs", json_from_words((Words)request->outputs));
     if (request->configure_options && *request->configure_options) {
@@ -84,15 +90,21 @@ static json_t *apply_options(const BuildRequest *request, json_t *settings, GErr
     return normal ? manifest_settings(normal, json_text(settings, "target"), error) : NULL;
 }
 
+static void forget_key(json_t *manifest, const char *name, const char *key)
+{
+    json_object_del(manifest, key);
+    json_object_del(json_object_get(json_object_get(manifest, "targets"), name), key);
+}
+
 static json_t *job_settings(const BuildRequest *request, const json_t *manifest, const char *origin, const char *name,
                             GError **error)
 {
     g_autoptr(json_t) base = json_deep_copy(manifest);
     /* What the command line replaces need not be valid for this job. */
-    if (request->archs) {
-        json_object_del(base, "arch");
-        json_object_del(json_object_get(json_object_get(base, "targets"), name), "arch");
-    }
+    if (request->archs)
+        forget_key(base, name, "arch");
+    if (request->recipe)
+        forget_key(base, name, "recipe");
     g_autoptr(json_t) settings = manifest_settings(base, name, error);
     if (settings)
         return apply_options(request, settings, error);
@@ -104,7 +116,8 @@ static json_t *job_settings(const BuildRequest *request, const json_t *manifest,
 json_t *build_request_jobs(const BuildRequest *request, const json_t *manifest, const char *origin, const char *recipe,
                            Words suggested, GError **error)
 {
-    g_autoptr(GPtrArray) names = choose_names(request, manifest, recipe, suggested, error);
+    g_autoptr(GPtrArray) names =
+        choose_names(request, manifest, request->recipe ? request->recipe : recipe, suggested, error);
     if (!names)
         return NULL;
     g_autoptr(json_t) jobs = json_object();

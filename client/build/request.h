@@ -10,6 +10,8 @@ typedef struct {
     char **targets;
     char **archs;
     char *manifest;
+    char *recipe;
+    char **goals;
     char **outputs;
     char *out;
     gboolean no_cache;

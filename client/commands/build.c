@@ -2,6 +2,7 @@
 
 #include "client/build/display.h"
 #include "client/build/install.h"
+#include "client/build/results_text.h"
 #include "client/build/run.h"
 
 #define ATTEMPTS 5
@@ -23,6 +24,10 @@ static bool parse(Cli *cli, BuildRequest *request, GError **error)
          "A"},
         {"manifest", 0, 0, G_OPTION_ARG_FILENAME, &request->manifest,
          "A manifest on this machine (default: the source's accelfarm.json)", "FILE"},
+        {"recipe", 0, 0, G_OPTION_ARG_FILENAME, &request->recipe,
+         "How to build, such as cmake or make (default: from the files)", "R"},
+        {"goal", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &request->goals,
+         "A goal of the build system, in place of building and installing all", "G"},
         {"output", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &request->outputs,
          "Files to return, in place of the manifest's outputs", "GLOB"},
         {"out", 0, 0, G_OPTION_ARG_FILENAME, &request->out, "Where artifacts land (default: " DEFAULT_OUT ")", "DIR"},
@@ -82,7 +87,7 @@ static void print_jobs(const Cli *cli, const BuildRequest *request, json_t *jobs
         if (request->detach)
             puts(json_text(job, "id"));
         else
-            install_print(request->out, job);
+            results_text_artifacts(request->out, job);
 }
 
 bool command_build(Cli *cli, GError **error)

@@ -2,6 +2,7 @@
 
 #include "client/build/follow.h"
 #include "client/build/install.h"
+#include "client/build/results_text.h"
 
 static json_t *await_job(Cli *cli, GError **error)
 {
@@ -17,7 +18,9 @@ static json_t *await_job(Cli *cli, GError **error)
 static bool download(Cli *cli, const json_t *job, const char *out, GError **error)
 {
     g_autoptr(GError) cause = NULL;
-    if (install_artifacts(&(Installer){cli->api, cli->config, cli_memo(cli), .out = out}, job, &cause))
+    g_autoptr(Display) display = display_new(stderr, ".", false);
+    DisplayRow *row = display_add_row(display, json_text_or(job, "name", ""));
+    if (install_results(&(Installer){cli->api, cli->config, cli_memo(cli), .out = out}, job, row, &cause))
         return true;
     if (error_is(cause, FARM_ERROR_INCOMPLETE))
         return fail(error, FARM_ERROR_INCOMPLETE,
@@ -35,12 +38,14 @@ bool command_fetch(Cli *cli, GError **error)
         return false;
     const char *out = given ? given : DEFAULT_OUT;
     cli->status = job_exit_status(job);
-    if (cli->status == 0 && !download(cli, job, out, error))
+    if (!download(cli, job, out, error))
         return false;
     if (cli->status != 0)
-        cli_warn("job %s has no artifacts: %s", cli->arguments[1], json_text_or(job, "message", ""));
+        cli_warn("job %s %s: %s", cli->arguments[1],
+                 json_array_size(json_object_get(job, "artifacts")) > 0 ? "failed" : "has no artifacts",
+                 json_text_or(job, "message", ""));
     json_object_del(job, "provenance");
     if (!cli_report_json(cli, job))
-        install_print(out, job);
+        results_text_artifacts(out, job);
     return true;
 }

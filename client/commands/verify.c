@@ -1,5 +1,6 @@
 #include "client/commands/commands.h"
 
+#include "client/build/install.h"
 #include "common/attest/dsse.h"
 #include "common/attest/provenance.h"
 #include "common/base/bounds.h"
@@ -23,7 +24,10 @@ static char *find_provenance(const char *file, char **name, GError **error)
 {
     g_autofree char *path = fs_real_path(file);
     for (size_t end = path ? strlen(path) : 0; end > 0; end--) {
-        g_autofree char *candidate = g_strdup_printf("%.*s.provenance.json", (int)end, path);
+        g_autofree char *candidate = g_strdup_printf("%.*s" PROVENANCE_SUFFIX, (int)end, path);
+        g_autofree char *failure = g_strdup_printf("%.*s" FAILURE_SUFFIX, (int)end, path);
+        if (path[end] == '/' && g_file_test(failure, G_FILE_TEST_IS_REGULAR))
+            return g_steal_pointer(&failure);
         if (path[end] == '/' && g_file_test(candidate, G_FILE_TEST_IS_REGULAR)) {
             *name = g_strdup(path + end + 1);
             return g_steal_pointer(&candidate);
@@ -36,6 +40,8 @@ static char *find_provenance(const char *file, char **name, GError **error)
 static json_t *verify(const char *provenance, const char *wanted, const Digest *digest, const PublicKey *key,
                       GError **error)
 {
+    if (g_str_has_suffix(provenance, FAILURE_SUFFIX))
+        return fail_null(error, FARM_ERROR_CORRUPT, "the job in '%s' failed, and so has no provenance", provenance);
     g_autoptr(GBytes) text = fs_read_file(AT_FDCWD, provenance, 256 * MIB, error);
     g_autoptr(json_t) envelope = text ? json_parse_bytes(text, provenance, error) : NULL;
     g_autoptr(json_t) statement = envelope ? dsse_open(envelope, key, error) : NULL;

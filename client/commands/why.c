@@ -1,5 +1,6 @@
 #include "client/commands/commands.h"
 
+#include "client/build/slowest.h"
 #include "client/launcher/report.h"
 #include "common/base/folders.h"
 #include "common/base/fs.h"
@@ -156,17 +157,31 @@ static void explain_last_miss(const Cli *cli)
         puts("No compile has missed on this machine yet. 'accelfarm why JOB' explains a job.");
 }
 
+static void print_slowest(const json_t *job, const json_t *slowest)
+{
+    if (json_array_size(slowest) > 0)
+        puts(json_flag(job, "cached") ? "The slowest compiles of that job:" : "The slowest compiles:");
+    json_each (compile, slowest) {
+        int64_t runs = json_int(compile, "runs");
+        g_autofree char *note = runs > 1 ? g_strdup_printf(" (%" G_GINT64_FORMAT " runs)", runs) : NULL;
+        cli_print_line(stdout, "%8.2f s  %s%s", (double)json_int(compile, "milliseconds") / 1000,
+                       json_text(compile, "name"), note ? note : "");
+    }
+}
+
 static bool explain_job(Cli *cli, GError **error)
 {
     g_autofree char *route = cli_route("/v1/jobs/%s", cli->arguments[1]);
     g_autoptr(json_t) job = cli_call(cli, "GET", route, NULL, error);
     g_autoptr(json_t) reasons = job ? job_changes(cli->api, job, error) : NULL;
-    if (!reasons)
+    g_autoptr(json_t) slowest = reasons ? slowest_compiles(cli->api, job, error) : NULL;
+    if (!slowest)
         return false;
     json_t *misses = json_object_get(job, "misses");
     const json_t *units = json_object_get(job, "units");
-    g_autoptr(json_t) result = json_pack("{ss sO sO? so}", "job", cli->arguments[1], "reasons", reasons, "units", units,
-                                         "misses", misses ? json_incref(misses) : json_array());
+    g_autoptr(json_t) result =
+        json_pack("{ss sO sO? so sO}", "job", cli->arguments[1], "reasons", reasons, "units", units, "misses",
+                  misses ? json_incref(misses) : json_array(), "slowest", slowest);
     if (cli_report_json(cli, result))
         return true;
     g_autofree char *heading =
@@ -177,6 +192,7 @@ static bool explain_job(Cli *cli, GError **error)
                json_int(units, "compiled"), json_int(units, "cached"));
     json_each (miss, misses)
         print_reasons(json_text_or(miss, "name", ""), json_object_get(miss, "reasons"));
+    print_slowest(job, slowest);
     return true;
 }
 

@@ -5,6 +5,18 @@
 
 #include <string.h>
 
+/* clang-format off */
+const Shape compile_command_shape = SHAPE(CompileCommand, "a compile command",
+    MEMBER(CompileCommand, directory, AS_TEXT, REQUIRED),
+    MEMBER(CompileCommand, file, AS_TEXT, REQUIRED),
+    MEMBER(CompileCommand, arguments, AS_WORDS, REQUIRED));
+
+const Shape compile_commands_shape = SHAPE(CompileCommands, "a job's compile commands",
+    MEMBER(CompileCommands, build, AS_TEXT),
+    MEMBER(CompileCommands, commands, AS_LIST, .shape = &compile_command_shape),
+    MEMBER(CompileCommands, headers, AS_MAP));
+/* clang-format on */
+
 static bool check_artifact(const json_t *artifact, const char *path, GError **error)
 {
     Digest digest;
@@ -60,4 +72,13 @@ GPtrArray *artifacts_digests(const json_t *artifacts)
         if (!json_text(artifact, "link"))
             g_ptr_array_add(digests, (char *)json_text(artifact, "sha256"));
     return digests;
+}
+
+bool artifact_is_base_library(const char *name)
+{
+    strv_each (start, WORDS("ld-linux", "ld64.so", "libc.so", "libdl.so", "libm.so", "libmvec.so", "libpthread.so",
+                            "libresolv.so", "librt.so", "libutil.so", "libgcc_s.so", "libstdc++.so"))
+        if (g_str_has_prefix(name, start))
+            return true;
+    return false;
 }

@@ -22,10 +22,11 @@ bool script_write(Job *job, GError **error);
 /* After the run: the stage that the script reached. */
 char *script_last_stage(const Job *job);
 
-/* Uploads the artifacts, and lists them in `result` as in artifact.h. The job wrote these folders, so nothing in them
- * is trusted. */
+/* Uploads the outputs and the reports, and lists them in `result` as in artifact.h, with "tests" as in junit.h and
+ * "compile_commands". The job wrote these folders, so nothing in them is trusted. Where the outputs are at fault, it
+ * fails and still lists the reports. */
 bool outputs_collect(const Job *job, json_t *result, GError **error);
-/* Likewise for what a job returns although it failed in `stage`. */
+/* Likewise for what a job returns although it failed in `stage`: its reports, and after a test its outputs too. */
 void outputs_salvage(const Job *job, const char *stage, json_t *result);
 
 /* Whether the artifacts' code is for the machine and the GPUs that were asked for. */

@@ -2,6 +2,7 @@
 #include "workers/summary/findings.h"
 
 #include <elf.h>
+#include <limits.h>
 #include <string.h>
 
 #define EM_INTEL_GPU 205
@@ -68,6 +69,17 @@ static void read_needed_versions(Findings *findings, Span needs, Span names)
     }
 }
 
+static void read_needed_libraries(Findings *findings, const Elf *elf, Span entries, Span names)
+{
+    size_t size = elf->wide ? sizeof(Elf64_Dyn) : sizeof(Elf32_Dyn);
+    for (; FIELD(elf, entries, Dyn, d_tag) != DT_NULL; entries = span_from(entries, size)) {
+        if (FIELD(elf, entries, Dyn, d_tag) != DT_NEEDED || !findings_spend(findings, 1024))
+            continue;
+        g_autofree char *name = span_text(names, FIELD(elf, entries, Dyn, d_un));
+        findings_add(findings->needs, strlen(name) <= NAME_MAX ? name : "");
+    }
+}
+
 static void read_cuda_kernels(Findings *findings, const Elf *elf, Span symbols, Span names)
 {
     size_t size = elf->wide ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
@@ -97,6 +109,8 @@ static void read_section(Findings *findings, const Elf *elf, Span header, const 
         findings_read_amdgpu_arch(findings, bytes);
     else if (elf->machine == EM_AMDGPU)
         return;
+    else if (type == SHT_DYNAMIC)
+        read_needed_libraries(findings, elf, bytes, names);
     else if (g_str_equal(name, ".hip_fatbin"))
         findings_read_bundles(findings, bytes);
     else if (g_str_has_prefix(name, OFFLOAD_BUNDLE "hip"))
@@ -140,7 +154,7 @@ void findings_read_elf(Findings *findings, Span file)
         elf.machine = EM_INTEL_GPU;
     add_machine(findings, &elf);
     /* Within a fat binary, the entry's header has told the architecture more exactly. */
-    if (elf.machine == EM_CUDA && json_object_size(findings->gpu_archs) == 0) {
+    if (elf.machine == EM_CUDA && !findings->in_fatbin) {
         uint64_t flags = FIELD(&elf, file, Ehdr, e_flags);
         g_autofree char *arch =
             g_strdup_printf("sm_%u", (unsigned)(file.data[EI_ABIVERSION] < 8 ? flags : flags >> 8) & 0xff);

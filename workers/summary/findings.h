@@ -1,8 +1,8 @@
 /* What the readers of this folder have found in one file so far. It belongs to one thread. */
 #pragma once
 
-#include "common/base/json.h"
 #include "workers/summary/span.h"
+#include "workers/summary/summary.h"
 
 #define OFFLOAD_BUNDLE "__CLANG_OFFLOAD_BUNDLE__"
 
@@ -11,7 +11,9 @@ typedef struct {
     json_t *machines;
     json_t *gpu_archs;
     json_t *kernels;
+    json_t *needs;
     char *glibc;
+    bool in_fatbin;
     int64_t effort; /* left; a file's parts may overlap, and so stand for far more than its size */
 } Findings;
 
@@ -20,6 +22,9 @@ bool findings_spend(Findings *findings, uint64_t amount);
 void findings_add(json_t *set, const char *name);
 
 /* Each adds what it finds, and ignores bytes of any other format. */
+void findings_read_code(Findings *findings, Span file); /* of any format but an archive or PTX */
+void findings_read_archive(Findings *findings, Span archive, const MemberFiles *members);
+void findings_read_bitcode(Findings *findings, Span file);
 void findings_read_elf(Findings *findings, Span file);
 void findings_read_fatbins(Findings *findings, Span section);
 void findings_read_ptx(Findings *findings, Span text);

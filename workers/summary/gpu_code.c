@@ -74,7 +74,10 @@ static void read_entries(Findings *findings, Span entries)
                                                 : flags & FLAG_ONE_FAMILY ? "f"
                                                                           : "");
         findings_add(findings->gpu_archs, arch);
+        findings_add(findings->machines, "cuda");
+        findings->in_fatbin = true;
         read_code(findings, header, code);
+        findings->in_fatbin = false;
         entries = span_from(entries, header.size + code.size);
     }
 }

@@ -4,7 +4,6 @@
 #include "common/base/path.h"
 #include "workers/summary/findings.h"
 
-#include <ar.h>
 #include <string.h>
 
 #define MAX_NAMES 100000
@@ -27,17 +26,23 @@ static void findings_clear(Findings *findings)
     json_decref(findings->machines);
     json_decref(findings->gpu_archs);
     json_decref(findings->kernels);
+    json_decref(findings->needs);
     g_free(findings->glibc);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Findings, findings_clear)
 
-static void read_archive(Findings *findings, Span archive)
+void findings_read_code(Findings *findings, Span file)
 {
-    for (Span rest = span_from(archive, SARMAG); rest.size >= sizeof(struct ar_hdr);) {
-        g_autofree char *size = span_text(span_part(rest, offsetof(struct ar_hdr, ar_size), 10), 0);
-        Span member = span_part(rest, sizeof(struct ar_hdr), g_ascii_strtoull(size, NULL, 10));
-        findings_read_elf(findings, member);
-        rest = span_from(rest, sizeof(struct ar_hdr) + member.size + member.size % 2);
+    if (span_starts_with(file, "\x03\x02\x23\x07")) {
+        findings_add(findings->machines, "spir-v");
+        findings_read_spirv(findings, file);
+    } else if (span_starts_with(file, "\x50\xed\x55\xba")) {
+        findings_read_fatbins(findings, file);
+    } else if (span_starts_with(file, OFFLOAD_BUNDLE)) {
+        findings_read_bundles(findings, file);
+    } else {
+        findings_read_bitcode(findings, file);
+        findings_read_elf(findings, file);
     }
 }
 
@@ -56,28 +61,26 @@ static json_t *listed(const json_t *set)
     return names->len > 0 ? json_from_words(text_list_words(names)) : NULL;
 }
 
-json_t *summary_of(const char *name, const void *data, size_t size)
+json_t *summary_with_members(const char *name, const void *data, size_t size, const MemberFiles *members)
 {
     Span file = span_from((Span){data, size}, 0);
-    g_auto(Findings) findings = {json_object(), json_object(), json_object(), .effort = 64 * (int64_t)size + 64 * MIB};
-    if (span_starts_with(file, ARMAG)) {
-        read_archive(&findings, file);
-    } else if (g_str_equal(path_extension(name), ".ptx")) {
+    g_auto(Findings) findings = {json_object(), json_object(), json_object(), json_object(),
+                                 .effort = 64 * (int64_t)size + 64 * MIB};
+    if (g_str_equal(path_extension(name), ".ptx")) {
         findings_read_ptx(&findings, file);
-    } else if (span_starts_with(file, "\x03\x02\x23\x07")) {
-        findings_add(findings.machines, "spir-v");
-        findings_read_spirv(&findings, file);
-    } else if (span_starts_with(file, "\x50\xed\x55\xba")) {
-        findings_read_fatbins(&findings, file);
-    } else if (span_starts_with(file, OFFLOAD_BUNDLE)) {
-        findings_read_bundles(&findings, file);
     } else {
-        findings_read_elf(&findings, file);
+        findings_read_archive(&findings, file, members);
+        findings_read_code(&findings, file);
     }
     if (json_object_size(findings.machines) == 0)
         return NULL;
     size_t kernels = json_object_size(findings.kernels);
-    return json_pack("{so ss* so* so* so*}", "machines", listed(findings.machines), "glibc", findings.glibc,
-                     "gpu_archs", listed(findings.gpu_archs), "kernel_count",
+    return json_pack("{so ss* so* so* so* so*}", "machines", listed(findings.machines), "glibc", findings.glibc,
+                     "needs", listed(findings.needs), "gpu_archs", listed(findings.gpu_archs), "kernel_count",
                      kernels ? json_integer((json_int_t)kernels) : NULL, "kernels", listed(findings.kernels));
+}
+
+json_t *summary_of(const char *name, const void *data, size_t size)
+{
+    return summary_with_members(name, data, size, NULL);
 }

@@ -1,7 +1,7 @@
 /* What a file of code holds. Any thread may call this.
  *
- * A summary has "machines", and where they apply "glibc", "gpu_archs", "kernel_count" and "kernels", which names the
- * first few. instruction_sets.h adds "instruction_set".
+ * A summary has "machines", and where they apply "glibc", "needs", "gpu_archs", "kernel_count" and "kernels", which
+ * names the first few. instruction_sets.h adds "instruction_set", and farm_only.h adds "farm_only".
  */
 #pragma once
 
@@ -10,3 +10,12 @@
 /* NULL for a file without code. `name` tells PTX from other text. The bytes are untrusted. The caller owns the result.
  */
 json_t *summary_of(const char *name, const void *data, size_t size);
+
+/* A thin archive only names its members. */
+typedef struct {
+    GMappedFile *(*map)(const char *name, const void *context); /* gives a new reference, or NULL */
+    const void *context;
+} MemberFiles;
+
+/* The same, for a file that may be a thin archive. `members` may be NULL. */
+json_t *summary_with_members(const char *name, const void *data, size_t size, const MemberFiles *members);

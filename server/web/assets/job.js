@@ -3,7 +3,7 @@ import { h, render, setTitle } from "./dom.js";
 import { duration, number, visible } from "./format.js";
 import { LogView } from "./log_view.js";
 import { advice, badge, card, facts, isOpen, jobTitle, runTime, time } from "./parts.js";
-import { artifactsCard, missesCard, provenanceCard } from "./results.js";
+import { artifactsCard, missesCard, provenanceCard, testsCard } from "./results.js";
 import { timeline } from "./timeline.js";
 
 // Each daemon writes down its units once a second, so the last ones come after the job's end.
@@ -60,16 +60,20 @@ export function showJob(main, id) {
     );
     const note = times.truncated && h("span.soft", `the first ${number(units.length)} runs`);
     setTitle(`${jobTitle(job)}: ${job.state}`);
-    render(top, summary(job, times));
+    // Failed tests are what a reader came for, so they go above the log.
+    const tests = testsCard(job, shownTests);
+    const hasFailures = job.tests?.failed > 0;
+    render(top, summary(job, times), hasFailures && tests);
     render(
       bottom,
+      !hasFailures && tests,
       artifactsCard(job, shownArtifacts),
       card("Timeline", note, timeline({ ...times, units }, job.worker)),
       !job.cached && missesCard(job, units, shownMisses),
       provenanceCard(job),
     );
   }
-  const [shownArtifacts, shownMisses] = [0, 1].map(() => ({ limit: 15, redraw }));
+  const [shownArtifacts, shownMisses, shownTests] = [0, 1, 2].map(() => ({ limit: 15, redraw }));
 
   const refresh = repeat(async () => {
     try {

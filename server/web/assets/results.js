@@ -54,21 +54,46 @@ export function missesCard(job, units, shown) {
   );
 }
 
+const testTotals = ({ passed, failed, skipped }) =>
+  `${number(passed)} passed, ${number(failed)} failed, ${number(skipped)} skipped`;
+
+export function testsCard({ tests }, shown) {
+  if (!tests) return false;
+  const about = ({ name, state, message }) => [
+    h("code", visible(name)),
+    message && h(state === "failed" ? "pre.message" : "div.soft.small", sourceName(message)),
+  ];
+  const columns = [
+    ["Result", ({ state }) => h("span.badge", { class: state }, state), "bare verdict"],
+    ["Test", about, "lead test"],
+    ["Ran", ({ milliseconds }) => milliseconds && duration(milliseconds / 1000), "number"],
+  ];
+  const unlisted = tests.passed + tests.failed + tests.skipped - tests.cases.length;
+  return card(
+    "Tests",
+    h("span.soft", testTotals(tests)),
+    tests.cases.length > 0 && shortened(tests.cases, columns, shown),
+    unlisted > 0 && h("p.note", `The reports among the artifacts have ${number(unlisted)} more.`),
+  );
+}
+
 function holdings({ holds, link }) {
   if (link) return h("span.soft", `a link to ${visible(link)}`);
   if (!holds) return "";
-  const { machines, instruction_set, gpu_archs, glibc, kernel_count, kernels = [] } = holds;
+  const { machines, instruction_set, gpu_archs, glibc, needs = [], farm_only = [], kernel_count, kernels = [] } = holds;
   const names = (list) => h("code", visible(list.join(", ")));
   const all = [names(kernels), kernel_count > kernels.length && " …"];
   return [
     chips([machines, instruction_set, gpu_archs, glibc && `needs glibc ${glibc}`].flat().filter(Boolean)),
+    needs.length > 0 && h("div.small", "Needs ", names(needs)),
+    farm_only.length > 0 && h("div.small.warning", "Only on the farm: ", names(farm_only)),
     kernel_count > KERNELS_SHOWN
       ? h("details.small", h("summary", count(kernel_count, "kernel")), all)
       : kernel_count > 0 && h("div.small", `${count(kernel_count, "kernel")}: `, all),
   ];
 }
 
-export function artifactsCard({ id, artifacts }, shown) {
+export function artifactsCard({ id, state, artifacts }, shown) {
   const name = ({ path, link }) =>
     link ? visible(path) : h("a", { href: address(`/v1/jobs/${id}/artifact`, { path }) }, visible(path));
   const columns = [
@@ -78,7 +103,8 @@ export function artifactsCard({ id, artifacts }, shown) {
     ["SHA-256", ({ sha256 }) => h("code.soft", { title: sha256 }, sha256.slice(0, 12)), "number"],
   ];
   const total = `${count(artifacts.length, "file")}, ${size(sum(artifacts, (artifact) => artifact.size))}`;
-  return artifacts.length > 0 && card("Artifacts", h("span.soft", total), shortened(artifacts, columns, shown));
+  const note = h("span.soft", total, state === "failed" && "; not signed, since the job failed");
+  return artifacts.length > 0 && card("Artifacts", note, shortened(artifacts, columns, shown));
 }
 
 export function provenanceCard({ name, provenance, source, toolchain, manifest, deps = [], worker }) {

@@ -1,5 +1,6 @@
 """The status pages, in headless Chromium."""
 
+import html
 import json
 import re
 import time
@@ -15,6 +16,8 @@ from selenium.webdriver import ActionChains, Keys
 pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=alert(1)><b class=planted>"
+OVERFLOWING = """return [...document.querySelectorAll("html, .card, .pane")]
+    .filter(element => element.scrollWidth > element.clientWidth).map(element => element.textContent)"""
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +88,28 @@ def test_a_job_shows_its_units_and_hands_over_its_artifacts(farm, browser, tmp_p
     write(tmp_path, {"s390x.provenance.json": browser.download("s390x.provenance.json")})
     assert (tmp_path / "s390x/libk.a").read_bytes() == (project / "accelfarm-out/s390x/libk.a").read_bytes()
     farm.run("verify", tmp_path / "s390x/libk.a")
+
+
+def test_a_failed_job_shows_its_tests_and_what_its_program_needs(farm, browser, tmp_path):
+    text = html.escape(MARKUP + "x" * 200)
+    failed = f'<testcase name="{text}" time="1.5"><failure>/accelfarm/src/a.c:3 {text}</failure></testcase>'
+    good = '<testcase name="good"/>' * 1004
+    write(tmp_path, {"in": f"<testsuite>{good}{failed}</testsuite>", "app.c": "int main(void) {}"})
+    link = "$CC app.c -Wl,--no-as-needed -lcudart -o $PREFIX/app; cp in junit.xml; false"
+    manifest = script(link, reports=["junit.xml", "$PREFIX/app"], targets={"cuda": {}})
+    job = farm.build_one(write(tmp_path, {"accelfarm.json": manifest}), status=1)
+    browser.log_in(farm, job["id"])
+    browser.await_text("1,004 passed, 1 failed, 0 skipped", "header")
+    assert browser.texts("h2")[0] == "Tests" and browser.texts("td .badge")[:2] == ["failed", "passed"]
+    assert browser.texts("pre.message") == [f"a.c:3 {MARKUP}{'x' * 200}"] and not browser.texts(".planted")
+    browser.await_text("1.5 s", "td")
+    browser.await_text("have 5 more", ".note")
+    browser.await_text("Only on the farm: libcudart.so", "td")
+    browser.await_text("not signed", "header")
+    browser.click("junit.xml")
+    assert browser.download("junit.xml") == (tmp_path / "in").read_bytes()
+    browser.emulate(360, 700)
+    assert not browser.execute_script(OVERFLOWING)
 
 
 def test_a_failed_job_opens_at_its_first_error_in_colour(farm, browser, tmp_path):
@@ -225,12 +250,10 @@ def test_pages_fit_a_phone_and_follow_its_dark_mode(farm, browser, tmp_path):
     farm.run("cache", "save", "k" * 300, "accelfarm.json", cwd=tmp_path)
     browser.log_in(farm)
     browser.emulate(360, 700, "dark")
-    overflowing = """return [...document.querySelectorAll("html, .card, .pane")]
-        .filter(element => element.scrollWidth > element.clientWidth).map(element => element.textContent)"""
     for page in ("", "jobs", f"jobs/{job['id']}", "workers", "cache", "cache?scope=main&tool=archive"):
         browser.get(f"{farm.url}/{page}")
         browser.element("tbody tr")
-        assert not browser.execute_script(overflowing), page
+        assert not browser.execute_script(OVERFLOWING), page
 
     def brightness():
         return int(re.search(r"\d+", browser.element("body").value_of_css_property("background-color"))[0])
