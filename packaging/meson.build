@@ -1,5 +1,6 @@
 datadir = get_option('datadir')
 install_subdir('../docs', install_dir: datadir / 'doc/accelfarm', strip_directory: true)
+subdir('cmake')
 
 services = (get_option('daemon') ? ['accelfarmd'] : []) + (get_option('worker') ? ['accelfarm-worker'] : [])
 also_runs = {'x86_64': 'x86', 'aarch64': 'arm', 's390x': 's390'}.get(host_machine.cpu_family(), '')

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import Client, copy_example, tool
+from harness import Client, copy_example, tool, write
 from packages import CLIENT_ONLY, debian_packages, unpack_source
 
 pytestmark = pytest.mark.slow
@@ -36,6 +36,11 @@ def test_installed_programs_build_an_example(debian, start_farm, tmp_path, origi
         (build,) = debian.glob("*/build-debian")
         tool("meson", "install", "-C", build, "--no-rebuild", "--destdir", root)
     build_saxpy(start_farm("--slots=1", programs=root / "usr/bin"), tmp_path)
+
+    lists = "cmake_minimum_required(VERSION 3.16)\nproject(app NONE)\nfind_package(Accelfarm REQUIRED)\n"
+    user = write(tmp_path / "user", {"CMakeLists.txt": lists})
+    tool("cmake", "-S", user, "-B", user / "build", f"-DCMAKE_PREFIX_PATH={root}/usr")
+    assert f"Accelfarm_EXECUTABLE:FILEPATH={root}/usr/bin/accelfarm\n" in (user / "build/CMakeCache.txt").read_text()
 
 
 def test_client_builds_without_the_libraries_of_daemon_and_worker(farm, tmp_path, tmp_path_factory):
