@@ -8,7 +8,9 @@
 
 #define KERNELS_SHOWN 3
 #define TESTS_SHOWN 20
-#define MESSAGE_LINES 8
+/* The messages share these lines, and each gets a few at least. */
+#define MESSAGE_LINES 80
+#define LEAST_MESSAGE_LINES 8
 
 static void add_list(GPtrArray *parts, const json_t *list)
 {
@@ -52,8 +54,8 @@ static char *holds_text(const json_t *holds)
     add_list(parts, json_object_get(holds, "machines"));
     if (json_text(holds, "instruction_set"))
         g_ptr_array_add(parts, g_strdup(json_text(holds, "instruction_set")));
-    add_needs(parts, holds);
     add_list(parts, json_object_get(holds, "gpu_archs"));
+    add_needs(parts, holds);
     add_kernels(parts, holds);
     g_autofree char *line = text_join(", ", text_list_words(parts));
     return text_printable(line);
@@ -76,13 +78,13 @@ void results_text_artifacts(const char *out, const json_t *job)
 }
 
 /* Through the log, so that the paths in it open from here. */
-static void show_message(DisplayRow *row, const char *message)
+static void show_message(DisplayRow *row, const char *message, size_t most)
 {
     g_auto(GStrv) lines = g_strsplit(message, "\n", -1);
     g_autoptr(GString) text = g_string_new(NULL);
-    size_t count = g_strv_length(lines), half = MESSAGE_LINES / 2;
+    size_t count = g_strv_length(lines), half = most / 2;
     for (size_t i = 0; i < count; i++) {
-        if (count <= MESSAGE_LINES + 1 || i < half || i >= count - half)
+        if (count <= most + 1 || i < half || i >= count - half)
             g_string_append_printf(text, "    %s\n", lines[i]);
         else if (i == half)
             g_string_append(text, "    [...]\n");
@@ -103,7 +105,8 @@ static void show_cases(DisplayRow *row, const json_t *tests, const char *state)
         if (json_int(test, "milliseconds") >= 10)
             g_string_append_printf(line, " (%.2f s)", (double)json_int(test, "milliseconds") / 1000);
         display_say(row, DISPLAY_NOTE, "%-7s %s", has_failed ? "FAILED" : state, line->str);
-        show_message(row, json_text_or(test, "message", ""));
+        show_message(row, json_text_or(test, "message", ""),
+                     (size_t)MAX(LEAST_MESSAGE_LINES, MESSAGE_LINES / MAX(total, 1)));
     }
     if (has_failed && shown < total)
         display_say(row, DISPLAY_NOTE, "and %" G_GINT64_FORMAT " more failed; the job's page lists them",

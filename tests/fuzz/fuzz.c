@@ -39,3 +39,10 @@ void fuzz_check_inside(const char *path)
     g_autofree char *resolved = g_canonicalize_filename(joined, NULL);
     g_assert_cmpstr(resolved, ==, joined);
 }
+
+void fuzz_check_travels(const json_t *value)
+{
+    g_autofree char *text = json_canonical(value);
+    g_autoptr(json_t) again = json_parse(text, strlen(text), "a result", NULL);
+    g_assert_true(json_equal(value, again));
+}

@@ -19,3 +19,6 @@ void fuzz_check_outcome(const void *result, const GError *error);
 
 /* That a relative path stays below its root, judged without the code under test. */
 void fuzz_check_inside(const char *path);
+
+/* That a value reads back as itself. It travels in a job's result, which one odd name must not spoil. */
+void fuzz_check_travels(const json_t *value);

@@ -9,6 +9,7 @@ targets = {
     'include_scan': client,
     'bazel': server,
     'url': server,
+    'junit': worker,
     'summary': worker,
 }
 driver = static_library('fuzz', 'fuzz.c', get_option('fuzz') ? [] : 'replay.c', dependencies: common)

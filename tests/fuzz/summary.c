@@ -1,16 +1,19 @@
 #include "workers/summary/summary.h"
 #include "tests/fuzz/fuzz.h"
 
+static GMappedFile *map_member(const char *name G_GNUC_UNUSED, void *context G_GNUC_UNUSED)
+{
+    return g_mapped_file_new("/bin/true", false, NULL);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    g_autoptr(json_t) summary = summary_of(size > 0 && *data == '/' ? "kernel.ptx" : "code", data, size);
+    g_autoptr(json_t) summary =
+        summary_with_members(size > 0 && *data == '/' ? "kernel.ptx" : "code", data, size, &(MemberFiles){map_member});
     if (!summary)
         return 0;
     g_assert_cmpuint(json_array_size(json_object_get(summary, "machines")), >, 0);
     g_assert_cmpint(json_int(summary, "kernel_count"), >=, json_array_size(json_object_get(summary, "kernels")));
-    /* It travels in the job's result, which one odd name must not spoil. */
-    g_autofree char *text = json_canonical(summary);
-    g_autoptr(json_t) again = json_parse(text, strlen(text), "a summary", NULL);
-    g_assert_true(json_equal(summary, again));
+    fuzz_check_travels(summary);
     return 0;
 }

@@ -18,7 +18,8 @@ typedef struct {
     /* The glob that is being matched. */
     bool is_report;
     const char *root;
-    const char *pattern; /* from the root */
+    const char *pattern;        /* from the root */
+    bool enters_source_folders; /* as a last resort, for what the build wrote there */
     size_t matches, passed_over;
 } Choice;
 
@@ -30,21 +31,28 @@ static void chosen_free(void *data)
 
 /* A glob that looks for a name, such as a program's, may meet a folder of sources that has that name too. One that ends
  * in a bare wildcard asks for all that a folder holds. */
-static bool is_accident(const char *pattern, const char *name)
+static bool is_by_source_folder(const Choice *choice, const char *path, const char *name)
 {
-    const char *last = path_name(pattern);
-    return strpbrk(pattern, "*?[") && last[strspn(last, "*")] && !path_matches(last, path_name(name));
+    const char *pattern = choice->pattern, *last = path_name(pattern);
+    if (!strpbrk(pattern, "*?[") || !last[strspn(last, "*")] || path_matches(last, path_name(name)))
+        return false;
+    for (const char *slash = name; (slash = strchr(slash + 1, '/'));) {
+        g_autofree char *folder = g_strndup(path, (size_t)(slash - path));
+        if (path_matches(pattern, folder + (name - path)))
+            return workspace_is_source(choice->sources, folder);
+    }
+    return false;
 }
 
 static bool consider(const char *path, const struct stat *status, void *context, GError **error)
 {
     Choice *choice = context;
     const char *name = path_below(path, choice->root);
-    if (!path_matches(choice->pattern, name))
-        return true;
     /* A report that came with the source tells of some other run. */
     bool is_untouched = workspace_is_untouched(choice->sources, path, status);
-    if (is_untouched && (choice->is_report || is_accident(choice->pattern, name))) {
+    if (!path_matches(choice->pattern, name) || (is_untouched && choice->is_report))
+        return true;
+    if ((is_untouched || !choice->enters_source_folders) && is_by_source_folder(choice, path, name)) {
         choice->passed_over++;
         return true;
     }
@@ -84,13 +92,16 @@ static bool match(Choice *choice, const char *given, GError **error)
     const char *root = names_build && path_below(path, build) ? build : top;
     const char *pattern = path_below(path, root);
     choice->matches = choice->passed_over = 0;
+    choice->enters_source_folders = false;
     if (!match_below(choice, root, pattern, error) ||
         (choice->matches == 0 && *expanded != '/' && !match_below(choice, build, pattern, error)))
         return false;
-    if (choice->passed_over > 0 && !choice->is_report)
-        job_say(choice->job, "outputs: '%s' also names a folder of sources, which stay behind; '%s/**' returns them",
-                given, given);
-    return true;
+    if (choice->passed_over == 0)
+        return true;
+    job_say(choice->job, "%s: '%s' also names a folder of the source; '%s/**' would return all of that", key, given,
+            given);
+    choice->enters_source_folders = true;
+    return choice->matches > 0 || match_below(choice, root, pattern, error);
 }
 
 static bool choose_reports(Choice *choice, GError **error)

@@ -70,11 +70,16 @@ static json_t *describe_link(const char *name, const char *destination)
 typedef struct {
     const Job *job;
     const char *path;
+    bool has_warned;
 } Archive;
 
-static GMappedFile *map_member(const char *name, const void *context)
+static GMappedFile *map_member(const char *name, void *context)
 {
-    const Archive *archive = context;
+    Archive *archive = context;
+    if (!archive->has_warned)
+        job_say(archive->job, "'%s' is a thin archive, which only names its objects; return them too",
+                path_name(archive->path));
+    archive->has_warned = true;
     g_autofree char *inside = path_join(LAYOUT_ROOT, archive->path);
     g_autofree char *folder = g_path_get_dirname(inside);
     g_autofree char *path = workspace_path(name, folder);
@@ -153,9 +158,11 @@ static json_t *describe_all(Collection *collection, bool has_failed, GError **er
     for (GTreeNode *node = g_tree_node_first(collection->chosen); node; node = g_tree_node_next(node)) {
         g_autoptr(GError) cause = NULL;
         json_t *artifact = describe(collection, g_tree_node_value(node), &cause);
-        if (!artifact && !has_failed)
+        if (artifact)
+            json_array_append_new(artifacts, artifact);
+        else if (!has_failed)
             return fail_with_null(error, &cause);
-        if (json_array_append_new(artifacts, artifact) < 0)
+        else if (cause)
             job_say(collection->job, "%s", cause->message);
         /* Sparse files and hard links take less room on the worker than on the farm. */
         bytes += json_int(artifact, "size");

@@ -65,9 +65,14 @@ GHashTable *workspace_sources(const Job *job)
     return sources;
 }
 
-bool workspace_is_untouched(GHashTable *sources, const char *path, const struct stat *status)
+bool workspace_is_source(GHashTable *sources, const char *path)
 {
     const char *in_tree = path_below(path, path_name(LAYOUT_SRC));
+    return in_tree && g_hash_table_contains(sources, in_tree);
+}
+
+bool workspace_is_untouched(GHashTable *sources, const char *path, const struct stat *status)
+{
     /* checkout.c dates each further copy of a file one second later. */
-    return in_tree && status->st_mtime <= JOB_EPOCH + MAX_TREE_ENTRIES && g_hash_table_contains(sources, in_tree);
+    return status->st_mtime <= JOB_EPOCH + MAX_TREE_ENTRIES && workspace_is_source(sources, path);
 }

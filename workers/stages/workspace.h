@@ -25,5 +25,6 @@ GMappedFile *workspace_map(const Job *job, const char *path);
 
 /* The paths that were checked out, as a set that borrows from the job. */
 GHashTable *workspace_sources(const Job *job);
-/* Whether a file came with the source, and the job has not written to it. */
+/* Whether a path came with the source; and whether, besides, the job has not written to that file. */
+bool workspace_is_source(GHashTable *sources, const char *path);
 bool workspace_is_untouched(GHashTable *sources, const char *path, const struct stat *status);

@@ -1,8 +1,9 @@
 /* What the readers of this folder have found in one file so far. It belongs to one thread. */
 #pragma once
 
+#include "common/base/json.h"
+#include "workers/summary/member_files.h"
 #include "workers/summary/span.h"
-#include "workers/summary/summary.h"
 
 #define OFFLOAD_BUNDLE "__CLANG_OFFLOAD_BUNDLE__"
 

@@ -6,16 +6,11 @@
 #pragma once
 
 #include "common/base/json.h"
+#include "workers/summary/member_files.h"
 
 /* NULL for a file without code. `name` tells PTX from other text. The bytes are untrusted. The caller owns the result.
  */
 json_t *summary_of(const char *name, const void *data, size_t size);
-
-/* A thin archive only names its members. */
-typedef struct {
-    GMappedFile *(*map)(const char *name, const void *context); /* gives a new reference, or NULL */
-    const void *context;
-} MemberFiles;
 
 /* The same, for a file that may be a thin archive. `members` may be NULL. */
 json_t *summary_with_members(const char *name, const void *data, size_t size, const MemberFiles *members);

@@ -73,7 +73,8 @@ export function showJob(main, id) {
       provenanceCard(job),
     );
   }
-  const [shownArtifacts, shownMisses, shownTests] = [0, 1, 2].map(() => ({ limit: 15, redraw }));
+  const [shownArtifacts, shownMisses] = [0, 1].map(() => ({ limit: 15, redraw }));
+  const shownTests = { redraw };
 
   const refresh = repeat(async () => {
     try {

@@ -59,6 +59,8 @@ const testTotals = ({ passed, failed, skipped }) =>
 
 export function testsCard({ tests }, shown) {
   if (!tests) return false;
+  // Failures come first, and at first alone.
+  shown.limit ??= Math.min(tests.failed || Infinity, 15);
   const about = ({ name, state, message }) => [
     h("code", visible(name)),
     message && h(state === "failed" ? "pre.message" : "div.soft.small", sourceName(message)),

@@ -116,7 +116,9 @@ def test_a_failure_at_build_time_says_what_to_do(farm, tmp_path):
     source = write(tmp_path / "lib", library())
     lines = "accelfarm_add_library(k TARGET x86-avx512 SOURCE_DIR lib LIBRARY ${file} INCLUDE ${folder})\n"
     local = Local(farm, tmp_path, lines + APP, "-GNinja", "-Dfile=lib/libk.a", "-Dfolder=inc")
-    assert "LIBRARY 'lib/libk.a' is not among the job's artifacts. They are: include/k.h libk.a" in local.build(status=1)
+    assert "LIBRARY 'lib/libk.a' is not among the job's artifacts. They are: include/k.h libk.a" in local.build(
+        status=1
+    )
     local.cmake("build", "-Dfile=libk.a")
     assert "INCLUDE 'inc' is not among" in local.build(status=1)
     local.cmake("build", "-Dfolder=include")

@@ -226,13 +226,15 @@ def test_every_kind_of_archive_and_object_names_its_machine(farm, tmp_path):
 
 def test_a_thin_archive_reads_only_the_jobs_files(farm, tmp_path):
     job = build(farm, tmp_path, "ar rcT $PREFIX/thin.a $($CC -print-file-name=crt1.o)")
-    assert holds(job) == {"thin.a": None}
+    assert holds(job) == {"thin.a": None} and "'thin.a' is a thin archive" in job["stderr"]
 
 
 def test_goal_and_recipe_and_help_with_the_outputs(farm, tmp_path):
     lists = CMAKE + "add_library(core core.c)\nadd_executable(app app/app.c)\nadd_executable(broken broken.c)\n"
     sources = {"core.c": f"int {unique()};", "app/app.c": "int main(void) {}", "broken.c": "?", "app/app.h": ""}
-    write(tmp_path, sources | {"CMakeLists.txt": lists.replace("(app ", "(tool "), "Makefile": "", "old.a": "!<arch>\n"})
+    write(
+        tmp_path, sources | {"CMakeLists.txt": lists.replace("(app ", "(tool "), "Makefile": "", "old.a": "!<arch>\n"}
+    )
     write(tmp_path, {"accelfarm.json": {"goals": "broken"} | BASELINE})
     job = farm.build_one(tmp_path, "--goal=core", "--goal=tool", status=1)
     assert job["message"].endswith(". The build made '$BUILD/libcore.a', '$BUILD/tool'")
@@ -241,10 +243,24 @@ def test_goal_and_recipe_and_help_with_the_outputs(farm, tmp_path):
     assert paths(job) == ["libcore.a"] and job["units"]["compiled"] == 0
 
     job = farm.build_one(tmp_path, "--recipe=make", "--goal=app/app", "--output=**/app")
-    assert paths(job) == ["app/app"] and "also names a folder of sources" in job["stderr"]
+    assert paths(job) == ["app/app"] and "also names a folder of the source" in job["stderr"]
     job = farm.build_one(tmp_path, "--recipe=make", "--goal=core.o", "--output=**/app", status=1)
     assert job["message"] == "outputs: '**/app' matches no file after the build. The build made 'core.o'"
     assert "did you mean 'cmake'" in farm.run("build", "--recipe=cmak", cwd=tmp_path, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("made", "returned"),
+    [
+        ("app/version.h $BUILD/app", ["app"]),
+        ("app/version.h app/app", ["app/app"]),
+        ("app/version.h", ["app/version.h"]),
+        ("new/app/a new/app/b", ["new/app/a", "new/app/b"]),
+    ],
+)
+def test_a_wildcard_that_meets_a_source_folder_takes_what_was_built(farm, tmp_path, made, returned):
+    write(tmp_path, {"app/main.c": ""})
+    assert paths(build(farm, tmp_path, f"mkdir -p new/app; touch {made}", outputs="**/app")) == returned
 
 
 @pytest.mark.parametrize("glob", ["include", "include/*", "include/**", "**/*.h", "*/sub/*"])
@@ -286,7 +302,9 @@ def edited_project(folder, recipe):
 def check_with_clangd(project, folder):
     (entry,) = json.loads((folder / "compile_commands.json").read_text())
     assert entry["file"] == str(project / "src/app.c") and entry["arguments"][0] == "s390x-linux-gnu-gcc"
-    assert not any(word.startswith(("/accelfarm", "-I/accelfarm")) for word in [entry["directory"], *entry["arguments"]])
+    assert not any(
+        word.startswith(("/accelfarm", "-I/accelfarm")) for word in [entry["directory"], *entry["arguments"]]
+    )
     tool("clangd", f"--check={project}/src/app.c", "--check-lines=1", f"--compile-commands-dir={folder}")
 
 

@@ -100,7 +100,9 @@ def test_a_failed_job_shows_its_tests_and_what_its_program_needs(farm, browser, 
     job = farm.build_one(write(tmp_path, {"accelfarm.json": manifest}), status=1)
     browser.log_in(farm, job["id"])
     browser.await_text("1,004 passed, 1 failed, 0 skipped", "header")
-    assert browser.texts("h2")[0] == "Tests" and browser.texts("td .badge")[:2] == ["failed", "passed"]
+    assert browser.texts("h2")[0] == "Tests" and browser.texts("td .badge") == ["failed"]
+    browser.click("Show more: 999 are left")
+    browser.await_text("passed", "td .badge")
     assert browser.texts("pre.message") == [f"a.c:3 {MARKUP}{'x' * 200}"] and not browser.texts(".planted")
     browser.await_text("1.5 s", "td")
     browser.await_text("have 5 more", ".note")
