@@ -3,7 +3,7 @@ import { h, render, setTitle } from "./dom.js";
 import { duration, number, visible } from "./format.js";
 import { LogView } from "./log_view.js";
 import { advice, badge, card, facts, isOpen, jobTitle, runTime, time } from "./parts.js";
-import { artifactsCard, missesCard, provenanceCard } from "./results.js";
+import { artifactsCard, missesCard, provenanceCard, testsCard } from "./results.js";
 import { timeline } from "./timeline.js";
 
 // Each daemon writes down its units once a second, so the last ones come after the job's end.
@@ -60,9 +60,13 @@ export function showJob(main, id) {
     );
     const note = times.truncated && h("span.soft", `the first ${number(units.length)} runs`);
     setTitle(`${jobTitle(job)}: ${job.state}`);
-    render(top, summary(job, times));
+    // Failed tests are what a reader came for, so they go above the log.
+    const tests = testsCard(job, shownTests);
+    const hasFailures = job.tests?.failed > 0;
+    render(top, summary(job, times), hasFailures && tests);
     render(
       bottom,
+      !hasFailures && tests,
       artifactsCard(job, shownArtifacts),
       card("Timeline", note, timeline({ ...times, units }, job.worker)),
       !job.cached && missesCard(job, units, shownMisses),
@@ -70,6 +74,7 @@ export function showJob(main, id) {
     );
   }
   const [shownArtifacts, shownMisses] = [0, 1].map(() => ({ limit: 15, redraw }));
+  const shownTests = { redraw };
 
   const refresh = repeat(async () => {
     try {
