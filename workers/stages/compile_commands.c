@@ -2,6 +2,7 @@
 
 #include "common/base/bounds.h"
 #include "common/base/path.h"
+#include "common/compilers/file_kind.h"
 #include "common/net/transfer.h"
 #include "common/project/artifact.h"
 #include "workers/job/flags.h"
@@ -41,8 +42,6 @@ static CompileCommand *read_entry(const Job *job, const json_t *entry)
     const char *directory = json_text_or(entry, "directory", "");
     g_autoptr(GPtrArray) given = words_of(entry);
     Words words = text_list_words(given);
-    if (g_strcmp0(*words, LAYOUT_LAUNCHER) == 0)
-        words++;
     if (!*words || *directory != '/' || !json_text(entry, "file"))
         return NULL;
     char *file = g_canonicalize_filename(json_text(entry, "file"), directory);
@@ -65,10 +64,8 @@ typedef struct {
 static bool add_header(const char *path, const struct stat *status, void *context, GError **error G_GNUC_UNUSED)
 {
     Headers *found = context;
-    Words kinds = WORDS(".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".def");
-    g_autoptr(GMappedFile) file = text_is_among(path_extension(path), kinds) && status->st_size <= MAX_HEADER
-                                      ? workspace_map(found->job, path)
-                                      : NULL;
+    g_autoptr(GMappedFile) file =
+        file_is_header(path) && status->st_size <= MAX_HEADER ? workspace_map(found->job, path) : NULL;
     if (!file)
         return true;
     size_t size = g_mapped_file_get_length(file);

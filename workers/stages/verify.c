@@ -70,28 +70,39 @@ static GPtrArray *requested_gpus(const Job *job)
     return gpus;
 }
 
-static bool check_gpus(const GPtrArray *requested, const char *path, const json_t *holds, GError **error)
+/* One artifact with the right code is enough, since a vendor's static library brings code for GPUs of its own choice.
+ */
+static bool check_gpus(const Job *job, const json_t *artifacts, GError **error)
 {
-    g_autoptr(GPtrArray) archs = json_to_words(json_object_get(holds, "gpu_archs")), held = text_list_new();
-    add_gpus(held, text_list_words(archs));
-    strv_each (gpu, held->pdata)
-        if (text_is_among(gpu, text_list_words(requested)))
-            return true;
+    g_autoptr(GPtrArray) requested = requested_gpus(job), archs = NULL;
+    g_autofree char *first = NULL;
+    json_each (artifact, requested->len > 0 ? artifacts : NULL) {
+        const json_t *holds = json_object_get(artifact, "holds");
+        g_autoptr(GPtrArray) own = json_to_words(json_object_get(holds, "gpu_archs")), gpus = text_list_new();
+        g_autofree char *path = json_to_bytes(json_object_get(artifact, "path"));
+        add_gpus(gpus, text_list_words(own));
+        strv_each (gpu, gpus->pdata)
+            if (text_is_among(gpu, text_list_words(requested)))
+                return true;
+        if (!first && gpus->len > 0 && !is_excused(job, path)) {
+            first = g_steal_pointer(&path);
+            archs = g_steal_pointer(&own);
+        }
+    }
+    if (!first)
+        return true;
     g_autofree char *has = text_join(" ", text_list_words(archs)), *wanted = text_join(" ", text_list_words(requested));
-    return held->len == 0 || requested->len == 0 ||
-           fail(error, FARM_ERROR_INVALID,
-                "'%s' holds GPU code for %s, and none for %s, which this job asked for" EXCUSE, path, has, wanted);
+    return fail(error, FARM_ERROR_INVALID, "'%s' holds GPU code for %s, and no artifact has any for %s" EXCUSE, first,
+                has, wanted);
 }
 
 bool verify_artifacts(const Job *job, const json_t *artifacts, GError **error)
 {
-    g_autoptr(GPtrArray) gpus = requested_gpus(job);
     json_each (artifact, artifacts) {
         const json_t *holds = json_object_get(artifact, "holds");
         g_autofree char *path = holds ? json_to_bytes(json_object_get(artifact, "path")) : NULL;
-        if (path && !is_excused(job, path) &&
-            !(check_machines(job, path, holds, error) && check_gpus(gpus, path, holds, error)))
+        if (path && !is_excused(job, path) && !check_machines(job, path, holds, error))
             return false;
     }
-    return true;
+    return check_gpus(job, artifacts, error);
 }

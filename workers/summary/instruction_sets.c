@@ -1,7 +1,9 @@
 #include "workers/summary/instruction_sets.h"
 
 #include "common/base/bounds.h"
+#include "common/base/path.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 extern const char script_disassemble[];
@@ -36,6 +38,12 @@ static char *level_function(const json_t *machines)
     return NULL;
 }
 
+/* It is large, and chooses its code by the CPU. */
+static bool is_vendors_runtime(const Job *job, const char *path)
+{
+    return fnmatch(path_name(job_variable(job, "ACCELFARM_RUNTIME")), path_name(path), FNM_EXTMATCH) == 0;
+}
+
 bool instruction_sets_add(const Job *job, json_t *summaries, GError **error)
 {
     g_autoptr(GString) script = g_string_new(script_disassemble);
@@ -43,7 +51,7 @@ bool instruction_sets_add(const Job *job, json_t *summaries, GError **error)
     json_each_member (key, summaries) {
         json_t *summary = json_object_get(summaries, key);
         g_autofree char *function = level_function(json_object_get(summary, "machines"));
-        if (!function)
+        if (!function || is_vendors_runtime(job, key))
             continue;
         g_autoptr(json_t) text = json_string(key);
         g_autofree char *path = json_to_bytes(text);

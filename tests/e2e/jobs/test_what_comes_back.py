@@ -33,4 +33,4 @@ def test_code_for_another_gpu(farm, tmp_path):
     (tmp_path / "accelfarm-out/cuda/k.o").rename(tmp_path / "ready.o")
     # As CMake does, this call names the GPU that the job asked for.
     job = build("nvcc -arch=sm_90 -cubin k.cu; cp ready.o $PREFIX", status=1)
-    assert "'ready.o' holds GPU code for compute_80 sm_80, and none for sm_90" in job["message"]
+    assert "'ready.o' holds GPU code for compute_80 sm_80, and no artifact has any for sm_90" in job["message"]
