@@ -3,7 +3,6 @@
 #include "common/base/bounds.h"
 #include "common/base/path.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 extern const char script_disassemble[];
@@ -41,7 +40,9 @@ static char *level_function(const json_t *machines)
 /* It is large, and chooses its code by the CPU. */
 static bool is_vendors_runtime(const Job *job, const char *path)
 {
-    return fnmatch(path_name(job_variable(job, "ACCELFARM_RUNTIME")), path_name(path), FNM_EXTMATCH) == 0;
+    const char *folder = toolchain_variable(job->toolchain, "ACCELFARM_RUNTIME");
+    g_autofree char *original = folder ? path_join(folder, path_name(path)) : NULL;
+    return original && g_file_test(original, G_FILE_TEST_IS_REGULAR);
 }
 
 bool instruction_sets_add(const Job *job, json_t *summaries, GError **error)

@@ -35,7 +35,7 @@ static const char icpx_probe[] =
     "fact runtime \"$DIR/lib\"\n"
     "fact link-flag \"-L$DIR/lib\"\n"
     "fact vendor-link-flag -static-intel\n"
-    "fact ACCELFARM_RUNTIME \"$DIR/lib/lib@(sycl|ur_*|umf|hwloc|tcm|xptifw|iomp5|imf|svml|intlc|irng).so*\"\n"
+    "fact ACCELFARM_RUNTIME \"$DIR/lib\"\n"
     "for name in clang sycl-post-link llvm-link llvm-spirv; do parts \"$DIR/bin/compiler/$name\"; done\n"
     "if command -v ocloc >/dev/null; then\n" OCLOC_FACTS "fi\n";
 
