@@ -80,17 +80,9 @@ const char *fetch_address(const Fetch *fetch)
     return fetch->git ? fetch->git : fetch->url;
 }
 
-static size_t length_without_suffix(const char *git)
+bool fetch_is_at(const Fetch *fetch, const json_t *entry)
 {
-    return strlen(git) - (g_str_has_suffix(git, ".git") ? strlen(".git") : 0);
-}
-
-bool fetch_is_same_place(const Fetch *a, const Fetch *b)
-{
-    if (!a->git || !b->git)
-        return g_strcmp0(a->url, b->url) == 0;
-    size_t length = length_without_suffix(a->git);
-    return length == length_without_suffix(b->git) && strncmp(a->git, b->git, length) == 0;
+    return g_strcmp0(fetch_address(fetch), json_text(entry, fetch->git ? "git" : "url")) == 0;
 }
 
 const char *fetch_commit_of(const json_t *refs, const char *name)

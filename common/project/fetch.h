@@ -55,8 +55,8 @@ PackRequest *fetch_decode_pack_request(const json_t *object, GError **error);
 GPtrArray *fetch_decode_list(const json_t *array, GError **error);
 
 const char *fetch_address(const Fetch *fetch);
-/* A repository is the same with and without ".git". */
-bool fetch_is_same_place(const Fetch *a, const Fetch *b);
+/* Whether the JSON of an entry has that address. */
+bool fetch_is_at(const Fetch *fetch, const json_t *entry);
 
 /* The refs of `all` that start with one of `prefixes`, and those that a clone of one of `tips` ends up with. */
 json_t *fetch_select_refs(const Fetch *all, Words prefixes, Words tips);

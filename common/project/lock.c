@@ -42,8 +42,7 @@ static void add_fetch(json_t *pins, const Fetch *fetch)
     pin.history = fetch->history;
     g_autoptr(json_t) entry = shape_encode(&fetch_shape, &pin);
     json_each (earlier, pins) {
-        if (fetch_is_same_place(fetch,
-                                &(Fetch){(char *)json_text(earlier, "url"), (char *)json_text(earlier, "git")})) {
+        if (fetch_is_at(fetch, earlier)) {
             json_object_update_missing(json_object_get(earlier, "refs"), fetch->refs);
             if (fetch->git && !fetch->failure && !json_object_get(earlier, "failure"))
                 json_object_update_missing(earlier, entry);

@@ -7,11 +7,14 @@
 
 #include <string.h>
 
-static bool names_place(const json_t *entry, const Fetch *asked)
+/* The dependency's address in normal form, if that is the one asked for. A build may add or drop a ".git". */
+static char *match_dependency(const json_t *dependency, const Fetch *asked)
 {
-    g_autofree char *git = json_text(entry, "git") ? url_normalise(json_text(entry, "git"), NULL) : NULL;
-    g_autofree char *url = json_text(entry, "url") ? url_of_file(json_text(entry, "url"), NULL) : NULL;
-    return (git || url) && fetch_is_same_place(&(Fetch){url, git}, asked);
+    const char *given = json_text(dependency, asked->git ? "git" : "url");
+    g_autofree char *normal = given ? (asked->git ? url_normalise : url_of_file)(given, NULL) : NULL;
+    bool matches = normal && (asked->git ? url_is_below(asked->git, normal) && url_is_below(normal, asked->git)
+                                         : g_str_equal(asked->url, normal));
+    return matches ? g_steal_pointer(&normal) : NULL;
 }
 
 /* A repository in `deps` has a branch for each commit that is listed, and the last is its default. */
@@ -19,12 +22,14 @@ static Fetch *find_dependency(const json_t *order, const Fetch *asked)
 {
     Fetch *pin = NULL;
     json_each (dependency, json_object_get(order, "deps")) {
-        if (!names_place(dependency, asked))
+        g_autofree char *address = match_dependency(dependency, asked);
+        if (!address)
             continue;
         if (asked->url)
             return fetch_decode(dependency, NULL);
         if (!pin) {
             pin = shape_new(&fetch_shape);
+            pin->git = g_steal_pointer(&address);
             pin->refs = json_object();
         }
         json_t *commit = json_object_get(dependency, "commit");
@@ -41,7 +46,7 @@ static Fetch *find_pin(const json_t *order, const Fetch *asked)
 {
     Fetch *pin = find_dependency(order, asked);
     json_each (entry, json_object_get(order, "lock"))
-        if (!pin && names_place(entry, asked))
+        if (!pin && fetch_is_at(asked, entry))
             pin = fetch_decode(entry, NULL);
     return pin;
 }
@@ -114,6 +119,8 @@ static void drop_lost_refs(const Visit *visit, Fetch *answer)
 static bool list_refs(const Visit *visit, const Fetch *pin, Fetch *answer, GError **error)
 {
     if (pin) {
+        g_free(answer->git);
+        answer->git = g_strdup(pin->git);
         answer->refs = json_copy(pin->refs);
         answer->head = g_strdup(pin->head);
         if (pin->history)
