@@ -101,40 +101,6 @@ paths:
       security: &tokens [{signature: []}, {bearer: []}, {basic: []}]
       x-roles: *reading
       responses: {200: {description: The text format of Prometheus, content: {text/plain: {}}}, default: *problem}
-  /v1/fetches:
-    post:
-      summary: Download a file into the store, or list a repository's refs, for the job that runs under a lease
-      description: A refusal and a server's failure are answers too, and have a "failure".
-      x-roles: [worker]
-      parameters: &fetching [*watch, {name: lease, in: query, required: true, schema: {type: string}}]
-      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/Fetch'}}}}
-      responses:
-        200: {description: The answer, content: {application/json: {schema: {$ref: '#/components/schemas/Fetch'}}}}
-        default: *problem
-  /v1/fetches/pack:
-    post:
-      summary: Answer one request of git's upload-pack protocol, as a server with only the given refs would
-      x-roles: [worker]
-      parameters: *fetching
-      requestBody:
-        content:
-          application/json:
-            schema:
-              required: [seen, text, wants]
-              properties:
-                seen: {$ref: '#/components/schemas/Fetch'}
-                text: {type: string, description: The request's packets}
-                version: {enum: [0, 2]}
-                wants: {items: {type: string}}
-                history: {type: boolean, description: It wants more than those commits alone}
-      responses: {200: {description: The reply of git, content: {application/octet-stream: {}}}, default: *problem}
-  /v1/fetches/{id}:
-    parameters: *id
-    get:
-      summary: What this daemon is fetching for the request whose "watch" is this name
-      x-roles: [build, admin, worker]
-      responses: {200: {description: '{"address": URL, "bytes": COUNT}, or {}'}, default: *problem}
-
   /v1/toolchains:
     get:
       summary: The distinct toolchains of live workers, with their contents
@@ -487,6 +453,40 @@ paths:
       x-roles: *running
       parameters: [*wait, *lease]
       responses: {200: {$ref: '#/components/responses/Records'}, default: *problem}
+
+  /v1/fetches:
+    post:
+      summary: Download a file into the store, or list a repository's refs, for the job that runs under a lease
+      description: A refusal and a server's failure are answers too, and have a "failure".
+      x-roles: [worker]
+      parameters: &fetching [*watch, {name: lease, in: query, required: true, schema: {type: string}}]
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/Fetch'}}}}
+      responses:
+        200: {description: The answer, content: {application/json: {schema: {$ref: '#/components/schemas/Fetch'}}}}
+        default: *problem
+  /v1/fetches/pack:
+    post:
+      summary: Answer one request of git's upload-pack protocol, as a server with only the given refs would
+      x-roles: [worker]
+      parameters: *fetching
+      requestBody:
+        content:
+          application/json:
+            schema:
+              required: [seen, text, wants]
+              properties:
+                seen: {$ref: '#/components/schemas/Fetch'}
+                text: {type: string, description: The request's packets}
+                version: {enum: [0, 2]}
+                wants: {items: {type: string}}
+                history: {type: boolean, description: It wants more than those commits alone}
+      responses: {200: {description: The reply of git, content: {application/octet-stream: {}}}, default: *problem}
+  /v1/fetches/{id}:
+    parameters: *id
+    get:
+      summary: What this daemon is fetching for the request whose "watch" is this name
+      x-roles: [build, admin, worker]
+      responses: {200: {description: '{"address": URL, "bytes": COUNT}, or {}'}, default: *problem}
 
   /v1/keys:
     post:

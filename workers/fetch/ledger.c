@@ -145,7 +145,7 @@ static void ask_farm(const Lookup *lookup, const Fetch *asked)
     g_autoptr(json_t) question = shape_encode(&fetch_shape, asked);
     g_autoptr(json_t) reply = slow_call_json(lookup->api, target, question, &(Narrator){say_progress, ledger}, &cause);
     Fetch *answer = fetch_decode(reply, &cause);
-    if (!answer) {
+    if (cause) {
         answer = shape_decode(&fetch_shape, question, NULL);
         answer->failure = g_strdup(FETCH_BROKEN);
         answer->message = g_strdup(cause->message);
@@ -203,7 +203,9 @@ int ledger_open_file(const Lookup *lookup, GError **error)
     if (count_bytes(lookup->ledger, lookup->answer->size, &cause) && fd < 0 &&
         blob_cache_fetch(worker->blobs, lookup->api, digests, &cause))
         fd = store_open_blob(worker->store, digest, &cause);
-    return !cause || break_off(lookup, cause, error) ? g_steal_fd(&fd) : -1;
+    if (cause)
+        break_off(lookup, cause, error);
+    return cause ? -1 : g_steal_fd(&fd);
 }
 
 static json_t *refs_shown(const Entry *entry)
@@ -277,7 +279,7 @@ bool ledger_fetch_pack(const Lookup *lookup, const PackRequest *request, const A
     g_autoptr(GBytes) reply = shown ? slow_call(lookup->api, &(ApiCall){.target = target, .sink = deliver, &delivery},
                                                 body, &(Narrator){say_until_delivery, &delivery}, &cause)
                                     : NULL;
-    return reply || (delivery.hung_up ? fail_with(error, &cause) : break_off(lookup, cause, error));
+    return !cause || (delivery.hung_up ? fail_with(error, &cause) : break_off(lookup, cause, error));
 }
 
 static json_t *describe(const Entry *entry)

@@ -10,6 +10,7 @@ import pytest
 from browsing import Viewer
 from caching import MIB, Token, describe, write_noise
 from engines import Backend
+from git_host import GitHost, git, printing, said
 from harness import BUILD, DEPS, ROOT, script, write
 from protocol import sha256
 
@@ -159,3 +160,20 @@ def test_todays_programs_open_what_a_release_stored(released, backend, start_far
     (tmp_path / "again").mkdir()
     pull.run("cache", "restore", "folder", cwd=tmp_path / "again")
     assert describe(tmp_path / "again") == describe(saved)
+
+
+def test_a_releases_mirrors_and_jobs_with_deps_stay_of_use(released, start_farm, tmp_path):
+    host = GitHost(tmp_path / "host")
+    try:
+        folder, url = host.add({"value": "cloned\n"})
+        deps = {"git": url, "ref": git(folder, "rev-parse", "HEAD")}
+        project = write(tmp_path / "project", printing(f"git clone -q {url} a; cat a/value", deps=deps))
+        old = start_farm("--allow-git", host.url, programs=released, backend=None)
+        built = old.build_one(project)
+        old.stop()
+    finally:
+        host.stop()
+    new = start_farm("--allow-git", host.url, folder=old.folder, backend=None)
+    new.run("fetch", built["id"], "--out", tmp_path / "fetched")
+    new.run("verify", tmp_path / "fetched/x86-avx512/said")
+    assert not new.build_one(project)["cached"] and said(project) == "cloned\n"

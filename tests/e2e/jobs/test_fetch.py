@@ -83,10 +83,13 @@ def test_every_way_to_fetch(farm, library, tmp_path, start):
         f"git clone -q --recursive --depth 1 --shallow-submodules {url} e; cat e/sub/value",
         f"git -c protocol.version=0 clone -q {url} f; git -C f describe --abbrev=0; git -C f fsck --no-dangling",
         f"git ls-remote --heads {url} | wc -l",
-        f"git -C d push -q origin HEAD:other || echo refused",
+        "git -C d push -q origin HEAD:other || echo refused",
     ]
     write(tmp_path, printing("; ".join(lines)))
-    assert outcome(farm, tmp_path) == (False, "v1 1 two 2 2 inner main inner v1 31 refused".split())
+    assert outcome(farm, tmp_path) == (
+        False,
+        ["v1", "1", "two", "2", "2", "inner", "main", "inner", "v1", "31", "refused"],
+    )
     assert "other" not in git(folder, "branch")
     assert farm.build_one(tmp_path)["cached"]
 

@@ -303,7 +303,13 @@ def test_archives_in_deps(farm, tmp_path):
     packed = {"third/gz": tar_of(entries), "third/xz": tar_of(entries, "w:xz"), "zip": zipped.getvalue()}
     deps = [archive_dependency(farm.host, contents, path) for path, contents in packed.items()]
     write(tmp_path, printing("third/gz/run.sh; third/xz/hard; cat third/gz/soft zip/\u00e4 zip/b/c", deps=deps))
-    assert not farm.build_one(tmp_path)["cached"] and said(tmp_path).split() == "ran ran text zipped zipped".split()
+    assert not farm.build_one(tmp_path)["cached"] and said(tmp_path).split() == [
+        "ran",
+        "ran",
+        "text",
+        "zipped",
+        "zipped",
+    ]
     resolved = statement(tmp_path)["predicate"]["buildDefinition"]["resolvedDependencies"]
     assert resolved[3] == {"name": "zip", "uri": deps[2]["url"], "digest": {"sha256": deps[2]["sha256"]}}
     asked = len(farm.host.requests)
