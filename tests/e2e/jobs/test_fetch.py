@@ -266,7 +266,7 @@ def test_a_failure_that_the_build_shrugs_off_is_never_stale(farm, start_farm, tm
     own = start_farm()
     assert [outcome(own, tmp_path) for _ in "ab"] == [(cached, ["without"]) for cached in (False, True)]
     own.stop()
-    own = start_farm(*farm.host.options(), folder=own.folder)
+    own = start_farm(*farm.host.options(), folder=own.folder, backend=own.backend)
     assert outcome(own, tmp_path) == (False, ["found"])
     path.unlink()
     assert [outcome(own, tmp_path) for _ in "ab"] == [(cached, ["without"]) for cached in (False, True)]
@@ -276,7 +276,7 @@ def test_a_failure_that_the_build_shrugs_off_is_never_stale(farm, start_farm, tm
         assert [outcome(own, tmp_path) for _ in "ab"] == [(False, ["without"])] * 2
     assert outcome(own, tmp_path) == (False, ["found"])
     own.stop()
-    own = start_farm(folder=own.folder)
+    own = start_farm(folder=own.folder, backend=own.backend)
     assert outcome(own, tmp_path) == (False, ["without"])
 
 
