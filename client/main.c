@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 /* The first words of the helper's commands. Some are also the names of programs, so PATH cannot tell them apart. */
-static const char *const commands[] = {"build",  "cache",   "cancel", "doctor", "fetch", "help", "init",  "jobs",
-                                       "key",    "login",   "logs",   "proxy",  "purge", "run",  "shims", "stats",
-                                       "status", "targets", "token",  "verify", "web",   "why",  NULL};
+static const char *const commands[] = {"build", "cache",  "cancel",  "doctor", "fetch",  "help",  "init", "jobs",
+                                       "key",   "lock",   "login",   "logs",   "proxy",  "purge", "run",  "shims",
+                                       "stats", "status", "targets", "token",  "verify", "web",   "why",  NULL};
 
 /* A slip in a command's name should get a hint, and not a search for such a compiler. */
 static bool is_for_the_helper(const char *word)

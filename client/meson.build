@@ -25,13 +25,17 @@ launcher_library = static_library('launcher', launcher_sources, dependencies: ba
 launcher = declare_dependency(link_with: launcher_library, dependencies: base)
 
 client_sources = files(
+    'build/compile_database.c',
     'build/display.c',
     'build/follow.c',
     'build/install.c',
     'build/log_text.c',
+    'build/out_file.c',
     'build/project.c',
     'build/request.c',
+    'build/results_text.c',
     'build/run.c',
+    'build/slowest.c',
     'cache/choice.c',
     'cache/chunk_writer.c',
     'cache/chunker.c',
@@ -75,6 +79,5 @@ client_sources = files(
     'launcher/agent_main.c',
 )
 client_dependencies = [launcher, common, dependency('libgit2'), dependency('libmicrohttpd')]
-subdir('build')
 client_library = static_library('client', client_sources, dependencies: client_dependencies)
 client = declare_dependency(link_with: client_library, dependencies: client_dependencies)

@@ -24,6 +24,7 @@ base_sources = files(
     'base/text.c',
     'compilers/command_line.c',
     'compilers/file_kind.c',
+    'compilers/fortran.c',
     'compilers/traits.c',
     'content/batch.c',
     'content/digest.c',

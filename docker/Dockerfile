@@ -41,12 +41,12 @@ USER 10001:10001
 
 FROM worker AS worker-s390x
 USER root
-RUN [ "$(dpkg --print-architecture)" = s390x ] || add-packages g++-s390x-linux-gnu qemu-user
+RUN [ "$(dpkg --print-architecture)" = s390x ] || add-packages g++-s390x-linux-gnu gfortran-s390x-linux-gnu qemu-user
 USER 10001:10001
 
 FROM worker AS worker-aarch64
 USER root
-RUN [ "$(dpkg --print-architecture)" = arm64 ] || add-packages g++-aarch64-linux-gnu qemu-user
+RUN [ "$(dpkg --print-architecture)" = arm64 ] || add-packages g++-aarch64-linux-gnu gfortran-aarch64-linux-gnu qemu-user
 USER 10001:10001
 
 FROM worker AS worker-rocm

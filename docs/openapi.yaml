@@ -770,7 +770,8 @@ components:
         waiting_for: {type: string}
         exit_status: {type: integer}
         test: {enum: [passed, failed, not run]}
-        tests: {type: object, description: The JUnit results among its reports}
+        tests: {required: [passed, failed, skipped, cases], description: The JUnit results among its reports}
+        compile_commands: {$ref: '#/components/schemas/Digest'}
         key: {type: string, description: The name of the key that submitted it}
         source: {$ref: '#/components/schemas/Source'}
         deps: {items: {oneOf: [{required: [git, commit]}, {required: [url, sha256]}]}}

@@ -150,7 +150,7 @@ bool build_run(Cli *cli, const BuildRequest *request, const Project *project, co
     json_each_member (name, project->jobs) {
         Run *run = g_new(Run, 1);
         *run = (Run){{NULL, cli->config, cli_memo(cli), project->leaves_artifacts ? NULL : request->out,
-                      project->source, json_object_get(project->jobs, name)},
+                      project->source, json_object_get(project->jobs, name), request->folder},
                      stop,
                      .row = display_add_row(display, name)};
         g_ptr_array_add(runs, run);

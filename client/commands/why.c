@@ -126,6 +126,8 @@ static json_t *job_changes(Api *api, const json_t *job, GError **error)
                     json_object_get(job, "manifest"));
     if (!same(earlier, job, "deps"))
         json_array_append_new(reasons, json_string("one of its deps moved to another commit"));
+    if (!same(earlier, job, "fetched"))
+        json_array_append_new(reasons, json_string("something that it clones or downloads changed, or was pinned"));
     compare_toolchains(reasons, json_object_get(earlier, "toolchain"), json_object_get(job, "toolchain"));
     if (json_array_size(reasons) == 0)
         json_array_append_new(reasons, json_sprintf("its files and settings are those of job %s: --no-cache was given, "

@@ -3,6 +3,7 @@
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
+#include "common/compilers/fortran.h"
 #include "common/content/tree.h"
 
 #include "client/launcher/include_scan.h"

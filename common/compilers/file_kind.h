@@ -1,7 +1,7 @@
 /* What a file's name says that it is to a compiler. That guides guesses, and never changes a byte. */
 #pragma once
 
-#include "common/base/text.h"
+#include <stdbool.h>
 
 bool file_is_source(const char *path);
 bool file_is_fortran(const char *path);
@@ -12,7 +12,3 @@ bool file_is_intermediate(const char *path);
 bool file_is_unasked_output(const char *path);
 /* A source, a header, an object or a library. */
 bool file_is_input(const char *path);
-
-/* Adds to three text lists the files that Fortran source names: the modules that it needs, those that it may write, and
- * what it includes. It takes every branch of the preprocessor's. */
-void fortran_scan(GBytes *text, GPtrArray *needed, GPtrArray *written, GPtrArray *included);

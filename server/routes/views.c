@@ -18,7 +18,8 @@ json_t *view_url(const Services *services, const char *target)
 
 static void add_result(json_t *view, const json_t *result, bool cached)
 {
-    strv_each (key, WORDS("artifacts", "toolchain", "exit_status", "test", "tests", "units", "purged"))
+    strv_each (key,
+               WORDS("artifacts", "toolchain", "exit_status", "test", "tests", "compile_commands", "units", "purged"))
         if (json_object_get(result, key))
             json_object_set(view, key, json_object_get(result, key));
     if (cached)

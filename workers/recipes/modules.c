@@ -2,7 +2,7 @@
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "common/compilers/file_kind.h"
+#include "common/compilers/fortran.h"
 #include "workers/recipes/plan.h"
 
 #define MAX_SCANNED_SIZE (64 * MIB)
