@@ -61,7 +61,9 @@ executable(
     'workers/entry_main.c',
     dependencies: worker.partial_dependency(includes: true),
     # It runs under the sandbox's limits and the observer, where a sanitizer's own work would show.
-    override_options: ['b_sanitize=none'],
+    override_options: ['b_sanitize=none', 'b_pie=false'],
+    c_args: '-fPIE',
+    link_args: '-static-pie',
     install: true,
     install_dir: 'libexec/accelfarm',
 )

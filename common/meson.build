@@ -45,6 +45,7 @@ base_sources = files(
     'observe/record.c',
     'project/artifact.c',
     'project/fetch.c',
+    'project/environment.c',
     'project/job_settings.c',
     'project/lock.c',
     'project/manifest.c',

@@ -1,4 +1,13 @@
 worker_sources = files(
+    'environments/layer.c',
+    'environments/lent.c',
+    'environments/packages.c',
+    'environments/relocation.c',
+    'environments/root_toolchains.c',
+    'environments/root_writer.c',
+    'environments/roots.c',
+    'environments/skeleton.c',
+    'environments/unpacking.c',
     'farm/blob_cache.c',
     'farm/lease.c',
     'farm/session.c',
@@ -16,6 +25,7 @@ worker_sources = files(
     'sandbox/launch.c',
     'sandbox/sandbox.c',
     'sandbox/supervisor.c',
+    'sandbox/system.c',
     'sandbox/usage.c',
     'sandbox/view.c',
     'slot.c',
@@ -34,6 +44,7 @@ worker_sources = files(
     'targets/embed.c',
     'targets/targets.c',
     'toolchains/contents.c',
+    'toolchains/devices.c',
     'toolchains/inventory.c',
     'toolchains/site.c',
     'toolchains/stamp.c',
@@ -55,6 +66,7 @@ foreach stem : target_stems
 endforeach
 worker_scripts = custom_target(
     input: files(
+        'environments/activate.sh',
         'job/linker.sh',
         'recipes/build_systems.sh',
         'stages/prologue.sh',
@@ -68,6 +80,6 @@ worker_scripts = custom_target(
     output: 'scripts.c',
     command: [find_program('python3'), files('embed_scripts.py'), '@OUTPUT@', '@INPUT@'],
 )
-worker_dependencies = [observer, common, dependency('liblz4'), dependency('libzstd')] + fetch_dependencies
+worker_dependencies = [observer, common, dependency('libarchive'), dependency('liblz4'), dependency('libzstd')] + fetch_dependencies
 worker_library = static_library('worker', worker_sources, worker_scripts, dependencies: worker_dependencies)
 worker = declare_dependency(link_with: worker_library, dependencies: worker_dependencies)

@@ -16,6 +16,7 @@ static void set_defaults(Options *options)
     options->memory = usage_memory_available() / 10 * 9;
     options->max_disk = 32 * GIB;
     options->cache_size = 10 * GIB;
+    options->environments_size = 50 * GIB;
 }
 
 static bool parse_memory(const char *text, int64_t *bytes, GError **error)
@@ -29,7 +30,8 @@ static bool parse_memory(const char *text, int64_t *bytes, GError **error)
 Options *options_parse(char **argv, GError **error)
 {
     g_autoptr(Options) options = g_new0(Options, 1);
-    g_autofree char *slots = NULL, *memory = NULL, *idle_exit = NULL, *max_disk = NULL, *cache_size = NULL;
+    g_autofree char *slots = NULL, *memory = NULL, *idle_exit = NULL, *max_disk = NULL, *cache_size = NULL,
+                    *environments_size = NULL;
     const GOptionEntry entries[] = {
         {"config", 0, 0, G_OPTION_ARG_FILENAME, &options->config, "A client.json with a worker's key", "FILE"},
         {"state", 0, 0, G_OPTION_ARG_FILENAME, &options->state,
@@ -47,6 +49,8 @@ Options *options_parse(char **argv, GError **error)
         {"max-disk", 0, 0, G_OPTION_ARG_FILENAME, &max_disk, "The space that one job may take (default: 32G)", "SIZE"},
         {"cache-size", 0, 0, G_OPTION_ARG_FILENAME, &cache_size, "The space for blobs that it keeps (default: 10G)",
          "SIZE"},
+        {"environments-size", 0, 0, G_OPTION_ARG_FILENAME, &environments_size,
+         "The space for unpacked environments (default: 50G)", "SIZE"},
         {0},
     };
     g_auto(GStrv) arguments = g_strdupv(argv);
@@ -63,7 +67,8 @@ Options *options_parse(char **argv, GError **error)
                  program_parse_number("--idle-exit", idle_exit, 1, INT32_MAX, &options->idle_exit, error) &&
                  parse_memory(memory, &options->memory, error) &&
                  (!max_disk || text_parse_size(max_disk, &options->max_disk, error)) &&
-                 (!cache_size || text_parse_size(cache_size, &options->cache_size, error));
+                 (!cache_size || text_parse_size(cache_size, &options->cache_size, error)) &&
+                 (!environments_size || text_parse_size(environments_size, &options->environments_size, error));
     return valid ? g_steal_pointer(&options) : NULL;
 }
 

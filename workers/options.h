@@ -16,6 +16,7 @@ typedef struct {
     int64_t memory;
     int64_t max_disk;
     int64_t cache_size;
+    int64_t environments_size;
 } Options;
 
 /* The caller owns the result, in which all but the lists are set. */

@@ -29,20 +29,41 @@ typedef struct {
     GThread *thread;
 } Slot;
 
-static json_t *execute(const Slot *slot, Task *task, GError **error)
+static json_t *execute_with(const Slot *slot, Task *task, GError **error)
+{
+    if (mkdir(task->workspace, 0755) < 0)
+        return fail_errno_null(error, "cannot make a workspace");
+    json_t *result = slot->kind->execute(task, error);
+    json_object_set_new(result, "toolchain", toolchain_summary(task->toolchain));
+    return result;
+}
+
+static json_t *execute_on_host(const Slot *slot, Task *task, GError **error)
 {
     const char *selector = task->lease->grant->toolchain;
     g_autoptr(Inventory) inventory = toolbox_current(slot->worker->toolbox);
     task->toolchain = inventory_find(inventory, selector);
     if (!task->toolchain)
         return fail_null(error, FARM_ERROR_NO_TOOLCHAIN, "%s is no longer there", selector);
-    if (mkdir(task->workspace, 0755) < 0)
-        return fail_errno_null(error, "cannot make a workspace");
-    g_autoptr(json_t) result = slot->kind->execute(task, error);
+    g_autoptr(json_t) result = execute_with(slot, task, error);
     if (result && !toolbox_still_has(slot->worker->toolbox, task->toolchain))
         return fail_null(error, FARM_ERROR_CONFLICT, "files of %s or of the system changed during the build", selector);
-    json_object_set_new(result, "toolchain", toolchain_summary(task->toolchain));
     return g_steal_pointer(&result);
+}
+
+/* Another worker would find the same fault in an environment. */
+static json_t *execute_in_environment(const Slot *slot, Task *task, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(Root) root = roots_acquire(task, &cause);
+    task->toolchain = root ? root_toolchain(root, task->request, &cause) : NULL;
+    return task->toolchain ? execute_with(slot, task, error) : task_failure(&cause, error);
+}
+
+static json_t *execute(const Slot *slot, Task *task, GError **error)
+{
+    return (json_object_get(task->request, "environment") ? execute_in_environment : execute_on_host)(slot, task,
+                                                                                                      error);
 }
 
 /* Gives the slot's next lease, if the farm had one at hand. */

@@ -3,6 +3,7 @@
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "common/base/secrets.h"
+#include "workers/environments/roots.h"
 #include "workers/farm/session.h"
 #include "workers/slot.h"
 #include "workers/targets/targets.h"
@@ -26,6 +27,7 @@ static void parts_clear(Parts *parts)
     Worker *worker = &parts->worker;
     latch_set(parts->stop);
     g_clear_pointer(&worker->toolbox, toolbox_free);
+    g_clear_pointer(&worker->roots, roots_free);
     g_clear_pointer(&worker->memo, digest_memo_free);
     g_clear_pointer(&worker->blobs, blob_cache_free);
     g_clear_pointer(&worker->store, store_free);
@@ -71,6 +73,10 @@ static bool open_state(Parts *parts, GError **error)
     worker->store = store_open(blobs, error);
     if (!worker->store || !load_id(parts, id, error) || !fs_remove(folder, "work", error))
         return false;
+    g_autofree char *environments = g_build_filename(state, "environments", NULL);
+    worker->roots = roots_open(environments, parts->options->environments_size, targets_all, parts->news, error);
+    if (!worker->roots)
+        return false;
     store_drop_unfinished(worker->store);
     worker->blobs = blob_cache_new(worker->store, blobs, parts->options->cache_size);
     return mkdirat(folder, "work", 0700) == 0 || fail_errno(error, "cannot create '%s'", worker->workspaces);
@@ -96,6 +102,14 @@ static bool check_sandbox(const Parts *parts, GError **error)
                 cause ? cause->message : "a test command failed");
 }
 
+static json_t *describe_toolchains(void *context)
+{
+    const Worker *worker = context;
+    json_t *toolchains = toolbox_describe(worker->toolbox);
+    json_array_append_new(toolchains, roots_describe(worker->roots));
+    return toolchains;
+}
+
 static bool start(Parts *parts, GError **error)
 {
     Worker *worker = &parts->worker;
@@ -116,8 +130,8 @@ static bool start(Parts *parts, GError **error)
     worker->toolbox = toolbox_open(&(Search){targets_all, (Words)options->toolchains, text_list_words(parts->secrets)},
                                    worker->memo, parts->stop, parts->news, error);
     SessionSettings settings = {options->name,  options->slots, options->memory, options->idle_exit,
-                                worker->config, parts->id,      parts->alive,    worker->toolbox,
-                                parts->news,    parts->drain,   parts->stop};
+                                worker->config, parts->id,      parts->alive,    describe_toolchains,
+                                worker,         parts->news,    parts->drain,    parts->stop};
     parts->session = worker->toolbox ? session_open(&settings, error) : NULL;
     return parts->session;
 }
@@ -128,7 +142,7 @@ static void announce(const Worker *worker)
     list_each (const Toolchain, toolchain, inventory->toolchains)
         g_message("offering %s from %s", toolchain->selector, toolchain->site->folder);
     if (inventory->toolchains->len == 0)
-        g_warning("found no toolchain; install one, or name its folder with --toolchain");
+        g_message("found no toolchain, so it takes only work that declares an environment");
     printf("working for %s\n", worker->config->url);
     fflush(stdout);
 }

@@ -255,6 +255,10 @@ json_t *inputs_send(const Inputs *inputs, bool again, GError **error)
     g_autoptr(json_t) request = describe_unit(inputs->launch, again);
     auto_fd int top = open("/", O_PATH | O_CLOEXEC);
     g_autoptr(Upload) upload = upload_new();
+    const FarmToolchain *toolchain = inputs->launch->toolchain;
+    if (toolchain->environment)
+        json_object_update_new(
+            request, json_pack("{ss ss*}", "environment", toolchain->environment, "machine", toolchain->machine));
     json_t *list = json_array(), *times = json_array();
     json_object_set_new(request, "inputs", list);
     json_object_set_new(request, "times", times);

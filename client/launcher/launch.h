@@ -15,6 +15,7 @@ typedef struct {
 /* A toolchain that the farm has. */
 typedef struct {
     UnitToolchain is;
+    char *environment, *machine; /* where it lies in an environment */
     int64_t rank;
     GStrv archs;
     ToolchainContents *contents;

@@ -23,6 +23,7 @@ static const Shape toolchain_shape = SHAPE(FarmToolchain, "a toolchain",
     MEMBER(UnitToolchain, version, AS_TEXT, REQUIRED),
     MEMBER(UnitToolchain, identity, AS_TEXT, REQUIRED),
     MEMBER(UnitToolchain, stamp, AS_TEXT),
+    MEMBERS(FarmToolchain, AS_TEXT, environment, machine),
     MEMBER(FarmToolchain, rank, AS_NUMBER),
     MEMBER(FarmToolchain, archs, AS_WORDS),
     MEMBER(FarmToolchain, contents, AS_STRUCT, .shape = &contents_shape));

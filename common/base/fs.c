@@ -6,10 +6,12 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/sendfile.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
@@ -257,6 +259,26 @@ char *fs_real_path(const char *path)
 {
     char resolved[PATH_MAX];
     return g_strdup(realpath(path, resolved));
+}
+
+int fs_open_in_root(int root, const char *path, int flags)
+{
+    struct open_how how = {(uint64_t)flags | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    long fd;
+    /* The kernel gives up a look-up during which anything was renamed or mounted. */
+    while ((fd = syscall(SYS_openat2, root, *path ? path : ".", &how, sizeof how)) < 0 && errno == EAGAIN)
+        continue;
+    return (int)fd;
+}
+
+char *fs_real_path_in(const char *root, const char *path)
+{
+    auto_fd int top = open(root, O_PATH | O_CLOEXEC);
+    auto_fd int fd = fs_open_in_root(top, path, O_PATH);
+    g_autofree char *opened = g_strdup_printf("/proc/self/fd/%d", fd);
+    g_autofree char *real = fd < 0 ? NULL : fs_read_link(AT_FDCWD, opened, NULL);
+    const char *below = real ? path_below(real, root) : NULL;
+    return below ? path_join("/", below) : NULL;
 }
 
 char *fs_find_program(const char *name, GError **error)

@@ -51,6 +51,10 @@ int64_t fs_measure(const char *path, int64_t enough);
 /* The absolute path without links, or NULL with errno set. */
 char *fs_real_path(const char *path);
 
+/* These follow links as if `root` were "/", and set errno on failure. */
+int fs_open_in_root(int root, const char *path, int flags);
+char *fs_real_path_in(const char *root, const char *path);
+
 /* One of accelfarm's programs: beside the running one, or in the installation's bin or libexec. */
 char *fs_find_program(const char *name, GError **error);
 

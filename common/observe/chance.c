@@ -1,6 +1,5 @@
 #include "common/observe/chance.h"
 
-#include "common/base/fs.h"
 #include "common/base/path.h"
 
 #include <fnmatch.h>
@@ -15,10 +14,10 @@ static const char *const steady[] = {"ld-linux*", "ld64.so*", "libc.so*", "libst
                                      "mkdir",     "sleep",    NULL};
 
 /* Compilers show the clock only through macros, which the verdict looks for. */
-static bool is_part_of(Words toolchain_files, const char *path)
+static bool is_part_of(Words toolchain_files, const UnitFs *fs, const char *path)
 {
     strv_each (file, toolchain_files) {
-        g_autofree char *real = fs_real_path(file);
+        g_autofree char *real = unit_fs_real_path(fs, file);
         if (g_strcmp0(real, path) == 0)
             return true;
     }
@@ -35,7 +34,7 @@ static GPtrArray *find_unknown(Words toolchain_files, const UnitFs *fs, const Tr
         bool known = unit_fs_matches(fs, node, script);
         strv_each (pattern, node->toolchain ? steady : NULL)
             known = known || fnmatch(pattern, path_name(node->path), 0) == 0;
-        if (known || (node->toolchain && is_part_of(toolchain_files, node->path)))
+        if (known || (node->toolchain && is_part_of(toolchain_files, fs, node->path)))
             g_ptr_array_remove_index_fast(nodes, i - 1);
     }
     return nodes;

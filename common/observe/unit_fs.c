@@ -33,6 +33,16 @@ bool node_is_folder(const Node *node)
     return node->kind == SEEN_FOLDER || node->kind == SEEN_OWN_FOLDER;
 }
 
+char *unit_fs_locate(const UnitFs *fs, const char *path)
+{
+    return g_strconcat(fs->view.top ? fs->view.top : "", path, NULL);
+}
+
+char *unit_fs_real_path(const UnitFs *fs, const char *path)
+{
+    return fs->view.top ? fs_real_path_in(fs->view.top, path) : fs_real_path(path);
+}
+
 static bool leads_to_a_mount(const UnitFs *fs, const char *path)
 {
     strv_each (root, fs->view.roots)
@@ -138,16 +148,17 @@ const Node *unit_fs_find(UnitFs *fs, const char *path)
         return known;
     Node node = {g_strdup(path), SEEN_ABSENT, unit_fs_shows(fs, path), NULL, 0};
     struct stat status;
-    int flags = g_strv_contains(fs->view.followed, path) ? 0 : AT_SYMLINK_NOFOLLOW;
+    g_autofree char *here = unit_fs_locate(fs, path);
+    int flags = text_is_among(path, fs->view.followed) ? 0 : AT_SYMLINK_NOFOLLOW;
     if (!node.toolchain && leads_to_a_mount(fs, path)) {
         node.kind = SEEN_FOLDER;
         node.toolchain = true;
-    } else if (node.toolchain && fstatat(AT_FDCWD, path, &status, flags) == 0) {
+    } else if (node.toolchain && fstatat(AT_FDCWD, here, &status, flags) == 0) {
         node.kind = S_ISDIR(status.st_mode)    ? SEEN_FOLDER
                     : S_ISLNK(status.st_mode)  ? SEEN_LINK
                     : status.st_mode & S_IXUSR ? SEEN_PROBED_PROGRAM
                                                : SEEN_PROBED;
-        node.value = node.kind == SEEN_LINK     ? fs_read_link(AT_FDCWD, path, NULL)
+        node.value = node.kind == SEEN_LINK     ? fs_read_link(AT_FDCWD, here, NULL)
                      : node.kind == SEEN_FOLDER ? NULL
                                                 : g_strdup_printf("%jd", (intmax_t)status.st_size);
     }
@@ -171,8 +182,9 @@ unsigned unit_fs_size(const UnitFs *fs)
 int unit_fs_open(const UnitFs *fs, const Node *node)
 {
     Digest digest;
-    if (node->toolchain)
-        return open(node->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    g_autofree char *here = node->toolchain ? unit_fs_locate(fs, node->path) : NULL;
+    if (here)
+        return open(here, O_RDONLY | O_NONBLOCK | O_CLOEXEC | (fs->view.top ? O_NOFOLLOW : 0));
     return seen_is_read(node->kind) && digest_parse(node->value, &digest)
                ? store_open_blob(fs->view.store, &digest, NULL)
                : -1;
@@ -181,9 +193,10 @@ int unit_fs_open(const UnitFs *fs, const Node *node)
 bool unit_fs_digest(const UnitFs *fs, const Node *node, Digest *digest)
 {
     struct stat status;
-    if (node->toolchain)
-        return stat(node->path, &status) == 0 && S_ISREG(status.st_mode) &&
-               digest_memo_get(fs->view.memo, AT_FDCWD, node->path, &status, digest, NULL);
+    g_autofree char *here = node->toolchain ? unit_fs_locate(fs, node->path) : NULL;
+    if (here)
+        return (fs->view.top ? lstat : stat)(here, &status) == 0 && S_ISREG(status.st_mode) &&
+               digest_memo_get(fs->view.memo, AT_FDCWD, here, &status, digest, NULL);
     *digest = digest_from_raw((const uint8_t[DIGEST_BYTES]){0});
     return !seen_is_read(node->kind) || digest_parse(node->value, digest);
 }
@@ -223,7 +236,8 @@ GRegex *unit_fs_pattern(const char *expression)
 
 Digest unit_fs_names_digest(const UnitFs *fs, const char *folder)
 {
-    auto_fd int fd = unit_fs_shows(fs, folder) ? fs_open_folder(AT_FDCWD, folder, NULL) : -1;
+    g_autofree char *here = unit_fs_locate(fs, folder);
+    auto_fd int fd = unit_fs_shows(fs, folder) ? fs_open_folder(AT_FDCWD, here, NULL) : -1;
     g_autoptr(GPtrArray) names = fd < 0 ? NULL : fs_list(fd, folder, NULL);
     bool merged = names;
     names = merged ? names : text_list_new();

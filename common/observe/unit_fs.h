@@ -26,6 +26,7 @@ typedef struct {
     Words hidden;   /* paths below the roots that are not */
     Store *store;   /* has the inputs' bytes */
     DigestMemo *memo;
+    const char *top; /* the folder that stands for "/" in all of those paths; NULL for the real one */
 } MachineView;
 
 /* `inputs` and `times` are a request's, and may be NULL. Fails with FARM_ERROR_INVALID unless they form a tree. Borrows
@@ -48,6 +49,10 @@ unsigned unit_fs_size(const UnitFs *fs);
 bool unit_fs_is_mounted(const UnitFs *fs, const char *path);
 /* Whether the sandbox would show this machine's file at a path that no input has. */
 bool unit_fs_shows(const UnitFs *fs, const char *path);
+
+/* Where a path that it shows lies on this machine; and that path without links, or NULL. The caller owns them. */
+char *unit_fs_locate(const UnitFs *fs, const char *path);
+char *unit_fs_real_path(const UnitFs *fs, const char *path);
 
 /* For a file: where its first bytes can be read, or -1; and its digest, which is all zeros if the caller sent none. */
 int unit_fs_open(const UnitFs *fs, const Node *node);

@@ -9,3 +9,17 @@
 #define LAYOUT_PLAN LAYOUT_ROOT "/plan"
 /* The accelfarm program, which at this path sends a compile to the job's worker. */
 #define LAYOUT_LAUNCHER LAYOUT_ROOT "/accelfarm"
+/* In an environment: the worker's programs that a job needs there, and for a test the libraries of its GPU's driver. */
+#define LAYOUT_LENT LAYOUT_ROOT "/lent"
+#define LAYOUT_DRIVER LAYOUT_ROOT "/driver"
+
+/* What a job's proxy needs its programs to read. wget and CMake take no variable for the first, and look where Debian
+ * or Red Hat keeps the authorities. Each row is a link's target, and its path. */
+#define LAYOUT_AUTHORITY "fetch/authority.pem"
+#define LAYOUT_GIT_CONFIG "fetch/gitconfig"
+/* clang-format off */
+#define LAYOUT_ETC_LINKS                                                      \
+    {LAYOUT_PLAN "/" LAYOUT_AUTHORITY, "/etc/ssl/certs/ca-certificates.crt"}, \
+    {LAYOUT_PLAN "/" LAYOUT_AUTHORITY, "/etc/pki/tls/certs/ca-bundle.crt"},   \
+    {LAYOUT_PLAN "/" LAYOUT_GIT_CONFIG, "/etc/gitconfig"}
+/* clang-format on */

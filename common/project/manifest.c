@@ -236,7 +236,7 @@ static const Key dependency_keys[] = {
 static const Key setting_keys[] = {
     {"name", .read = read_name},
     {"target", .read = read_choice},
-    {"recipe", read_text, .choices = WORDS("sources", "cmake", "meson", "autotools", "make", "script")},
+    {"recipe", read_text, .choices = WORDS("sources", "cmake", "meson", "autotools", "make", "wheel", "script")},
     {"sources", read_list, read_path},
     {"exclude", read_list, read_path},
     {"include", read_list, read_include},

@@ -1,12 +1,16 @@
 #include "common/project/toolchain.h"
 
+#include "common/project/environment.h"
 #include "common/project/manifest.h"
 
 #include <string.h>
 
 char *toolchain_fingerprint(const json_t *toolchain)
 {
-    return g_strconcat(json_text_or(toolchain, "identity", ""), ":", json_text_or(toolchain, "stamp", ""), NULL);
+    /* A request names its environment, and with it the toolchain. */
+    const char *identity =
+        json_text(toolchain, "environment") ? ENVIRONMENT_OFFER_IDENTITY : json_text_or(toolchain, "identity", "");
+    return g_strconcat(identity, ":", json_text_or(toolchain, "stamp", ""), NULL);
 }
 
 char *toolchain_selector(const json_t *toolchain)

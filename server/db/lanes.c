@@ -4,7 +4,7 @@
 const Shape need_shape = SHAPE(Need, "an action's need",
     MEMBER(Need, memory, AS_NUMBER),
     MEMBERS(Need, AS_WORDS, test, archs),
-    MEMBERS(Need, AS_TEXT, target, toolchain, feature));
+    MEMBERS(Need, AS_TEXT, target, toolchain, feature, machine, environment));
 
 static const Shape lane_shape = SHAPE(Lane, "a lane",
     MEMBERS(Lane, AS_TEXT, id, namespace, kind, selector, wanted, owner, held_by, fingerprint),

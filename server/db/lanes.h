@@ -14,6 +14,9 @@ typedef struct {
     /* A job has these until its toolchain is chosen. */
     const char *target, *toolchain, *feature;
     Words archs;
+    const char *machine; /* of its environment, which stands for its toolchain */
+    /* It keeps this one. */
+    const char *environment;
 } Need;
 extern const Shape need_shape;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Need, shape_unref)

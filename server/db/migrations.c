@@ -140,7 +140,10 @@ static const char *const migrations[] = {
     "CREATE TABLE spared_objects (object TEXT PRIMARY KEY);",
 
     /* 9 */
-    "ALTER TABLE actions ADD COLUMN dated BIGINT NOT NULL DEFAULT 0;",
+    "ALTER TABLE actions ADD COLUMN dated BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE results ADD COLUMN family TEXT;"
+    "ALTER TABLE results ADD COLUMN kept_at BIGINT;"
+    "CREATE INDEX results_by_family ON results (namespace, family, kept_at);",
 };
 
 bool db_migrate(Db *db, GError **error)

@@ -1,6 +1,10 @@
 #include "server/db/workers.h"
 
+#include "common/project/environment.h"
 #include "common/project/toolchain.h"
+
+/* A toolchain of the worker's own, and not the offer that stands for environments. */
+#define IS_OWN "selector NOT LIKE '" ENVIRONMENT_SELECTOR "%'"
 
 /* clang-format off */
 static const Shape worker_shape = SHAPE(Worker, "a worker",
@@ -123,7 +127,7 @@ json_t *workers_offers(Db *db, const char *namespace, GError **error)
 {
     return db_rows(db, error,
                    "SELECT worker_id, toolchain_json FROM toolchains JOIN workers ON id = worker_id"
-                   " WHERE namespace = $1 AND seen_at > $2 ORDER BY selector",
+                   " WHERE namespace = $1 AND seen_at > $2 AND " IS_OWN " ORDER BY selector",
                    TEXT(namespace), INT(g_get_real_time() - WORKER_SILENCE));
 }
 
@@ -132,7 +136,7 @@ json_t *workers_toolchains(Db *db, const char *namespace, GError **error)
     return db_rows(db, error,
                    "SELECT DISTINCT selector, fingerprint, toolchain_json, contents_json FROM toolchains JOIN workers "
                    "ON id = worker_id"
-                   " WHERE namespace = $1 AND seen_at > $2 ORDER BY selector, fingerprint",
+                   " WHERE namespace = $1 AND seen_at > $2 AND " IS_OWN " ORDER BY selector, fingerprint",
                    TEXT(namespace), INT(g_get_real_time() - WORKER_SILENCE));
 }
 
@@ -145,4 +149,14 @@ GPtrArray *workers_distinct_offers(Db *db, const char *namespace, const char *se
                    " FROM workers WHERE namespace = $1 AND seen_at > $2 GROUP BY profile, draining) AS alike"
                    " JOIN toolchains ON worker_id = alike.id WHERE selector = COALESCE($3, selector) ORDER BY selector",
                    TEXT(namespace), INT(now - WORKER_SILENCE), TEXT(selector));
+}
+
+json_t *workers_holding(Db *db, const char *namespace, const char *environment, const char *kind, GError **error)
+{
+    return db_rows(db, error,
+                   "SELECT name, memory, draining, slots - (SELECT COUNT(*) FROM actions WHERE state = 'running'"
+                   " AND worker_id = workers.id AND kind = COALESCE($4, kind)) AS free"
+                   " FROM toolchains JOIN workers ON id = worker_id WHERE namespace = $1 AND seen_at > $2"
+                   " AND NOT " IS_OWN " AND runs_json LIKE '%' || $3 || '%' ORDER BY name",
+                   TEXT(namespace), INT(g_get_real_time() - WORKER_QUIET), TEXT(environment), TEXT(kind));
 }

@@ -67,3 +67,6 @@ json_t *workers_offers(Db *db, const char *namespace, GError **error);
 json_t *workers_toolchains(Db *db, const char *namespace, GError **error);
 /* A list of Offer. For a `selector` only those; for NULL all, and only then with `toolchain` and `abilities`. */
 GPtrArray *workers_distinct_offers(Db *db, const char *namespace, const char *selector, int64_t now, GError **error);
+
+/* Rows of "name", "memory", "draining" and "free" slots of that kind, for the workers that hold an environment. */
+json_t *workers_holding(Db *db, const char *namespace, const char *environment, const char *kind, GError **error);

@@ -85,6 +85,20 @@ static bool lease_from(Db *db, Dispatch *dispatch, const Worker *worker, Lane *l
     return true;
 }
 
+/* Unpacking an environment takes longer than most work in it, so that goes to a free worker that holds it. */
+static bool is_for_a_holder(Db *db, const Worker *worker, const char *kind, const Lane *lane, bool *is, GError **error)
+{
+    const Need *need = lane->need;
+    *is = false;
+    if (!need->environment || lane->testable || worker->draining || text_is_among(need->environment, lane->runs))
+        return true;
+    g_autoptr(json_t) holders = workers_holding(db, worker->namespace, need->environment, kind, error);
+    json_each (holder, holders)
+        *is |= json_int(holder, "free") > 0 && !json_int(holder, "draining") &&
+               (json_int(holder, "memory") == 0 || json_int(holder, "memory") >= need->memory);
+    return holders;
+}
+
 /* Where the first in line does not fit, one worker starts nothing else until it does, and the others pass it by.
  * So a large action neither starves nor idles the whole farm. */
 static bool lease_best(Db *db, Dispatch *dispatch, const Worker *worker, const GPtrArray *lanes, GError **error)
@@ -92,6 +106,11 @@ static bool lease_best(Db *db, Dispatch *dispatch, const Worker *worker, const G
     g_autoptr(GArray) candidates = rank_lanes(worker, lanes);
     for (unsigned i = 0; i < candidates->len && !dispatch->grant; i++) {
         const Candidate *candidate = &g_array_index(candidates, Candidate, i);
+        bool is_anothers;
+        if (!is_for_a_holder(db, worker, dispatch->kind, candidate->lane, &is_anothers, error))
+            return false;
+        if (is_anothers)
+            continue;
         if (has_room(worker, candidate->lane->need->memory)) {
             if (!lease_from(db, dispatch, worker, candidate->lane, error))
                 return false;

@@ -1,5 +1,6 @@
 #include "server/queue/matching.h"
 
+#include "common/project/environment.h"
 #include "common/project/manifest.h"
 #include "common/project/toolchain.h"
 
@@ -7,8 +8,9 @@
 
 typedef bool (*Filter)(const Offer *offer, const void *wanted);
 
-Need *matching_need(const json_t *settings, GError **error)
+Need *matching_need(const json_t *request, GError **error)
 {
+    const json_t *settings = json_object_get(request, "settings");
     g_autoptr(GPtrArray) archs = manifest_archs(settings);
     int64_t memory = 0;
     text_parse_size(json_text_or(settings, "memory", "0"), &memory, NULL);
@@ -17,6 +19,15 @@ Need *matching_need(const json_t *settings, GError **error)
                   json_from_words(text_list_words(archs)), "toolchain", json_text(settings, "toolchain"), "feature",
                   manifest_has_feature(settings, "sycl") ? "sycl" : NULL, "memory", (json_int_t)memory, "test",
                   json_array_size(json_object_get(settings, "test")) ? toolchain_test_needs(settings) : NULL);
+    /* Only a worker that has unpacked an environment knows what its compilers can do. */
+    if (json_text(request, "environment")) {
+        strv_each (key, WORDS("archs", "toolchain", "feature"))
+            json_object_del(need, key);
+        if (json_object_get(need, "test"))
+            json_object_set_new(need, "test", json_pack("[s]", json_text(settings, "target")));
+        json_object_update_new(need, json_pack("{ss ss}", "environment", json_text(request, "environment"), "machine",
+                                               json_text(request, "machine")));
+    }
     return shape_decode(&need_shape, need, error);
 }
 
@@ -97,7 +108,9 @@ static GPtrArray *refuse(const GPtrArray *offers, Filter failed, const char *wha
     g_autofree char *list = text_join(", ", text_list_words(words));
     if (offers->len == 0)
         fail(error, FARM_ERROR_NO_TOOLCHAIN,
-             "no worker offers %s '%s', or any other; start accelfarm-worker with a key of this namespace", what, word);
+             "no worker offers %s '%s', or any other; start accelfarm-worker with a key of this namespace, or declare "
+             "an 'environment'",
+             what, word);
     else
         fail(error, FARM_ERROR_NO_TOOLCHAIN, "no worker offers %s '%s'; this farm has: %s", what, word, list);
     return NULL;
@@ -121,8 +134,14 @@ GPtrArray *matching_choose(const GPtrArray *offers, const Need *need, GError **e
 {
     g_autoptr(GPtrArray) left = shape_list_new();
     list_each (Offer, offer, offers)
-        g_ptr_array_add(left, shape_ref(offer));
-    if (!narrow(left, has_target, need->target))
+        if (has_target(offer, ENVIRONMENT_OFFER_TARGET) == (need->machine != NULL))
+            g_ptr_array_add(left, shape_ref(offer));
+    g_autofree char *any = g_strconcat(ENVIRONMENT_SELECTOR, need->machine, NULL);
+    if (need->machine && !narrow(left, has_selector, any))
+        return fail_null(error, FARM_ERROR_NO_TOOLCHAIN,
+                         "no worker with the CPU %s can run environments; start or upgrade accelfarm-worker on one",
+                         need->machine);
+    if (!need->machine && !narrow(left, has_target, need->target))
         return refuse(left, has_target, "the target", need->target, error);
     if (need->toolchain && !narrow(left, has_name, need->toolchain))
         return refuse(left, has_name, "the toolchain", need->toolchain, error);

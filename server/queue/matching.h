@@ -7,7 +7,7 @@
 #include "server/db/lanes.h"
 
 /* From a job's settings. */
-Need *matching_need(const json_t *settings, GError **error);
+Need *matching_need(const json_t *request, GError **error);
 
 /* The offers of the best toolchain for `need`; they share a selector. Those that can run the test, and those that are
  * not draining, are preferred. Fails with FARM_ERROR_NO_TOOLCHAIN, and says what there is instead. */

@@ -42,8 +42,9 @@ static bool place(const Queue *queue, const char *namespace, const char *owner, 
         g_clear_error(refusal);
         *placement = (Placement){.need = *need, g_strconcat(need->target, "/any", NULL)};
     } else if (offer) {
-        *placement =
-            (Placement){.need = {need->memory, need->test}, g_strdup(offer->selector), g_steal_pointer(&offers)};
+        *placement = (Placement){.need = {need->memory, need->test, .environment = need->environment},
+                                 g_strdup(offer->selector),
+                                 g_steal_pointer(&offers)};
     } else {
         return true;
     }
@@ -167,7 +168,7 @@ Job *scheduler_submit_job(const Queue *queue, const NewJob *wish, GError **error
 {
     const Job *job = wish->job;
     const json_t *request = wish->request;
-    g_autoptr(Need) need = matching_need(json_object_get(request, "settings"), error);
+    g_autoptr(Need) need = matching_need(request, error);
     g_auto(Placement) placement = {0};
     g_autoptr(GError) refusal = NULL;
     if (!need || !place(queue, job->namespace, job->public_key, need, &placement, &refusal, error) ||

@@ -2,6 +2,7 @@
 
 #include "common/base/bounds.h"
 #include "common/observe/record.h"
+#include "common/project/environment.h"
 #include "server/db/units.h"
 #include "server/queue/matching.h"
 #include "server/queue/scheduler.h"
@@ -107,14 +108,16 @@ bool handle_unit_lookup(Request *request, GError **error)
 typedef struct {
     const UnitCommand *command;
     Digest lineage, place;
-    const char *toolchain, *fingerprint, *memory;
+    const char *toolchain, *fingerprint, *memory, *machine;
+    Digest environment;
     bool again, no_cache;
 } Submitted;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Submitted, shape_unref)
 
 /* clang-format off */
 static const Shape submitted_shape = SHAPE(Submitted, "a unit",
-    MEMBERS(Submitted, AS_TEXT, toolchain, fingerprint, memory),
+    MEMBERS(Submitted, AS_TEXT, toolchain, fingerprint, memory, machine),
+    MEMBER(Submitted, environment, AS_DIGEST),
     MEMBERS(Submitted, AS_FLAG, again, no_cache),
     MEMBER(Submitted, command, AS_STRUCT, REQUIRED, &unit_command_shape),
     MEMBER(Submitted, lineage, AS_DIGEST, REQUIRED),
@@ -159,11 +162,12 @@ static Digest complete_body(const Request *request, json_t *body, const Submitte
 static bool queue_unit(Request *request, json_t *body, const Submitted *unit, const Action *parent, GError **error)
 {
     /* A job's code writes its units, so it is the job that says how much memory they may take. */
-    Need need = {parent->memory};
+    Need need = {parent->memory, .environment = *unit->environment.hex ? unit->environment.hex : NULL};
     if (!parent->id && unit->memory && *unit->memory && !text_parse_size(unit->memory, &need.memory, error))
         return false;
-    const char *selector = parent->id ? parent->selector : unit->toolchain ? unit->toolchain : "";
-    const char *wanted = unit->fingerprint ? unit->fingerprint : "";
+    g_autofree char *any = need.environment ? g_strconcat(ENVIRONMENT_SELECTOR, unit->machine, NULL) : NULL;
+    const char *selector = parent->id ? parent->selector : any ? any : unit->toolchain ? unit->toolchain : "";
+    const char *wanted = unit->fingerprint && !any ? unit->fingerprint : "";
     const char *owner = parent->id ? parent->owner : request->public_key;
     g_autoptr(GPtrArray) all = find_offers(request, selector, error);
     g_autoptr(GPtrArray) offers = find_fitting(all, selector, wanted, parent, error);

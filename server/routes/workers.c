@@ -3,6 +3,7 @@
 
 #include "common/base/bounds.h"
 #include "common/project/artifact.h"
+#include "common/project/environment.h"
 #include "common/project/target.h"
 #include "server/db/logs.h"
 #include "server/db/pools.h"
@@ -28,7 +29,7 @@ static bool check_toolchain(const json_t *toolchain, GError **error)
     g_autoptr(Abilities) abilities = shape_decode(&abilities_shape, toolchain, error);
     if (!abilities)
         return false;
-    if (!target_find(abilities->target))
+    if (!target_find(abilities->target) && g_strcmp0(abilities->target, ENVIRONMENT_OFFER_TARGET) != 0)
         return fail(error, FARM_ERROR_INVALID,
                     "a toolchain is for a target that this farm does not know; upgrade accelfarmd");
     strv_each (arch, abilities->archs)

@@ -43,7 +43,7 @@ static bool keep_registered(Session *session, bool restarted, GError **error)
     const SessionSettings *settings = &session->settings;
     g_autoptr(json_t) body = json_pack("{ss si sI so sb}", "name", settings->name, "slots", settings->slots, "memory",
                                        (json_int_t)settings->memory, "toolchains",
-                                       toolbox_describe(session->settings.toolbox), "draining", session->draining);
+                                       settings->describe(settings->context), "draining", session->draining);
     if (json_equal(body, session->registered))
         return true;
     json_object_set_new(body, "restarted", json_boolean(restarted));

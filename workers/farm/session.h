@@ -5,7 +5,6 @@
 #pragma once
 
 #include "workers/farm/lease.h"
-#include "workers/toolchains/toolbox.h"
 
 typedef struct Session Session;
 
@@ -15,10 +14,11 @@ typedef struct {
     int64_t memory;
     int idle_exit; /* seconds, or 0 */
     const Config *config;
-    const char *id;    /* the same after a restart */
-    const char *alive; /* a file to touch whenever the farm answers */
-    Toolbox *toolbox;
-    Latch *news;  /* wakes the session's thread; the toolbox sets it */
+    const char *id;                     /* the same after a restart */
+    const char *alive;                  /* a file to touch whenever the farm answers */
+    json_t *(*describe)(void *context); /* the toolchains to register */
+    void *context;
+    Latch *news;  /* wakes the session's thread; set it when `describe` has something new to say */
     Latch *drain; /* take no new work; the session sets it when the worker has been idle too long */
     Latch *stop;  /* the session sets it once drained, or when the farm refuses the key */
 } SessionSettings;

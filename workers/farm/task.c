@@ -17,3 +17,10 @@ Limits task_limits(const Task *task, const char *memory, int64_t seconds)
                     worker->max_disk,
                     task->workspace};
 }
+
+json_t *task_failure(GError **cause, GError **error)
+{
+    if (!error_is(*cause, FARM_ERROR_INVALID) && !error_is(*cause, FARM_ERROR_TOO_LARGE))
+        return fail_with_null(error, cause);
+    return json_pack("{ss so}", "state", "failed", "message", json_from_bytes((*cause)->message));
+}

@@ -6,6 +6,8 @@
 #include "workers/farm/lease.h"
 #include "workers/toolchains/toolbox.h"
 
+typedef struct Roots Roots;
+
 /* What all of a worker's tasks share. Filled in before the slots start, and only read afterwards. */
 typedef struct {
     Config *config;
@@ -15,6 +17,7 @@ typedef struct {
     BlobCache *blobs; /* fills and bounds the store */
     DigestMemo *memo;
     Toolbox *toolbox;
+    Roots *roots;
     int64_t memory;   /* for all tasks together */
     int64_t max_disk; /* for each */
 } Worker;
@@ -36,3 +39,6 @@ typedef json_t *(*Executor)(const Task *task, GError **error);
 
 /* `memory` is a size or NULL, and `seconds` may be 0, for the defaults. */
 Limits task_limits(const Task *task, const char *memory, int64_t seconds);
+
+/* Takes over `*cause`. Where that is the request's own fault, gives a result that says so; otherwise NULL. */
+json_t *task_failure(GError **cause, GError **error);

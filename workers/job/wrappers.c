@@ -32,7 +32,8 @@ static GPtrArray *list_compilers(const Toolchain *toolchain, GPtrArray *folders)
 static bool link_neighbours(const Job *job, const char *folder, unsigned index, GError **error)
 {
     g_autofree char *parent = g_path_get_dirname(folder);
-    auto_fd int fd = fs_open_folder(AT_FDCWD, parent, error);
+    g_autofree char *here = system_path(job->toolchain->site->system, parent);
+    auto_fd int fd = fs_open_folder(AT_FDCWD, here, error);
     g_autoptr(GPtrArray) names = fd < 0 ? NULL : fs_list(fd, parent, error);
     list_each (const char, name, names) {
         g_autofree char *target = path_join(parent, name);
@@ -142,8 +143,9 @@ void wrappers_mount(const Job *job, Sandbox *sandbox)
         g_autofree char *folder = g_path_get_dirname(compiler);
         bool alone = holds_secret(job->toolchain, folder);
         g_autofree char *place = g_build_filename(LAYOUT_PLAN, mirror, alone ? path_name(compiler) : NULL, NULL);
+        g_autofree char *source = system_path(job->toolchain->site->system, alone ? compiler : folder);
         if (!text_is_among(place, text_list_words(mounted)))
-            sandbox_bind(sandbox, alone ? compiler : folder, place, false);
+            sandbox_bind(sandbox, source, place, false);
         text_list_add_once(mounted, place);
     }
 }

@@ -12,6 +12,7 @@
 #define ENTRY_STATUS_FD 3
 #define ENTRY_FILTER_FD 4
 #define ENTRY_PROGRAM_FD 5
+#define ENTRY_PATH "/proc/self/fd/5"
 #define ENTRY_SOCKET_FD 6
 #define ENTRY_ORDERS_FD 7
 

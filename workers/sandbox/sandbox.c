@@ -3,6 +3,7 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/net/wire.h"
+#include "common/project/layout.h"
 #include "workers/sandbox/entry.h"
 #include "workers/sandbox/view.h"
 
@@ -21,6 +22,7 @@ struct Sandbox {
     GStrv variables;
     Launched launched;
     mode_t umask;
+    const System *system;
     bool has_quick_realpath;
 };
 
@@ -32,6 +34,15 @@ void sandbox_option(Sandbox *sandbox, Words words)
 void sandbox_set_variable(Sandbox *sandbox, const char *name, const char *value)
 {
     sandbox->variables = g_environ_setenv(sandbox->variables, name, value, true);
+}
+
+void sandbox_set_variables(Sandbox *sandbox, Words settings)
+{
+    strv_each (setting, settings) {
+        g_auto(GStrv) pair = g_strsplit(setting, "=", 2);
+        if (g_strv_length(pair) == 2 && *pair[0])
+            sandbox_set_variable(sandbox, pair[0], pair[1]);
+    }
 }
 
 void sandbox_set_umask(Sandbox *sandbox, mode_t mask)
@@ -95,9 +106,10 @@ static GPtrArray *find_hidden_below(const Sandbox *sandbox, const char *root)
 
 void sandbox_mount(Sandbox *sandbox, const char *root)
 {
-    if (!g_file_test(root, G_FILE_TEST_EXISTS))
+    g_autofree char *source = system_path(sandbox->system, root);
+    if (!g_file_test(source, G_FILE_TEST_EXISTS))
         return;
-    sandbox_bind(sandbox, root, root, false);
+    sandbox_bind(sandbox, source, root, false);
     g_autoptr(GPtrArray) below = find_hidden_below(sandbox, root);
     g_autoptr(GPtrArray) done = text_list_new();
     strv_each (path, below->pdata) {
@@ -117,7 +129,8 @@ void sandbox_mount(Sandbox *sandbox, const char *root)
 
 void sandbox_offer_quick_realpath(Sandbox *sandbox)
 {
-    g_autofree char *library = fs_find_program(path_name(QUICK_REALPATH), NULL);
+    /* It is built for this machine's C library. */
+    g_autofree char *library = sandbox->system ? NULL : fs_find_program(path_name(QUICK_REALPATH), NULL);
     sandbox->has_quick_realpath = library;
     if (library)
         sandbox_bind(sandbox, library, QUICK_REALPATH, false);
@@ -131,19 +144,30 @@ void sandbox_use_quick_realpath(Sandbox *sandbox)
 
 void sandbox_show(Sandbox *sandbox, const char *path)
 {
-    if (!path_any_holds(view_system_roots, path) || path_any_holds(sandbox->hidden, path))
+    if (!sandbox->system && (!path_any_holds(view_system_roots, path) || path_any_holds(sandbox->hidden, path)))
         sandbox_mount(sandbox, path);
 }
 
 Sandbox *sandbox_new(Words hidden)
 {
-    return sandbox_new_in(NULL, hidden);
+    return sandbox_new_on(NULL, NULL, hidden);
 }
 
-Sandbox *sandbox_new_in(const char *top, Words hidden)
+static void show_top_entry(Sandbox *sandbox, const char *path)
+{
+    g_autofree char *source = system_path(sandbox->system, path);
+    g_autofree char *target = fs_read_link(AT_FDCWD, source, NULL);
+    if (target)
+        sandbox_option(sandbox, WORDS("--symlink", target, path));
+    else
+        sandbox_mount(sandbox, path);
+}
+
+Sandbox *sandbox_new_on(const char *top, const System *system, Words hidden)
 {
     Sandbox *sandbox = g_new(Sandbox, 1);
-    *sandbox = (Sandbox){hidden, text_list_new(), text_list_new(), text_list_new(), NULL, LAUNCHED_NOTHING, 022};
+    *sandbox =
+        (Sandbox){hidden, text_list_new(), text_list_new(), text_list_new(), NULL, LAUNCHED_NOTHING, 022, system};
     sandbox_option(sandbox, WORDS("bwrap", "--unshare-all", "--unshare-user", "--disable-userns", "--new-session",
                                   "--die-with-parent"));
     sandbox_option(sandbox, WORDS("--uid", "1000", "--gid", "1000", "--hostname", SANDBOX_HOST));
@@ -154,17 +178,18 @@ Sandbox *sandbox_new_in(const char *top, Words hidden)
     else
         g_ptr_array_add(sandbox->sealed, g_strdup("/"));
     sandbox_option(sandbox, WORDS("--proc", "/proc", "--dev", "/dev", "--size", "268435456", "--tmpfs", "/dev/shm"));
-    sandbox_option(sandbox, WORDS("--ro-bind-try", VIEW_LOADER_CACHE, VIEW_LOADER_CACHE));
     g_ptr_array_add(sandbox->sealed, g_strdup("/dev"));
-    strv_each (root, view_system_roots)
+    if (system)
+        sandbox_set_variables(sandbox, text_list_words(system->variables));
+    else
+        sandbox_option(sandbox, WORDS("--ro-bind-try", VIEW_LOADER_CACHE, VIEW_LOADER_CACHE));
+    strv_each (root, system ? NULL : view_system_roots)
         sandbox_mount(sandbox, root);
-    strv_each (folder, view_top_folders) {
-        g_autofree char *target = fs_read_link(AT_FDCWD, folder, NULL);
-        if (target)
-            sandbox_option(sandbox, WORDS("--symlink", target, folder));
-        else
-            sandbox_mount(sandbox, folder);
-    }
+    strv_each (path, system ? text_list_words(system->shown) : view_top_folders)
+        show_top_entry(sandbox, path);
+    /* A unit's command finds nothing but the environment, whichever worker runs it. */
+    if (system && !top)
+        sandbox_bind(sandbox, system->lent, LAYOUT_LENT, false);
     return sandbox;
 }
 
@@ -184,7 +209,7 @@ bool sandbox_start(Sandbox *sandbox, ErrorStream errors, GError **error)
 {
     strv_each (path, sandbox->sealed->pdata)
         sandbox_option(sandbox, WORDS("--remount-ro", path));
-    sandbox_option(sandbox, WORDS("--chdir", "/", "--", "/proc/self/fd/" G_STRINGIFY(ENTRY_PROGRAM_FD)));
+    sandbox_option(sandbox, WORDS("--chdir", "/", "--", ENTRY_PATH));
     char ready;
     return launch(text_list_words(sandbox->argv), sandbox->staged, errors, &sandbox->launched, error) &&
            (wire_read(sandbox->launched.socket, &ready, 1, NULL) == 1 ||

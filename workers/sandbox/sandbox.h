@@ -5,6 +5,7 @@
 #pragma once
 
 #include "workers/sandbox/supervisor.h"
+#include "workers/sandbox/system.h"
 
 #define SANDBOX_USER "builder"
 #define SANDBOX_HOST "accelfarm"
@@ -13,18 +14,21 @@ typedef struct Sandbox Sandbox;
 
 /* Starts with /proc, /dev and the system of view.h. Borrows `hidden`, which no mount of this machine's files shows. */
 Sandbox *sandbox_new(Words hidden);
-/* The same, over a writable top folder. */
-Sandbox *sandbox_new_in(const char *top, Words hidden);
+/* The same, over a writable `top` folder unless that is NULL; and with a `system` in place of this machine's, unless
+ * that is. It borrows that too. */
+Sandbox *sandbox_new_on(const char *top, const System *system, Words hidden);
 void sandbox_free(Sandbox *sandbox);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sandbox, sandbox_free)
 
-/* Show a path of this machine in its own place, read-only. sandbox_show() leaves one that the system's mounts hold. */
+/* Show a path of the system in its own place, read-only. sandbox_show() leaves one that the system's mounts hold. */
 void sandbox_mount(Sandbox *sandbox, const char *root);
 void sandbox_show(Sandbox *sandbox, const char *path);
 void sandbox_bind(Sandbox *sandbox, const char *source, const char *destination, bool writable);
 /* Any other option of bubblewrap's, with its arguments. */
 void sandbox_option(Sandbox *sandbox, Words words);
 void sandbox_set_variable(Sandbox *sandbox, const char *name, const char *value);
+/* Each is NAME=VALUE. */
+void sandbox_set_variables(Sandbox *sandbox, Words settings);
 /* The default is 022. */
 void sandbox_set_umask(Sandbox *sandbox, mode_t mask);
 

@@ -45,7 +45,8 @@ static void set_from_toolchain(Job *job)
     strv_each (name, names->pdata)
         job_set_variable(job, name, toolchain_variable(toolchain, name));
     g_autofree char *search = toolchain_path(toolchain);
-    g_autofree char *path = g_strconcat(LAYOUT_PLAN "/bin:", search, NULL);
+    g_autofree char *path =
+        g_strconcat(LAYOUT_PLAN "/bin:", search, toolchain->site->system ? ":" LAYOUT_LENT "/bin" : NULL, NULL);
     g_autofree char *arch = text_join(" ", job->settings->arch);
     /* One more than the farm has slots, so that none idles while a unit is on its way. */
     g_autofree char *parallel =
@@ -136,6 +137,11 @@ static bool set_build_folder(Job *job, GError **error)
 
 bool environment_set_up(Job *job, GError **error)
 {
+    const System *system = job->toolchain->site->system;
+    strv_each (setting, system ? text_list_words(system->variables) : NULL) {
+        g_auto(GStrv) pair = g_strsplit(setting, "=", 2);
+        job_set_variable(job, pair[0], pair[1] ? pair[1] : "");
+    }
     for (size_t i = 0; i < G_N_ELEMENTS(fixed_variables); i++)
         job_set_variable(job, fixed_variables[i][0], fixed_variables[i][1]);
     for (size_t i = 0; i < G_N_ELEMENTS(etc_files); i++)
@@ -148,7 +154,9 @@ bool environment_set_up(Job *job, GError **error)
         (job->target->set_up && !job->target->set_up(job, error)))
         return false;
     set_from_manifest(job);
-    return true;
+    /* `accelfarm run` and `shims` learn of an environment's toolchain from a job that returns this. */
+    g_autofree char *description = system ? json_canonical(job->toolchain->description) : NULL;
+    return !system || job_write(job, "toolchain.json", description, error);
 }
 
 void environment_apply(const Job *job, Sandbox *sandbox)

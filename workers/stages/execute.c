@@ -103,13 +103,14 @@ static bool run(const Job *job, Outcome *outcome, json_t *result, GError **faile
         plan < 0 ? NULL : gateway_open(job->task, plan, &(JobFiles){job->listing, open_jobs_file, job}, error);
     if (!gateway)
         return false;
-    g_autoptr(Sandbox) sandbox = sandbox_new(job->toolchain->hidden);
+    g_autoptr(Sandbox) sandbox = toolchain_sandbox(job->toolchain, NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
         g_autofree char *source = path_join(job->task->workspace, folders[i].name);
         sandbox_bind(sandbox, source, folders[i].mount, folders[i].writable);
     }
-    sandbox_bind(sandbox, job->task->worker->launcher, LAYOUT_LAUNCHER, false);
-    toolchain_mount(job->toolchain, sandbox);
+    const System *system = job->toolchain->site->system;
+    g_autofree char *lent = system ? path_join(system->lent, "bin/accelfarm") : NULL;
+    sandbox_bind(sandbox, lent ? lent : job->task->worker->launcher, LAYOUT_LAUNCHER, false);
     if (job->settings->test)
         toolchain_show_devices(job->toolchain, sandbox);
     Lease *lease = job->task->lease;
@@ -143,7 +144,9 @@ static bool build(Job *job, json_t *result, GError **error)
     g_autofree char *stage = script_last_stage(job);
     if (job->settings->test) {
         const char *verdict = !g_str_equal(stage, "test") ? "not run" : outcome.status ? "failed" : "passed";
-        json_object_update_new(result, json_pack("{ss sb}", "test", verdict, "had_hardware", job->has_hardware));
+        /* For an environment, the farm knows only of the device. */
+        bool had_hardware = job->toolchain->site->system ? toolchain_finds_device(job->target) : job->has_hardware;
+        json_object_update_new(result, json_pack("{ss sb}", "test", verdict, "had_hardware", had_hardware));
     }
     if (outcome.limit || outcome.status != 0)
         outputs_salvage(job, stage, result);
@@ -172,9 +175,5 @@ json_t *job_execute(const Task *task, GError **error)
     g_autoptr(GError) cause = NULL;
     if (build(&job, result, &cause))
         return g_steal_pointer(&result);
-    if (!error_is(cause, FARM_ERROR_INVALID) && !error_is(cause, FARM_ERROR_TOO_LARGE))
-        return fail_with_null(error, &cause);
-    json_object_set_new(result, "state", json_string("failed"));
-    json_object_set_new(result, "message", json_from_bytes(cause->message));
-    return g_steal_pointer(&result);
+    return json_object_update_new(result, task_failure(&cause, error)) == 0 ? g_steal_pointer(&result) : NULL;
 }

@@ -11,9 +11,11 @@ extern const char script_disassemble[];
 
 static bool run(const Job *job, GString *answers, GError **error)
 {
-    g_autoptr(Sandbox) sandbox = sandbox_new(job->toolchain->hidden);
-    sandbox_bind(sandbox, job->task->workspace, LAYOUT_ROOT, false);
-    toolchain_mount(job->toolchain, sandbox);
+    g_autoptr(Sandbox) sandbox = toolchain_sandbox(job->toolchain, NULL);
+    strv_each (folder, WORDS(LAYOUT_SRC, LAYOUT_BUILD, LAYOUT_PREFIX, LAYOUT_PLAN)) {
+        g_autofree char *source = path_join(job->task->workspace, path_name(folder));
+        sandbox_bind(sandbox, source, folder, false);
+    }
     sandbox_set_variable(sandbox, "PATH", "/usr/bin:/bin");
     sandbox_set_variable(sandbox, "OBJDUMP", toolchain_variable(job->toolchain, "OBJDUMP"));
     Command command = {WORDS("/bin/bash", LAYOUT_PLAN "/disassemble.sh"),

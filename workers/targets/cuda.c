@@ -1,4 +1,3 @@
-#include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/observe/observation.h"
 #include "workers/job/wrappers.h"
@@ -162,7 +161,7 @@ static bool add_step(Plan *plan, const Source *source, const char *input, Words 
     /* Temporary names and random numbers end up in the output. Kept files have fixed names, and in this folder they
      * stay behind when the compile runs as a unit. */
     g_autofree char *kept = g_strconcat(UNIT_TMP "/", path_name(output), NULL);
-    g_autofree char *nvcc = fs_real_path(command->pdata[0]);
+    g_autofree char *nvcc = system_real_path(plan->job->toolchain->site->system, command->pdata[0]);
     if (!nvcc || !text_is_among(nvcc, plan->job->toolchain->unseeded))
         text_list_add_printf(command, "--frandom-seed=%s", output);
     text_list_extend(command, WORDS("--keep", "--keep-dir", kept, mode, input, "-o", output));
@@ -228,6 +227,7 @@ const Target target_cuda = {
                                 {0}},
     .default_arch = WORDS("sm_75"),
     .devices = WORDS("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia[0-9]*", "/dev/nvidia-caps"),
+    .driver_files = WORDS("libcuda.so.1", "libnvidia-{ml,ptxjitcompiler,nvvm*,gpucomp}.so.*", "nvidia-smi"),
     .device_choice = "CUDA_VISIBLE_DEVICES",
     .add_kernel_flags = add_kernel_flags,
     .set_up = set_up,

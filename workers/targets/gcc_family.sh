@@ -9,6 +9,8 @@ march_names() {
 
 # host_tools CC CXX PREFIX: the C and C++ compilers, and the binutils whose names start with PREFIX.
 host_tools() {
+    # An image may say which of several versions it means.
+    case ${CC:-} in "$3"gcc-[0-9]* | */"$3"gcc-[0-9]*) [ "${1##*/}" != "$3gcc" ] || set -- "$CC" "${CXX:-$2}" "$3" ;; esac
     cc=$(command -v "$1") || { echo "there is no $1" >&2 && exit 1; }
     cxx=$(command -v "$2") || cxx=$cc
     fact CC "$cc"

@@ -59,6 +59,7 @@ const Target target_x86_avx512 = {
                                 {"clang", "clang", NULL, WORDS(script_gcc_family, clang_probe, runs)},
                                 {0}},
     .default_arch = WORDS("avx512"),
+    .cpu_flag = "avx512f",
     .can_run = can_run,
     .add_cpu_flags = add_cpu_flags,
 };

@@ -11,20 +11,10 @@ typedef struct {
     GError *error;
 } Probe;
 
-/* Another build of the worker may give a job other flags. */
-static Digest own_digest(DigestMemo *memo)
-{
-    struct stat status;
-    Digest digest = {ACCELFARM_VERSION};
-    if (stat("/proc/self/exe", &status) == 0)
-        digest_memo_get(memo, AT_FDCWD, "/proc/self/exe", &status, &digest, NULL);
-    return digest;
-}
-
 static Probe stamp_site(const Inventory *inventory, const Site *site, const ReadOptions *options)
 {
     g_autoptr(Hasher) stamp = hasher_new(), history = hasher_new();
-    hasher_add_text(stamp, own_digest(options->memo).hex);
+    hasher_add_text(stamp, toolchain_worker_stamp().hex);
     hasher_add_text(stamp, site->driver->name);
     hasher_add_text(stamp, site->sysroot ? site->sysroot : "");
     g_autoptr(GPtrArray) own = site_roots(site), roots = text_list_of(view_system_roots);

@@ -23,6 +23,14 @@ fact() {
     for value; do printf '%s %s\n' "$key" "$value"; done
 }
 
+if [ -d /accelfarm/driver ]; then
+    fact runtime /accelfarm/driver
+    export PATH="$PATH:/accelfarm/driver" LD_LIBRARY_PATH="/accelfarm/driver${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+fi
+
+# Before 2.35, glibc has this locale only where a distribution added it.
+[ -z "$(LC_ALL=C.UTF-8 /bin/bash -c : 2>&1)" ] || fact LC_ALL C
+
 # tool NAME PROGRAM: offers a program, if there is one.
 tool() {
     if found=$(command -v "$2"); then fact tool "$1 $found"; fi

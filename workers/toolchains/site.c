@@ -27,14 +27,19 @@ static bool holds_driver(const char *folder, const Driver *driver)
     return access(marker, F_OK) == 0;
 }
 
-/* Adds a copy of `model` for one of its target's drivers. */
-static void add_site(GPtrArray *sites, const Site *model, const Driver *driver)
+GPtrArray *sites_new(void)
+{
+    return g_ptr_array_new_with_free_func(site_free);
+}
+
+const Site *sites_add(GPtrArray *sites, const Site *model, const Driver *driver)
 {
     Site *site = g_memdup2(model, sizeof *model);
     site->driver = driver;
     site->prefixes = model->prefixes ? g_ptr_array_ref(model->prefixes) : text_list_new();
     site->rank += (int)(driver - model->target->drivers);
     g_ptr_array_add(sites, site);
+    return site;
 }
 
 /* Jobs can read all of a toolchain's folder. */
@@ -119,7 +124,7 @@ static bool add_given(GPtrArray *sites, const Search *search, const char *option
     for (const Driver *driver = model->target->drivers; driver->name; driver++) {
         /* A name stands for one toolchain. */
         if (holds_driver(model->folder, driver) && !(model->name && sites->len > before))
-            add_site(sites, model, driver);
+            sites_add(sites, model, driver);
         g_string_append_printf(markers, "%sbin/%s", markers->len ? " or " : "", driver->marker);
     }
     return sites->len > before || fail(error, FARM_ERROR_INVALID, "'%s' has no %s", model->folder, markers->str);
@@ -143,13 +148,13 @@ static void add_found(GPtrArray *sites, const Target *target, const Driver *driv
     strv_each (candidate, candidates->pdata) {
         const char *real = holds_driver(candidate, driver) ? resolve_folder(candidate, NULL) : NULL;
         if (real && g_hash_table_add(seen, (char *)real))
-            add_site(sites, &(Site){target, .folder = real, .rank = RANK_FOUND}, driver);
+            sites_add(sites, &(Site){target, .folder = real, .rank = RANK_FOUND}, driver);
     }
 }
 
 GPtrArray *sites_find(const Search *search, GError **error)
 {
-    g_autoptr(GPtrArray) sites = g_ptr_array_new_with_free_func(site_free);
+    g_autoptr(GPtrArray) sites = sites_new();
     strv_each (option, search->given) {
         if (!add_given(sites, search, option, error) && error) {
             g_prefix_error(error, "--toolchain %s: ", option);
@@ -164,6 +169,8 @@ GPtrArray *sites_find(const Search *search, GError **error)
 
 GPtrArray *site_roots(const Site *site)
 {
+    if (site->system)
+        return text_list_of(text_list_words(site->system->shown));
     GPtrArray *roots = text_list_new();
     strv_each (root, WORDS(site->folder, site->sysroot))
         text_list_add_once(roots, root);

@@ -25,7 +25,9 @@ typedef struct {
     const char *default_product; /* NULL for "static", which SYCL always gives */
     Words devices;               /* patterns; shown to the probe, and to a job that has a test */
     const char *device_choice;   /* the variable by which Slurm or an operator gives the worker some of them */
-    bool kernels_never_link;     /* their compiler takes no linker's flags */
+    Words driver_files;      /* patterns for the host's libraries and programs that a test in an environment needs */
+    const char *cpu_flag;    /* in place of devices: what /proc/cpuinfo says where its usual code runs */
+    bool kernels_never_link; /* their compiler takes no linker's flags */
     /* Shell, in a job: whether this machine can run what it built. NULL where the probe's `runs` tells. */
     const char *can_run;
 

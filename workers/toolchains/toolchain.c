@@ -2,11 +2,12 @@
 
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
+#include "common/base/path.h"
 #include "common/project/toolchain.h"
 #include "workers/sandbox/view.h"
 
-#include <glob.h>
 #include <string.h>
+#include <sys/utsname.h>
 
 extern const char script_probe[];
 
@@ -47,34 +48,50 @@ const char *toolchain_variable(const Toolchain *toolchain, const char *name)
     return g_hash_table_lookup(toolchain->variables, name);
 }
 
-void toolchain_mount(const Toolchain *toolchain, Sandbox *sandbox)
+Sandbox *toolchain_sandbox(const Toolchain *toolchain, const char *top)
 {
+    Sandbox *sandbox = sandbox_new_on(top, toolchain->site->system, toolchain->hidden);
     g_autoptr(GPtrArray) roots = site_roots(toolchain->site);
     g_ptr_array_sort(roots, text_compare);
     strv_each (root, roots->pdata)
         sandbox_show(sandbox, root);
+    return sandbox;
 }
 
-void toolchain_show_devices(const Toolchain *toolchain, Sandbox *sandbox)
+GPtrArray *toolchain_roots(const Toolchain *toolchain)
 {
-    const Target *target = toolchain->site->target;
-    glob_t found = {0};
-    strv_each (pattern, target->devices)
-        glob(pattern, found.gl_pathv ? GLOB_APPEND : 0, NULL, &found);
-    strv_each (device, found.gl_pathv)
-        sandbox_option(sandbox, WORDS("--dev-bind-try", device, device));
-    globfree(&found);
-    if (target->device_choice && g_getenv(target->device_choice))
-        sandbox_set_variable(sandbox, target->device_choice, g_getenv(target->device_choice));
+    GPtrArray *roots = site_roots(toolchain->site);
+    strv_each (root, toolchain->site->system ? NULL : view_system_roots)
+        text_list_add_once(roots, root);
+    return roots;
+}
+
+static void *digest_own_program(void *stamp)
+{
+    auto_fd int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+    digest_of_fd(fd, "the worker", stamp, NULL);
+    return stamp;
+}
+
+Digest toolchain_worker_stamp(void)
+{
+    static GOnce once = G_ONCE_INIT;
+    static Digest stamp;
+    return *(Digest *)g_once(&once, digest_own_program, &stamp);
 }
 
 char *toolchain_path(const Toolchain *toolchain)
 {
+    const Site *site = toolchain->site;
+    const char *own = site->system ? g_environ_getenv((char **)site->system->variables->pdata, "PATH") : NULL;
+    g_autofree char *bin = path_join(site->folder, "bin");
+    g_auto(GStrv) folders = g_strsplit(own ? own : "/usr/bin:/bin:/usr/local/bin", ":", -1);
     GString *path = g_string_new(NULL);
-    if (!g_str_equal(toolchain->site->folder, "/usr"))
-        g_string_append_printf(path, "%s/bin:", toolchain->site->folder);
-    g_string_append(path, "/usr/bin:/bin:/usr/local/bin");
-    strv_each (prefix, toolchain->site->prefixes->pdata)
+    if (own ? !text_is_among(bin, (Words)folders) : !g_str_equal(site->folder, "/usr"))
+        g_string_append_printf(path, "%s:", bin);
+    strv_each (folder, folders)
+        g_string_append_printf(path, "%s%s", folder, folder_at[1] ? ":" : "");
+    strv_each (prefix, site->prefixes->pdata)
         g_string_append_printf(path, ":%s/bin", prefix);
     return g_string_free(path, false);
 }
@@ -111,9 +128,8 @@ static bool run_probe(const Toolchain *toolchain, GString *facts, GError **error
 {
     const Site *site = toolchain->site;
     g_autofree char *path = toolchain_path(toolchain);
-    g_autoptr(Sandbox) sandbox = sandbox_new(toolchain->hidden);
+    g_autoptr(Sandbox) sandbox = toolchain_sandbox(toolchain, NULL);
     sandbox_option(sandbox, WORDS("--size", "268435456", "--tmpfs", "/tmp"));
-    toolchain_mount(toolchain, sandbox);
     toolchain_show_devices(toolchain, sandbox);
     sandbox_set_variable(sandbox, "PATH", path);
     sandbox_set_variable(sandbox, "DIR", site->folder);
@@ -142,7 +158,10 @@ static bool digest_parts(Toolchain *toolchain, DigestMemo *memo, GError **error)
 {
     g_autoptr(GPtrArray) digests = text_list_new();
     toolchain->parts = shape_map_new();
-    strv_each (path, toolchain->part_paths) {
+    const System *system = toolchain->site->system;
+    if (system)
+        text_list_extend(digests, WORDS(system->digest, toolchain->site->folder, toolchain->site->driver->name));
+    strv_each (path, system ? NULL : toolchain->part_paths) {
         struct stat status;
         Digest digest;
         if (stat(path, &status) < 0)
@@ -175,17 +194,17 @@ static json_t *describe_runs(const Toolchain *toolchain)
 
 json_t *toolchain_summary(const Toolchain *toolchain)
 {
-    return json_pack("{ss ss ss ss ss}", "target", toolchain->site->target->name, "name", toolchain->name, "version",
-                     toolchain->version, "identity", toolchain->identity.hex, "stamp", toolchain->stamp.hex);
+    const System *system = toolchain->site->system;
+    return json_pack("{ss ss ss ss ss ss*}", "target", toolchain->site->target->name, "name", toolchain->name,
+                     "version", toolchain->version, "identity", toolchain->identity.hex, "stamp", toolchain->stamp.hex,
+                     "environment", system ? system->digest : NULL);
 }
 
 /* "contents" is what a launcher needs: the programs by name, the files that make up the identity, and the folders that
  * are the farm's. */
 static json_t *describe(const Toolchain *toolchain)
 {
-    g_autoptr(GPtrArray) roots = site_roots(toolchain->site);
-    strv_each (root, view_system_roots)
-        text_list_add_once(roots, root);
+    g_autoptr(GPtrArray) roots = toolchain_roots(toolchain);
     g_autoptr(json_t) all = shape_encode(&toolchain_shape, toolchain);
     json_t *description = toolchain_summary(toolchain);
     json_object_update_new(description,
@@ -194,7 +213,26 @@ static json_t *describe(const Toolchain *toolchain)
                                      json_from_words(toolchain->features), "runs", describe_runs(toolchain), "contents",
                                      "tools", json_object_get(all, "tool"), "parts", json_object_get(all, "parts"),
                                      "roots", json_from_words(text_list_words(roots))));
+    struct utsname machine;
+    if (toolchain->site->system && uname(&machine) == 0)
+        json_object_set_new(description, "machine", json_string(machine.machine));
     return description;
+}
+
+/* An environment's own programs have printed these, and the worker will mount their folders. */
+static bool check_compilers(const Toolchain *toolchain, const System *system, GError **error)
+{
+    Words kinds[] = {toolchain->host_compilers, toolchain->kernel_compilers, toolchain->other_compilers};
+    for (size_t i = 0; system && i < G_N_ELEMENTS(kinds); i++) {
+        strv_each (compiler, kinds[i]) {
+            g_autofree char *real = system_real_path(system, compiler);
+            if (g_strcmp0(real, compiler) != 0 || !strchr(compiler + 1, '/'))
+                return fail(error, FARM_ERROR_INVALID, "'%.200s' is no program in a folder of the environment",
+                            compiler);
+        }
+    }
+    return (toolchain_variable(toolchain, "CC") && toolchain_variable(toolchain, "CXX")) ||
+           fail(error, FARM_ERROR_INVALID, "its probe named no C compiler");
 }
 
 Toolchain *toolchain_probe(const Site *site, Words hidden, const Digest *stamp, DigestMemo *memo, GError **error)
@@ -202,9 +240,11 @@ Toolchain *toolchain_probe(const Site *site, Words hidden, const Digest *stamp, 
     g_autoptr(GString) facts = g_string_new(NULL);
     g_autoptr(Toolchain) toolchain =
         run_probe(&(Toolchain){site, hidden}, facts, error) ? read_facts(facts->str, error) : NULL;
-    if (!toolchain || !digest_parts(toolchain, memo, error))
+    if (!toolchain || !check_compilers(toolchain, site->system, error))
         return NULL;
     toolchain->site = site;
+    if (!digest_parts(toolchain, memo, error))
+        return NULL;
     toolchain->hidden = hidden;
     toolchain->name = site->name ? site->name : site->driver->name;
     toolchain->stamp = *stamp;

@@ -38,9 +38,18 @@ const char *toolchain_variable(const Toolchain *toolchain, const char *name);
 /* What a result says of its toolchain. The caller owns it. */
 json_t *toolchain_summary(const Toolchain *toolchain);
 
-/* Show the toolchain's folders, and its target's devices, in a sandbox. */
-void toolchain_mount(const Toolchain *toolchain, Sandbox *sandbox);
+/* A sandbox that shows its system and its folders. `top` is as for sandbox_new_on(). The caller owns it. */
+Sandbox *toolchain_sandbox(const Toolchain *toolchain, const char *top);
+/* Shows its target's devices too, and in an environment their driver's libraries. */
 void toolchain_show_devices(const Toolchain *toolchain, Sandbox *sandbox);
+/* Whether this machine may be able to run a target's code, whatever the toolchain. */
+bool toolchain_finds_device(const Target *target);
+
+/* All that its sandbox shows of its system and its folders, as a text list that the caller owns. */
+GPtrArray *toolchain_roots(const Toolchain *toolchain);
+
+/* What this build of the worker adds to every toolchain's stamp: another may give a job other flags. */
+Digest toolchain_worker_stamp(void);
 
 /* The PATH that finds its programs first. The caller owns it. */
 char *toolchain_path(const Toolchain *toolchain);

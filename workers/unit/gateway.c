@@ -46,6 +46,10 @@ static bool submit_unit(Gateway *gateway, Api *api, const ApiCall *call, GError 
     list_each (const char, digest, digests)
         if (!check_own(gateway, digest, error))
             return false;
+    const System *system = gateway->task->toolchain->site->system;
+    if (unit && (system ? g_strcmp0(json_text(unit, "environment"), system->digest) != 0
+                        : json_object_get(unit, "environment") != NULL))
+        return fail(error, FARM_ERROR_FORBIDDEN, "a job's units run in its own environment");
     ApiCall whole = *call;
     whole.sink = NULL;
     g_autoptr(GBytes) reply = unit ? api_call(api, &whole, error) : NULL;

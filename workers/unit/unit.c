@@ -136,6 +136,8 @@ static json_t *publish(Unit *unit, int64_t started_at, GError **error)
     g_autoptr(GPtrArray) files = g_ptr_array_new_null_terminated(1, NULL, true);
     map_each (path, digest, toolchain->parts)
         g_ptr_array_add(files, path);
+    strv_each (path, toolchain->site->system ? toolchain->part_paths : NULL)
+        g_ptr_array_add(files, (char *)path);
     map_each (name, path, toolchain->tools)
         g_ptr_array_add(files, path);
     bool dated = false;
@@ -180,11 +182,12 @@ static bool prepare(Unit *unit, GError **error)
     UnitRequest *request = unit->request = shape_decode(&unit_request_shape, task->request, error);
     if (!request || (!*request->command->argv && !fail(error, FARM_ERROR_INVALID, "a unit's command is empty")))
         return false;
-    text_list_extend(unit->roots, view_system_roots);
-    text_list_extend(unit->roots, view_top_folders);
+    const System *system = task->toolchain->site->system;
+    text_list_extend(unit->roots, system ? NULL : view_top_folders);
     /* bubblewrap follows a link that it is told to mount. */
-    MachineView view = {text_list_words(unit->roots), view_system_roots, task->toolchain->hidden, task->worker->store,
-                        task->worker->memo};
+    MachineView view = {text_list_words(unit->roots), system ? NULL : view_system_roots,
+                        task->toolchain->hidden,      task->worker->store,
+                        task->worker->memo,           system ? system->top : NULL};
     unit->fs = unit_fs_new(&view, request->inputs, request->times, error);
     if (!unit->fs)
         return false;
@@ -228,15 +231,11 @@ json_t *unit_execute(const Task *task, GError **error)
     Task own = *task;
     g_auto(Unit) unit = {&own,
                          NULL,
-                         site_roots(task->toolchain->site),
+                         toolchain_roots(task->toolchain),
                          toolchain_path(task->toolchain),
                          .streams = {g_string_new(NULL), g_string_new(NULL)},
                          .upload = upload_new()};
     g_autoptr(GError) cause = NULL;
     json_t *result = execute(&unit, &cause);
-    if (result)
-        return result;
-    if (error_is(cause, FARM_ERROR_INVALID) || error_is(cause, FARM_ERROR_TOO_LARGE))
-        return json_pack("{ss so}", "state", "failed", "message", json_from_bytes(cause->message));
-    return fail_with_null(error, &cause);
+    return result ? result : task_failure(&cause, error);
 }

@@ -157,11 +157,19 @@ bool unit_root_is_untouched(const UnitRoot *root, const char *path, const struct
            before->st_mtim.tv_nsec == status->st_mtim.tv_nsec;
 }
 
+/* Within an environment, the way there may have links that must not lead out of it. */
+static bool is_real_folder(const UnitRoot *root, const char *path)
+{
+    g_autofree char *here = unit_fs_locate(root->fs, path);
+    g_autofree char *real = root->task->toolchain->site->system ? unit_fs_real_path(root->fs, path) : g_strdup(path);
+    struct stat status;
+    return g_strcmp0(real, path) == 0 && lstat(here, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
 static bool machine_has_folder(const UnitRoot *root, const char *path)
 {
-    struct stat status;
     bool hidden = g_strv_contains(root->task->toolchain->hidden, path);
-    return lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && (hidden || unit_fs_shows(root->fs, path));
+    return is_real_folder(root, path) && (hidden || unit_fs_shows(root->fs, path));
 }
 
 /* The folders within this machine's mounts that the workspace must stand in for, because an input changes what they
@@ -173,8 +181,7 @@ static GHashTable *find_replaced(const UnitRoot *root)
         if (!unit_fs_is_mounted(root->fs, node->path))
             continue;
         g_autofree char *parent = g_path_get_dirname(node->path);
-        bool exists = node_is_folder(node) && g_file_test(node->path, G_FILE_TEST_IS_DIR) &&
-                      !g_file_test(node->path, G_FILE_TEST_IS_SYMLINK);
+        bool exists = node_is_folder(node) && is_real_folder(root, node->path);
         if (!exists || !machine_has_folder(root, parent))
             g_hash_table_add(replaced, g_strdup(parent));
         if (node_is_folder(node) && (node->kind == SEEN_OWN_FOLDER || !machine_has_folder(root, node->path)))
@@ -193,7 +200,9 @@ bool unit_root_changes_mounts(const Task *task, const UnitFs *fs)
 static bool show_children(const UnitRoot *root, Sandbox *sandbox, const char *folder, GHashTable *replaced,
                           GError **error)
 {
-    auto_fd int fd = unit_fs_shows(root->fs, folder) ? fs_open_folder(AT_FDCWD, folder, NULL) : -1;
+    g_autofree char *here = unit_fs_locate(root->fs, folder);
+    auto_fd int fd =
+        unit_fs_shows(root->fs, folder) && is_real_folder(root, folder) ? fs_open_folder(AT_FDCWD, here, NULL) : -1;
     g_autoptr(GPtrArray) names = fd < 0 ? NULL : fs_list(fd, folder, NULL);
     strv_each (name, names ? names->pdata : NULL) {
         g_autofree char *path = path_join(folder, name);
@@ -212,12 +221,11 @@ static bool show_children(const UnitRoot *root, Sandbox *sandbox, const char *fo
 
 Sandbox *unit_root_sandbox(UnitRoot *root, GError **error)
 {
-    g_autoptr(Sandbox) sandbox = sandbox_new_in(root->task->workspace, root->task->toolchain->hidden);
+    g_autoptr(Sandbox) sandbox = toolchain_sandbox(root->task->toolchain, root->task->workspace);
     g_autofree char *shared_memory = g_strconcat(root->task->workspace, UNIT_SHARED_MEMORY, NULL);
     if (unit_fs_input(root->fs, UNIT_SHARED_MEMORY))
         sandbox_bind(sandbox, shared_memory, UNIT_SHARED_MEMORY, true);
     sandbox_offer_quick_realpath(sandbox);
-    toolchain_mount(root->task->toolchain, sandbox);
     g_autoptr(GHashTable) replaced = find_replaced(root);
     list_each (const Node, node, unit_fs_inputs(root->fs)) {
         const char *path = node->path;

@@ -1,10 +1,11 @@
 /* A sandbox for the next unit, started while its slot is idle. Most of a small unit's cost is that start. */
 #pragma once
 
-#include "workers/farm/task.h"
+#include "workers/environments/roots.h"
 
 struct WarmSandbox {
-    Inventory *inventory; /* keeps the toolchain alive */
+    Inventory *inventory; /* one of these keeps the toolchain alive */
+    Root *root;
     const Toolchain *toolchain;
     bool terminal;
     char *workspace;
