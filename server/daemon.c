@@ -115,8 +115,8 @@ static bool open_services(Daemon *daemon, GError **error)
     if (!services->janitor || !settings_drop(db, SETTING_MOVE, NULL, error) ||
         !identity_signing_key(db, &daemon->identity.key, error))
         return false;
-    services->access = access_new(storage, daemon->places->mirrors, (Words)daemon->options->allow_git,
-                                  (Words)daemon->options->allow_url, daemon->options->git_seconds, daemon->stop, error);
+    services->access = access_new(storage, daemon->places->mirrors, daemon->options->allowed,
+                                  daemon->options->git_seconds, daemon->stop, error);
     return services->access;
 }
 

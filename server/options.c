@@ -137,12 +137,16 @@ Options *options_parse(char **argv, GError **error)
         {"toolchain", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->toolchains,
          "A toolchain for the local worker, beside those that it finds",
          "TARGET=DIR[,name=NAME][,sysroot=DIR][,prefix=DIR]..."},
-        {"allow-git", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->allow_git,
+        {"allow-git", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->allowed[RULE_GIT],
          "Git URLs that the farm may fetch (default: none)", "PREFIX[,mirror=URL][,namespace=NAME][,credentials=FILE]"},
-        {"allow-url", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->allow_url,
+        {"allow-url", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->allowed[RULE_URL],
          "Files that builds may download (default: none)", "PREFIX[,mirror=URL][,namespace=NAME][,credentials=FILE]"},
+        {"allow-image", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->allowed[RULE_IMAGE],
+         "Images that the farm may pull (default: none)", "PREFIX[,namespace=NAME][,credentials=FILE][,insecure]"},
+        {"allow-channel", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->allowed[RULE_CHANNEL],
+         "conda channels, beside conda-forge; 'none' turns that one off", "NAME[,mirror=URL][,namespace=NAME]"},
         {"git-timeout", 0, 0, G_OPTION_ARG_FILENAME, &options->git_timeout,
-         "How long one request may wait for git and web servers (default: 600)", "SECONDS"},
+         "How long one request may wait for git, web servers, registries and channels (default: 600)", "SECONDS"},
         {"slurm", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->slurm,
          "Start workers with sbatch while work for this target waits", "TARGET,partition=NAME[,KEY=VALUE]..."},
         {"no-local-worker", 0, 0, G_OPTION_ARG_NONE, &options->no_local_worker,
@@ -179,8 +183,8 @@ void options_free(Options *options)
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     g_strfreev(options->toolchains);
-    g_strfreev(options->allow_git);
-    g_strfreev(options->allow_url);
+    for (RuleKind kind = 0; kind < RULE_KINDS; kind++)
+        g_strfreev(options->allowed[kind]);
     g_strfreev(options->slurm);
     g_free(options);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "server/sources/access.h"
 #include "server/store/places.h"
 
 #include <stdint.h>
@@ -11,8 +12,7 @@ typedef struct {
     char *listen;
     char *slots;
     char **toolchains;
-    char **allow_git;
-    char **allow_url;
+    char **allowed[RULE_KINDS];
     char **slurm;
     char *git_timeout;
     int git_seconds; /* `git_timeout` as a number */

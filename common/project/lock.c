@@ -6,6 +6,13 @@ static bool check(const json_t *lock, GError **error)
 {
     if (json_int(lock, "version") != VERSION)
         return fail(error, FARM_ERROR_INVALID, "its 'version' is not %d", VERSION);
+    if (json_object_get(lock, "environments") && !json_is_array(json_object_get(lock, "environments")))
+        return fail(error, FARM_ERROR_INVALID, "'environments' must be a list");
+    json_each (entry, json_object_get(lock, "environments")) {
+        g_autoptr(Pin) pin = pin_decode(entry, error);
+        if (!pin)
+            return false;
+    }
     g_autoptr(GPtrArray) fetches = fetch_decode_list(json_object_get(lock, "fetches"), error);
     list_each (const Fetch, fetch, fetches)
         if (fetch->failure ? !g_str_equal(fetch->failure, FETCH_MISSING) : fetch->url && !*fetch->sha256.hex)
@@ -56,6 +63,7 @@ void lock_drop_pins(json_t *lock)
 {
     json_object_del(lock, "fetches");
     json_object_del(lock, "deps");
+    json_object_del(lock, "environments");
 }
 
 const json_t *lock_find_dependency(const json_t *lock, const json_t *dependency)
@@ -64,6 +72,16 @@ const json_t *lock_find_dependency(const json_t *lock, const json_t *dependency)
         if (json_equal(json_object_get(pin, "git"), json_object_get(dependency, "git")) &&
             json_equal(json_object_get(pin, "ref"), json_object_get(dependency, "ref")))
             return pin;
+    return NULL;
+}
+
+Pin *lock_find_environment(const json_t *lock, const Declaration *declared, const char *machine)
+{
+    g_autoptr(json_t) wanted = shape_encode(&declaration_shape, declared);
+    json_each (entry, json_object_get(lock, "environments"))
+        if (json_equal(json_object_get(entry, "declared"), wanted) &&
+            g_strcmp0(json_text(entry, "machine"), machine) == 0)
+            return shape_decode(&pin_shape, entry, NULL);
     return NULL;
 }
 

@@ -1,12 +1,13 @@
 /* accelfarm.lock, which pins what a project's builds fetch. The caller owns what is returned.
  *
  * It is an object. "fetches" is a list as in fetch.h, and "deps" is another, each of which also has the "ref" that the
- * manifest names and its "commit". Other keys are left as they are.
+ * manifest names and its "commit". "environments" is a list of Pin. Other keys are left as they are.
  */
 #pragma once
 
 #include "common/base/bounds.h"
 #include "common/project/fetch.h"
+#include "common/project/pin.h"
 
 #define LOCK_NAME "accelfarm.lock"
 #define MAX_LOCK_SIZE (16 * MIB)
@@ -21,6 +22,9 @@ void lock_drop_pins(json_t *lock);
 
 /* The entry of "deps" for an entry of the manifest's, or NULL. Borrows. */
 const json_t *lock_find_dependency(const json_t *lock, const json_t *dependency);
+
+/* NULL where the lock has none for these. */
+Pin *lock_find_environment(const json_t *lock, const Declaration *declared, const char *machine);
 
 /* Equal pins give equal text. */
 char *lock_write(json_t *lock);

@@ -3,6 +3,7 @@
 #include "common/base/bounds.h"
 #include "common/base/path.h"
 #include "common/compilers/traits.h"
+#include "common/project/pin.h"
 #include "common/project/target.h"
 
 #include <string.h>
@@ -217,6 +218,35 @@ static json_t *read_dependency(json_t *value, const Key *key, const char *where,
     return g_steal_pointer(&entry);
 }
 
+/* One text is a file's path where it ends as those do. */
+static json_t *read_conda(json_t *value, const Key *key, const char *where, GError **error)
+{
+    const json_t *only = json_array_size(value) == 1 ? json_array_get(value, 0) : value;
+    bool is_file =
+        json_is_string(only) && text_is_among(path_extension(json_string_value(only)), WORDS(".yml", ".yaml"));
+    return is_file ? read_path((json_t *)only, key, where, error) : read_list(value, key, where, error);
+}
+
+/* An empty one lets an entry of `targets` do without the manifest's. */
+static json_t *read_environment(json_t *value, const Key *key, const char *where, GError **error)
+{
+    g_autoptr(json_t) environment = read_object(value, key, where, error);
+    const json_t *conda = json_object_get(environment, "conda");
+    if (json_is_array(conda) && json_array_size(conda) == 0)
+        return mistake(error, where, "'conda' must name at least one package");
+    if (json_object_get(environment, "channels") && !conda)
+        return mistake(error, where, "'channels' says where 'conda' packages come from, and needs that too");
+    return g_steal_pointer(&environment);
+}
+
+static const Key environment_keys[] = {
+    {"image", read_text, .pattern = IMAGE_PATTERN,
+     "is no image; write it with its registry, as in registry.example.org/team/builder:2, or give the sha256:... that "
+     "'accelfarm env push' printed"},
+    {"conda", read_conda, read_text},
+    {"channels", read_list, read_text, .pattern = "^" CHANNEL_PATTERN "\\z",
+     "is no channel's name; accelfarmd takes an address with --allow-channel NAME,mirror=URL"},
+    {0}};
 static const Key variable_name = {.read = read_text, .pattern = "^" IDENTIFIER "\\z", "is no variable's name"};
 static const Key file_keys[] = {{"arch", read_list, read_arch}, {"flags", read_flags, read_text}, {0}};
 static const Key embed_keys[] = {
@@ -248,6 +278,7 @@ static const Key setting_keys[] = {
     {"produce", read_list, read_choice},
     {"arch", read_list, read_arch},
     {"toolchain", .read = read_name},
+    {"environment", read_environment, .members = environment_keys},
     {"build_type", read_text, .choices = WORDS("release", "debug")},
     {"embed", read_object, .members = embed_keys},
     {"subdir", .read = read_path},
@@ -351,6 +382,8 @@ json_t *manifest_settings(const json_t *manifest, const char *name, GError **err
     json_object_del(settings, "$schema");
     json_object_set_new(settings, "target", json_string(name));
     json_object_update(settings, entry);
+    if (json_object_size(json_object_get(settings, "environment")) == 0)
+        json_object_del(settings, "environment");
     if (check_settings(settings, error))
         return g_steal_pointer(&settings);
     if (entry)

@@ -2,12 +2,15 @@
 #include "server/routes/routes.h"
 
 #include "common/base/bounds.h"
+#include "common/base/path.h"
 #include "common/project/lock.h"
 #include "common/project/manifest.h"
 #include "common/project/survey.h"
 #include "server/queue/scheduler.h"
 #include "server/routes/views.h"
+#include "server/sources/declaration.h"
 #include "server/sources/deps.h"
+#include "server/sources/resolution.h"
 #include "server/sources/source.h"
 
 static bool check_keys(const json_t *object, const char *what, Words valid, GError **error)
@@ -164,14 +167,43 @@ static bool add_history(const Request *request, const json_t *source, json_t *or
     return json_object_set_new(order, "history", json_string(history.hex)) == 0;
 }
 
+static Declaration *read_declaration(const Request *request, Project *project, GError **error)
+{
+    const json_t *settings = project->manifest;
+    const char *name = declaration_file(settings);
+    bool needs_files = name || (declaration_needs_recipe(settings) && !json_text(settings, "recipe"));
+    if (needs_files && !project->listing && !(project->listing = list_source(request, project->source, error)))
+        return NULL;
+    g_autofree char *path = name ? path_join(survey_subdir(settings), name) : NULL;
+    const TreeEntry *entry = path ? find_file(project->listing, path) : NULL;
+    if (path && !entry)
+        return fail_null(error, FARM_ERROR_INVALID, "the project has no file '%s', or git ignores it", path);
+    g_autoptr(GBytes) file =
+        entry ? storage_read(request->storage, request->namespace, &entry->digest, MAX_MANIFEST_SIZE, error) : NULL;
+    return entry && !file ? NULL : declaration_read(settings, survey_recipe(project->listing, settings), file, error);
+}
+
+static bool add_environment(const Request *request, Project *project, const json_t *lock, json_t *order, GError **error)
+{
+    g_autoptr(Declaration) declared = read_declaration(request, project, error);
+    g_autoptr(Visit) visit = declared ? begin_visit(request, error) : NULL;
+    EnvironmentRequest wanted = {declared, json_text(project->manifest, "target"), lock};
+    if (visit && resolution_add(visit, &wanted, order, error))
+        return true;
+    g_prefix_error(error, "environment: ");
+    return false;
+}
+
 /* What the worker gets. It is the job's key too, so it says nothing of where the tree came from. */
-static json_t *make_order(const Request *request, const Project *project, GError **error)
+static json_t *make_order(const Request *request, Project *project, GError **error)
 {
     json_t *settings = project->manifest;
     g_autoptr(json_t) lock = read_lock(request, project, error);
     g_autoptr(json_t) order = json_pack("{ss sO sO*}", "tree", json_text(project->source, "tree"), "settings", settings,
                                         "lock", json_object_get(lock, "fetches"));
     if (!lock || (json_flag(settings, "commit_info") && !add_history(request, project->source, order, error)))
+        return NULL;
+    if (json_object_get(settings, "environment") && !add_environment(request, project, lock, order, error))
         return NULL;
     /* Any other file:// address is one of the sandbox's own. */
     g_autoptr(GPtrArray) local = access_list_local(request->services->access, request->namespace);

@@ -3,6 +3,7 @@
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
+#include "common/project/pin.h"
 #include "server/db/keys.h"
 #include "server/sources/url.h"
 
@@ -19,12 +20,22 @@ static const char git_settings[] = "[safe]\ndirectory = *\n"
                                    "[gc]\nautoDetach = false\npruneExpire = never\n"
                                    "[http]\nfollowRedirects = false\nlowSpeedLimit = 1\nlowSpeedTime = 60\n";
 
-static const char *const options[] = {[RULE_GIT] = "--allow-git", [RULE_URL] = "--allow-url"};
+static const struct {
+    const char *option, *form;
+    const char *pattern; /* of a prefix that is no URL */
+} kinds[] = {
+    [RULE_GIT] = {"--allow-git", "PREFIX[,mirror=URL][,namespace=NAME][,credentials=FILE]"},
+    [RULE_URL] = {"--allow-url", "PREFIX[,mirror=URL][,namespace=NAME][,credentials=FILE]"},
+    [RULE_IMAGE] = {"--allow-image", "REGISTRY[/PATH][,namespace=NAME][,credentials=FILE][,insecure]",
+                    "^" REGISTRY_PATTERN REPOSITORY_PATTERN "*/?\\z"},
+    [RULE_CHANNEL] = {"--allow-channel", "NAME[,mirror=URL][,namespace=NAME]", "^" CHANNEL_PATTERN "\\z"},
+};
 
 typedef struct {
     RuleKind kind;
     char *prefix, *namespace;
     char *mirror, *credentials; /* may be NULL */
+    bool insecure;
 } Rule;
 
 struct Progress {
@@ -38,6 +49,7 @@ struct Access {
     const Storage *storage;
     char *folder;
     GPtrArray *rules;
+    bool has_no_default_channel;
     int seconds;
     const Latch *stop;
     GMutex lock;
@@ -81,7 +93,7 @@ static bool check_credentials(const Rule *rule, GError **error)
 {
     if (access(rule->credentials, R_OK) < 0)
         return fail(error, FARM_ERROR_INVALID, "cannot read the file that 'credentials' names");
-    if (!url_is_http(rule->mirror ? rule->mirror : rule->prefix))
+    if (rule->kind != RULE_IMAGE && !url_is_http(rule->mirror ? rule->mirror : rule->prefix))
         return true;
     g_autofree char *header = access_header(rule->credentials, error);
     return header;
@@ -89,29 +101,42 @@ static bool check_credentials(const Rule *rule, GError **error)
 
 static char *read_address(RuleKind kind, const char *text, GError **error)
 {
-    g_autofree char *file = kind == RULE_URL ? url_of_file(text, error) : NULL;
+    g_autofree char *file = kind != RULE_GIT ? url_of_file(text, error) : NULL;
     if (file && strchr(file, '?'))
         return fail_null(error, FARM_ERROR_INVALID, "a prefix must hold no query");
     return file || kind == RULE_GIT ? url_normalise(text, error) : NULL;
 }
 
+static char *read_prefix(RuleKind kind, const char *text, GError **error)
+{
+    if (!kinds[kind].pattern)
+        return read_address(kind, text, error);
+    return g_regex_match_simple(kinds[kind].pattern, text, G_REGEX_RAW, 0)
+               ? g_strndup(text, strlen(text) - g_str_has_suffix(text, "/"))
+               : fail_null(error, FARM_ERROR_INVALID, "write %s", kinds[kind].form);
+}
+
 static bool set_part(Rule *rule, const char *part, GError **error)
 {
+    if (g_str_equal(part, "insecure") && rule->kind == RULE_IMAGE)
+        return (rule->insecure = true);
     const char *value = strchr(part, '=') ? strchr(part, '=') + 1 : "";
-    if (g_str_has_prefix(part, "mirror=") && !rule->mirror)
+    if (g_str_has_prefix(part, "mirror=") && !rule->mirror && rule->kind != RULE_IMAGE)
         return (rule->mirror = read_address(rule->kind, value, error));
-    if (g_str_has_prefix(part, "credentials=") && !rule->credentials)
+    if (g_str_has_prefix(part, "credentials=") && !rule->credentials && rule->kind != RULE_CHANNEL)
         return (rule->credentials = g_canonicalize_filename(value, NULL));
     if (g_str_has_prefix(part, "namespace=") && !rule->namespace)
         return text_check_name("a namespace", rule->namespace = g_strdup(value), error);
-    return fail(error, FARM_ERROR_INVALID, "write PREFIX[,mirror=URL][,namespace=NAME][,credentials=FILE]");
+    return fail(error, FARM_ERROR_INVALID, "write %s", kinds[rule->kind].form);
 }
 
 static bool add_rule(Access *access, RuleKind kind, const char *option, GError **error)
 {
+    if (kind == RULE_CHANNEL && g_str_equal(option, "none"))
+        return (access->has_no_default_channel = true);
     g_auto(GStrv) parts = g_strsplit(*option ? option : ",", ",", -1);
     Rule *rule = g_new(Rule, 1);
-    *rule = (Rule){kind, read_address(kind, parts[0], error)};
+    *rule = (Rule){kind, read_prefix(kind, parts[0], error)};
     g_ptr_array_add(access->rules, rule);
     if (!rule->prefix)
         return false;
@@ -128,24 +153,26 @@ static bool add_rules(Access *access, RuleKind kind, Words values, GError **erro
     strv_each (value, values) {
         g_autoptr(GError) cause = NULL;
         if (!add_rule(access, kind, value, &cause))
-            return fail(error, FARM_ERROR_INVALID, "%s: %s", options[kind], cause->message);
+            return fail(error, FARM_ERROR_INVALID, "%s: %s", kinds[kind].option, cause->message);
     }
     return true;
 }
 
-Access *access_new(const Storage *storage, const char *folder, Words git, Words urls, int seconds, const Latch *stop,
-                   GError **error)
+Access *access_new(const Storage *storage, const char *folder, char **const allowed[RULE_KINDS], int seconds,
+                   const Latch *stop, GError **error)
 {
     git_libgit2_init();
     /* The settings of the daemon's user, such as core.autocrlf, must not change what a commit holds. */
     for (int level = GIT_CONFIG_LEVEL_SYSTEM; level <= GIT_CONFIG_LEVEL_GLOBAL; level++)
         git_libgit2_opts(GIT_OPT_SET_SEARCH_PATH, level, "");
     g_autoptr(Access) access = g_new(Access, 1);
-    *access = (Access){storage, g_strdup(folder),           g_ptr_array_new_with_free_func(rule_free), seconds,
-                       stop,    .visits = g_ptr_array_new()};
+    *access =
+        (Access){storage, g_strdup(folder),           g_ptr_array_new_with_free_func(rule_free), .seconds = seconds,
+                 stop,    .visits = g_ptr_array_new()};
     g_mutex_init(&access->lock);
-    if (!add_rules(access, RULE_GIT, git, error) || !add_rules(access, RULE_URL, urls, error))
-        return NULL;
+    for (RuleKind kind = 0; kind < RULE_KINDS; kind++)
+        if (!add_rules(access, kind, (Words)allowed[kind], error))
+            return NULL;
     auto_fd int made = fs_make_folder(folder, 0700, error);
     g_autofree char *settings = path_join(folder, ".gitconfig");
     return made >= 0 && fs_write_secret(settings, git_settings, error) ? g_steal_pointer(&access) : NULL;
@@ -239,6 +266,13 @@ bool visit_wait(const Visit *visit, int64_t milliseconds, GError **error)
     return !latch_wait(visit->stop, (int)milliseconds) || fail(error, FARM_ERROR_CANCELLED, "the farm is stopping");
 }
 
+static bool covers(RuleKind kind, const char *prefix, const char *subject)
+{
+    return kind == RULE_CHANNEL ? g_str_equal(subject, prefix)
+           : kind == RULE_IMAGE ? path_below(subject, prefix) != NULL
+                                : url_is_below(subject, prefix);
+}
+
 /* The rule with the longest prefix that `url` lies below; or with the longest such mirror. */
 static const Rule *find_rule(const Visit *visit, RuleKind kind, const char *url, bool by_mirror)
 {
@@ -246,7 +280,7 @@ static const Rule *find_rule(const Visit *visit, RuleKind kind, const char *url,
     size_t longest = 0;
     list_each (const Rule, rule, visit->access->rules) {
         const char *start = by_mirror ? rule->mirror : rule->prefix;
-        if (start && applies(rule, kind, visit->namespace) && url_is_below(url, start) && strlen(start) > longest) {
+        if (start && applies(rule, kind, visit->namespace) && covers(kind, start, url) && strlen(start) > longest) {
             best = rule;
             longest = strlen(start);
         }
@@ -258,9 +292,29 @@ bool visit_allows(const Visit *visit, RuleKind kind, const char *url, GError **e
 {
     bool usual = g_str_equal(visit->namespace, DEFAULT_NAMESPACE);
     return find_rule(visit, kind, url, false) ||
-           fail(error, FARM_ERROR_FORBIDDEN,
-                "this farm may not fetch from there; start accelfarmd with %s %s%s%s, or a shorter prefix",
-                options[kind], url, usual ? "" : ",namespace=", usual ? "" : visit->namespace);
+           fail(error, FARM_ERROR_FORBIDDEN, "this farm may not fetch from there; start accelfarmd with %s %s%s%s%s",
+                kinds[kind].option, url, usual ? "" : ",namespace=", usual ? "" : visit->namespace,
+                kind == RULE_CHANNEL ? "" : ", or a shorter prefix");
+}
+
+bool visit_channel(const Visit *visit, const char *name, const char **mirror, GError **error)
+{
+    const Rule *rule = find_rule(visit, RULE_CHANNEL, name, false);
+    if (mirror)
+        *mirror = rule ? rule->mirror : NULL;
+    if ((g_str_equal(name, DEFAULT_CHANNEL) && !visit->access->has_no_default_channel) ||
+        visit_allows(visit, RULE_CHANNEL, name, error))
+        return true;
+    g_prefix_error(error, "the channel '%s': ", name);
+    return false;
+}
+
+bool visit_registry(const Visit *visit, const char *repository, Registry *registry, GError **error)
+{
+    const Rule *rule = find_rule(visit, RULE_IMAGE, repository, false);
+    if (rule)
+        *registry = (Registry){rule->credentials, rule->insecure};
+    return visit_allows(visit, RULE_IMAGE, repository, error);
 }
 
 char *visit_locate(const Visit *visit, RuleKind kind, const char *url, const char **credentials, GError **error)

@@ -1,6 +1,7 @@
 /* Which addresses each namespace may have fetched, from where, with what credentials, and for how long.
  *
- * Any thread may call any function except access_free(). A Visit belongs to the thread that began it.
+ * Any thread may call any function except access_free(). A Visit belongs to the thread that began it, which may lend
+ * it to others for downloads.
  */
 #pragma once
 
@@ -12,12 +13,15 @@ typedef struct Access Access;
 typedef enum {
     RULE_GIT,
     RULE_URL,
+    RULE_IMAGE,
+    RULE_CHANNEL,
+    RULE_KINDS,
 } RuleKind;
 
-/* `git` and `urls` are the values of --allow-git and --allow-url. Mirrors go below `folder`. Borrows `storage` and
+/* `allowed` has the values of --allow-git and its kin, by kind. Mirrors go below `folder`. Borrows `storage` and
  * `stop`. The caller owns the result. */
-Access *access_new(const Storage *storage, const char *folder, Words git, Words urls, int seconds, const Latch *stop,
-                   GError **error);
+Access *access_new(const Storage *storage, const char *folder, char **const allowed[RULE_KINDS], int seconds,
+                   const Latch *stop, GError **error);
 void access_free(Access *access);
 
 /* Adds the path of each file of credentials to a text list. */
@@ -55,6 +59,18 @@ bool visit_allows(const Visit *visit, RuleKind kind, const char *url, GError **e
 /* The address to call for `url`, which the caller owns. Since servers name them, this also admits the addresses below
  * a rule's `mirror`. Sets `*credentials`, if given, to a borrowed path or NULL. */
 char *visit_locate(const Visit *visit, RuleKind kind, const char *url, const char **credentials, GError **error);
+
+/* Fails with FARM_ERROR_FORBIDDEN unless the conda channel is allowed. Sets `*mirror`, if given, to a borrowed address
+ * or NULL. */
+bool visit_channel(const Visit *visit, const char *name, const char **mirror, GError **error);
+
+typedef struct {
+    const char *credentials; /* a borrowed path, or NULL */
+    bool insecure;
+} Registry;
+
+/* The same for a repository of images, with its registry's name and without a tag. */
+bool visit_registry(const Visit *visit, const char *repository, Registry *registry, GError **error);
 
 /* Says what is being fetched. Its bytes are what `folder` grows by, unless that is NULL, and what is counted. */
 void visit_announce(const Visit *visit, const char *address, const char *folder);

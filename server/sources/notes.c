@@ -21,6 +21,18 @@ char *notes_open(const Visit *visit, const char *subject, GError **error)
     return g_steal_pointer(&path);
 }
 
+int notes_take_turn(const Visit *visit, const char *folder, GError **error)
+{
+    g_autofree char *path = path_join(folder, "turn");
+    do {
+        g_autoptr(GError) cause = NULL;
+        int turn = fs_lock(path, &cause);
+        if (turn >= 0 || (!error_is(cause, FARM_ERROR_CONFLICT) && !fail_with(error, &cause)))
+            return turn;
+    } while (visit_wait(visit, 20, error));
+    return -1;
+}
+
 static char *note_path(const char *folder, const char *topic)
 {
     return g_strconcat(folder, "/note-", digest_of(topic, strlen(topic)).hex, NULL);

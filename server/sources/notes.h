@@ -12,6 +12,9 @@
 /* Creates the folder for `subject` where it is missing, marks it as used, and gives its path. */
 char *notes_open(const Visit *visit, const char *subject, GError **error);
 
+/* Waits until no other request works in the folder. Closing the result lets the next one in. -1 on failure. */
+int notes_take_turn(const Visit *visit, const char *folder, GError **error);
+
 /* NULL where there is none. */
 json_t *notes_recall(const char *folder, const char *topic);
 void notes_keep(const char *folder, const char *topic, const json_t *note);

@@ -165,8 +165,9 @@ static char *call_at(const Visit *visit, const WebCall *call, const char *url, i
     g_autofree char *bare = g_strndup(normal, strcspn(normal, "?"));
     if (!url_is_http(bare) && (redirects > 0 || call->kind == RULE_GIT))
         return fail_null(error, FARM_ERROR_SOURCE, "'%s' is not an HTTP address", bare);
-    const char *credentials, *next = NULL;
-    g_autofree char *place = visit_locate(visit, call->kind, bare, &credentials, error);
+    const char *credentials = NULL, *next = NULL;
+    g_autofree char *place =
+        call->kind == RULE_CHANNEL ? g_strdup(bare) : visit_locate(visit, call->kind, bare, &credentials, error);
     if (!place)
         return NULL;
     if (!url_is_http(place)) {

@@ -1,4 +1,5 @@
-/* Reads from web servers and from file:// addresses. It reaches only allowed addresses, redirects included. */
+/* Reads from web servers and from file:// addresses. It reaches only allowed addresses, redirects included.
+ * Under RULE_CHANNEL the caller has found the address, and the channel may send it on to any web server. */
 #pragma once
 
 #include "server/sources/access.h"
