@@ -46,6 +46,7 @@ base_sources = files(
     'project/artifact.c',
     'project/fetch.c',
     'project/environment.c',
+    'project/footprint.c',
     'project/job_settings.c',
     'project/lock.c',
     'project/manifest.c',

@@ -35,8 +35,11 @@ static bool hand_over(int fd)
 static bool install_traps(void *program, size_t size)
 {
     struct sock_fprog traps = {(unsigned short)(size / sizeof(struct sock_filter)), program};
-    return hand_over((int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                                  SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW, &traps));
+    unsigned long flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    /* From Linux 5.19, a signal does not interrupt a call that the observer is reading. */
+    long listener =
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, &traps);
+    return hand_over((int)(listener >= 0 ? listener : syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &traps)));
 }
 
 static bool open_service(uint16_t port)

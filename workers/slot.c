@@ -2,6 +2,7 @@
 
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
+#include "workers/observed/machine.h"
 #include "workers/sandbox/usage.h"
 #include "workers/stages/stages.h"
 #include "workers/unit/unit.h"
@@ -34,7 +35,11 @@ static json_t *execute_with(const Slot *slot, Task *task, GError **error)
     if (mkdir(task->workspace, 0755) < 0)
         return fail_errno_null(error, "cannot make a workspace");
     json_t *result = slot->kind->execute(task, error);
-    json_object_set_new(result, "toolchain", toolchain_summary(task->toolchain));
+    json_t *toolchain = toolchain_summary(task->toolchain);
+    /* The job may have seen files from after the change. No worker has this stamp, so only its footprint can tell. */
+    if (json_object_get(result, "footprint") && machine_has_changed(task))
+        json_object_set_new(toolchain, "stamp", json_string(digest_of("", 0).hex));
+    json_object_set_new(result, "toolchain", toolchain);
     return result;
 }
 
@@ -45,10 +50,7 @@ static json_t *execute_on_host(const Slot *slot, Task *task, GError **error)
     task->toolchain = inventory_find(inventory, selector);
     if (!task->toolchain)
         return fail_null(error, FARM_ERROR_NO_TOOLCHAIN, "%s is no longer there", selector);
-    g_autoptr(json_t) result = execute_with(slot, task, error);
-    if (result && !toolbox_still_has(slot->worker->toolbox, task->toolchain))
-        return fail_null(error, FARM_ERROR_CONFLICT, "files of %s or of the system changed during the build", selector);
-    return g_steal_pointer(&result);
+    return execute_with(slot, task, error);
 }
 
 /* Another worker would find the same fault in an environment. */

@@ -15,7 +15,7 @@ typedef enum {
     MATCH_FILES, /* the one with the local compiler's very files; all that a run used of it is compared here too */
     MATCH_TOOL,
     MATCH_TARGET,
-    MATCH_STATE, /* the only one on offer, just as it is now */
+    MATCH_STATE, /* the only one on offer, which is the job's */
 } Match;
 
 typedef struct {

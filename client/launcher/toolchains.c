@@ -77,11 +77,7 @@ char *toolchains_selector(const FarmToolchain *toolchain)
 
 char *toolchains_wanted(const Launch *launch)
 {
-    Match match = launch->invocation->mode->match;
-    const UnitToolchain *is = &launch->toolchain->is;
-    return match == MATCH_STATE   ? g_strconcat(is->identity, ":", is->stamp, NULL)
-           : match == MATCH_FILES ? g_strdup(is->identity)
-                                  : NULL;
+    return launch->invocation->mode->match == MATCH_FILES ? g_strdup(launch->toolchain->is.identity) : NULL;
 }
 
 /* Under any of its names, such as gcc-12. */
@@ -223,7 +219,8 @@ static bool is_chosen_kind(const Launch *launch, const FarmToolchain *toolchain)
 
 bool toolchains_vouch_for(const Launch *launch, const UnitToolchain *toolchain)
 {
-    bool vouches = launch->invocation->mode->match == MATCH_FILES;
+    /* These have their files compared: here, or by the job's worker. */
+    bool vouches = launch->invocation->mode->match == MATCH_FILES || launch->invocation->mode->match == MATCH_STATE;
     list_each (const FarmToolchain, offered, vouches ? NULL : launch->toolchains)
         if (is_chosen_kind(launch, offered) && g_str_equal(offered->is.identity, toolchain->identity) &&
             g_strcmp0(offered->is.stamp, toolchain->stamp) == 0)

@@ -11,9 +11,9 @@ const Shape action_shape = SHAPE(Action, "an action",
     {"fresh", offsetof(Action, no_cache), AS_FLAG});
 
 const Shape result_shape = SHAPE(Result, "a result",
-    MEMBERS(Result, AS_JSON, toolchain, artifacts, fetched),
+    MEMBERS(Result, AS_JSON, toolchain, footprint, artifacts, fetched),
     MEMBERS(Result, AS_WORDS, records, blobs),
-    MEMBER(Result, test, AS_TEXT),
+    MEMBERS(Result, AS_TEXT, test, reused),
     MEMBERS(Result, AS_FLAG, had_hardware, keep),
     MEMBER(Result, record, AS_DIGEST));
 /* clang-format on */
@@ -245,24 +245,11 @@ json_t *actions_count_open(Db *db, const char *namespace, GError **error)
                    TEXT(namespace));
 }
 
-bool results_keep(Db *db, const Action *action, const char *fingerprint, GError **error)
+bool actions_forget_earlier(Db *db, const Action *action, GError **error)
 {
-    return db_run(db, error,
-                  "INSERT INTO results (namespace, request_key, fingerprint, action_id) VALUES ($1, $2, $3, $4)"
-                  " ON CONFLICT (namespace, request_key, fingerprint) DO UPDATE SET action_id = $4",
-                  TEXT(action->namespace), TEXT(action->request_key.hex), TEXT(fingerprint), TEXT(action->id));
-}
-
-GPtrArray *results_find(Db *db, const char *namespace, const Digest *request_key, GError **error)
-{
-    return db_list(db, error, &action_shape,
-                   "SELECT action_id AS id, 'succeeded' AS state, fingerprint, result_json FROM results JOIN "
-                   "action_bodies USING (action_id)"
-                   " WHERE namespace = $1 AND request_key = $2",
-                   TEXT(namespace), TEXT(request_key->hex));
-}
-
-json_t *results_count(Db *db, const char *namespace, GError **error)
-{
-    return db_row(db, error, "SELECT COUNT(*) AS results FROM results WHERE namespace = $1", TEXT(namespace));
+    g_autoptr(Action) body = actions_get_request(db, action->id, error);
+    if (body)
+        json_object_del(body->request, "earlier");
+    return body && db_run(db, error, "UPDATE action_bodies SET request_json = $1 WHERE action_id = $2",
+                          JSON(body->request), TEXT(action->id));
 }

@@ -37,8 +37,10 @@ typedef struct {
     const json_t *toolchain;
     /* A job's */
     const json_t *artifacts;
-    const json_t *fetched; /* as in common/project/fetch.h; NULL where it fetched nothing */
-    Words records;         /* of its units */
+    const json_t *fetched;   /* as in common/project/fetch.h; NULL where it fetched nothing */
+    const json_t *footprint; /* as in common/project/footprint.h; NULL where the job could not be followed */
+    const char *reused;      /* in place of all else: the earlier action whose footprint holds on its worker */
+    Words records;           /* of its units */
     const char *test;
     bool had_hardware;
     /* A unit's */
@@ -70,7 +72,9 @@ bool actions_date(Db *db, const Action *action, GError **error);
 GPtrArray *actions_queued_in(Db *db, const char *lane, int64_t before, int64_t most, GError **error);
 /* Puts a queued action into another lane. */
 bool actions_move(Db *db, const Action *action, const Lane *lane, GError **error);
-/* Ends a queued action, and gives its jobs the result of an earlier one as a hit. */
+/* Takes "earlier" out of its request. */
+bool actions_forget_earlier(Db *db, const Action *action, GError **error);
+/* Ends an action, and gives its jobs the result of an earlier one as a hit. */
 bool actions_answer_with(Db *db, const Action *action, const char *earlier, GError **error);
 
 /* Leases the oldest action of a lane from lanes_for_worker(), and gives its `id`, `kind`, `selector` and `lease`.
@@ -96,7 +100,15 @@ bool actions_forgive(Db *db, GError **error);
 /* Rows of "kind", "selector", "state" and "count" for what is unfinished. */
 json_t *actions_count_open(Db *db, const char *namespace, GError **error);
 
-bool results_keep(Db *db, const Action *action, const char *fingerprint, GError **error);
-/* The actions whose results are kept, with `id`, `state`, `fingerprint` and `result`. */
+/* `family` is what requests that differ only in their trees have in common. */
+bool results_keep(Db *db, const Action *action, const char *fingerprint, const Digest *family, GError **error);
+/* Keeps the result of the action `id` under another key or fingerprint too, if it is kept at all, as `*was_kept` says.
+ * It may be called outside a transaction. */
+bool results_share(Db *db, const char *namespace, const Digest *request_key, const char *fingerprint, const char *id,
+                   bool in_family, bool *was_kept, GError **error);
+/* The actions whose results are kept, with `id`, `state`, `request_key`, `fingerprint` and `result`. */
 GPtrArray *results_find(Db *db, const char *namespace, const Digest *request_key, GError **error);
+/* The same: the latest under that key, and then the latest others of the family. */
+GPtrArray *results_find_family(Db *db, const char *namespace, const Digest *request_key, const Digest *family,
+                               int64_t most, GError **error);
 json_t *results_count(Db *db, const char *namespace, GError **error);

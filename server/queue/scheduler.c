@@ -1,11 +1,11 @@
 #include "server/queue/scheduler.h"
 
-#include "common/project/artifact.h"
 #include "common/project/toolchain.h"
 #include "server/db/logs.h"
 #include "server/db/purges.h"
 #include "server/db/units.h"
 #include "server/queue/matching.h"
+#include "server/queue/reuse.h"
 
 #include <string.h>
 
@@ -53,64 +53,15 @@ static bool place(const Queue *queue, const char *namespace, const char *owner, 
     return true;
 }
 
-/* A result that lacks its test is good only until a worker has the hardware. One from such a worker is final. */
-static bool lacks_test(const Result *result)
-{
-    return g_strcmp0(result->test, "not run") == 0 && !result->had_hardware;
-}
-
-/* One job's search for a result. */
-typedef struct {
-    const Digest *key;
-    FetchCheck check;
-    Action *hit;
-    bool outdated; /* a result was passed over for what it fetched */
-} Search;
-
-static void search_clear(Search *search)
-{
-    shape_unref(search->hit);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Search, search_clear)
-
-/* A hit is a kept result from a toolchain that is still on offer, whose blobs all exist and whose fetches hold. */
-static bool find_result(const Queue *queue, const Placement *placement, Search *search, GError **error)
-{
-    const char *namespace = placement->lane.namespace;
-    g_autoptr(GPtrArray) kept = results_find(queue->db, namespace, search->key, error);
-    list_each (Action, action, kept) {
-        g_autoptr(Result) result = matching_has_fingerprint(placement->offers, action->fingerprint)
-                                       ? shape_decode(&result_shape, action->result, NULL)
-                                       : NULL;
-        if (!result || (placement->lane.testable && lacks_test(result)))
-            continue;
-        bool hold = true;
-        search->check.fetched = result->fetched;
-        if (result->fetched && !queue->check_fetches(queue->context, &search->check, &hold, error))
-            return false;
-        search->outdated |= !hold;
-        if (!hold)
-            continue;
-        g_autoptr(GPtrArray) digests = artifacts_digests(result->artifacts);
-        g_autoptr(GPtrArray) missing = storage_missing(queue->storage, namespace, NULL, digests, error);
-        search->hit = missing && missing->len == 0 ? shape_ref(action) : NULL;
-        if (!missing || search->hit)
-            return missing;
-    }
-    return kept;
-}
-
+/* Sets `*listing`, unless the caller has just found all of the tree in the store. */
 static bool check_inputs(const Storage *storage, const char *namespace, const json_t *request, bool tree_is_whole,
-                         GError **error)
+                         GPtrArray **listing, GError **error)
 {
     Digest root;
-    g_autoptr(GPtrArray) listing = !tree_is_whole && json_digest(request, "tree", &root, error)
-                                       ? storage_list_tree(storage, namespace, &root, error)
-                                       : NULL;
-    g_autoptr(GPtrArray) histories = text_list_new();
-    if (json_text(request, "history"))
-        text_list_add_once(histories, json_text(request, "history"));
-    return (tree_is_whole || listing) && storage_require(storage, namespace, histories, error);
+    if (!tree_is_whole && json_digest(request, "tree", &root, error))
+        *listing = storage_list_tree(storage, namespace, &root, error);
+    g_autoptr(GPtrArray) histories = text_list_of(WORDS(json_text(request, "history")));
+    return (tree_is_whole || *listing) && storage_require(storage, namespace, histories, error);
 }
 
 /* An action that two keys want goes with the one that has less waiting, so that asking second costs no place. */
@@ -128,7 +79,7 @@ static Action *enqueue(Db *db, const NewAction *action, const GPtrArray *offers,
 {
     g_autoptr(GPtrArray) open = action->no_cache ? shape_list_new() : actions_find_open(db, action, error);
     list_each (Action, other, open) {
-        if (g_str_equal(other->state, "queued"))
+        if (g_str_equal(other->state, "queued") && !other->dated)
             return share(db, other, &action->lane, error) ? shape_ref(other) : NULL;
         if (!other->dated && matching_has_fingerprint(offers, other->fingerprint))
             return shape_ref(other);
@@ -164,6 +115,19 @@ Action *scheduler_submit_unit(Db *db, const NewAction *unit, const GPtrArray *of
     return submit(db, &(Submission){unit, offers}, error);
 }
 
+static bool look_for_result(const Queue *queue, const NewJob *wish, Search *search, GError **error)
+{
+    if (!wish->no_cache && (!reuse_find_equal(queue, search, error) || search->hit))
+        return search->hit;
+    g_autoptr(GPtrArray) listing = NULL;
+    if (!check_inputs(queue->storage, wish->job->namespace, wish->request, wish->tree_is_whole && !search->outdated,
+                      &listing, error))
+        return false;
+    /* Checking a large tree takes long enough for an equal job to finish. */
+    return wish->no_cache || ((search->outdated || reuse_find_equal(queue, search, error)) &&
+                              (search->hit || reuse_find_similar(queue, search, &listing, error)));
+}
+
 Job *scheduler_submit_job(const Queue *queue, const NewJob *wish, GError **error)
 {
     const Job *job = wish->job;
@@ -175,19 +139,23 @@ Job *scheduler_submit_job(const Queue *queue, const NewJob *wish, GError **error
         (refusal && !fail_with(error, &refusal)))
         return NULL;
     NewAction action = {placement.lane, request, json_canonical_digest(request), wish->no_cache};
-    g_auto(Search) search = {&action.request_key, {job->namespace, request, .may_wait = true, wish->watch}};
+    g_auto(Search) search = {&action.request_key,
+                             {job->namespace, request, .may_wait = true, wish->watch},
+                             placement.offers,
+                             placement.lane.testable};
+    if (!look_for_result(queue, wish, &search, error))
+        return NULL;
+    if (search.hit)
+        return jobs_add(queue->db, job, search.hit, true, error);
 
-    /* Checking a large tree takes long enough for an equal job to finish, so look before and after. */
-    for (int look = 0; look < 2 && !search.outdated; look++) {
-        if (!wish->no_cache && !find_result(queue, &placement, &search, error))
-            return NULL;
-        if (search.hit)
-            return jobs_add(queue->db, job, search.hit, true, error);
-        if (look == 0 &&
-            !check_inputs(queue->storage, job->namespace, request, wish->tree_is_whole && !search.outdated, error))
-            return NULL;
-    }
-    return submit(queue->db, &(Submission){&action, placement.offers, job}, error);
+    g_autoptr(json_t) order = json_copy((json_t *)request);
+    json_object_set(order, "earlier", search.earlier);
+    action.request = order;
+    g_autoptr(Job) stored = submit(queue->db, &(Submission){&action, placement.offers, job}, error);
+    /* Those results' fetches hold now, and may not for a job that comes later. */
+    if (stored && search.has_fetched && !actions_date(queue->db, &(Action){stored->action_id}, error))
+        return NULL;
+    return g_steal_pointer(&stored);
 }
 
 static bool place_action(const Queue *queue, const Action *known, const Placement *placement, const GError *refusal,
@@ -196,8 +164,11 @@ static bool place_action(const Queue *queue, const Action *known, const Placemen
     Db *db = queue->db;
     g_autoptr(Action) body = actions_get_request(db, known->id, error);
     /* This thread also ends lapsed leases, so it waits for no other server. */
-    g_auto(Search) search = {&known->request_key, {known->namespace, body ? body->request : NULL}};
-    if (!body || (!refusal && !known->no_cache && !find_result(queue, placement, &search, error)))
+    g_auto(Search) search = {&known->request_key,
+                             {known->namespace, body ? body->request : NULL},
+                             placement->offers,
+                             placement->lane.testable};
+    if (!body || (!refusal && !known->no_cache && !reuse_find_equal(queue, &search, error)))
         return false;
     const Action *hit = search.hit;
     g_autoptr(Transaction) transaction = db_begin(db, error);
@@ -228,20 +199,40 @@ bool scheduler_place(const Queue *queue, const Lane *lane, GError **error)
 
 static bool keep(Db *db, const Action *action, const Result *result, GError **error)
 {
-    if (g_str_equal(action->kind, "job")) {
-        g_autofree char *fingerprint = toolchain_fingerprint(result->toolchain);
-        return results_keep(db, action, fingerprint, error);
-    }
-    if (!result->keep)
+    bool is_job = g_str_equal(action->kind, "job");
+    if (!is_job && !result->keep)
         return true;
     g_autoptr(Action) whole = actions_get_body(db, action->id, false, error);
-    return whole && units_keep(db, whole, result, error);
+    if (!whole || !is_job)
+        return whole && units_keep(db, whole, result, error);
+    g_autofree char *fingerprint = toolchain_fingerprint(result->toolchain);
+    Digest family = reuse_family_of(whole->request);
+    return results_keep(db, action, fingerprint, &family, error);
+}
+
+/* The worker has found that an earlier result holds on it. That stays so for as long as it keeps its stamp. */
+static bool finish_with_earlier(Db *db, const Action *action, const Result *result, GError **error)
+{
+    g_autoptr(Action) body = actions_get_request(db, action->id, error);
+    g_autofree char *fingerprint = toolchain_fingerprint(result->toolchain);
+    bool was_offered = false, is_kept = false;
+    json_each (earlier, body ? json_object_get(body->request, "earlier") : NULL)
+        was_offered |= g_strcmp0(json_text(earlier, "action"), result->reused) == 0;
+    if (!body || (was_offered && !results_share(db, action->namespace, &action->request_key, fingerprint,
+                                                result->reused, true, &is_kept, error)))
+        return false;
+    if (is_kept)
+        return actions_answer_with(db, action, result->reused, error);
+    return actions_forget_earlier(db, action, error) &&
+           scheduler_retry(db, action, "the result that it would have reused is gone", !was_offered, error);
 }
 
 bool scheduler_finish(Db *db, const Action *action, const Report *report, GError **error)
 {
     if (g_str_equal(report->state, "error"))
         return scheduler_retry(db, action, report->message ? report->message : "the worker failed", true, error);
+    if (report->result && report->result->reused)
+        return finish_with_earlier(db, action, report->result, error);
     bool purged = false;
     if (report->result && !purges_touch(db, action, report->result, &purged, error))
         return false;

@@ -183,6 +183,8 @@ static bool check_success(const Request *request, const Result *result, GError *
         !json_digest(result->toolchain, "stamp", &digest, error) ||
         (result->artifacts && !artifacts_check(result->artifacts, error)))
         return false;
+    if (result->reused)
+        return true;
     if (!result->artifacts && (!*result->record.hex || !result->blobs))
         return fail(error, FARM_ERROR_INVALID, "a unit's result needs its 'record', and a list of 'blobs'");
     g_autoptr(GPtrArray) digests = result->artifacts ? artifacts_digests(result->artifacts) : text_list_new();
@@ -206,7 +208,8 @@ static bool check_report(const Action *action, const Report *report, GError **er
     if (!action->id)
         return fail(error, FARM_ERROR_GONE,
                     "this worker does not hold that lease: it lapsed, or the work was cancelled");
-    return !report->result || g_str_equal(action->kind, "job") == (report->result->artifacts != NULL) ||
+    return !report->result ||
+           g_str_equal(action->kind, "job") == (report->result->artifacts || report->result->reused) ||
            fail(error, FARM_ERROR_INVALID, "a job's result has 'artifacts', and a unit's has 'record'");
 }
 

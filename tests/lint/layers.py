@@ -9,7 +9,7 @@ from pathlib import Path
 ORDER = {
     "common": "base content attest net compilers observe project",
     "server": "db store auth activity queue sources ci_cache slurm upkeep http web routes",
-    "workers": "sandbox toolchains farm environments unit job fetch summary recipes targets stages",
+    "workers": "sandbox toolchains farm environments observed unit job fetch summary recipes targets stages",
     "client": "cli folder build cache launcher commands",
 }
 # What may lie at a program's top, where it may use all of the program's folders.

@@ -29,8 +29,15 @@ static int open_plan_parent(const Job *job, const char *name, GError **error)
     return fs_open_parent_inside(job->workspace, path, true, error);
 }
 
+static void note_in_plan(const Job *job, const char *name, const char *text)
+{
+    strv_each (part, job->plan ? WORDS(name, text) : NULL)
+        hasher_add_text(job->plan, part);
+}
+
 bool job_write(const Job *job, const char *name, const char *text, GError **error)
 {
+    note_in_plan(job, name, text);
     auto_fd int parent = open_plan_parent(job, name, error);
     if (parent < 0)
         return false;
@@ -50,6 +57,9 @@ bool job_link(const Job *job, const char *name, const char *target, GError **err
     auto_fd int parent = open_plan_parent(job, name, error);
     if (parent < 0)
         return false;
+    /* These only mirror what lies beside a compiler's folder, and are followed like any link. */
+    if (!path_below(name, "real"))
+        note_in_plan(job, name, target);
     unlinkat(parent, path_name(name), 0);
     return symlinkat(target, parent, path_name(name)) == 0 || fail_errno(error, "cannot write '%s'", name);
 }

@@ -5,7 +5,7 @@
 #include "common/content/tree.h"
 #include "common/project/job_settings.h"
 #include "common/project/layout.h"
-#include "workers/farm/task.h"
+#include "workers/observed/job_watch.h"
 
 /* The time of every input, and of every date in an artifact: the start of the year 2000. */
 #define JOB_EPOCH 946684800
@@ -33,6 +33,8 @@ struct Job {
     int workspace;      /* holds the folders of layout.h, under their last names */
     GHashTable *variables;
     GPtrArray *defines, *includes, *link; /* text lists; see flags_set_up() */
+    JobWatch *watch;
+    Hasher *plan; /* of what is written there before the run; NULL afterwards */
     GString *script;
     GString *cmake; /* lines for CMake's toolchain file */
 };

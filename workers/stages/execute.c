@@ -4,8 +4,13 @@
 #include "common/project/survey.h"
 #include "common/project/toolchain.h"
 #include "workers/fetch/proxy.h"
+#include "workers/observed/machine.h"
 #include "workers/stages/stages.h"
 #include "workers/unit/gateway.h"
+
+/* Raise it with a change that gives jobs other results, and that shows in none of their variables and plan files: one
+ * to the sandbox, the wrappers' code, the checkout or what is returned. */
+#define SETUP_VERSION "1"
 
 /* clang-format off */
 static const Shape request_shape = SHAPE(JobRequest, "a job's request",
@@ -37,6 +42,8 @@ static void job_clear(Job *job)
     g_free(job->project);
     g_string_free(job->script, true);
     g_string_free(job->cmake, true);
+    g_clear_pointer(&job->watch, job_watch_free);
+    g_clear_pointer(&job->plan, hasher_free);
     fd_close(&job->workspace);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Job, job_clear)
@@ -76,12 +83,39 @@ static bool prepare(Job *job, GError **error)
     if (*job->subdir && (!start || start->kind != TREE_FOLDER))
         return fail(error, FARM_ERROR_INVALID, "subdir: the project has no folder '%s'", job->subdir);
     job->recipe = survey_recipe(job->listing, job->request->settings);
+    job->watch = job_watch_new(job->task, job->workspace);
+    if (g_str_equal(job->recipe, "sources"))
+        job_watch_use(job->watch, USE_SELECTION, "");
     return environment_set_up(job, error) && script_write(job, error);
 }
 
-static void pass_to_log(int stream G_GNUC_UNUSED, const char *data, size_t size, void *lease)
+/* Of all that the worker has made for the job. A build must give the same with any parallelism. */
+static Digest seal_setup(Job *job)
 {
-    lease_log(lease, data, size);
+    g_autoptr(Hasher) setup = g_steal_pointer(&job->plan);
+    g_autoptr(GPtrArray) names = text_sorted_keys(job->variables);
+    hasher_add_text(setup, SETUP_VERSION);
+    hasher_add_text(setup, job->toolchain->identity.hex);
+    strv_each (name, names->pdata)
+        strv_each (part, g_str_equal(name, "ACCELFARM_JOBS") ? NULL : WORDS(name, job_variable(job, name)))
+            hasher_add_text(setup, part);
+    return hasher_finish(setup);
+}
+
+typedef struct {
+    const Job *job;
+    Observer *observer;
+} Running;
+
+static void pass_to_log(int stream G_GNUC_UNUSED, const char *data, size_t size, void *running)
+{
+    lease_log(((Running *)running)->job->task->lease, data, size);
+}
+
+static void observe(int listener, void *context)
+{
+    Running *running = context;
+    running->observer = observer_start(listener, job_watch_note, running->job->watch);
 }
 
 static int open_jobs_file(const char *path, struct stat *status, const void *job)
@@ -100,7 +134,8 @@ static bool run(const Job *job, Outcome *outcome, json_t *result, GError **faile
 {
     auto_fd int plan = fs_open_folder(job->workspace, "plan", error);
     g_autoptr(Gateway) gateway =
-        plan < 0 ? NULL : gateway_open(job->task, plan, &(JobFiles){job->listing, open_jobs_file, job}, error);
+        plan < 0 ? NULL
+                 : gateway_open(job->task, plan, &(JobFiles){job->listing, open_jobs_file, job}, job->watch, error);
     if (!gateway)
         return false;
     g_autoptr(Sandbox) sandbox = toolchain_sandbox(job->toolchain, NULL);
@@ -113,31 +148,36 @@ static bool run(const Job *job, Outcome *outcome, json_t *result, GError **faile
     sandbox_bind(sandbox, lent ? lent : job->task->worker->launcher, LAYOUT_LAUNCHER, false);
     if (job->settings->test)
         toolchain_show_devices(job->toolchain, sandbox);
-    Lease *lease = job->task->lease;
+    Running running = {job};
     Command command = {WORDS("/bin/bash", LAYOUT_PLAN "/job.sh"),
                        job->project,
                        task_limits(job->task, job->settings->memory, job->settings->timeout),
-                       lease->lost,
+                       job->task->lease->lost,
                        pass_to_log,
-                       lease,
-                       STDERR_MERGED};
+                       &running,
+                       STDERR_MERGED,
+                       .traps = calls_filter(),
+                       observe};
     g_autoptr(Proxy) proxy = proxy_open(job, sandbox, &command, error);
     if (!proxy)
         return false;
     environment_apply(job, sandbox);
     bool ran = sandbox_run(sandbox, &command, outcome, error);
+    if (!running.observer || !observer_finish(running.observer))
+        job_watch_note(&(Access){ACCESS_UNKNOWN}, job->watch);
     gateway_report(gateway, result);
     *failed_fetch = proxy_report(proxy, result);
     return ran;
 }
 
-static bool build(Job *job, json_t *result, GError **error)
+static bool run_and_collect(const Job *job, json_t *result, GError **error)
 {
     g_auto(Outcome) outcome = {0};
     g_autoptr(GError) failed_fetch = NULL;
-    if (!read_request(job, error) || !make_folders(job, error) || !prepare(job, error) ||
-        !run(job, &outcome, result, &failed_fetch, error))
+    if (!run(job, &outcome, result, &failed_fetch, error))
         return false;
+    if (!job_watch_is_steady(job->watch))
+        return machine_fail_changed(job->task, error);
     if (outcome.status != 0 && error_is(failed_fetch, FARM_ERROR_SYSTEM))
         return fail_with(error, &failed_fetch);
     json_object_set_new(result, "exit_status", json_integer(outcome.status));
@@ -158,6 +198,17 @@ static bool build(Job *job, json_t *result, GError **error)
     return outputs_collect(job, result, error);
 }
 
+static bool build(Job *job, json_t *result, GError **error)
+{
+    if (!read_request(job, error) || !make_folders(job, error) || !prepare(job, error))
+        return false;
+    Digest setup = seal_setup(job);
+    const char *earlier = job_watch_find_earlier(job->task, &setup);
+    if (earlier)
+        return json_object_set_new(result, "reused", json_string(earlier)) == 0;
+    return run_and_collect(job, result, error) && job_watch_report(job->watch, job->listing, &setup, result, error);
+}
+
 json_t *job_execute(const Task *task, GError **error)
 {
     g_auto(Job) job = {task,
@@ -169,6 +220,7 @@ json_t *job_execute(const Task *task, GError **error)
                        .defines = text_list_new(),
                        .includes = text_list_new(),
                        .link = text_list_new(),
+                       .plan = hasher_new(),
                        .script = g_string_new(NULL),
                        .cmake = g_string_new(NULL)};
     g_autoptr(json_t) result = json_pack("{ss}", "state", "succeeded");

@@ -75,6 +75,12 @@ static bool match_below(Choice *choice, const char *root, const char *pattern, G
 {
     choice->root = root;
     choice->pattern = pattern;
+    const char *in_source = path_below(root, path_name(LAYOUT_SRC));
+    /* The folder's own name may hold wildcards. */
+    g_autofree char *glob =
+        in_source && !strpbrk(in_source, "*?[\\") && *pattern ? path_join(in_source, pattern) : NULL;
+    if (in_source)
+        job_watch_use(choice->job->watch, glob ? USE_GLOB : USE_ALL_BELOW, glob ? glob : in_source);
     return workspace_walk(choice->job, root, consider, choice, choice->is_strict ? error : NULL) ||
            (!choice->is_strict && fail(error, FARM_ERROR_TOO_LARGE, "they pass the limit of %d files", MAX_ARTIFACTS));
 }

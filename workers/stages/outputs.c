@@ -134,6 +134,7 @@ static json_t *describe_file(Collection *collection, const Chosen *chosen, const
 static json_t *describe(Collection *collection, const Chosen *chosen, GError **error)
 {
     g_autofree char *path = g_strdup(chosen->path);
+    workspace_note_read(collection->job, path);
     for (int hops = 0; hops < MAX_LINK_HOPS; hops++) {
         g_autofree char *absolute = follow(collection, path);
         if (!absolute)

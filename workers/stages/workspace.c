@@ -50,9 +50,16 @@ bool workspace_walk(const Job *job, const char *root, WorkspaceVisit visit, void
     return parent < 0 || walk_entry(&(Walk){visit, context}, parent, root, true, error);
 }
 
+void workspace_note_read(const Job *job, const char *path)
+{
+    g_autofree char *inside = path_join(LAYOUT_ROOT, path);
+    job_watch_read(job->watch, inside);
+}
+
 GMappedFile *workspace_map(const Job *job, const char *path)
 {
     struct stat status;
+    workspace_note_read(job, path);
     auto_fd int fd = fs_open_file_inside(job->workspace, path, &status, NULL);
     return fd < 0 ? NULL : g_mapped_file_new_from_fd(fd, false, NULL);
 }

@@ -20,6 +20,8 @@ char *workspace_build_folder(const Job *job);
 typedef bool (*WorkspaceVisit)(const char *path, const struct stat *status, void *context, GError **error);
 bool workspace_walk(const Job *job, const char *root, WorkspaceVisit visit, void *context, GError **error);
 
+/* The result depends on that file, and on where it leads if it is a link. */
+void workspace_note_read(const Job *job, const char *path);
 /* NULL unless it is a regular file that can be read. */
 GMappedFile *workspace_map(const Job *job, const char *path);
 

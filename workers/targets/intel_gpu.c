@@ -74,6 +74,7 @@ static bool embed(Plan *plan, const Source *source, GError **error)
                     other, source->path, symbol);
     g_hash_table_insert(plan->embedded, g_strdup(symbol), g_strdup(source->path));
 
+    job_watch_read(plan->job->watch, source->absolute);
     /* No code of the job's has run yet, so a link cannot change between this check and the reading. */
     g_autofree char *given = g_build_filename(plan->job->task->workspace, "src", NULL);
     g_autofree char *root = fs_real_path(given);

@@ -39,6 +39,7 @@ static const Shape toolchain_shape = SHAPE(Toolchain, "a toolchain",
     MEMBER(Toolchain, variables, AS_MAP),
     /* No probe prints these. They are here to be freed. */
     MEMBER(Toolchain, selector, AS_TEXT),
+    MEMBER(Toolchain, compiler_folders, AS_WORDS),
     MEMBER(Toolchain, parts, AS_MAP),
     MEMBER(Toolchain, description, AS_JSON));
 /* clang-format on */
@@ -219,18 +220,21 @@ static json_t *describe(const Toolchain *toolchain)
     return description;
 }
 
-/* An environment's own programs have printed these, and the worker will mount their folders. */
-static bool check_compilers(const Toolchain *toolchain, const System *system, GError **error)
+/* The worker will mount these folders, and an environment's own programs have printed them. */
+static bool list_compiler_folders(Toolchain *toolchain, const System *system, GError **error)
 {
+    g_autoptr(GPtrArray) folders = text_list_new();
     Words kinds[] = {toolchain->host_compilers, toolchain->kernel_compilers, toolchain->other_compilers};
-    for (size_t i = 0; system && i < G_N_ELEMENTS(kinds); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
         strv_each (compiler, kinds[i]) {
-            g_autofree char *real = system_real_path(system, compiler);
-            if (g_strcmp0(real, compiler) != 0 || !strchr(compiler + 1, '/'))
-                return fail(error, FARM_ERROR_INVALID, "'%.200s' is no program in a folder of the environment",
-                            compiler);
+            g_autofree char *real = system ? system_real_path(system, compiler) : g_strdup(compiler);
+            g_autofree char *folder = g_path_get_dirname(compiler);
+            if (g_strcmp0(real, compiler) != 0 || g_str_equal(folder, "/"))
+                return fail(error, FARM_ERROR_INVALID, "'%.200s' is no program in a folder of its own", compiler);
+            text_list_add_once(folders, folder);
         }
     }
+    toolchain->compiler_folders = (GStrv)g_ptr_array_free(g_steal_pointer(&folders), false);
     return (toolchain_variable(toolchain, "CC") && toolchain_variable(toolchain, "CXX")) ||
            fail(error, FARM_ERROR_INVALID, "its probe named no C compiler");
 }
@@ -240,7 +244,7 @@ Toolchain *toolchain_probe(const Site *site, Words hidden, const Digest *stamp, 
     g_autoptr(GString) facts = g_string_new(NULL);
     g_autoptr(Toolchain) toolchain =
         run_probe(&(Toolchain){site, hidden}, facts, error) ? read_facts(facts->str, error) : NULL;
-    if (!toolchain || !check_compilers(toolchain, site->system, error))
+    if (!toolchain || !list_compiler_folders(toolchain, site->system, error))
         return NULL;
     toolchain->site = site;
     if (!digest_parts(toolchain, memo, error))

@@ -24,6 +24,7 @@ typedef struct {
     Words archs, features, runs, part_paths;
     Words flags, link_flags, vendor_flags, vendor_link_flags, runtime;
     Words host_compilers, kernel_compilers, other_compilers, unseeded; /* paths without links */
+    GStrv compiler_folders; /* of all those, each once; the probe does not print it */
     char *triple, *cross, *endian, *build_triple;
 } Toolchain;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Toolchain, shape_unref)

@@ -39,6 +39,18 @@ static bool list_toolchains(Gateway *gateway, Api *api G_GNUC_UNUSED, const ApiC
         call, json_pack("{s[o]}", "toolchains", json_deep_copy(gateway->task->toolchain->description)), error);
 }
 
+/* Any worker with the same compiler may try. */
+static json_t *wanted_fingerprint(Gateway *gateway)
+{
+    const Toolchain *own = gateway->task->toolchain;
+    g_mutex_lock(&gateway->lock);
+    bool needs_twin = gateway->needs_twin;
+    g_mutex_unlock(&gateway->lock);
+    g_autoptr(Inventory) inventory = needs_twin ? toolbox_current(gateway->task->worker->toolbox) : NULL;
+    const Toolchain *now = inventory ? inventory_find(inventory, own->selector) : NULL;
+    return json_sprintf("%s:%s", own->identity.hex, now ? now->stamp.hex : "");
+}
+
 static bool submit_unit(Gateway *gateway, Api *api, const ApiCall *call, GError **error)
 {
     g_autoptr(json_t) unit = read_body(call, error);
@@ -52,6 +64,9 @@ static bool submit_unit(Gateway *gateway, Api *api, const ApiCall *call, GError 
         return fail(error, FARM_ERROR_FORBIDDEN, "a job's units run in its own environment");
     ApiCall whole = *call;
     whole.sink = NULL;
+    json_object_set_new(unit, "fingerprint", wanted_fingerprint(gateway));
+    char *text = unit ? json_canonical(unit) : NULL;
+    g_autoptr(GBytes) body = whole.body = text ? g_bytes_new_take(text, strlen(text)) : NULL;
     g_autoptr(GBytes) reply = unit ? api_call(api, &whole, error) : NULL;
     json_t *queued = reply ? json_parse_bytes(reply, "the farm's reply", error) : NULL;
     g_mutex_lock(&gateway->lock);
@@ -157,7 +172,7 @@ static bool serve(Api *api, const ApiCall *call, void *context, GError **error)
     return fail(error, FARM_ERROR_FORBIDDEN, "a job may only run units");
 }
 
-Gateway *gateway_open(const Task *task, int plan, const JobFiles *files, GError **error)
+Gateway *gateway_open(const Task *task, int plan, const JobFiles *files, JobWatch *watch, GError **error)
 {
     auto_fd int socket = wire_listen(plan, path_name(WIRE_JOB_SOCKET));
     if (socket < 0 ? !fail_errno(error, "cannot make the job's socket")
@@ -166,6 +181,7 @@ Gateway *gateway_open(const Task *task, int plan, const JobFiles *files, GError 
     Gateway *gateway = g_new(Gateway, 1);
     *gateway = (Gateway){task,
                          job_blobs_new(files, task->worker->memo),
+                         watch,
                          .units = shape_map_new(),
                          .records = shape_map_new(),
                          .nearest = shape_map_new(),

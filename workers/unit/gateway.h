@@ -2,13 +2,14 @@
  * job's own files. */
 #pragma once
 
-#include "workers/farm/task.h"
+#include "workers/observed/job_watch.h"
 #include "workers/unit/job_blobs.h"
 
 typedef struct Gateway Gateway;
 
-/* Listens in `plan`, the folder that the job sees as LAYOUT_PLAN. Borrows `task`. The caller owns the result. */
-Gateway *gateway_open(const Task *task, int plan, const JobFiles *files, GError **error);
+/* Listens in `plan`, the folder that the job sees as LAYOUT_PLAN. Borrows `task` and `watch`. The caller owns the
+ * result. */
+Gateway *gateway_open(const Task *task, int plan, const JobFiles *files, JobWatch *watch, GError **error);
 
 /* Once the job's sandbox is gone: adds "units", "misses" and "records" to its result. */
 void gateway_report(Gateway *gateway, json_t *result);

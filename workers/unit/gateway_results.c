@@ -94,7 +94,7 @@ bool gateway_look_up(Gateway *gateway, Api *api, const ApiCall *call, GError **e
     g_autoptr(Record) first = NULL, withheld = NULL;
     list_each (Vouched, vouched, found->records) {
         g_autoptr(Record) record = load(gateway, api, vouched->record, NULL);
-        bool covered = record && job_blobs_cover(gateway->blobs, record);
+        bool covered = record && job_blobs_cover(gateway->blobs, record) && job_watch_admits(gateway->watch, record);
         if (covered) {
             give(gateway, record);
             g_ptr_array_add(given, vouched);
@@ -122,6 +122,11 @@ bool gateway_await_unit(Gateway *gateway, Api *api, const ApiCall *call, GError 
     g_autoptr(UnitReply) head = ask_farm(gateway, api, call, error);
     const Vouched *vouched = head && head->records->len > 0 ? head->records->pdata[0] : NULL;
     g_autoptr(Record) record = vouched ? load(gateway, api, vouched->record, error) : NULL;
+    if (record && !job_watch_admits(gateway->watch, record)) {
+        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&gateway->lock);
+        gateway->needs_twin = true;
+        return fail(error, FARM_ERROR_INCOMPLETE, "the compile ran on a worker whose system differs from this one's");
+    }
     if (record)
         give(gateway, record);
     return head && (record || !vouched) && answer(gateway, call, head, record, error);

@@ -7,6 +7,7 @@
 struct Gateway {
     const Task *task;
     JobBlobs *blobs;
+    JobWatch *watch;
     Relay *relay;
     GMutex lock;         /* for the rest */
     GHashTable *units;   /* the ids of those that it submitted */
@@ -16,7 +17,8 @@ struct Gateway {
     json_int_t compiled;
     json_int_t cached;
     int64_t uploaded;
-    bool no_cache; /* the job was submitted with --no-cache */
+    bool needs_twin; /* a unit has used a file that is not the same here, so only an equal worker will do */
+    bool no_cache;   /* the job was submitted with --no-cache */
 };
 
 /* These answer a launcher's call, whose target already names the job's lease. */

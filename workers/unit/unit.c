@@ -2,6 +2,7 @@
 
 #include "common/base/bounds.h"
 #include "common/observe/verdict.h"
+#include "workers/observed/machine.h"
 #include "workers/unit/effects.h"
 #include "workers/unit/warm_sandbox.h"
 
@@ -24,6 +25,7 @@ typedef struct {
     UnitResult *result;
     Observer *observer;
     WarmSandbox *warm; /* borrowed, if the unit runs in one */
+    int64_t began_at;  /* on the wall clock, before it looked at any file */
     bool wanted_input;
 } Unit;
 
@@ -144,6 +146,10 @@ static json_t *publish(Unit *unit, int64_t started_at, GError **error)
     list_each (const Output, output, result->outputs)
         dated |= output->modified != 0;
     g_autoptr(GArray) seen = trace_observation(unit->trace, dated);
+    if (machine_has_changed(unit->task) &&
+        (trace_findings(unit->trace)->has_gaps || !machine_is_untouched(unit->fs, seen, unit->began_at)) &&
+        !machine_fail_changed(unit->task, error))
+        return NULL;
     result->uncached = g_strdup(
         verdict_on(&(Run){unit->request, result, unit->fs, unit->trace, seen, unit_root_fd(unit->root), unit->streams,
                           text_list_words(files), unit->wanted_input, started_at, started_at + result->microseconds}));
@@ -182,13 +188,7 @@ static bool prepare(Unit *unit, GError **error)
     UnitRequest *request = unit->request = shape_decode(&unit_request_shape, task->request, error);
     if (!request || (!*request->command->argv && !fail(error, FARM_ERROR_INVALID, "a unit's command is empty")))
         return false;
-    const System *system = task->toolchain->site->system;
-    text_list_extend(unit->roots, system ? NULL : view_top_folders);
-    /* bubblewrap follows a link that it is told to mount. */
-    MachineView view = {text_list_words(unit->roots), system ? NULL : view_system_roots,
-                        task->toolchain->hidden,      task->worker->store,
-                        task->worker->memo,           system ? system->top : NULL};
-    unit->fs = unit_fs_new(&view, request->inputs, request->times, error);
+    unit->fs = machine_fs_new(task, unit->roots, request->inputs, request->times, error);
     if (!unit->fs)
         return false;
     take_warm_sandbox_if_it_fits(unit);
@@ -231,10 +231,11 @@ json_t *unit_execute(const Task *task, GError **error)
     Task own = *task;
     g_auto(Unit) unit = {&own,
                          NULL,
-                         toolchain_roots(task->toolchain),
+                         text_list_new(),
                          toolchain_path(task->toolchain),
                          .streams = {g_string_new(NULL), g_string_new(NULL)},
-                         .upload = upload_new()};
+                         .upload = upload_new(),
+                         .began_at = g_get_real_time()};
     g_autoptr(GError) cause = NULL;
     json_t *result = execute(&unit, &cause);
     return result ? result : task_failure(&cause, error);
