@@ -58,6 +58,7 @@ client_sources = files(
     'commands/commands.c',
     'commands/credentials.c',
     'commands/doctor.c',
+    'commands/environment_toolchain.c',
     'commands/fetch.c',
     'commands/init.c',
     'commands/jobs.c',

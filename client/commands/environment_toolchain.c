@@ -2,16 +2,14 @@
 
 #include "client/build/install.h"
 #include "client/build/run.h"
-#include "common/base/bounds.h"
-#include "common/net/transfer.h"
-#include "common/project/artifact.h"
-#include "common/project/environment.h"
+#include "common/project/layout.h"
 #include "common/project/manifest.h"
 
 /* A mistake in a manifest that may not concern this command is left to `build`. */
 static json_t *read_settings(const char *entry)
 {
-    g_autoptr(json_t) saved = entry && g_file_test(MANIFEST_NAME, G_FILE_TEST_EXISTS) ? json_load_saved(MANIFEST_NAME, NULL) : NULL;
+    g_autoptr(json_t) saved =
+        entry && g_file_test(MANIFEST_NAME, G_FILE_TEST_EXISTS) ? json_load_saved(MANIFEST_NAME, NULL) : NULL;
     json_t *settings = json_is_object(saved) ? json_copy(saved) : NULL;
     json_object_del(settings, "target");
     json_object_update(settings, json_object_get(json_object_get(saved, "targets"), entry ? entry : ""));
@@ -29,7 +27,7 @@ static void ask_for_description(json_t *settings)
 {
     strv_each (key, WORDS("outputs", "reports", "test", "deps", "commit_info"))
         json_object_del(settings, key);
-    json_object_set_new(settings, "env", json_pack("{ss}", ENVIRONMENT_DESCRIBE, "1"));
+    json_object_set_new(settings, "env", json_pack("{ss}", LAYOUT_DESCRIBE, "1"));
 }
 
 static json_t *read_description(Cli *cli, const json_t *job, GError **error)
@@ -48,9 +46,11 @@ bool environment_toolchain_find(Cli *cli, const char *entry, json_t **list, GErr
     *list = NULL;
     if (!json_object_get(settings, "environment"))
         return true;
-    g_auto(BuildRequest) request = {.folder = ".", .targets = g_strdupv((GStrv)WORDS(entry)), .out = g_strdup(DEFAULT_OUT),
+    g_auto(BuildRequest) request = {.folder = ".",
+                                    .targets = g_strdupv((GStrv)WORDS(entry)),
+                                    .out = g_strdup(DEFAULT_OUT),
                                     .busy_since = g_get_real_time()};
-    g_auto(Project) project = {.leaves_artifacts = true, .is_errand = true};
+    g_auto(Project) project = {.leaves_artifacts = true};
     g_autoptr(json_t) jobs = json_array();
     if (!cli_connect(cli, error) || !project_from_folder(&project, &request, cli->config, cli_memo(cli), error))
         return false;

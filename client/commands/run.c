@@ -1,6 +1,7 @@
 #include "client/commands/commands.h"
 
 #include "client/build/install.h"
+#include "client/commands/environment_toolchain.h"
 #include "client/folder/snapshot.h"
 #include "client/launcher/launcher.h"
 #include "common/base/fs.h"
@@ -26,19 +27,27 @@ static Snapshot *list_folder(Cli *cli, GError **error)
 
 bool command_run(Cli *cli, GError **error)
 {
-    g_autofree char *target = NULL;
+    g_autofree char *entry = NULL;
     gboolean no_cache = false;
     const GOptionEntry entries[] = {
-        {"target", 't', 0, G_OPTION_ARG_FILENAME, &target, "Whose sandbox and toolchain to use", "T"},
+        {"target", 't', 0, G_OPTION_ARG_FILENAME, &entry,
+         "Whose sandbox and toolchain to use: a target, or an entry of the manifest's", "T"},
         {"no-cache", 0, 0, G_OPTION_ARG_NONE, &no_cache, "Run it again, whatever has been kept", NULL},
         {0},
     };
     g_auto(GStrv) command = cli_take_rest(cli);
-    if (!cli_parse(cli, entries, 0, 0, error) || !check_target(target, error))
+    if (!cli_parse(cli, entries, 0, 0, error))
+        return false;
+    g_autofree char *target = environment_toolchain_target(entry);
+    if (!check_target(target, error))
         return false;
     if (!command || !*command)
         return fail(error, FARM_ERROR_INVALID, "usage: accelfarm run %s", cli->command->usage);
-    g_autoptr(Snapshot) snapshot = list_folder(cli, error);
+    g_autoptr(json_t) own = NULL;
+    g_autoptr(Snapshot) snapshot = environment_toolchain_find(cli, entry, &own, error) ? list_folder(cli, error) : NULL;
+    g_autofree char *text = own ? json_canonical(own) : NULL;
+    if (text)
+        g_setenv(ENVIRONMENT_TOOLCHAINS, text, true);
     if (snapshot)
         cli->status = launcher_run((Words)command, &mode_run, &(RunSettings){target, snapshot->listing, no_cache});
     return snapshot;

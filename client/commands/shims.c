@@ -1,11 +1,16 @@
 #include "client/commands/commands.h"
 
+#include "client/commands/environment_toolchain.h"
+#include "client/launcher/invocation.h"
+#include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/compilers/traits.h"
 
 #include <errno.h>
 #include <unistd.h>
+
+#define SCRIPT_START "#!/bin/sh\n" ENVIRONMENT_TOOLCHAINS "="
 
 static GPtrArray *list_tools(const json_t *toolchains, const char *target, GError **error)
 {
@@ -28,33 +33,61 @@ static GPtrArray *list_tools(const json_t *toolchains, const char *target, GErro
                      target ? target : "a toolchain", *list ? list : "no workers");
 }
 
-static bool make_shims(const char *path, Words tools, GError **error)
+/* It hands the launcher its toolchain, so that it needs no manifest in the folder that it is called from. */
+static bool write_script(int folder, const char *tool, const char *program, const json_t *list, GError **error)
+{
+    g_autofree char *text = json_canonical(list), *quoted = g_shell_quote(text);
+    g_autoptr(GString) script = g_string_new(SCRIPT_START);
+    g_string_append_printf(script, "%s exec", quoted);
+    text_append_words(script, WORDS(program, tool));
+    g_string_append(script, " \"$@\"\n");
+    g_autoptr(TempFile) file = temp_file_new(folder, 0777, error);
+    return file && temp_file_write(file, script->str, script->len, error) &&
+           temp_file_commit(file, folder, tool, error);
+}
+
+static bool is_free_or_shim(int folder, const char *tool)
+{
+    g_autofree char *target = fs_read_link(folder, tool, NULL);
+    g_autoptr(GBytes) text = target ? NULL : fs_read_file(folder, tool, MIB, NULL);
+    return target ? g_str_equal(path_name(target), "accelfarm")
+           : text ? g_bytes_get_size(text) > 0 && g_str_has_prefix(g_bytes_get_data(text, NULL), SCRIPT_START)
+                  : faccessat(folder, tool, F_OK, 0) < 0;
+}
+
+/* `own` is an environment's list of toolchains, or NULL. */
+static bool make_shims(const char *path, Words tools, const json_t *own, GError **error)
 {
     g_autofree char *program = fs_find_program("accelfarm", error);
     auto_fd int folder = program ? fs_make_folder(path, 0777, error) : -1;
     if (folder < 0)
         return false;
-    strv_each (tool, tools) {
-        g_autofree char *target = fs_read_link(folder, tool, NULL);
-        if (target ? !g_str_equal(path_name(target), "accelfarm") : faccessat(folder, tool, F_OK, 0) == 0)
+    strv_each (tool, tools)
+        if (!is_free_or_shim(folder, tool))
             return fail(error, FARM_ERROR_INVALID,
                         "'%s' already holds a '%s' that is no shim; choose a folder of their own", path, tool);
-    }
-    strv_each (tool, tools)
-        if ((unlinkat(folder, tool, 0) < 0 && errno != ENOENT) || symlinkat(program, folder, tool) < 0)
+    strv_each (tool, tools) {
+        if (own && !write_script(folder, tool, program, own, error))
+            return false;
+        if (!own && ((unlinkat(folder, tool, 0) < 0 && errno != ENOENT) || symlinkat(program, folder, tool) < 0))
             return fail_errno(error, "cannot make the shim '%s/%s'", path, tool);
+    }
     return true;
 }
 
 bool command_shims(Cli *cli, GError **error)
 {
-    g_autofree char *target = NULL;
-    const GOptionEntry entries[] = {
-        {"target", 't', 0, G_OPTION_ARG_FILENAME, &target, "Only this target's programs", "T"}, {0}};
-    g_autoptr(json_t) list =
-        cli_parse(cli, entries, 1, 1, error) ? cli_call(cli, "GET", "/v1/toolchains", NULL, error) : NULL;
+    g_autofree char *entry = NULL;
+    const GOptionEntry entries[] = {{"target", 't', 0, G_OPTION_ARG_FILENAME, &entry,
+                                     "Only the programs of this target, or of this entry of the manifest's", "T"},
+                                    {0}};
+    g_autoptr(json_t) own = NULL;
+    if (!cli_parse(cli, entries, 1, 1, error) || !environment_toolchain_find(cli, entry, &own, error))
+        return false;
+    g_autofree char *target = environment_toolchain_target(entry);
+    g_autoptr(json_t) list = own ? json_incref(own) : cli_call(cli, "GET", "/v1/toolchains", NULL, error);
     g_autoptr(GPtrArray) tools = list ? list_tools(json_object_get(list, "toolchains"), target, error) : NULL;
-    if (!tools || !make_shims(cli->arguments[1], text_list_words(tools), error))
+    if (!tools || !make_shims(cli->arguments[1], text_list_words(tools), own, error))
         return false;
     g_autofree char *folder = g_canonicalize_filename(cli->arguments[1], NULL);
     g_autofree char *quoted = g_shell_quote(folder);

@@ -123,7 +123,7 @@ static bool builds_paths_in(const Invocation *invocation)
 static void choose_mode(Invocation *invocation, const Mode *given)
 {
     const char *toolchain = g_getenv("ACCELFARM_TOOLCHAIN");
-    bool may_be_local = given ? given->is_compiler : !toolchain || !*toolchain;
+    bool may_be_local = given ? given->is_compiler : (!toolchain || !*toolchain) && !g_getenv(ENVIRONMENT_TOOLCHAINS);
     g_autofree char *found = may_be_local ? programs_find(invocation->argv[0]) : NULL;
     invocation->mode = given ? given : found ? &mode_local_compiler : &mode_farm_compiler;
     invocation->local = found && !given ? programs_see_through(found) : g_steal_pointer(&found);

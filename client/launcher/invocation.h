@@ -5,6 +5,9 @@
 #include "common/compilers/command_line.h"
 #include "common/observe/record.h"
 
+/* `run` and shims set this to the list of toolchains to choose from, in JSON, where that is an environment's. */
+#define ENVIRONMENT_TOOLCHAINS "ACCELFARM_ENVIRONMENT"
+
 typedef struct {
     const Mode *mode;
     Words argv;

@@ -41,6 +41,9 @@ static json_t *load_list(const Launch *launch, GError **error)
 {
     if (launch->invocation->mode->has_worker)
         return api_json(launch->api, "GET", "/v1/toolchains", NULL, error);
+    const char *given = g_getenv(ENVIRONMENT_TOOLCHAINS);
+    if (given)
+        return json_parse(given, strlen(given), ENVIRONMENT_TOOLCHAINS, error);
     g_autofree char *path = remote_file(launch, "toolchains");
     bool fresh;
     g_autoptr(json_t) remembered = read_remembered(path, &fresh);
@@ -100,7 +103,7 @@ static bool has_name(const FarmToolchain *toolchain, const char *wanted)
 static bool is_ruled_out(const Launch *launch, const FarmToolchain *toolchain)
 {
     const char *wanted = g_getenv("ACCELFARM_TOOLCHAIN");
-    if (!wanted || !*wanted || g_str_equal(wanted, "farm") || has_name(toolchain, wanted))
+    if (!wanted || !*wanted || g_str_equal(wanted, "farm") || toolchain->environment || has_name(toolchain, wanted))
         return false;
     bool known = false, has_it = launch->target;
     list_each (const FarmToolchain, other, launch->toolchains) {
@@ -223,7 +226,7 @@ bool toolchains_vouch_for(const Launch *launch, const UnitToolchain *toolchain)
     bool vouches = launch->invocation->mode->match == MATCH_FILES || launch->invocation->mode->match == MATCH_STATE;
     list_each (const FarmToolchain, offered, vouches ? NULL : launch->toolchains)
         if (is_chosen_kind(launch, offered) && g_str_equal(offered->is.identity, toolchain->identity) &&
-            g_strcmp0(offered->is.stamp, toolchain->stamp) == 0)
+            (offered->environment || g_strcmp0(offered->is.stamp, toolchain->stamp) == 0))
             return true;
     return vouches;
 }

@@ -23,3 +23,6 @@
     {LAYOUT_PLAN "/" LAYOUT_AUTHORITY, "/etc/pki/tls/certs/ca-bundle.crt"},   \
     {LAYOUT_PLAN "/" LAYOUT_GIT_CONFIG, "/etc/gitconfig"}
 /* clang-format on */
+
+/* A job with this variable builds nothing, and returns its toolchain's description. */
+#define LAYOUT_DESCRIBE "ACCELFARM_DESCRIBE"

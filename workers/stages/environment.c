@@ -154,9 +154,7 @@ bool environment_set_up(Job *job, GError **error)
         (job->target->set_up && !job->target->set_up(job, error)))
         return false;
     set_from_manifest(job);
-    /* `accelfarm run` and `shims` learn of an environment's toolchain from a job that returns this. */
-    g_autofree char *description = system ? json_canonical(job->toolchain->description) : NULL;
-    return !system || job_write(job, "toolchain.json", description, error);
+    return true;
 }
 
 void environment_apply(const Job *job, Sandbox *sandbox)

@@ -47,8 +47,18 @@ static void add_test(Job *job)
     job_add_command(job, text_list_words(command));
 }
 
+/* `accelfarm run` and `shims` learn of an environment's toolchain in this way. */
+static bool write_description(Job *job, GError **error)
+{
+    g_autofree char *description = json_canonical(job->toolchain->description);
+    return job_write(job, "toolchain.json", description, error) &&
+           job_write(job, "job.sh", "echo \"$(<" LAYOUT_PLAN "/toolchain.json)\" >$PREFIX/toolchain.json\n", error);
+}
+
 bool script_write(Job *job, GError **error)
 {
+    if (*job_variable(job, LAYOUT_DESCRIBE))
+        return write_description(job, error);
     const JobRequest *request = job->request;
     g_string_append(g_string_append(job->script, script_prologue), script_repositories);
     if (*request->history.hex && !add_history(job, &request->history, error))

@@ -1,5 +1,6 @@
 """A job's result is reused exactly while what it touched is unchanged, in the source and on the worker."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -42,7 +43,7 @@ START = {"a": "1", "d/x": "1", "d/e/y": "1", "l": Path("a"), "dl": Path("d"), "r
 CASES = {
     "read": ("cat a", {"a": "2"}, {"d/x": "2"}),
     "size": ("stat -c %s a", {"a": "22"}, {"b": ""}),
-    "date": ("stat -c %Y d/x", {"a": "2"}, {"z": "1"}),
+    "date": ("stat -c %Y d/x", {"a": "2"}, {"z": "3"}),
     "absent": ("ls new || echo no", {"new": ""}, {"newer": ""}),
     "absent folder": ("cat n/e/w || echo no", {"n/e/w": "2"}, {"m/e/w": "2"}),
     "removed": ("cat d/x || echo no", {"d/x": None}, {"d/z": ""}),
@@ -130,6 +131,7 @@ def test_workers_that_differ_share_what_they_agree_on(start_farm, tmp_path):
     project = write(tmp_path / "project", files | {"accelfarm.json": manifest})
     for name, value, expected in (("first", 1, (2, 0)), ("noted", 1, (0, 0)), ("other", 2, (1, 1))):
         image = write(tmp_path / name, {"v.h": f"#define VALUE {value}", name: ""})
+        os.utime(image / "v.h", (0, 0))
         worker = farm.add_worker(name, wrapper=with_folder_at(image, IN_USR))
         assert units(farm.build_one(project)) == expected
         assert tool(project / "accelfarm-out/x86-avx512/kernels") == f"{value}\n"
