@@ -47,6 +47,7 @@ base_sources = files(
     'project/artifact.c',
     'project/environment.c',
     'project/fetch.c',
+    'project/footprint.c',
     'project/job_settings.c',
     'project/lock.c',
     'project/manifest.c',

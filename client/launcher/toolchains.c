@@ -41,6 +41,9 @@ static json_t *load_list(const Launch *launch, GError **error)
 {
     if (launch->invocation->mode->has_worker)
         return api_json(launch->api, "GET", "/v1/toolchains", NULL, error);
+    const char *given = g_getenv(ENVIRONMENT_TOOLCHAINS);
+    if (given)
+        return json_parse(given, strlen(given), ENVIRONMENT_TOOLCHAINS, error);
     g_autofree char *path = remote_file(launch, "toolchains");
     bool fresh;
     g_autoptr(json_t) remembered = read_remembered(path, &fresh);
@@ -77,11 +80,7 @@ char *toolchains_selector(const FarmToolchain *toolchain)
 
 char *toolchains_wanted(const Launch *launch)
 {
-    Match match = launch->invocation->mode->match;
-    const UnitToolchain *is = &launch->toolchain->is;
-    return match == MATCH_STATE   ? g_strconcat(is->identity, ":", is->stamp, NULL)
-           : match == MATCH_FILES ? g_strdup(is->identity)
-                                  : NULL;
+    return launch->invocation->mode->match == MATCH_FILES ? g_strdup(launch->toolchain->is.identity) : NULL;
 }
 
 /* Under any of its names, such as gcc-12. */
@@ -104,7 +103,7 @@ static bool has_name(const FarmToolchain *toolchain, const char *wanted)
 static bool is_ruled_out(const Launch *launch, const FarmToolchain *toolchain)
 {
     const char *wanted = g_getenv("ACCELFARM_TOOLCHAIN");
-    if (!wanted || !*wanted || g_str_equal(wanted, "farm") || has_name(toolchain, wanted))
+    if (!wanted || !*wanted || g_str_equal(wanted, "farm") || toolchain->environment || has_name(toolchain, wanted))
         return false;
     bool known = false, has_it = launch->target;
     list_each (const FarmToolchain, other, launch->toolchains) {
@@ -223,10 +222,11 @@ static bool is_chosen_kind(const Launch *launch, const FarmToolchain *toolchain)
 
 bool toolchains_vouch_for(const Launch *launch, const UnitToolchain *toolchain)
 {
-    bool vouches = launch->invocation->mode->match == MATCH_FILES;
+    /* These have their files compared: here, or by the job's worker. */
+    bool vouches = launch->invocation->mode->match == MATCH_FILES || launch->invocation->mode->match == MATCH_STATE;
     list_each (const FarmToolchain, offered, vouches ? NULL : launch->toolchains)
         if (is_chosen_kind(launch, offered) && g_str_equal(offered->is.identity, toolchain->identity) &&
-            g_strcmp0(offered->is.stamp, toolchain->stamp) == 0)
+            (offered->environment || g_strcmp0(offered->is.stamp, toolchain->stamp) == 0))
             return true;
     return vouches;
 }
