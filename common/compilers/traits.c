@@ -64,7 +64,7 @@ static const Traits gcc = {
         [ASK_LIBRARY_FOLDER] = WORDS("-L"),           [ASK_INDIRECT_FOLDER] = WORDS("-Wl,-rpath-link,"),
         [ASK_RUN_PATH] = WORDS("-Wl,-rpath,"),        [ASK_SHARED_LIBRARY] = WORDS("-shared", "-Wl,-soname,"),
         [ASK_MATHS] = WORDS("-lm"),                   [ASK_FORTRAN_RUNTIME] = WORDS("-lgfortran"),
-        [ASK_MODULE_FOLDER] = WORDS("-J"),
+        [ASK_MODULE_FOLDER] = WORDS("-J"),            [ASK_UNDO_RELEASE] = WORDS("-UNDEBUG", "-U_FORTIFY_SOURCE"),
     },
 };
 

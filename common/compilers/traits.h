@@ -63,6 +63,7 @@ typedef enum {
     ASK_OUTPUT, /* value */
     ASK_RELEASE,
     ASK_DEBUG,
+    ASK_UNDO_RELEASE,   /* cancels the macros that earlier flags defined for an optimised build */
     ASK_DEFINE,         /* value */
     ASK_INCLUDE,        /* value */
     ASK_SYSTEM_INCLUDE, /* value */

@@ -17,6 +17,20 @@ const char *survey_subdir(const json_t *settings)
     return g_str_equal(subdir, ".") ? "" : subdir;
 }
 
+const char *survey_wheel_file(const GPtrArray *listing, const json_t *settings)
+{
+    /* Beside settings for the sources recipe, a pyproject.toml is more likely there for a linter. */
+    if (json_object_get(settings, "sources") || json_object_get(settings, "produce"))
+        return NULL;
+    const char *subdir = survey_subdir(settings);
+    list_each (const TreeEntry, entry, listing) {
+        const char *path = entry->kind == TREE_FOLDER ? NULL : path_below(entry->path, subdir);
+        if (path && text_is_among(path, WORDS("pyproject.toml", "setup.py")))
+            return path;
+    }
+    return NULL;
+}
+
 const char *survey_recipe(const GPtrArray *listing, const json_t *settings)
 {
     if (json_text(settings, "recipe"))
@@ -29,7 +43,9 @@ const char *survey_recipe(const GPtrArray *listing, const json_t *settings)
             if (*path == *markers[n].file && g_str_equal(path, markers[n].file))
                 best = n;
     }
-    return best < G_N_ELEMENTS(markers) ? markers[best].recipe : "sources";
+    if (best < G_N_ELEMENTS(markers))
+        return markers[best].recipe;
+    return survey_wheel_file(listing, settings) ? "wheel" : "sources";
 }
 
 /* Of the files that are not hidden. The table borrows from the listing. */

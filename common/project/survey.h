@@ -10,5 +10,8 @@ const char *survey_subdir(const json_t *settings);
 /* The recipe that the settings name, or else the one that the files suggest. */
 const char *survey_recipe(const GPtrArray *listing, const json_t *settings);
 
+/* The name of the file from which the project could be built as a wheel, or NULL. Borrows. */
+const char *survey_wheel_file(const GPtrArray *listing, const json_t *settings);
+
 /* The targets whose kernels the project holds, as a text list that the caller owns. */
 GPtrArray *survey_targets(const GPtrArray *listing, const json_t *settings);

@@ -8,8 +8,8 @@ static GMappedFile *map_member(const char *name G_GNUC_UNUSED, void *context G_G
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    g_autoptr(json_t) summary =
-        summary_with_members(size > 0 && *data == '/' ? "kernel.ptx" : "code", data, size, &(MemberFiles){map_member});
+    const char *name = size == 0 ? "code" : *data == '/' ? "kernel.ptx" : *data == 'P' ? "code.whl" : "code";
+    g_autoptr(json_t) summary = summary_with_members(name, data, size, &(MemberFiles){map_member});
     if (!summary)
         return 0;
     g_assert_cmpuint(json_array_size(json_object_get(summary, "machines")), >, 0);

@@ -1,5 +1,7 @@
 #include "workers/summary/summary.h"
 
+#include <archive.h>
+#include <archive_entry.h>
 #include <elf.h>
 
 /* Under the sanitizers, this finds reads outside the file. */
@@ -30,10 +32,49 @@ static void test_no_code(void)
     g_assert_null(summary_of("empty", NULL, 0));
 }
 
+static void add_member(struct archive *zip, const char *name, uint16_t machine, size_t mebibytes)
+{
+    static const char zeros[1 << 20];
+    Elf64_Ehdr header = {{ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB},
+                         .e_machine = GUINT16_TO_LE(machine)};
+    struct archive_entry *entry = archive_entry_new();
+    archive_entry_set_pathname(entry, name);
+    archive_entry_set_filetype(entry, AE_IFREG);
+    g_assert_cmpint(archive_write_header(zip, entry), ==, ARCHIVE_OK);
+    archive_write_data(zip, &header, sizeof header);
+    for (size_t i = 0; i < mebibytes; i++)
+        archive_write_data(zip, zeros, sizeof zeros);
+    archive_entry_free(entry);
+}
+
+/* The summary of a wheel in which a library for s390x follows one of that size. */
+static json_t *summarise_wheel(size_t mebibytes)
+{
+    size_t room = 1 << 20, size;
+    g_autofree char *bytes = g_malloc(room);
+    struct archive *zip = archive_write_new();
+    archive_write_set_format_zip(zip);
+    archive_write_open_memory(zip, bytes, room, &size);
+    add_member(zip, "large.so", EM_X86_64, mebibytes);
+    add_member(zip, "last.so", EM_S390, 0);
+    g_assert_cmpint(archive_write_free(zip), ==, ARCHIVE_OK);
+    g_assert_null(summary_of("a.zip", bytes, size));
+    return summary_of("a.whl", bytes, size);
+}
+
+static void test_zip_bomb(void)
+{
+    g_autoptr(json_t) usual = summarise_wheel(1), bomb = summarise_wheel(80);
+    g_assert_cmpuint(json_array_size(json_object_get(usual, "machines")), ==, 2);
+    g_assert_cmpuint(json_array_size(json_object_get(bomb, "machines")), ==, 1);
+    g_assert_null(summary_of("empty.whl", NULL, 0));
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/summary/damaged-program", test_damaged_program);
     g_test_add_func("/summary/no-code", test_no_code);
+    g_test_add_func("/summary/zip-bomb", test_zip_bomb);
     return g_test_run();
 }

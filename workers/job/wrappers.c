@@ -43,9 +43,15 @@ static bool link_neighbours(const Job *job, const char *folder, unsigned index, 
     return names;
 }
 
-bool wrappers_set_build_type(const Job *job)
+bool wrappers_set_everything(const Job *job)
 {
     return g_strv_contains(WORDS("make", "script"), job->recipe);
+}
+
+/* setuptools has no build types, and a setup.py calls nvcc with flags of its own. */
+bool wrappers_set_build_type(const Job *job)
+{
+    return wrappers_set_everything(job) || (g_str_equal(job->recipe, "wheel") && job->settings->build_type);
 }
 
 static bool add_flags(Wrapper *wrapper, const Job *job, const JobSettings *settings, const char *language,

@@ -13,5 +13,7 @@ bool wrappers_write(Job *job, GError **error);
 /* Mounts them. Call it once the toolchain and the plan are mounted. */
 void wrappers_mount(const Job *job, Sandbox *sandbox);
 
-/* Whether `build_type` is left to the wrappers, because the recipe has no notion of it. */
+/* Whether the recipe tells the build nothing, and so leaves all settings to the wrappers; and whether it leaves them
+ * `build_type`. */
+bool wrappers_set_everything(const Job *job);
 bool wrappers_set_build_type(const Job *job);

@@ -134,3 +134,27 @@ recipe_meson() {
     stage install
     meson install -C "$BUILD" --no-rebuild
 }
+
+# recipe_wheel BUILD_TYPE FLAGS: both are empty unless the manifest names a build type.
+recipe_wheel() {
+    stage build
+    python=$(command -v "${PYTHON:-python3}" || command -v "${PYTHON:-python}") || {
+        note "there is no ${PYTHON:-Python} here; add \"python\" to 'environment.conda' in the manifest"
+        return 1
+    }
+    "$python" -c 'import sys; sys.exit(sys.version_info < (3, 8))' || {
+        note "the recipe 'wheel' needs Python 3.8 or later, and $python is older"
+        return 1
+    }
+    local jobs=${MAX_JOBS:-$ACCELFARM_JOBS}
+    # CPPFLAGS follow the flags that Python itself was built with. Cython would take C that came with the source as up to date.
+    env "MAX_JOBS=$jobs" "CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$jobs}" ${2:+"CPPFLAGS=$CPPFLAGS $2"} \
+        CMAKE_EXPORT_COMPILE_COMMANDS=ON "CYTHON_FORCE_REGEN=${CYTHON_FORCE_REGEN:-1}" PYTHONUNBUFFERED=1 \
+        "$python" /accelfarm/plan/wheel/wheel_build.py "$1" "${options[@]}"
+}
+
+install_wheel() {
+    stage install
+    "$python" /accelfarm/plan/wheel/wheel_install.py "$HOME/installed" "$PREFIX"/*.whl
+    export PYTHONPATH=$HOME/installed/site${PYTHONPATH:+:$PYTHONPATH} PATH=$HOME/installed/bin:$PATH
+}

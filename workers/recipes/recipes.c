@@ -1,9 +1,11 @@
-/* Tells CMake, meson, autotools and make about the job's toolchain. build_systems.sh runs them. */
+/* Tells CMake, meson, autotools, make and Python's backends about the job's toolchain. build_systems.sh runs them. */
 #include "workers/recipes/recipes.h"
 
+#include "common/project/survey.h"
 #include "workers/recipes/plan.h"
 
-extern const char script_build_systems[];
+extern const char script_build_systems[], script_wheel_backends[], script_wheel_build[], script_wheel_install[],
+    script_wheel_parallel[], script_wheel_requirements[], script_wheel_site[], script_wheel_torch[];
 
 static void run(Job *job, Words command)
 {
@@ -42,7 +44,7 @@ static const char cmake_start[] = "foreach(tool AR RANLIB NM STRIP OBJCOPY OBJDU
     "set(CMAKE_INSTALL_LIBDIR lib CACHE STRING \"\")\n"                                                                \
     "set(CMAKE_EXPORT_COMPILE_COMMANDS ON CACHE BOOL \"\")\n"
 
-static bool recipe_cmake(Job *job, GError **error)
+static bool write_cmake_toolchain(Job *job, GError **error)
 {
     const char *cross = job->toolchain->cross;
     g_string_prepend(job->cmake, cmake_start);
@@ -54,10 +56,16 @@ static bool recipe_cmake(Job *job, GError **error)
     /* As a variable, it reaches the projects that this one configures too. */
     g_string_append(job->script,
                     "export CMAKE_TOOLCHAIN_FILE=${CMAKE_TOOLCHAIN_FILE:-" LAYOUT_PLAN "/toolchain.cmake}\n");
+    return job_write(job, "toolchain.cmake", job->cmake->str, error);
+}
+
+static bool recipe_cmake(Job *job, GError **error)
+{
+    if (!write_cmake_toolchain(job, error))
+        return false;
     const char *type = job->debug ? "-DCMAKE_BUILD_TYPE=Debug" : "-DCMAKE_BUILD_TYPE=Release";
     run(job, WORDS("recipe_cmake", job->settings->build_type ? type : NULL));
-    return job_write(job, "defaults.cmake", CMAKE_DEFAULTS, error) &&
-           job_write(job, "toolchain.cmake", job->cmake->str, error);
+    return job_write(job, "defaults.cmake", CMAKE_DEFAULTS, error);
 }
 
 static void append_meson_program(GString *file, const char *name, const char *command)
@@ -117,6 +125,50 @@ static bool recipe_make(Job *job, GError **error G_GNUC_UNUSED)
     return true;
 }
 
+static const char *const wheel_scripts[][2] = {
+    {"wheel/wheel_backends.py", script_wheel_backends},
+    {"wheel/wheel_build.py", script_wheel_build},
+    {"wheel/wheel_install.py", script_wheel_install},
+    {"wheel/wheel_parallel.py", script_wheel_parallel},
+    {"wheel/wheel_requirements.py", script_wheel_requirements},
+    {"wheel/wheel_site.py", script_wheel_site},
+    {"wheel/wheel_torch.py", script_wheel_torch},
+};
+
+static bool recipe_wheel(Job *job, GError **error)
+{
+    /* The backend would take the headers, the libraries' names and the wheel's tag from this machine's Python. */
+    if (job->toolchain->cross)
+        return fail(error, FARM_ERROR_INVALID,
+                    "the recipe 'wheel' cannot cross-compile: a wheel for %s needs a worker with that CPU",
+                    job->toolchain->cross);
+    for (size_t i = 0; i < G_N_ELEMENTS(wheel_scripts); i++)
+        if (!job_write(job, wheel_scripts[i][0], wheel_scripts[i][1], error))
+            return false;
+    if (!write_cmake_toolchain(job, error))
+        return false;
+    const char *type = job->settings->build_type;
+    g_autoptr(GPtrArray) flags = text_list_new();
+    if (type)
+        traits_ask(job->traits, flags, job->debug ? ASK_DEBUG : ASK_RELEASE, NULL);
+    if (job->debug)
+        traits_ask(job->traits, flags, ASK_UNDO_RELEASE, NULL);
+    g_autofree char *line = text_join(" ", text_list_words(flags));
+    run(job, WORDS("recipe_wheel", type ? type : "", line));
+    if (job->settings->test)
+        job_add_command(job, WORDS("install_wheel"));
+    return true;
+}
+
+/* A Python project often has a CMakeLists.txt or a Makefile too, which then chooses the recipe. */
+static void mention_wheel(const Job *job)
+{
+    const char *file = survey_wheel_file(job->listing, job->request->settings);
+    if (file && !json_text(job->request->settings, "recipe") && !g_str_equal(job->recipe, "wheel"))
+        job_say(job, "building with the recipe '%s'; for the wheel of this project's %s, give --recipe wheel",
+                job->recipe, file);
+}
+
 static const struct {
     const char *name;
     Words keys; /* those that it reads, of the manifest's keys that not every recipe does */
@@ -127,11 +179,13 @@ static const struct {
     {"meson", WORDS("options", "goals"), recipe_meson},
     {"autotools", WORDS("options", "goals"), recipe_autotools},
     {"make", WORDS("options", "goals"), recipe_make},
+    {"wheel", WORDS("options"), recipe_wheel},
     {"script", NULL, NULL},
 };
 
 bool recipes_write(Job *job, GError **error)
 {
+    mention_wheel(job);
     for (size_t i = 0; i < G_N_ELEMENTS(recipes); i++) {
         if (!g_str_equal(recipes[i].name, job->recipe))
             continue;

@@ -60,10 +60,8 @@ static void read_named_file(Findings *findings, Span name, Span names, const Mem
         return;
     findings_add(seen, text);
     g_autoptr(GMappedFile) mapped = members->map(text, members->context);
-    Span file = {(const uint8_t *)(mapped ? g_mapped_file_get_contents(mapped) : NULL),
-                 mapped ? g_mapped_file_get_length(mapped) : 0};
-    read_members(findings, span_from(file, 0), 1);
-    findings_read_code(findings, span_from(file, 0));
+    read_members(findings, span_of_file(mapped), 1);
+    findings_read_code(findings, span_of_file(mapped));
 }
 
 static void read_thin(Findings *findings, Span archive, const MemberFiles *members)

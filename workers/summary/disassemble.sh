@@ -1,9 +1,12 @@
 # shellcheck shell=bash disable=SC2016
-# Each level_of_MACHINE function prints one line for a file: its highest instruction set, or nothing where it has no code.
+# Each level_of_MACHINE function prints one line for a file, or for a folder of files: the highest instruction set, or
+# nothing where there is no code.
 
 # highest FILE LEVELS RULES: the awk rules see an instruction's bytes as $2 and its text from $3, and call saw().
 highest() {
-    "$OBJDUMP" --disassemble --insn-width=16 -- "$1" 2>/dev/null | awk -F '\t' -v levels="$2" '
+    local files=("$1")
+    [[ ! -d $1 ]] || files=("$1"/*)
+    "$OBJDUMP" --disassemble --insn-width=16 -- "${files[@]}" 2>/dev/null | awk -F '\t' -v levels="$2" '
         BEGIN { top = split(levels, names, " ") }
         function saw(level) { if (level > best) best = level; if (best == top) exit }
         NF < 3 || $3 ~ /\(bad\)|^\./ { next }

@@ -22,6 +22,9 @@ typedef struct {
 bool findings_spend(Findings *findings, uint64_t amount);
 void findings_add(json_t *set, const char *name);
 
+/* Whether a file that begins with `start` is a library, a program, or a GPU's code. */
+bool findings_may_be_code(const char *name, Span start);
+
 /* Each adds what it finds, and ignores bytes of any other format. */
 void findings_read_code(Findings *findings, Span file); /* of any format but an archive or PTX */
 void findings_read_archive(Findings *findings, Span archive, const MemberFiles *members);

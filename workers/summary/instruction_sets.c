@@ -1,13 +1,17 @@
 #include "workers/summary/instruction_sets.h"
 
 #include "common/base/bounds.h"
+#include "common/base/fs.h"
 #include "common/base/path.h"
+#include "workers/summary/wheel.h"
 
 #include <string.h>
 
 extern const char script_disassemble[];
 
 #define SECONDS 120
+/* For all of a job's wheels. More would not be disassembled in time. */
+#define MAX_UNPACKED (4 * GIB)
 
 static bool run(const Job *job, GString *answers, GError **error)
 {
@@ -45,10 +49,45 @@ static bool is_vendors_runtime(const Job *job, const char *path)
     return original && g_file_test(original, G_FILE_TEST_IS_REGULAR);
 }
 
+typedef struct {
+    int folder;
+    unsigned count;
+    int64_t left;
+    bool is_whole;
+} Unpacking;
+
+static void write_member(const char *name, Span contents, void *context)
+{
+    Unpacking *unpacking = context;
+    g_autofree char *number = g_strdup_printf("%u", unpacking->count++);
+    unpacking->left -= (int64_t)contents.size + 4096;
+    auto_fd int fd =
+        unpacking->left < 0 ? -1 : openat(unpacking->folder, number, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    unpacking->is_whole &= fd >= 0 && fs_write_all(fd, contents.data, contents.size, name, NULL);
+}
+
+/* objdump reads no zip file. Gives a new folder of the workspace that holds the wheel's code, or NULL. */
+static char *unpack_wheel(const Job *job, const char *path, int64_t *left)
+{
+    struct stat status;
+    auto_fd int fd = *left > 0 ? fs_open_file_inside(job->workspace, path, &status, NULL) : -1;
+    g_autoptr(GMappedFile) wheel = fd < 0 ? NULL : g_mapped_file_new_from_fd(fd, false, NULL);
+    g_autofree char *name = g_strconcat("plan/", digest_of(path, strlen(path)).hex, NULL);
+    auto_fd int folder =
+        wheel && mkdirat(job->workspace, name, 0755) == 0 ? fs_open_folder(job->workspace, name, NULL) : -1;
+    if (folder < 0)
+        return NULL;
+    Unpacking unpacking = {folder, 0, *left, true};
+    wheel_each_member(span_of_file(wheel), write_member, &unpacking);
+    *left = unpacking.left;
+    return unpacking.is_whole ? g_steal_pointer(&name) : NULL;
+}
+
 bool instruction_sets_add(const Job *job, json_t *summaries, GError **error)
 {
     g_autoptr(GString) script = g_string_new(script_disassemble);
     g_autoptr(json_t) asked = json_array();
+    int64_t unpackable = MIN(MAX_UNPACKED, job->task->worker->max_disk);
     json_each_member (key, summaries) {
         json_t *summary = json_object_get(summaries, key);
         g_autofree char *function = level_function(json_object_get(summary, "machines"));
@@ -56,8 +95,11 @@ bool instruction_sets_add(const Job *job, json_t *summaries, GError **error)
             continue;
         g_autoptr(json_t) text = json_string(key);
         g_autofree char *path = json_to_bytes(text);
+        g_autofree char *code = wheel_is_named(path) ? unpack_wheel(job, path, &unpackable) : g_strdup(path);
+        if (!code)
+            continue;
         g_string_append(script, function);
-        text_append_word(script, path);
+        text_append_word(script, code);
         g_string_append_c(script, '\n');
         json_array_append(asked, summary);
     }

@@ -16,6 +16,13 @@ Span span_from(Span span, uint64_t offset)
     return span_part(span, offset, span.size - offset);
 }
 
+Span span_of_file(GMappedFile *file)
+{
+    Span whole = {(const uint8_t *)(file ? g_mapped_file_get_contents(file) : NULL),
+                  file ? g_mapped_file_get_length(file) : 0};
+    return span_from(whole, 0);
+}
+
 uint64_t span_number(Span span, uint64_t offset, unsigned bytes)
 {
     Span part = span_part(span, offset, bytes);

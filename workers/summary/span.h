@@ -14,6 +14,8 @@ typedef struct {
 /* Empty unless all of it lies within `span`. */
 Span span_part(Span span, uint64_t offset, uint64_t size);
 Span span_from(Span span, uint64_t offset);
+/* Borrows from `file`. Empty where that is NULL. */
+Span span_of_file(GMappedFile *file);
 
 uint64_t span_number(Span span, uint64_t offset, unsigned bytes);
 bool span_starts_with(Span span, const char *text);

@@ -8,7 +8,8 @@
 #include "common/base/json.h"
 #include "workers/summary/member_files.h"
 
-/* NULL for a file without code. `name` tells PTX from other text. The bytes are untrusted. The caller owns the result.
+/* NULL for a file without code. `name` tells PTX from other text, and a wheel from other zip files. The bytes are
+ * untrusted. The caller owns the result.
  */
 json_t *summary_of(const char *name, const void *data, size_t size);
 

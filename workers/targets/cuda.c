@@ -111,9 +111,24 @@ static bool add_kernel_flags(GPtrArray *words, const Job *job, const JobSettings
     add_code_flags(words, settings->arch);
     if (wrappers_set_build_type(job))
         text_list_extend(words, job->debug ? WORDS("-G", "-g") : WORDS("-DNDEBUG", "-Xcompiler=-O3"));
-    if (wrappers_set_build_type(job) && text_is_among("separable", settings->features))
+    if (wrappers_set_everything(job) && text_is_among("separable", settings->features))
         text_list_extend(words, WORDS("-rdc=true"));
     return true;
+}
+
+/* PyTorch writes sm_90a as 9.0a. Without a list it would look for a GPU. */
+static void set_torch_archs(Job *job)
+{
+    Words archs = job->settings->arch;
+    g_autoptr(GPtrArray) versions = text_list_new();
+    strv_each (arch, archs) {
+        char *suffix;
+        long number = strtol(number_of(arch), &suffix, 10);
+        text_list_add_printf(versions, "%ld.%ld%s%s", number / 10, number % 10, suffix,
+                             arch == highest_arch(archs) ? "+PTX" : "");
+    }
+    g_autofree char *list = text_join(";", text_list_words(versions));
+    job_set_variable(job, "TORCH_CUDA_ARCH_LIST", list);
 }
 
 static bool set_up(Job *job, GError **error G_GNUC_UNUSED)
@@ -126,6 +141,7 @@ static bool set_up(Job *job, GError **error G_GNUC_UNUSED)
     g_autofree char *list = text_join(";", text_list_words(numbers));
     /* Before 3.31, CMake refuses a family such as 100f. With OFF it names no GPU, and the wrapper does. */
     job_set_variable(job, "CUDAARCHS", strchr(list, 'f') ? "OFF" : list);
+    set_torch_archs(job);
     if (text_is_among("separable", job->settings->features))
         g_string_append(job->cmake, "set(CMAKE_CUDA_SEPARABLE_COMPILATION ON)\n");
     return true;

@@ -79,6 +79,7 @@ static bool set_up(Job *job, GError **error)
     /* Where a call of hipcc only asks something, it would look for a GPU. */
     g_autofree char *archs = text_join(",", job->settings->arch);
     job_set_variable(job, "HCC_AMDGPU_TARGET", archs);
+    job_set_variable(job, "PYTORCH_ROCM_ARCH", g_strdelimit(archs, ",", ';'));
     g_string_append(job->cmake, cmake_lines);
     return job_write(job, "rocm/lib/cmake/hip-lang/hip-lang-config.cmake", hip_lang_config, error);
 }
