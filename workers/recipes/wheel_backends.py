@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import wheel_parallel
@@ -47,7 +48,7 @@ def remove_earlier_build() -> None:
 
 def adapt_setuptools(settings: Settings, build_type: str) -> None:
     # It has had a bdist_wheel command of its own since 70.1.
-    if not any(map(wheel_requirements.find_module, ["setuptools.command.bdist_wheel", "wheel"])):
+    if not any(map(find_spec, ["setuptools.command.bdist_wheel", "wheel"])):
         wheel_requirements.stop_for_lack_of(["wheel"])
     remove_earlier_build()
     wheel_parallel.enable(int(os.environ["MAX_JOBS"]))

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import importlib
 import itertools
+import json
 import os
 import shutil
 import sys
@@ -77,19 +78,28 @@ def status_of(hook: Callable[[], object]) -> int:
     return 1
 
 
-def check_backend_requirements(backend: object, settings: Settings) -> None:
-    """In a process of its own, as PEP 517 asks. The build repeats its messages, so only a failure shows them."""
-    ask = getattr(backend, "get_requires_for_build_wheel", lambda _: [])
-    with tempfile.TemporaryFile() as log:
+def run_apart(function: Callable[[], object], shows_success: bool) -> object:
+    """Gives its result from a process of its own, so that what it imports and changes stays there."""
+    with tempfile.TemporaryFile() as log, tempfile.TemporaryFile(buffering=0) as result:
         child = os.fork()
         if child == 0:
             os.dup2(log.fileno(), sys.stdout.fileno())
             os.dup2(log.fileno(), sys.stderr.fileno())
-            os._exit(status_of(lambda: wheel_requirements.check(ask(dict(settings)))))
-        if os.waitpid(child, 0)[1] != 0:
+            os._exit(status_of(lambda: result.write(json.dumps(function()).encode())))
+        failed = os.waitpid(child, 0)[1] != 0
+        if failed or shows_success:
             log.seek(0)
             shutil.copyfileobj(log, sys.stderr.buffer)
+        if failed:
             sys.exit(1)
+        result.seek(0)
+        return json.load(result)
+
+
+def read_and_check() -> dict[str, Any]:
+    build_system = read_build_system()
+    wheel_requirements.check(build_system.get("requires", LEGACY_REQUIREMENTS))
+    return build_system
 
 
 def build(build_type: str, *options: str) -> None:
@@ -97,12 +107,13 @@ def build(build_type: str, *options: str) -> None:
         sys.exit("accelfarm: the recipe 'wheel' needs a pyproject.toml or a setup.py; 'subdir' names their folder")
     number_temporary_names()
     wheel_torch.pose_as_gpu_machine()
-    build_system = read_build_system()
-    wheel_requirements.check(build_system.get("requires", LEGACY_REQUIREMENTS))
-    backend = load_backend(build_system)
+    # This may import pip, for its parsers, after which setuptools would not load.
+    backend = load_backend(run_apart(read_and_check, shows_success=True))
     settings = read_options(list(options))
     wheel_backends.adapt(settings, build_type)
-    check_backend_requirements(backend, settings)
+    # setuptools runs all of setup.py for this, and the build then repeats its messages.
+    ask = getattr(backend, "get_requires_for_build_wheel", lambda _: [])
+    run_apart(lambda: wheel_requirements.check(ask(settings)), shows_success=False)
     backend.build_wheel(os.environ["PREFIX"], settings)
 
 

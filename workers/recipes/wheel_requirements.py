@@ -21,7 +21,8 @@ PRECAUTIONS = {"wheel", "patchelf", "oldest-supported-numpy"}
 
 def find_module(name: str) -> ModuleType | None:
     """The module itself, or the copy that another package carries."""
-    for carrier in ("", "pip._vendor.", "setuptools._vendor."):
+    # setuptools does not load after pip.
+    for carrier in ("", "setuptools._vendor.", "pip._vendor."):
         with contextlib.suppress(ImportError):
             return importlib.import_module(carrier + name)
     return None
