@@ -30,6 +30,17 @@ static json_t *source_patterns(const GPtrArray *listing, const char *target)
     return json_from_words(text_list_words(patterns));
 }
 
+/* A start: the job names what else the project requires. A wheel goes to machines that its builder does not know. */
+static json_t *wheel_entry(const char *target)
+{
+    bool is_cuda = g_str_equal(target, "cuda"), is_x86 = g_str_equal(target, "x86-avx512");
+    if (!is_cuda && !is_x86)
+        return json_object();
+    Words packages = WORDS("python", "setuptools", "gxx_linux-64=13", is_cuda ? "cuda-nvcc=12.9" : NULL);
+    return json_pack("{ss* s{so}}", "arch", is_x86 ? "baseline" : NULL, "environment", "conda",
+                     json_from_words(packages));
+}
+
 static json_t *draft(const BuildRequest *request, const GPtrArray *listing, GError **error)
 {
     const char *recipe = survey_recipe(listing, NULL);
@@ -38,7 +49,10 @@ static json_t *draft(const BuildRequest *request, const GPtrArray *listing, GErr
     g_autoptr(json_t) manifest =
         json_pack("{ss ss}", "name", text_check_name("a name", name, NULL) ? name : "kernels", "recipe", recipe);
     g_autoptr(GPtrArray) suggested = survey_targets(listing, NULL);
-    /* Without kernels, the code is for CPUs. */
+    bool is_wheel = g_str_equal(recipe, "wheel");
+    /* Without kernels, the code is for CPUs. Wheels are not cross-compiled. */
+    if (is_wheel && suggested->len == 0)
+        text_list_add_once(suggested, "x86-avx512");
     g_autoptr(GPtrArray) names = suggested->len ? text_list_new() : target_names();
     strv_each (target, names->pdata)
         if (!target_find(target)->language)
@@ -50,7 +64,8 @@ static json_t *draft(const BuildRequest *request, const GPtrArray *listing, GErr
     json_object_set_new(manifest, "targets", json_object());
     json_each_member (target, jobs) {
         json_t *patterns = g_str_equal(recipe, "sources") ? source_patterns(listing, target) : NULL;
-        json_object_set_new(json_object_get(manifest, "targets"), target, json_pack("{so*}", "sources", patterns));
+        json_object_set_new(json_object_get(manifest, "targets"), target,
+                            is_wheel ? wheel_entry(target) : json_pack("{so*}", "sources", patterns));
         if (patterns && json_array_size(patterns) == 0)
             return fail_null(error, FARM_ERROR_INVALID,
                              "'%s' has no build system and no sources for %s; run this in a project", request->folder,
