@@ -11,16 +11,18 @@
 #include <unistd.h>
 
 /* The first words of the helper's commands. Some are also the names of programs, so PATH cannot tell them apart. */
-static const char *const commands[] = {"build", "cache",  "cancel",  "doctor", "fetch",  "help",  "init", "jobs",
-                                       "key",   "lock",   "login",   "logs",   "proxy",  "purge", "run",  "shims",
-                                       "stats", "status", "targets", "token",  "verify", "web",   "why",  NULL};
+static const char *const commands[] = {"build",  "cache", "cancel", "doctor", "env",    "fetch",   "help",
+                                       "init",   "jobs",  "key",    "lock",   "login",  "logs",    "proxy",
+                                       "purge",  "run",   "shims",  "stats",  "status", "targets", "token",
+                                       "verify", "web",   "why",    NULL};
 
 /* A slip in a command's name should get a hint, and not a search for such a compiler. */
 static bool is_for_the_helper(const char *word)
 {
     if (!word || *word == '-' || g_strv_contains(commands, word))
         return true;
-    if (strlen(word) < 4 || word[strspn(word, G_CSET_a_2_z)] || !text_nearest(word, commands))
+    const char *nearest = text_nearest(word, commands);
+    if (strlen(word) < 4 || word[strspn(word, G_CSET_a_2_z)] || !nearest || strlen(word) > strlen(nearest) + 1)
         return false;
     g_autofree char *program = programs_find(word);
     return !program && !traits_knows(word);

@@ -97,3 +97,8 @@ common_sources = files(
 common_dependencies = [base, crypto, dependency('libcurl', version: '>= 7.83'), dependency('libzstd')]
 common_library = static_library('common', common_sources, dependencies: common_dependencies)
 common = declare_dependency(link_with: common_library, dependencies: common_dependencies)
+
+# The client does without it, and so starts sooner.
+archive_dependencies = [base, dependency('libarchive', required: get_option('daemon') or get_option('worker'), disabler: true)]
+archive_library = static_library('archive_reader', 'content/archive_reader.c', dependencies: archive_dependencies)
+archive_reader = declare_dependency(link_with: archive_library, dependencies: archive_dependencies)

@@ -23,7 +23,9 @@ def main(path: str) -> None:
     manifest = json.loads(Path(path).read_text())
     toolchains = json.load(sys.stdin)["targets"]
     for name, entry in manifest["targets"].items():
-        if any(fits(toolchain, name, manifest | entry) for toolchain in toolchains):
+        if "environment" in manifest | entry:
+            print(f"skipping {name} of {Path(path).parent}: it would download an environment", file=sys.stderr)
+        elif any(fits(toolchain, name, manifest | entry) for toolchain in toolchains):
             print(f"--target={name}")
         else:
             print(f"skipping {name} of {Path(path).parent}: this farm has no toolchain for it", file=sys.stderr)

@@ -197,6 +197,8 @@ static bool start_worker(Daemon *daemon, Words secrets, GError **error)
     text_list_extend(arguments, WORDS("--cache-size", cache_size));
     if (options->slots)
         text_list_extend(arguments, WORDS("--slots", options->slots));
+    if (options->environments_size)
+        text_list_extend(arguments, WORDS("--environments-size", options->environments_size));
     strv_each (toolchain, options->toolchains)
         text_list_extend(arguments, WORDS("--toolchain", toolchain));
     daemon->worker = local_worker_start(text_list_words(arguments), daemon->stop, error);

@@ -77,7 +77,8 @@ static bool complete(Options *options, GError **error)
     options->max_bytes = 20 * GIB;
     options->free_bytes = -1;
     options->cache_bytes = 10 * GIB;
-    if ((options->cache_size && !text_parse_size(options->cache_size, &options->cache_bytes, error)) ||
+    if ((options->environments_size && !text_parse_size(options->environments_size, &(int64_t){0}, error)) ||
+        (options->cache_size && !text_parse_size(options->cache_size, &options->cache_bytes, error)) ||
         (options->max_size && !text_parse_size(options->max_size, &options->max_bytes, error)) ||
         (options->min_free && !text_parse_size(options->min_free, &options->free_bytes, error)))
         return false;
@@ -145,6 +146,8 @@ Options *options_parse(char **argv, GError **error)
          "Images that the farm may pull (default: none)", "PREFIX[,namespace=NAME][,credentials=FILE][,insecure]"},
         {"allow-channel", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->allowed[RULE_CHANNEL],
          "conda channels, beside conda-forge; 'none' turns that one off", "NAME[,mirror=URL][,namespace=NAME]"},
+        {"environments-size", 0, 0, G_OPTION_ARG_FILENAME, &options->environments_size,
+         "Room for the local worker's unpacked environments (default: 50G)", "SIZE"},
         {"git-timeout", 0, 0, G_OPTION_ARG_FILENAME, &options->git_timeout,
          "How long one request may wait for git, web servers, registries and channels (default: 600)", "SECONDS"},
         {"slurm", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->slurm,
@@ -174,12 +177,29 @@ Options *options_parse(char **argv, GError **error)
 void options_free(Options *options)
 {
     const Places *places = &options->places;
-    char *texts[] = {places->state,     places->database,     places->blobs,       places->embedded,
-                     places->moved,     places->folder,       places->mirrors,     places->owner,
-                     places->worker,    options->listen,      options->slots,      options->max_size,
-                     options->min_free, options->rate_limit,  options->cache_size, options->command,
-                     options->subject,  options->git_timeout, options->public_url, options->tls_cert,
-                     options->tls_key,  options->config};
+    char *texts[] = {places->state,
+                     places->database,
+                     places->blobs,
+                     places->embedded,
+                     places->moved,
+                     places->folder,
+                     places->mirrors,
+                     places->owner,
+                     places->worker,
+                     options->listen,
+                     options->slots,
+                     options->max_size,
+                     options->min_free,
+                     options->rate_limit,
+                     options->cache_size,
+                     options->command,
+                     options->subject,
+                     options->git_timeout,
+                     options->public_url,
+                     options->tls_cert,
+                     options->tls_key,
+                     options->config,
+                     options->environments_size};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     g_strfreev(options->toolchains);

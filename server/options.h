@@ -22,7 +22,7 @@ typedef struct {
     int64_t free_bytes;
     char *rate_limit;
     int requests_per_second; /* as a number */
-    char *cache_size;
+    char *cache_size, *environments_size;
     int64_t cache_bytes; /* as a number */
     char *command;       /* such as "check"; NULL to serve */
     char *subject;       /* the word after it */

@@ -12,6 +12,14 @@ worker_sources = files(
     'farm/lease.c',
     'farm/session.c',
     'farm/task.c',
+    'fetch/authority.c',
+    'fetch/git_server.c',
+    'fetch/http.c',
+    'fetch/ledger.c',
+    'fetch/loopback.c',
+    'fetch/proxy.c',
+    'fetch/settings.c',
+    'fetch/stream.c',
     'job/flags.c',
     'job/job.c',
     'job/wrappers.c',
@@ -32,18 +40,27 @@ worker_sources = files(
     'sandbox/usage.c',
     'sandbox/view.c',
     'slot.c',
+    'stages/built_files.c',
     'stages/checkout.c',
+    'stages/compile_commands.c',
     'stages/environment.c',
     'stages/execute.c',
+    'stages/output_choice.c',
     'stages/outputs.c',
     'stages/script.c',
     'stages/verify.c',
+    'stages/workspace.c',
     'summary/amdgpu.c',
+    'summary/archive.c',
+    'summary/bitcode.c',
     'summary/elf.c',
+    'summary/farm_only.c',
     'summary/gpu_code.c',
     'summary/instruction_sets.c',
+    'summary/junit.c',
     'summary/span.c',
     'summary/summary.c',
+    'summary/wheel.c',
     'targets/embed.c',
     'targets/targets.c',
     'toolchains/contents.c',
@@ -62,16 +79,23 @@ worker_sources = files(
     'unit/warm_sandbox.c',
     'worker.c',
 )
-subdir('fetch')
-subdir('summary')
 foreach stem : target_stems
     worker_sources += files('targets' / stem + '.c')
 endforeach
 worker_scripts = custom_target(
     input: files(
         'environments/activate.sh',
+        'fetch/git_bridge.sh',
+        'fetch/git_wrapper.sh',
         'job/linker.sh',
         'recipes/build_systems.sh',
+        'recipes/wheel_backends.py',
+        'recipes/wheel_build.py',
+        'recipes/wheel_install.py',
+        'recipes/wheel_parallel.py',
+        'recipes/wheel_requirements.py',
+        'recipes/wheel_site.py',
+        'recipes/wheel_torch.py',
         'stages/prologue.sh',
         'stages/repositories.sh',
         'summary/disassemble.sh',
@@ -83,6 +107,14 @@ worker_scripts = custom_target(
     output: 'scripts.c',
     command: [find_program('python3'), files('embed_scripts.py'), '@OUTPUT@', '@INPUT@'],
 )
-worker_dependencies = [observer, common, dependency('libarchive'), dependency('liblz4'), dependency('libzstd')] + fetch_dependencies
+worker_dependencies = [
+    archive_reader,
+    observer,
+    common,
+    dependency('liblz4'),
+    dependency('libssl'),
+    dependency('libzstd'),
+    dependency('zlib'),
+]
 worker_library = static_library('worker', worker_sources, worker_scripts, dependencies: worker_dependencies)
 worker = declare_dependency(link_with: worker_library, dependencies: worker_dependencies)

@@ -16,6 +16,7 @@ typedef struct {
     char *out;
     gboolean no_cache;
     gboolean detach;
+    bool update; /* the farm solves environments anew */
     char **configure_options;
     int64_t busy_since; /* unless 0: a file that has changed after this time is likely to change again */
 } BuildRequest;

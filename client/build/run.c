@@ -51,9 +51,10 @@ static void say_progress(const char *progress, void *row)
 /* Asking first makes an unchanged project one round trip. */
 static bool submit(Api *api, const BuildRequest *request, const Project *project, const char *name, Run *run)
 {
-    g_autoptr(json_t) body = json_pack("{ss sO s{s{sO}} sb so*}", "target", name, "source", project->source, "manifest",
-                                       "targets", name, run->installer.settings, "no_cache", request->no_cache,
-                                       "abandon_after", request->detach ? NULL : json_integer(ABANDON_SECONDS));
+    g_autoptr(json_t) body = json_pack(
+        "{ss sO s{s{sO}} sb so* so*}", "target", name, "source", project->source, "manifest", "targets", name,
+        run->installer.settings, "no_cache", request->no_cache, "abandon_after",
+        request->detach ? NULL : json_integer(ABANDON_SECONDS), "update", request->update ? json_true() : NULL);
     Narrator narrator = {say_progress, run->row};
     run->submitted_at = g_get_monotonic_time();
     run->job = slow_call_json(api, "/v1/jobs", body, &narrator, &run->error);

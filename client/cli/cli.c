@@ -149,11 +149,12 @@ void cli_print_table(const json_t *rows, Words columns)
 
     g_autofree int *widths = g_new0(int, count);
     for (unsigned i = 0; i < cells->len; i++)
-        widths[i % count] = MAX(widths[i % count], (int)strlen(cells->pdata[i]));
+        widths[i % count] = MAX(widths[i % count], (int)g_utf8_strlen(cells->pdata[i], -1));
     for (unsigned i = 0; i < cells->len; i++) {
         if (i % count == count - 1)
             printf("%s\n", (const char *)cells->pdata[i]);
         else
-            printf("%-*s  ", widths[i % count], (const char *)cells->pdata[i]);
+            printf("%s%*s  ", (const char *)cells->pdata[i],
+                   widths[i % count] - (int)g_utf8_strlen(cells->pdata[i], -1), "");
     }
 }

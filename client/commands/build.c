@@ -2,6 +2,7 @@
 
 #include "client/build/display.h"
 #include "client/build/install.h"
+#include "client/build/pins.h"
 #include "client/build/results_text.h"
 #include "client/build/run.h"
 
@@ -62,7 +63,9 @@ static bool attempt(Cli *cli, const BuildRequest *request, const Latch **stop, j
         *stop = latch_for_signals();
     cli->status = 0;
     json_array_clear(jobs);
-    return build_run(cli, request, &project, *stop, jobs, error);
+    bool ran = build_run(cli, request, &project, *stop, jobs, error);
+    pins_add_environments(&project, jobs);
+    return ran;
 }
 
 /* A job that was followed has had its page printed, while it ran. */

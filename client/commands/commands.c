@@ -5,7 +5,9 @@
 /* clang-format off */
 static const Subcommand commands[] = {
     {"build",        "[DIR | --git URL] [-- CONFIGURE_OPTION...]", "Build a project on the farm, and fetch what it makes", command_build},
-    {"lock",         "[DIR]",                  "Pin what a project's builds clone and download",           command_lock},
+    {"lock",         "[DIR]",                  "Pin a project's environments, clones and downloads",       command_lock},
+    {"env push",     "FILE",                   "Send a saved image to the farm, and print its digest",     command_env_push},
+    {"env list",     "",                       "List the farm's environments and pushed images",           command_env_list},
     {"run",          "--target T -- COMMAND...", "Run any command on this folder, in a target's sandbox",  command_run},
     {"shims",        "DIR",                    "Make links named after the farm's compilers, for PATH",    command_shims},
     {"why",          "[JOB]",                  "Explain the last compile that missed, or a job",           command_why},
@@ -92,7 +94,7 @@ int commands_run(char **arguments)
         print_help(arguments[0] ? stdout : stderr, "");
         return arguments[0] ? 0 : EXIT_USAGE;
     }
-    if (g_str_equal(arguments[0], "--version")) {
+    if (text_is_among(arguments[0], WORDS("--version", "-v"))) {
         puts("accelfarm " ACCELFARM_VERSION);
         return 0;
     }

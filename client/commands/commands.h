@@ -23,5 +23,6 @@ CommandFunction command_build, command_lock, command_status, command_targets, co
 CommandFunction command_key_create, command_key_generate, command_key_add, command_token_create;
 CommandFunction command_credential_list, command_credential_revoke, command_proxy;
 CommandFunction command_cache_save, command_cache_restore, command_cache_key, command_cache_list, command_cache_delete;
+CommandFunction command_env_push, command_env_list;
 CommandFunction command_run, command_shims, command_why, command_stats, command_purge;
 CommandFunction command_login, command_doctor, command_init, command_verify, command_web;

@@ -1,6 +1,7 @@
 #include "client/commands/environment_toolchain.h"
 
 #include "client/build/install.h"
+#include "client/build/pins.h"
 #include "client/build/run.h"
 #include "common/project/layout.h"
 #include "common/project/manifest.h"
@@ -57,6 +58,7 @@ bool environment_toolchain_find(Cli *cli, const char *entry, json_t **list, GErr
     ask_for_description(json_object_get(project.jobs, entry));
     if (!build_run(cli, &request, &project, NULL, jobs, error))
         return false;
+    pins_add_environments(&project, jobs);
     if (cli->status != 0)
         return fail(error, FARM_ERROR_NO_TOOLCHAIN, "the environment of '%s' cannot be used", entry);
     *list = read_description(cli, json_array_get(jobs, 0), error);

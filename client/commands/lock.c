@@ -2,10 +2,9 @@
 #include "client/commands/commands.h"
 
 #include "client/build/install.h"
+#include "client/build/pins.h"
 #include "client/build/run.h"
 #include "common/project/lock.h"
-
-#include <string.h>
 
 /* With `update`, it has no pins of fetches, and may have been damaged. */
 static json_t *read_earlier(const Project *project, bool update, GError **error)
@@ -18,32 +17,23 @@ static json_t *read_earlier(const Project *project, bool update, GError **error)
     return lock;
 }
 
-static bool write_lock(const Project *project, const char *text, GError **error)
-{
-    int folder = project->snapshot->folder;
-    g_autoptr(TempFile) file = temp_file_new(folder, 0666, error);
-    return file && temp_file_write(file, text, strlen(text), error) && temp_file_commit(file, folder, LOCK_NAME, error);
-}
-
 static bool pin(const Cli *cli, const Project *project, json_t *lock, const json_t *jobs, GError **error)
 {
     json_each (job, jobs)
         if (!lock_add_job(lock, job, error))
             return false;
-    g_autofree char *text = lock_write(lock);
-    g_autoptr(GBytes) bytes = g_bytes_new_static(text, strlen(text));
-    if (strlen(text) > MAX_LOCK_SIZE)
-        return fail(error, FARM_ERROR_TOO_LARGE,
-                    LOCK_NAME " would pass the limit of 16 MiB; list repositories with many refs under 'deps'");
-    bool is_same = project->lock && g_bytes_equal(project->lock, bytes);
-    if (!is_same && !write_lock(project, text, error))
+    bool changed;
+    if (!pins_write(project, lock, &changed, error))
         return false;
     if (cli_report_json(cli, lock))
         return true;
     strv_each (section, WORDS("deps", "fetches"))
         json_each (entry, json_object_get(lock, section))
             cli_print_line(stdout, "%s", json_text_or(entry, "git", json_text(entry, "url")));
-    cli_warn("%s", is_same ? LOCK_NAME " is unchanged" : "wrote " LOCK_NAME);
+    json_each (entry, json_object_get(lock, "environments"))
+        json_each (name, json_object_get(entry, "targets"))
+            cli_print_line(stdout, "the environment of %s", json_string_value(name));
+    cli_warn("%s", changed ? "wrote " LOCK_NAME : LOCK_NAME " is unchanged");
     return true;
 }
 
@@ -69,6 +59,7 @@ bool command_lock(Cli *cli, GError **error)
                                  : NULL;
     if (update)
         json_object_del(project.source, "lock");
+    request.update = update;
     g_autoptr(json_t) jobs = json_array();
     if (!lock || !build_run(cli, &request, &project, latch_for_signals(), jobs, error))
         return false;

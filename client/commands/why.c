@@ -124,6 +124,8 @@ static json_t *job_changes(Api *api, const json_t *job, GError **error)
         return NULL;
     compare_members(reasons, "the manifest's key ", json_object_get(earlier, "manifest"),
                     json_object_get(job, "manifest"));
+    if (!same(json_object_get(earlier, "environment"), json_object_get(job, "environment"), "digest"))
+        json_array_append_new(reasons, json_string("its environment has another image or other packages"));
     if (!same(earlier, job, "deps"))
         json_array_append_new(reasons, json_string("one of its deps moved to another commit"));
     if (!same(earlier, job, "fetched"))

@@ -1,5 +1,7 @@
 #include "common/attest/provenance.h"
 
+#include <string.h>
+
 static json_t *describe_subjects(const json_t *artifacts)
 {
     json_t *subjects = json_array();
@@ -36,6 +38,23 @@ static json_t *describe_fetch(const json_t *fetch)
                      commits);
 }
 
+static void describe_environment(json_t *resolved, const json_t *environment)
+{
+    if (!environment)
+        return;
+    json_array_append_new(resolved, json_pack("{ss s{ss*}}", "name", "environment", "digest", "accelfarmEnvironment",
+                                              json_text(environment, "digest")));
+    const char *image = json_text(environment, "image");
+    if (image)
+        json_array_append_new(resolved, json_pack("{ss* s{ss}}", "name",
+                                                  json_text(json_object_get(environment, "declared"), "image"),
+                                                  "digest", "sha256", image + strlen("sha256:")));
+    json_each (package, json_object_get(environment, "packages"))
+        json_array_append_new(resolved,
+                              json_pack("{ss++ s{ss}}", "name", json_text(package, "channel"), "/",
+                                        json_text(package, "file"), "digest", "sha256", json_text(package, "sha256")));
+}
+
 json_t *provenance_statement(const json_t *job, const char *farm_key)
 {
     const json_t *source = json_object_get(job, "source");
@@ -47,6 +66,7 @@ json_t *provenance_statement(const json_t *job, const char *farm_key)
     json_each (fetch, json_object_get(job, "fetched"))
         if (json_text(fetch, "sha256") || json_object_get(fetch, "refs"))
             json_array_append_new(resolved, describe_fetch(fetch));
+    describe_environment(resolved, json_object_get(job, "environment"));
 
     json_t *definition = json_pack("{ss s{sO sO} s{sO sO} so}", "buildType", "urn:accelfarm:job:v1",
                                    "externalParameters", "source", source, "manifest", json_object_get(job, "manifest"),

@@ -6,11 +6,15 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static void set_up_child(void *data G_GNUC_UNUSED)
+static void set_up_child(void *data)
 {
+    rlim_t largest = (rlim_t)((const Child *)data)->largest_file;
+    if (largest)
+        setrlimit(RLIMIT_FSIZE, &(struct rlimit){largest, largest});
     signal(SIGPIPE, SIG_DFL);
     setsid();
     prctl(PR_SET_PDEATHSIG, SIGTERM);
@@ -41,9 +45,11 @@ static bool await(const Child *child, GPid pid, int *status, GError **error)
 
 static char *read_complaint(int complaints, const char *name)
 {
-    char text[600] = "";
-    return pread(complaints, text, sizeof text - 1, 0) > 0 ? text_printable(g_strstrip(text))
-                                                           : g_strdup_printf("%s failed, and did not say why", name);
+    char text[1000] = "";
+    off_t start = MAX(lseek(complaints, 0, SEEK_END) - (off_t)sizeof text + 1, 0);
+    return pread(complaints, text, sizeof text - 1, start) > 0
+               ? text_printable(g_strdelimit(g_strstrip(text), "\n", ' '))
+               : g_strdup_printf("%s failed, and did not say why", name);
 }
 
 GBytes *child_run(const Child *child, char **complaint, GError **error)
@@ -59,9 +65,9 @@ GBytes *child_run(const Child *child, char **complaint, GError **error)
     int status = -1;
     if ((child->input && !fs_write_all(in, child->input, strlen(child->input), input, error)) ||
         lseek(in, 0, SEEK_SET) < 0 ||
-        !g_spawn_async_with_pipes_and_fds(NULL, child->arguments, child->environment,
-                                          G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_SEARCH_PATH, set_up_child, NULL, in, out,
-                                          err, NULL, NULL, 0, &pid, NULL, NULL, NULL, error) ||
+        !g_spawn_async_with_pipes_and_fds(child->folder, child->arguments, child->environment,
+                                          G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_SEARCH_PATH, set_up_child, (void *)child,
+                                          in, out, err, NULL, NULL, 0, &pid, NULL, NULL, NULL, error) ||
         !await(child, pid, &status, error))
         return NULL;
     if (status != 0)

@@ -2,7 +2,7 @@
 
 #include "common/base/path.h"
 #include "common/compilers/file_kind.h"
-#include "common/content/tree.h"
+#include "common/project/lock.h"
 #include "common/project/survey.h"
 #include "common/project/target.h"
 
@@ -55,6 +55,11 @@ static const char *note_copy(GHashTable *copies, const TreeEntry *entry)
     return now;
 }
 
+bool footprint_leaves_out(const TreeEntry *entry, const json_t *settings)
+{
+    return g_str_equal(entry->path, LOCK_NAME) && tree_entry_is_file(entry) && !json_flag(settings, "commit_info");
+}
+
 Digest footprint_of_source(GBytes *encoded, const GPtrArray *listing, const json_t *settings)
 {
     g_autoptr(GHashTable) all = g_hash_table_new(g_str_hash, g_str_equal);
@@ -72,6 +77,8 @@ Digest footprint_of_source(GBytes *encoded, const GPtrArray *listing, const json
     g_autoptr(Hasher) hasher = hasher_new();
     hasher_add_text(hasher, survey_recipe(listing, settings));
     list_each (const TreeEntry, entry, listing) {
+        if (footprint_leaves_out(entry, settings))
+            continue;
         bool is_file = tree_entry_is_file(entry), used = is_used(&(Uses){all, globs, key}, entry->path);
         const char *copy = is_file ? note_copy(copies, entry) : "";
         if (!used && !is_named(&(Uses){all, globs, key}, entry->path))

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/shape.h"
-#include "common/content/digest.h"
+#include "common/content/tree.h"
 
 /* A use of the source is one of these, a path from the top of the tree, and a NUL. The path need not exist. */
 typedef enum {
@@ -27,3 +27,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Footprint, shape_unref)
 
 /* Equal for two listings of trees exactly where a job with those settings and uses could not tell them apart. */
 Digest footprint_of_source(GBytes *uses, const GPtrArray *listing, const json_t *settings);
+
+/* A job does not see accelfarm.lock, so that the build which writes it and the next one are equal. With `commit_info`
+ * it does, since git would miss the file. */
+bool footprint_leaves_out(const TreeEntry *entry, const json_t *settings);

@@ -85,8 +85,59 @@ Pin *lock_find_environment(const json_t *lock, const Declaration *declared, cons
     return NULL;
 }
 
+static bool is_used_by(const json_t *entry, const char *name, const char *machine)
+{
+    return json_has_word(json_object_get(entry, "targets"), name) &&
+           g_strcmp0(json_text(entry, "machine"), machine) == 0;
+}
+
+Pin *lock_find_earlier_environment(const json_t *lock, const char *name, const char *machine)
+{
+    json_each (entry, json_object_get(lock, "environments"))
+        if (is_used_by(entry, name, machine))
+            return shape_decode(&pin_shape, entry, NULL);
+    return NULL;
+}
+
+/* Drops a pin that no entry uses any more. */
+static void release_environment(json_t *pins, const char *name, const char *machine)
+{
+    for (size_t i = json_array_size(pins); i-- > 0;) {
+        json_t *entry = json_array_get(pins, i), *names = json_object_get(entry, "targets");
+        for (size_t k = is_used_by(entry, name, machine) ? json_array_size(names) : 0; k-- > 0;)
+            if (g_str_equal(json_string_value(json_array_get(names, k)), name) && json_array_remove(names, k) == 0 &&
+                json_array_size(names) == 0)
+                json_array_remove(pins, i);
+    }
+}
+
+bool lock_add_environment(json_t *lock, const json_t *job)
+{
+    const char *name = json_text(job, "name");
+    g_autoptr(Pin) pin = pin_decode(json_object_get(job, "environment"), NULL);
+    g_autoptr(Pin) known = pin ? lock_find_environment(lock, pin->declared, pin->machine) : NULL;
+    if (!pin || !name || (known && text_is_among(name, (Words)known->targets)))
+        return false;
+    json_t *pins = section(lock, "environments");
+    release_environment(pins, name, pin->machine);
+    g_autoptr(json_t) added = shape_encode(&pin_shape, pin);
+    if (!known)
+        json_array_append(pins, added);
+    json_each (entry, pins) {
+        if (json_equal(json_object_get(entry, "declared"), json_object_get(added, "declared")) &&
+            g_str_equal(json_text(entry, "machine"), pin->machine)) {
+            g_autoptr(GPtrArray) names = json_to_words(json_object_get(entry, "targets"));
+            text_list_add_once(names, name);
+            g_ptr_array_sort(names, text_compare);
+            json_object_set_new(entry, "targets", json_from_words(text_list_words(names)));
+        }
+    }
+    return true;
+}
+
 bool lock_add_job(json_t *lock, const json_t *job, GError **error)
 {
+    lock_add_environment(lock, job);
     g_autoptr(GPtrArray) fetches = fetch_decode_list(json_object_get(job, "fetched"), error);
     list_each (const Fetch, fetch, fetches) {
         bool broken = g_strcmp0(fetch->failure, FETCH_BROKEN) == 0;
@@ -111,9 +162,11 @@ static int by_address(const void *a, const void *b)
 {
     const json_t *left = *(json_t *const *)a, *right = *(json_t *const *)b;
     int order = 0;
-    strv_each (key, WORDS("url", "git", "ref"))
+    strv_each (key, WORDS("url", "git", "ref", "machine"))
         order = order ? order : g_strcmp0(json_text(left, key), json_text(right, key));
-    return order;
+    return order ? order
+                 : g_strcmp0(json_string_value(json_array_get(json_object_get(left, "targets"), 0)),
+                             json_string_value(json_array_get(json_object_get(right, "targets"), 0)));
 }
 
 static void sort(json_t *list)
@@ -129,8 +182,8 @@ static void sort(json_t *list)
 char *lock_write(json_t *lock)
 {
     json_object_set_new(lock, "version", json_integer(VERSION));
-    sort(json_object_get(lock, "fetches"));
-    sort(json_object_get(lock, "deps"));
+    strv_each (name, WORDS("fetches", "deps", "environments"))
+        sort(json_object_get(lock, name));
     g_autofree char *canonical = json_canonical(lock);
     g_autoptr(json_t) sorted = json_loads(canonical, 0, NULL);
     return json_pretty(sorted);

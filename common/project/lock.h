@@ -26,5 +26,11 @@ const json_t *lock_find_dependency(const json_t *lock, const json_t *dependency)
 /* NULL where the lock has none for these. */
 Pin *lock_find_environment(const json_t *lock, const Declaration *declared, const char *machine);
 
+/* What the manifest's entry of that name used on that CPU, whatever it declared then; or NULL. */
+Pin *lock_find_earlier_environment(const json_t *lock, const char *name, const char *machine);
+
+/* Pins a job's environment for its entry, in place of what that had. Says whether the lock lacked it. */
+bool lock_add_environment(json_t *lock, const json_t *job);
+
 /* Equal pins give equal text. */
 char *lock_write(json_t *lock);

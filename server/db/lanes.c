@@ -1,10 +1,12 @@
 #include "server/db/lanes.h"
 
+#include "common/project/environment.h"
+
 /* clang-format off */
 const Shape need_shape = SHAPE(Need, "an action's need",
     MEMBER(Need, memory, AS_NUMBER),
     MEMBERS(Need, AS_WORDS, test, archs),
-    MEMBERS(Need, AS_TEXT, target, toolchain, feature, machine, environment));
+    MEMBERS(Need, AS_TEXT, target, toolchain, feature, machine, environment, built_for));
 
 static const Shape lane_shape = SHAPE(Lane, "a lane",
     MEMBERS(Lane, AS_TEXT, id, namespace, kind, selector, wanted, owner, held_by, fingerprint),
@@ -56,7 +58,8 @@ GPtrArray *lanes_list(Db *db, GError **error)
 GPtrArray *lanes_for_worker(Db *db, const Worker *worker, const char *kind, GError **error)
 {
     return db_list(db, error, &lane_shape,
-                   "SELECT toolchains.selector, fingerprint, CASE WHEN testable = 1 THEN runs_json END AS runs_json,"
+                   "SELECT toolchains.selector, fingerprint, CASE WHEN testable = 1"
+                   " OR lanes.selector LIKE '" ENVIRONMENT_SELECTOR "%' THEN runs_json END AS runs_json,"
                    " id, wanted, owner, need_json, queued, running, served_at, held_by, testable, slots"
                    " FROM toolchains LEFT JOIN lanes"
                    " ON namespace = $2 AND kind = $3 AND lanes.selector = toolchains.selector WHERE worker_id = $1",

@@ -15,8 +15,8 @@ typedef struct {
     const char *target, *toolchain, *feature;
     Words archs;
     const char *machine; /* of its environment, which stands for its toolchain */
-    /* It keeps this one. */
-    const char *environment;
+    /* It keeps these, which an action with an environment has. The second is its target, which its selector lacks. */
+    const char *environment, *built_for;
 } Need;
 extern const Shape need_shape;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Need, shape_unref)

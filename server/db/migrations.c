@@ -143,7 +143,10 @@ static const char *const migrations[] = {
     "ALTER TABLE actions ADD COLUMN dated BIGINT NOT NULL DEFAULT 0;"
     "ALTER TABLE results ADD COLUMN family TEXT;"
     "ALTER TABLE results ADD COLUMN kept_at BIGINT;"
-    "CREATE INDEX results_by_family ON results (namespace, family, kept_at);",
+    "CREATE INDEX results_by_family ON results (namespace, family, kept_at);"
+    "CREATE TABLE environments ("
+    "  namespace TEXT NOT NULL, id TEXT NOT NULL, description_json TEXT NOT NULL, size BIGINT NOT NULL,"
+    "  used_at BIGINT NOT NULL, PRIMARY KEY (namespace, id));",
 };
 
 bool db_migrate(Db *db, GError **error)

@@ -127,7 +127,7 @@ json_t *workers_offers(Db *db, const char *namespace, GError **error)
 {
     return db_rows(db, error,
                    "SELECT worker_id, toolchain_json FROM toolchains JOIN workers ON id = worker_id"
-                   " WHERE namespace = $1 AND seen_at > $2 AND " IS_OWN " ORDER BY selector",
+                   " WHERE namespace = $1 AND seen_at > $2 ORDER BY selector",
                    TEXT(namespace), INT(g_get_real_time() - WORKER_SILENCE));
 }
 

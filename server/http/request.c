@@ -1,6 +1,7 @@
 #include "server/http/request.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #define MAX_WAIT_SECONDS 300
 
@@ -41,15 +42,21 @@ json_t *request_json(Request *request, GError **error)
     return g_steal_pointer(&json);
 }
 
+int request_body_file(Request *request, GError **error)
+{
+    if (!request->spool) {
+        request->spool = store_begin(request->storage->store, error);
+        if (!request->spool || !temp_file_write(request->spool, request->body->str, request->body->len, error))
+            return -1;
+    }
+    lseek(temp_file_fd(request->spool), 0, SEEK_SET);
+    return temp_file_fd(request->spool);
+}
+
 bool request_store_body(Request *request, const Digest *expected, GError **error)
 {
-    Store *store = request->storage->store;
-    if (!request->spool) {
-        request->spool = store_begin(store, error);
-        if (!request->spool || !temp_file_write(request->spool, request->body->str, request->body->len, error))
-            return false;
-    }
-    return store_commit(store, request->spool, expected, error);
+    return request_body_file(request, error) >= 0 &&
+           store_commit(request->storage->store, request->spool, expected, error);
 }
 
 CacheUser request_cache_user(const Request *request)

@@ -2,6 +2,9 @@
 
 #include "server/queue/matching.h"
 
+/* A holder that looks free may take no work, as with a full disk. */
+#define HOLDER_PATIENCE (5 * G_TIME_SPAN_SECOND)
+
 void dispatch_clear(Dispatch *dispatch)
 {
     g_clear_error(&dispatch->refusal);
@@ -93,10 +96,15 @@ static bool is_for_a_holder(Db *db, const Worker *worker, const char *kind, cons
     if (!need->environment || lane->testable || worker->draining || text_is_among(need->environment, lane->runs))
         return true;
     g_autoptr(json_t) holders = workers_holding(db, worker->namespace, need->environment, kind, error);
+    bool is_free = false;
     json_each (holder, holders)
-        *is |= json_int(holder, "free") > 0 && !json_int(holder, "draining") &&
-               (json_int(holder, "memory") == 0 || json_int(holder, "memory") >= need->memory);
-    return holders;
+        is_free |= json_int(holder, "free") > 0 && !json_int(holder, "draining") &&
+                   (json_int(holder, "memory") == 0 || json_int(holder, "memory") >= need->memory);
+    if (!is_free)
+        return holders;
+    g_autoptr(GPtrArray) overdue = actions_queued_in(db, lane->id, g_get_real_time() - HOLDER_PATIENCE, 1, error);
+    *is = overdue && overdue->len == 0;
+    return overdue;
 }
 
 /* Where the first in line does not fit, one worker starts nothing else until it does, and the others pass it by.

@@ -42,7 +42,8 @@ static bool place(const Queue *queue, const char *namespace, const char *owner, 
         g_clear_error(refusal);
         *placement = (Placement){.need = *need, g_strconcat(need->target, "/any", NULL)};
     } else if (offer) {
-        *placement = (Placement){.need = {need->memory, need->test, .environment = need->environment},
+        *placement = (Placement){.need = {need->memory, need->test, .environment = need->environment,
+                                          need->environment ? need->target : NULL},
                                  g_strdup(offer->selector),
                                  g_steal_pointer(&offers)};
     } else {

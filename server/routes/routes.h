@@ -12,6 +12,7 @@ Handler handle_blob_get, handle_blob_put, handle_blob_check, handle_blobs_missin
 Handler handle_source_resolve, handle_fetch, handle_fetch_pack, handle_fetch_progress;
 /* Under the name that the request's `watch` gives it. */
 Visit *begin_visit(const Request *request, GError **error);
+Handler handle_environment_list, handle_image_push;
 Handler handle_job_submit, handle_job_list, handle_job_get, handle_job_log, handle_job_cancel;
 Handler handle_job_units, handle_job_artifact;
 Handler handle_toolchains, handle_unit_lookup, handle_unit_submit, handle_unit_get;

@@ -1,6 +1,7 @@
 /* How the farm is doing: for probes, for pages and for Prometheus. */
 #include "server/routes/routes.h"
 
+#include "common/project/environment.h"
 #include "common/project/target.h"
 #include "common/project/toolchain.h"
 #include "server/activity/charts.h"
@@ -20,9 +21,14 @@ static json_t *describe_workers(Db *db, const char *namespace, GError **error)
         json_object_del(worker, "seen_at");
         json_object_set(by_id, json_text(worker, "id"), worker);
     }
-    json_each (offer, offers)
-        json_array_append(json_object_get(json_object_get(by_id, json_text(offer, "worker_id")), "toolchains"),
-                          json_object_get(offer, "toolchain"));
+    json_each (offer, offers) {
+        json_t *worker = json_object_get(by_id, json_text(offer, "worker_id")),
+               *toolchain = json_object_get(offer, "toolchain");
+        if (g_strcmp0(json_text(toolchain, "target"), ENVIRONMENT_OFFER_TARGET) == 0)
+            json_object_set(worker, "machine", json_object_get(toolchain, "version"));
+        else
+            json_array_append(json_object_get(worker, "toolchains"), toolchain);
+    }
     return offers ? g_steal_pointer(&workers) : NULL;
 }
 

@@ -28,18 +28,20 @@ static bool check_keys(const json_t *object, const char *what, Words valid, GErr
 
 static bool check_body(const json_t *body, GError **error)
 {
-    const json_t *patience = json_object_get(body, "abandon_after"), *no_cache = json_object_get(body, "no_cache");
+    const json_t *patience = json_object_get(body, "abandon_after");
     const json_t *source = json_object_get(body, "source");
     Words source_keys =
         json_object_get(source, "git") ? WORDS("git", "ref", "commit") : WORDS("tree", "history", "lock", "git");
-    if (!check_keys(body, "the job", WORDS("target", "source", "manifest", "no_cache", "abandon_after"), error) ||
+    if (!check_keys(body, "the job", WORDS("target", "source", "manifest", "no_cache", "update", "abandon_after"),
+                    error) ||
         !check_keys(source, "'source'", source_keys, error))
         return false;
     if (patience && (json_integer_value(patience) < 1 || json_integer_value(patience) > MAX_JOB_SECONDS))
         return fail(error, FARM_ERROR_INVALID, "'abandon_after' must be a number of seconds from 1 to %d",
                     MAX_JOB_SECONDS);
-    if (no_cache && !json_is_boolean(no_cache))
-        return fail(error, FARM_ERROR_INVALID, "'no_cache' must be true or false");
+    strv_each (flag, WORDS("no_cache", "update"))
+        if (json_object_get(body, flag) && !json_is_boolean(json_object_get(body, flag)))
+            return fail(error, FARM_ERROR_INVALID, "'%s' must be true or false", flag);
     return text_check_name("a target", json_text(body, "target"), error);
 }
 
@@ -183,11 +185,13 @@ static Declaration *read_declaration(const Request *request, Project *project, G
     return entry && !file ? NULL : declaration_read(settings, survey_recipe(project->listing, settings), file, error);
 }
 
-static bool add_environment(const Request *request, Project *project, const json_t *lock, json_t *order, GError **error)
+static bool add_environment(const Request *request, const json_t *body, Project *project, const json_t *lock,
+                            json_t *order, GError **error)
 {
     g_autoptr(Declaration) declared = read_declaration(request, project, error);
     g_autoptr(Visit) visit = declared ? begin_visit(request, error) : NULL;
-    EnvironmentRequest wanted = {declared, json_text(project->manifest, "target"), lock};
+    EnvironmentRequest wanted = {declared, json_text(project->manifest, "target"), json_text(body, "target"), lock,
+                                 json_flag(body, "update")};
     if (visit && resolution_add(visit, &wanted, order, error))
         return true;
     g_prefix_error(error, "environment: ");
@@ -195,7 +199,7 @@ static bool add_environment(const Request *request, Project *project, const json
 }
 
 /* What the worker gets. It is the job's key too, so it says nothing of where the tree came from. */
-static json_t *make_order(const Request *request, Project *project, GError **error)
+static json_t *make_order(const Request *request, const json_t *body, Project *project, GError **error)
 {
     json_t *settings = project->manifest;
     g_autoptr(json_t) lock = read_lock(request, project, error);
@@ -203,7 +207,7 @@ static json_t *make_order(const Request *request, Project *project, GError **err
                                         "lock", json_object_get(lock, "fetches"));
     if (!lock || (json_flag(settings, "commit_info") && !add_history(request, project->source, order, error)))
         return NULL;
-    if (json_object_get(settings, "environment") && !add_environment(request, project, lock, order, error))
+    if (json_object_get(settings, "environment") && !add_environment(request, body, project, lock, order, error))
         return NULL;
     /* Any other file:// address is one of the sandbox's own. */
     g_autoptr(GPtrArray) local = access_list_local(request->services->access, request->namespace);
@@ -224,7 +228,7 @@ static Job *submit(const Request *request, const json_t *body, GError **error)
     g_auto(Project) project = {0};
     bool found = json_object_get(given, "git") ? read_repository(request, body, given, name, &project, error)
                                                : read_tree(request, body, name, &project, error);
-    g_autoptr(json_t) order = found ? make_order(request, &project, error) : NULL;
+    g_autoptr(json_t) order = found ? make_order(request, body, &project, error) : NULL;
     if (!order)
         return NULL;
     const Key *key = request->key;

@@ -51,6 +51,9 @@ const Route routes[] = {
     {"POST",   "/v1/purge",                ROLES_BUILDING,              KIB,            handle_purge},
     {"GET",    "/v1/purge",                ROLES_READING,               0,              handle_purge_last},
 
+    {"GET",    "/v1/environments",         ROLES_VIEWING,               0,              handle_environment_list},
+    {"POST",   "/v1/images",               ROLES_BUILDING,              MAX_BLOB_SIZE,  handle_image_push},
+
     {"POST",   "/v1/fetches",              ROLE_WORKER,                  64 * KIB,       handle_fetch},
     {"POST",   "/v1/fetches/pack",         ROLE_WORKER,                  64 * MIB,       handle_fetch_pack},
     {"GET",    "/v1/fetches/{}",           ROLES_BUILDING | ROLE_WORKER, 0,              handle_fetch_progress},

@@ -3,6 +3,7 @@
 #include "common/base/bounds.h"
 #include "common/observe/record.h"
 #include "common/project/environment.h"
+#include "common/project/target.h"
 #include "server/db/units.h"
 #include "server/queue/matching.h"
 #include "server/queue/scheduler.h"
@@ -163,6 +164,8 @@ static bool queue_unit(Request *request, json_t *body, const Submitted *unit, co
 {
     /* A job's code writes its units, so it is the job that says how much memory they may take. */
     Need need = {parent->memory, .environment = *unit->environment.hex ? unit->environment.hex : NULL};
+    g_autofree char *target = unit->toolchain ? g_strndup(unit->toolchain, strcspn(unit->toolchain, "/")) : NULL;
+    need.built_for = need.environment && target && target_find(target) ? target : NULL;
     if (!parent->id && unit->memory && *unit->memory && !text_parse_size(unit->memory, &need.memory, error))
         return false;
     g_autofree char *any = need.environment ? g_strconcat(ENVIRONMENT_SELECTOR, unit->machine, NULL) : NULL;

@@ -60,6 +60,9 @@ json_t *job_view(const Services *services, const Job *job, ViewDetail detail, GE
         json_object_set(view, "misses", json_object_get(action->result, "misses"));
     json_object_set(view, "manifest", json_object_get(request, "settings"));
     json_object_set(view, "deps", json_object_get(request, "deps"));
+    json_t *environment = json_copy(json_object_get(request, "pin"));
+    json_object_set(environment, "digest", json_object_get(request, "environment"));
+    json_object_set_new(view, "environment", environment);
     json_object_set(view, "fetched", json_object_get(action->result, "fetched"));
     if (g_str_equal(state, "succeeded") && !json_flag(view, "purged")) {
         g_autoptr(json_t) statement = provenance_statement(view, services->identity->key.public_key.hex);

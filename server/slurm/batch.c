@@ -1,13 +1,10 @@
 #include "server/slurm/batch.h"
 
 #include "common/base/bounds.h"
+#include "common/base/child.h"
 #include "common/base/fs.h"
 
-#include <signal.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define SYSTEM_PATH "/usr/local/bin:/usr/bin:/bin"
@@ -17,12 +14,6 @@
 static const char script_end[] = "worker=$!\n"
                                  "trap 'kill $worker' TERM\n"
                                  "until wait $worker; do kill -0 $worker 2>/dev/null || exit 1; done\n";
-
-static void set_up_child(void *data G_GNUC_UNUSED)
-{
-    signal(SIGPIPE, SIG_DFL);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-}
 
 /* sbatch hands its environment to the job, and the daemon's may hold the secrets of its database and store. */
 static GStrv bare_environment(void)
@@ -42,45 +33,20 @@ static char *read_tail(int fd)
     return pread(fd, text, TAIL_SIZE, MAX(size - TAIL_SIZE, 0)) > 0 ? g_strdup(g_strstrip(text)) : NULL;
 }
 
-static bool await(const char *program, GPid pid, int complaints, const Latch *stop, GError **error)
-{
-    int64_t deadline = g_get_monotonic_time() + BATCH_SECONDS * G_TIME_SPAN_SECOND;
-    int status = -1;
-    while (waitpid(pid, &status, WNOHANG) == 0) {
-        bool stopped = latch_wait(stop, 20);
-        if (stopped || g_get_monotonic_time() > deadline) {
-            kill(pid, SIGKILL);
-            waitpid(pid, NULL, 0);
-            return fail(error, stopped ? FARM_ERROR_CANCELLED : FARM_ERROR_SYSTEM, "%s did not finish", program);
-        }
-    }
-    g_autofree char *tail = read_tail(complaints);
-    g_autofree char *line = text_printable(tail ? g_strdelimit(tail, "\n", ' ') : "it did not say why");
-    return status == 0 || fail(error, FARM_ERROR_SYSTEM, "%s failed: %s", program, line);
-}
-
 static char *run(Words argv, const char *input, const Latch *stop, GError **error)
 {
-    auto_fd int in = memfd_create("input", MFD_CLOEXEC);
-    auto_fd int out = memfd_create("output", MFD_CLOEXEC);
-    auto_fd int complaints = memfd_create("complaints", MFD_CLOEXEC);
     g_auto(GStrv) environment = bare_environment();
-    GPid pid;
-    if ((in < 0 || out < 0 || complaints < 0) && !fail_errno(error, "cannot run %s", argv[0]))
-        return NULL;
-    if (!fs_write_all(in, input, strlen(input), "the batch script", error))
-        return NULL;
-    lseek(in, 0, SEEK_SET);
-    if (!g_spawn_async_with_pipes_and_fds("/", argv, (Words)environment,
-                                          G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_SEARCH_PATH, set_up_child, NULL, in, out,
-                                          complaints, NULL, NULL, 0, &pid, NULL, NULL, NULL, error) ||
-        !await(argv[0], pid, complaints, stop, error))
-        return NULL;
-    lseek(out, 0, SEEK_SET);
-    g_autoptr(GBytes) output = fs_read_fd(out, argv[0], 16 * MIB, error);
+    int64_t deadline = g_get_monotonic_time() + BATCH_SECONDS * G_TIME_SPAN_SECOND;
+    g_autofree char *complaint = NULL;
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(GBytes) output =
+        child_run(&(Child){argv, (Words)environment, input, 16 * MIB, deadline, stop, "/"}, &complaint, &cause);
+    if (complaint || error_is(cause, FARM_ERROR_SOURCE))
+        return fail_null(error, FARM_ERROR_SYSTEM, "%s %s%s", argv[0], complaint ? "failed: " : "did not finish",
+                         complaint ? complaint : "");
     size_t size = 0;
     const char *text = output ? g_bytes_get_data(output, &size) : NULL;
-    return output ? g_utf8_make_valid(size ? text : "", (gssize)size) : NULL;
+    return output ? g_utf8_make_valid(size ? text : "", (gssize)size) : fail_with_null(error, &cause);
 }
 
 static char *log_path(const Spec *spec, const char *name)

@@ -49,7 +49,8 @@ bool slurm_capacity_may_serve(const Pool *pool, const Lane *lane)
 {
     const Need *need = lane->need;
     g_autofree char *prefix = g_strconcat(pool->target, "/", NULL);
-    if (!g_str_equal(pool->namespace, lane->namespace) || !g_str_has_prefix(lane->selector, prefix))
+    if (!g_str_equal(pool->namespace, lane->namespace) ||
+        (!g_str_has_prefix(lane->selector, prefix) && g_strcmp0(need->built_for, pool->target) != 0))
         return false;
     bool can_test;
     if (need->target || !known_offers(pool))

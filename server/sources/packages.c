@@ -9,18 +9,13 @@
 
 #define MAX_PACKAGE_SIZE (8 * GIB)
 #define AT_ONCE 6
+#define KIND "package"
 
 typedef struct {
     const Visit *visit;
-    const char *folder;
     json_t *addresses; /* by channel */
     GError *failure;   /* the first; set atomically */
 } Downloads;
-
-static char *topic_of(const Package *package)
-{
-    return g_strjoin(" ", package->channel, package->file, package->sha256.hex, NULL);
-}
 
 static bool download(const Downloads *downloads, const Package *package, GError **error)
 {
@@ -34,12 +29,7 @@ static bool download(const Downloads *downloads, const Package *package, GError 
     if (sender && !digest_equal(temp_file_digest(file), &package->sha256))
         return fail(error, FARM_ERROR_SOURCE, "the channel's file has the SHA-256 %s, and not %s",
                     temp_file_digest(file)->hex, package->sha256.hex);
-    if (!sender || !web_keep(visit, file, error))
-        return false;
-    g_autofree char *topic = topic_of(package);
-    g_autoptr(json_t) note = json_object();
-    notes_keep(downloads->folder, topic, note);
-    return true;
+    return sender && web_keep_checked(visit, file, KIND, error);
 }
 
 static void download_in_thread(void *data, void *context)
@@ -54,24 +44,18 @@ static void download_in_thread(void *data, void *context)
         g_error_free(error);
 }
 
-/* That the namespace has such a blob is not enough: a lock that knows a digest must not let a job read it. */
-static GPtrArray *list_wanted(const Visit *visit, const char *folder, const GPtrArray *packages, GError **error)
+static GPtrArray *list_wanted(const Visit *visit, const GPtrArray *packages, GError **error)
 {
-    g_autoptr(GPtrArray) digests = environment_blobs(&(Environment){.packages = (GPtrArray *)packages});
-    g_autoptr(GPtrArray) missing = storage_missing(visit->storage, visit->namespace, BUILDS_SCOPE, digests, error);
-    if (!missing)
-        return NULL;
-    GPtrArray *wanted = g_ptr_array_new();
-    list_each (Package, package, packages) {
-        g_autofree char *topic = topic_of(package);
-        g_autoptr(json_t) earlier = notes_recall(folder, topic);
-        if (!earlier || text_is_among(package->sha256.hex, text_list_words(missing)))
+    g_autoptr(GPtrArray) all = environment_blobs(&(Environment){.packages = (GPtrArray *)packages});
+    g_autoptr(GPtrArray) digests = web_list_wanted(visit, all, KIND, error);
+    GPtrArray *wanted = digests ? g_ptr_array_new() : NULL;
+    list_each (Package, package, digests ? packages : NULL)
+        if (text_is_among(package->sha256.hex, text_list_words(digests)))
             g_ptr_array_add(wanted, package);
-    }
     return wanted;
 }
 
-static bool download_all(const Visit *visit, const char *folder, const GPtrArray *wanted, GError **error)
+static bool download_all(const Visit *visit, const GPtrArray *wanted, GError **error)
 {
     g_autoptr(json_t) addresses = json_object();
     list_each (const Package, package, wanted) {
@@ -80,7 +64,7 @@ static bool download_all(const Visit *visit, const char *folder, const GPtrArray
             return false;
         json_object_set_new(addresses, channel, json_string(address));
     }
-    Downloads downloads = {visit, folder, addresses};
+    Downloads downloads = {visit, addresses};
     GThreadPool *pool = g_thread_pool_new(download_in_thread, &downloads, AT_ONCE, true, error);
     if (!pool)
         return false;
@@ -92,14 +76,14 @@ static bool download_all(const Visit *visit, const char *folder, const GPtrArray
 
 bool packages_download(const Visit *visit, const GPtrArray *packages, GError **error)
 {
-    g_autofree char *folder = notes_open(visit, "packages", error);
-    g_autoptr(GPtrArray) wanted = folder ? list_wanted(visit, folder, packages, error) : NULL;
+    g_autoptr(GPtrArray) wanted = list_wanted(visit, packages, error);
     if (!wanted || wanted->len == 0)
         return wanted;
     g_autofree char *what = g_strdup_printf("%u conda package%s", wanted->len, wanted->len == 1 ? "" : "s");
     visit_announce(visit, what, NULL);
     /* Environments have most packages in common, so the next in turn finds them there. */
-    auto_fd int turn = notes_take_turn(visit, folder, error);
-    g_autoptr(GPtrArray) left = turn < 0 ? NULL : list_wanted(visit, folder, wanted, error);
-    return left && download_all(visit, folder, left, error);
+    g_autofree char *folder = notes_open(visit, KIND, error);
+    auto_fd int turn = folder ? notes_take_turn(visit, folder, error) : -1;
+    g_autoptr(GPtrArray) left = turn < 0 ? NULL : list_wanted(visit, wanted, error);
+    return left && download_all(visit, left, error);
 }

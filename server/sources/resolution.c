@@ -1,8 +1,12 @@
 #include "server/sources/resolution.h"
 
 #include "common/project/lock.h"
+#include "server/db/blobs.h"
+#include "server/db/environments.h"
 #include "server/db/workers.h"
 #include "server/sources/packages.h"
+#include "server/sources/pushed.h"
+#include "server/sources/registry.h"
 #include "server/sources/solver.h"
 #include "server/sources/web.h"
 
@@ -56,44 +60,96 @@ static bool add_packages(const Visit *visit, const EnvironmentRequest *request, 
         return false;
     if (pin->declared->conda && pin->packages->len == 0) {
         g_ptr_array_unref(pin->packages);
-        pin->packages = solver_solve(visit, pin->declared, pin->machine, request->fresh, error);
+        g_autoptr(Pin) earlier = lock_find_earlier_environment(request->lock, request->name, pin->machine);
+        pin->packages =
+            solver_solve(visit, pin->declared, pin->machine, earlier ? earlier->packages : NULL, request->fresh, error);
     }
     return pin->packages && (pin->packages->len == 0 || packages_download(visit, pin->packages, error));
 }
 
-static Pin *find_pin(const EnvironmentRequest *request, const GPtrArray *machines)
+static Pin *find_pin(const EnvironmentRequest *request, const char *machine)
 {
-    list_each (const char, machine, machines) {
-        Pin *pin = lock_find_environment(request->lock, request->declared, machine);
-        if (pin)
-            return pin;
-    }
-    Pin *pin = shape_new(&pin_shape);
-    *pin = (Pin){shape_ref((void *)request->declared), g_strdup(machines->pdata[0]), .packages = shape_list_new()};
+    Pin *pin = lock_find_environment(request->lock, request->declared, machine);
+    if (pin)
+        return pin;
+    pin = shape_new(&pin_shape);
+    *pin = (Pin){shape_ref((void *)request->declared), g_strdup(machine), .packages = shape_list_new()};
     return pin;
 }
 
-static bool keep(const Visit *visit, const Environment *environment, Digest *digest, GError **error)
+/* A CPU that the lock has a pin for comes first. */
+static void prefer_pinned(const EnvironmentRequest *request, GPtrArray *machines)
 {
-    g_autoptr(json_t) encoded = shape_encode(&environment_shape, environment);
-    g_autofree char *text = json_canonical(encoded);
-    *digest = digest_of(text, strlen(text));
-    int64_t size;
-    if (!storage_size(visit->storage, visit->namespace, digest, &size, error))
-        return false;
-    g_autoptr(TempFile) file = size < 0 ? store_begin(visit->storage->store, error) : NULL;
-    return size >= 0 || (file && temp_file_write(file, text, strlen(text), error) && web_keep(visit, file, error));
+    list_each (const char, machine, machines) {
+        g_autoptr(Pin) pin = lock_find_environment(request->lock, request->declared, machine);
+        if (pin) {
+            g_ptr_array_insert(machines, 0, g_ptr_array_steal_index(machines, machine_index));
+            return;
+        }
+    }
+}
+
+static Image *find_image(const Visit *visit, const EnvironmentRequest *request, Pin *pin, GError **error)
+{
+    const char *reference = pin->declared->image;
+    g_autoptr(Pin) earlier =
+        pin->image ? shape_ref(pin) : lock_find_earlier_environment(request->lock, request->name, pin->machine);
+    const char *pinned = earlier && g_strcmp0(earlier->declared->image, reference) == 0 ? earlier->image : NULL;
+    Image *image = g_str_has_prefix(reference, "sha256:")
+                       ? pushed_read(visit, reference, pin->machine, error)
+                       : registry_pull(visit, reference, pinned, pin->machine, error);
+    if (!image) {
+        g_prefix_error(error, "%s%s: ", reference, pinned ? ", as " LOCK_NAME " pins it" : "");
+        return NULL;
+    }
+    g_free(pin->image);
+    pin->image = g_strconcat("sha256:", image->manifest.hex, NULL);
+    return image;
+}
+
+/* For the first of the CPUs that the image is for. Sets `*image`, where one is declared. */
+static Pin *choose_pin(const Visit *visit, const EnvironmentRequest *request, Image **image, GError **error)
+{
+    g_autoptr(GPtrArray) machines = list_machines(visit, request->target, error);
+    prefer_pinned(request, machines);
+    list_each (const char, machine, machines) {
+        g_autoptr(Pin) pin = find_pin(request, machine);
+        g_autoptr(GError) cause = NULL;
+        if (!pin->declared->image || (*image = find_image(visit, request, pin, &cause)))
+            return g_steal_pointer(&pin);
+        if (!error_is(cause, FARM_ERROR_NO_TOOLCHAIN) || machine_index == machines->len - 1)
+            return fail_with_null(error, &cause);
+    }
+    return NULL;
+}
+
+static bool note_use(const Visit *visit, const Digest *digest, const Environment *environment, const Pin *pin,
+                     GError **error)
+{
+    g_autoptr(GPtrArray) blobs = environment_blobs(environment);
+    g_autoptr(json_t) rows =
+        blobs_find(visit->storage->db, visit->namespace, text_list_words(blobs), blobs->len, error);
+    int64_t size = 0;
+    json_each_member (hex, rows)
+        size += json_int(json_object_get(rows, hex), "size");
+    g_autoptr(json_t) description =
+        json_pack("{so ss ss* si}", "declared", shape_encode(&declaration_shape, pin->declared), "machine",
+                  pin->machine, "image", pin->image, "packages", (int)pin->packages->len);
+    return rows && environments_note(visit->storage->db, visit->namespace, digest->hex, description, size, error);
 }
 
 bool resolution_add(const Visit *visit, const EnvironmentRequest *request, json_t *order, GError **error)
 {
-    g_autoptr(GPtrArray) machines = list_machines(visit, request->target, error);
-    g_autoptr(Pin) pin = machines ? find_pin(request, machines) : NULL;
+    g_autoptr(Image) image = NULL;
+    g_autoptr(Pin) pin = choose_pin(visit, request, &image, error);
     if (!pin || !add_packages(visit, request, pin, error))
         return false;
-    Environment environment = {pin->machine, .packages = pin->packages};
+    g_autoptr(GPtrArray) layers = image ? image_layer_digests(image) : NULL;
+    Environment environment = {pin->machine, pin->image, layers ? (GStrv)text_list_words(layers) : NULL,
+                               image ? image->variables : NULL, pin->packages};
+    g_autoptr(json_t) encoded = shape_encode(&environment_shape, &environment);
     Digest digest;
-    if (!keep(visit, &environment, &digest, error))
+    if (!web_keep_json(visit, encoded, &digest, error) || !note_use(visit, &digest, &environment, pin, error))
         return false;
     g_clear_pointer(&pin->targets, g_strfreev);
     return json_object_update_new(order, json_pack("{ss ss so}", "environment", digest.hex, "machine", pin->machine,

@@ -6,7 +6,7 @@
 
 typedef struct {
     const Declaration *declared;
-    const char *target;
+    const char *target, *name; /* the job's */
     const json_t *lock;
     bool fresh; /* whether to solve anew what the lock does not pin */
 } EnvironmentRequest;

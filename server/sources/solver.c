@@ -15,6 +15,7 @@
 /* These rule out no package. */
 #define ANY_GLIBC "2.99"
 #define ANY_CUDA "99"
+#define SETTINGS "settings.yml"
 
 typedef struct {
     const Visit *visit;
@@ -22,6 +23,7 @@ typedef struct {
     const char *folder, *machine;
     char *platform, *sysroot;
     json_t *addresses; /* by channel */
+    json_t *kept;      /* specs that hold for a package if it is chosen */
 } Solve;
 
 static void solve_clear(Solve *solve)
@@ -29,6 +31,7 @@ static void solve_clear(Solve *solve)
     g_free(solve->platform);
     g_free(solve->sysroot);
     json_decref(solve->addresses);
+    json_decref(solve->kept);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Solve, solve_clear)
 
@@ -37,9 +40,11 @@ static char *describe_failure(const json_t *reply, const char *complaint)
     json_each (entry, json_object_get(reply, "log_history")) {
         if (!text_is_among(json_text_or(entry, "level", ""), WORDS("error", "critical")))
             continue;
-        g_auto(GStrv) parts = g_strsplit(json_text_or(entry, "message", ""), "If you run into this error", 2);
-        return g_utf8_substring(g_strchomp(*parts ? *parts : (char[]){""}), 0,
-                                MIN(g_utf8_strlen(*parts ? *parts : "", -1), 3000));
+        /* Its tree of reasons also reads as one sentence. */
+        g_autoptr(GRegex) drawing = g_regex_new("[\\s│├└─]+(If you run into this error.*)?", G_REGEX_DOTALL, 0, NULL);
+        g_autofree char *line =
+            g_regex_replace_literal(drawing, json_text_or(entry, "message", ""), -1, 0, " ", 0, NULL);
+        return g_utf8_substring(g_strchomp(line), 0, MIN(g_utf8_strlen(line, -1), 3000));
     }
     return g_strdup(complaint);
 }
@@ -48,9 +53,10 @@ static json_t *ask(const Visit *visit, const char *folder, Words command, Words 
 {
     g_autoptr(GPtrArray) arguments = text_list_of(WORDS("micromamba"));
     text_list_extend(arguments, command);
-    text_list_extend(arguments, WORDS("--no-rc", "--no-env", "--json", "--root-prefix", folder));
+    text_list_extend(arguments, WORDS("--no-env", "--json", "--root-prefix", folder));
     g_autofree char *complaint = NULL;
-    g_autoptr(GBytes) output = tool_run(visit, folder, text_list_words(arguments), variables, &complaint, error);
+    g_autoptr(GBytes) output =
+        tool_run(visit, &(Tool){text_list_words(arguments), folder, variables}, &complaint, error);
     if (!output || !complaint)
         return output ? json_parse_bytes(output, "micromamba's answer", error) : NULL;
     g_autoptr(json_t) reply = json_parse_bytes(output, "micromamba's answer", NULL);
@@ -69,7 +75,7 @@ char *solver_locate(const Visit *visit, const char *channel, GError **error)
     g_autofree char *folder = notes_open(visit, "conda", error);
     g_autoptr(json_t) settings = folder ? notes_recall(folder, "alias") : NULL;
     if (folder && !settings &&
-        (settings = ask(visit, folder, WORDS("config", "list", "-a", "channel_alias"), NULL, error)))
+        (settings = ask(visit, folder, WORDS("config", "list", "--no-rc", "-a", "channel_alias"), NULL, error)))
         notes_keep(folder, "alias", settings);
     if (settings && !json_text(settings, "channel_alias"))
         return fail_null(error, FARM_ERROR_SOURCE, "micromamba does not say where channels are; upgrade it");
@@ -90,7 +96,7 @@ static GPtrArray *list_arguments(const Solve *solve, const char *glibc)
     const Declaration *declared = solve->declared;
     g_autofree char *prefix = path_join(solve->folder, "unmade");
     GPtrArray *arguments = text_list_of(WORDS("create", "--dry-run", "--yes", "--prefix", prefix, "--platform",
-                                              solve->platform, "--override-channels"));
+                                              solve->platform, "--override-channels", "--rc-file", SETTINGS));
     if (g_getenv("GIT_SSL_CAINFO"))
         text_list_extend(arguments, WORDS("--ssl-verify", g_getenv("GIT_SSL_CAINFO")));
     strv_each (channel, declared->channels)
@@ -150,9 +156,33 @@ static json_t *read_package(const Solve *solve, const json_t *record, GError **e
     return fail_null(error, FARM_ERROR_FORBIDDEN, "%s would come from outside the environment's channels", file);
 }
 
+/* JSON is also YAML. The server is asked whether its index has changed, since a package may be minutes old. */
+static json_t *solve_keeping(const Solve *solve, const json_t *kept, GError **error)
+{
+    g_autoptr(json_t) settings = json_pack("{sO* si}", "pinned_packages", kept, "local_repodata_ttl", 0);
+    g_autofree char *path = path_join(solve->folder, SETTINGS), *text = json_canonical(settings);
+    return g_file_set_contents_full(path, text, -1, G_FILE_SET_CONTENTS_NONE, 0600, error)
+               ? solve_for_oldest_glibc(solve, error)
+               : NULL;
+}
+
+static json_t *list_kept(const GPtrArray *earlier, const Declaration *declared)
+{
+    json_t *specs = json_array();
+    list_each (const Package, package, earlier) {
+        g_autofree char *name = package_name(package), *release = package_release(package);
+        const char *spec = spec_find((Words)declared->conda, name);
+        /* The manifest may have just asked for another release of it. */
+        if (!spec || !spec[strlen(name)])
+            json_array_append_new(specs, json_sprintf("%s=%s", name, g_strdelimit(release, "-", '=')));
+    }
+    return specs;
+}
+
 static json_t *make_note(const Solve *solve, GError **error)
 {
-    g_autoptr(json_t) reply = solve_for_oldest_glibc(solve, error);
+    g_autoptr(json_t) reply = json_array_size(solve->kept) ? solve_keeping(solve, solve->kept, NULL) : NULL;
+    reply = reply ? reply : solve_keeping(solve, NULL, error);
     g_autoptr(json_t) packages = json_array();
     json_each (record, json_object_get(json_object_get(reply, "actions"), "LINK"))
         if (json_array_append_new(packages, read_package(solve, record, error)) < 0)
@@ -168,11 +198,11 @@ static json_t *recall(const Solve *solve, const char *topic, int64_t since)
     return json_int(note, "at") >= since ? g_steal_pointer(&note) : NULL;
 }
 
-GPtrArray *solver_solve(const Visit *visit, const Declaration *declared, const char *machine, bool fresh,
-                        GError **error)
+GPtrArray *solver_solve(const Visit *visit, const Declaration *declared, const char *machine, const GPtrArray *earlier,
+                        bool fresh, GError **error)
 {
     g_autofree char *folder = notes_open(visit, "conda", error);
-    g_auto(Solve) solve = {visit, declared, folder, machine, .addresses = json_object()};
+    g_auto(Solve) solve = {visit, declared, folder, machine, .addresses = json_object(), list_kept(earlier, declared)};
     solve.platform = g_strconcat("linux-", g_str_equal(machine, "x86_64") ? "64" : machine, NULL);
     solve.sysroot = g_strconcat("sysroot_", solve.platform, NULL);
     strv_each (channel, declared->channels) {
@@ -182,7 +212,7 @@ GPtrArray *solver_solve(const Visit *visit, const Declaration *declared, const c
         json_object_set_new(solve.addresses, channel, json_string(address));
     }
     g_autoptr(json_t) question =
-        json_pack("[osO]", shape_encode(&declaration_shape, declared), machine, solve.addresses);
+        json_pack("[osOO]", shape_encode(&declaration_shape, declared), machine, solve.addresses, solve.kept);
     g_autofree char *topic = json_canonical(question);
     int64_t since = visit->began_at - (fresh ? 0 : REMEMBERED);
     g_autoptr(json_t) note = recall(&solve, topic, since);

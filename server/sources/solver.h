@@ -7,7 +7,7 @@
 /* Where an allowed channel is served. The caller owns it. */
 char *solver_locate(const Visit *visit, const char *channel, GError **error);
 
-/* A list of Package, each after those that it depends on, which the caller owns. Unless `fresh`, it may be the answer
- * of some minutes ago. */
-GPtrArray *solver_solve(const Visit *visit, const Declaration *declared, const char *machine, bool fresh,
-                        GError **error);
+/* A list of Package, each after those that it depends on, which the caller owns. It keeps the releases of `earlier`, a
+ * list that may be NULL, where they all still fit. Unless `fresh`, it may be the answer of some minutes ago. */
+GPtrArray *solver_solve(const Visit *visit, const Declaration *declared, const char *machine, const GPtrArray *earlier,
+                        bool fresh, GError **error);

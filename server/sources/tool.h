@@ -4,7 +4,12 @@
 
 #include "server/sources/access.h"
 
-/* As child_run(). `home` is a folder for it to write in, and `variables` may be NULL. Where the program is not
- * installed, the error says how to get it. */
-GBytes *tool_run(const Visit *visit, const char *home, Words arguments, Words variables, char **complaint,
-                 GError **error);
+typedef struct {
+    Words arguments;
+    const char *home;     /* a folder for it to run and write in */
+    Words variables;      /* may be NULL */
+    int64_t largest_file; /* as in Child */
+} Tool;
+
+/* As child_run(). Where the program is not installed, the error says how to get it. */
+GBytes *tool_run(const Visit *visit, const Tool *tool, char **complaint, GError **error);

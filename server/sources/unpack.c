@@ -1,17 +1,11 @@
 #include "server/sources/unpack.h"
 
 #include "common/base/bounds.h"
-#include "common/base/path.h"
+#include "common/content/archive_reader.h"
 
-#include <archive.h>
-#include <archive_entry.h>
-#include <locale.h>
 #include <string.h>
 
 #define MAX_UNPACKED_SIZE (16 * GIB)
-
-typedef struct archive Reader;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reader, archive_read_free)
 
 typedef struct {
     TreeKind kind;
@@ -48,26 +42,11 @@ static Node *node_new(TreeKind kind, const char *value)
     return node;
 }
 
-static bool is_unreadable(const Unpacking *unpacking, GError **error)
-{
-    const char *cause = archive_error_string(unpacking->reader);
-    return fail(error, FARM_ERROR_SOURCE, "it is no tar or zip archive that can be read: %s",
-                cause ? cause : "damaged");
-}
-
 /* The names that lead to an entry. A text list. */
-static GPtrArray *split(const char *path, GError **error)
+static GPtrArray *split(const char *path)
 {
-    g_auto(GStrv) parts = g_strsplit(path ? path : "/", "/", -1);
-    g_autoptr(GPtrArray) names = text_list_new();
-    strv_each (part, parts)
-        if (*part && !g_str_equal(part, "."))
-            g_ptr_array_add(names, g_strdup(part));
-    g_autofree char *normal = text_join("/", text_list_words(names));
-    if (path && *path != '/' && (names->len == 0 || path_is_inside(normal)))
-        return g_steal_pointer(&names);
-    return fail_null(error, FARM_ERROR_SOURCE, "the archive's entry '%.200s' lies outside it, or past the limits",
-                     path ? path : "");
+    g_auto(GStrv) names = g_strsplit(path, "/", -1);
+    return text_list_of((Words)names);
 }
 
 /* The folder that the first `count` names lead to. Those on the way are made. */
@@ -88,9 +67,9 @@ static Node *reach(Unpacking *unpacking, const GPtrArray *names, unsigned count,
     return folder;
 }
 
-static bool check_limits(const Unpacking *unpacking, GError **error)
+static bool check_limits(const Unpacking *unpacking, int64_t next, GError **error)
 {
-    if (unpacking->entries > MAX_TREE_ENTRIES || unpacking->bytes > MAX_UNPACKED_SIZE ||
+    if (unpacking->entries > MAX_TREE_ENTRIES || next > MAX_UNPACKED_SIZE - unpacking->bytes ||
         unpacking->name_bytes > MAX_TREE_NAME_BYTES)
         return fail(error, FARM_ERROR_TOO_LARGE, "the archive passes the limit of %d files or 16 GiB",
                     MAX_TREE_ENTRIES);
@@ -100,23 +79,18 @@ static bool check_limits(const Unpacking *unpacking, GError **error)
 static Node *read_file(Unpacking *unpacking, bool executable, GError **error)
 {
     Store *store = unpacking->visit->storage->store;
-    g_autoptr(TempFile) file = store_begin(store, error);
-    char buffer[65536];
-    for (ssize_t got; file && (got = archive_read_data(unpacking->reader, buffer, sizeof buffer)) != 0;) {
-        unpacking->bytes += got;
-        if (got < 0 ? !is_unreadable(unpacking, error)
-                    : !check_limits(unpacking, error) || !temp_file_write(file, buffer, (size_t)got, error))
-            return NULL;
-    }
+    g_autoptr(TempFile) file = reader_take_file(unpacking->reader, store, MAX_UNPACKED_SIZE - unpacking->bytes, error);
     if (!file || !store_commit(store, file, NULL, error))
         return NULL;
+    unpacking->bytes += temp_file_size(file);
     g_ptr_array_add(unpacking->blobs, g_strdup(temp_file_digest(file)->hex));
     return node_new(executable ? TREE_EXECUTABLE : TREE_FILE, temp_file_digest(file)->hex);
 }
 
 static Node *copy_earlier(Unpacking *unpacking, const char *path, GError **error)
 {
-    g_autoptr(GPtrArray) names = split(path, NULL);
+    g_autofree char *normal = *path == '/' ? NULL : reader_normal_path(path, NULL);
+    g_autoptr(GPtrArray) names = normal ? split(normal) : NULL;
     Node *folder = names && names->len > 0 ? reach(unpacking, names, names->len - 1, NULL) : NULL;
     const Node *earlier = folder ? g_tree_lookup(folder->children, names->pdata[names->len - 1]) : NULL;
     if (earlier && earlier->value)
@@ -137,11 +111,18 @@ static Node *read_node(Unpacking *unpacking, struct archive_entry *entry, GError
                      archive_entry_pathname(entry));
 }
 
-static bool add_entry(Unpacking *unpacking, struct archive_entry *entry, GError **error)
+static bool add_entry(Reader *reader G_GNUC_UNUSED, struct archive_entry *entry, const char *path, void *context,
+                      GError **error)
 {
-    g_autoptr(GPtrArray) names = split(archive_entry_pathname(entry), error);
-    if (!names || names->len == 0 || text_is_among(".git", text_list_words(names)))
-        return names;
+    Unpacking *unpacking = context;
+    if (*archive_entry_pathname(entry) == '/')
+        return fail(error, FARM_ERROR_SOURCE, "the archive's entry '%.200s' lies outside it",
+                    archive_entry_pathname(entry));
+    g_autoptr(GPtrArray) names = split(path);
+    if (!check_limits(unpacking, archive_entry_size(entry), error))
+        return false;
+    if (names->len == 0 || text_is_among(".git", text_list_words(names)))
+        return true;
     bool is_folder = archive_entry_filetype(entry) == AE_IFDIR;
     Node *folder = reach(unpacking, names, names->len - !is_folder, error);
     if (!folder || is_folder)
@@ -153,23 +134,6 @@ static bool add_entry(Unpacking *unpacking, struct archive_entry *entry, GError 
     unpacking->entries++;
     unpacking->name_bytes += (int64_t)(strlen(archive_entry_pathname(entry)) + strlen(node->value));
     return true;
-}
-
-static bool read_entries(Unpacking *unpacking, int fd, GError **error)
-{
-    int (*const abilities[])(Reader *) = {archive_read_support_filter_gzip, archive_read_support_filter_bzip2,
-                                          archive_read_support_filter_xz,   archive_read_support_filter_zstd,
-                                          archive_read_support_format_tar,  archive_read_support_format_zip};
-    for (size_t i = 0; i < G_N_ELEMENTS(abilities); i++)
-        abilities[i](unpacking->reader);
-    int status = archive_read_open_fd(unpacking->reader, fd, 65536);
-    for (struct archive_entry *entry; status == ARCHIVE_OK || status == ARCHIVE_WARN;) {
-        status = archive_read_next_header(unpacking->reader, &entry);
-        if ((status == ARCHIVE_OK || status == ARCHIVE_WARN) &&
-            (!add_entry(unpacking, entry, error) || !check_limits(unpacking, error)))
-            return false;
-    }
-    return status == ARCHIVE_EOF || is_unreadable(unpacking, error);
 }
 
 static bool store_folder(const Unpacking *unpacking, const Node *folder, Digest *digest, GError **error)
@@ -190,17 +154,14 @@ static bool store_folder(const Unpacking *unpacking, const Node *folder, Digest 
 
 bool unpack_archive(const Visit *visit, int fd, Digest *tree, GError **error)
 {
-    g_autoptr(Reader) reader = archive_read_new();
+    g_autoptr(Reader) reader = reader_of_fd(fd);
     g_autoptr(Node) root = node_new(TREE_FOLDER, NULL);
     g_autoptr(GPtrArray) blobs = text_list_new();
     Unpacking unpacking = {visit, reader, root, blobs};
-    /* libarchive gives names in the thread's character set, and drops those that do not fit. */
-    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0), usual = uselocale(utf8);
-    bool whole = read_entries(&unpacking, fd, error);
-    uselocale(usual);
-    if (utf8)
-        freelocale(utf8);
+    g_autoptr(GError) cause = NULL;
+    if (!reader_visit(reader, add_entry, &unpacking, &cause))
+        return fail_as(error, error_is(cause, FARM_ERROR_INVALID) ? FARM_ERROR_SOURCE : error_code(cause), &cause);
     const Node *only = g_tree_nnodes(root->children) == 1 ? g_tree_node_value(g_tree_node_first(root->children)) : NULL;
-    return whole && store_folder(&unpacking, only && only->children ? only : root, tree, error) &&
+    return store_folder(&unpacking, only && only->children ? only : root, tree, error) &&
            storage_grant(visit->storage, visit->namespace, BUILDS_SCOPE, blobs, error);
 }

@@ -1,6 +1,7 @@
 #include "server/sources/web.h"
 
 #include "common/base/fs.h"
+#include "server/sources/notes.h"
 #include "server/sources/url.h"
 
 #include <curl/curl.h>
@@ -200,4 +201,37 @@ bool web_keep(const Visit *visit, TempFile *file, GError **error)
     return store_commit(visit->storage->store, file, NULL, error) &&
            storage_grant_with(visit->storage, visit->namespace, BUILDS_SCOPE, WORDS(temp_file_digest(file)->hex), 1,
                               NULL, NULL, error);
+}
+
+bool web_keep_json(const Visit *visit, const json_t *value, Digest *digest, GError **error)
+{
+    g_autofree char *text = json_canonical(value);
+    *digest = digest_of(text, strlen(text));
+    int64_t size;
+    if (!storage_size(visit->storage, visit->namespace, digest, &size, error))
+        return false;
+    g_autoptr(TempFile) file = size < 0 ? store_begin(visit->storage->store, error) : NULL;
+    return size >= 0 || (file && temp_file_write(file, text, strlen(text), error) && web_keep(visit, file, error));
+}
+
+bool web_keep_checked(const Visit *visit, TempFile *file, const char *kind, GError **error)
+{
+    g_autofree char *folder = notes_open(visit, kind, error);
+    g_autoptr(json_t) note = json_object();
+    if (!folder || !web_keep(visit, file, error))
+        return false;
+    notes_keep(folder, temp_file_digest(file)->hex, note);
+    return true;
+}
+
+GPtrArray *web_list_wanted(const Visit *visit, const GPtrArray *digests, const char *kind, GError **error)
+{
+    g_autofree char *folder = notes_open(visit, kind, error);
+    GPtrArray *wanted = folder ? storage_missing(visit->storage, visit->namespace, BUILDS_SCOPE, digests, error) : NULL;
+    list_each (const char, hex, wanted ? digests : NULL) {
+        g_autoptr(json_t) earlier = notes_recall(folder, hex);
+        if (!earlier)
+            text_list_add_once(wanted, hex);
+    }
+    return wanted;
 }

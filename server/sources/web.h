@@ -23,3 +23,11 @@ bool web_copy_file(const Visit *visit, const WebCall *call, const char *path, GE
 
 /* Puts what a call received in the store, and grants it to the namespace. */
 bool web_keep(const Visit *visit, TempFile *file, GError **error);
+/* The same for canonical JSON. */
+bool web_keep_json(const Visit *visit, const json_t *value, Digest *digest, GError **error);
+
+/* That the namespace has a blob does not let a manifest or a lock name it: knowing a digest must not let a job read a
+ * file. So the first also notes that a server has sent it as that `kind` of thing, and the second gives those of a text
+ * list that are missing or have no such note. The caller owns that list. */
+bool web_keep_checked(const Visit *visit, TempFile *file, const char *kind, GError **error);
+GPtrArray *web_list_wanted(const Visit *visit, const GPtrArray *digests, const char *kind, GError **error);

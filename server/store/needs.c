@@ -3,6 +3,7 @@
 #include "common/base/bounds.h"
 #include "common/content/tree.h"
 #include "common/observe/record.h"
+#include "common/project/environment.h"
 #include "server/db/actions.h"
 
 typedef struct {
@@ -10,7 +11,7 @@ typedef struct {
     Copies *copies;
     const char *namespace;
     GHashTable *needed;
-    GHashTable *walked; /* folders */
+    GHashTable *walked; /* folders and environments */
 } Walk;
 
 static void need(const Walk *walk, const char *hex)
@@ -39,8 +40,25 @@ static bool need_folder(const Walk *walk, const Digest *folder, GError **error)
     return !error_is(cause, FARM_ERROR_UNREACHABLE) || fail_with(error, &cause);
 }
 
+static void need_environment(const Walk *walk, const char *hex)
+{
+    Digest digest;
+    if (!digest_parse(hex, &digest) || !g_hash_table_add(walk->walked, g_strdup(hex)))
+        return;
+    need(walk, hex);
+    g_autoptr(GBytes) text = copies_fetch(walk->copies, walk->namespace, WORDS(hex), 1, INT64_MAX, NULL)
+                                 ? store_read(walk->store, &digest, MAX_ENVIRONMENT_TEXT, NULL)
+                                 : NULL;
+    g_autoptr(json_t) json = text ? json_parse_bytes(text, "an environment", NULL) : NULL;
+    g_autoptr(Environment) environment = shape_decode(&environment_shape, json, NULL);
+    g_autoptr(GPtrArray) blobs = environment ? environment_blobs(environment) : NULL;
+    list_each (const char, blob, blobs)
+        need(walk, blob);
+}
+
 static bool need_inputs(const Walk *walk, const json_t *request, GError **error)
 {
+    need_environment(walk, json_text(request, "environment"));
     need(walk, json_text(request, "history"));
     g_autoptr(GPtrArray) inputs = record_request_blobs(request);
     list_each (const char, input, inputs)

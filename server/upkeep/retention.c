@@ -2,6 +2,7 @@
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
+#include "server/db/environments.h"
 #include "server/db/keys.h"
 #include "server/db/upkeep.h"
 #include "server/sources/notes.h"
@@ -58,7 +59,8 @@ bool retention_trim_logs(Db *db, int64_t size, GError **error)
 
 bool retention_trim_jobs(Db *db, int64_t before, int64_t most, GError **error)
 {
-    return trim(db, KEPT_JOBS, most, error) && upkeep_forget_jobs(db, before, error);
+    return trim(db, KEPT_JOBS, most, error) && upkeep_forget_jobs(db, before, error) &&
+           environments_forget(db, before, error);
 }
 
 typedef struct {

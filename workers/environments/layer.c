@@ -80,8 +80,7 @@ bool layer_apply(RootWriter *writer, Store *store, const char *digest, GError **
     if (fd < 0)
         return false;
     g_autoptr(GHashTable) written = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_autoptr(Reader) reader = reader_new();
-    archive_read_open_fd(reader, fd, 1 << 20);
+    g_autoptr(Reader) reader = reader_of_fd(fd);
     if (reader_visit(reader, apply_entry, &(Layer){writer, written}, error))
         return true;
     g_prefix_error(error, "the image's layer %.12s: ", digest);

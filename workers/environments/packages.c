@@ -118,8 +118,7 @@ static bool extract(Install *install, GError **error)
     auto_fd int fd = store_open_blob(install->all->store, &install->package->sha256, error);
     if (fd < 0)
         return false;
-    g_autoptr(Reader) reader = reader_new();
-    archive_read_open_fd(reader, fd, 1 << 20);
+    g_autoptr(Reader) reader = reader_of_fd(fd);
     return reader_visit(reader, g_str_has_suffix(install->package->file, ".conda") ? add_member : add_entry, install,
                         error);
 }

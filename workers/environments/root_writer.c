@@ -7,76 +7,8 @@
 #include "workers/sandbox/launch.h"
 
 #include <errno.h>
-#include <locale.h>
 #include <string.h>
 #include <unistd.h>
-
-Reader *reader_new(void)
-{
-    Reader *reader = archive_read_new();
-    int (*const abilities[])(Reader *) = {archive_read_support_filter_gzip,  archive_read_support_filter_bzip2,
-                                          archive_read_support_filter_zstd,  archive_read_support_format_tar,
-                                          archive_read_support_format_empty, archive_read_support_format_zip_seekable};
-    for (size_t i = 0; i < G_N_ELEMENTS(abilities); i++)
-        abilities[i](reader);
-    return reader;
-}
-
-static bool is_unreadable(Reader *reader, GError **error)
-{
-    const char *cause = archive_error_string(reader);
-    return fail(error, FARM_ERROR_INVALID, "it cannot be read: %s", cause ? cause : "it is damaged");
-}
-
-static char *normal_path(const char *given, GError **error)
-{
-    g_auto(GStrv) names = g_strsplit(given ? given : "..", "/", -1);
-    g_autoptr(GString) path = g_string_new(NULL);
-    strv_each (name, names)
-        if (*name && !g_str_equal(name, "."))
-            g_string_append(g_string_append(path, path->len ? "/" : ""), name);
-    if (path->len == 0 || path_is_inside(path->str))
-        return g_strdup(path->str);
-    return fail_null(error, FARM_ERROR_INVALID,
-                     "its entry '%.200s' would lie outside the environment, or past the limits", given ? given : "");
-}
-
-static bool visit_entries(Reader *reader, EntryVisit visit, void *context, GError **error)
-{
-    for (struct archive_entry *entry;;) {
-        int status = archive_read_next_header(reader, &entry);
-        if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
-            return status == ARCHIVE_EOF || is_unreadable(reader, error);
-        g_autofree char *path = normal_path(archive_entry_pathname(entry), error);
-        if (!path || !visit(reader, entry, path, context, error))
-            return false;
-    }
-}
-
-bool reader_visit(Reader *reader, EntryVisit visit, void *context, GError **error)
-{
-    /* libarchive gives names in the thread's character set, and drops those that do not fit. */
-    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0), usual = uselocale(utf8);
-    bool whole = visit_entries(reader, visit, context, error);
-    uselocale(usual);
-    if (utf8)
-        freelocale(utf8);
-    return whole;
-}
-
-GBytes *reader_take(Reader *reader, int64_t limit, GError **error)
-{
-    g_autoptr(GByteArray) all = g_byte_array_new();
-    uint8_t buffer[65536];
-    for (ssize_t got; (got = archive_read_data(reader, buffer, sizeof buffer)) != 0;) {
-        if (got < 0
-                ? !is_unreadable(reader, error)
-                : all->len + got > limit && !fail(error, FARM_ERROR_TOO_LARGE, "what it says of itself is too long"))
-            return NULL;
-        g_byte_array_append(all, buffer, (unsigned)got);
-    }
-    return g_byte_array_free_to_bytes(g_steal_pointer(&all));
-}
 
 bool root_has(int root, const char *path)
 {
@@ -159,7 +91,7 @@ bool root_link(RootWriter *writer, const char *path, const char *target, GError 
 
 bool root_hard_link(RootWriter *writer, const char *path, const char *original, GError **error)
 {
-    g_autofree char *from = normal_path(original, error);
+    g_autofree char *from = reader_normal_path(original, error);
     if (!from || g_str_equal(from, path))
         return from;
     auto_fd int source = root_open_parent(writer, from, error);
@@ -186,7 +118,7 @@ bool root_fill(RootWriter *writer, int fd, Reader *reader, struct archive_entry 
     la_int64_t offset, end = 0;
     for (int status; (status = archive_read_data_block(reader, &data, &size, &offset)) != ARCHIVE_EOF;) {
         if (status != ARCHIVE_OK || offset + (int64_t)size > archive_entry_size(entry))
-            return is_unreadable(reader, error);
+            return reader_fail(reader, error);
         if ((offset != end && lseek(fd, offset, SEEK_SET) < 0 && !refuse(path, error)) ||
             !fs_write_all(fd, data, size, path, error) || !spend(writer, 0, error))
             return false;

@@ -2,15 +2,13 @@
  *
  * Their contents are untrusted. The kernel resolves each path as if that folder were "/", so no name, link or whiteout
  * leads out of it. All files become readable by all, and none keeps an owner or a set-id bit. Any thread may call
- * these; a Reader belongs to one. Paths are relative to the root.
+ * these. Paths are relative to the root.
  */
 #pragma once
 
 #include "common/base/latch.h"
-#include "common/base/text.h"
+#include "common/content/archive_reader.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
 
@@ -20,18 +18,6 @@ typedef struct {
     const Latch *cancel;
     _Atomic int64_t bytes; /* written so far, with a block for each entry */
 } RootWriter;
-
-typedef struct archive Reader;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reader, archive_read_free)
-
-/* For tar, plain or compressed, and zip. The caller opens it. */
-Reader *reader_new(void);
-/* Calls `visit` with each entry and its path, which is "" for the top. Fails on a path with "..". */
-typedef bool (*EntryVisit)(Reader *reader, struct archive_entry *entry, const char *path, void *context,
-                           GError **error);
-bool reader_visit(Reader *reader, EntryVisit visit, void *context, GError **error);
-/* All of the current entry. The caller owns it. */
-GBytes *reader_take(Reader *reader, int64_t limit, GError **error);
 
 bool root_has(int root, const char *path);
 /* The folder that holds `path`, made if need be; or -1. */

@@ -7,25 +7,22 @@
 
 /* A covered compiler still runs from a second mount of its folder, at real/N/bin in the plan. Beside that folder lie
  * links to its true neighbours, for compilers that look for ../lib from where their program is. */
-static char *mirror_of(const GPtrArray *folders, const char *compiler)
+static char *mirror_of(const Toolchain *toolchain, const char *compiler)
 {
     g_autofree char *folder = g_path_get_dirname(compiler);
     unsigned index = 0;
-    g_ptr_array_find_with_equal_func((GPtrArray *)folders, folder, g_str_equal, &index);
+    while (!g_str_equal(toolchain->compiler_folders[index], folder))
+        index++;
     return g_strdup_printf("real/%u/%s", index, path_name(folder));
 }
 
-static GPtrArray *list_compilers(const Toolchain *toolchain, GPtrArray *folders)
+static GPtrArray *list_compilers(const Toolchain *toolchain)
 {
     GPtrArray *all = text_list_new();
     Words kinds[] = {toolchain->host_compilers, toolchain->kernel_compilers, toolchain->other_compilers};
-    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
-        strv_each (compiler, kinds[i]) {
-            g_autofree char *folder = g_path_get_dirname(compiler);
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
+        strv_each (compiler, kinds[i])
             text_list_add_once(all, compiler);
-            text_list_add_once(folders, folder);
-        }
-    }
     return all;
 }
 
@@ -117,12 +114,12 @@ static bool write_wrapper(const Job *job, const char *compiler, const char *mirr
 
 bool wrappers_write(Job *job, GError **error)
 {
-    g_autoptr(GPtrArray) folders = text_list_new(), compilers = list_compilers(job->toolchain, folders);
-    list_each (const char, folder, folders)
-        if (!link_neighbours(job, folder, folder_index, error))
+    g_autoptr(GPtrArray) compilers = list_compilers(job->toolchain);
+    for (unsigned i = 0; job->toolchain->compiler_folders[i]; i++)
+        if (!link_neighbours(job, job->toolchain->compiler_folders[i], i, error))
             return false;
     strv_each (compiler, compilers->pdata) {
-        g_autofree char *mirror = mirror_of(folders, compiler);
+        g_autofree char *mirror = mirror_of(job->toolchain, compiler);
         if (!write_wrapper(job, compiler, mirror, error))
             return false;
     }
@@ -139,10 +136,10 @@ static bool holds_secret(const Toolchain *toolchain, const char *folder)
 
 void wrappers_mount(const Job *job, Sandbox *sandbox)
 {
-    g_autoptr(GPtrArray) folders = text_list_new(), compilers = list_compilers(job->toolchain, folders);
+    g_autoptr(GPtrArray) compilers = list_compilers(job->toolchain);
     g_autoptr(GPtrArray) mounted = text_list_new();
     strv_each (compiler, compilers->pdata) {
-        g_autofree char *mirror = mirror_of(folders, compiler);
+        g_autofree char *mirror = mirror_of(job->toolchain, compiler);
         g_autofree char *script = g_build_filename(job->task->workspace, "plan", mirror, path_name(compiler), NULL);
         sandbox_bind(sandbox, script, compiler, false);
 

@@ -1,5 +1,6 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
+#include "common/project/footprint.h"
 #include "workers/stages/stages.h"
 
 #include <string.h>
@@ -91,7 +92,7 @@ bool checkout_tree(Job *job, GError **error)
     g_autoptr(GHashTable) copies = g_hash_table_new(g_str_hash, g_str_equal);
     Checkout checkout = {task, folder, copies, 0};
     list_each (const TreeEntry, entry, job->listing)
-        if (!write_entry(&checkout, entry, error))
+        if (!footprint_leaves_out(entry, job->request->settings) && !write_entry(&checkout, entry, error))
             return false;
 
     const struct timespec times[] = {{JOB_EPOCH, 0}, {JOB_EPOCH, 0}};

@@ -135,13 +135,26 @@ static bool set_build_folder(Job *job, GError **error)
     return true;
 }
 
+/* An environment's flags would pass for the project's own, and so make a debug build a release. */
+static void set_from_system(Job *job, const System *system)
+{
+    g_autoptr(GRegex) release = g_regex_new(
+        "(?<!\\S)(-O\\w*|-DNDEBUG|-D_FORTIFY_SOURCE=\\d|-DCMAKE_BUILD_TYPE=\\w+|(-D|--)buildtype[= ]\\w+)(?!\\S)",
+        G_REGEX_RAW, 0, NULL);
+    strv_each (setting, text_list_words(system->variables)) {
+        g_auto(GStrv) pair = g_strsplit(setting, "=", 2);
+        const char *value = pair[1] ? pair[1] : "";
+        bool has_flags = g_str_has_suffix(pair[0], "FLAGS") || g_str_has_suffix(pair[0], "_ARGS");
+        g_autofree char *plain =
+            job->debug && has_flags ? g_regex_replace_literal(release, value, -1, 0, "", 0, NULL) : NULL;
+        job_set_variable(job, pair[0], plain ? plain : value);
+    }
+}
+
 bool environment_set_up(Job *job, GError **error)
 {
-    const System *system = job->toolchain->site->system;
-    strv_each (setting, system ? text_list_words(system->variables) : NULL) {
-        g_auto(GStrv) pair = g_strsplit(setting, "=", 2);
-        job_set_variable(job, pair[0], pair[1] ? pair[1] : "");
-    }
+    if (job->toolchain->site->system)
+        set_from_system(job, job->toolchain->site->system);
     for (size_t i = 0; i < G_N_ELEMENTS(fixed_variables); i++)
         job_set_variable(job, fixed_variables[i][0], fixed_variables[i][1]);
     for (size_t i = 0; i < G_N_ELEMENTS(etc_files); i++)

@@ -30,7 +30,9 @@ def test_what_nothing_read_costs_nothing(farm, tmp_path, recipe):
     manifest = {"defines": "VALUE=1"} if recipe == "sources" else {"options": option}
     files = PROJECTS.get(recipe, {}) | {"app.c": f"int {unique()};\n{MAIN}", "accelfarm.json": manifest}
     first = farm.build_one(write(tmp_path, files | {"docs/a.md": "a", "docs/b.md": "b"}), "-t", "s390x")
-    again = farm.build_one(change(tmp_path, {"docs/a.md": "longer", "docs/b.md": None, "docs/c.md": "c"}), "-t", "s390x")
+    again = farm.build_one(
+        change(tmp_path, {"docs/a.md": "longer", "docs/b.md": None, "docs/c.md": "c"}), "-t", "s390x"
+    )
     assert again["cached"] and again["artifacts"] == first["artifacts"] and again["source"] != first["source"]
     report = farm.json("verify", tmp_path / "accelfarm-out/s390x" / first["artifacts"][0]["path"])
     assert report["job"] == again["id"] and report["source"] == again["source"]
@@ -59,7 +61,11 @@ CASES = {
     "descriptor": ("exec 3<d; cat /dev/fd/3/x", {"d/x": "2"}, {"b": ""}),
     "another's folder": ("cat /proc/$$/cwd/a", {"a": "2"}, None),
     "shared memory": ("ln -s $SRC/d /dev/shm/s; cat /dev/shm/s/x", {"d/x": "2"}, None),
-    "interpreter": ("cp run own; printf '#!%s/own' $PWD > s; chmod +x own s; ./s", {"run": "#!/bin/sh\necho 2"}, {"b": ""}),
+    "interpreter": (
+        "cp run own; printf '#!%s/own' $PWD > s; chmod +x own s; ./s",
+        {"run": "#!/bin/sh\necho 2"},
+        {"b": ""},
+    ),
     "folder in use": ("rmdir d/e 2>&1 || rm d/e/y; rmdir d/e 2>&1 || echo full", {"d/e/z": ""}, {"b": ""}),
     "returned link": ("ln -sf $SRC/l $PREFIX/out", {"a": "2"}, {"b": ""}),
 }

@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 from harness import DEPS, Farm, copy_example, tool, unique, write
+from images import bare_machine
 from projects import units
 
 pytestmark = pytest.mark.slow
@@ -62,24 +63,19 @@ BACKENDS = {
         ["setup-args=-Dmacro=OPTION"],
     ),
 }
-HOST = {}
-ENV = {"env": {"PATH": "/work/wheelenv/bin:$PATH"}}
+HOST = {"environment": None}
+PACKAGES = ["python=3.12", "setuptools", "scikit-build-core", "meson-python", "cmake", "gxx_linux-64=13"]
 
 
 @pytest.fixture(scope="module")
 def farm(tmp_path_factory):
-    own = Farm(
-        tmp_path_factory.mktemp("farm"),
-        "--slots=2",
-        "--toolchain=x86-avx512=/usr,prefix=/work/wheelenv",
-        f"--toolchain=cuda={DEPS / 'cuda12'},prefix=/work/wheelenv",
-    )
+    own = Farm(tmp_path_factory.mktemp("farm"), "--slots=2", f"--toolchain=cuda={DEPS / 'cuda12'}")
     yield own
     own.stop()
 
 
 def manifest(**more):
-    return {"target": "x86-avx512", "arch": "baseline"} | ENV | more
+    return {"target": "x86-avx512", "arch": "baseline", "environment": {"conda": PACKAGES}} | more
 
 
 def project(folder, files, **settings):
@@ -184,7 +180,7 @@ def test_setuptools_compiles_in_parallel_where_that_is_safe(farm, tmp_path, case
     check, setup = ORDERS[case]
     files = {f"{name}.c": f"int {unique()};" for name in "abc"}
     files |= {"setup.py": setup, "cc.sh": f'[[ " $* " != *" -c "* ]] || {{ {check}; }} || exit\nexec "$@"'}
-    job = farm.build_one(project(tmp_path, files, env=ENV["env"] | {"CC": "bash cc.sh $CC"}))
+    job = farm.build_one(project(tmp_path, files, env={"CC": "bash cc.sh $CC"}))
     assert units(job)[0] > 0
 
 
@@ -238,7 +234,7 @@ TORCH = {
 
 @pytest.mark.parametrize(("force", "seen"), [({}, "True (9, 0) False"), ({"FORCE_CUDA": "0"}, "False None False")])
 def test_project_finds_the_jobs_gpus_and_pytorch_does_not(farm, tmp_path, force, seen):
-    """With a stand-in for PyTorch, outside the source. test_lengthy_pytorch_extension has the real one."""
+    """With a module of that name outside the source, which answers as PyTorch does on a machine with no GPU."""
     ask = "import sys; sys.path.insert(0, '/tmp'); import torch\n"
     ask += "print('seen:', torch.cuda.is_available(), torch.cuda.get_device_capability(1), torch.own_view())\n"
     files = TORCH | {"tools/own.py": ask + OWN_BACKEND}
@@ -298,3 +294,13 @@ def test_other_recipes_come_first(farm, tmp_path):
     assert wheel_of(farm.build_one(tmp_path, "--target=x86-avx512"))["path"] == "libkernels.a"
     write(tmp_path, {"Makefile": "a.o:", "accelfarm.json": {"outputs": "a.o"}})
     assert "pyproject.toml, give --recipe wheel" in log(farm, farm.build_one(tmp_path, "--target=x86-avx512"))
+
+
+def test_example_on_a_worker_without_a_compiler(start_farm, tmp_path):
+    farm = start_farm("--no-local-worker")
+    farm.add_worker("bare", "--slots=2", wrapper=bare_machine(farm.folder))
+    job = farm.build_one(copy_example("wheel", tmp_path), "--target=py311-cpu")
+    assert job["test"] == "passed" and units(job)[0] >= 2
+    with zipfile.ZipFile(tmp_path / "wheel/accelfarm-out/py311-cpu" / wheel_of(job)["path"]) as wheel:
+        wheel.extractall(tmp_path / "site")
+    tool("/usr/bin/python3", "-c", (tmp_path / "wheel/check.py").read_text(), cwd=tmp_path / "site")
