@@ -17,8 +17,11 @@ RUN useradd --uid 10001 --user-group --no-create-home --home-dir /nonexistent ac
 COPY --from=build /build/*.deb /packages/
 RUN add-packages ca-certificates systemd-standalone-sysusers tini /packages/accelfarm_*.deb
 
+FROM $MICROMAMBA AS micromamba
+
 FROM runtime AS daemon
-RUN add-packages curl openssh-client /packages/accelfarmd_*.deb
+COPY --from=micromamba /bin/micromamba /usr/local/bin/
+RUN add-packages curl openssh-client skopeo /packages/accelfarmd_*.deb
 COPY docker/make-bucket docker/make-worker-key /usr/local/bin/
 # So that 'accelfarm' within the container is the farm's admin.
 ENV ACCELFARM_CONFIG=/var/lib/accelfarm/client.json ACCELFARM_CACHE_DIR=/tmp/accelfarm
@@ -62,7 +65,7 @@ USER 10001:10001
 # XTDK is not public. The worker finds it where it is mounted, at /opt/xtdk.
 FROM worker AS worker-xpu
 
-FROM $MICROMAMBA AS cuda
+FROM micromamba AS cuda
 ARG CUDA_PACKAGES="cuda-nvcc-impl=12.9 cuda-cuobjdump=12.9"
 USER root
 RUN micromamba create --yes --quiet --always-copy --prefix /opt/cuda --override-channels --channel conda-forge $CUDA_PACKAGES

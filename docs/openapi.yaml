@@ -317,6 +317,7 @@ paths:
                 source: {$ref: '#/components/schemas/Source'}
                 manifest: {$ref: accelfarm.schema.json, description: By default the source's accelfarm.json}
                 no_cache: {type: boolean}
+                update: {type: boolean, description: Solve an environment that is not pinned anew}
                 abandon_after: {type: integer, description: Cancel the job once nobody has asked about it for this many seconds}
       responses: {201: &job {$ref: '#/components/responses/Job'}, default: *problem}
     get:
@@ -435,6 +436,7 @@ paths:
               properties:
                 toolchain: {type: string, description: TARGET/NAME@VERSION}
                 fingerprint: {type: string, description: 'The start of the IDENTITY:STAMP that the worker must have'}
+                environment: {$ref: '#/components/schemas/Digest', description: 'Of one that a job has used; "machine" then names its CPU'}
                 command: {type: object, description: As in a record}
                 inputs: {type: array, description: '[PATH, KIND, VALUE] as in an observation, each folder before what it holds; for an exact command, a file''s mode follows'}
                 times: {type: array, description: Each input's time in nanoseconds}
@@ -454,6 +456,28 @@ paths:
       parameters: [*wait, *lease]
       responses: {200: {$ref: '#/components/responses/Records'}, default: *problem}
 
+  /v1/environments:
+    get:
+      summary: The 200 environments and pushed images that the namespace has used last
+      security: *viewers
+      x-roles: *reading
+      responses:
+        200:
+          description: Both lists, the latest first. A size is that of the blobs.
+          content:
+            application/json:
+              schema:
+                required: [environments, images]
+                properties:
+                  environments: {items: {required: [digest, declared, machine, packages, size, used, workers]}}
+                  images: {items: {required: [image, size, pushed]}}
+        default: *problem
+  /v1/images:
+    post:
+      summary: Push an image
+      x-roles: *building
+      requestBody: {description: An OCI or a "docker save" archive, content: {application/x-tar: {}}}
+      responses: {201: {description: '{"image": "sha256:HEX"}, and "name" where the archive has one'}, default: *problem}
   /v1/fetches:
     post:
       summary: Download a file into the store, or list a repository's refs, for the job that runs under a lease
@@ -776,6 +800,7 @@ components:
         source: {$ref: '#/components/schemas/Source'}
         deps: {items: {oneOf: [{required: [git, commit]}, {required: [url, sha256]}]}}
         fetched: {items: {$ref: '#/components/schemas/Fetch'}, description: What its build cloned and downloaded}
+        environment: {required: [digest, declared, machine], description: 'With its "image" and "packages", as in accelfarm.lock'}
         manifest: {type: object, description: The settings of this one job}
         toolchain: {$ref: '#/components/schemas/Toolchain'}
         purged: {type: boolean, description: 'It has lost its artifacts and provenance, and its message says why'}

@@ -238,10 +238,10 @@ bool actions_forgive(Db *db, GError **error)
 json_t *actions_count_open(Db *db, const char *namespace, GError **error)
 {
     return db_rows(db, error,
-                   "SELECT kind, selector, 'queued' AS state, CAST(SUM(queued) AS BIGINT) AS count FROM lanes"
-                   " WHERE namespace = $1 AND queued > 0 GROUP BY kind, selector"
-                   " UNION ALL SELECT kind, selector, 'running', CAST(SUM(running) AS BIGINT) FROM lanes"
-                   " WHERE namespace = $1 AND running > 0 GROUP BY kind, selector ORDER BY kind, selector, state",
+                   "SELECT kind, selector, need_json, 'queued' AS state, queued AS count FROM lanes"
+                   " WHERE namespace = $1 AND queued > 0"
+                   " UNION ALL SELECT kind, selector, need_json, 'running', running FROM lanes"
+                   " WHERE namespace = $1 AND running > 0 ORDER BY kind, selector, state",
                    TEXT(namespace));
 }
 

@@ -10,6 +10,8 @@
 #include "server/db/pools.h"
 #include "server/routes/views.h"
 
+#include <string.h>
+
 static json_t *describe_workers(Db *db, const char *namespace, GError **error)
 {
     g_autoptr(json_t) workers = workers_list(db, namespace, error);
@@ -32,18 +34,30 @@ static json_t *describe_workers(Db *db, const char *namespace, GError **error)
     return offers ? g_steal_pointer(&workers) : NULL;
 }
 
-static json_t *describe_queue(Db *db, const char *namespace, GError **error)
-{
-    json_t *rows = actions_count_open(db, namespace, error);
-    json_int_t queued = 0, running = 0;
-    json_each (row, rows)
-        *(g_str_equal(json_text(row, "state"), "queued") ? &queued : &running) += json_int(row, "count");
-    return rows ? json_pack("{sI sI so}", "queued", queued, "running", running, "by_toolchain", rows) : NULL;
-}
-
 static void add_to(json_t *object, const char *key, int64_t amount)
 {
     json_object_set_new(object, key, json_integer(json_int(object, key) + amount));
+}
+
+/* Work in environments counts for its target, as the toolchain "environment". */
+static json_t *describe_queue(Db *db, const char *namespace, GError **error)
+{
+    g_autoptr(json_t) lanes = actions_count_open(db, namespace, error), rows = json_object();
+    g_autoptr(json_t) queue = json_pack("{si si s[]}", "queued", 0, "running", 0, "by_toolchain");
+    json_each (lane, lanes) {
+        const char *target = json_text(json_object_get(lane, "need"), "built_for"), *state = json_text(lane, "state");
+        if (target)
+            json_object_set_new(lane, "selector",
+                                json_sprintf("%s%s", target, strchr(json_text(lane, "selector"), '/')));
+        json_object_del(lane, "need");
+        add_to(queue, state, json_int(lane, "count"));
+        g_autofree char *key = g_strjoin(" ", json_text(lane, "kind"), json_text(lane, "selector"), state, NULL);
+        if (json_object_get(rows, key))
+            add_to(json_object_get(rows, key), "count", json_int(lane, "count"));
+        else if (json_object_set(rows, key, lane) == 0)
+            json_array_append(json_object_get(queue, "by_toolchain"), lane);
+    }
+    return lanes ? g_steal_pointer(&queue) : NULL;
 }
 
 /* A worker's slots serve all of its targets, so they count for each. */

@@ -16,7 +16,8 @@ static const struct {
     const char *recipe;
     Words tools;
 } recipes[] = {
-    {"cmake", WORDS("cmake", "ninja", "make")},
+    /* CMake 4 refuses the many projects that name a version before 3.5. */
+    {"cmake", WORDS("cmake<4", "ninja", "make")},
     {"meson", WORDS("meson", "ninja", "pkg-config")},
     {"autotools", WORDS("autoconf", "automake", "libtool", "make", "diffutils")},
     {"make", WORDS("make")},
@@ -63,9 +64,11 @@ static GStrv list_tools(const json_t *settings, const char *recipe, Words specs)
     if (json_flag(settings, "commit_info"))
         text_list_add_once(wanted, "git");
     g_autoptr(GPtrArray) tools = text_list_new();
-    list_each (const char, tool, wanted)
-        if (!spec_find(specs, tool))
+    list_each (const char, tool, wanted) {
+        g_autofree char *name = g_strndup(tool, strspn(tool, NAME_CHARACTERS));
+        if (!spec_find(specs, name))
             text_list_add_once(tools, tool);
+    }
     return finish(tools);
 }
 

@@ -1,6 +1,7 @@
 #include "workers/environments/root_toolchains.h"
 
 #include "common/base/bounds.h"
+#include "common/project/environment.h"
 #include "common/project/manifest.h"
 #include "common/project/toolchain.h"
 
@@ -77,6 +78,10 @@ static bool probe_driver(RootToolchains *all, const Target *target, const Driver
         Digest stamp = toolchain_worker_stamp();
         static const char *const nothing_hidden[] = {NULL};
         Toolchain *toolchain = toolchain_probe(site, nothing_hidden, &stamp, NULL, &cause);
+        /* The packages' headers and libraries are for this CPU. */
+        if (toolchain && !toolchain->cross &&
+            text_is_among("CONDA_PREFIX=" ENVIRONMENT_CONDA, text_list_words(all->system->variables)))
+            text_list_add_once(site->prefixes, ENVIRONMENT_CONDA);
         if (toolchain)
             g_ptr_array_add(all->toolchains, toolchain);
         else if (error_is(cause, FARM_ERROR_INVALID))

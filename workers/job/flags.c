@@ -26,8 +26,10 @@ void flags_set_up(Job *job)
     if (text_is_among("old-cxx-abi", settings->features))
         text_list_extend(job->defines, WORDS("_GLIBCXX_USE_CXX11_ABI=0"));
     bool by_default = !settings->include && g_str_equal(job->recipe, "sources");
-    strv_each (folder, by_default ? WORDS("include", ".") : settings->include)
-        g_ptr_array_add(job->includes, g_canonicalize_filename(folder, job->project));
+    strv_each (folder, by_default ? WORDS("include", ".") : settings->include) {
+        g_autofree char *expanded = job_expand(job, folder);
+        g_ptr_array_add(job->includes, g_canonicalize_filename(expanded, job->project));
+    }
     text_list_extend(job->link, job->toolchain->link_flags);
     ask_for_each_prefix(job->link, job, ASK_LIBRARY_FOLDER, "lib");
     ask_for_each_prefix(job->link, job, ASK_INDIRECT_FOLDER, "lib");

@@ -106,9 +106,11 @@ static bool recipe_autotools(Job *job, GError **error G_GNUC_UNUSED)
     g_autoptr(GPtrArray) flags = text_list_new();
     traits_ask(job->traits, flags, job->debug ? ASK_DEBUG : ASK_RELEASE, NULL);
     g_autofree char *line = text_join(" ", text_list_words(flags));
-    strv_each (name, WORDS("CFLAGS", "CXXFLAGS", "FFLAGS", "FCFLAGS"))
-        if (!g_hash_table_contains(job->variables, name))
-            job_set_variable(job, name, line);
+    strv_each (name, WORDS("CFLAGS", "CXXFLAGS", "FFLAGS", "FCFLAGS")) {
+        g_autofree char *after_environments = g_strjoin(" ", job_variable(job, name), line, NULL);
+        if (!job->settings->env || !g_hash_table_contains(job->settings->env, name))
+            job_set_variable(job, name, g_strchug(after_environments));
+    }
 
     g_autoptr(GPtrArray) command = text_list_of(WORDS("recipe_autotools"));
     if (job->toolchain->cross) {

@@ -109,10 +109,11 @@ export function artifactsCard({ id, state, artifacts }, shown) {
   return artifacts.length > 0 && card("Artifacts", note, shortened(artifacts, columns, shown));
 }
 
-export function provenanceCard({ name, provenance, source, toolchain, manifest, deps = [], worker }) {
+export function provenanceCard({ name, provenance, source, toolchain, manifest, deps = [], environment, worker }) {
   const code = (text) => text && h("code", visible(text));
   const repository = ({ git, commit, path }) =>
     h("div", code([git, commit, path && `at ${path}`].filter(Boolean).join(" ")));
+  const packages = (environment?.packages ?? []).map(({ channel, file }) => h("div", code(`${channel}/${file}`)));
   const others = [...(source.submodules ?? []), ...deps];
   const onclick = () => save(`${name}.provenance.json`, [`${JSON.stringify(provenance, null, 2)}\n`]);
   return card(
@@ -127,7 +128,16 @@ export function provenanceCard({ name, provenance, source, toolchain, manifest, 
         ["Also uses", others.length > 0 && others.map(repository)],
         ["Toolchain", toolchain && visible(`${toolchain.name} ${toolchain.version} on ${worker}`)],
         ["Its programs", code(toolchain?.identity)],
-        ["Its other files", code(toolchain?.stamp)],
+        ["Its other files", !environment && code(toolchain?.stamp)],
+        ["Environment", code(environment?.digest)],
+        [
+          "Its image",
+          environment?.image && code([...new Set([environment.declared.image, environment.image])].join(" ")),
+        ],
+        [
+          "Its packages",
+          packages.length > 0 && h("details", h("summary", count(packages.length, "package")), packages),
+        ],
         ["Signed by", provenance && code(JSON.parse(atob(provenance.payload)).predicate.runDetails.builder.id)],
         ["To check a file", provenance && code("accelfarm verify FILE")],
       ]),

@@ -31,7 +31,7 @@ function workerTable(workers, running) {
   const targets = ({ toolchains }) =>
     toolchains.length
       ? chips([...new Set(toolchains.map(({ target }) => target))])
-      : h("span.problem", "It found no toolchain. Install one there, or start it with --toolchain TARGET=DIR.");
+      : h("span.soft", "It found no toolchain, and runs only jobs that declare an environment.");
   const jobs = ({ name }) =>
     running
       .filter((job) => job.worker === name)
@@ -48,7 +48,7 @@ function workerTable(workers, running) {
   ]);
 }
 
-// Workers whose files differ are told apart, since they share no results.
+// Workers whose files differ are told apart.
 function toolchainTable(workers) {
   const rows = new Map();
   for (const worker of workers) {
@@ -78,18 +78,55 @@ function toolchainTable(workers) {
   );
 }
 
+function environmentsCard({ environments, images }) {
+  const contents = ({ declared }) => chips([declared.image, ...(declared.conda ?? [])].filter(Boolean));
+  const short = (digest) => h("code", { title: digest }, digest.replace("sha256:", "").slice(0, 12));
+  const bytes = ["Size", (row) => size(row.size), "number"];
+  return [
+    environments.length > 0 &&
+      card(
+        "Environments",
+        null,
+        table(environments, [
+          ["Environment", (row) => short(row.digest), "lead tight"],
+          ["Holds", contents, "bare wide"],
+          ["CPU", (row) => visible(row.machine)],
+          ["Unpacked on", (row) => visible(row.workers.join(", "))],
+          bytes,
+          ["Last used", (row) => time(row.used), "number"],
+        ]),
+      ),
+    images.length > 0 &&
+      card(
+        "Pushed images",
+        null,
+        table(images, [
+          ["Image", (row) => short(row.image), "lead tight"],
+          ["Name", (row) => visible(row.name ?? ""), "bare wide"],
+          bytes,
+          ["Pushed", (row) => time(row.pushed), "number"],
+        ]),
+      ),
+  ];
+}
+
 export function showWorkers(main) {
   setTitle("Workers");
   const list = h("div.stack");
   main.append(h("h1", "Workers"), list);
   repeat(async () => {
     const running = { state: "running", brief: 1, limit: 200 };
-    const [{ workers, slurm }, { jobs }] = await Promise.all([get("/v1/status"), get("/v1/jobs", running)]);
+    const [{ workers, slurm }, { jobs }, environments] = await Promise.all([
+      get("/v1/status"),
+      get("/v1/jobs", running),
+      get("/v1/environments"),
+    ]);
     const none = slurm.length ? h("p.note", "No worker is connected. Slurm starts one when a job waits.") : noWorkers();
     render(
       list,
       h("section.card", workers.length ? workerTable(workers, jobs) : none),
       workers.some(({ toolchains }) => toolchains.length) && card("Toolchains", null, toolchainTable(workers)),
+      ...environmentsCard(environments),
       slurmCard(slurm),
     );
   });

@@ -7,6 +7,7 @@ import json
 import shutil
 
 import pytest
+from devices import SMI, with_devices
 from harness import DEPS, Farm, copy_example, script, tool, unique, write
 from images import Layout, bare_machine, debian, tar_of
 from projects import holds, units
@@ -21,12 +22,15 @@ def lock_of(folder):
 
 def test_cuda_example_on_workers_without_a_compiler(start_farm, tmp_path):
     farm = start_farm("--no-local-worker")
-    farm.add_worker("first", "--slots=2", wrapper=bare_machine(farm.folder))
+    driver = write(farm.folder / "bare/local/nvidia", {"bin/nvidia-smi": SMI.format("8.6", "12.9")})
+    write(driver, {"lib64/libcuda.so.1": "the host's"})
+    (driver / "bin/nvidia-smi").chmod(0o755)
+    farm.add_worker("first", "--slots=2", wrapper=with_devices(tmp_path, ["nvidia0"]) + bare_machine(farm.folder))
     folder = copy_example("conda", tmp_path)
     job = farm.build_one(folder)
     assert job["toolchain"]["version"].startswith("12.9") and units(job)[0] > 0
     summary = holds(job, "lib/libscale.so")
-    assert "sm_61" in summary["gpu_archs"] and "libcublas.so.12" in summary["needs"]
+    assert "sm_61" in summary["gpu_archs"] and "libcublas.so.12" in summary["farm_only"]
     assert "sm_61" in tool(DEPS / "cuda12/bin/cuobjdump", "--list-elf", folder / "accelfarm-out/cuda/lib/libscale.so")
     (pin,) = lock_of(folder)
     assert pin["packages"] == job["environment"]["packages"] and "://" not in json.dumps(pin)
@@ -34,6 +38,13 @@ def test_cuda_example_on_workers_without_a_compiler(start_farm, tmp_path):
     with (folder / "scale.cu").open("a") as source:
         source.write("int edited;\n")
     assert units(farm.build_one(folder))[0] == 1
+
+    test = [
+        "[ -c /dev/nvidia0 ]",
+        "IFS=:; for one in $LD_LIBRARY_PATH; do cat $one/libcuda.so.1 || :; done | grep host",
+    ]
+    manifest = json.loads((folder / "accelfarm.json").read_text()) | {"test": test}
+    assert farm.build_one(folder, "--manifest", write(tmp_path, {"m.json": manifest}) / "m.json")["test"] == "passed"
 
     # The same compiler serves a build on this machine.
     farm.run("shims", "--target=cuda", tmp_path / "shims", cwd=folder)
@@ -116,8 +127,9 @@ def test_packages_on_an_image_are_activated_and_keep_their_pins(farm, tmp_path):
     name, extra = unique(), unique()
     files = {"bin/greet": b"#!/bin/sh\necho one in /placeholder\n", "etc/conda/activate.d/a.sh": b"export MOOD=glad"}
     files[f"bin/.{name}-post-link.sh"] = b"echo linked > $PREFIX/linked"
-    farm.channel.add(name, "1", files)
-    step = "echo $(greet) $MOOD $(cat $CONDA_PREFIX/linked) > $PREFIX/said"
+    farm.channel.add(name, "1", files | {"include/ours.h": b"int ours;"})
+    step = "echo '#include <ours.h>' | $CC -xc -fsyntax-only - && "
+    step += "echo $(greet) $MOOD $(cat $CONDA_PREFIX/linked) > $PREFIX/said"
     farm.build_one(declare(farm, tmp_path, [name], step))
     assert (tmp_path / "accelfarm-out/x86-avx512/said").read_text() == "one in /opt/conda glad linked\n"
 

@@ -40,6 +40,8 @@ def test_holder_is_preferred_and_others_help_when_it_is_busy(farm, tmp_path):
 
     held = farm.spawn("build", cwd=project(tmp_path, image, HELD))
     assert "started\n" in held.stderr
+    (target,) = (each for each in farm.json("status")["targets"] if each["target"] == "x86-avx512")
+    assert target["running"] == {"job": 1, "unit": 0}
     assert farm.build_one(project(tmp_path, image))["worker"] == "another"
     release(farm.folder / "holder")
     farm.finish(held)

@@ -138,13 +138,15 @@ class Registry:
 
 
 def bare_machine(folder):
-    """A wrapper, for whose command the system has no compiler, build tool or header."""
+    """A wrapper, for whose command the system has no compiler, build tool or header. Its /usr/local is bare/local."""
     folder = Path(folder, "bare")
-    (folder / "empty").mkdir(parents=True, exist_ok=True)
-    (folder / "bin").mkdir(exist_ok=True)
+    for name in ("empty", "bin", "local"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
     for name in ("bash", "sh", "bwrap", "ninja", "env", "true", "mount", "unshare"):
         if not (folder / "bin" / name).exists():
             shutil.copy(Path("/usr/bin", name), folder / "bin")
-    hidden = [path for path in ("/usr/include", "/usr/lib/gcc", "/usr/local", "/opt") if Path(path).exists()]
-    wrappers = [with_folder_at(folder / "empty", path) for path in hidden]
+    hidden = [path for path in ("/usr/include", "/usr/lib/gcc", "/opt") if Path(path).exists()]
+    wrappers = [with_folder_at(folder / "empty", path) for path in hidden] + [
+        with_folder_at(folder / "local", "/usr/local")
+    ]
     return [word for wrapper in wrappers for word in wrapper] + with_folder_at(folder / "bin", "/usr/bin")

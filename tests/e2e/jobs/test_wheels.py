@@ -157,7 +157,8 @@ def test_probe_in_a_temporary_file_hits(farm, tmp_path):
 
 
 # In front of the compiler: one waits until another compile has started too, and one fails if another is running.
-MEET = 'touch /tmp/met.$$; timeout 30 bash -c "until [ -e /tmp/met ]; do set -- /tmp/met.*; ((\\$# < 2)) || touch /tmp/met; done"'
+MEET = "touch /tmp/met.$$; timeout 30 bash -c "
+MEET += '"until [ -e /tmp/met ]; do set -- /tmp/met.*; ((\\$# < 2)) || touch /tmp/met; done"'
 ALONE = "mkdir /tmp/alone && sleep 0.5 && rmdir /tmp/alone"
 SWAPS_SETTINGS = """from setuptools.command.build_ext import build_ext
 class Own(build_ext):
@@ -262,7 +263,8 @@ def test_library_for_another_cpu_fails_the_job(farm, tmp_path):
 LACKS = {
     "declared": (
         {
-            "pyproject.toml": '[build-system]\nrequires = ["torch>=2", "wheel", "ninja", "pywin32; os_name == \'nt\'", "A_b"]'
+            "pyproject.toml": "[build-system]\n"
+            'requires = ["torch>=2", "wheel", "ninja", "pywin32; os_name == \'nt\'", "A_b"]'
         },
         'add "pytorch", "a-b" to \'environment.conda\'',
     ),

@@ -68,7 +68,7 @@ def test_replies_fit_their_schemas(farm, tmp_path):
     Token(farm, "cache").run("cache", "save", "k", "accelfarm.json", cwd=tmp_path)
     farm.run("cache", "save", unique(), "accelfarm.json", cwd=tmp_path)
     names = "self status history toolchains keys tokens jobs jobs?brief=1 jobs/{id} jobs/{id}/units cache/entries"
-    for name in [*names.split(), "cache/scopes", "cache/scope?scope=main&tool=archive"]:
+    for name in [*names.split(), "environments", "cache/scopes", "cache/scope?scope=main&tool=archive"]:
         path = f"/v1/{name}"
         response = OPERATIONS["GET", path.partition("?")[0]]["responses"][200]
         response = API["components"]["responses"].get(response.get("$ref", "").rpartition("/")[2], response)

@@ -3,26 +3,13 @@
 import os
 
 import pytest
+from devices import SMI, with_devices
 from harness import DEPS, XTDK, script, write
-
-SMI = """#!/bin/sh
-case $* in
---id=0*compute_cap*) echo {0} ;;
---id=*compute_cap*) echo 7.5 ;;
---query) echo 'CUDA Version                              : {1}' ;;
-esac
-"""
 
 
 def farm_with(start_farm, tmp_path, devices, *arguments, **variables):
-    """The devices are copies of /dev/null, in a /dev of the farm's own."""
-    lines = [f"mount -t tmpfs -o mode=755 dev {tmp_path}/dev", f"cd {tmp_path}/dev", "mkdir dri pts shm"]
-    lines += ["cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty /dev/ptmx /dev/fd ."]
-    lines += [*(f"cp -a null {name}" for name in devices), "mount --rbind /dev/pts pts", "mount --rbind . /dev", "cd /"]
-    (tmp_path / "dev").mkdir()
     settings = [f"{name}={value}" for name, value in variables.items()]
-    wrapper = ["unshare", "--mount", "sh", "-ec", "; ".join(lines) + '; exec env "$@"', "sh", *settings]
-    return start_farm(*arguments, wrapper=wrapper)
+    return start_farm(*arguments, wrapper=[*with_devices(tmp_path, devices), "env", *settings])
 
 
 def runs(farm, target, version=""):

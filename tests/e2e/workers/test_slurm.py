@@ -9,6 +9,7 @@ import pytest
 from engines import Backend
 from harness import BUILD, environment, processes_with, script, wait_until, write
 from holding import HELD, release
+from images import Layout, debian
 from slurm_cluster import SlurmCluster
 
 
@@ -133,3 +134,11 @@ def test_daemons_credentials_are_hidden_on_a_node_that_shares_them(slurm, start_
     project = write(tmp_path / "project", {"accelfarm.json": script(f"cat {prefix}/* > $PREFIX/seen")})
     farm.build(project)
     assert (project / "accelfarm-out/x86-avx512/seen").read_text() == "public"
+
+
+def test_environment_on_a_worker_that_slurm_started(start_pools, tmp_path):
+    farm, layout = start_pools("x86-avx512,partition=open,idle=3"), Layout(tmp_path / "layout")
+    image = farm.run("env", "push", layout.archive(layout.image(layout.layer(debian(11))))).stdout.strip()
+    manifest = {"environment": {"image": image}, "target": "x86-avx512"}
+    job = farm.build_one(write(tmp_path / "project", {"a.c": "int a;", "accelfarm.json": manifest}))
+    assert job["toolchain"]["version"].startswith("10.") and job["units"]["compiled"] == 1
