@@ -83,7 +83,7 @@ def start_farm(tmp_path_factory, usual_backend):
 
     yield start
     for own in farms:
-        own.stop()
+        own.remove()
 
 
 @pytest.fixture

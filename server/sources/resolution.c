@@ -127,11 +127,17 @@ static bool note_use(const Visit *visit, const Digest *digest, const Environment
                      GError **error)
 {
     g_autoptr(GPtrArray) blobs = environment_blobs(environment);
+    /* Asking also holds them until the job is queued. */
+    g_autoptr(GPtrArray) missing = storage_missing(visit->storage, visit->namespace, NULL, blobs, error);
     g_autoptr(json_t) rows =
-        blobs_find(visit->storage->db, visit->namespace, text_list_words(blobs), blobs->len, error);
+        !missing ? NULL : blobs_find(visit->storage->db, visit->namespace, text_list_words(blobs), blobs->len, error);
     int64_t size = 0;
-    json_each_member (hex, rows)
+    list_each (const char, hex, rows ? blobs : NULL) {
+        if (!json_object_get(rows, hex))
+            return fail(error, FARM_ERROR_TOO_LARGE,
+                        "the store evicted part of it to make room for the rest; raise --max-size, or free the disk");
         size += json_int(json_object_get(rows, hex), "size");
+    }
     g_autoptr(json_t) description =
         json_pack("{so ss ss* si}", "declared", shape_encode(&declaration_shape, pin->declared), "machine",
                   pin->machine, "image", pin->image, "packages", (int)pin->packages->len);

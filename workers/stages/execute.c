@@ -143,6 +143,7 @@ static bool run(const Job *job, Outcome *outcome, json_t *result, GError **faile
         g_autofree char *source = path_join(job->task->workspace, folders[i].name);
         sandbox_bind(sandbox, source, folders[i].mount, folders[i].writable);
     }
+    toolchain_mount(job->toolchain, sandbox);
     const System *system = job->toolchain->site->system;
     g_autofree char *lent = system ? path_join(system->lent, "bin/accelfarm") : NULL;
     sandbox_bind(sandbox, lent ? lent : job->task->worker->launcher, LAYOUT_LAUNCHER, false);

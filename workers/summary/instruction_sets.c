@@ -16,6 +16,7 @@ extern const char script_disassemble[];
 static bool run(const Job *job, GString *answers, GError **error)
 {
     g_autoptr(Sandbox) sandbox = toolchain_sandbox(job->toolchain, NULL);
+    toolchain_mount(job->toolchain, sandbox);
     strv_each (folder, WORDS(LAYOUT_SRC, LAYOUT_BUILD, LAYOUT_PREFIX, LAYOUT_PLAN)) {
         g_autofree char *source = path_join(job->task->workspace, path_name(folder));
         sandbox_bind(sandbox, source, folder, false);

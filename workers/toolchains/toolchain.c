@@ -51,12 +51,15 @@ const char *toolchain_variable(const Toolchain *toolchain, const char *name)
 
 Sandbox *toolchain_sandbox(const Toolchain *toolchain, const char *top)
 {
-    Sandbox *sandbox = sandbox_new_on(top, toolchain->site->system, toolchain->hidden);
+    return sandbox_new_on(top, toolchain->site->system, toolchain->hidden);
+}
+
+void toolchain_mount(const Toolchain *toolchain, Sandbox *sandbox)
+{
     g_autoptr(GPtrArray) roots = site_roots(toolchain->site);
     g_ptr_array_sort(roots, text_compare);
     strv_each (root, roots->pdata)
         sandbox_show(sandbox, root);
-    return sandbox;
 }
 
 GPtrArray *toolchain_roots(const Toolchain *toolchain)
@@ -131,6 +134,7 @@ static bool run_probe(const Toolchain *toolchain, GString *facts, GError **error
     g_autofree char *path = toolchain_path(toolchain);
     g_autoptr(Sandbox) sandbox = toolchain_sandbox(toolchain, NULL);
     sandbox_option(sandbox, WORDS("--size", "268435456", "--tmpfs", "/tmp"));
+    toolchain_mount(toolchain, sandbox);
     toolchain_show_devices(toolchain, sandbox);
     sandbox_set_variable(sandbox, "PATH", path);
     sandbox_set_variable(sandbox, "DIR", site->folder);

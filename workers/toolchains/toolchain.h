@@ -39,8 +39,10 @@ const char *toolchain_variable(const Toolchain *toolchain, const char *name);
 /* What a result says of its toolchain. The caller owns it. */
 json_t *toolchain_summary(const Toolchain *toolchain);
 
-/* A sandbox that shows its system and its folders. `top` is as for sandbox_new_on(). The caller owns it. */
+/* A sandbox that shows its system. `top` is as for sandbox_new_on(). The caller owns it. */
 Sandbox *toolchain_sandbox(const Toolchain *toolchain, const char *top);
+/* Shows its own folders. They may lie below /tmp, so this follows the mount of that. */
+void toolchain_mount(const Toolchain *toolchain, Sandbox *sandbox);
 /* Shows its target's devices too, and in an environment their driver's libraries. */
 void toolchain_show_devices(const Toolchain *toolchain, Sandbox *sandbox);
 /* Whether this machine may be able to run a target's code, whatever the toolchain. */

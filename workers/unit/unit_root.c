@@ -222,6 +222,7 @@ static bool show_children(const UnitRoot *root, Sandbox *sandbox, const char *fo
 Sandbox *unit_root_sandbox(UnitRoot *root, GError **error)
 {
     g_autoptr(Sandbox) sandbox = toolchain_sandbox(root->task->toolchain, root->task->workspace);
+    toolchain_mount(root->task->toolchain, sandbox);
     g_autofree char *shared_memory = g_strconcat(root->task->workspace, UNIT_SHARED_MEMORY, NULL);
     if (unit_fs_input(root->fs, UNIT_SHARED_MEMORY))
         sandbox_bind(sandbox, shared_memory, UNIT_SHARED_MEMORY, true);

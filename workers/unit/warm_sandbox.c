@@ -17,6 +17,7 @@ WarmSandbox *warm_sandbox_start(const Worker *worker, const Grant *grant)
     if (!warm->toolchain || mkdir(warm->workspace, 0755) < 0 || !sandbox_give(AT_FDCWD, warm->workspace, NULL))
         return NULL;
     warm->sandbox = toolchain_sandbox(warm->toolchain, warm->workspace);
+    toolchain_mount(warm->toolchain, warm->sandbox);
     sandbox_offer_quick_realpath(warm->sandbox);
     return sandbox_start(warm->sandbox, warm->terminal ? STDERR_TERMINAL : STDERR_PIPE, NULL) ? g_steal_pointer(&warm)
                                                                                               : NULL;

@@ -115,7 +115,7 @@ def farm(tmp_path_factory, usual_backend):
         layout = Layout(folder / "layout")
         own.image = own.run("env", "push", layout.archive(layout.image(layout.layer(debian(11))))).stdout.strip()
         yield own
-        own.stop()
+        own.remove()
 
 
 def declare(farm, folder, specs, *steps, **more):

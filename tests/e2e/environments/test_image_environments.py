@@ -25,12 +25,14 @@ def farm(tmp_path_factory, registry, usual_backend):
     own = Farm(folder, "--no-local-worker", f"--allow-image={registry.host}/team/,insecure", backend=usual_backend())
     own.add_worker("bare", "--slots=2", "--max-disk=600M", wrapper=bare_machine(folder))
     yield own
-    own.stop()
+    own.remove()
 
 
 @pytest.fixture
 def layout(tmp_path):
-    return Layout(tmp_path / "layout")
+    own = Layout(tmp_path / "layout")
+    yield own
+    shutil.rmtree(tmp_path)
 
 
 def project(tmp_path, image, *steps):

@@ -237,6 +237,14 @@ class Farm(Client):
         finally:
             self.daemon.stop()
 
+    def remove(self):
+        """Stops it for good. Environments take gigabytes, so they do not stay for a look at the folder."""
+        self.stop()
+        for roots in [*self.folder.glob("*/environments"), *self.state.glob("worker/environments")]:
+            if any(roots.iterdir()):
+                for bulk in (roots, roots.with_name("blobs"), self.state / "blobs"):
+                    shutil.rmtree(bulk, ignore_errors=True)
+
 
 def copy_example(name, folder):
     return Path(shutil.copytree(ROOT / "examples" / name, Path(folder, name), ignore=shutil.ignore_patterns("*-out")))

@@ -71,7 +71,7 @@ PACKAGES = ["python=3.12", "setuptools", "scikit-build-core", "meson-python", "c
 def farm(tmp_path_factory):
     own = Farm(tmp_path_factory.mktemp("farm"), "--slots=2", f"--toolchain=cuda={DEPS / 'cuda12'}")
     yield own
-    own.stop()
+    own.remove()
 
 
 def manifest(**more):
