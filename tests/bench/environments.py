@@ -138,18 +138,27 @@ def unread_edit(folder):
 
 
 def observing(folder):
-    """The release 4991a9f did not observe jobs."""
+    """The release 4991a9f did not observe jobs. A cold job varies by more than that costs, so the job's own part is
+    also timed alone, with all its compiles cached."""
     project = shutil.copytree("/usr/src/googletest", folder / "googletest")
+    release = next(DEPS.glob("releases/4991a9f*/bin"))
+    farms = [Farm(folder / unique(), "--slots=2", programs=programs) for programs in (BUILD, release)]
 
-    def cold(programs):
-        farm = Farm(folder / unique(), "--slots=2", programs=programs)
-        try:
-            return run_once([farm.program, "build", "--target=s390x", "--out", farm.folder / "out"], project, farm.env)
-        finally:
+    def build(farm, *options):
+        with (project / "CMakeLists.txt").open("a") as file:
+            file.write(f"# {unique()}\n")
+        command = [farm.program, "build", "--target=s390x", "--out", farm.folder / "out", *options]
+        return run_once(command, project, farm.env)
+
+    try:
+        ours, cold = interleaved(3, *(partial(build, farm, "--no-cache") for farm in farms))
+        report("cold job, googletest for s390x", ours, "the release 4991a9f", cold)
+        ours, theirs = interleaved(9, *(partial(build, farm) for farm in farms))
+        report("with its compiles cached", ours, "the release 4991a9f", theirs)
+        print(f"the difference is {100 * (ours - theirs) / cold:.1f}% of the cold job")
+    finally:
+        for farm in farms:
             farm.stop()
-
-    ours, theirs = interleaved(3, partial(cold, BUILD), partial(cold, next(DEPS.glob("releases/4991a9f*/bin"))))
-    report("cold job, googletest for s390x", ours, "the release 4991a9f", theirs)
 
 
 BENCHMARKS = [conda, image, unread_edit, observing] + [large_image] * ("large_image" in sys.argv)
