@@ -6,7 +6,8 @@
 #include "common/content/digest.h"
 
 /* Packages have this written into their files. */
-#define ENVIRONMENT_CONDA "/opt/conda"
+#define ENVIRONMENT_CONDA_INSIDE "opt/conda"
+#define ENVIRONMENT_CONDA "/" ENVIRONMENT_CONDA_INSIDE
 #define MAX_ENVIRONMENT_TEXT (16 * 1024 * 1024)
 
 /* Each worker offers one toolchain of this target and name, whose version is its CPU. It stands for every toolchain

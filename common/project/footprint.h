@@ -26,7 +26,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Footprint, shape_unref)
 #define MAX_FOOTPRINT_SIZE (64 * 1024 * 1024)
 
 /* Equal for two listings of trees exactly where a job with those settings and uses could not tell them apart. */
-Digest footprint_of_source(GBytes *uses, const GPtrArray *listing, const json_t *settings);
+Digest footprint_of_source(GBytes *encoded, const GPtrArray *listing, const json_t *settings);
 
 /* A job does not see accelfarm.lock, so that the build which writes it and the next one are equal. With `commit_info`
  * it does, since git would miss the file. */

@@ -37,6 +37,8 @@ static char *find_bare(char *text, char wanted)
 static bool add_item(const Reader *reader, char *item, GError **error)
 {
     size_t length = strlen(g_strstrip(item));
+    if (!reader->list)
+        return true;
     if (g_regex_match_simple("^\\{? *[\"']?pip[\"']? *:(?!:)", item, G_REGEX_RAW, 0))
         return fail(error, FARM_ERROR_INVALID,
                     "the farm installs nothing with pip; name conda packages in place of the 'pip:' section");

@@ -43,7 +43,7 @@ static char *place_of(const Install *install, const char *path)
     const char *site = install->all->site_packages;
     const char *module = site ? path_below(path, "site-packages") : NULL;
     const char *script = site ? path_below(path, "python-scripts") : NULL;
-    return g_build_filename(ENVIRONMENT_CONDA + 1,
+    return g_build_filename(ENVIRONMENT_CONDA_INSIDE,
                             module   ? site
                             : script ? "bin"
                                      : "",
@@ -145,7 +145,7 @@ static bool add_entry_points(const Install *install, GError **error)
             g_regex_split_simple("\\s*[=:[]\\s*", json_is_string(point) ? json_string_value(point) : "", 0, 0);
         if (g_strv_length(parts) < 3 || !path_is_name(parts[0]))
             continue;
-        g_autofree char *path = g_build_filename(ENVIRONMENT_CONDA + 1, "bin", parts[0], NULL);
+        g_autofree char *path = g_build_filename(ENVIRONMENT_CONDA_INSIDE, "bin", parts[0], NULL);
         g_autofree char *text = g_strdup_printf("#!" ENVIRONMENT_CONDA "/bin/python\nimport sys\nimport %s\n"
                                                 "if __name__ == '__main__':\n    sys.exit(sys.modules['%s'].%s())\n",
                                                 parts[1], parts[1], parts[2]);
@@ -159,7 +159,7 @@ static bool add_record(const Install *install, GError **error)
 {
     g_autofree char *name = package_name(install->package), *release = package_release(install->package);
     g_autofree char *file = g_strdelimit(g_strconcat(name, "-", release, ".json", NULL), "/", '_');
-    g_autofree char *path = g_build_filename(ENVIRONMENT_CONDA + 1, "conda-meta", file, NULL);
+    g_autofree char *path = g_build_filename(ENVIRONMENT_CONDA_INSIDE, "conda-meta", file, NULL);
     const json_t *index = json_object_get(install->info, "index.json");
     g_autofree char *text = index ? json_canonical(index) : NULL;
     return text ? root_write(install->all->writer, path, text, strlen(text), 0644, error)

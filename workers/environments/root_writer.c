@@ -20,7 +20,7 @@ static bool spend(RootWriter *writer, int64_t bytes, GError **error)
 {
     if (latch_is_set(writer->cancel))
         return fail(error, FARM_ERROR_CANCELLED, "the work was cancelled");
-    if ((writer->bytes += bytes) <= writer->limit)
+    if (atomic_fetch_add(&writer->bytes, bytes) + bytes <= writer->limit)
         return true;
     g_autofree char *size = g_format_size_full((uint64_t)writer->limit, G_FORMAT_SIZE_IEC_UNITS);
     return fail(error, FARM_ERROR_TOO_LARGE, "the environment passes %s; the worker's --max-disk raises that", size);

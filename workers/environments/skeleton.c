@@ -44,9 +44,9 @@ static bool add_system(RootWriter *writer, const char *machine, GError **error)
                                     {"lib", libraries},
                                     {"lib64", libraries},
                                     {"usr/lib64", libraries},
-                                    {CONDA_BIN "/ldd" + 1, ldd},
-                                    {CONDA_BIN "/sh" + 1, "bash"},
-                                    {CONDA_BIN "/awk" + 1, "gawk"}};
+                                    {ENVIRONMENT_CONDA_INSIDE "/bin/ldd", ldd},
+                                    {ENVIRONMENT_CONDA_INSIDE "/bin/sh", "bash"},
+                                    {ENVIRONMENT_CONDA_INSIDE "/bin/awk", "gawk"}};
     if (!root_has(writer->fd, libraries))
         return fail(error, FARM_ERROR_INVALID,
                     "an environment without an image needs the package sysroot_linux-64 or its kin");

@@ -14,8 +14,8 @@ typedef struct JobWatch JobWatch;
 JobWatch *job_watch_new(const Task *task, int workspace);
 void job_watch_free(JobWatch *watch);
 
-/* For an Observer. */
-void job_watch_note(const Access *access, void *watch);
+/* For an Observer, with the JobWatch as its context. */
+void job_watch_note(const Access *access, void *context);
 /* For what the worker itself reads: a path in the sandbox, or a use of the source. */
 void job_watch_read(JobWatch *watch, const char *path);
 void job_watch_use(JobWatch *watch, SourceUse kind, const char *path);
