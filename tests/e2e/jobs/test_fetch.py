@@ -490,7 +490,7 @@ def test_a_damaged_lock_is_named_and_can_be_replaced(farm, tmp_path, lock):
     write(tmp_path, printing("true") | {"accelfarm.lock": lock})
     assert "'accelfarm lock --update' writes it anew" in farm.run("build", cwd=tmp_path, status=2).stderr
     farm.run("lock", "--update", cwd=tmp_path)
-    assert not farm.build_one(tmp_path)["cached"]
+    assert farm.build_one(tmp_path)["state"] == "succeeded"
 
 
 def test_only_a_worker_with_a_lease_may_fetch(farm):

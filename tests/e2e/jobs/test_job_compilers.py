@@ -21,7 +21,7 @@ def test_every_route_to_a_host_compiler(farm, tmp_path, toolchain):
     job = farm.build_one(write(tmp_path, files))
     assert units(job) == (len(routes), 0)
     assert [holds(job, f"{n}.o")["instruction_set"] for n in range(len(routes))] == ["avx512"] * len(routes)
-    assert units(farm.build_one(write(tmp_path, {"README": "edited"}))) == (0, len(routes))
+    assert units(farm.build_one(write(tmp_path, {"forward.sh": files["forward.sh"] + "\n"}))) == (0, len(routes))
 
 
 def test_a_covered_compiler_answers_as_it_does_by_hand(farm, tmp_path):

@@ -66,7 +66,7 @@ def test_job_gets_no_record_blob_or_unit_of_another(farm, tmp_path):
 def test_generated_header_still_hits_and_a_miss_is_still_explained(farm, tmp_path):
     steps = ['echo "#define V $(cat v)" > $BUILD/v.h', "$CC -I$BUILD -c a.c -o $PREFIX/a.o"]
     write(tmp_path, {"a.c": "#define H <v.h>\n#include H\nint v = V;", "accelfarm.json": script(*steps)})
-    for files, compiled in [({"v": "1"}, 1), ({"notes": ""}, 0), ({"v": "2"}, 1)]:
+    for files, compiled in [({"v": "1"}, 1), ({"v": "1\n"}, 0), ({"v": "2"}, 1)]:
         runs = int(farm.sql("SELECT COUNT(*) FROM actions WHERE kind = 'unit'"))
         job = farm.build_one(write(tmp_path, files))
         assert job["units"] == {"compiled": compiled, "cached": 1 - compiled}
