@@ -39,8 +39,14 @@ accelfarm = executable(
     'accelfarm',
     'client/main.c',
     'client/launcher/relayed_api.c',
-    # Loading libcrypto would take as long as a hit does. Its SHA-256 alone is a few kilobytes.
-    dependencies: [launcher, dependency('libcrypto', static: true)],
+    # Loading libcrypto would take as long as a hit does, and the others a quarter of that. Coming first, these win.
+    dependencies: [
+        dependency('glib-2.0', static: true),
+        dependency('jansson', static: true),
+        dependency('libsodium', static: true),
+        launcher,
+        dependency('libcrypto', static: true),
+    ],
     install: true,
 )
 helper = executable(

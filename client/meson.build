@@ -1,5 +1,6 @@
 launcher_sources = files(
     'launcher/agent.c',
+    'launcher/cuda_copy.c',
     'launcher/deliver.c',
     'launcher/depfile.c',
     'launcher/fallback.c',
@@ -9,20 +10,31 @@ launcher_sources = files(
     'launcher/inputs.c',
     'launcher/invocation.c',
     'launcher/key.c',
+    'launcher/kin.c',
+    'launcher/kin_proofs.c',
+    'launcher/kin_record.c',
     'launcher/launcher.c',
     'launcher/local_cache.c',
+    'launcher/local_run.c',
+    'launcher/local_slots.c',
     'launcher/names.c',
+    'launcher/observed_child.c',
+    'launcher/own_compiler.c',
     'launcher/policy.c',
+    'launcher/preprocessed.c',
     'launcher/programs.c',
     'launcher/purges.c',
     'launcher/remote.c',
     'launcher/report.c',
     'launcher/stats.c',
+    'launcher/this_cpu.c',
     'launcher/toolchains.c',
+    'launcher/variables.c',
     'launcher/wrapped.c',
 )
-launcher_library = static_library('launcher', launcher_sources, dependencies: base)
-launcher = declare_dependency(link_with: launcher_library, dependencies: base)
+launcher_scripts = custom_target(input: files('launcher/cuda_copy.sh'), output: 'scripts.c', command: embed_scripts)
+launcher_library = static_library('launcher', launcher_sources, launcher_scripts, dependencies: observer)
+launcher = declare_dependency(link_with: launcher_library, dependencies: observer)
 
 client_sources = files(
     'build/compile_database.c',

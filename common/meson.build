@@ -1,3 +1,5 @@
+embed_scripts = [find_program('python3'), files('embed_scripts.py'), '@OUTPUT@', '@INPUT@']
+
 target_names = []
 target_stems = []
 foreach row : import('fs').read('project/targets.def').split('\n')
@@ -26,6 +28,8 @@ base_sources = files(
     'compilers/command_line.c',
     'compilers/file_kind.c',
     'compilers/fortran.c',
+    'compilers/macros.c',
+    'compilers/source_text.c',
     'compilers/traits.c',
     'content/batch.c',
     'content/digest.c',
@@ -63,7 +67,7 @@ base_dependencies += crypto.partial_dependency(compile_args: true)
 base_library = static_library('base', base_sources, dependencies: base_dependencies, include_directories: root)
 base = declare_dependency(link_with: base_library, dependencies: base_dependencies, include_directories: root)
 
-# What watches a run. It needs no worker, but only workers use it so far.
+# What watches a run, on a worker or on the caller's machine.
 observer_sources = files(
     'observe/calls.c',
     'observe/chance.c',
@@ -74,7 +78,7 @@ observer_sources = files(
     'observe/unit_fs.c',
     'observe/verdict.c',
 )
-observer_dependencies = [base, dependency('libseccomp', required: get_option('worker'), disabler: true)]
+observer_dependencies = [base, dependency('libseccomp', version: '>= 2.5', static: true)]
 observer_library = static_library('observer', observer_sources, dependencies: observer_dependencies)
 observer = declare_dependency(link_with: observer_library, dependencies: observer_dependencies)
 

@@ -4,7 +4,7 @@ import os
 import pytest
 from compiling import Desk
 from engines import Backend, Minio, Postgres
-from harness import SEED_NOTE, XTDK, Farm, seeded
+from harness import SEED_NOTE, XTDK, Farm, seeded, unique
 
 SETUPS = collections.Counter()
 
@@ -88,4 +88,11 @@ def start_farm(tmp_path_factory, usual_backend):
 
 @pytest.fixture
 def desk(farm, tmp_path):
-    return Desk(farm, tmp_path)
+    # A compiler's variable is part of every key, so other tests' results on the same farm serve none of its compiles.
+    return Desk(farm, tmp_path, GCC_DESK=unique())
+
+
+@pytest.fixture
+def alone(farm, tmp_path):
+    """A desk that knows of no farm."""
+    return Desk(farm, tmp_path, ACCELFARM_CONFIG="", XDG_CONFIG_HOME=str(tmp_path), XDG_STATE_HOME=str(tmp_path))

@@ -72,6 +72,7 @@ worker_sources = files(
     'toolchains/toolchain.c',
     'unit/effects.c',
     'unit/gateway.c',
+    'unit/gateway_kin.c',
     'unit/gateway_results.c',
     'unit/job_blobs.c',
     'unit/unit.c',
@@ -105,7 +106,7 @@ worker_scripts = custom_target(
         'toolchains/probe.sh',
     ),
     output: 'scripts.c',
-    command: [find_program('python3'), files('embed_scripts.py'), '@OUTPUT@', '@INPUT@'],
+    command: embed_scripts,
 )
 worker_dependencies = [
     archive_reader,

@@ -2,6 +2,7 @@
 
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
+#include "common/project/environment.h"
 #include "workers/observed/machine.h"
 #include "workers/sandbox/usage.h"
 #include "workers/stages/stages.h"
@@ -64,6 +65,11 @@ static json_t *execute_in_environment(const Slot *slot, Task *task, GError **err
 
 static json_t *execute(const Slot *slot, Task *task, GError **error)
 {
+    if (g_strcmp0(json_text(task->request, "environment"), ENVIRONMENT_BARE) == 0 &&
+        slot->kind->execute == unit_execute) {
+        task->toolchain = toolchain_bare();
+        return execute_with(slot, task, error);
+    }
     return (json_object_get(task->request, "environment") ? execute_in_environment : execute_on_host)(slot, task,
                                                                                                       error);
 }

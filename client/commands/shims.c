@@ -1,16 +1,16 @@
 #include "client/commands/commands.h"
 
 #include "client/commands/environment_toolchain.h"
-#include "client/launcher/invocation.h"
+#include "client/launcher/cuda_copy.h"
+#include "client/launcher/programs.h"
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/compilers/traits.h"
 
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
-
-#define SCRIPT_START "#!/bin/sh\n" ENVIRONMENT_TOOLCHAINS "="
 
 static GPtrArray *list_tools(const json_t *toolchains, const char *target, GError **error)
 {
@@ -37,7 +37,7 @@ static GPtrArray *list_tools(const json_t *toolchains, const char *target, GErro
 static bool write_script(int folder, const char *tool, const char *program, const json_t *list, GError **error)
 {
     g_autofree char *text = json_canonical(list), *quoted = g_shell_quote(text);
-    g_autoptr(GString) script = g_string_new(SCRIPT_START);
+    g_autoptr(GString) script = g_string_new(SHIM_SCRIPT_START);
     g_string_append_printf(script, "%s exec", quoted);
     text_append_words(script, WORDS(program, tool));
     g_string_append(script, " \"$@\"\n");
@@ -49,10 +49,11 @@ static bool write_script(int folder, const char *tool, const char *program, cons
 static bool is_free_or_shim(int folder, const char *tool)
 {
     g_autofree char *target = fs_read_link(folder, tool, NULL);
-    g_autoptr(GBytes) text = target ? NULL : fs_read_file(folder, tool, MIB, NULL);
-    return target ? g_str_equal(path_name(target), "accelfarm")
-           : text ? g_bytes_get_size(text) > 0 && g_str_has_prefix(g_bytes_get_data(text, NULL), SCRIPT_START)
-                  : faccessat(folder, tool, F_OK, 0) < 0;
+    if (target && g_str_equal(path_name(target), "accelfarm"))
+        return true;
+    g_autoptr(GBytes) text = fs_read_file(folder, target ? target : tool, MIB, NULL);
+    return text ? g_bytes_get_size(text) > 0 && g_str_has_prefix(g_bytes_get_data(text, NULL), SHIM_SCRIPT_START)
+                : faccessat(folder, tool, F_OK, 0) < 0;
 }
 
 /* `own` is an environment's list of toolchains, or NULL. */
@@ -75,6 +76,28 @@ static bool make_shims(const char *path, Words tools, const json_t *own, GError 
     return true;
 }
 
+/* clangd looks for CUDA above the real place of the ptxas on PATH. Asking nvcc for its folder fetches the copy. */
+static bool point_at_cuda_copy(const char *folder, Words tools, GError **error)
+{
+    g_autofree char *local = programs_find("nvcc"), *nvcc = path_join(folder, "nvcc"), *said = NULL;
+    if (!text_is_among("nvcc", tools) || (local && !path_below(local, folder)))
+        return true;
+    int status;
+    if (!g_spawn_sync(folder, (GStrv)WORDS(nvcc, "--dryrun", "-x", "cu", "-E", "/dev/null"), NULL,
+                      G_SPAWN_STDOUT_TO_DEV_NULL, NULL, NULL, NULL, &said, &status, error))
+        return false;
+    const char *line = strstr(said, CUDA_TOP_LINE);
+    if (status != 0 || !line)
+        return fail(error, FARM_ERROR_INVALID, "the farm's nvcc does not answer: %s", g_strchomp(said));
+    line += strlen(CUDA_TOP_LINE);
+    g_autofree char *ptxas = g_strdup_printf("%.*s/bin/ptxas", (int)strcspn(line, "\n"), line);
+    g_autofree char *shim = path_join(folder, "ptxas");
+    if (access(ptxas, X_OK) < 0 || !is_free_or_shim(AT_FDCWD, ptxas) || !is_free_or_shim(AT_FDCWD, shim))
+        return true;
+    unlink(shim);
+    return symlink(ptxas, shim) == 0 || fail_errno(error, "cannot make the shim '%s'", shim);
+}
+
 bool command_shims(Cli *cli, GError **error)
 {
     g_autofree char *entry = NULL;
@@ -87,9 +110,10 @@ bool command_shims(Cli *cli, GError **error)
     g_autofree char *target = environment_toolchain_target(entry);
     g_autoptr(json_t) list = own ? json_incref(own) : cli_call(cli, "GET", "/v1/toolchains", NULL, error);
     g_autoptr(GPtrArray) tools = list ? list_tools(json_object_get(list, "toolchains"), target, error) : NULL;
-    if (!tools || !make_shims(cli->arguments[1], text_list_words(tools), own, error))
-        return false;
     g_autofree char *folder = g_canonicalize_filename(cli->arguments[1], NULL);
+    if (!tools || !make_shims(cli->arguments[1], text_list_words(tools), own, error) ||
+        !point_at_cuda_copy(folder, text_list_words(tools), error))
+        return false;
     g_autofree char *quoted = g_shell_quote(folder);
     g_autofree char *names = text_join("\n", text_list_words(tools));
     g_autoptr(json_t) result =

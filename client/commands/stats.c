@@ -14,7 +14,15 @@ static const Counter outcomes[] = {
     {"errors", "calls that could not be run"},
 };
 
+static const Counter differences[] = {
+    {"folder", "another folder, or another name for the output"},
+    {"macro", "a macro that is not used"},
+    {"text", "a change that the preprocessor drops"},
+};
+
 static const Counter reasons[] = {
+    {"changing", "a file changed while it ran"},
+    {"full", "the farm was full, and a core here was free"},
     {"failed", "the command failed"},
     {"clock", "it depends on the date or time"},
     {"cpu", "it depends on the CPU"},
@@ -28,15 +36,32 @@ static const Counter reasons[] = {
     {"farm_error", "the farm could not run it"},
 };
 
+static json_t *gather(const json_t *counters, const char *prefix, const Counter *rows, size_t count)
+{
+    json_t *group = json_object();
+    for (size_t i = 0; i < count; i++) {
+        g_autofree char *name = g_strconcat(prefix, rows[i].name, NULL);
+        json_object_set_new(group, rows[i].name, json_integer(json_int(counters, name)));
+    }
+    return group;
+}
+
+static void print_group(const json_t *group, const char *heading, const Counter *rows, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (json_int(group, rows[i].name) > 0) {
+            printf("%s%10" G_GINT64_FORMAT "  %s\n", heading, json_int(group, rows[i].name), rows[i].label);
+            heading = "";
+        }
+    }
+}
+
 static json_t *arrange(const json_t *counters)
 {
-    json_t *stats = json_object(), *uncached = json_object();
-    for (size_t i = 0; i < G_N_ELEMENTS(outcomes); i++)
-        json_object_set_new(stats, outcomes[i].name, json_integer(json_int(counters, outcomes[i].name)));
-    for (size_t i = 0; i < G_N_ELEMENTS(reasons); i++) {
-        g_autofree char *name = g_strconcat("uncached.", reasons[i].name, NULL);
-        json_object_set_new(uncached, reasons[i].name, json_integer(json_int(counters, name)));
-    }
+    json_t *stats = gather(counters, "", outcomes, G_N_ELEMENTS(outcomes));
+    json_t *uncached = gather(counters, "uncached.", reasons, G_N_ELEMENTS(reasons));
+    json_object_set_new(stats, "hits_despite",
+                        gather(counters, "hits_despite.", differences, G_N_ELEMENTS(differences)));
     json_object_update_new(stats, json_pack("{sf sI so}", "seconds_saved",
                                             (double)json_int(counters, "microseconds_saved") / G_USEC_PER_SEC,
                                             STATS_CACHE_BYTES, (json_int_t)json_int(counters, STATS_CACHE_BYTES),
@@ -51,14 +76,10 @@ static void print_stats(const json_t *stats)
     g_autofree char *size = g_format_size_full((uint64_t)json_int(stats, STATS_CACHE_BYTES), G_FORMAT_SIZE_IEC_UNITS);
     printf("%10.1f  seconds of compiling saved\n\nThe cache on this machine takes at most %s.\n",
            json_real_value(json_object_get(stats, "seconds_saved")), size);
-    const char *heading = "\nNot cached, because:\n";
-    for (size_t i = 0; i < G_N_ELEMENTS(reasons); i++) {
-        int64_t count = json_int(json_object_get(stats, "uncached"), reasons[i].name);
-        if (count > 0) {
-            printf("%s%10" G_GINT64_FORMAT "  %s\n", heading, count, reasons[i].label);
-            heading = "";
-        }
-    }
+    print_group(json_object_get(stats, "hits_despite"), "\nOf the hits, in spite of:\n", differences,
+                G_N_ELEMENTS(differences));
+    print_group(json_object_get(stats, "uncached"), "\nNot cached, or only on this machine, because:\n", reasons,
+                G_N_ELEMENTS(reasons));
 }
 
 bool command_stats(Cli *cli, GError **error)

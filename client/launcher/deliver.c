@@ -1,5 +1,6 @@
 #include "client/launcher/deliver.h"
 
+#include "client/launcher/cuda_copy.h"
 #include "client/launcher/depfile.h"
 #include "client/launcher/toolchains.h"
 #include "common/base/bounds.h"
@@ -56,15 +57,9 @@ static bool has_contents(const Delivery *delivery, const char *path, const Outpu
            digest_equal(&digest, &output->sha256);
 }
 
-static char *local_path(const Delivery *delivery, const char *name)
-{
-    g_autofree char *path = path_join("/", name);
-    return invocation_to_local(delivery->launch->invocation, path);
-}
-
 static bool plan_change(Delivery *delivery, const char *name, Change change, GError **error)
 {
-    change.path = local_path(delivery, name);
+    change.path = path_join("/", name);
     g_array_append_val(delivery->changes, change);
     return policy_may_write(delivery->launch->policy, change.path, change.kind,
                             change.output ? change.output->link : NULL) ||
@@ -100,7 +95,6 @@ static bool plan(Delivery *delivery, const UnitResult *result, GError **error)
 /* Reads a blob as text that names paths: a list of dependencies, or messages. */
 static GString *read_text(const Delivery *delivery, const Digest *digest, bool is_depfile, GError **error)
 {
-    const Invocation *invocation = delivery->launch->invocation;
     if (!*digest->hex)
         return g_string_new(NULL);
     g_autoptr(GBytes) bytes = store_read(delivery->store, digest, GIB, error);
@@ -109,14 +103,14 @@ static GString *read_text(const Delivery *delivery, const Digest *digest, bool i
     store_touch(delivery->store, digest);
     if (is_depfile && g_bytes_get_size(bytes) > 0 &&
         !memchr(g_bytes_get_data(bytes, NULL), '\0', g_bytes_get_size(bytes)))
-        return depfile_adapt(invocation, bytes, delivery->stamp);
+        return depfile_adapt(bytes, delivery->stamp);
     return g_string_new_len(g_bytes_get_data(bytes, NULL), (gssize)g_bytes_get_size(bytes));
 }
 
 static bool needs_adapting(const Delivery *delivery, const char *path)
 {
     const Launch *launch = delivery->launch;
-    return (delivery->stamp || launch->invocation->root) && depfile_is(launch->invocation->line, launch->names, path);
+    return delivery->stamp && depfile_is(launch->invocation->line, launch->names, path);
 }
 
 static bool write_contents(const Delivery *delivery, const Change *change, int fd, GError **error)
@@ -246,7 +240,7 @@ static void finish(const Delivery *delivery, const Change *change)
                   AT_SYMLINK_NOFOLLOW);
     if (change->kind != WRITE_FILE || !change->output->same_as)
         return;
-    g_autofree char *other = local_path(delivery, change->output->same_as);
+    g_autofree char *other = path_join("/", change->output->same_as);
     g_autofree char *real = fs_real_path(other);
     g_autofree char *temporary = g_strconcat(change->path, ".accelfarm-link", NULL);
     if (g_strcmp0(real, other) == 0 && has_contents(delivery, other, change->output) && link(other, temporary) == 0) {
@@ -277,8 +271,6 @@ static bool write_files(Delivery *delivery, GError **error)
 /* The farm calls a tool by its path, and binutils begin each message with what they were called. */
 static void adapt_messages(const Invocation *invocation, GString *messages)
 {
-    if (invocation->root)
-        g_string_replace(messages, UNIT_ROOT, invocation->root, 0);
     if (messages->len == 0 || !invocation->local || !g_str_equal(invocation->argv[0], invocation->tool))
         return;
     g_autofree char *called = g_strconcat("\n", invocation->local, ":", NULL);
@@ -298,7 +290,7 @@ bool deliver(const Launch *launch, const Record *record, GError **error)
                                                                                 needs_adapting(&delivery, NULL), error)
                                                                     : NULL;
     g_autoptr(GString) err = out ? read_text(&delivery, &record->result->streams[1], false, error) : NULL;
-    if (!err || !write_files(&delivery, error))
+    if (!err || !cuda_copy_substitute(launch, err, error) || !write_files(&delivery, error))
         return false;
 
     store_touch(delivery.store, &record->digest);

@@ -1,5 +1,7 @@
 #include "client/launcher/depfile.h"
 
+#include "common/base/path.h"
+
 #include <string.h>
 #include <unistd.h>
 
@@ -37,7 +39,7 @@ static const char *read_word(const char *at, GString *word)
 }
 
 /* Appends the rule that starts at `at`, and returns where the next one does. */
-static const char *adapt_rule(const Invocation *invocation, const char *at, const char *stamp, GString *out)
+static const char *adapt_rule(const char *at, const char *stamp, GString *out)
 {
     g_autoptr(GString) word = g_string_new(NULL);
     size_t start = out->len;
@@ -46,39 +48,108 @@ static const char *adapt_rule(const Invocation *invocation, const char *at, cons
         size_t blank = g_str_has_prefix(at, "\\\n") ? 2 : strspn(at, " \t");
         const char *from = at;
         at = blank ? at + blank : read_word(at, word);
-        g_autofree char *local = blank || *word->str != '/' ? NULL : invocation_to_local(invocation, word->str);
-        bool is_the_farms = stamp && local && access(local, F_OK) < 0;
+        bool is_the_farms = !blank && *word->str == '/' && access(word->str, F_OK) < 0;
         target_is_the_farms |= is_the_farms && !after_colon;
         has_prerequisites |= after_colon && !blank;
         after_colon |= !blank && g_str_equal(word->str, ":");
-        if (is_the_farms && after_colon)
-            continue;
-        if (local && !g_str_equal(local, word->str))
-            append_escaped(out, local);
-        else
+        if (!is_the_farms || !after_colon)
             g_string_append_len(out, from, at - from);
     }
     /* -MP writes a rule with nothing after the colon for each header. */
     if (target_is_the_farms && !has_prerequisites)
         g_string_truncate(out, start);
-    if (stamp && has_prerequisites)
+    if (has_prerequisites)
         append_escaped(g_string_append_c(out, ' '), stamp);
     g_string_append_c(out, '\n');
     return at + (*at == '\n');
 }
 
-GString *depfile_adapt(const Invocation *invocation, GBytes *text, const char *stamp)
+GString *depfile_adapt(GBytes *text, const char *stamp)
 {
     g_autofree char *rules =
         g_strndup(g_bytes_get_size(text) ? g_bytes_get_data(text, NULL) : "", g_bytes_get_size(text));
     GString *out = g_string_new(NULL);
     for (const char *at = rules; *at;)
-        at = adapt_rule(invocation, at, stamp, out);
-    if (!stamp || !*rules)
+        at = adapt_rule(at, stamp, out);
+    if (!*rules)
         return out;
     /* What was dropped leaves empty lines. An empty rule lets make go on if the stamp is removed. */
     g_autoptr(GRegex) gaps = g_regex_new("( *\\\\\\n)( *\\\\\\n)+", G_REGEX_RAW, 0, NULL);
     g_autofree char *closed = g_regex_replace(gaps, out->str, -1, 0, "\\1", 0, NULL);
     append_escaped(g_string_append_c(g_string_assign(out, g_strchomp(closed)), '\n'), stamp);
     return g_string_append(out, ":\n");
+}
+
+/* gcc and clang count a line's width in ways of their own. The first `targets` words end with a colon. */
+static void append_rule(GString *out, const Traits *traits, const GPtrArray *words, unsigned targets)
+{
+    size_t column = 0, width = (size_t)traits->depfile_width;
+    list_each (const char, word, words) {
+        bool is_target = word_index < targets, is_clang = traits->hashes_sources;
+        size_t length = strlen(word), slack = !is_clang ? 0 : is_target ? 2 : 3;
+        bool breaks = column > 0 && column + length + slack > width;
+        g_string_append(out, breaks ? (is_clang ? " \\\n  " : " \\\n ") : column > 0 ? " " : "");
+        column = (breaks ? (!is_clang ? 1 : is_target ? 2 : 3) : column + (column > 0)) + length;
+        g_string_append(out, word);
+        if (word_index + 1 == targets && ++column)
+            g_string_append_c(out, ':');
+    }
+}
+
+/* Such names are written as they are. */
+static bool is_plain(const char *word)
+{
+    return !strpbrk(word, " \t\n#$\\:") && !g_str_has_prefix(word, "./");
+}
+
+static GPtrArray *targets_of(const Kin *kin)
+{
+    return text_list_of(kin->targets->len > 0 ? text_list_words(kin->targets) : WORDS(kin->output));
+}
+
+char *depfile_move(const char *text, const Traits *traits, const Kin *then, const Kin *now)
+{
+    g_autoptr(GPtrArray) old_targets = targets_of(then), new_targets = targets_of(now);
+    bool has_same_targets = g_strv_equal(text_list_words(old_targets), text_list_words(new_targets));
+    if (has_same_targets && g_strv_equal((Words)then->roots, (Words)now->roots))
+        return g_strdup(text);
+    const GPtrArray *lists[] = {has_same_targets ? NULL : old_targets, has_same_targets ? NULL : new_targets};
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+        list_each (const char, target, lists[i])
+            if (!is_plain(target))
+                return NULL;
+    for (unsigned i = 0; now->roots[i]; i++)
+        if (!is_plain(then->roots[i]) || !is_plain(now->roots[i]))
+            return NULL;
+
+    g_autoptr(GPtrArray) before = text_list_new(), after = text_list_new();
+    g_autoptr(GString) word = g_string_new(NULL), again = g_string_new(NULL), moved = g_string_new(NULL);
+    unsigned targets = 0;
+    const char *at = text;
+    while (*at && *at != '\n') {
+        const char *from = at;
+        size_t blank = g_str_has_prefix(at, "\\\n") ? 2 : strspn(at, " \t");
+        at = blank ? at + blank : read_word(at, word);
+        g_autofree char *spelled = g_strndup(from, (size_t)(at - from));
+        bool is_colon = !targets && g_str_equal(spelled, ":"), is_target = !targets && !is_colon && !blank;
+        if (is_target && !has_same_targets &&
+            (before->len >= old_targets->len || !g_str_equal(spelled, old_targets->pdata[before->len])))
+            return NULL;
+        char *now_spelled = !is_target         ? kin_replace_roots(spelled, (Words)then->roots, (Words)now->roots)
+                            : has_same_targets ? g_strdup(spelled)
+                                               : g_strdup(new_targets->pdata[before->len]);
+        g_string_append(moved, now_spelled);
+        targets = is_colon ? before->len : targets;
+        text_list_extend(before, WORDS(blank || is_colon ? NULL : spelled));
+        text_list_extend(after, WORDS(blank || is_colon ? NULL : now_spelled));
+        g_free(now_spelled);
+    }
+    /* Where breaking the old rule's lines anew gives it back, the compiler would break the new one's so too. */
+    append_rule(again, traits, before, targets);
+    if (traits->depfile_width && (again->len != (size_t)(at - text) || !g_str_has_prefix(text, again->str)))
+        return NULL;
+    if (traits->depfile_width)
+        append_rule(g_string_truncate(moved, 0), traits, after, targets);
+    g_autofree char *rest = kin_replace_roots(at, (Words)then->roots, (Words)now->roots);
+    return g_strconcat(moved->str, rest, NULL);
 }

@@ -1,9 +1,10 @@
 #include "client/launcher/fit.h"
 
+#include "client/launcher/own_compiler.h"
 #include "client/launcher/programs.h"
+#include "client/launcher/this_cpu.h"
 #include "client/launcher/toolchains.h"
-#include "common/base/bounds.h"
-#include "common/base/fs.h"
+#include "client/launcher/variables.h"
 #include "common/base/path.h"
 #include "common/observe/explain.h"
 #include "common/observe/holds.h"
@@ -40,7 +41,7 @@ static bool is_callers(const char *path, const void *launch)
 }
 
 /* A compiler that runs "as" gets whichever the caller's PATH finds first. */
-static bool finds(const Seen *seen, const void *launch)
+bool fit_finds(const Seen *seen, const void *launch)
 {
     const Invocation *invocation = ((const Launch *)launch)->invocation;
     bool nowhere = g_str_equal(seen->value, SEEN_NOWHERE);
@@ -53,62 +54,34 @@ static bool finds(const Seen *seen, const void *launch)
     return nowhere ? !found : found && (g_str_equal(found, path) || programs_are_same(found, path));
 }
 
-bool fit_holds(const Launch *launch, const Record *record, GArray *differences, GHashTable *links)
+bool fit_observation_holds(const Launch *launch, const GArray *seen, GArray *differences, GHashTable *links)
 {
     const Mode *mode = launch->invocation->mode;
-    CallersFs fs = {launch->memo,
-                    launch->invocation->root,
-                    mode->match == MATCH_FILES,
-                    mode->reach == REACH_FOLDER,
-                    is_callers,
-                    finds,
+    CallersFs fs = {launch->memo, mode->match == MATCH_FILES, mode->reach == REACH_FOLDER, is_callers, fit_finds,
                     launch};
+    return observation_holds(seen, &fs, differences, links);
+}
+
+bool fit_holds(const Launch *launch, const Record *record, GArray *differences, GHashTable *links)
+{
     return record->command_length == strlen(launch->command_text) &&
            memcmp(record->command, launch->command_text, record->command_length) == 0 &&
-           observation_holds(record->seen, &fs, differences, links);
+           fit_observation_holds(launch, record->seen, differences, links);
+}
+
+bool fit_may_serve(const Launch *launch, const Record *record)
+{
+    const UnitResult *result = record->result;
+    bool silent = !*result->streams[1].hex && launch->invocation->mode->is_compiler;
+    bool is_local = unit_is_callers_compiler(result) && g_str_equal(result->toolchain->name, UNIT_LOCAL);
+    g_autofree char *cpu = is_local && result->toolchain->stamp ? this_cpu_digest() : NULL;
+    return (silent || terminal_equal(result->terminal, launch->invocation->terminal)) && !result->uncached &&
+           toolchains_vouch_for(launch, result->toolchain) && (!cpu || g_str_equal(cpu, result->toolchain->stamp));
 }
 
 bool fit_reusable(const Launch *launch, const Record *record, GHashTable *links)
 {
-    const UnitResult *result = record->result;
-    bool silent = !*result->streams[1].hex && launch->invocation->mode->is_compiler;
-    return (silent || terminal_equal(result->terminal, launch->invocation->terminal)) && !result->uncached &&
-           toolchains_vouch_for(launch, result->toolchain) && fit_holds(launch, record, NULL, links);
-}
-
-/* Those that are set here and do not reach the sandbox, as a pattern; or NULL. A short name counts only after '$'. */
-static GRegex *withheld_variables(const Invocation *invocation)
-{
-    g_autoptr(GString) pattern = g_string_new(NULL);
-    g_auto(GStrv) names = g_listenv();
-    strv_each (name, names)
-        if (*name && !name[strspn(name, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_")] &&
-            !g_hash_table_contains(invocation->variables, name) &&
-            !g_strv_contains(WORDS("PATH", "PWD", "TMPDIR", "_"), name))
-            g_string_append_printf(pattern, "|%s%s\\b", strlen(name) < 3 ? "\\$\\{?" : "\\b", name);
-    return pattern->len > 0 ? g_regex_new(pattern->str + 1, G_REGEX_RAW | G_REGEX_OPTIMIZE, 0, NULL) : NULL;
-}
-
-/* A program of the caller's may run a script that it only reads, so all but sources and objects are searched. */
-static char *find_withheld_variable(const Launch *launch, const Record *record)
-{
-    Words programs = (Words)record->result->programs;
-    g_autoptr(GRegex) pattern = programs ? withheld_variables(launch->invocation) : NULL;
-    array_each (const Seen, seen, record->seen) {
-        g_autofree char *path = pattern && seen_is_input(seen) ? seen_path(seen) : NULL;
-        if (!path || (file_is_input(path) && !g_strv_contains(programs, path)))
-            continue;
-        g_autofree char *local = invocation_to_local(launch->invocation, path);
-        g_autoptr(GBytes) text = fs_read_file(AT_FDCWD, local, GIB, NULL);
-        g_autoptr(GMatchInfo) match = NULL;
-        if (!text || g_bytes_get_size(text) == 0 ||
-            !g_regex_match_full(pattern, g_bytes_get_data(text, NULL), (gssize)g_bytes_get_size(text), 0, 0, &match,
-                                NULL))
-            continue;
-        g_autofree char *variable = g_match_info_fetch(match, 0);
-        return g_strdup_printf("%s may read the variable %s", local, variable + strspn(variable, "${"));
-    }
-    return NULL;
+    return fit_may_serve(launch, record) && fit_holds(launch, record, NULL, links);
 }
 
 /* A link with LTO asks make for more processors, and warns if it cannot. */
@@ -133,5 +106,11 @@ char *fit_result(const Launch *launch, const Record *record)
         return g_strdup("it records its files' times and owners");
     if (misses_the_jobserver(launch, record))
         return g_strdup("it uses make's jobserver");
-    return find_withheld_variable(launch, record);
+    if (*record->result->streams[1].hex && g_str_equal(record->result->toolchain->name, UNIT_OWN) &&
+        !own_compiler_has_locale())
+        return g_strdup("its messages depend on this machine's locale");
+    g_autofree char *variable = variables_find_difference(launch, record);
+    return variable ? g_strdup_printf("%s may read the variable %s",
+                                      record->result->programs ? *record->result->programs : "it", variable)
+                    : NULL;
 }

@@ -7,6 +7,7 @@
 #include "common/content/tree.h"
 
 #include "client/launcher/include_scan.h"
+#include "client/launcher/own_compiler.h"
 
 #include <unistd.h>
 
@@ -41,6 +42,9 @@ static Guess guess_start(const Launch *launch, Inputs *inputs, Supply how)
     list_each (const Name, name, launch->names)
         if (S_ISDIR(name->type) && (!name->is_output || guess.is_fortran))
             text_list_add_once(guess.search, name->spelled);
+    g_autoptr(GPtrArray) others = text_list_new();
+    if (launch->own)
+        own_compiler_list(launch->own, others, others, guess.search);
     return guess;
 }
 
@@ -51,21 +55,15 @@ static void supply(Guess *guess, const char *path, Supply how)
         g_ptr_array_add(guess->unscanned, fresh);
 }
 
-static void supply_local(Guess *guess, const char *local, Supply how)
-{
-    g_autofree char *path = invocation_to_sandbox(guess->launch->invocation, local);
-    supply(guess, path, how);
-}
-
 static void try_include(Guess *guess, const char *folder, const char *name)
 {
     char *path = *name == '/' ? g_strdup(name) : path_join(folder, name);
     if (!g_hash_table_add(guess->tried, path) || access(path, F_OK) < 0)
         return;
     g_autofree char *precompiled = g_strconcat(path, ".gch", NULL);
-    supply_local(guess, path, SUPPLY_CONTENTS);
+    supply(guess, path, SUPPLY_CONTENTS);
     if (access(precompiled, F_OK) == 0)
-        supply_local(guess, precompiled, SUPPLY_CONTENTS);
+        supply(guess, precompiled, SUPPLY_CONTENTS);
 }
 
 /* Every file of that name goes, wherever the compiler might look, so that the right one shadows the others. */
@@ -97,7 +95,7 @@ static void scan_supplied(Guess *guess)
 static void supply_named(Guess *guess, const Name *name)
 {
     bool contents = !name->is_output || guess->launch->invocation->line->traits->edits_in_place;
-    supply_local(guess, name->spelled, SUPPLY_NAMED | (contents ? SUPPLY_CONTENTS : SUPPLY_NO_FOLLOW));
+    supply(guess, name->spelled, SUPPLY_NAMED | (contents ? SUPPLY_CONTENTS : SUPPLY_NO_FOLLOW));
     if (contents && file_is_header(name->spelled))
         try_include(guess, "", name->spelled);
 }
@@ -108,29 +106,45 @@ static void supply_earlier(Guess *guess, const Record *earlier)
     if (!command || !g_str_equal(command->directory, guess->launch->command->directory))
         return;
     array_each (const Seen, seen, earlier->seen) {
-        g_autofree char *path = seen->toolchain || seen_is_absent(seen->kind) ? NULL : seen_path(seen);
+        g_autofree char *path =
+            (seen->toolchain && !guess->launch->own) || seen_is_absent(seen->kind) ? NULL : seen_path(seen);
         if (path)
             supply(guess, path, SUPPLY_NO_FOLLOW | SUPPLY_OVER_FARM | (seen_is_read(seen->kind) ? SUPPLY_CONTENTS : 0));
     }
+}
+
+static void supply_compiler(Guess *guess)
+{
+    g_autoptr(GPtrArray) read = text_list_new(), found = text_list_new();
+    own_compiler_list(guess->launch->own, read, found, guess->search);
+    list_each (const char, path, found)
+        supply(guess, path, SUPPLY_NO_FOLLOW);
+    list_each (const char, path, read)
+        if (file_is_header(path))
+            supply(guess, path, SUPPLY_CONTENTS);
+        else
+            g_free(inputs_supply(guess->inputs, path, SUPPLY_CONTENTS));
 }
 
 void guess_inputs(const Launch *launch, Inputs *inputs, const Record *earlier)
 {
     const Invocation *invocation = launch->invocation;
     g_auto(Guess) guess = guess_start(launch, inputs, 0);
-    supply_local(&guess, invocation->directory, SUPPLY_NAMED);
+    supply(&guess, invocation->directory, SUPPLY_NAMED);
     if (g_hash_table_contains(invocation->variables, "PWD"))
-        supply_local(&guess, g_getenv("PWD"), SUPPLY_NAMED);
+        supply(&guess, g_getenv("PWD"), SUPPLY_NAMED);
+    if (launch->own)
+        supply_compiler(&guess);
     if (invocation->local) {
         g_autofree char *program = *invocation->local == '/' ? g_strdup(invocation->local)
                                                              : path_join(invocation->directory, invocation->local);
-        supply_local(&guess, program, SUPPLY_NAMED | SUPPLY_CONTENTS);
+        supply(&guess, program, SUPPLY_NAMED | SUPPLY_CONTENTS);
     }
     list_each (const Name, name, launch->names)
         supply_named(&guess, name);
     list_each (const TreeEntry, entry, launch->listing) {
         g_autofree char *path = path_join(invocation->directory, entry->path);
-        supply_local(&guess, path, SUPPLY_CONTENTS | SUPPLY_LISTED | SUPPLY_NO_FOLLOW);
+        supply(&guess, path, SUPPLY_CONTENTS | SUPPLY_LISTED | SUPPLY_NO_FOLLOW);
     }
     if (earlier)
         supply_earlier(&guess, earlier);
@@ -146,9 +160,8 @@ void guess_inputs(const Launch *launch, Inputs *inputs, const Record *earlier)
 
 static void supply_children(Guess *guess, const char *folder, bool headers)
 {
-    g_autofree char *local = invocation_to_local(guess->launch->invocation, folder);
-    auto_fd int fd = fs_open_folder(AT_FDCWD, local, NULL);
-    g_autoptr(GPtrArray) names = fd < 0 ? NULL : fs_list(fd, local, NULL);
+    auto_fd int fd = fs_open_folder(AT_FDCWD, folder, NULL);
+    g_autoptr(GPtrArray) names = fd < 0 ? NULL : fs_list(fd, folder, NULL);
     strv_each (name, names ? names->pdata : NULL) {
         g_autofree char *path = path_join(folder, name);
         if (headers ? file_is_header(name) : !g_str_equal(name, ".git"))

@@ -1,5 +1,6 @@
 #include "client/launcher/inputs.h"
 
+#include "client/launcher/own_compiler.h"
 #include "client/launcher/toolchains.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
@@ -93,10 +94,9 @@ static void put_folders(Inputs *inputs, const char *path)
     put_folders(inputs, parent);
     const char *root = farm_root_of(inputs, path);
     const Invocation *invocation = inputs->launch->invocation;
-    g_autofree char *local = invocation_to_local(invocation, path);
     struct stat status;
     bool has_mode =
-        !invocation->mode->is_compiler && path_below(local, invocation->directory) && stat(local, &status) == 0;
+        !invocation->mode->is_compiler && path_below(path, invocation->directory) && stat(path, &status) == 0;
     put(inputs, path,
         (Input){root && policy_owns_below(inputs->launch->policy, path, root) ? SEEN_OWN_FOLDER : SEEN_FOLDER, "",
                 .mode = has_mode ? status.st_mode : 0});
@@ -106,15 +106,23 @@ static bool is_wanted(const Inputs *inputs, const char *path, Supply how)
 {
     const char *root = farm_root_of(inputs, path);
     bool over_farm = (how & SUPPLY_OVER_FARM) && policy_is_callers(inputs->launch->policy, path);
-    return !observation_is_reserved(path) &&
+    return !observation_is_reserved(path, inputs->launch->own) &&
            (!root || over_farm || policy_owns_below(inputs->launch->policy, path, root));
 }
 
-static bool is_allowed(Inputs *inputs, const char *local, bool allowed)
+static bool may_go(const Inputs *inputs, const char *path, bool contents)
+{
+    const Launch *launch = inputs->launch;
+    return (contents ? policy_may_send : policy_may_describe)(launch->policy, path) ||
+           (launch->own && policy_is_no_secret(launch->policy, path) &&
+            own_compiler_may_send(launch->own, path, contents));
+}
+
+static bool is_allowed(Inputs *inputs, const char *path, bool allowed)
 {
     if (!allowed) {
         g_free(inputs->refused);
-        inputs->refused = g_strdup(local);
+        inputs->refused = g_strdup(path);
     }
     return allowed;
 }
@@ -126,16 +134,15 @@ static bool put_in_folder(Inputs *inputs, const char *path, Input input)
     return put(inputs, path, input);
 }
 
-static bool supply_file(Inputs *inputs, const char *path, const char *local, const struct stat *status, Supply how)
+static bool supply_file(Inputs *inputs, const char *path, const struct stat *status, Supply how)
 {
     const Launch *launch = inputs->launch;
     const Input *known = g_tree_lookup(inputs->entries, path);
     bool had_contents = known && seen_is_read(known->kind), contents = had_contents || (how & SUPPLY_CONTENTS);
-    bool allowed = had_contents || (how & SUPPLY_LISTED) ||
-                   (contents ? policy_may_send : policy_may_describe)(launch->policy, local);
+    bool allowed = had_contents || (how & SUPPLY_LISTED) || may_go(inputs, path, contents);
     Digest digest;
-    if (!is_allowed(inputs, local, allowed && S_ISREG(status->st_mode)) ||
-        (contents && !digest_memo_get(launch->memo, AT_FDCWD, local, status, &digest, NULL)))
+    if (!is_allowed(inputs, path, allowed && S_ISREG(status->st_mode)) ||
+        (contents && !digest_memo_get(launch->memo, AT_FDCWD, path, status, &digest, NULL)))
         return false;
     bool program = status->st_mode & S_IXUSR;
     g_autofree char *size = g_strdup_printf("%jd", (intmax_t)status->st_size);
@@ -147,23 +154,22 @@ static bool supply_file(Inputs *inputs, const char *path, const char *local, con
 }
 
 /* Gives the link's target, which the caller owns, or NULL if the way ends here. */
-static char *supply_link(Inputs *inputs, const char *path, const char *local, Supply how)
+static char *supply_link(Inputs *inputs, const char *path, Supply how)
 {
-    g_autofree char *target = fs_read_link(AT_FDCWD, local, NULL);
+    g_autofree char *target = fs_read_link(AT_FDCWD, path, NULL);
     if (!target || !is_wanted(inputs, path, how))
         return g_steal_pointer(&target);
-    if (!is_allowed(inputs, local,
-                    (how & (SUPPLY_NAMED | SUPPLY_LISTED)) || policy_may_describe(inputs->launch->policy, local)))
+    if (!is_allowed(inputs, path, (how & (SUPPLY_NAMED | SUPPLY_LISTED)) || may_go(inputs, path, false)))
         return NULL;
     put_in_folder(inputs, path, (Input){SEEN_LINK, target});
+    policy_follow_link(inputs->launch->policy, path);
     return g_steal_pointer(&target);
 }
 
-static void supply_folder(Inputs *inputs, const char *path, const char *local, Supply how)
+static void supply_folder(Inputs *inputs, const char *path, Supply how)
 {
     /* The compiler may pass through any folder whose name it knows. It may not learn of others by listing. */
-    if (is_wanted(inputs, path, how) &&
-        is_allowed(inputs, local, !(how & SUPPLY_CHILD) || policy_may_describe(inputs->launch->policy, local)))
+    if (is_wanted(inputs, path, how) && is_allowed(inputs, path, !(how & SUPPLY_CHILD) || may_go(inputs, path, false)))
         put_folders(inputs, path);
 }
 
@@ -182,20 +188,19 @@ char *inputs_supply(Inputs *inputs, const char *path, Supply how)
             continue;
         }
         g_string_append(g_string_append_c(at, '/'), name);
-        g_autofree char *local = invocation_to_local(inputs->launch->invocation, at->str);
         struct stat status;
-        if ((g_str_equal(local, UNIT_ZONE) ? stat : lstat)(local, &status) < 0 || path_below(at->str, "/proc")) {
+        if ((g_str_equal(at->str, UNIT_ZONE) ? stat : lstat)(at->str, &status) < 0 || path_below(at->str, "/proc")) {
             drop(inputs, at->str);
             return NULL;
         }
         if (S_ISDIR(status.st_mode)) {
-            supply_folder(inputs, at->str, local, *rest ? how & ~SUPPLY_CHILD : how);
+            supply_folder(inputs, at->str, *rest ? how & ~SUPPLY_CHILD : how);
         } else if (!S_ISLNK(status.st_mode)) {
             bool added = is_wanted(inputs, at->str, how) &&
-                         supply_file(inputs, at->str, local, &status, *rest ? how & ~SUPPLY_CONTENTS : how);
-            return added ? g_steal_pointer(&local) : NULL;
+                         supply_file(inputs, at->str, &status, *rest ? how & ~SUPPLY_CONTENTS : how);
+            return added ? g_strdup(at->str) : NULL;
         } else {
-            g_autofree char *target = supply_link(inputs, at->str, local, how);
+            g_autofree char *target = supply_link(inputs, at->str, how);
             g_autofree char *earlier = expanded;
             expanded = target && ++links <= MAX_LINKS && (*rest || !(how & SUPPLY_NO_FOLLOW))
                            ? g_strconcat(target, rest, NULL)
@@ -259,20 +264,28 @@ json_t *inputs_send(const Inputs *inputs, bool again, GError **error)
     if (toolchain->environment)
         json_object_update_new(
             request, json_pack("{ss ss*}", "environment", toolchain->environment, "machine", toolchain->machine));
+    const Kin *kin = inputs->launch->kin;
+    if (kin)
+        json_object_update_new(request,
+                               json_pack("{ss so}", "kin", kin->key.hex, "roots", json_from_words((Words)kin->roots)));
+    if (inputs->launch->own)
+        own_compiler_describe(inputs->launch->own, request);
     json_t *list = json_array(), *times = json_array();
     json_object_set_new(request, "inputs", list);
     json_object_set_new(request, "times", times);
     Digest digest;
     for (GTreeNode *node = g_tree_node_first(inputs->entries); node; node = g_tree_node_next(node)) {
         const Input *input = g_tree_node_value(node);
-        json_array_append_new(list, json_pack("[osoo*]", json_from_bytes(g_tree_node_key(node)),
+        bool is_compilers = inputs->launch->own && !policy_is_callers(inputs->launch->policy, g_tree_node_key(node));
+        json_array_append_new(list, json_pack("[osoo*o*]", json_from_bytes(g_tree_node_key(node)),
                                               (char[]){(char)input->kind, '\0'}, json_from_bytes(input->value),
-                                              input->mode ? json_integer(input->mode) : NULL));
-        json_array_append_new(times, json_integer(input->time));
-        g_autofree char *local = invocation_to_local(invocation, g_tree_node_key(node));
-        g_autofree char *real = g_str_equal(local, UNIT_ZONE) ? fs_real_path(local) : NULL;
+                                              input->mode || is_compilers ? json_integer(input->mode) : NULL,
+                                              is_compilers ? json_true() : NULL));
+        json_array_append_new(times, json_integer(is_compilers ? 0 : input->time));
+        const char *path = g_tree_node_key(node);
+        g_autofree char *real = g_str_equal(path, UNIT_ZONE) ? fs_real_path(path) : NULL;
         if (seen_is_read(input->kind) && digest_parse(input->value, &digest))
-            upload_add_file(upload, &digest, top, (real ? real : local) + 1);
+            upload_add_file(upload, &digest, top, (real ? real : path) + 1);
     }
     if (invocation->input)
         upload_add_bytes(upload, &inputs->launch->command->input, invocation->input);

@@ -1,4 +1,4 @@
-/* The files that go to the farm with a unit. Paths are the sandbox's. */
+/* The files that go to the farm with a unit. */
 #pragma once
 
 #include "client/launcher/launch.h"

@@ -29,35 +29,14 @@ bool invocation_may_fall_back(const Invocation *invocation)
     return invocation->local && (invocation->mode->has_worker || !setting_is_off("ACCELFARM_FALLBACK"));
 }
 
-static void replace_folder(GString *text, const char *folder)
+/* Tools begin their messages with their first word, and find their own files by it. */
+GPtrArray *invocation_local_argv(const Invocation *invocation, const char *search_path)
 {
-    size_t length = strlen(folder);
-    for (char *at = text->str; (at = strstr(at, folder));) {
-        size_t start = (size_t)(at - text->str), word = start;
-        while (word > 0 && !strchr("/=,: ", text->str[word - 1]))
-            word--;
-        bool whole = (word == 0 || text->str[word - 1] != '/') && strchr("/=,: \"", at[length]);
-        if (whole)
-            g_string_insert(g_string_erase(text, (gssize)start, (gssize)length), (gssize)start, UNIT_ROOT);
-        at = text->str + start + (whole ? strlen(UNIT_ROOT) : 1);
-    }
-}
-
-char *invocation_to_sandbox(const Invocation *invocation, const char *text)
-{
-    if (!invocation->root)
-        return g_strdup(text);
-    GString *mapped = g_string_new(text);
-    g_autofree char *spelled = g_canonicalize_filename(g_getenv("ACCELFARM_ROOT"), NULL);
-    replace_folder(mapped, invocation->root);
-    if (!g_str_equal(spelled, invocation->root))
-        replace_folder(mapped, spelled);
-    return g_string_free(mapped, false);
-}
-
-char *invocation_to_local(const Invocation *invocation, const char *path)
-{
-    return observation_local_path(path, invocation->root);
+    g_autofree char *found = programs_find_along(invocation->argv[0], search_path);
+    GPtrArray *argv =
+        text_list_of(WORDS(g_strcmp0(found, invocation->local) == 0 ? invocation->argv[0] : invocation->local));
+    text_list_extend(argv, invocation->argv + 1);
+    return argv;
 }
 
 /* The variables that reach a tool. All of them are part of its key; it gets no others. */
@@ -102,22 +81,49 @@ static Terminal *read_terminal(void)
     return terminal;
 }
 
-/* A program would look for such paths when it runs, and a compiler for those in a precompiled header. Linkers and
- * archivers have too many ways to keep one, so there only an object or an output is safe. */
-static bool builds_paths_in(const Invocation *invocation)
+static char *find_marked_project(const char *start)
+{
+    g_autofree char *folder = g_strdup(start);
+    for (char *end = strchr(folder, '\0'); end > folder; *(end = strrchr(folder, '/')) = '\0') {
+        g_autofree char *marker = path_join(folder, ROOT_MARKER);
+        if (access(marker, F_OK) == 0)
+            return fs_real_path(folder);
+    }
+    return NULL;
+}
+
+/* It goes first, so that the command's own maps win. One that takes in the whole project stands alone. */
+static void add_prefix_map(Invocation *invocation, const char *given)
 {
     const CommandLine *line = invocation->line;
-    list_each (const Argument, argument, line->arguments) {
-        const char *text = argument->text;
-        bool is_plain =
-            argument->means & MEANS_OUTPUT || (argument->is_operand && !strstr(text, ".so") && file_is_input(text));
-        bool is_kept =
-            argument->means & MEANS_MACRO || line->traits->edits_in_place || !(line->means & MEANS_NO_LINK || is_plain);
-        g_autofree char *mapped = is_kept ? invocation_to_sandbox(invocation, text) : NULL;
-        if (mapped && !g_str_equal(mapped, text))
-            return true;
+    const char *source = NULL;
+    list_each (const Argument, argument, line->arguments)
+        source = argument->is_operand && file_is_source(argument->text) ? argument->text : source;
+    if (!source || !invocation->mode->is_compiler || invocation->mode->has_worker || !traits_knows(invocation->tool))
+        return;
+    /* An entry of a compilation database would repeat the map. */
+    list_each (const Argument, argument, line->arguments)
+        if (argument->means & MEANS_SIDE_OUTPUT && argument->means & MEANS_BUILDS_PATHS_IN)
+            return;
+    g_autofree char *path = g_canonicalize_filename(source, invocation->directory), *folder = g_path_get_dirname(path);
+    invocation->project = invocation->project ? invocation->project : find_marked_project(folder);
+    list_each (const Argument, argument, invocation->project ? line->arguments : NULL)
+        if (argument->means & MEANS_PREFIX_MAP &&
+            strncmp(invocation->project, argument->text, strcspn(argument->text, "=")) == 0)
+            return;
+    g_autofree char *spelled = given ? g_canonicalize_filename(given, NULL) : NULL;
+    invocation->words = text_list_of(WORDS(invocation->argv[0]));
+    strv_each (name, WORDS(invocation->project, g_strcmp0(spelled, invocation->project) != 0 ? spelled : NULL)) {
+        g_autofree char *map = g_strconcat(name, "=" ROOT_NAME, NULL);
+        traits_ask(line->traits, invocation->words, ASK_FILE_PREFIX, map);
     }
-    return line->means & MEANS_BUILDS_PATHS_IN || (line->means & MEANS_TIMED && invocation->mode->is_compiler);
+    if (invocation->words->len == 1)
+        return;
+    text_list_extend(invocation->words, invocation->argv + 1);
+    invocation->argv = text_list_words(invocation->words);
+    CommandLine *whole = command_line_parse(line->traits, invocation->argv + 1, invocation->variables, true);
+    command_line_free(invocation->line);
+    invocation->line = whole;
 }
 
 static void choose_mode(Invocation *invocation, const Mode *given)
@@ -136,8 +142,8 @@ Invocation *invocation_new(Words argv, const Mode *mode, GError **error)
     *invocation = (Invocation){.argv = argv, .directory = fs_real_path("."), .links = shape_map_new()};
     choose_mode(invocation, mode);
     const char *root = invocation->mode->has_worker ? NULL : g_getenv("ACCELFARM_ROOT");
-    invocation->root = invocation->project = root && *root ? fs_real_path(root) : NULL;
-    if (root && *root && (!invocation->root || g_str_equal(invocation->root, "/")))
+    invocation->project = root && *root ? fs_real_path(root) : NULL;
+    if (root && *root && (!invocation->project || g_str_equal(invocation->project, "/")))
         return fail_null(error, FARM_ERROR_INVALID, "ACCELFARM_ROOT: '%s' is not a project's folder", root);
     if (!invocation->directory)
         return invocation->local || fail(error, FARM_ERROR_INVALID, "the current folder no longer exists")
@@ -148,8 +154,7 @@ Invocation *invocation_new(Words argv, const Mode *mode, GError **error)
     invocation->terminal = read_terminal();
     invocation->line = command_line_parse(traits, argv + 1, invocation->variables, true);
     invocation->exact = traits->edits_in_place;
-    if (invocation->root && builds_paths_in(invocation))
-        invocation->root = NULL;
+    add_prefix_map(invocation, root && *root ? root : NULL);
     return g_steal_pointer(&invocation);
 }
 
@@ -158,6 +163,7 @@ void invocation_free(Invocation *invocation)
     g_free(invocation->local);
     g_free(invocation->directory);
     g_free(invocation->project);
+    g_clear_pointer(&invocation->words, g_ptr_array_unref);
     g_clear_pointer(&invocation->variables, g_hash_table_unref);
     shape_unref(invocation->terminal);
     g_clear_pointer(&invocation->line, command_line_free);
@@ -178,7 +184,7 @@ UnitCommand *invocation_command(const Invocation *invocation, const char *progra
     umask(mask);
     UnitCommand *command = shape_new(&unit_command_shape);
     *command = (UnitCommand){g_new0(char *, g_strv_length((GStrv)invocation->argv) + 1),
-                             invocation_to_sandbox(invocation, invocation->directory),
+                             g_strdup(invocation->directory),
                              shape_map_new(),
                              g_hash_table_size(invocation->links) > 0 ? g_hash_table_ref(invocation->links) : NULL,
                              .new_mode = invocation->exact ? ACCESSPERMS & ~mask : 0,
@@ -186,9 +192,9 @@ UnitCommand *invocation_command(const Invocation *invocation, const char *progra
                              .exact = invocation->exact,
                              .compiler = invocation->exact && invocation->mode->is_compiler};
     for (size_t i = 0; invocation->argv[i]; i++)
-        command->argv[i] = invocation_to_sandbox(invocation, i == 0 ? program : invocation->argv[i]);
+        command->argv[i] = g_strdup(i == 0 ? program : invocation->argv[i]);
     map_each (name, value, invocation->variables)
-        g_hash_table_insert(command->env, g_strdup(name), invocation_to_sandbox(invocation, value));
+        g_hash_table_insert(command->env, g_strdup(name), g_strdup(value));
     if (g_strcmp0(g_hash_table_lookup(command->env, "PWD"), command->directory) == 0)
         g_hash_table_remove(command->env, "PWD");
     if (invocation->input)

@@ -8,14 +8,18 @@
 /* `run` and shims set this to the list of toolchains to choose from, in JSON, where that is an environment's. */
 #define ENVIRONMENT_TOOLCHAINS "ACCELFARM_ENVIRONMENT"
 
+/* A file of this name at a project's top does what ACCELFARM_ROOT does. Results then call that folder ROOT_NAME. */
+#define ROOT_MARKER ".accelfarm-root"
+#define ROOT_NAME "/accelfarm-root"
+
 typedef struct {
     const Mode *mode;
     Words argv;
     const char *tool; /* the program's name */
     char *local;      /* that program on this machine, or NULL */
     char *directory;  /* without links; NULL if it has been removed, and then nothing below is set */
-    char *project;    /* ACCELFARM_ROOT without links, or NULL */
-    const char *root; /* the same, unless this call must see its real paths */
+    char *project;    /* ACCELFARM_ROOT, or the folder that has ROOT_MARKER, without links; or NULL */
+    GPtrArray *words; /* holds `argv`, where that has gained the project's prefix map */
     GHashTable *variables;
     Terminal *terminal;
     CommandLine *line;
@@ -36,9 +40,8 @@ bool invocation_read_input(Invocation *invocation, GError **error);
 /* With `program` first, and without `named`. */
 UnitCommand *invocation_command(const Invocation *invocation, const char *program);
 
-/* Between this machine's paths and the sandbox's, which differ below ACCELFARM_ROOT. */
-char *invocation_to_sandbox(const Invocation *invocation, const char *text);
-char *invocation_to_local(const Invocation *invocation, const char *path);
+/* The words that the local compiler gets when it is found along `search_path`, as a text list. */
+GPtrArray *invocation_local_argv(const Invocation *invocation, const char *search_path);
 
 /* Whether the local compiler may stand in for a farm that fails. */
 bool invocation_may_fall_back(const Invocation *invocation);

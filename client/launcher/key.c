@@ -34,3 +34,20 @@ void key_make(Launch *launch, const char *program)
     launch->lineage = hasher_finish(lineage);
     launch->place = hasher_finish(place);
 }
+
+void key_keep(const Launch *launch, const Record *record, bool has_run)
+{
+    local_cache_keep(launch->cache, &launch->key, &record->digest);
+    if (launch->kin)
+        local_cache_keep(launch->cache, &launch->kin->key, &record->digest);
+    if (has_run)
+        local_cache_keep(launch->cache, &launch->lineage, &record->digest);
+}
+
+Record *key_load_last(const Launch *launch)
+{
+    Digest digest;
+    return local_cache_recall(launch->cache, &launch->lineage, &digest)
+               ? record_load(local_cache_store(launch->cache), &digest, NULL)
+               : NULL;
+}

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/launcher/local_cache.h"
-#include "client/launcher/policy.h"
+#include "client/launcher/preprocessed.h"
 #include "common/content/digest_memo.h"
 #include "common/net/api.h"
 
@@ -21,6 +21,8 @@ typedef struct {
     ToolchainContents *contents;
 } FarmToolchain;
 
+typedef struct OwnCompiler OwnCompiler;
+
 typedef struct {
     Invocation *invocation;
     GPtrArray *names;
@@ -29,17 +31,22 @@ typedef struct {
     char *folder; /* the same, or a temporary one where that cannot be used */
     DigestMemo *memo;
     LocalCache *cache;
-    Config *config; /* NULL in a job */
-    Api *api;
+    Config *config;                 /* NULL in a job, and with no farm */
+    Api *api;                       /* NULL with no farm */
     GError *away;                   /* why a call has found the farm unreachable, or NULL */
     GStrv hints;                    /* in a job: paths that an earlier run of the source read */
     GPtrArray *toolchains;          /* of FarmToolchain, once they are needed */
     const FarmToolchain *toolchain; /* the one chosen among those */
+    OwnCompiler *own;               /* where that is the caller's own */
+    int slot;                       /* from local_slot_take(), or -1 */
     UnitCommand *command;
     char *command_text;
     Digest key;
     Digest lineage;
     Digest place;
+    Kin *kin;                   /* from its first miss on, where it can have any */
+    Preprocessor *preprocessor; /* of its command, once that is needed */
+    char *refusal;              /* why the first of its kin did not serve, or NULL */
 
     /* Only for `accelfarm run`. */
     const char *target;

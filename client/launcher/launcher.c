@@ -5,11 +5,16 @@
 #include "client/launcher/fit.h"
 #include "client/launcher/guess.h"
 #include "client/launcher/key.h"
+#include "client/launcher/kin_proofs.h"
+#include "client/launcher/kin_record.h"
+#include "client/launcher/own_compiler.h"
 #include "client/launcher/purges.h"
 #include "client/launcher/remote.h"
 #include "client/launcher/report.h"
 #include "client/launcher/toolchains.h"
+#include "client/launcher/variables.h"
 #include "common/base/folders.h"
+#include "common/base/fs.h"
 #include "common/base/path.h"
 
 #include <stdio.h>
@@ -17,6 +22,7 @@
 
 /* A compiler stops at the first header that it lacks, so a long chain of computed includes takes many. */
 #define MAX_ROUNDS 64
+#define MAX_KIN 6
 
 typedef enum {
     STEP_LOOKING,
@@ -31,10 +37,20 @@ typedef struct {
     Step step;
     int status;
     const char *trouble; /* the counter for an error, where the error's code does not tell it */
+    GError *obstacle;    /* why the farm cannot run the command, where the local compiler can */
 } Launcher;
+
+static void forget_kin(Launch *launch)
+{
+    g_clear_pointer(&launch->preprocessor, preprocessor_free);
+    g_clear_pointer(&launch->kin, kin_free);
+    g_clear_pointer(&launch->refusal, g_free);
+}
 
 static void close_folder(Launch *launch)
 {
+    forget_kin(launch);
+    g_clear_pointer(&launch->own, own_compiler_free);
     g_clear_pointer(&launch->cache, local_cache_free);
     g_clear_pointer(&launch->memo, digest_memo_free);
     g_clear_pointer(&launch->toolchains, g_ptr_array_unref);
@@ -52,6 +68,8 @@ static void launcher_clear(Launcher *launcher)
     g_clear_pointer(&launch->names, g_ptr_array_unref);
     g_clear_pointer(&launch->invocation, invocation_free);
     g_clear_error(&launch->away);
+    g_clear_error(&launcher->obstacle);
+    fd_close(&launch->slot);
     g_strfreev(launch->hints);
     shape_unref(launch->command);
     g_free(launch->command_text);
@@ -107,24 +125,57 @@ static void keep_as_earlier(Launcher *launcher, Record *record)
     launcher->earlier = record;
 }
 
-/* Takes over `record`. A hit that cannot be delivered, because a blob has gone, is only a miss. */
-static bool try_record(Launcher *launcher, Record *record, bool from_farm, GError **error)
+/* Takes over `record`. A hit that cannot be delivered, because a blob has gone, is only a miss. `despite` is the
+ * counter for one that was made from its kin's. */
+static bool try_record(Launcher *launcher, Record *record, bool from_farm, const char *despite, GError **error)
 {
-    const Launch *launch = &launcher->launch;
+    Launch *launch = &launcher->launch;
     g_autoptr(Record) owned = record;
     g_autoptr(GHashTable) links = shape_map_new();
     g_autoptr(GError) cause = NULL;
-    bool used = record && fit_reusable(launch, record, links) &&
-                (learn_links(launcher, links) || use_record(launcher, record, from_farm, &cause));
-    if (used && from_farm)
-        local_cache_keep(launch->cache, &launch->key, &record->digest);
+    bool holds = record && fit_reusable(launch, record, links);
+    /* Another of the command's records may have had this machine's variables. */
+    g_autofree char *variable =
+        holds && unit_is_callers_compiler(record->result) ? variables_find_difference(launch, record) : NULL;
+    bool used = holds && !variable &&
+                (learn_links(launcher, links) || use_record(launcher, record, from_farm && !despite, &cause));
+    if (used && (from_farm || despite))
+        key_keep(launch, record, false);
+    if (used && despite)
+        kin_keep_text(launch, record);
     if (launcher->step == STEP_DELIVERED)
-        report_hit(launch, from_farm ? "farm_hits" : "local_hits", record);
+        report_hit(launch, from_farm ? "farm_hits" : "local_hits", despite, record);
     else if (used || !launcher->earlier)
         keep_as_earlier(launcher, g_steal_pointer(&owned));
     bool gone = error_is(cause, FARM_ERROR_NOT_FOUND) || error_is(cause, FARM_ERROR_CORRUPT) ||
                 error_is(cause, FARM_ERROR_INCOMPLETE);
     return !cause || gone || fail_with(error, &cause);
+}
+
+/* Takes over `record`. */
+static bool try_kin(Launcher *launcher, Record *record, bool from_farm, GError **error)
+{
+    g_autoptr(Record) owned = record;
+    const char *despite = NULL;
+    Record *derived = kin_record_derive(&launcher->launch, record, from_farm, &despite);
+    return !derived || try_record(launcher, derived, from_farm, despite, error);
+}
+
+static bool look_among_kin(Launcher *launcher, const GPtrArray *farms, GError **error)
+{
+    Launch *launch = &launcher->launch;
+    g_autoptr(GPtrArray) kept =
+        launch->kin && !launch->no_cache ? local_cache_find(launch->cache, &launch->kin->key) : NULL;
+    Digest digest;
+    list_each (const char, hex, kept)
+        if (launcher->step == STEP_LOOKING && hex_index < MAX_KIN && digest_parse(hex, &digest) &&
+            !try_kin(launcher, record_load(local_cache_store(launch->cache), &digest, NULL), false, error))
+            return false;
+    list_each (const Vouched, vouched, kept ? farms : NULL)
+        if (launcher->step == STEP_LOOKING && !text_is_among(vouched->record.hex, text_list_words(kept)) &&
+            !try_kin(launcher, remote_record(launch, vouched, NULL), true, error))
+            return false;
+    return true;
 }
 
 static bool look_here(Launcher *launcher, GError **error)
@@ -134,17 +185,19 @@ static bool look_here(Launcher *launcher, GError **error)
     Digest digest;
     strv_each (hex, kept->pdata)
         if (launcher->step == STEP_LOOKING && digest_parse(hex, &digest) &&
-            !try_record(launcher, record_load(local_cache_store(launch->cache), &digest, NULL), false, error))
+            !try_record(launcher, record_load(local_cache_store(launch->cache), &digest, NULL), false, NULL, error))
             return false;
     return true;
 }
 
-static bool look_on_farm(Launcher *launcher, GError **error)
+/* Sets `*kin` to the farm's, which the caller owns. */
+static bool look_on_farm(Launcher *launcher, GPtrArray **kin, GError **error)
 {
     Launch *launch = &launcher->launch;
     g_autoptr(UnitReply) found = remote_lookup(launch, error);
     if (!found)
         return false;
+    *kin = g_ptr_array_ref(found->kin);
     launch->no_cache |= found->no_cache;
     launch->hints = launch->hints ? launch->hints : g_steal_pointer(&found->hints);
     list_each (const Vouched, vouched, found->records) {
@@ -154,7 +207,7 @@ static bool look_on_farm(Launcher *launcher, GError **error)
         Record *record = remote_record(launch, vouched, &cause);
         if (error_is(cause, FARM_ERROR_FORBIDDEN))
             return fail_with(error, &cause);
-        if (!try_record(launcher, record, true, error))
+        if (!try_record(launcher, record, true, NULL, error))
             return false;
     }
     if (!launcher->earlier && found->earlier)
@@ -168,7 +221,7 @@ static bool explain_deadlock(Launcher *launcher, const Inputs *inputs, const GAr
         return fail(error, FARM_ERROR_FORBIDDEN, "the farm answered with the result of another command");
     const Seen *seen = &g_array_index(differences, Seen, 0);
     g_autofree char *path = seen_path(seen);
-    if (inputs_refused(inputs) && !seen->toolchain) {
+    if (inputs_refused(inputs) && !seen->toolchain && !launcher->launch.own) {
         launcher->trouble = "outside";
         return fail(error, FARM_ERROR_FORBIDDEN,
                     "refusing to send '%s' to the farm: it is hidden, or neither in the project nor below a path that "
@@ -188,23 +241,24 @@ static bool is_uncached_for(const Record *record, const char *reason)
     return g_strcmp0(record->result->uncached, reason) == 0;
 }
 
-/* The run has shown that it needs stdin, or the real paths in place of UNIT_ROOT. That makes it another command. */
+/* The run has shown that it needs stdin. That makes it another command. */
 static bool needs_another_command(const Invocation *invocation, const Record *record)
 {
-    return (is_uncached_for(record, "stdin") && !invocation->input) ||
-           (is_uncached_for(record, "root") && invocation->root);
+    return is_uncached_for(record, "stdin") && !invocation->input;
 }
 
 /* Runs the command until what it saw is what this machine has. */
 static Record *converge(Launcher *launcher, GHashTable *links, GError **error)
 {
-    const Launch *launch = &launcher->launch;
+    Launch *launch = &launcher->launch;
     g_autoptr(Inputs) inputs = inputs_new(launch);
     guess_inputs(launch, inputs, launcher->earlier);
     for (int round = 0, stalls = 0; round < MAX_ROUNDS; round++) {
         g_autoptr(GError) cause = NULL;
         g_autoptr(json_t) request = inputs_send(inputs, stalls > 0, &cause);
         g_autoptr(Record) record = request ? remote_run(launch, request, &cause) : NULL;
+        if (launch->slot >= 0)
+            return fail_with_null(error, &cause);
         g_autoptr(GArray) differences = g_array_new(false, false, sizeof(Seen));
         if (record &&
             (needs_another_command(launch->invocation, record) || fit_holds(launch, record, differences, links)))
@@ -231,21 +285,31 @@ static Record *converge(Launcher *launcher, GHashTable *links, GError **error)
                      MAX_ROUNDS);
 }
 
+/* A compiler that no worker has goes with the unit, once a run here has shown its files. */
+static bool choose_toolchain(Launch *launch, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    return launch->toolchain || toolchains_choose(launch, &cause) ||
+           (error_is(cause, FARM_ERROR_NO_TOOLCHAIN) && launch->invocation->mode->match == MATCH_FILES &&
+            own_compiler_choose(launch)) ||
+           (launch->toolchain = NULL, fail_with(error, &cause));
+}
+
 static bool run_on_farm(Launcher *launcher, GError **error)
 {
     Launch *launch = &launcher->launch;
     Invocation *invocation = launch->invocation;
     g_autoptr(GHashTable) links = shape_map_new();
-    g_autoptr(Record) record =
-        launch->toolchain || toolchains_choose(launch, error) ? converge(launcher, links, error) : NULL;
+    if (!choose_toolchain(launch, error))
+        return false;
+    if (local_cache_keeps(launch->cache))
+        kin_start_preprocessor(launch);
+    g_autoptr(Record) record = converge(launcher, links, error);
     if (!record)
         return false;
     if (needs_another_command(invocation, record)) {
         launcher->step = STEP_CHANGED;
-        if (is_uncached_for(record, "stdin"))
-            return invocation_read_input(invocation, error);
-        invocation->root = NULL;
-        return true;
+        return invocation_read_input(invocation, error);
     }
     if (is_uncached_for(record, "cpu") && invocation->mode->is_compiler)
         return give_up(launcher, "cpu", fit_native_reason, error);
@@ -254,8 +318,10 @@ static bool run_on_farm(Launcher *launcher, GError **error)
         launcher->step = STEP_FAILED_THERE;
     if (launcher->step == STEP_LOOKING && !use_record(launcher, record, true, error))
         return false;
-    if (!record->result->uncached)
-        local_cache_keep(launch->cache, &launch->key, &record->digest);
+    if (!record->result->uncached) {
+        key_keep(launch, record, false);
+        kin_keep_text(launch, record);
+    }
     if (launcher->step == STEP_CHANGED)
         keep_as_earlier(launcher, g_steal_pointer(&record));
     else
@@ -269,23 +335,42 @@ static bool prepare(Launcher *launcher, GError **error)
     Invocation *invocation = launch->invocation;
     launch->names = names_find(invocation);
     launch->policy = policy_new(invocation, launch->names);
-    list_each (const Name, name, launch->names)
-        if (invocation->root && strstr(name->spelled, "/..") && !path_below(name->physical, invocation->root))
-            invocation->root = NULL;
     const char *counter;
     g_autofree char *misfit = fit_command(launch, &counter);
-    return (!misfit || give_up(launcher, counter, misfit, error)) &&
-           (!(invocation->line->means & MEANS_STDIN) || invocation_read_input(invocation, error)) &&
-           remote_connect(launch, error);
+    /* What comes through a pipe can be no input of a record's. */
+    bool runs_here = invocation->mode->match == MATCH_FILES;
+    if (misfit && !(runs_here && g_str_equal(counter, "cpu")))
+        return give_up(launcher, counter, misfit, error);
+    if (invocation->line->means & MEANS_STDIN && !invocation_read_input(invocation, error))
+        return false;
+    if (!remote_connect(launch, runs_here ? &launcher->obstacle : error))
+        launcher->trouble = runs_here && error_is(launcher->obstacle, FARM_ERROR_UNREACHABLE) ? FALLBACK_ALONE : NULL;
+    else if (misfit)
+        give_up(launcher, counter, misfit, &launcher->obstacle);
+    return launch->api || runs_here;
 }
 
 static bool open_folder(Launch *launch, bool keeps, GError **error)
 {
     launch->memo = digest_memo_open(launch->folder);
     launch->cache = local_cache_open(launch->folder, keeps, error);
-    if (launch->cache && keeps)
+    if (launch->cache && keeps && launch->config)
         local_cache_set_epoch(launch->cache, purges_epoch(launch));
     return launch->cache && (launch->invocation->mode->match == MATCH_FILES || toolchains_choose(launch, error));
+}
+
+static bool may_ask_farm(Launcher *launcher, GError **error)
+{
+    Launch *launch = &launcher->launch;
+    bool may_fall_back = invocation_may_fall_back(launch->invocation);
+    if (launcher->obstacle || (may_fall_back && launch->away)) {
+        *error = g_error_copy(launcher->obstacle ? launcher->obstacle : launch->away);
+        return false;
+    }
+    if (may_fall_back && remote_is_slow_to_fail(launch))
+        return fail(error, FARM_ERROR_UNREACHABLE, "the farm at %s does not answer", launch->config->url);
+    remote_be_patient(launch);
+    return true;
 }
 
 static bool attempt(Launcher *launcher, GError **error)
@@ -293,19 +378,21 @@ static bool attempt(Launcher *launcher, GError **error)
     Launch *launch = &launcher->launch;
     const Invocation *invocation = launch->invocation;
     launcher->step = STEP_LOOKING;
+    forget_kin(launch);
     const char *program = invocation->mode->is_compiler ? invocation->local : invocation->argv[0];
     key_make(launch, program ? program : toolchains_program(launch));
     if (!launch->no_cache && !look_here(launcher, error))
         return false;
     if (launcher->step != STEP_LOOKING)
         return true;
-    if (invocation_may_fall_back(invocation) && launch->away)
-        return fail_with(error, &launch->away);
-    if (invocation_may_fall_back(invocation) && remote_is_slow_to_fail(launch))
-        return fail(error, FARM_ERROR_UNREACHABLE, "the farm at %s does not answer", launch->config->url);
-    remote_be_patient(launch);
-    return (launch->no_cache || look_on_farm(launcher, error)) &&
-           (launcher->step != STEP_LOOKING || run_on_farm(launcher, error));
+    launch->kin = kin_of(invocation, launch->command, launch->names, launch->policy);
+    g_autoptr(GPtrArray) kin = NULL;
+    g_autoptr(GError) cause = NULL;
+    if (may_ask_farm(launcher, &cause) && !launch->no_cache)
+        look_on_farm(launcher, &kin, &cause);
+    if (!look_among_kin(launcher, kin, error))
+        return false;
+    return launcher->step != STEP_LOOKING || (cause ? fail_with(error, &cause) : run_on_farm(launcher, error));
 }
 
 static bool serve_from_folder(Launcher *launcher, bool keeps, GError **error)
@@ -320,7 +407,7 @@ static bool serve_from_folder(Launcher *launcher, bool keeps, GError **error)
 static bool may_blame_folder(const Launcher *launcher, const GError *cause)
 {
     FarmError code = error_code(cause);
-    return !launcher->trouble && launcher->launch.config &&
+    return !launcher->trouble && launcher->launch.config && !launcher->obstacle && !launcher->launch.own &&
            (code == FARM_ERROR_SYSTEM || code == FARM_ERROR_NOT_FOUND || code == FARM_ERROR_DISK_FULL ||
             code == FARM_ERROR_CORRUPT);
 }
@@ -364,7 +451,7 @@ int launcher_run(Words argv, const Mode *mode, const RunSettings *settings)
 {
     g_autoptr(GError) error = NULL;
     g_auto(Launcher) launcher = {
-        {invocation_new(argv, mode, &error), .notes = folders_cache(), .folder = folders_cache()}};
+        {invocation_new(argv, mode, &error), .notes = folders_cache(), .folder = folders_cache(), .slot = -1}};
     Launch *launch = &launcher.launch;
     if (!launch->invocation) {
         fprintf(stderr, "accelfarm: %s\n", error->message);
@@ -377,8 +464,11 @@ int launcher_run(Words argv, const Mode *mode, const RunSettings *settings)
         launch->listing = settings->listing;
         launch->no_cache = settings->no_cache;
     }
-    if (!prepare(&launcher, &error) || !serve(&launcher, &error))
-        return fallback(launch, launcher.trouble, error);
-    close_folder(launch);
-    return launcher.step == STEP_DELIVERED ? launcher.status : fallback_exec(launch->invocation);
+    if (prepare(&launcher, &error) && serve(&launcher, &error))
+        return launcher.step == STEP_DELIVERED ? launcher.status : fallback(launch, FALLBACK_REPEAT, NULL, NULL);
+    if (!launcher.earlier && launch->cache && launch->command)
+        launcher.earlier = key_load_last(launch);
+    /* Whatever keeps the caller's compiler from travelling, a run here may show what was lacking. */
+    bool stays = launch->own && launch->slot < 0 && !error_is(error, FARM_ERROR_UNREACHABLE);
+    return fallback(launch, stays ? "toolchain" : launcher.trouble, error, launcher.earlier);
 }

@@ -160,6 +160,35 @@ void local_cache_grew(LocalCache *cache, const GPtrArray *digests)
     }
 }
 
+bool local_cache_recall(const LocalCache *cache, const Digest *key, Digest *newest)
+{
+    g_autoptr(GPtrArray) all = local_cache_find(cache, key);
+    return all->len > 0 && digest_parse(all->pdata[0], newest);
+}
+
+bool local_cache_keeps(const LocalCache *cache)
+{
+    return cache->commands;
+}
+
+static bool count(LocalCache *cache, const Digest *digest)
+{
+    g_autoptr(GPtrArray) one = text_list_of(WORDS(digest->hex));
+    local_cache_grew(cache, one);
+    return true;
+}
+
+bool local_cache_put(LocalCache *cache, GBytes *contents, Digest *digest)
+{
+    return store_put(cache->store, contents, digest, NULL) && count(cache, digest);
+}
+
+Record *local_cache_make_record(LocalCache *cache, const UnitCommand *command, const UnitResult *result, GArray *seen)
+{
+    Record *record = record_make(cache->store, command, result, seen, NULL);
+    return record && count(cache, &record->digest) ? record : NULL;
+}
+
 char *local_cache_stand_in(unsigned number)
 {
     strv_each (parent, WORDS(g_get_tmp_dir(), "/dev/shm")) {

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/content/store.h"
+#include "common/observe/record.h"
 
 typedef struct LocalCache LocalCache;
 
@@ -21,6 +21,14 @@ void local_cache_set_epoch(LocalCache *cache, Digest epoch);
 /* The digests of a command's records, newest first, as a text list that the caller owns. */
 GPtrArray *local_cache_find(const LocalCache *cache, const Digest *key);
 void local_cache_keep(LocalCache *cache, const Digest *key, const Digest *record);
+
+/* The newest of those, under a key that may stand for anything. */
+bool local_cache_recall(const LocalCache *cache, const Digest *key, Digest *newest);
+bool local_cache_keeps(const LocalCache *cache);
+
+/* These put a blob in the store, and count it. The caller owns the record, which is NULL on failure. */
+bool local_cache_put(LocalCache *cache, GBytes *contents, Digest *digest);
+Record *local_cache_make_record(LocalCache *cache, const UnitCommand *command, const UnitResult *result, GArray *seen);
 
 /* Counts blobs that have arrived in the store, so that local_cache_free() makes room if need be. */
 void local_cache_grew(LocalCache *cache, const GPtrArray *digests);

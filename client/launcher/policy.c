@@ -16,6 +16,7 @@ struct Policy {
     GPtrArray *named; /* files and folders that exist */
     GPtrArray *output_folders;
     GPtrArray *secrets;
+    GPtrArray *linked; /* files and folders, of which only headers may go */
 };
 
 /* Naming one of these, as "-ccbin /usr/bin/g++" or "--sysroot=/" does, gives away nothing and replaces nothing. */
@@ -39,7 +40,7 @@ static bool holds_any(const char *folder, Words names)
 
 /* The checkout around a folder; or else the topmost folder above it that has build files, within two steps of the last.
  */
-static char *find_project(const Policy *policy, const char *start)
+char *policy_find_project(const Policy *policy, const char *start)
 {
     g_autofree char *best = g_strdup(start);
     g_autofree char *folder = g_strdup(start);
@@ -64,7 +65,7 @@ static void add_project(Policy *policy, const char *folder)
                               !path_below(policy->home, policy->projects->pdata[0])))
         return;
     g_autofree char *project =
-        policy->invocation->mode->reach == REACH_FOLDER ? g_strdup(folder) : find_project(policy, folder);
+        policy->invocation->mode->reach == REACH_FOLDER ? g_strdup(folder) : policy_find_project(policy, folder);
     text_list_add_once(policy->projects, project);
 }
 
@@ -87,7 +88,8 @@ Policy *policy_new(const Invocation *invocation, const GPtrArray *names)
 {
     Policy *policy = g_new(Policy, 1);
     char *home = fs_real_path(g_get_home_dir());
-    *policy = (Policy){invocation,      names,          home ? home : g_strdup("/"), text_list_new(), text_list_new(),
+    *policy = (Policy){invocation,      names,           home ? home : g_strdup("/"),
+                       text_list_new(), text_list_new(), text_list_new(),
                        text_list_new(), text_list_new()};
     if (invocation->project && invocation->mode->reach == REACH_PROJECT)
         text_list_add_once(policy->projects, invocation->project);
@@ -113,6 +115,7 @@ void policy_free(Policy *policy)
     g_ptr_array_unref(policy->named);
     g_ptr_array_unref(policy->output_folders);
     g_ptr_array_unref(policy->secrets);
+    g_ptr_array_unref(policy->linked);
     g_free(policy);
 }
 
@@ -132,6 +135,21 @@ bool policy_is_callers(const Policy *policy, const char *path)
            (path_any_holds(text_list_words(policy->projects), path) ||
             path_any_holds(text_list_words(policy->named), path) || g_str_equal(path, UNIT_ZONE) ||
             names_system_settings(policy, path));
+}
+
+bool policy_is_beside_outputs(const Policy *policy, const char *path)
+{
+    strv_each (folder, policy->output_folders->pdata)
+        if (path_below(path, folder) && !is_system(folder) && !path_below(policy->home, folder))
+            return true;
+    return false;
+}
+
+void policy_follow_link(Policy *policy, const char *path)
+{
+    g_autofree char *target = path_any_holds(text_list_words(policy->named), path) ? fs_real_path(path) : NULL;
+    if (target && !is_system(target) && !path_below(policy->home, target))
+        text_list_add_once(policy->linked, target);
 }
 
 bool policy_owns_below(const Policy *policy, const char *path, const char *root)
@@ -177,12 +195,19 @@ static bool reaches(const Policy *policy, const GPtrArray *folders, const char *
 static bool may_reach(const Policy *policy, const char *path, bool hidden_too)
 {
     return policy->invocation->mode->reach == REACH_ALL || g_str_equal(path, UNIT_ZONE) ||
-           reaches(policy, policy->projects, path, hidden_too) || reaches(policy, policy->named, path, hidden_too);
+           reaches(policy, policy->projects, path, hidden_too) || reaches(policy, policy->named, path, hidden_too) ||
+           (file_is_header(path) && !is_in_git(path) &&
+            (reaches(policy, policy->linked, path, false) || reaches(policy, policy->projects, path, true)));
+}
+
+bool policy_is_no_secret(const Policy *policy, const char *path)
+{
+    return !path_any_holds(text_list_words(policy->secrets), path);
 }
 
 bool policy_may_send(const Policy *policy, const char *path)
 {
-    return may_reach(policy, path, false) && !path_any_holds(text_list_words(policy->secrets), path);
+    return may_reach(policy, path, false) && policy_is_no_secret(policy, path);
 }
 
 bool policy_may_describe(const Policy *policy, const char *path)

@@ -41,6 +41,17 @@ char *programs_find(const char *name)
     return NULL;
 }
 
+char *programs_find_along(const char *name, const char *search)
+{
+    g_auto(GStrv) folders = strchr(name, '/') ? NULL : g_strsplit(search, ":", -1);
+    strv_each (folder, folders) {
+        g_autofree char *path = path_join(*folder ? folder : ".", name);
+        if (is_program(path))
+            return g_steal_pointer(&path);
+    }
+    return folders ? NULL : g_strdup(name);
+}
+
 /* The whole of a script that can only run one program with the same arguments: a shell, comments, and that call. */
 #define COMMENTS "(?:[ \\t]*(?:#[^\\n]*)?\\n)*"
 #define FORWARDING_SCRIPT                                                                                              \

@@ -1,15 +1,19 @@
 #include "client/launcher/remote.h"
 
 #include "client/launcher/agent.h"
+#include "client/launcher/local_slots.h"
+#include "common/base/fs.h"
+#include "common/compilers/macros.h"
 #include "common/net/transfer.h"
 
 #include <unistd.h>
 
-#define POLL_SECONDS 2
+#define POLL_SECONDS 1
 #define PATIENCE_SECONDS 20
 #define JOB_PATIENCE_SECONDS 900
 #define SLOW_MICROSECONDS (G_USEC_PER_SEC / 2)
 #define RETRY_SECONDS 30
+#define MAX_SHOWN_MACROS 500
 
 bool remote_connect(Launch *launch, GError **error)
 {
@@ -80,9 +84,19 @@ static UnitReply *get(const Launch *launch, const char *target, int wait_seconds
 
 UnitReply *remote_lookup(const Launch *launch, GError **error)
 {
-    g_autofree char *target =
-        g_strdup_printf("/v1/results/%s?lineage=%s&place=%s", launch->key.hex, launch->lineage.hex, launch->place.hex);
-    return get(launch, target, 0, error);
+    g_autoptr(GString) target = g_string_new(NULL);
+    g_string_printf(target, "/v1/results/%s?lineage=%s&place=%s", launch->key.hex, launch->lineage.hex,
+                    launch->place.hex);
+    if (launch->kin)
+        g_string_append_printf(target, "&kin=%s%s", launch->kin->key.hex, launch->config ? "" : "&macros=");
+    /* A job's worker hides those of its kin's macros that this job has not shown. */
+    list_each (const char, macro,
+               launch->kin && !launch->config && launch->kin->macros->len <= MAX_SHOWN_MACROS ? launch->kin->macros
+                                                                                              : NULL) {
+        g_autofree char *token = macros_token(macro);
+        g_string_append(target, token);
+    }
+    return get(launch, target->str, 0, error);
 }
 
 static bool download(const Launch *launch, const GPtrArray *digests, GError **error)
@@ -113,9 +127,30 @@ bool remote_fetch(const Launch *launch, const Record *record, GError **error)
     return download(launch, digests, error);
 }
 
-Record *remote_run(const Launch *launch, const json_t *request, GError **error)
+static bool take_slot(Launch *launch)
 {
+    bool may = launch->config && invocation_may_fall_back(launch->invocation);
+    return may && (launch->slot = local_slot_take(launch->folder)) >= 0;
+}
+
+static Record *leave_to_this_machine(GError **error)
+{
+    return fail_null(error, FARM_ERROR_CONFLICT, "the farm was full, and a core here was free");
+}
+
+Record *remote_run(Launch *launch, json_t *request, GError **error)
+{
+    if (take_slot(launch))
+        json_object_set_new(request, "unless_full", json_true());
+    /* The core is free for others while this asks, and may be gone by the answer. */
+    fd_close(&launch->slot);
     g_autoptr(json_t) queued = api_json(launch->api, "POST", "/v1/units", request, error);
+    if (json_flag(queued, "full") && take_slot(launch))
+        return leave_to_this_machine(error);
+    if (json_flag(queued, "full") && json_object_del(request, "unless_full") == 0) {
+        json_decref(queued);
+        queued = api_json(launch->api, "POST", "/v1/units", request, error);
+    }
     if (!queued || !text_check_name("a unit's id", json_text(queued, "id"), error))
         return NULL;
     /* Once a unit is under way, even a local compiler is no reason to give up on a farm that restarts. */
@@ -126,6 +161,8 @@ Record *remote_run(const Launch *launch, const json_t *request, GError **error)
         g_autoptr(UnitReply) unit = get(launch, target, POLL_SECONDS, error);
         if (!unit || unit->records->len > 0)
             return unit ? remote_record(launch, unit->records->pdata[0], error) : NULL;
+        if (g_strcmp0(unit->state, "queued") == 0 && take_slot(launch))
+            return leave_to_this_machine(error);
         if (g_strcmp0(unit->state, "queued") == 0 || g_strcmp0(unit->state, "running") == 0)
             continue;
         return fail_null(error, g_strcmp0(unit->state, "cancelled") == 0 ? FARM_ERROR_CANCELLED : FARM_ERROR_INVALID,

@@ -53,26 +53,64 @@ static void note_miss(const Launch *launch, const Record *record, json_t *reason
     temp_file_replace(path, text, strlen(text));
 }
 
-void report_hit(const Launch *launch, const char *counter, const Record *record)
+void report_hit(const Launch *launch, const char *counter, const char *despite, const Record *record)
 {
     g_autoptr(json_t) report = json_pack("{sb}", "cached", true);
     g_autoptr(json_t) amounts = json_pack("{si sI}", counter, 1, "microseconds_saved",
                                           (json_int_t)CLAMP(record->result->microseconds, 0, G_TIME_SPAN_DAY));
+    if (despite)
+        json_object_set_new(amounts, despite, json_integer(1));
     if (!tell_worker(launch, NULL, report))
         stats_add_all(launch->notes, amounts);
+}
+
+/* As if it had run in this checkout, so that only the differences that count are named; or NULL. */
+static Record *bring_here(const Launch *launch, const Record *earlier)
+{
+    GStrv then = earlier && launch->kin && !launch->refusal ? earlier->result->roots : NULL;
+    Words now = then ? (Words)launch->kin->roots : NULL;
+    bool has_moved = then && g_strv_length(then) == g_strv_length((GStrv)now) && !g_strv_equal((Words)then, now);
+    g_autoptr(UnitCommand) command = has_moved ? record_command(earlier) : NULL;
+    if (!command)
+        return NULL;
+    g_autoptr(GPtrArray) texts = text_list_new();
+    for (GStrv word = command->argv; *word; word++) {
+        g_ptr_array_add(texts, *word);
+        *word = kin_replace_roots(*word, (Words)then, now);
+    }
+    g_ptr_array_add(texts, command->directory);
+    command->directory = kin_replace_roots(command->directory, (Words)then, now);
+    g_autoptr(GArray) entries = g_array_new(false, false, sizeof(Seen));
+    array_each (const Seen, seen, earlier->seen) {
+        Seen moved = *seen;
+        g_ptr_array_add(texts, kin_replace_roots(seen->folder, (Words)then, now));
+        moved.folder = texts->pdata[texts->len - 1];
+        g_array_append_val(entries, moved);
+    }
+    return local_cache_make_record(launch->cache, command, earlier->result, entries);
+}
+
+static json_t *explain(const Launch *launch, const Record *elsewhere, const Record *record, json_t *amounts)
+{
+    g_autoptr(Record) moved = bring_here(launch, elsewhere);
+    const Record *earlier = moved ? moved : elsewhere;
+    const char *reason = record->result->uncached;
+    g_autofree char *counter = explain_uncached(reason) ? g_strconcat("uncached.", reason, NULL) : NULL;
+    if (counter)
+        json_object_set_new(amounts, counter, json_integer(1));
+    Miss miss = {earlier, record, launch->no_cache,
+                 earlier && !toolchains_vouch_for(launch, earlier->result->toolchain)};
+    /* A job's worker explains, because the job may not see what other jobs compiled. */
+    json_t *reasons = launch->invocation->mode->has_worker ? NULL : explain_miss(&miss);
+    if (launch->refusal)
+        json_array_append_new(reasons, json_from_bytes(launch->refusal));
+    return reasons;
 }
 
 void report_run(const Launch *launch, const Record *earlier, const Record *record)
 {
     g_autoptr(json_t) amounts = json_pack("{si}", "farm_runs", 1);
-    const char *reason = record->result->uncached;
-    g_autofree char *counter = explain_uncached(reason) ? g_strconcat("uncached.", reason, NULL) : NULL;
-    if (counter)
-        json_object_set_new(amounts, counter, json_integer(1));
-    Miss miss = {earlier, record, launch->invocation->root, launch->no_cache,
-                 earlier && !toolchains_vouch_for(launch, earlier->result->toolchain)};
-    /* A job's worker explains, because the job may not see what other jobs compiled. */
-    note_miss(launch, record, launch->invocation->mode->has_worker ? NULL : explain_miss(&miss), amounts);
+    note_miss(launch, record, explain(launch, earlier, record, amounts), amounts);
 }
 
 bool report_is_news(const Launch *launch, const char *kind)
@@ -90,10 +128,16 @@ bool report_is_news(const Launch *launch, const char *kind)
     return !said;
 }
 
-void report_trouble(const Launch *launch, const char *kind, const char *message, bool ran_locally)
+void report_trouble(const Launch *launch, const Trouble *trouble)
 {
-    g_autofree char *counter = g_strconcat("uncached.", kind, NULL);
-    g_autofree char *reason = g_strconcat(ran_locally ? "it ran on this machine: " : "it did not run: ", message, NULL);
-    g_autoptr(json_t) amounts = json_pack("{si si}", ran_locally ? "local_runs" : "errors", 1, counter, 1);
-    note_miss(launch, NULL, json_pack("[o]", json_from_bytes(reason)), amounts);
+    g_autoptr(json_t) amounts = json_pack("{si}", trouble->ran_locally ? "local_runs" : "errors", 1);
+    json_t *reasons = trouble->record ? explain(launch, trouble->earlier, trouble->record, amounts) : json_array();
+    g_autofree char *counter = g_strconcat("uncached.", trouble->kind, NULL);
+    g_autofree char *reason =
+        g_strconcat(trouble->ran_locally ? "it ran on this machine: " : "it did not run: ", trouble->message, NULL);
+    if (trouble->kind)
+        json_object_set_new(amounts, counter, json_integer(1));
+    if (trouble->kind || !trouble->record)
+        json_array_insert_new(reasons, 0, json_from_bytes(reason));
+    note_miss(launch, NULL, reasons, amounts);
 }

@@ -42,7 +42,7 @@ static json_t *load_list(const Launch *launch, GError **error)
     if (launch->invocation->mode->has_worker)
         return api_json(launch->api, "GET", "/v1/toolchains", NULL, error);
     const char *given = g_getenv(ENVIRONMENT_TOOLCHAINS);
-    if (given)
+    if (given && *given)
         return json_parse(given, strlen(given), ENVIRONMENT_TOOLCHAINS, error);
     g_autofree char *path = remote_file(launch, "toolchains");
     bool fresh;
@@ -171,27 +171,21 @@ static bool explain_absence(const Launch *launch, GError **error)
                 *list ? list : "no workers");
 }
 
-/* A wrapper script may read any variable, and a unit gets only those of compilers. */
-static bool check_no_wrapper(const Launch *launch, GError **error)
-{
-    char start[3] = "";
-    auto_fd int fd = open(launch->invocation->local, O_RDONLY | O_CLOEXEC);
-    return read(fd, start, 2) != 2 || !g_str_equal(start, "#!") || has_local_program(launch, launch->toolchain) ||
-           fail(error, FARM_ERROR_NO_TOOLCHAIN, "%s is a script that the farm's toolchain lacks",
-                launch->invocation->local);
-}
-
 static bool choose_by_files(Launch *launch, const GPtrArray *candidates, GError **error)
 {
+    const char *difference = NULL;
     list_each (const FarmToolchain, toolchain, candidates) {
-        if (!find_difference(launch, toolchain)) {
+        const char *its =
+            has_local_program(launch, toolchain) ? find_difference(launch, toolchain) : launch->invocation->local;
+        if (!its) {
             launch->toolchain = toolchain;
-            return check_no_wrapper(launch, error);
+            return true;
         }
+        difference = difference ? difference : its;
     }
     return fail(error, FARM_ERROR_NO_TOOLCHAIN,
-                "this machine's %s is not the farm's (%s differs); set ACCELFARM_TOOLCHAIN=farm to use the farm's",
-                launch->invocation->tool, find_difference(launch, candidates->pdata[0]));
+                "this machine's %s is not the farm's (%s differs); once it has run here, it travels to the farm",
+                launch->invocation->tool, difference);
 }
 
 bool toolchains_choose(Launch *launch, GError **error)

@@ -85,8 +85,10 @@ static void parse_words(Parser *parser, Words words, bool inner)
 {
     CommandLine *line = parser->line;
     bool passed_on = false;
-    strv_each (word, words)
+    strv_each (word, words) {
         line->means |= traits_is_timed(line->traits, word) ? MEANS_TIMED : 0;
+        line->marks |= traits_marks(line->traits, word);
+    }
     for (Words at = parser->depth++ < MAX_DEPTH ? words : NULL; at && *at; at++) {
         const char *word = *at, *value;
         g_autofree char *pair = g_strcmp0(at[1], "native") == 0 ? g_strconcat(word, " native", NULL) : NULL;

@@ -15,6 +15,7 @@ typedef struct {
     const Traits *traits;
     Meaning means;        /* all that its flags and variables mean */
     GPtrArray *arguments; /* of Argument */
+    Mark marks;           /* of all its words */
 } CommandLine;
 
 /* `variables` maps the names of those that the tool reads to their values, and may be NULL. With `reads_files`,

@@ -37,6 +37,11 @@ bool file_is_unasked_output(const char *path)
     return g_regex_match_simple("^([^.].*\\.s?mod|\\.args\\.[0-9]+)$", path_name(path), G_REGEX_RAW, 0);
 }
 
+bool file_is_precompiled(const char *path)
+{
+    return g_strv_contains(WORDS(".gch", ".pch", ".gcm", ".pcm"), path_extension(path));
+}
+
 bool file_is_input(const char *path)
 {
     return file_is_source(path) || file_is_header(path) ||

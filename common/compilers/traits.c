@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <string.h>
 
+#define MARKED(...) ((const Marked[]){__VA_ARGS__, {0}})
 #define FLAGS(...) ((const Flag[]){__VA_ARGS__, {0}})
 
 /* clang-format off */
@@ -41,8 +42,10 @@ static const Traits gcc = {
         {LISTING_FLAGS,                                            MEANS_SIDE_OUTPUT, VALUE_PASSED},
         {WORDS("-isystem", "-iquote", "-idirafter", "-include", "-imacros", "-B", "-F"), MEANS_PATH, VALUE_JOINED},
         {WORDS("-D", "--define-macro"),                            MEANS_TEXT | MEANS_MACRO, VALUE_JOINED},
-        {WORDS("-U", "-MT", "-MQ"),                                MEANS_TEXT, VALUE_JOINED},
-        {WORDS("-f*-prefix-map"),                                  MEANS_TEXT, VALUE_NEXT},
+        {WORDS("-U"),                                              MEANS_TEXT, VALUE_JOINED},
+        {WORDS("-MT", "-MQ"),                                      MEANS_TEXT | MEANS_RULE, VALUE_JOINED},
+        {WORDS("-MP", "-MG"),                                      MEANS_RULE},
+        {WORDS("-f*-prefix-map"),                                  MEANS_TEXT | MEANS_PREFIX_MAP, VALUE_NEXT},
         {WORDS("-x"),                                              MEANS_TEXT | MEANS_LANGUAGE, VALUE_JOINED},
         {WORDS("-march"),                                          MEANS_TEXT | MEANS_MACHINE, VALUE_NEXT},
         {WORDS("-Xclang", "-Xpreprocessor", "-Xassembler", "-Xlinker"), MEANS_PASSED_ON, VALUE_NEXT},
@@ -65,7 +68,19 @@ static const Traits gcc = {
         [ASK_RUN_PATH] = WORDS("-Wl,-rpath,"),        [ASK_SHARED_LIBRARY] = WORDS("-shared", "-Wl,-soname,"),
         [ASK_MATHS] = WORDS("-lm"),                   [ASK_FORTRAN_RUNTIME] = WORDS("-lgfortran"),
         [ASK_MODULE_FOLDER] = WORDS("-J"),            [ASK_UNDO_RELEASE] = WORDS("-UNDEBUG", "-U_FORTIFY_SOURCE"),
+        [ASK_FILE_PREFIX] = WORDS("-ffile-prefix-map="),
+        [ASK_PREPROCESS] = WORDS("-E"),               [ASK_CHECK_ONLY] = WORDS("-fsyntax-only"),
+        [ASK_USED_MACROS] = WORDS("-dU"),
     },
+    .marked = MARKED(
+        {WORDS("-gz*", "--compress-debug-sections*", "-flto*", "-fprofile-*", "-fauto-profile*", "-fbranch-probabilities",
+               "-f*-coverage*", "--coverage", "-fcoverage-*", "-fmodule*", "-foffload*", "@(-x|[a-z])*-header", "-save-temps*", "-fdump-*",
+               "-fplugin*", "-specs*", "--specs*", "-fcanon-prefix-map", "-f*list=*", "-fsanitize-@(address|memory)-*", "-P",
+               "-fdiagnostics-format*", "-fmessage-length=[1-9]*", "-Wimplicit-fallthrough=1", "-wrapper", "-v", "-H",
+               "-time*", "-f*-report*", "-fopt-info*", "-fpreprocessed", "-fdirectives-only", "-traditional*"), MARK_OPAQUE},
+        {WORDS("-g*3", "-frecord-*", "-fverbose-asm", "-d[DMNU]", "-Wunused-macros"), MARK_MACROS},
+        {WORDS("-g", "-g[!0]*", "-fsanitize=*", "-fcontracts", "-fopenacc"), MARK_LOCATIONS}),
+    .depfile_width = 72,
 };
 
 /* It writes its inputs' times into a precompiled header or a module, and checks them when it reads one. */
@@ -76,10 +91,17 @@ static const Traits clang = {
         {WORDS("--offload-arch", "--cuda-gpu-arch"),               MEANS_TEXT | MEANS_GPU_ARCH, VALUE_NEXT},
         {WORDS("-cc1*"),                                           MEANS_INNER_PASS},
         {WORDS("-fmodule-output=*"),                               MEANS_SIDE_OUTPUT, VALUE_NEXT}),
-    WORDS("-*-pch*", "*-header", "-fmodule*", "-fprebuilt-*", "-include", "--precompile", "-emit-ast", "*.@(pch|gch|pcm|h|hpp)"),
+    WORDS("-*-pch*", "@(-x|[a-z])*-header", "-fmodule*", "-fprebuilt-*", "-include", "--precompile", "-emit-ast", "*.@(pch|gch|pcm|h|hpp)"),
     .variables = WORDS("HIP_PATH", "HIP_DEVICE_LIB_PATH", "ROCM_PATH"),
     .asks = {[ASK_VECTORIZATION_REPORT] = WORDS("-Rpass=loop-vectorize", "-Rpass-missed=loop-vectorize"),
-             [ASK_OWN_PATH] = WORDS("-no-canonical-prefixes")},
+             [ASK_OWN_PATH] = WORDS("-no-canonical-prefixes"), [ASK_CHECK_ONLY] = WORDS("-fsyntax-only", "-Qunused-arguments"),
+             [ASK_USED_MACROS] = WORDS(NULL)},
+    .marked = MARKED(
+        {WORDS("-emit-*", "-fembed-*", "-gembed-source", "-fsycl*", "-fopenmp-targets*", "--offload*", "--cuda*", "--hip*",
+               "-f@(memory-profile|xray|pass-plugin|time-trace|save-optimization)*", "-funique-internal-linkage-names",
+               "-include-pch", "--system-header-prefix*", "-fdiagnostics-absolute-paths", "-R*", "--config*", "-mllvm"), MARK_OPAQUE},
+        {WORDS("-fdebug-macro", "-grecord-*", "-W@(everything|reserved-*|documentation*)"), MARK_MACROS}),
+    .hashes_sources = true, .depfile_width = 75,
     .obeys_epoch_from = 16,
 };
 
@@ -112,7 +134,11 @@ static const Traits *const rows[] = {
             {WORDS("-keep", "--keep"),                             MEANS_KEEP},
             {WORDS("-jobserver", "--jobserver"),                   MEANS_JOBSERVER}),
         .variables = WORDS("NVCC_*", "PTXAS_FLAGS", "CUDAFE_FLAGS", "CICC_FLAGS", "NVVM_*", "INCLUDES", "SYSTEM_INCLUDES", "LIBRARIES"),
-        {[ASK_SEED] = WORDS("--frandom-seed="), [ASK_KEEP_IN] = WORDS("--keep", "--keep-dir=")},
+        {[ASK_SEED] = WORDS("--frandom-seed="), [ASK_KEEP_IN] = WORDS("--keep", "--keep-dir="),
+         [ASK_FILE_PREFIX] = WORDS("-Xcompiler=-ffile-prefix-map="), [ASK_PREPROCESS] = WORDS(NULL)},
+        /* Its fat binaries are compressed, and it makes symbols for a device link unique by the source's path. */
+        .marked = MARKED({WORDS("-G", "--device-debug", "-lineinfo", "--generate-line-info", "-rdc*", "--relocatable-*", "-dc",
+                                "--device-c", "-dlto", "*lto_*", "-src-in-ptx", "--source-in-ptx"), MARK_OPAQUE}),
         .searches_own_folder = true, .names_from_time = true,
     },
     &(const Traits){
@@ -122,7 +148,7 @@ static const Traits *const rows[] = {
             {WORDS("--genco"),                                     MEANS_NO_LINK},
             {WORDS("--short-version", "--cxxflags", "--ldflags"),  MEANS_QUESTION}),
         .variables = WORDS("HIP_*", "HIPCC_*", "ROCM_*", "HCC_*", "HSA_PATH", "DEVICE_LIB_PATH", "CUDA_PATH"),
-        .asks_gpu_through = "/sys/class/kfd", .obeys_epoch_from = 6,
+        .marked = MARKED({WORDS("*"), MARK_OPAQUE}), .asks_gpu_through = "/sys/class/kfd", .obeys_epoch_from = 6,
     },
     &(const Traits){
         "ocloc", WORDS("ocloc"), &gcc,
@@ -132,7 +158,8 @@ static const Traits *const rows[] = {
             {WORDS("-device"),                                     MEANS_TEXT | MEANS_GPU_ARCH, VALUE_NEXT},
             {WORDS("-out_dir"),                                    MEANS_SIDE_OUTPUT, VALUE_NEXT},
             {WORDS("-options", "-internal_options"),               MEANS_COMMAND_LINE, VALUE_NEXT}),
-        .variables = WORDS("IGC_*"), .flags_within = "-options", .always = MEANS_NO_LINK,
+        .variables = WORDS("IGC_*"), .asks = {[ASK_FILE_PREFIX] = WORDS(NULL)},
+        .marked = MARKED({WORDS("*"), MARK_OPAQUE}), .flags_within = "-options", .always = MEANS_NO_LINK,
         .obeys_epoch_from = INT_MAX,
     },
     &(const Traits){"as", WORDS("as"), &any_tool, FLAGS({WORDS("-a*([cdghlmns])=*"), MEANS_SIDE_OUTPUT, VALUE_NEXT}), .without_files = MEANS_STDIN},
@@ -253,6 +280,25 @@ const Flag *traits_find_flag(const Traits *traits, const char *word, bool passed
                 return flag;
     *value = NULL;
     return NULL;
+}
+
+Mark traits_marks(const Traits *traits, const char *word)
+{
+    Mark marks = 0;
+    for (; traits; traits = traits->base)
+        for (const Marked *row = traits->marked; row && row->patterns; row++)
+            marks |= matches_any(row->patterns, word) ? row->marks : 0;
+    return marks;
+}
+
+bool traits_is_part(const char *program)
+{
+    const Traits *row = find_row(program);
+    return (row && !traits_obeys(row, &gcc)) ||
+           matches_any(WORDS("cc1*", "collect2", "lto1", "lto-wrapper", "f951", "ld.*", "*-ld.*", "ld-linux*",
+                             "ld64.so*", "lld", "mold", "cicc", "ptxas", "fatbinary", "cudafe++", "nvlink", "sh",
+                             "dash", "bash"),
+                       path_name(program));
 }
 
 bool traits_is_timed(const Traits *traits, const char *word)

@@ -40,7 +40,21 @@ typedef enum {
     MEANS_MACHINE = 1 << 26,      /* names the CPU */
     MEANS_ONE_GPU = 1 << 27,      /* can give code for one GPU only */
     MEANS_INNER_PASS = 1 << 28,   /* is the driver's own call of its program */
+    MEANS_PREFIX_MAP = 1 << 29,   /* its value is OLD=NEW */
+    MEANS_RULE = 1 << 30,         /* shapes the rule in a depfile; a value is a target of it */
 } Meaning;
+
+/* What a word of a command says of the changes that cannot matter to its result. */
+typedef enum {
+    MARK_OPAQUE = 1 << 0,    /* paths or the command may show in a way that no search of its output finds */
+    MARK_MACROS = 1 << 1,    /* a macro may show though it is not used */
+    MARK_LOCATIONS = 1 << 2, /* the columns of tokens may show */
+} Mark;
+
+typedef struct {
+    Words patterns;
+    Mark marks;
+} Marked;
 
 #define MEANS_ANY_OUTPUT (MEANS_OUTPUT | MEANS_DEPFILE | MEANS_SIDE_OUTPUT | MEANS_CACHE_FOLDER)
 
@@ -83,7 +97,11 @@ typedef enum {
     ASK_ARCHIVE,
     ASK_MODULE_FOLDER, /* value: where Fortran's modules are written */
     ASK_FORTRAN_RUNTIME,
-    ASK_OWN_PATH, /* to find its files by the name that it is called by, and not by where its program lies */
+    ASK_OWN_PATH,    /* to find its files by the name that it is called by, and not by where its program lies */
+    ASK_FILE_PREFIX, /* value: OLD=NEW, for macros and debug information alike */
+    ASK_PREPROCESS,  /* where it has this, the text is all that the compiler proper gets */
+    ASK_CHECK_ONLY,
+    ASK_USED_MACROS, /* with ASK_PREPROCESS: to add a directive for each macro that is expanded or tested */
     ASK_COUNT,
 } Ask;
 
@@ -98,6 +116,9 @@ struct Traits {
     Words asks[ASK_COUNT];
     const char *asks_gpu_through; /* where this path exists, a command that names no GPU means "native" */
     const char *flags_within; /* the option that takes all of a compiler's flags, where it has no such flags itself */
+    const Marked *marked;     /* ends with an empty row */
+    bool hashes_sources;      /* debug information holds their checksums, and __PRETTY_FUNCTION__ may hold a path */
+    int depfile_width;        /* after which it breaks a rule's line; 0 where each name has a line; not inherited */
     Meaning always;           /* what each of its commands means */
     Meaning without_files;    /* what one means that names no file */
     bool edits_in_place;      /* its result depends on what its output held before */
@@ -120,6 +141,7 @@ extern const Traits traits_any_command;
 /* The flag that `word` is, or NULL. Sets `*value` to the value within the word, or NULL. */
 const Flag *traits_find_flag(const Traits *traits, const char *word, bool passed_on, const char **value);
 
+Mark traits_marks(const Traits *traits, const char *word);
 bool traits_is_timed(const Traits *traits, const char *word);
 
 bool traits_reads_variable(const Traits *traits, const char *name);
@@ -137,3 +159,5 @@ extern const char traits_random_pattern[];
 
 /* Whether a program that a compiler runs asks make's jobserver for processors. */
 bool traits_uses_jobserver(const char *program);
+/* Whether a program is one that compilers' drivers run, or the shell or the loader that they do it with. */
+bool traits_is_part(const char *program);

@@ -16,6 +16,7 @@ static const Shape vouched_shape = SHAPE(Vouched, "a record's entry",
 const Shape unit_reply_shape = SHAPE(UnitReply, "the farm's reply",
     MEMBERS(UnitReply, AS_TEXT, state, message),
     MEMBER(UnitReply, records, AS_LIST, .shape = &vouched_shape),
+    MEMBER(UnitReply, kin, AS_LIST, .shape = &vouched_shape),
     MEMBER(UnitReply, earlier, AS_STRUCT, .shape = &vouched_shape),
     MEMBER(UnitReply, hints, AS_WORDS),
     {"fresh", offsetof(UnitReply, no_cache), AS_FLAG});

@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     char *state, *message; /* of a unit that was submitted */
     GPtrArray *records;    /* of Vouched, the newest first */
+    GPtrArray *kin;        /* of Vouched: those of commands that differ in ways that may not matter */
     Vouched *earlier;      /* where there are none: an earlier run of the same source */
     GStrv hints;           /* in a job, in place of that: paths that it read */
     bool no_cache;         /* the job's compiles are all to run again */

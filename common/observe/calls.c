@@ -1,13 +1,14 @@
 #include "common/observe/calls.h"
 
-#include "common/base/fs.h"
 #include "common/base/text.h"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 /* On every architecture. libseccomp learned its name only in 2.5.5. */
 #define NUMBER_OF_FCHMODAT2 452
+#define MAX_NUMBER 1024
 
 #define NONE NO_ARGUMENT
 /* clang-format off */
@@ -28,6 +29,7 @@ static const Call watched[] = {
     {"linkat",            ACCESS_HARD_LINK, 0,    1,    2,    3,    NONE, NONE, true},
     {"symlink",           ACCESS_MAKE_LINK, NONE, 1,    NONE, 0,    NONE, NONE, false},
     {"symlinkat",         ACCESS_MAKE_LINK, 1,    2,    NONE, 0,    NONE, NONE, false},
+    {"connect",           ACCESS_CONNECT,   NONE, 1,    NONE, NONE, NONE, NONE, true},
     PLAIN("execve", ACCESS_RUN, true),         AT("execveat", ACCESS_RUN, 4, true),
     PLAIN("stat", ACCESS_PROBE, true),         AT("newfstatat", ACCESS_PROBE, 3, true),
     PLAIN("lstat", ACCESS_PROBE, false),       AT("statx", ACCESS_PROBE, 2, true),
@@ -80,57 +82,81 @@ static const char harmless[] =
     "timerfd_settime timerfd_gettime nanosleep clock_nanosleep clock_gettime clock_getres gettimeofday time times "
     "getrandom "
     /* Sockets */
-    "socket socketpair connect bind listen accept accept4 shutdown sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg "
+    "socket socketpair bind listen accept accept4 shutdown sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg "
     "getsockname getpeername getsockopt setsockopt";
 
-typedef struct {
-    GBytes *filter;
-    GHashTable *by_number;
-} Calls;
-
-static void *compile(void *data G_GNUC_UNUSED)
+static int number_of(const char *name)
 {
-    static Calls calls;
-    calls.by_number = g_hash_table_new(NULL, NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(watched); i++) {
-        const char *name = watched[i].name;
-        int number = g_str_equal(name, "fchmodat2") ? NUMBER_OF_FCHMODAT2 : seccomp_syscall_resolve_name(name);
-        g_hash_table_insert(calls.by_number, GINT_TO_POINTER(number), (void *)&watched[i]);
-    }
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_NOTIFY);
-    if (!filter)
-        return &calls;
-    seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_NOTIFY);
-    g_auto(GStrv) names = g_strsplit(harmless, " ", -1);
-    strv_each (name, names)
-        seccomp_rule_add(filter, SCMP_ACT_ALLOW, seccomp_syscall_resolve_name(name), 0);
-    seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1, SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
-    calls.filter = calls_export(filter);
-    return &calls;
+    return g_str_equal(name, "fchmodat2") ? NUMBER_OF_FCHMODAT2 : seccomp_syscall_resolve_name(name);
 }
 
-static const Calls *compiled(void)
+static void *index_watched(void *data G_GNUC_UNUSED)
 {
-    static GOnce once = G_ONCE_INIT;
-    return g_once(&once, compile, NULL);
-}
-
-GBytes *calls_filter(void)
-{
-    return compiled()->filter;
+    GHashTable *by_number = g_hash_table_new(NULL, NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(watched); i++)
+        g_hash_table_insert(by_number, GINT_TO_POINTER(number_of(watched[i].name)), (void *)&watched[i]);
+    return by_number;
 }
 
 const Call *calls_find(uint32_t architecture, int number)
 {
+    static GOnce once = G_ONCE_INIT;
     return architecture == seccomp_arch_native() && number >= 0
-               ? g_hash_table_lookup(compiled()->by_number, GINT_TO_POINTER(number))
+               ? g_hash_table_lookup(g_once(&once, index_watched, NULL), GINT_TO_POINTER(number))
                : NULL;
 }
 
-GBytes *calls_export(scmp_filter_ctx filter)
+#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, field)
+#define JUMP(test, value, yes, no) BPF_JUMP(BPF_JMP | (test) | BPF_K, value, yes, no)
+#define ALLOW BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+#define NOTIFY BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF)
+#define LOW_HALF (G_BYTE_ORDER == G_BIG_ENDIAN ? sizeof(uint32_t) : 0)
+
+/* libseccomp would take longer to compile it than a small file takes to preprocess. */
+static GBytes *make_filter(const char *more)
 {
-    auto_fd int fd = memfd_create("filter", MFD_CLOEXEC);
-    bool exported = seccomp_export_bpf(filter, fd) == 0 && lseek(fd, 0, SEEK_SET) == 0;
-    seccomp_release(filter);
-    return exported ? fs_read_fd(fd, "filter", 65536, NULL) : NULL;
+    bool is_harmless[MAX_NUMBER + 1] = {0};
+    g_autofree char *all = g_strconcat(harmless, more, NULL);
+    g_auto(GStrv) names = g_strsplit(all, " ", -1);
+    strv_each (name, names) {
+        int number = number_of(name);
+        if (number >= 0 && number < MAX_NUMBER)
+            is_harmless[number] = true;
+    }
+    const struct sock_filter start[] = {LOAD(offsetof(struct seccomp_data, arch)),
+                                        JUMP(BPF_JEQ, seccomp_arch_native(), 1, 0),
+                                        NOTIFY,
+                                        LOAD(offsetof(struct seccomp_data, nr)),
+                                        JUMP(BPF_JEQ, (uint32_t)number_of("mmap"), 0, 4),
+                                        LOAD(offsetof(struct seccomp_data, args[2]) + LOW_HALF),
+                                        JUMP(BPF_JSET, PROT_EXEC, 0, 1),
+                                        NOTIFY,
+                                        ALLOW};
+    GByteArray *program = g_byte_array_append(g_byte_array_new(), (const uint8_t *)start, sizeof start);
+    /* Each run of numbers ends where the next one's verdict begins. */
+    for (uint32_t number = 1; number <= MAX_NUMBER; number++) {
+        const struct sock_filter run[] = {JUMP(BPF_JGE, number, 1, 0), is_harmless[number - 1]
+                                                                           ? (struct sock_filter)ALLOW
+                                                                           : (struct sock_filter)NOTIFY};
+        if (is_harmless[number] != is_harmless[number - 1])
+            g_byte_array_append(program, (const uint8_t *)run, sizeof run);
+    }
+    g_byte_array_append(program, (const uint8_t *)&(struct sock_filter)NOTIFY, sizeof(struct sock_filter));
+    return g_byte_array_free_to_bytes(program);
+}
+
+static void *make_sandboxes_filter(void *data G_GNUC_UNUSED)
+{
+    return make_filter(" connect");
+}
+
+GBytes *calls_filter(void)
+{
+    static GOnce once = G_ONCE_INIT;
+    return g_once(&once, make_sandboxes_filter, NULL);
+}
+
+GBytes *calls_filter_unconfined(void)
+{
+    return make_filter("");
 }

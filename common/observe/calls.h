@@ -21,6 +21,7 @@ typedef enum {
     ACCESS_REMOVE,
     ACCESS_RENAME,    /* to `other` */
     ACCESS_HARD_LINK, /* the same */
+    ACCESS_CONNECT,   /* only calls_find() gives this */
     ACCESS_UNKNOWN,   /* the call could not be read, or is not known */
 } AccessKind;
 
@@ -35,11 +36,10 @@ typedef struct {
     bool follow;
 } Call;
 
-/* The seccomp program that stops them, or NULL where libseccomp cannot make it. Borrows. */
+/* The seccomp program that stops them. Borrows. */
 GBytes *calls_filter(void);
+/* The same outside a sandbox, where a socket may lead to any other program. The caller owns it. */
+GBytes *calls_filter_unconfined(void);
 
 /* NULL for a call that is not watched, and for any of another architecture. */
 const Call *calls_find(uint32_t architecture, int number);
-
-/* Releases a filter, and gives its program or NULL. The caller owns it. */
-GBytes *calls_export(scmp_filter_ctx filter);

@@ -11,6 +11,7 @@ static const struct {
     const char *meaning;
 } uncached[] = {
     {"clock", "it depends on the date or time, as __DATE__ and __TIME__ do; SOURCE_DATE_EPOCH can pin those"},
+    {"changing", "a file that it used changed while it ran"},
     {"cpu", "'native' makes it depend on the CPU"},
     {"failed", "it failed"},
     {"random", "it asks for random bytes, or ran a program that can read the clock or draw them"},
@@ -59,8 +60,7 @@ static const char *variable_of(const UnitCommand *command, const char *name)
 static void compare_commands(json_t *reasons, const UnitCommand *before, const UnitCommand *after)
 {
     if (!g_str_equal(before->directory, after->directory))
-        say(reasons, "it last ran in another folder, %s; ACCELFARM_ROOT shares results between checkouts",
-            before->directory);
+        say(reasons, "it last ran in another folder, %s", before->directory);
     compare_arguments(reasons, (Words)before->argv, (Words)after->argv);
     GHashTable *sides[] = {before->env, after->env};
     for (size_t i = 0; i < G_N_ELEMENTS(sides); i++) {
@@ -85,12 +85,10 @@ static char *entry_key(const Seen *seen)
     return g_strdup_printf("%s/%s%s", seen->folder, seen->name, seen->kind == SEEN_ON_PATH ? "/on PATH" : "");
 }
 
-static void describe_change(json_t *reasons, const char *directory, const char *root, const Seen *before,
-                            const Seen *after)
+static void describe_change(json_t *reasons, const char *directory, const Seen *before, const Seen *after)
 {
     g_autofree char *path = seen_path(after);
-    g_autofree char *local = observation_local_path(path, root);
-    const char *relative = path_below(path, directory), *name = relative && *relative ? relative : local;
+    const char *relative = path_below(path, directory), *name = relative && *relative ? relative : path;
     const char *whose = after->toolchain ? "the toolchain's " : "";
     if (seen_is_absent(before->kind) != seen_is_absent(after->kind))
         say(reasons, "%s%s %s", whose, name, seen_is_absent(after->kind) ? "is gone" : "is new");
@@ -115,7 +113,7 @@ static void compare_observations(json_t *reasons, const Miss *miss, const char *
         g_autofree char *key = entry_key(now);
         const Seen *then = g_hash_table_lookup(earlier, key);
         if (then && (then->kind != now->kind || !g_str_equal(then->value, now->value)))
-            describe_change(reasons, directory, miss->root, then, now);
+            describe_change(reasons, directory, then, now);
     }
 }
 
@@ -129,7 +127,15 @@ static void compare_settings(json_t *reasons, const UnitResult *before, const Un
     const UnitToolchain *then = before->toolchain, *now = after->toolchain;
     g_autofree char *old_name = name_of(then);
     g_autofree char *new_name = name_of(now);
-    if (!g_str_equal(old_name, new_name))
+    map_each (name, value, before->variables)
+        if (!after->variables || g_strcmp0(value, g_hash_table_lookup(after->variables, name)) != 0)
+            say(reasons, "the variable %s changed, which one of its programs may read", (char *)name);
+    map_each (name, value, after->variables)
+        if (!before->variables || !g_hash_table_contains(before->variables, name))
+            say(reasons, "the variable %s is new, and one of its programs may read it", (char *)name);
+    if (unit_is_callers_compiler(before) || unit_is_callers_compiler(after))
+        now = then;
+    else if (!g_str_equal(old_name, new_name))
         say(reasons, "the toolchain was %s and is %s", old_name, new_name);
     if (json_array_size(reasons) > 0)
         return;
@@ -158,7 +164,7 @@ json_t *explain_miss(const Miss *miss)
     if (meaning)
         say(reasons, "it is not kept, because %s", meaning);
     if (json_array_size(reasons) == 0)
-        say(reasons, "%s",
-            earlier ? "its earlier result is no longer whole on the farm" : "the farm had no earlier run of it");
+        say(reasons, earlier ? "%s no longer has its earlier result whole" : "%s had no earlier run of it",
+            g_str_equal(now->result->toolchain->name, UNIT_LOCAL) ? "this machine" : "the farm");
     return reasons;
 }

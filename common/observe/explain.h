@@ -6,7 +6,6 @@
 typedef struct {
     const Record *earlier; /* the nearest to a hit, or NULL */
     const Record *now;
-    const char *root; /* what UNIT_ROOT stands for, or NULL */
     bool no_cache;
     bool withdrawn; /* the earlier one's toolchain was not on offer */
 } Miss;

@@ -13,7 +13,6 @@ typedef struct {
     GHashTable *links;
     GHashTable *inodes; /* the first path seen of each file that has several */
     const char *folder;
-    char *local;
     int fd;                  /* -1 where the folder cannot be opened */
     const char *last_absent; /* so all below it is absent too */
     bool is_absent;
@@ -22,7 +21,6 @@ typedef struct {
 
 static void cursor_clear(Cursor *cursor)
 {
-    g_clear_pointer(&cursor->local, g_free);
     fd_close(&cursor->fd);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Cursor, cursor_clear)
@@ -38,14 +36,13 @@ static void enter(Cursor *cursor, const char *folder)
 {
     cursor_clear(cursor);
     cursor->folder = folder;
-    cursor->local = observation_local_path(folder, cursor->fs->root);
     cursor->is_absent = cursor->last_absent && path_below(folder, cursor->last_absent);
     if (!cursor->is_absent) {
-        cursor->fd = open(cursor->local, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        cursor->fd = open(cursor->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
         cursor->is_absent = cursor->fd < 0 && is_absence(cursor, errno);
         cursor->last_absent = cursor->is_absent ? folder : NULL;
     }
-    cursor->is_callers = cursor->fs->is_callers(cursor->local, cursor->fs->context);
+    cursor->is_callers = !cursor->fs->has_toolchain && cursor->fs->is_callers(cursor->folder, cursor->fs->context);
 }
 
 static bool time_matches(const char *value, const struct stat *status)
@@ -95,23 +92,22 @@ static bool entry_holds(Cursor *cursor, const Seen *seen)
 {
     const CallersFs *fs = cursor->fs;
     bool farms = seen->toolchain && !fs->has_toolchain;
-    if (!cursor->local || seen->folder != cursor->folder)
+    if (!cursor->folder || seen->folder != cursor->folder)
         enter(cursor, seen->folder);
     if (seen->kind == SEEN_ON_PATH)
         return fs->finds(seen, fs->context);
     /* The farm's files are vouched for by its stamp, except where the caller has its own in their place. */
     if (farms && !cursor->is_callers) {
         g_autofree char *path =
-            seen_is_absent(seen->kind) || seen_is_read(seen->kind) ? path_join(cursor->local, seen->name) : NULL;
+            seen_is_absent(seen->kind) || seen_is_read(seen->kind) ? path_join(cursor->folder, seen->name) : NULL;
         if (!path || !fs->is_callers(path, fs->context))
             return true;
     }
     struct stat status;
-    bool is_root = fs->root && g_str_equal(seen->folder, "/") && g_str_equal(seen->name, path_name(UNIT_ROOT));
     bool is_git = fs->hides_git && (g_str_equal(seen->name, ".git") || strstr(seen->folder, "/.git/") ||
                                     g_str_has_suffix(seen->folder, "/.git"));
-    if (is_root || is_git)
-        return is_root ? seen->kind == SEEN_FOLDER : seen_is_absent(seen->kind);
+    if (is_git)
+        return seen_is_absent(seen->kind);
     bool is_zone = g_str_equal(seen->folder, "/etc") && g_str_equal(seen->name, path_name(UNIT_ZONE));
     if (cursor->fd < 0 || fstatat(cursor->fd, seen->name, &status, is_zone ? 0 : AT_SYMLINK_NOFOLLOW) < 0)
         return farms ||

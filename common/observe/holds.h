@@ -7,7 +7,6 @@
 /* The files that an observation is held against, as its caller sees them. */
 typedef struct {
     DigestMemo *memo;
-    const char *root;   /* what UNIT_ROOT stands for, or NULL */
     bool has_toolchain; /* without it, the toolchain's files are taken on trust, except at the caller's own paths */
     bool hides_git;     /* .git counts as absent */
     bool (*is_callers)(const char *path, const void *context);

@@ -57,11 +57,10 @@ Digest observation_names_digest(const GPtrArray *names)
     return hasher_finish(hasher);
 }
 
-bool observation_is_reserved(const char *path)
+bool observation_is_reserved(const char *path, bool bare)
 {
-    return path_any_holds(
-               WORDS("/proc", "/sys", "/dev", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/ld.so.cache"), path) &&
-           !path_below(path, UNIT_SHARED_MEMORY);
+    return (path_any_holds(WORDS("/proc", "/sys", "/dev"), path) && !path_below(path, UNIT_SHARED_MEMORY)) ||
+           (!bare && path_any_holds(WORDS("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/ld.so.cache"), path));
 }
 
 bool seen_is_read(SeenKind kind)
@@ -92,10 +91,4 @@ bool seen_is_absent(SeenKind kind)
 char *seen_path(const Seen *seen)
 {
     return path_join(seen->folder, g_str_equal(seen->name, ".") ? "" : seen->name);
-}
-
-char *observation_local_path(const char *path, const char *root)
-{
-    const char *rest = root ? path_below(path, UNIT_ROOT) : NULL;
-    return rest ? path_join(root, rest) : g_strdup(path);
 }

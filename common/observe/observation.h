@@ -8,9 +8,8 @@
 #include "common/base/text.h"
 #include "common/content/digest.h"
 
-/* Paths that a unit's sandbox reserves: its private TMPDIR, and where ACCELFARM_ROOT appears. */
+/* A unit's private TMPDIR. */
 #define UNIT_TMP "/accelfarm-tmp"
-#define UNIT_ROOT "/accelfarm-root"
 /* The one place below /dev, /proc and /sys that can hold a caller's files. People build there. */
 #define UNIT_SHARED_MEMORY "/dev/shm"
 /* The caller's time zone. It counts as a file, also where it is a link to one. */
@@ -51,11 +50,8 @@ GArray *observation_decode(const char *data, size_t size, GError **error);
 /* `names` is a sorted text list. A unit never sees ".git", so that name does not count. */
 Digest observation_names_digest(const GPtrArray *names);
 
-/* Whether a sandbox has its own at this path, and lets no input take its place. */
-bool observation_is_reserved(const char *path);
-
-/* A sandbox's path as the caller has it, whose `root` is UNIT_ROOT there; `root` may be NULL. The caller owns it. */
-char *observation_local_path(const char *path, const char *root);
+/* Whether a sandbox has its own at this path, and lets no input take its place. A `bare` one has no system. */
+bool observation_is_reserved(const char *path, bool bare);
 
 bool seen_is_read(SeenKind kind);
 bool seen_is_program(SeenKind kind);

@@ -2,6 +2,8 @@
 
 #include "common/base/fs.h"
 #include "common/base/latch.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -11,6 +13,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/uio.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 /* From Linux 6.6: the stopped thread and the observer hand one CPU back and forth. Older kernels refuse it. */
@@ -113,6 +116,13 @@ static void read_open_flags(uint64_t flags, Access *access)
 static bool decode(const Call *call, const struct seccomp_notif *stopped, Access *access, char *path, char *other)
 {
     *access = (Access){call->kind, path, other, call->follow};
+    if (call->kind == ACCESS_CONNECT) {
+        access->kind = ACCESS_UNKNOWN;
+        /* libc asks these for users' names. */
+        return !read_string((pid_t)stopped->pid, stopped->data.args[1] + offsetof(struct sockaddr_un, sun_path),
+                            path) ||
+               !path_any_holds(WORDS("/var/run/nscd", "/run/systemd/userdb", "/var/lib/sss/pipes"), path);
+    }
     if (call->open_flags != NO_ARGUMENT)
         read_open_flags(stopped->data.args[call->open_flags], access);
     if (call->at_flags != NO_ARGUMENT && (stopped->data.args[call->at_flags] & AT_SYMLINK_NOFOLLOW))
@@ -166,6 +176,17 @@ Observer *observer_start(int listener, void (*note)(const Access *access, void *
     *observer = (Observer){note, context, listener, latch_new()};
     observer->thread = g_thread_new("observer", observe, observer);
     return observer;
+}
+
+static void ignore(const Access *access G_GNUC_UNUSED, void *context G_GNUC_UNUSED)
+{
+}
+
+void observer_let_pass(int listener)
+{
+    Observer observer = {ignore, NULL, listener, latch_new()};
+    observe(&observer);
+    latch_free(observer.stop);
 }
 
 bool observer_finish(Observer *observer)

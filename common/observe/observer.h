@@ -25,3 +25,6 @@ Observer *observer_start(int listener, void (*note)(const Access *access, void *
 
 /* Call once the processes are gone. Frees the observer, and says whether it could read their calls. */
 bool observer_finish(Observer *observer);
+
+/* Lets all calls go on unseen, until the processes are gone. */
+void observer_let_pass(int listener);

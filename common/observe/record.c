@@ -47,8 +47,8 @@ const Shape unit_result_shape = SHAPE(UnitResult, "a unit's result",
     {"stderr", offsetof(UnitResult, streams[1]), AS_DIGEST},
     MEMBER(UnitResult, outputs, AS_LIST, REQUIRED, &output_shape),
     MEMBERS(UnitResult, AS_WORDS, folders, removed),
-    MEMBER(UnitResult, folder_modes, AS_MAP),
-    MEMBER(UnitResult, programs, AS_WORDS),
+    MEMBERS(UnitResult, AS_MAP, folder_modes, variables),
+    MEMBERS(UnitResult, AS_WORDS, programs, roots, climbed, restated),
     MEMBER(UnitResult, uncached, AS_TEXT));
 
 const Shape unit_request_shape = SHAPE(UnitRequest, "a unit",
@@ -57,7 +57,9 @@ const Shape unit_request_shape = SHAPE(UnitRequest, "a unit",
     MEMBERS(UnitRequest, AS_JSON, inputs, times),
     MEMBER(UnitRequest, terminal, AS_STRUCT, .shape = &terminal_shape),
     MEMBER(UnitRequest, utc_offset, AS_NUMBER),
-    MEMBER(UnitRequest, memory, AS_TEXT));
+    MEMBER(UnitRequest, roots, AS_WORDS),
+    MEMBER(UnitRequest, variables, AS_MAP),
+    MEMBERS(UnitRequest, AS_TEXT, memory, search_path));
 /* clang-format on */
 
 GBytes *record_encode(const json_t *command, const UnitResult *result, GArray *seen)
@@ -107,6 +109,15 @@ Record *record_load(Store *store, const Digest *digest, GError **error)
     return record->bytes && parse(record, error) ? g_steal_pointer(&record) : NULL;
 }
 
+Record *record_make(Store *store, const UnitCommand *command, const UnitResult *result, GArray *seen, GError **error)
+{
+    g_autoptr(json_t) encoded = shape_encode(&unit_command_shape, command);
+    g_autoptr(Record) record = g_new0(Record, 1);
+    record->bytes = record_encode(encoded, result, seen);
+    return store_put(store, record->bytes, &record->digest, error) && parse(record, error) ? g_steal_pointer(&record)
+                                                                                           : NULL;
+}
+
 UnitCommand *record_command(const Record *record)
 {
     g_autoptr(json_t) command = json_parse(record->command, record->command_length, "a unit's command", NULL);
@@ -150,6 +161,12 @@ GPtrArray *record_request_blobs(const json_t *request)
 GString *record_signed_text(const char *digest)
 {
     return g_string_append(g_string_new("accelfarm unit record "), digest);
+}
+
+bool unit_is_callers_compiler(const UnitResult *result)
+{
+    return text_is_among(result->toolchain->name, WORDS(UNIT_OWN, UNIT_LOCAL)) &&
+           g_str_equal(result->toolchain->target, "any");
 }
 
 bool unit_command_is_run(const UnitCommand *command)

@@ -55,9 +55,15 @@ typedef struct {
     GPtrArray *outputs;       /* of Output, in the order of their times */
     GStrv folders, removed;   /* the folders that it made or changed, and all that it removed */
     GHashTable *folder_modes; /* in octal, for an exact command */
-    GStrv programs;           /* the caller's files that ran as code */
+    GStrv programs;           /* what ran as code, and may read variables that no compiler does */
+    GHashTable *variables;    /* those that it had, where it ran the caller's compiler */
+    GStrv roots;              /* the request's, if `climbed` is known; see client/launcher/kin.h */
+    GStrv climbed;            /* the caller's folders that a path left through ".." */
+    GStrv restated;           /* from a job's worker: macros that had other values in the run's headers */
     char *uncached;           /* the reason, where it may not be kept; see verdict.h */
 } UnitResult;
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(UnitResult, shape_unref)
 
 /* What a worker needs of a request to run a unit. */
 typedef struct {
@@ -67,7 +73,15 @@ typedef struct {
     Terminal *terminal;
     int64_t utc_offset;
     char *memory;
+    GStrv roots;
+    /* Only where the caller's compiler is among the inputs: its PATH, and its variables beside the command's. */
+    char *search_path;
+    GHashTable *variables;
 } UnitRequest;
+
+/* The names of the toolchain in a result of the caller's compiler, which ran on the farm or on the caller's machine. */
+#define UNIT_OWN "own"
+#define UNIT_LOCAL "local"
 
 extern const Shape unit_command_shape, terminal_shape, unit_toolchain_shape, output_shape, unit_result_shape,
     unit_request_shape;
@@ -83,6 +97,8 @@ typedef struct {
 } Record;
 
 GBytes *record_encode(const json_t *command, const UnitResult *result, GArray *seen);
+/* Encodes one, puts it in the store, and loads it. */
+Record *record_make(Store *store, const UnitCommand *command, const UnitResult *result, GArray *seen, GError **error);
 Record *record_load(Store *store, const Digest *digest, GError **error);
 /* NULL where it is malformed. */
 UnitCommand *record_command(const Record *record);
@@ -96,5 +112,6 @@ GPtrArray *record_request_blobs(const json_t *request);
 /* What the farm signs to vouch for a record. */
 GString *record_signed_text(const char *digest);
 
+bool unit_is_callers_compiler(const UnitResult *result);
 bool unit_command_is_run(const UnitCommand *command);
 bool terminal_equal(const Terminal *one, const Terminal *other);

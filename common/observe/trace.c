@@ -8,6 +8,7 @@
 
 #define MAX_LINKS 40
 #define MAX_PATHS 500000
+#define LOCALE_FOLDERS "/usr/lib/locale", "/usr/share/locale", "/usr/share/locale-langpack"
 
 /* Where a path ends: at something of the run's own, at a node of the file system, or nowhere of interest. */
 typedef struct {
@@ -26,10 +27,12 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Place, place_clear)
  * ROCm. One that the caller names or supplies is the caller's after all. */
 static GPtrArray *find_sandbox_folders(const UnitFs *fs, const UnitCommand *command)
 {
+    if (unit_fs_has_callers_compiler(fs))
+        return text_list_of(WORDS(LOCALE_FOLDERS, "/etc/nsswitch.conf", "/etc/passwd", "/etc/group"));
     g_autoptr(json_t) json = shape_encode(&unit_command_shape, command);
     g_autofree char *text = json_canonical(json);
     GPtrArray *folders = text_list_new();
-    strv_each (folder, WORDS("/usr/lib/locale", "/usr/share/locale", "/usr/share/locale-langpack", "/opt/rocm")) {
+    strv_each (folder, WORDS(LOCALE_FOLDERS, "/opt/rocm")) {
         g_autofree char *pattern = g_strconcat("[\"=,:@ ](-[A-Za-z]+)?", folder, "/", NULL);
         if (!unit_fs_input(fs, folder) && !(strstr(text, folder) && g_regex_match_simple(pattern, text, 0, 0)))
             g_ptr_array_add(folders, g_strdup(folder));
@@ -40,7 +43,11 @@ static GPtrArray *find_sandbox_folders(const UnitFs *fs, const UnitCommand *comm
 static bool is_sandboxes(const Trace *trace, const char *path)
 {
     if (path_any_holds(WORDS("/proc", "/sys", "/dev"), path))
-        return !path_below(path, UNIT_SHARED_MEMORY) || !unit_fs_input(trace->fs, UNIT_SHARED_MEMORY);
+        return !path_below(path, UNIT_SHARED_MEMORY) ||
+               !(unit_fs_is_live(trace->fs) || unit_fs_input(trace->fs, UNIT_SHARED_MEMORY));
+    if (unit_fs_has_callers_compiler(trace->fs))
+        return !strstr(path, "/../") &&
+               (path_any_holds(text_list_words(trace->sandbox_folders), path) || strstr(path, "/gconv/gconv-modules"));
     if (strstr(path, "/../") || unit_fs_input(trace->fs, path))
         return false;
     bool names_release = g_str_has_prefix(path, "/etc/") && !strchr(path + strlen("/etc/"), '/') &&
@@ -54,8 +61,10 @@ static bool is_sandboxes(const Trace *trace, const char *path)
 
 static void use(Trace *trace, const Node *node, Used how)
 {
-    if (!node || path_below(node->path, UNIT_TMP))
+    if (!node || path_below(node->path, trace->tmp))
         return;
+    if (how & USED_READ)
+        unit_fs_note_read(trace->fs, node);
     how |= GPOINTER_TO_UINT(g_hash_table_lookup(trace->used, node));
     g_hash_table_insert(trace->used, (void *)node, GUINT_TO_POINTER(how));
 }
@@ -108,7 +117,7 @@ static Place stop_short(Trace *trace, Place place, GString *path, const char *re
     g_string_append(path, rest);
     while (g_str_has_suffix(path->str, "/") || g_str_has_suffix(path->str, "/."))
         g_string_truncate(path, path->len - 1);
-    return (Place){.node = unit_fs_absent(trace->fs, path->str, place.node->toolchain)};
+    return (Place){.node = unit_fs_absent(trace->fs, path->str, place.node->callers)};
 }
 
 static Place resolve(Trace *trace, const char *spelled, bool follow)
@@ -121,7 +130,9 @@ static Place resolve(Trace *trace, const char *spelled, bool follow)
         const char *name = rest;
         rest += length;
         if (length <= 2 && strspn(name, ".") >= length) {
-            trace->found.left_root |= length == 2 && g_str_equal(path->str, UNIT_ROOT);
+            const Node *left = length == 2 ? unit_fs_known(trace->fs, path->str) : NULL;
+            if (left && left->callers)
+                g_hash_table_add(trace->climbed, left->path);
             g_string_truncate(path,
                               length == 2 && path->len ? (size_t)(strrchr(path->str, '/') - path->str) : path->len);
             continue;
@@ -153,8 +164,8 @@ static Place resolve(Trace *trace, const char *spelled, bool follow)
 static void note_search(Trace *trace, const char *spelled, const Place *place, bool runs)
 {
     g_autofree char *folder = g_path_get_dirname(spelled);
-    if (place->node && place->node->toolchain && (runs || !exists(place)) &&
-        g_strv_contains((Words)trace->search_path, folder))
+    if (place->node && (place->node->toolchain || unit_fs_has_callers_compiler(trace->fs)) &&
+        (runs || !exists(place)) && g_strv_contains((Words)trace->search_path, folder))
         g_hash_table_add(exists(place) ? trace->programs : trace->lacking, g_strdup(spelled));
 }
 
@@ -196,7 +207,7 @@ static void note_move(Trace *trace, const Access *access, const Place *from)
         g_ptr_array_add(trace->moved, g_strdup(to.path));
     }
     /* All below a folder moves with it, and is not followed there. */
-    trace->found.has_gaps |= is_folder(from) && (from->node || trace->has_links || !path_below(to.path, UNIT_TMP));
+    trace->found.has_gaps |= is_folder(from) && (from->node || trace->has_links || !path_below(to.path, trace->tmp));
     g_autofree char *target = g_strdup(link_target(from));
     int kind = is_folder(from) ? OWN_FOLDER : target ? OWN_LINK : OWN_FILE;
     if (access->kind == ACCESS_RENAME && !g_str_equal(from->path, to.path)) {
@@ -210,7 +221,7 @@ static void note_change(Trace *trace, const Access *access, const Place *place)
 {
     bool was_there = exists(place);
     /* Other compiles of the build may be adding to that file, and a whole copy of it would undo that. */
-    trace->found.has_gaps |= access->appends && place->node && place->path && !path_below(place->path, UNIT_TMP) &&
+    trace->found.has_gaps |= access->appends && place->node && place->path && !path_below(place->path, trace->tmp) &&
                              !unit_command_is_run(trace->command);
     use(trace, place->node,
         access->kind == ACCESS_UPDATE                       ? USED_READ
@@ -223,7 +234,7 @@ static void note_change(Trace *trace, const Access *access, const Place *place)
     else if (access->kind == ACCESS_MAKE_LINK && !was_there)
         set_own(trace, place, OWN_LINK, access->other);
     else if (was_there ? access->kind == ACCESS_OVERWRITE && !is_folder(place) && !link_target(place) &&
-                             !(place->node && place->node->toolchain)
+                             !(place->node && place->node->toolchain && !place->node->status)
                        : access->kind == ACCESS_OVERWRITE || access->kind == ACCESS_CREATE || access->creates)
         set_own(trace, place, OWN_FILE, "");
 }
@@ -233,6 +244,28 @@ static bool leads_back_out(const char *path)
 {
     return (path_below(path, "/proc") || path_below(path, "/dev")) &&
            g_regex_match_simple("/(cwd|root|fd/[0-9]+|\\.\\.)/.", path, 0, 0);
+}
+
+/* Outside a sandbox there are devices, such as a GPU that says what `native` means. */
+static bool opens_a_device(const Trace *trace, const Access *access)
+{
+    return unit_fs_is_live(trace->fs) && access->kind != ACCESS_PROBE && path_below(access->path, "/dev") &&
+           !text_is_among(path_name(access->path), WORDS("null", "zero", "random", "urandom", "tty")) &&
+           g_file_test(access->path, G_FILE_TEST_EXISTS);
+}
+
+/* The folders on PATH come and go, so only the name's absence from them is noted. */
+static bool note_vain_search(Trace *trace, const Access *access)
+{
+    bool may_be = unit_fs_is_live(trace->fs) && (access->kind == ACCESS_PROBE || access->kind == ACCESS_RUN);
+    g_autofree char *folder = may_be ? g_path_get_dirname(access->path) : NULL;
+    struct stat status;
+    if (!folder || !g_strv_contains((Words)trace->search_path, folder) || lstat(access->path, &status) == 0 ||
+        g_hash_table_contains(trace->own, access->path))
+        return false;
+    use(trace, unit_fs_absent(trace->fs, access->path, false), USED_PROBE);
+    g_hash_table_add(trace->lacking, g_strdup(access->path));
+    return true;
 }
 
 void trace_note(const Access *access, void *data)
@@ -249,10 +282,12 @@ void trace_note(const Access *access, void *data)
         !g_hash_table_add(trace->repeats, g_strdup_printf("%d%d%s", access->kind, access->follow, access->path)))
         return;
     if (is_sandboxes(trace, access->path)) {
-        trace->found.has_gaps |= leads_back_out(access->path);
+        trace->found.has_gaps |= leads_back_out(access->path) || opens_a_device(trace, access);
         trace->found.read_random |= g_str_has_suffix(access->path, "random") || g_str_has_suffix(access->path, "/uuid");
         return;
     }
+    if (note_vain_search(trace, access))
+        return;
     if (access->kind == ACCESS_RUN) {
         note_run(trace, access->path, 0);
         return;
@@ -262,7 +297,7 @@ void trace_note(const Access *access, void *data)
         note_move(trace, access, &place);
     else if (access->kind > ACCESS_LIST)
         note_change(trace, access, &place);
-    else if (access->kind == ACCESS_LIST && !g_str_equal(access->path, "/opt"))
+    else if (access->kind == ACCESS_LIST && (!g_str_equal(access->path, "/opt") || unit_fs_is_live(trace->fs)))
         use(trace, place.own && place.path ? unit_fs_find(trace->fs, place.path) : place.node, USED_LIST);
     else if (access->kind == ACCESS_LOAD)
         use(trace, exists(&place) ? place.node : NULL, USED_READ | USED_LOAD);
@@ -272,7 +307,7 @@ void trace_note(const Access *access, void *data)
         note_search(trace, access->path, &place, false);
 }
 
-Trace *trace_new(UnitFs *fs, const UnitCommand *command, const char *search_path)
+Trace *trace_new(UnitFs *fs, const UnitCommand *command, const char *search_path, const char *tmp)
 {
     Trace *trace = g_new(Trace, 1);
     *trace = (Trace){fs,
@@ -284,10 +319,12 @@ Trace *trace_new(UnitFs *fs, const UnitCommand *command, const char *search_path
                      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                     g_hash_table_new(g_str_hash, g_str_equal),
                      g_string_chunk_new(16384),
                      find_sandbox_folders(fs, command),
-                     text_list_new()};
-    set_own(trace, &(Place){UNIT_TMP}, OWN_FOLDER, "");
+                     text_list_new(),
+                     tmp};
+    set_own(trace, &(Place){(char *)tmp}, OWN_FOLDER, "");
     list_each (const Node, node, unit_fs_inputs(fs))
         if (path_below(node->path, UNIT_TMP) && !node_is_folder(node))
             trace->found.has_gaps = true;
@@ -305,6 +342,7 @@ void trace_free(Trace *trace)
     g_hash_table_unref(trace->programs);
     g_hash_table_unref(trace->lacking);
     g_hash_table_unref(trace->unlinked);
+    g_hash_table_unref(trace->climbed);
     g_string_chunk_free(trace->strings);
     g_free(trace);
 }

@@ -10,8 +10,9 @@
 
 typedef struct Trace Trace;
 
-/* Borrows its arguments. `search_path` is the sandbox's PATH. The caller owns the result. */
-Trace *trace_new(UnitFs *fs, const UnitCommand *command, const char *search_path);
+/* Borrows its arguments. `search_path` and `tmp` are the run's PATH and its private TMPDIR. The caller owns the result.
+ */
+Trace *trace_new(UnitFs *fs, const UnitCommand *command, const char *search_path, const char *tmp);
 void trace_free(Trace *trace);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Trace, trace_free)
 
@@ -25,8 +26,7 @@ GArray *trace_observation(Trace *trace, bool timed);
 typedef struct {
     bool has_gaps; /* it may have used something that the observation lacks */
     bool read_random;
-    bool ran_own;   /* it ran a program that it had made */
-    bool left_root; /* a path left UNIT_ROOT through "..", which leads somewhere else on the caller's machine */
+    bool ran_own; /* it ran a program that it had made */
 } TraceFindings;
 
 const TraceFindings *trace_findings(const Trace *trace);
@@ -34,6 +34,12 @@ const TraceFindings *trace_findings(const Trace *trace);
 /* The files that it ran, or with `libraries` those that it loaded: an array of Node, which the caller owns. What the
  * run had made itself is not among them. */
 GPtrArray *trace_code(const Trace *trace, bool libraries);
+/* Sets a result's `programs` and `climbed`. */
+void trace_describe(const Trace *trace, UnitResult *result);
+/* In a live file system: whether all that it used and did not replace is still as it was found; and the paths outside
+ * its TMPDIR at which it made, replaced or removed something, as a sorted text list that the caller owns. */
+bool trace_is_steady(const Trace *trace);
+GPtrArray *trace_changes(const Trace *trace);
 /* Says that /tmp is a link to UNIT_TMP. */
 void trace_note_private_tmp(Trace *trace);
 bool trace_wrote(const Trace *trace, const char *path);

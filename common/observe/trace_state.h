@@ -32,9 +32,11 @@ struct Trace {
     GHashTable *programs; /* paths found on PATH */
     GHashTable *lacking;  /* paths that were not found there */
     GHashTable *unlinked; /* paths whose file was removed, or moved away or over */
+    GHashTable *climbed;  /* the caller's folders that a path left through ".." */
     GStringChunk *strings;
     GPtrArray *sandbox_folders;
     GPtrArray *moved; /* where folders have been moved to */
+    const char *tmp;
     bool has_links;
     TraceFindings found;
 };

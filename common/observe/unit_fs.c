@@ -3,6 +3,7 @@
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
+#include "common/compilers/source_text.h"
 
 #include <string.h>
 
@@ -18,6 +19,7 @@ static void node_free(void *data)
     Node *node = data;
     g_free(node->path);
     g_free(node->value);
+    g_free(node->status);
     g_free(node);
 }
 
@@ -69,7 +71,8 @@ static bool add_input(UnitFs *fs, const json_t *input, int64_t time, int64_t mod
     g_autofree char *value = json_to_bytes(json_array_get(input, 2));
     const char *kind = json_string_value(json_array_get(input, 1));
     if (!path || !value || !kind || *path != '/' || !path_is_inside(path + 1) ||
-        !has_valid_value((SeenKind)*kind, value) || (observation_is_reserved(path) && !g_str_equal(path, "/dev")))
+        !has_valid_value((SeenKind)*kind, value) ||
+        (observation_is_reserved(path, fs->view.bare) && !g_str_equal(path, "/dev")))
         return fail(error, FARM_ERROR_INVALID, "the input '%s' is malformed, or lies where a sandbox cannot put it",
                     path ? path : "");
     /* bubblewrap would follow a link on its way to a place where it mounts. */
@@ -85,7 +88,8 @@ static bool add_input(UnitFs *fs, const json_t *input, int64_t time, int64_t mod
         g_ptr_array_add(fs->own_folders, g_strdup(path));
     g_ptr_array_add(fs->inputs,
                     add_node(fs, (Node){g_steal_pointer(&path), (SeenKind)*kind, false, g_steal_pointer(&value), time,
-                                        mode & (S_IFMT | ALLPERMS) & ~(S_ISDIR(mode) ? S_ISUID : S_ISUID | S_ISGID)}));
+                                        mode & (S_IFMT | ALLPERMS) & ~(S_ISDIR(mode) ? S_ISUID : S_ISUID | S_ISGID),
+                                        !json_is_true(json_array_get(input, 4))}));
     return true;
 }
 
@@ -94,7 +98,7 @@ UnitFs *unit_fs_new(const MachineView *view, const json_t *inputs, const json_t 
     g_autoptr(UnitFs) fs = g_new(UnitFs, 1);
     *fs = (UnitFs){*view, text_list_new(), g_ptr_array_new(),
                    g_hash_table_new_full(g_str_hash, g_str_equal, NULL, node_free)};
-    add_node(fs, (Node){g_strdup("/"), SEEN_FOLDER, false, g_strdup(""), 0});
+    add_node(fs, (Node){g_strdup("/"), SEEN_FOLDER, false, g_strdup(""), .callers = true});
     json_each (input, inputs)
         if (!add_input(fs, input, json_integer_value(json_array_get(times, input_index)),
                        json_integer_value(json_array_get(input, 3)), error))
@@ -154,6 +158,8 @@ const Node *unit_fs_find(UnitFs *fs, const char *path)
         node.kind = SEEN_FOLDER;
         node.toolchain = true;
     } else if (node.toolchain && fstatat(AT_FDCWD, here, &status, flags) == 0) {
+        node.status = fs->view.is_callers ? g_memdup2(&status, sizeof status) : NULL;
+        node.time = node.status ? fs_nanoseconds(status.st_mtim) : 0;
         node.kind = S_ISDIR(status.st_mode)    ? SEEN_FOLDER
                     : S_ISLNK(status.st_mode)  ? SEEN_LINK
                     : status.st_mode & S_IXUSR ? SEEN_PROBED_PROGRAM
@@ -165,13 +171,48 @@ const Node *unit_fs_find(UnitFs *fs, const char *path)
     /* A system's own settings are no caller's files, though the sandbox shows few of them. */
     node.toolchain |= path_any_holds(WORDS("/etc", "/opt/rh"), path);
     node.value = node.value ? node.value : g_strdup("");
+    node.callers = fs->view.is_callers ? fs->view.is_callers(path, fs->view.context) : !node.toolchain;
     return add_node(fs, node);
 }
 
-const Node *unit_fs_absent(UnitFs *fs, const char *path, bool toolchain)
+const Node *unit_fs_absent(UnitFs *fs, const char *path, bool callers)
 {
     const Node *known = g_hash_table_lookup(fs->nodes, path);
-    return known ? known : add_node(fs, (Node){g_strdup(path), SEEN_ABSENT, toolchain, g_strdup(""), 0});
+    return known ? known
+                 : add_node(fs, (Node){g_strdup(path), SEEN_ABSENT, !callers, g_strdup(""), .callers = callers});
+}
+
+const Node *unit_fs_known(const UnitFs *fs, const char *path)
+{
+    return g_hash_table_lookup(fs->nodes, path);
+}
+
+bool unit_fs_is_live(const UnitFs *fs)
+{
+    return fs->view.is_callers;
+}
+
+bool unit_fs_has_callers_compiler(const UnitFs *fs)
+{
+    return fs->view.is_callers || fs->view.bare;
+}
+
+void unit_fs_note_read(const UnitFs *fs, const Node *node)
+{
+    Digest digest;
+    if (!node->status || !node->callers || !seen_is_probed(node->kind) || !unit_fs_digest(fs, node, &digest))
+        return;
+    Node *own = g_hash_table_lookup(fs->nodes, node->path);
+    own->kind = seen_is_program(own->kind) ? SEEN_READ_PROGRAM : SEEN_READ;
+    g_free(own->value);
+    own->value = g_strdup(digest.hex);
+}
+
+bool unit_fs_is_unchanged(const Node *node)
+{
+    struct stat now;
+    return !node->status || ((g_str_equal(node->path, UNIT_ZONE) ? stat : lstat)(node->path, &now) == 0 &&
+                             fs_is_unchanged(node->status, &now));
 }
 
 unsigned unit_fs_size(const UnitFs *fs)
@@ -193,7 +234,10 @@ int unit_fs_open(const UnitFs *fs, const Node *node)
 bool unit_fs_digest(const UnitFs *fs, const Node *node, Digest *digest)
 {
     struct stat status;
-    g_autofree char *here = node->toolchain ? unit_fs_locate(fs, node->path) : NULL;
+    if (node->status && !seen_is_read(node->kind))
+        return S_ISREG(node->status->st_mode) &&
+               digest_memo_get(fs->view.memo, AT_FDCWD, node->path, node->status, digest, NULL);
+    g_autofree char *here = node->toolchain && !node->status ? unit_fs_locate(fs, node->path) : NULL;
     if (here)
         return (fs->view.top ? lstat : stat)(here, &status) == 0 && S_ISREG(status.st_mode) &&
                digest_memo_get(fs->view.memo, AT_FDCWD, here, &status, digest, NULL);
@@ -204,18 +248,25 @@ bool unit_fs_digest(const UnitFs *fs, const Node *node, Digest *digest)
 int64_t unit_fs_file_size(const UnitFs *fs, const Node *node)
 {
     Digest digest;
+    if (node->status)
+        return node->status->st_size;
     return seen_is_read(node->kind) && digest_parse(node->value, &digest) ? store_size(fs->view.store, &digest)
                                                                           : g_ascii_strtoll(node->value, NULL, 10);
 }
 
-static bool search(const UnitFs *fs, const Node *node, const GRegex *pattern, bool only_text)
+GMappedFile *unit_fs_map(const UnitFs *fs, const Node *node)
 {
     auto_fd int fd = unit_fs_open(fs, node);
-    g_autoptr(GMappedFile) file = fd < 0 ? NULL : g_mapped_file_new_from_fd(fd, false, NULL);
+    return fd < 0 ? NULL : g_mapped_file_new_from_fd(fd, false, NULL);
+}
+
+static bool search(const UnitFs *fs, const Node *node, const GRegex *pattern, bool only_text)
+{
+    g_autoptr(GMappedFile) file = unit_fs_map(fs, node);
     size_t size = file ? g_mapped_file_get_length(file) : 0;
     const char *text = size ? g_mapped_file_get_contents(file) : "";
     /* Objects and precompiled headers hold the names of all macros, used or not. */
-    return !(only_text && memchr(text, '\0', MIN(size, 4096))) &&
+    return !(only_text && source_text_is_binary(text, size)) &&
            g_regex_match_full(pattern, text, (gssize)size, 0, 0, NULL, NULL);
 }
 
@@ -226,7 +277,7 @@ bool unit_fs_matches(const UnitFs *fs, const Node *node, const GRegex *pattern)
 
 bool unit_fs_mentions(const UnitFs *fs, const Node *node, const GRegex *pattern)
 {
-    return !node->toolchain && search(fs, node, pattern, true);
+    return node->callers && search(fs, node, pattern, true);
 }
 
 GRegex *unit_fs_pattern(const char *expression)

@@ -11,11 +11,13 @@
 
 typedef struct {
     char *path;
-    SeenKind kind; /* a folder of either kind, a link, or a file: read if its bytes are known, and else probed */
-    bool toolchain;
-    char *value;  /* as in an observation, without the time */
-    int64_t time; /* of an input, in nanoseconds */
-    mode_t mode;  /* of an input, with its type; 0 unless the command is exact */
+    SeenKind kind;       /* a folder of either kind, a link, or a file: read if its bytes are known, and else probed */
+    bool toolchain;      /* it is this machine's, and no input */
+    char *value;         /* as in an observation, without the time */
+    int64_t time;        /* of an input, in nanoseconds */
+    mode_t mode;         /* of an input, with its type; 0 unless the command is exact */
+    bool callers;        /* it is no part of the compiler. On a worker's own toolchain, that is all but `toolchain` */
+    struct stat *status; /* in a live file system: as it was first found, unless it was absent */
 } Node;
 
 typedef struct UnitFs UnitFs;
@@ -27,6 +29,10 @@ typedef struct {
     Store *store;   /* has the inputs' bytes */
     DigestMemo *memo;
     const char *top; /* the folder that stands for "/" in all of those paths; NULL for the real one */
+    bool bare;       /* nothing is shown, and the compiler is among the inputs */
+    /* Makes it live: the run is on this machine's real files, each of which is looked up before the run touches it. */
+    bool (*is_callers)(const char *path, const void *context);
+    const void *context;
 } MachineView;
 
 /* `inputs` and `times` are a request's, and may be NULL. Fails with FARM_ERROR_INVALID unless they form a tree. Borrows
@@ -41,7 +47,15 @@ const Node *unit_fs_input(const UnitFs *fs, const char *path);
 /* Never NULL: the kind is SEEN_ABSENT where there is nothing. */
 const Node *unit_fs_find(UnitFs *fs, const char *path);
 /* For a path whose folder is absent, and which may therefore hold "..". */
-const Node *unit_fs_absent(UnitFs *fs, const char *path, bool toolchain);
+const Node *unit_fs_absent(UnitFs *fs, const char *path, bool callers);
+/* What it has looked up at a path, or NULL. */
+const Node *unit_fs_known(const UnitFs *fs, const char *path);
+/* Whether it is live; and whether that or bare, so that the compiler is no toolchain that a worker has tried. */
+bool unit_fs_is_live(const UnitFs *fs);
+bool unit_fs_has_callers_compiler(const UnitFs *fs);
+/* In a live one: digests a caller's file before the run reads it; and says whether a node is still as it was found. */
+void unit_fs_note_read(const UnitFs *fs, const Node *node);
+bool unit_fs_is_unchanged(const Node *node);
 /* How many paths it knows of. */
 unsigned unit_fs_size(const UnitFs *fs);
 
@@ -58,7 +72,9 @@ char *unit_fs_real_path(const UnitFs *fs, const char *path);
 int unit_fs_open(const UnitFs *fs, const Node *node);
 bool unit_fs_digest(const UnitFs *fs, const Node *node, Digest *digest);
 int64_t unit_fs_file_size(const UnitFs *fs, const Node *node);
-/* Whether a file matches a pattern; and whether it is an input that is text, and does. */
+/* NULL where it cannot be read. The caller owns it. */
+GMappedFile *unit_fs_map(const UnitFs *fs, const Node *node);
+/* Whether a file matches a pattern; and whether it is a caller's that is text, and does. */
 bool unit_fs_matches(const UnitFs *fs, const Node *node, const GRegex *pattern);
 bool unit_fs_mentions(const UnitFs *fs, const Node *node, const GRegex *pattern);
 /* A regular expression for those. The caller owns it. */

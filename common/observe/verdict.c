@@ -2,6 +2,7 @@
 
 #include "common/base/fs.h"
 #include "common/compilers/file_kind.h"
+#include "common/compilers/source_text.h"
 #include "common/compilers/traits.h"
 #include "common/observe/chance.h"
 
@@ -20,12 +21,28 @@ static bool is_mentioned(const Run *run, const char *expression, bool sources)
     if (g_regex_match(words, command, 0, NULL))
         return true;
     char *input = run->request->command->input.hex;
-    if (sources && *input && unit_fs_mentions(run->fs, &(Node){.kind = SEEN_READ, .value = input}, words))
+    if (sources && *input &&
+        unit_fs_mentions(run->fs, &(Node){.kind = SEEN_READ, .value = input, .callers = true}, words))
         return true;
     array_each (const Seen, seen, run->seen) {
         bool is_code = file_is_source(seen->name) || file_is_header(seen->name);
         g_autofree char *path = seen_is_input(seen) && (sources || !is_code) ? seen_path(seen) : NULL;
-        if (path && unit_fs_mentions(run->fs, unit_fs_input(run->fs, path), words))
+        if (path && unit_fs_mentions(run->fs, unit_fs_known(run->fs, path), words))
+            return true;
+    }
+    return false;
+}
+
+static bool uses_any(const Run *run, const Node *node, Words macros)
+{
+    g_autoptr(GMappedFile) file = unit_fs_map(run->fs, node);
+    size_t size = file ? g_mapped_file_get_length(file) : 0;
+    const char *text = size ? g_mapped_file_get_contents(file) : "";
+    strv_each (macro, source_text_is_binary(text, size) ? NULL : macros) {
+        if (!source_text_has_word(text, size, macro))
+            continue;
+        g_autoptr(GString) code = node->path && source_text_is_c(node->path) ? source_text_blank(text, size) : NULL;
+        if (!code || source_text_has_word(code->str, code->len, macro))
             return true;
     }
     return false;
@@ -38,7 +55,17 @@ static bool names_the_clock(const Run *run)
     bool pinned =
         command->env && g_hash_table_contains(command->env, "SOURCE_DATE_EPOCH") &&
         g_ascii_strtoll(run->result->toolchain->version, NULL, 10) >= traits_of(*command->argv)->obeys_epoch_from;
-    return is_mentioned(run, pinned ? "__TIMESTAMP__" : "__(TIMESTAMP|DATE|TIME)__", true);
+    Words macros = WORDS("__TIMESTAMP__", pinned ? NULL : "__DATE__", "__TIME__");
+    g_autofree char *text = json_canonical(run->request->command_as_sent);
+    bool named =
+        *command->input.hex && uses_any(run, &(Node){.kind = SEEN_READ, .value = (char *)command->input.hex}, macros);
+    strv_each (macro, macros)
+        named |= strstr(text, macro) != NULL;
+    array_each (const Seen, seen, run->seen) {
+        g_autofree char *path = !named && seen_is_input(seen) ? seen_path(seen) : NULL;
+        named |= path && uses_any(run, unit_fs_known(run->fs, path), macros);
+    }
+    return named;
 }
 
 /* How programs write the time of the run: its days, its minutes, and the first digits of its seconds since 1970. */
@@ -87,13 +114,24 @@ static bool wrote_the_time(const Run *run)
            holds_any(run->streams[1]->str, run->streams[1]->len, texts);
 }
 
+/* The caller's compiler may be a script that adds flags. */
+bool verdict_is_native(const Run *run)
+{
+    g_autoptr(GRegex) script = run->result->programs ? unit_fs_pattern("\\A#!") : NULL;
+    g_autoptr(GRegex) native = script ? unit_fs_pattern(traits_native_pattern) : NULL;
+    strv_each (path, run->result->programs) {
+        const Node *node = unit_fs_known(run->fs, path);
+        if (unit_fs_matches(run->fs, node, script) && unit_fs_matches(run->fs, node, native))
+            return true;
+    }
+    return is_mentioned(run, traits_native_pattern, false);
+}
+
 const char *verdict_on(const Run *run)
 {
     if (run->wanted_input)
         return "stdin";
-    if (trace_findings(run->trace)->left_root)
-        return "root";
-    if (is_mentioned(run, traits_native_pattern, false))
+    if (!unit_fs_is_live(run->fs) && verdict_is_native(run))
         return "cpu";
     if (trace_findings(run->trace)->has_gaps || is_mentioned(run, TAKES_IN_THE_MACHINE, true))
         return "unobserved";

@@ -17,5 +17,8 @@ typedef struct {
     int64_t ended_at;
 } Run;
 
-/* NULL if it may be kept; otherwise the reason: stdin, root, cpu, unobserved, failed, clock or random. */
+/* NULL if it may be kept; otherwise the reason: stdin, cpu, unobserved, failed, clock or random. */
 const char *verdict_on(const Run *run);
+
+/* Whether it asked for the hardware that it ran on. In a live file system, verdict_on() leaves that to its caller. */
+bool verdict_is_native(const Run *run);

@@ -17,6 +17,8 @@
 #define ENVIRONMENT_OFFER_NAME "environment"
 #define ENVIRONMENT_SELECTOR ENVIRONMENT_OFFER_TARGET "/" ENVIRONMENT_OFFER_NAME "@"
 #define ENVIRONMENT_OFFER_IDENTITY "0000000000000000000000000000000000000000000000000000000000000000"
+/* In place of a digest: the environment that holds nothing, for a unit that brings its own compiler. */
+#define ENVIRONMENT_BARE ENVIRONMENT_OFFER_IDENTITY
 
 typedef struct {
     char *channel; /* by name, with its platform: conda-forge/linux-64 */

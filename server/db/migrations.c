@@ -144,6 +144,8 @@ static const char *const migrations[] = {
     "ALTER TABLE results ADD COLUMN family TEXT;"
     "ALTER TABLE results ADD COLUMN kept_at BIGINT;"
     "CREATE INDEX results_by_family ON results (namespace, family, kept_at);"
+    "ALTER TABLE unit_records ADD COLUMN kin TEXT;"
+    "CREATE INDEX unit_records_by_kin ON unit_records (namespace, kin, kept_at) WHERE kin IS NOT NULL;"
     "CREATE TABLE environments ("
     "  namespace TEXT NOT NULL, id TEXT NOT NULL, description_json TEXT NOT NULL, size BIGINT NOT NULL,"
     "  used_at BIGINT NOT NULL, PRIMARY KEY (namespace, id));",

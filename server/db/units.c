@@ -1,6 +1,7 @@
 #include "server/db/units.h"
 
 #define RECORDS_PER_COMMAND 16
+#define KIN_PER_LOOKUP 4
 
 bool units_keep(Db *db, const Action *action, const Result *result, GError **error)
 {
@@ -10,11 +11,11 @@ bool units_keep(Db *db, const Action *action, const Result *result, GError **err
     Digest key = json_canonical_digest(json_object_get(request, "command"));
     return db_run(db, error,
                   "INSERT INTO unit_records (namespace, command_key, record, blobs_json, lineage, place, kept_at,"
-                  " worker_name, key_name)"
-                  " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING",
+                  " worker_name, key_name, kin)"
+                  " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING",
                   TEXT(namespace), TEXT(key.hex), TEXT(result->record.hex), JSON(blobs),
                   TEXT(json_text(request, "lineage")), TEXT(json_text(request, "place")), INT(g_get_real_time()),
-                  TEXT(action->worker_name), TEXT(json_text(request, "key"))) &&
+                  TEXT(action->worker_name), TEXT(json_text(request, "key")), TEXT(json_text(request, "kin"))) &&
            db_run(db, error,
                   "DELETE FROM unit_records WHERE namespace = $1 AND command_key = $2 AND record NOT IN"
                   " (SELECT record FROM unit_records WHERE namespace = $1 AND command_key = $2 ORDER BY kept_at DESC "
@@ -28,6 +29,27 @@ GPtrArray *units_find(Db *db, const char *namespace, const Digest *key, GError *
         db, error, &result_shape,
         "SELECT record, blobs_json FROM unit_records WHERE namespace = $1 AND command_key = $2 ORDER BY kept_at DESC",
         TEXT(namespace), TEXT(key->hex));
+}
+
+GPtrArray *units_find_kin(Db *db, const char *namespace, const char *kin, const Digest *key, GError **error)
+{
+    return db_list(db, error, &result_shape,
+                   "SELECT record FROM unit_records WHERE namespace = $1 AND kin = $2 AND command_key <> $3"
+                   " ORDER BY kept_at DESC LIMIT $4",
+                   TEXT(namespace), TEXT(kin), TEXT(key->hex), INT(KIN_PER_LOOKUP));
+}
+
+bool units_is_full(Db *db, const char *namespace, const char *selector, int64_t slots, bool *is_full, GError **error)
+{
+    g_autoptr(json_t) row = db_row(
+        db, error,
+        "SELECT (SELECT CAST(COALESCE(SUM(queued), 0) AS BIGINT) FROM lanes WHERE namespace = $1 AND kind = 'unit'"
+        " AND selector = $2) + (SELECT COUNT(*) FROM actions WHERE state = 'running' AND kind = 'unit' AND namespace = "
+        "$1"
+        " AND worker_id IN (SELECT worker_id FROM toolchains WHERE selector = $2)) AS taken",
+        TEXT(namespace), TEXT(selector));
+    *is_full = json_int(row, "taken") >= slots;
+    return row;
 }
 
 Result *units_find_earlier(Db *db, const char *namespace, const char *lineage, const char *place, GError **error)

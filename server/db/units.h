@@ -12,8 +12,13 @@ bool units_keep(Db *db, const Action *action, const Result *result, GError **err
 
 /* Newest first. */
 GPtrArray *units_find(Db *db, const char *namespace, const Digest *key, GError **error);
+/* Likewise those of other commands that were submitted with that kin; see client/launcher/kin.h. */
+GPtrArray *units_find_kin(Db *db, const char *namespace, const char *kin, const Digest *key, GError **error);
 /* Its `record` is empty where there is none. */
 Result *units_find_earlier(Db *db, const char *namespace, const char *lineage, const char *place, GError **error);
+
+/* Whether one more unit for that toolchain would have to wait, where its workers have so many slots. */
+bool units_is_full(Db *db, const char *namespace, const char *selector, int64_t slots, bool *is_full, GError **error);
 
 /* Notes that someone still waits for a unit's action: a job on `worker`, or for NULL anyone else. */
 bool units_watch(Db *db, const char *action, const char *worker, GError **error);

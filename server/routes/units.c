@@ -80,6 +80,27 @@ static bool add_earlier(const Request *request, json_t *head, GPtrArray *blobs, 
     return choose_blobs(request, result, blobs, error);
 }
 
+/* Where the command has records of its own, these are seldom needed, and so are only named. */
+static bool add_kin(const Request *request, const Digest *key, json_t *head, GPtrArray *blobs, GError **error)
+{
+    const char *kin = request_parameter(request, "kin");
+    if (!kin)
+        return true;
+    g_autoptr(GPtrArray) results = units_find_kin(request->db, request->namespace, kin, key, error);
+    g_autoptr(GPtrArray) unsent = text_list_new();
+    json_t *list = json_array();
+    json_object_set_new(head, "kin", list);
+    list_each (const Result, result, results) {
+        GPtrArray *chosen = json_array_size(json_object_get(head, "records")) > 0 ? unsent : blobs;
+        unsigned before = chosen->len;
+        if (!choose_blobs(request, result, chosen, error))
+            return false;
+        if (chosen->len > before)
+            json_array_append_new(list, vouch_for(request->services, result));
+    }
+    return results;
+}
+
 bool handle_unit_lookup(Request *request, GError **error)
 {
     Digest key;
@@ -102,6 +123,7 @@ bool handle_unit_lookup(Request *request, GError **error)
             json_array_append_new(json_object_get(head, "records"), vouch_for(request->services, result));
     }
     return results && (blobs->len > 0 || add_earlier(request, head, blobs, error)) &&
+           (parent->no_cache || add_kin(request, &key, head, blobs, error)) &&
            reply_blobs(request, head, g_steal_pointer(&blobs));
 }
 
@@ -110,16 +132,16 @@ typedef struct {
     const UnitCommand *command;
     Digest lineage, place;
     const char *toolchain, *fingerprint, *memory, *machine;
-    Digest environment;
-    bool again, no_cache;
+    Digest environment, kin;
+    bool again, no_cache, unless_full;
 } Submitted;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Submitted, shape_unref)
 
 /* clang-format off */
 static const Shape submitted_shape = SHAPE(Submitted, "a unit",
     MEMBERS(Submitted, AS_TEXT, toolchain, fingerprint, memory, machine),
-    MEMBER(Submitted, environment, AS_DIGEST),
-    MEMBERS(Submitted, AS_FLAG, again, no_cache),
+    MEMBERS(Submitted, AS_DIGEST, environment, kin),
+    MEMBERS(Submitted, AS_FLAG, again, no_cache, unless_full),
     MEMBER(Submitted, command, AS_STRUCT, REQUIRED, &unit_command_shape),
     MEMBER(Submitted, lineage, AS_DIGEST, REQUIRED),
     MEMBER(Submitted, place, AS_DIGEST, REQUIRED));
@@ -150,6 +172,7 @@ static GPtrArray *find_offers(const Request *request, const char *selector, GErr
 static Digest complete_body(const Request *request, json_t *body, const Submitted *unit, const Need *need)
 {
     json_object_del(body, "memory");
+    json_object_del(body, "unless_full");
     if (need->memory)
         json_object_set_new(body, "memory", json_sprintf("%" G_GINT64_FORMAT, need->memory));
     /* Two machines' copies of a file seldom have one time, and mostly that changes nothing. */
@@ -177,6 +200,11 @@ static bool queue_unit(Request *request, json_t *body, const Submitted *unit, co
     if (!offers || !matching_keep_roomy(offers, &need, error))
         return false;
     Lane lane = {request->namespace, "unit", selector, wanted, owner, &need, .slots = matching_slots(all, selector)};
+    bool is_full = false;
+    if (unit->unless_full && !units_is_full(request->db, request->namespace, selector, lane.slots, &is_full, error))
+        return false;
+    if (is_full)
+        return reply_json(request, MHD_HTTP_OK, json_pack("{sb}", "full", true));
     NewAction action = {lane, body, complete_body(request, body, unit, &need), parent->no_cache || unit->no_cache,
                         parent};
     g_autoptr(Action) queued = scheduler_submit_unit(request->db, &action, offers, error);

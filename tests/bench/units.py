@@ -95,4 +95,22 @@ def misses(folder):
             report(f"miss, {label}", ours, f"bare {compiler}", theirs)
 
 
-BENCHMARKS = [hits, misses]
+def no_farm(folder):
+    edits, ccache = itertools.count(), DEPS / "ccache/bin/ccache"
+    with project_and_farm(folder) as (project, farm):
+        env = farm.env | {"CCACHE_DIR": str(folder / "ccache"), "ACCELFARM_CONFIG": "", "XDG_CONFIG_HOME": str(folder)}
+        for label, (compiler, name, _) in UNITS.items():
+            compare_hits(f"hit with no farm, {label}", project, farm, [compiler, "-O2", "-c", name], env, 100)
+        for (label, (compiler, name, source)), rounds in zip(UNITS.items(), (60, 9, 5), strict=True):
+
+            def compile_edited(launcher, compiler=compiler, name=name, source=source):
+                (project / name).write_text(f"{source}int edit{next(edits)};\n")
+                return run_once([launcher, compiler, "-O2", "-c", name, "-o", "out.o"], project, env)
+
+            farm.run("stats", "--zero")
+            ours, theirs = interleaved(rounds, lambda: compile_edited(farm.program), lambda: compile_edited(ccache))
+            assert farm.json("stats")["local_runs"] == rounds
+            report(f"miss with no farm, {label}", ours, "ccache", theirs)
+
+
+BENCHMARKS = [hits, misses, no_farm]

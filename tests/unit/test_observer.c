@@ -67,7 +67,7 @@ static void test_holds_until_what_was_used_changes(void)
     g_autoptr(DigestMemo) memo = digest_memo_open("memo");
     g_autoptr(UnitFs) fs =
         unit_fs_new(&(MachineView){WORDS("/"), WORDS(NULL), WORDS(NULL), NULL, memo}, NULL, NULL, NULL);
-    g_autoptr(Trace) trace = trace_new(fs, &(UnitCommand){0}, "/bin");
+    g_autoptr(Trace) trace = trace_new(fs, &(UnitCommand){0}, "/bin", UNIT_TMP);
     observe("read -r line < read && ! test -e absent", trace);
     g_autoptr(GArray) entries = trace_observation(trace, false);
     g_assert_false(trace_findings(trace)->has_gaps);

@@ -12,9 +12,13 @@ UnitFs *machine_fs_new(const Task *task, GPtrArray *roots, const json_t *inputs,
     g_ptr_array_extend_and_steal(roots, toolchain_roots(task->toolchain));
     text_list_extend(roots, system ? NULL : view_top_folders);
     /* bubblewrap follows a link that it is told to mount. */
-    MachineView view = {text_list_words(roots),  system ? NULL : view_system_roots,
-                        task->toolchain->hidden, task->worker->store,
-                        task->worker->memo,      system ? system->top : NULL};
+    MachineView view = {text_list_words(roots),
+                        system ? NULL : view_system_roots,
+                        task->toolchain->hidden,
+                        task->worker->store,
+                        task->worker->memo,
+                        system ? system->top : NULL,
+                        task->toolchain == toolchain_bare()};
     return unit_fs_new(&view, inputs, times, error);
 }
 

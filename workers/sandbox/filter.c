@@ -1,12 +1,24 @@
 #include "workers/sandbox/filter.h"
 
+#include "common/base/fs.h"
 #include "common/base/text.h"
-#include "common/observe/calls.h"
 
 #include <errno.h>
 #include <linux/filter.h>
+#include <seccomp.h>
 #include <stddef.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
+#include <unistd.h>
+
+/* Releases a filter, and gives its program or NULL. */
+static GBytes *export(scmp_filter_ctx filter)
+{
+    auto_fd int fd = memfd_create("filter", MFD_CLOEXEC);
+    bool exported = seccomp_export_bpf(filter, fd) == 0 && lseek(fd, 0, SEEK_SET) == 0;
+    seccomp_release(filter);
+    return exported ? fs_read_fd(fd, "filter", 65536, NULL) : NULL;
+}
 
 static const struct {
     uint32_t machine, also_runs;
@@ -51,7 +63,7 @@ GBytes *filter_for_sandbox(uint32_t arch)
         complete &= seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), seccomp_syscall_resolve_name(call), 0) == 0;
     complete &= seccomp_rule_add(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), SCMP_SYS(socket), 1,
                                  SCMP_A0(SCMP_CMP_MASKED_EQ, UINT32_MAX, AF_VSOCK)) == 0;
-    g_autoptr(GBytes) program = calls_export(filter);
+    g_autoptr(GBytes) program = export(filter);
     if (!program || !complete)
         return NULL;
     return arch == SCMP_ARCH_S390X ? allow_s390x_socketcall(g_steal_pointer(&program)) : g_steal_pointer(&program);

@@ -15,7 +15,7 @@ void system_survey(System *system)
         g_autofree char *path = path_join("/", name);
         g_autofree char *inside = path_join(system->top, name);
         if (fstatat(fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-            text_is_among(path, WORDS("/proc", "/dev", "/sys", "/tmp", "/run", LAYOUT_ROOT, UNIT_ROOT, UNIT_TMP)))
+            text_is_among(path, WORDS("/proc", "/dev", "/sys", "/tmp", "/run", LAYOUT_ROOT, UNIT_TMP)))
             continue;
         /* Each takes a mount, and most images have a dozen that are empty. */
         g_autoptr(GDir) folder = S_ISDIR(status.st_mode) ? g_dir_open(inside, 0, NULL) : NULL;

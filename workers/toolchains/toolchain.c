@@ -3,6 +3,8 @@
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
+#include "common/observe/record.h"
+#include "common/project/environment.h"
 #include "common/project/toolchain.h"
 #include "workers/sandbox/view.h"
 
@@ -43,6 +45,25 @@ static const Shape toolchain_shape = SHAPE(Toolchain, "a toolchain",
     MEMBER(Toolchain, parts, AS_MAP),
     MEMBER(Toolchain, description, AS_JSON));
 /* clang-format on */
+
+static void *make_bare(void *data G_GNUC_UNUSED)
+{
+    static const Target target = {ENVIRONMENT_OFFER_TARGET};
+    static const char *const nothing[] = {NULL};
+    static System system = {ENVIRONMENT_BARE, "/dev/null"};
+    static Site site = {&target, .folder = "/usr", .system = &system};
+    static Toolchain toolchain = {
+        &site, nothing, .name = UNIT_OWN, .identity = {ENVIRONMENT_BARE}, .stamp = {ENVIRONMENT_BARE}, .version = "0"};
+    system.variables = text_list_of(WORDS("PATH=/usr/bin"));
+    system.shown = site.prefixes = text_list_new();
+    return &toolchain;
+}
+
+const Toolchain *toolchain_bare(void)
+{
+    static GOnce once = G_ONCE_INIT;
+    return g_once(&once, make_bare, NULL);
+}
 
 const char *toolchain_variable(const Toolchain *toolchain, const char *name)
 {

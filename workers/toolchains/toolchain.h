@@ -33,6 +33,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Toolchain, shape_unref)
  * Borrows `site` and `hidden`. The caller owns the result. */
 Toolchain *toolchain_probe(const Site *site, Words hidden, const Digest *stamp, DigestMemo *memo, GError **error);
 
+/* What a unit runs on that brings its own compiler: an environment that holds nothing. Borrows. */
+const Toolchain *toolchain_bare(void);
+
 /* One of its `variables`, or NULL. Borrows. */
 const char *toolchain_variable(const Toolchain *toolchain, const char *name);
 

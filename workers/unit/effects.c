@@ -91,7 +91,7 @@ static bool visit(const Walk *walk, int folder, const char *path, GError **error
     bool wrote = !input && trace_wrote(walk->trace, path);
     /* The sandbox made these to mount on. */
     if (g_str_equal(path, UNIT_TMP) ||
-        (!input && (observation_is_reserved(path) || (unit_fs_shows(walk->fs, path) && !wrote))))
+        (!input && (observation_is_reserved(path, false) || (unit_fs_shows(walk->fs, path) && !wrote))))
         return true;
     if (S_ISLNK(status.st_mode))
         return (!input && g_str_equal(path, "/tmp")) || add_link(walk, folder, path, error);

@@ -33,10 +33,11 @@ static Record *load(const Gateway *gateway, Api *api, Digest digest, GError **er
     return blob_cache_fetch(worker->blobs, api, digests, error) ? record_load(worker->store, &digest, error) : NULL;
 }
 
-static void give(Gateway *gateway, const Record *record)
+/* `shown` is the record, or what stands for it. */
+static void give(Gateway *gateway, const Record *record, const Record *shown)
 {
     g_autoptr(GPtrArray) blobs = record_blobs(record->result);
-    job_blobs_add(gateway->blobs, record->digest.hex);
+    job_blobs_add(gateway->blobs, shown->digest.hex);
     strv_each (digest, blobs->pdata)
         job_blobs_add(gateway->blobs, digest);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&gateway->lock);
@@ -85,6 +86,22 @@ static void note_lookup(Gateway *gateway, const ApiCall *call, bool no_cache, co
                             g_strdup(nearest->digest.hex));
 }
 
+/* What the job may have of the first of those records that could serve it, or NULL. */
+static Record *choose_kin(Gateway *gateway, Api *api, const ApiCall *call, const GPtrArray *kin)
+{
+    const char *own = strstr(call->target, "&macros=");
+    list_each (const Vouched, vouched, own ? kin : NULL) {
+        g_autoptr(Record) record = load(gateway, api, vouched->record, NULL);
+        Record *shown = record ? gateway_disguise(gateway, api, record, own + strlen("&macros=")) : NULL;
+        if (shown && job_watch_admits(gateway->watch, record)) {
+            give(gateway, record, shown);
+            return shown;
+        }
+        g_clear_pointer(&shown, record_free);
+    }
+    return NULL;
+}
+
 bool gateway_look_up(Gateway *gateway, Api *api, const ApiCall *call, GError **error)
 {
     g_autoptr(UnitReply) found = ask_farm(gateway, api, call, error);
@@ -96,7 +113,7 @@ bool gateway_look_up(Gateway *gateway, Api *api, const ApiCall *call, GError **e
         g_autoptr(Record) record = load(gateway, api, vouched->record, NULL);
         bool covered = record && job_blobs_cover(gateway->blobs, record) && job_watch_admits(gateway->watch, record);
         if (covered) {
-            give(gateway, record);
+            give(gateway, record, record);
             g_ptr_array_add(given, vouched);
         }
         Record **kept = covered ? &first : &withheld;
@@ -106,8 +123,14 @@ bool gateway_look_up(Gateway *gateway, Api *api, const ApiCall *call, GError **e
         withheld = load(gateway, api, found->earlier->record, NULL);
     note_lookup(gateway, call, found->no_cache, first ? first : withheld);
     g_auto(GStrv) hints = !first && withheld ? job_blobs_paths_in(gateway->blobs, withheld) : NULL;
-    return answer(gateway, call, &(UnitReply){.records = given, .hints = hints, .no_cache = found->no_cache}, first,
-                  error);
+    g_autoptr(Record) relative = first ? NULL : choose_kin(gateway, api, call, found->records);
+    relative = first || relative ? relative : choose_kin(gateway, api, call, found->kin);
+    g_autoptr(GPtrArray) kin = g_ptr_array_new();
+    Vouched offered = {relative ? relative->digest : (Digest){{0}}};
+    if (relative)
+        g_ptr_array_add(kin, &offered);
+    return answer(gateway, call, &(UnitReply){.records = given, kin, .hints = hints, .no_cache = found->no_cache},
+                  first ? first : relative, error);
 }
 
 bool gateway_await_unit(Gateway *gateway, Api *api, const ApiCall *call, GError **error)
@@ -128,7 +151,7 @@ bool gateway_await_unit(Gateway *gateway, Api *api, const ApiCall *call, GError 
         return fail(error, FARM_ERROR_INCOMPLETE, "the compile ran on a worker whose system differs from this one's");
     }
     if (record)
-        give(gateway, record);
+        give(gateway, record, record);
     return head && (record || !vouched) && answer(gateway, call, head, record, error);
 }
 

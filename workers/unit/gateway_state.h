@@ -28,3 +28,7 @@ bool gateway_take_report(Gateway *gateway, Api *api, const ApiCall *call, GError
 
 /* Takes over `answer`, and sends it as one line. */
 bool gateway_answer(const ApiCall *call, json_t *answer, GError **error);
+
+/* What the job may see of a record whose command or headers define macros otherwise than its own, or NULL. `own` has a
+ * token for each macro in its command. The caller owns the result. */
+Record *gateway_disguise(const Gateway *gateway, Api *api, const Record *record, const char *own);

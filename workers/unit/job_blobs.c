@@ -61,19 +61,31 @@ static void add_file(JobBlobs *blobs, const Seen *seen)
         job_blobs_add(blobs, digest.hex);
 }
 
+bool job_blobs_show(JobBlobs *blobs, const Seen *seen, const char *digest)
+{
+    if (!job_blobs_has(blobs, digest))
+        add_file(blobs, seen);
+    return job_blobs_has(blobs, digest);
+}
+
 bool job_blobs_cover(JobBlobs *blobs, const Record *record)
 {
     array_each (const Seen, seen, record->seen) {
         Digest digest;
         g_strlcpy(digest.hex, seen->value, sizeof digest.hex);
-        if (!seen_is_input(seen) || job_blobs_has(blobs, digest.hex))
-            continue;
-        add_file(blobs, seen);
-        if (!job_blobs_has(blobs, digest.hex))
+        if (seen_is_input(seen) && !job_blobs_show(blobs, seen, digest.hex))
             return false;
     }
     g_autoptr(UnitCommand) command = record_command(record);
     return command && (!*command->input.hex || job_blobs_has(blobs, command->input.hex));
+}
+
+GBytes *job_blobs_read(const JobBlobs *blobs, const Seen *seen, int64_t limit)
+{
+    g_autofree char *path = seen_path(seen);
+    struct stat status;
+    auto_fd int fd = blobs->files.open(path, &status, blobs->files.context);
+    return fd < 0 ? NULL : fs_read_fd(fd, path, limit, NULL);
 }
 
 GStrv job_blobs_paths_in(const JobBlobs *blobs, const Record *record)

@@ -24,8 +24,13 @@ void job_blobs_free(JobBlobs *blobs);
 bool job_blobs_has(JobBlobs *blobs, const char *digest);
 void job_blobs_add(JobBlobs *blobs, const char *digest);
 
+/* Whether the job has that blob, perhaps at the entry's path. */
+bool job_blobs_show(JobBlobs *blobs, const Seen *seen, const char *digest);
 /* Whether the job has every input that the record's run read. */
 bool job_blobs_cover(JobBlobs *blobs, const Record *record);
+
+/* The job's file at the path of one of those, or NULL. The caller owns it. */
+GBytes *job_blobs_read(const JobBlobs *blobs, const Seen *seen, int64_t limit);
 
 /* The paths of those inputs at which the job has a file, whatever it holds. The caller owns them. */
 GStrv job_blobs_paths_in(const JobBlobs *blobs, const Record *record);

@@ -52,6 +52,8 @@ static void set_variables(const Unit *unit, Sandbox *sandbox)
         sandbox_set_variable(sandbox, "TERM", terminal->type);
     if (terminal && terminal->columns)
         sandbox_set_variable(sandbox, "COLUMNS", terminal->columns);
+    map_each (name, value, unit->request->variables)
+        sandbox_set_variable(sandbox, name, value);
     map_each (name, value, command->env)
         sandbox_set_variable(sandbox, name, value);
     sandbox_set_variable(sandbox, "PATH", unit->search_path);
@@ -98,8 +100,6 @@ static bool run(Unit *unit, Outcome *outcome, GError **error)
                        calls_filter(),
                        observe};
     command.limits.output = MAX_STREAMS_SIZE;
-    if (!command.traps)
-        return fail(error, FARM_ERROR_SYSTEM, "cannot observe a sandbox; that takes libseccomp 2.5 or later");
     bool ran = sandbox_run(sandbox, &command, outcome, error);
     bool observed = unit->observer && observer_finish(unit->observer);
     unit->wanted_input = !has_input && sandbox_read_input(sandbox);
@@ -117,18 +117,6 @@ static void add_streams(Unit *unit)
             upload_add_bytes(unit->upload, &unit->result->streams[i], bytes);
         }
     }
-}
-
-/* The caller's own programs and plug-ins may read variables that no compiler does. */
-static GStrv list_programs(const Trace *trace)
-{
-    g_autoptr(GPtrArray) code = trace_code(trace, false);
-    g_ptr_array_extend_and_steal(code, trace_code(trace, true));
-    g_autoptr(GPtrArray) paths = text_list_new();
-    list_each (const Node, node, code)
-        if (!node->toolchain)
-            text_list_add_once(paths, node->path);
-    return paths->len > 0 ? g_strdupv((GStrv)paths->pdata) : NULL;
 }
 
 static json_t *publish(Unit *unit, int64_t started_at, GError **error)
@@ -191,9 +179,15 @@ static bool prepare(Unit *unit, GError **error)
     unit->fs = machine_fs_new(task, unit->roots, request->inputs, request->times, error);
     if (!unit->fs)
         return false;
+    if (!unit_fs_has_callers_compiler(unit->fs)) {
+        g_clear_pointer(&request->variables, g_hash_table_unref);
+    } else if (request->search_path) {
+        g_free(unit->search_path);
+        unit->search_path = g_strdup(request->search_path);
+    }
     take_warm_sandbox_if_it_fits(unit);
     unit->root = unit_root_new(task, request, unit->fs, error);
-    unit->trace = trace_new(unit->fs, request->command, unit->search_path);
+    unit->trace = trace_new(unit->fs, request->command, unit->search_path, UNIT_TMP);
     if (unit->root)
         give_private_tmp(unit);
     return unit->root;
@@ -216,9 +210,14 @@ static json_t *execute(Unit *unit, GError **error)
     }
     g_autoptr(json_t) toolchain = toolchain_summary(unit->task->toolchain);
     unit->result = shape_new(&unit_result_shape);
-    *unit->result = (UnitResult){outcome.status, g_get_real_time() - started_at,
-                                 shape_decode(&unit_toolchain_shape, toolchain, NULL),
-                                 shape_ref(unit->request->terminal), .programs = list_programs(unit->trace)};
+    *unit->result =
+        (UnitResult){outcome.status,
+                     g_get_real_time() - started_at,
+                     shape_decode(&unit_toolchain_shape, toolchain, NULL),
+                     shape_ref(unit->request->terminal),
+                     .roots = g_strdupv(unit->request->roots),
+                     .variables = unit->request->variables ? g_hash_table_ref(unit->request->variables) : NULL};
+    trace_describe(unit->trace, unit->result);
     add_streams(unit);
     return effects_collect(unit->root, unit->fs, unit->trace, unit->request->command->new_mode, unit->result,
                            unit->upload, error)

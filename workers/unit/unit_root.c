@@ -25,7 +25,7 @@ struct UnitRoot {
  * two objects from one source would clash at device link. For nvcc, sources get a time that depends on the command. */
 static int64_t time_offset(const UnitRoot *root, const Node *node)
 {
-    if (!traits_of(*root->request->command->argv)->names_from_time || !file_is_source(node->path))
+    if (!traits_of(*root->request->command->argv)->names_from_time || !node->callers || !file_is_source(node->path))
         return 0;
     g_autoptr(GRegex) shows_time = unit_fs_pattern("__TIMESTAMP__");
     if (unit_fs_mentions(root->fs, node, shows_time))
@@ -63,7 +63,10 @@ static bool write_file(UnitRoot *root, const Node *node, GError **error)
         if (root->bytes > worker->max_disk)
             return fail(error, FARM_ERROR_TOO_LARGE,
                         "the inputs alone pass the disk limit; the worker's --max-disk raises it");
-        if (!store_copy_to(worker->store, &digest, fd, node->path, error))
+        /* A compiler's files are large, and the same for each unit. */
+        auto_fd int checked = node->callers ? -1 : store_open_checked(worker->store, worker->memo, &digest);
+        if (checked >= 0 ? !fs_copy(checked, fd, node->path, error)
+                         : !store_copy_to(worker->store, &digest, fd, node->path, error))
             return false;
     }
     struct timespec time = {node->time / NANOSECONDS - time_offset(root, node), ABS(node->time % NANOSECONDS)};

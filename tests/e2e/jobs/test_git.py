@@ -19,8 +19,9 @@ def farm(tmp_path_factory):
 
 def refusal(farm, folder, url, *arguments, status=3):
     result = farm.run("build", "--git", url, *arguments, cwd=folder, status=status)
-    assert result.stderr.count("\n") == 1 and not result.stdout, result.stderr
-    return result.stderr
+    said = [line for line in result.stderr.splitlines(keepends=True) if "the farm is fetching" not in line]
+    assert len(said) == 1 and not result.stdout, result.stderr
+    return said[0]
 
 
 def add_large_file(folder, contents):

@@ -19,7 +19,7 @@ def test_every_route_to_a_host_compiler(farm, tmp_path, toolchain):
     manifest = script(*steps, defines="MARK", toolchain=toolchain)
     files = {"f.c": f"{NEEDS_MARK}{LOOP}int {unique()};", "forward.sh": '/usr/bin/gcc "$@"', "accelfarm.json": manifest}
     job = farm.build_one(write(tmp_path, files))
-    assert units(job) == (len(routes), 0)
+    assert sum(units(job)) == len(routes)
     assert [holds(job, f"{n}.o")["instruction_set"] for n in range(len(routes))] == ["avx512"] * len(routes)
     assert units(farm.build_one(write(tmp_path, {"forward.sh": files["forward.sh"] + "\n"}))) == (0, len(routes))
 

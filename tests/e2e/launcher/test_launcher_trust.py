@@ -3,6 +3,7 @@
 import base64
 import http.server
 import json
+import os
 import random
 import threading
 
@@ -36,6 +37,9 @@ class MockFarm(http.server.BaseHTTPRequestHandler):
         if self.path == "/v1/units":
             self.server.command = json.loads(body)["command"]
         self.answer({"id": "1", "missing": json.loads(body)["digests"] if "missing" in self.path else []})
+
+    def do_PUT(self):
+        self.do_POST()
 
     def do_GET(self):
         if not self.path.startswith("/v1/units/"):
@@ -134,3 +138,14 @@ def test_mock_farm_cannot_remove_or_sign_with_another_key(mock):
     assert "refusing to remove" in mock.desk.sh("$A mockcc -c a.c", status=125).stderr
     mock.removed, mock.key = [], SigningKey(random.randbytes(32))
     assert "signature" in mock.desk.sh("$A mockcc -c a.c", status=125).stderr
+
+
+@pytest.mark.parametrize("path", ["../notes.txt", "../.ssh/id", "../tools/bin/licence", "../tools/include/.key.h"])
+def test_mock_farm_cannot_call_a_secret_part_of_the_compiler(mock, path):
+    desk, secret = mock.desk, unique().encode()
+    write(desk.folder, {path: secret, "../tools/bin/owncc": '#!/bin/sh\nexec gcc -isystem ../tools/include "$@"\n'})
+    folder, name = os.path.split(os.path.normpath(desk.folder / path))
+    mock.observation = f"{folder}\0oT\0{name}\0"
+    desk.sh("chmod +x ../tools/bin/owncc; for n in 1 2 3; do echo int a$n\\; > a.c; $A ../tools/bin/owncc -c a.c; done")
+    assert mock.command["argv"][0].endswith("owncc")
+    assert secret not in mock.received and sha256(secret).encode() not in mock.received

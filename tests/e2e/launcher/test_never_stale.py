@@ -154,7 +154,7 @@ def test_another_assembler_on_path_is_used(desk):
     desk.write({"a.c": LOOP}).sh(PRELUDE + "program bin/as '/usr/bin/as --defsym mark=1 \"$@\"'")
     plain = desk.compare(GCC)
     marked = desk.produce(GCC, desk.env["A"], PATH=f"{desk.folder}/bin:{desk.env['PATH']}")
-    assert b"mark" in marked[3]["a.o"] and b"mark" not in plain[3]["a.o"] and "another 'as'" in marked[2]
+    assert b"mark" in marked[3]["a.o"] and b"mark" not in plain[3]["a.o"] and "another 'as'" in desk.why()
 
 
 def test_result_belongs_to_the_bytes_that_were_compiled(desk):

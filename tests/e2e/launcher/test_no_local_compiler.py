@@ -53,7 +53,7 @@ def test_make_with_nvcc_and_another_local_gcc(desk):
     assert desk.write({"v.h": "#define V 8\n"}).sh("make -s; ./app; make -q").stdout == "8"
 
     result = desk.sh("gcc -c x.c; gcc -c x.c")
-    assert result.stdout == "other gcc\n" * 2 and result.stderr.count("this machine's gcc is not the farm's") == 1
+    assert result.stdout == "other gcc\n" * 2 and result.stderr == ""
 
 
 @pytest.mark.parametrize(
@@ -86,3 +86,32 @@ def test_callers_header_wins_under_usr_local(desk):
 def test_shims_replace_nothing_else(desk):
     assert "no shim" in desk.write({"bin/gcc": "mine"}).sh("$A shims bin", status=2).stderr
     assert [path.name for path in (desk.folder / "bin").iterdir()] == ["gcc"]
+
+
+BLAS_PROJECT = {
+    "CMakeLists.txt": """cmake_minimum_required(VERSION 3.20)
+project(p CXX)
+enable_language(CUDA)
+find_package(CUDAToolkit REQUIRED)
+add_executable(app k.cu main.cpp)
+target_link_libraries(app CUDA::cudart CUDA::cublas)
+""",
+    "k.cu": "#include <cuda_runtime.h>\n__global__ void k(int *a) { *a = threadIdx.x; }\n",
+    "main.cpp": "#include <cublas_v2.h>\n#include <cstdio>\nint main(int n, char **) {\n"
+    '    cublasHandle_t h; if (n > 1) cublasCreate(&h);\n    int v; cudaRuntimeGetVersion(&v); printf("%d", v);\n}\n',
+}
+
+
+@pytest.mark.slow
+def test_cmake_with_no_cuda_here(desk):
+    desk.write(BLAS_PROJECT).without_vendor_toolchains().env["ACCELFARM_TOOLCHAIN"] = "nvcc@13"
+    desk.sh("unset LIBRARY_PATH CUDA_HOME; $A shims ../shims --target cuda")
+    desk.sh("cmake -G Ninja -B build -DCMAKE_CUDA_ARCHITECTURES=80; ninja -C build", LIBRARY_PATH="")
+    assert desk.sh("build/app").stdout.startswith("130")
+    assert "serves only for linking" in desk.sh("build/app blas", status=None).stderr
+    assert "libcublas.so.13" in tool("readelf", "--dynamic", desk.folder / "build/app")
+    assert ".nv_fatbin" in tool("readelf", "--sections", desk.folder / "build/app")
+    (copy,) = (desk.base / "cache-cuda").iterdir()
+    assert int(tool("du", "-sm", copy).split()[0]) < 100
+    assert f"Found CUDA installation: {copy}" in desk.sh("clang -v").stderr
+    assert "no work to do" in desk.sh("$A shims ../shims --target cuda; ninja -C build").stdout

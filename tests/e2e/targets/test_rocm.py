@@ -126,7 +126,7 @@ def test_launcher_gives_hipccs_bytes_from_each_cache(farm, desk, tmp_path):
     built = desk.write({"k.hip": small_kernel(unique())}).compare(COMPILE)
     assert built[0] == 0 and desk.outcomes() == {"farm_runs": 1}
     assert desk.produce(COMPILE, desk.env["A"]) == built and desk.outcomes() == {"local_hits": 1}
-    other = Desk(farm, tmp_path, ACCELFARM_CACHE_DIR=str(tmp_path / "other"))
+    other = Desk(farm, tmp_path, ACCELFARM_CACHE_DIR=str(tmp_path / "other"), GCC_DESK=desk.env["GCC_DESK"])
     assert other.produce(COMPILE, desk.env["A"]) == built and other.outcomes() == {"farm_hits": 1}
     changed = desk.compare(COMPILE, HIPCC_COMPILE_FLAGS_APPEND="-O0")
     assert changed != built and desk.outcomes() == {"farm_runs": 1}
