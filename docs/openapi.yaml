@@ -422,6 +422,7 @@ paths:
         - &lease {name: lease, in: query, schema: {type: string}, description: 'From a worker: the job that it asks for'}
         - {name: lineage, in: query, schema: {type: string}, description: Finds an earlier run where there is no record}
         - {name: place, in: query, schema: {type: string}, description: Chooses among those}
+        - {name: kin, in: query, schema: {type: string}, description: 'Also lists, as "kin", records of other commands that were queued with it'}
       responses: {200: {$ref: '#/components/responses/Records'}, default: *problem}
   /v1/units:
     post:
@@ -438,16 +439,21 @@ paths:
                 fingerprint: {type: string, description: 'The start of the IDENTITY:STAMP that the worker must have'}
                 environment: {$ref: '#/components/schemas/Digest', description: 'Of one that a job has used; "machine" then names its CPU'}
                 command: {type: object, description: As in a record}
-                inputs: {type: array, description: '[PATH, KIND, VALUE] as in an observation, each folder before what it holds; for an exact command, a file''s mode follows'}
+                inputs: {type: array, description: '[PATH, KIND, VALUE] as in an observation, each folder before what it holds; for an exact command, a file''s mode follows, and then true for a compiler''s file'}
                 times: {type: array, description: Each input's time in nanoseconds}
                 lineage: {$ref: '#/components/schemas/Digest'}
                 place: {$ref: '#/components/schemas/Digest'}
+                kin: {$ref: '#/components/schemas/Digest'}
+                roots: {type: array, description: The folders that may lie elsewhere for its kin}
+                variables: {type: object, description: 'For a compiler that is among the inputs, beside those of the command'}
+                search_path: {type: string, description: The PATH of such a compiler}
+                unless_full: {type: boolean, description: Do not queue it if it would have to wait}
                 terminal: {type: object, description: 'TERM and COLUMNS, to make stderr a terminal'}
                 utc_offset: {type: integer, description: 'Of the caller''s time zone, in seconds'}
                 memory: {type: string}
                 no_cache: {type: boolean, description: Join no other unit}
                 again: {type: boolean, description: Join none with other times}
-      responses: {201: {description: '{"id": ID}'}, default: *problem}
+      responses: {200: {description: '{"full": true}'}, 201: {description: '{"id": ID}'}, default: *problem}
   /v1/units/{id}:
     parameters: *id
     get:
