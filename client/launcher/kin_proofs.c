@@ -69,6 +69,8 @@ static uint64_t number_at(const uint8_t *elf, size_t size, uint64_t offset, size
 /* An assembler may compress debug information unasked. */
 static bool is_searchable(const uint8_t *data, size_t size)
 {
+    if (!data)
+        return true;
     if (size < sizeof(Elf64_Ehdr) || memcmp(data, ELFMAG, SELFMAG) != 0)
         return !source_text_is_binary((const char *)data, size);
 #define FIELD(base, type, field)                                                                                       \
