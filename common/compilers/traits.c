@@ -74,7 +74,7 @@ static const Traits gcc = {
     },
     .marked = MARKED(
         {WORDS("-gz*", "--compress-debug-sections*", "-flto*", "-fprofile-*", "-fauto-profile*", "-fbranch-probabilities",
-               "-f*-coverage*", "--coverage", "-fcoverage-*", "-fmodule*", "-foffload*", "@(-x|[a-z])*-header", "-save-temps*", "-fdump-*",
+               "-f*-coverage*", "--coverage", "-fcoverage-*", "-fmodule*", "-foffload*", "[a-z]*-header", "-x*-header", "-save-temps*", "-fdump-*",
                "-fplugin*", "-specs*", "--specs*", "-fcanon-prefix-map", "-f*list=*", "-fsanitize-@(address|memory)-*", "-P",
                "-fdiagnostics-format*", "-fmessage-length=[1-9]*", "-Wimplicit-fallthrough=1", "-wrapper", "-v", "-H",
                "-time*", "-f*-report*", "-fopt-info*", "-fpreprocessed", "-fdirectives-only", "-traditional*"), MARK_OPAQUE},
@@ -91,7 +91,7 @@ static const Traits clang = {
         {WORDS("--offload-arch", "--cuda-gpu-arch"),               MEANS_TEXT | MEANS_GPU_ARCH, VALUE_NEXT},
         {WORDS("-cc1*"),                                           MEANS_INNER_PASS},
         {WORDS("-fmodule-output=*"),                               MEANS_SIDE_OUTPUT, VALUE_NEXT}),
-    WORDS("-*-pch*", "@(-x|[a-z])*-header", "-fmodule*", "-fprebuilt-*", "-include", "--precompile", "-emit-ast", "*.@(pch|gch|pcm|h|hpp)"),
+    WORDS("-*-pch*", "[a-z]*-header", "-x*-header", "-fmodule*", "-fprebuilt-*", "-include", "--precompile", "-emit-ast", "*.@(pch|gch|pcm|h|hpp)"),
     .variables = WORDS("HIP_PATH", "HIP_DEVICE_LIB_PATH", "ROCM_PATH"),
     .asks = {[ASK_VECTORIZATION_REPORT] = WORDS("-Rpass=loop-vectorize", "-Rpass-missed=loop-vectorize"),
              [ASK_OWN_PATH] = WORDS("-no-canonical-prefixes"), [ASK_CHECK_ONLY] = WORDS("-fsyntax-only", "-Qunused-arguments"),
@@ -243,7 +243,7 @@ const char *traits_language_named(const char *name)
 /* Most patterns are ruled out by their first two characters, which matters for a command of hundreds of words. */
 static bool matches(const char *pattern, const char *word)
 {
-    bool may = *pattern == '*' || (*pattern == *word && (pattern[1] == word[1] || pattern[1] == '*'));
+    bool may = strchr("*[?@", *pattern) || (*pattern == *word && (pattern[1] == word[1] || strchr("*[?@", pattern[1])));
     return may && fnmatch(pattern, word, FNM_EXTMATCH) == 0;
 }
 

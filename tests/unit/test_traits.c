@@ -70,6 +70,7 @@ static void test_meanings(void)
         {MEANS_NATIVE, "icpx -xHost a.cpp", "gcc -xc a"},
         {MEANS_NO_LINK, "hipcc --genco k.hip", "hipcc k.hip"},
         {MEANS_TIMED, "clang -x c-header a", "gcc -x c-header a"},
+        {MEANS_TIMED, "clang -xc++-header a", "clang -Wno-pragma-once-outside-header a.c"},
         {MEANS_BUILDS_PATHS_IN, "gcc a.o -Wl,-rpath,/x", "gcc a.o -L/x"},
         {MEANS_STDIN, "gcc -xc -", "gcc -E a.c -o -"},
         {MEANS_STDIN, "as -o a.o", "as --version"},
