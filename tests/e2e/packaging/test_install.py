@@ -48,7 +48,7 @@ def test_client_builds_without_the_libraries_of_daemon_and_worker(farm, tmp_path
     visible.mkdir()
     for folder in tool("pkg-config", "--variable=pc_path", "pkg-config").strip().split(":"):
         for path in Path(folder).glob("*.pc"):
-            if path.stem not in ("libpq", "sqlite3", "libseccomp", "liblz4") and not (visible / path.name).exists():
+            if path.stem not in ("libpq", "sqlite3", "libarchive", "liblz4") and not (visible / path.name).exists():
                 (visible / path.name).symlink_to(path)
     prefix = tmp_path / "prefix"
     place = {"cwd": unpack_source(tmp_path_factory, tmp_path), "env": os.environ | {"PKG_CONFIG_LIBDIR": str(visible)}}
