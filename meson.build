@@ -85,6 +85,19 @@ shared_module(
     install_dir: 'libexec/accelfarm',
 )
 
+shared_module(
+    'accelfarm-ninja',
+    'workers/job/ninja_preload.c',
+    dependencies: worker.partial_dependency(includes: true),
+    name_prefix: '',
+    name_suffix: 'preload',
+    override_options: ['b_sanitize=none', 'b_lundef=false'],
+    c_args: ['-fno-stack-protector', '-U_FORTIFY_SOURCE'],
+    link_args: '-nostdlib',
+    install: true,
+    install_dir: 'libexec/accelfarm',
+)
+
 subdir('packaging')
 if get_option('tests')
     subdir('tests/unit')

@@ -74,6 +74,7 @@ observer_sources = files(
     'observe/interpreter.c',
     'observe/observer.c',
     'observe/trace.c',
+    'observe/trace_adoption.c',
     'observe/trace_observation.c',
     'observe/unit_fs.c',
     'observe/verdict.c',

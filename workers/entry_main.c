@@ -17,6 +17,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 /* Closes `fd`, which may be -1 for a failure. */
@@ -69,12 +70,12 @@ static void lower_limit(int resource, rlim_t limit)
 }
 
 /* See environments/lent.h. */
-static int start_lent(int count, char **arguments)
+static int start_lent(const char *own, int count, char **arguments)
 {
-    char own[PATH_MAX] = "", program[PATH_MAX];
+    char program[PATH_MAX];
     char *start[] = {LAYOUT_LENT "/lib/loader", "--library-path", LAYOUT_LENT "/lib", "--argv0", arguments[0], program};
     char **argv = calloc(sizeof start / sizeof *start + (size_t)count, sizeof *argv);
-    if (argv && readlink("/proc/self/exe", own, sizeof own - 1) > 0) {
+    if (argv) {
         snprintf(program, sizeof program, LAYOUT_LENT "/programs%.64s", strrchr(own, '/'));
         memcpy(mempcpy(argv, start, sizeof start), arguments + 1, (size_t)count * sizeof *argv);
         execv(argv[0], argv);
@@ -84,10 +85,47 @@ static int start_lent(int count, char **arguments)
     return 126;
 }
 
+static void send_strings(FILE *stream, char **strings)
+{
+    for (; *strings; strings++)
+        fwrite(*strings, strlen(*strings) + 1, 1, stream);
+}
+
+static int ask_for_pass(const char *own, int count, char **arguments)
+{
+    char folder[PATH_MAX] = "";
+    int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    bool connected = connect(fd, &(struct sockaddr_un){AF_UNIX, ENTRY_PASS_SOCKET}, sizeof(struct sockaddr_un)) == 0;
+    FILE *stream = connected && getcwd(folder, sizeof folder) ? fdopen(fd, "r+") : NULL;
+    if (!stream)
+        return 126;
+    fprintf(stream, "%s%c%s%c%d%c", own, '\0', folder, '\0', count, '\0');
+    send_strings(stream, arguments);
+    send_strings(stream, environ);
+    uint64_t printed = 0;
+    int status = fflush(stream) == 0 && shutdown(fd, SHUT_WR) == 0 ? getc(stream) : EOF;
+    bool answered = status != EOF && fread(&printed, sizeof printed, 1, stream) == 1;
+    setvbuf(stderr, NULL, _IOFBF, BUFSIZ);
+    uint64_t done = 0;
+    for (int byte; (byte = getc(stream)) != EOF; done++)
+        putc(byte, done < printed ? stdout : stderr);
+    fclose(stream);
+    return answered ? status : 126;
+}
+
+static int stand_in(int count, char **arguments)
+{
+    char own[PATH_MAX] = "";
+    if (readlink("/proc/self/exe", own, sizeof own - 1) <= 0)
+        return 126;
+    bool is_lent = strncmp(own, LAYOUT_ROOT "/", strlen(LAYOUT_ROOT "/")) == 0;
+    return (is_lent ? start_lent : ask_for_pass)(own, count, arguments);
+}
+
 int main(int count, char **arguments)
 {
     if (count > 0 && strcmp(arguments[0], ENTRY_PATH) != 0)
-        return start_lent(count, arguments);
+        return stand_in(count, arguments);
     char byte;
     struct stat status;
     if (write(ENTRY_SOCKET_FD, "", 1) != 1 || read(ENTRY_SOCKET_FD, &byte, 1) != 1 ||

@@ -32,6 +32,7 @@ static void parts_clear(Parts *parts)
     g_clear_pointer(&worker->blobs, blob_cache_free);
     g_clear_pointer(&worker->store, store_free);
     g_clear_pointer(&worker->config, config_free);
+    memory_guard_free(worker->guard);
     g_clear_pointer(&parts->secrets, g_ptr_array_unref);
     g_free(worker->workspaces);
     g_free(worker->launcher);
@@ -129,9 +130,9 @@ static bool start(Parts *parts, GError **error)
 
     worker->toolbox = toolbox_open(&(Search){targets_all, (Words)options->toolchains, text_list_words(parts->secrets)},
                                    worker->memo, parts->stop, parts->news, error);
-    SessionSettings settings = {options->name,  options->slots, options->memory, options->idle_exit,
-                                worker->config, parts->id,      parts->alive,    describe_toolchains,
-                                worker,         parts->news,    parts->drain,    parts->stop};
+    SessionSettings settings = {options->name, options->slots, options->memory, options->idle_exit,  worker->config,
+                                worker->blobs, parts->id,      parts->alive,    describe_toolchains, worker,
+                                parts->news,   parts->drain,   parts->stop};
     parts->session = worker->toolbox ? session_open(&settings, error) : NULL;
     return parts->session;
 }
@@ -150,9 +151,10 @@ static void announce(const Worker *worker)
 bool worker_run(const Options *options, Latch *drain, Latch *stop, GError **error)
 {
     sandbox_init_process();
-    g_auto(Parts) parts = {options,    drain,
-                           stop,       {.memory = options->memory, .max_disk = options->max_disk},
-                           .lock = -1, .news = latch_new()};
+    g_auto(Parts) parts = {
+        options,    drain,
+        stop,       {.memory = options->memory, .max_disk = options->max_disk, memory_guard_new(options->memory)},
+        .lock = -1, .news = latch_new()};
     g_autoptr(GError) cause = NULL;
     if (!start(&parts, &cause))
         return (error_is(cause, FARM_ERROR_CANCELLED) && latch_is_set(drain)) || fail_with(error, &cause);

@@ -14,6 +14,8 @@ static const Counter outcomes[] = {
     {"errors", "calls that could not be run"},
 };
 
+static const Counter passes[] = {{"pass_runs", "passes that ran"}, {"pass_hits", "passes that were hits"}};
+
 static const Counter differences[] = {
     {"folder", "another folder, or another name for the output"},
     {"macro", "a macro that is not used"},
@@ -59,6 +61,7 @@ static void print_group(const json_t *group, const char *heading, const Counter 
 static json_t *arrange(const json_t *counters)
 {
     json_t *stats = gather(counters, "", outcomes, G_N_ELEMENTS(outcomes));
+    json_object_update_new(stats, gather(counters, "", passes, G_N_ELEMENTS(passes)));
     json_t *uncached = gather(counters, "uncached.", reasons, G_N_ELEMENTS(reasons));
     json_object_set_new(stats, "hits_despite",
                         gather(counters, "hits_despite.", differences, G_N_ELEMENTS(differences)));
@@ -76,6 +79,7 @@ static void print_stats(const json_t *stats)
     g_autofree char *size = g_format_size_full((uint64_t)json_int(stats, STATS_CACHE_BYTES), G_FORMAT_SIZE_IEC_UNITS);
     printf("%10.1f  seconds of compiling saved\n\nThe cache on this machine takes at most %s.\n",
            json_real_value(json_object_get(stats, "seconds_saved")), size);
+    print_group(stats, "\nWithin the runs on the farm:\n", passes, G_N_ELEMENTS(passes));
     print_group(json_object_get(stats, "hits_despite"), "\nOf the hits, in spite of:\n", differences,
                 G_N_ELEMENTS(differences));
     print_group(json_object_get(stats, "uncached"), "\nNot cached, or only on this machine, because:\n", reasons,

@@ -254,7 +254,18 @@ static json_t *describe_unit(const Launch *launch, bool again)
                      "again", again);
 }
 
-json_t *inputs_send(const Inputs *inputs, bool again, GError **error)
+/* What an earlier run has read was on the farm then. */
+static GHashTable *list_known(const Record *earlier)
+{
+    GHashTable *known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    if (earlier && !g_str_equal(earlier->result->toolchain->name, UNIT_LOCAL))
+        array_each (const Seen, seen, earlier->seen)
+            if (seen_is_read(seen->kind) && (!seen->toolchain || unit_is_callers_compiler(earlier->result)))
+                g_hash_table_add(known, g_strndup(seen->value, DIGEST_LENGTH));
+    return known;
+}
+
+json_t *inputs_send(const Inputs *inputs, bool again, const Record *earlier, GString *enclosed, GError **error)
 {
     const Invocation *invocation = inputs->launch->invocation;
     g_autoptr(json_t) request = describe_unit(inputs->launch, again);
@@ -289,5 +300,6 @@ json_t *inputs_send(const Inputs *inputs, bool again, GError **error)
     }
     if (invocation->input)
         upload_add_bytes(upload, &inputs->launch->command->input, invocation->input);
-    return transfer_upload(inputs->launch->api, upload, NULL, error) ? g_steal_pointer(&request) : NULL;
+    g_autoptr(GHashTable) known = list_known(earlier);
+    return transfer_enclose(inputs->launch->api, upload, known, enclosed, error) ? g_steal_pointer(&request) : NULL;
 }

@@ -29,9 +29,10 @@ unsigned inputs_changes(const Inputs *inputs);
 const char *inputs_refused(const Inputs *inputs);
 void inputs_forget_refusal(Inputs *inputs);
 
-/* Uploads what the farm lacks, and gives the request to run the unit, which the caller owns. `again` keeps it from
- * joining an equal run with other file times. */
-json_t *inputs_send(const Inputs *inputs, bool again, GError **error);
+/* Uploads what the farm lacks, or adds it to the batch `enclosed`, and gives the request to run the unit, which the
+ * caller owns. `again` keeps it from joining an equal run with other file times. The farm is taken to have the inputs
+ * of `earlier`, which may be NULL. */
+json_t *inputs_send(const Inputs *inputs, bool again, const Record *earlier, GString *enclosed, GError **error);
 
 /* Reads again whatever has changed on disk. */
 void inputs_refresh(Inputs *inputs);

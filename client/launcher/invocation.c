@@ -191,8 +191,11 @@ UnitCommand *invocation_command(const Invocation *invocation, const char *progra
                              .timed = invocation->line->means & MEANS_TIMED,
                              .exact = invocation->exact,
                              .compiler = invocation->exact && invocation->mode->is_compiler};
-    for (size_t i = 0; invocation->argv[i]; i++)
-        command->argv[i] = g_strdup(i == 0 ? program : invocation->argv[i]);
+    for (unsigned i = 0, kept = 0, idle; invocation->argv[i]; i += MAX(idle, 1)) {
+        idle = traits_thread_words(invocation->line->traits, invocation->argv, i);
+        if (!idle)
+            command->argv[kept++] = g_strdup(i == 0 ? program : invocation->argv[i]);
+    }
     map_each (name, value, invocation->variables)
         g_hash_table_insert(command->env, g_strdup(name), g_strdup(value));
     if (g_strcmp0(g_hash_table_lookup(command->env, "PWD"), command->directory) == 0)

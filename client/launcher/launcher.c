@@ -247,16 +247,27 @@ static bool needs_another_command(const Invocation *invocation, const Record *re
     return is_uncached_for(record, "stdin") && !invocation->input;
 }
 
+static Record *run_once(Launch *launch, const Inputs *inputs, bool again, const Record *earlier, GError **error)
+{
+    g_autoptr(GString) enclosed = g_string_new(NULL);
+    g_autoptr(json_t) request = inputs_send(inputs, again, earlier, enclosed, error);
+    return request ? remote_run(launch, request, enclosed, error) : NULL;
+}
+
 /* Runs the command until what it saw is what this machine has. */
 static Record *converge(Launcher *launcher, GHashTable *links, GError **error)
 {
     Launch *launch = &launcher->launch;
     g_autoptr(Inputs) inputs = inputs_new(launch);
-    guess_inputs(launch, inputs, launcher->earlier);
+    const Record *earlier = launcher->earlier;
+    guess_inputs(launch, inputs, earlier);
     for (int round = 0, stalls = 0; round < MAX_ROUNDS; round++) {
         g_autoptr(GError) cause = NULL;
-        g_autoptr(json_t) request = inputs_send(inputs, stalls > 0, &cause);
-        g_autoptr(Record) record = request ? remote_run(launch, request, &cause) : NULL;
+        g_autoptr(Record) record = run_once(launch, inputs, stalls > 0, earlier, &cause);
+        if (earlier && error_is(cause, FARM_ERROR_INCOMPLETE)) {
+            earlier = NULL;
+            continue;
+        }
         if (launch->slot >= 0)
             return fail_with_null(error, &cause);
         g_autoptr(GArray) differences = g_array_new(false, false, sizeof(Seen));

@@ -3,8 +3,9 @@
 #include "common/base/fs.h"
 
 #include <sched.h>
+#include <unistd.h>
 
-int local_slot_take(const char *folder)
+int local_slot_take(const char *folder, bool waits)
 {
     cpu_set_t cores;
     int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
@@ -13,5 +14,6 @@ int local_slot_take(const char *folder)
     for (int slot = 0; fd >= 0 && slot < count; slot++)
         if (fcntl(fd, F_OFD_SETLK, &(struct flock){F_WRLCK, SEEK_SET, slot, 1}) == 0)
             return g_steal_fd(&fd);
-    return -1;
+    struct flock any = {F_WRLCK, SEEK_SET, getpid() % count, 1};
+    return waits && fd >= 0 && fcntl(fd, F_OFD_SETLKW, &any) == 0 ? g_steal_fd(&fd) : -1;
 }

@@ -4,11 +4,14 @@
 #include "client/launcher/local_slots.h"
 #include "common/base/fs.h"
 #include "common/compilers/macros.h"
+#include "common/content/batch.h"
 #include "common/net/transfer.h"
 
 #include <unistd.h>
 
+/* One that may turn to a local core looks for one this often. */
 #define POLL_SECONDS 1
+#define LONG_POLL_SECONDS 3
 #define PATIENCE_SECONDS 20
 #define JOB_PATIENCE_SECONDS 900
 #define SLOW_MICROSECONDS (G_USEC_PER_SEC / 2)
@@ -71,11 +74,11 @@ GBytes *remote_call(const Launch *launch, const ApiCall *call, GError **error)
     return reply;
 }
 
-static UnitReply *get(const Launch *launch, const char *target, int wait_seconds, GError **error)
+static UnitReply *ask(const Launch *launch, ApiCall call, GError **error)
 {
     int64_t started = g_get_monotonic_time();
     g_autoptr(GPtrArray) stored = text_list_new();
-    ApiCall call = {"GET", target, .wait_seconds = wait_seconds, .impatient = !wait_seconds};
+    call.impatient = !call.wait_seconds;
     UnitReply *head = reply_receive(launch->api, &call, local_cache_store(launch->cache), stored, error);
     note_outcome(launch, started, *error);
     local_cache_grew(launch->cache, stored);
@@ -96,7 +99,7 @@ UnitReply *remote_lookup(const Launch *launch, GError **error)
         g_autofree char *token = macros_token(macro);
         g_string_append(target, token);
     }
-    return get(launch, target->str, 0, error);
+    return ask(launch, (ApiCall){"GET", target->str}, error);
 }
 
 static bool download(const Launch *launch, const GPtrArray *digests, GError **error)
@@ -127,45 +130,57 @@ bool remote_fetch(const Launch *launch, const Record *record, GError **error)
     return download(launch, digests, error);
 }
 
+static bool may_run_here(const Launch *launch)
+{
+    return launch->config && invocation_may_fall_back(launch->invocation);
+}
+
 static bool take_slot(Launch *launch)
 {
-    bool may = launch->config && invocation_may_fall_back(launch->invocation);
-    return may && (launch->slot = local_slot_take(launch->folder)) >= 0;
+    return may_run_here(launch) && (launch->slot = local_slot_take(launch->folder, false)) >= 0;
 }
 
-static Record *leave_to_this_machine(GError **error)
+static int poll_seconds(const Launch *launch)
 {
-    return fail_null(error, FARM_ERROR_CONFLICT, "the farm was full, and a core here was free");
+    return may_run_here(launch) ? POLL_SECONDS : LONG_POLL_SECONDS;
 }
 
-Record *remote_run(Launch *launch, json_t *request, GError **error)
+static UnitReply *submit(const Launch *launch, const json_t *request, const GString *enclosed, GError **error)
+{
+    g_autofree char *target = g_strdup_printf("/v1/units?wait=%d", POLL_SECONDS);
+    g_autoptr(GBytes) body = batch_join(request, enclosed);
+    return ask(launch, (ApiCall){"POST", target, BATCH_MEDIA_TYPE, body, .wait_seconds = POLL_SECONDS}, error);
+}
+
+static UnitReply *ask_again(const Launch *launch, const char *id, GError **error)
+{
+    /* Once a unit is under way, even a local compiler is no reason to give up on a farm that restarts. */
+    if (launch->config)
+        api_set_patience(launch->api, PATIENCE_SECONDS);
+    g_autofree char *target = g_strdup_printf("/v1/units/%s?wait=%d", id, poll_seconds(launch));
+    return text_check_name("a unit's id", id, error)
+               ? ask(launch, (ApiCall){"GET", target, .wait_seconds = poll_seconds(launch)}, error)
+               : NULL;
+}
+
+Record *remote_run(Launch *launch, json_t *request, const GString *enclosed, GError **error)
 {
     if (take_slot(launch))
         json_object_set_new(request, "unless_full", json_true());
     /* The core is free for others while this asks, and may be gone by the answer. */
     fd_close(&launch->slot);
-    g_autoptr(json_t) queued = api_json(launch->api, "POST", "/v1/units", request, error);
-    if (json_flag(queued, "full") && take_slot(launch))
-        return leave_to_this_machine(error);
-    if (json_flag(queued, "full") && json_object_del(request, "unless_full") == 0) {
-        json_decref(queued);
-        queued = api_json(launch->api, "POST", "/v1/units", request, error);
+    for (UnitReply *next = submit(launch, request, enclosed, error); next;) {
+        g_autoptr(UnitReply) unit = next;
+        if (unit->records->len > 0)
+            return remote_record(launch, unit->records->pdata[0], error);
+        bool is_refused = g_strcmp0(unit->state, "full") == 0 && json_object_del(request, "unless_full") == 0;
+        if ((is_refused || g_strcmp0(unit->state, "queued") == 0) && take_slot(launch))
+            return fail_null(error, FARM_ERROR_CONFLICT, "the farm was full, and a core here was free");
+        if (!is_refused && !(unit->state && text_is_among(unit->state, WORDS("queued", "running"))))
+            return fail_null(error,
+                             g_strcmp0(unit->state, "cancelled") == 0 ? FARM_ERROR_CANCELLED : FARM_ERROR_INVALID,
+                             "the farm could not run it: %s", unit->message ? unit->message : "no reason was given");
+        next = is_refused ? submit(launch, request, enclosed, error) : ask_again(launch, unit->id, error);
     }
-    if (!queued || !text_check_name("a unit's id", json_text(queued, "id"), error))
-        return NULL;
-    /* Once a unit is under way, even a local compiler is no reason to give up on a farm that restarts. */
-    if (launch->config)
-        api_set_patience(launch->api, PATIENCE_SECONDS);
-    g_autofree char *target = g_strdup_printf("/v1/units/%s?wait=%d", json_text(queued, "id"), POLL_SECONDS);
-    for (;;) {
-        g_autoptr(UnitReply) unit = get(launch, target, POLL_SECONDS, error);
-        if (!unit || unit->records->len > 0)
-            return unit ? remote_record(launch, unit->records->pdata[0], error) : NULL;
-        if (g_strcmp0(unit->state, "queued") == 0 && take_slot(launch))
-            return leave_to_this_machine(error);
-        if (g_strcmp0(unit->state, "queued") == 0 || g_strcmp0(unit->state, "running") == 0)
-            continue;
-        return fail_null(error, g_strcmp0(unit->state, "cancelled") == 0 ? FARM_ERROR_CANCELLED : FARM_ERROR_INVALID,
-                         "the farm could not run it: %s", unit->message ? unit->message : "no reason was given");
-    }
+    return NULL;
 }

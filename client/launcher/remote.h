@@ -23,9 +23,9 @@ GBytes *remote_call(const Launch *launch, const ApiCall *call, GError **error);
 /* The records that the farm has for the command. The caller owns these three results. */
 UnitReply *remote_lookup(const Launch *launch, GError **error);
 Record *remote_record(const Launch *launch, const Vouched *vouched, GError **error);
-/* Submits a unit, and waits for its record. Fails with FARM_ERROR_CONFLICT, and sets the launch's `slot`, where it
- * would have to wait for the farm, and a core of this machine is free. */
-Record *remote_run(Launch *launch, json_t *request, GError **error);
+/* Submits a unit with a batch of blobs, and waits for its record. Fails with FARM_ERROR_CONFLICT, and sets the launch's
+ * `slot`, where it would have to wait for the farm, and a core of this machine is free. */
+Record *remote_run(Launch *launch, json_t *request, const GString *enclosed, GError **error);
 
 /* Downloads the outputs that the store lacks. */
 bool remote_fetch(const Launch *launch, const Record *record, GError **error);

@@ -109,7 +109,9 @@ static json_t *explain(const Launch *launch, const Record *elsewhere, const Reco
 
 void report_run(const Launch *launch, const Record *earlier, const Record *record)
 {
-    g_autoptr(json_t) amounts = json_pack("{si}", "farm_runs", 1);
+    json_int_t passes = record->result->passes ? g_strv_length(record->result->passes) : 0,
+               runs = record->result->pass_runs;
+    g_autoptr(json_t) amounts = json_pack("{si sI sI}", "farm_runs", 1, "pass_runs", runs, "pass_hits", passes - runs);
     note_miss(launch, record, explain(launch, earlier, record, amounts), amounts);
 }
 

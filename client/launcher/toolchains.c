@@ -188,9 +188,9 @@ static bool choose_by_files(Launch *launch, const GPtrArray *candidates, GError 
                 launch->invocation->tool, difference);
 }
 
-bool toolchains_choose(Launch *launch, GError **error)
+static bool choose_from(Launch *launch, const json_t *list, GError **error)
 {
-    g_autoptr(json_t) list = load_list(launch, error);
+    g_clear_pointer(&launch->toolchains, g_ptr_array_unref);
     launch->toolchains = shape_decode_list(&toolchain_shape, json_object_get(list, "toolchains"), error);
     if (*error)
         return false;
@@ -204,6 +204,32 @@ bool toolchains_choose(Launch *launch, GError **error)
     if (launch->invocation->mode->match == MATCH_FILES)
         return choose_by_files(launch, candidates, error);
     launch->toolchain = candidates->pdata[0];
+    return true;
+}
+
+/* Slurm may have a partition whose toolchains nobody has seen yet. Asking starts a worker there. */
+static json_t *ask_for_more(const Launch *launch, GError **error)
+{
+    g_autoptr(GBytes) text = remote_call(launch, &(ApiCall){"GET", "/v1/toolchains?start=1", .impatient = true}, error);
+    g_autofree char *path = remote_file(launch, "toolchains");
+    if (text)
+        temp_file_replace(path, g_bytes_get_data(text, NULL), g_bytes_get_size(text));
+    return text ? json_parse_bytes(text, "the farm's list of toolchains", error) : NULL;
+}
+
+bool toolchains_choose(Launch *launch, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(json_t) list = load_list(launch, &cause);
+    for (bool has_asked = false; !choose_from(launch, list, &cause); has_asked = true) {
+        if (!error_is(cause, FARM_ERROR_NO_TOOLCHAIN) || !json_flag(list, "unseen") ||
+            (has_asked && invocation_may_fall_back(launch->invocation)))
+            return fail_with(error, &cause);
+        g_usleep(has_asked * G_TIME_SPAN_SECOND);
+        g_clear_error(&cause);
+        json_decref(list);
+        list = ask_for_more(launch, &cause);
+    }
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "client/launcher/fallback.h"
 #include "client/launcher/launcher.h"
+#include "client/launcher/local_slots.h"
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
@@ -181,8 +182,14 @@ static char *make_seed(const CommandLine *line, Words arguments)
 static int launch(const Call *call, Words command)
 {
     g_autoptr(CommandLine) line = command_line_parse(call->line->traits, command + 1, NULL, true);
-    return launcher_stays_in_job(line) ? run_bare(call->wrapper, call->program, command + 1)
-                                       : launcher_run(command, &mode_in_job, NULL);
+    if (!launcher_stays_in_job(line))
+        return launcher_run(command, &mode_in_job, NULL);
+    /* The build runs as many steps as suit the whole farm, and links have only this worker. The linker inherits it. */
+    bool links = line->means & MEANS_OUTPUT && !(line->means & MEANS_NO_LINK);
+    auto_fd int core = links ? local_slot_take(UNIT_TMP, true) : -1;
+    if (core >= 0)
+        fcntl(core, F_SETFD, 0);
+    return run_bare(call->wrapper, call->program, command + 1);
 }
 
 /* The launcher may become the compiler, and then cannot tidy up. */

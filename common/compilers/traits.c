@@ -114,7 +114,9 @@ static const Traits *const rows[] = {
         FLAGS({WORDS("-fsycl-targets*"), MEANS_SLOW_LINK}),
         .variables = WORDS("IGC_*", "SYCL_*", "ICX*", "ICPX*"),
         /* It links the maths library itself. Asked for it, it takes its own as a shared library. */
-        {[ASK_OPENMP] = WORDS("-qopenmp"), [ASK_MATHS] = WORDS(NULL)},
+        {[ASK_OPENMP] = WORDS("-qopenmp"), [ASK_MATHS] = WORDS(NULL),
+         [ASK_THREADS] = WORDS("-Wno-unused-command-line-argument", "-fsycl-max-parallel-link-jobs=")},
+        .passes = WORDS("ocloc"),
     },
     &(const Traits){
         "nvcc", WORDS("nvcc"), &gcc,
@@ -135,7 +137,9 @@ static const Traits *const rows[] = {
             {WORDS("-jobserver", "--jobserver"),                   MEANS_JOBSERVER}),
         .variables = WORDS("NVCC_*", "PTXAS_FLAGS", "CUDAFE_FLAGS", "CICC_FLAGS", "NVVM_*", "INCLUDES", "SYSTEM_INCLUDES", "LIBRARIES"),
         {[ASK_SEED] = WORDS("--frandom-seed="), [ASK_KEEP_IN] = WORDS("--keep", "--keep-dir="),
-         [ASK_FILE_PREFIX] = WORDS("-Xcompiler=-ffile-prefix-map="), [ASK_PREPROCESS] = WORDS(NULL)},
+         [ASK_FILE_PREFIX] = WORDS("-Xcompiler=-ffile-prefix-map="), [ASK_PREPROCESS] = WORDS(NULL),
+         [ASK_THREADS] = WORDS("--threads=")},
+        .passes = WORDS("cudafe++", "cicc", "ptxas"), .thread_flags = WORDS("-t", "--threads"),
         /* Its fat binaries are compressed, and it makes symbols for a device link unique by the source's path. */
         .marked = MARKED({WORDS("-G", "--device-debug", "-lineinfo", "--generate-line-info", "-rdc*", "--relocatable-*", "-dc",
                                 "--device-c", "-dlto", "*lto_*", "-src-in-ptx", "--source-in-ptx"), MARK_OPAQUE}),
@@ -304,6 +308,24 @@ bool traits_is_part(const char *program)
 bool traits_is_timed(const Traits *traits, const char *word)
 {
     return traits && (matches_any(traits->timed_words, word) || traits_is_timed(traits->base, word));
+}
+
+static bool is_number(const char *text)
+{
+    return text && *text && !text[strspn(text, G_CSET_DIGITS)];
+}
+
+unsigned traits_thread_words(const Traits *traits, Words argv, unsigned index)
+{
+    strv_each (flag, traits->thread_flags) {
+        const char *rest = g_str_has_prefix(argv[index], flag) ? argv[index] + strlen(flag) : NULL;
+        /* After such a flag, it is a word for another program. */
+        if (!rest || index == 0 || matches_any(WORDS("-X+([a-z])", "--*-options"), argv[index - 1]))
+            continue;
+        if (is_number(*rest ? rest + (*rest == '=') : argv[index + 1]))
+            return *rest ? 1 : 2;
+    }
+    return 0;
 }
 
 bool traits_reads_variable(const Traits *traits, const char *name)

@@ -102,6 +102,7 @@ typedef enum {
     ASK_PREPROCESS,  /* where it has this, the text is all that the compiler proper gets */
     ASK_CHECK_ONLY,
     ASK_USED_MACROS, /* with ASK_PREPROCESS: to add a directive for each macro that is expanded or tested */
+    ASK_THREADS,     /* value: to run so many of its passes side by side */
     ASK_COUNT,
 } Ask;
 
@@ -117,6 +118,8 @@ struct Traits {
     const char *asks_gpu_through; /* where this path exists, a command that names no GPU means "native" */
     const char *flags_within; /* the option that takes all of a compiler's flags, where it has no such flags itself */
     const Marked *marked;     /* ends with an empty row */
+    Words passes;             /* its slow programs, which can be units of their own */
+    Words thread_flags;       /* they take a number, and cannot change the output */
     bool hashes_sources;      /* debug information holds their checksums, and __PRETTY_FUNCTION__ may hold a path */
     int depfile_width;        /* after which it breaks a rule's line; 0 where each name has a line; not inherited */
     Meaning always;           /* what each of its commands means */
@@ -143,6 +146,9 @@ const Flag *traits_find_flag(const Traits *traits, const char *word, bool passed
 
 Mark traits_marks(const Traits *traits, const char *word);
 bool traits_is_timed(const Traits *traits, const char *word);
+
+/* How many words, from the one at `index` of a command on, make up one of its `thread_flags`; or 0. */
+unsigned traits_thread_words(const Traits *traits, Words argv, unsigned index);
 
 bool traits_reads_variable(const Traits *traits, const char *name);
 /* What its value is: MEANS_PATH for a list of folders, MEANS_COMMAND_LINE, MEANS_DEPFILE and so on; or 0. */

@@ -2,6 +2,8 @@
 
 #include "common/base/bounds.h"
 
+#include <string.h>
+
 struct BatchReader {
     const BatchSink *sink;
     void *context;
@@ -21,6 +23,28 @@ struct BatchReader {
 void batch_append_header(GString *body, const Digest *digest, int64_t size)
 {
     g_string_append_printf(body, "%s %" G_GINT64_FORMAT "\n", digest->hex, size);
+}
+
+GBytes *batch_join(const json_t *line, const GString *batch)
+{
+    g_autofree char *text = json_canonical(line);
+    GString *body = g_string_append_c(g_string_new(text), '\n');
+    return g_string_free_to_bytes(batch ? g_string_append_len(body, batch->str, (gssize)batch->len) : body);
+}
+
+GBytes *batch_split(GBytes *body, GBytes **batch)
+{
+    size_t size;
+    const char *data = g_bytes_get_data(body, &size), *end = size ? memchr(data, '\n', size) : NULL;
+    size_t length = end ? (size_t)(end + 1 - data) : size;
+    *batch = g_bytes_new_from_bytes(body, length, size - length);
+    return g_bytes_new_from_bytes(body, 0, length);
+}
+
+bool batch_reader_take(BatchReader *reader, GBytes *batch, GError **error)
+{
+    return batch_reader_feed(reader, g_bytes_get_data(batch, NULL), g_bytes_get_size(batch), error) &&
+           batch_reader_finish(reader, error);
 }
 
 BatchReader *batch_reader_new_for(const BatchSink *sink, void *context)

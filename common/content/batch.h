@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "common/base/json.h"
 #include "common/content/store.h"
 
 #define BATCH_MEDIA_TYPE "application/vnd.accelfarm.blobs"
@@ -12,6 +13,11 @@ void batch_append_header(GString *body, const Digest *digest, int64_t size);
 
 /* The digests that a whole batch claims, unchecked, as a text list that the caller owns. */
 GPtrArray *batch_digests(GBytes *batch);
+
+/* A body may also be a line of JSON, with a batch after it. batch_join() takes NULL for no batch. batch_split() sets
+ * `*batch`, and gives the line. The caller owns all three. */
+GBytes *batch_join(const json_t *line, const GString *batch);
+GBytes *batch_split(GBytes *body, GBytes **batch);
 
 typedef struct BatchReader BatchReader;
 
@@ -31,6 +37,8 @@ void batch_reader_allow(BatchReader *reader, unsigned most);
 bool batch_reader_feed(BatchReader *reader, const void *data, size_t size, GError **error);
 /* Fails if the body ended within a blob. */
 bool batch_reader_finish(const BatchReader *reader, GError **error);
+/* Feeds it a whole batch, and finishes. */
+bool batch_reader_take(BatchReader *reader, GBytes *batch, GError **error);
 /* The digests of the blobs that have ended, as a text list that the reader owns. */
 const GPtrArray *batch_reader_stored(const BatchReader *reader);
 void batch_reader_free(BatchReader *reader);

@@ -4,7 +4,7 @@
 #include "common/net/acceptor.h"
 #include "common/net/wire.h"
 
-#define MAX_LAUNCHERS 256
+#define MAX_LAUNCHERS 4096
 #define MAX_WAIT_SECONDS 3600
 
 struct Relay {

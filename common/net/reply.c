@@ -14,7 +14,8 @@ static const Shape vouched_shape = SHAPE(Vouched, "a record's entry",
     MEMBER(Vouched, signature, AS_TEXT));
 
 const Shape unit_reply_shape = SHAPE(UnitReply, "the farm's reply",
-    MEMBERS(UnitReply, AS_TEXT, state, message),
+    MEMBERS(UnitReply, AS_TEXT, id, state, message),
+    MEMBER(UnitReply, slots, AS_NUMBER),
     MEMBER(UnitReply, records, AS_LIST, .shape = &vouched_shape),
     MEMBER(UnitReply, kin, AS_LIST, .shape = &vouched_shape),
     MEMBER(UnitReply, earlier, AS_STRUCT, .shape = &vouched_shape),
@@ -40,7 +41,7 @@ static bool receive(const void *data, size_t size, void *context, GError **error
     return batch_reader_feed(arrival->blobs, (const char *)data + head, size - head, error);
 }
 
-UnitReply *reply_receive(Api *api, const ApiCall *call, Store *store, GPtrArray *stored, GError **error)
+json_t *reply_receive_json(Api *api, const ApiCall *call, Store *store, GPtrArray *stored, GError **error)
 {
     for (int attempt = 1;; attempt++) {
         g_autoptr(GString) head = g_string_new(NULL);
@@ -53,12 +54,16 @@ UnitReply *reply_receive(Api *api, const ApiCall *call, Store *store, GPtrArray 
         g_autoptr(GBytes) reply = api_call(api, &sinking, &cause);
         strv_each (digest, batch_reader_stored(blobs)->pdata)
             g_ptr_array_add(stored, g_strdup(digest));
-        if (reply || arrival.has_head) {
-            g_autoptr(json_t) line = json_parse(head->str, head->len, "the farm's reply", error);
-            return shape_decode(&unit_reply_shape, line, error);
-        }
+        if (reply || arrival.has_head)
+            return json_parse(head->str, head->len, "the farm's reply", error);
         /* api_call() does not itself repeat a reply that broke off. */
         if (head->len == 0 || attempt == MAX_ATTEMPTS || !error_is(cause, FARM_ERROR_UNREACHABLE))
             return fail_with_null(error, &cause);
     }
+}
+
+UnitReply *reply_receive(Api *api, const ApiCall *call, Store *store, GPtrArray *stored, GError **error)
+{
+    g_autoptr(json_t) line = reply_receive_json(api, call, store, stored, error);
+    return shape_decode(&unit_reply_shape, line, error);
 }

@@ -6,6 +6,8 @@
 
 #define MAX_BATCHED_BLOB (4 * MIB)
 #define DOWNLOAD_ATTEMPTS 4
+/* Sending this much in vain takes no longer than asking whether it is needed. */
+#define MAX_ENCLOSED (256 * KIB)
 
 /* The farm asks for few of the blobs, so adding one does no more than note the source. */
 struct Upload {
@@ -181,6 +183,15 @@ GPtrArray *transfer_find_missing(Api *api, const char *route, GHashTable *offere
     return g_steal_pointer(&missing);
 }
 
+/* It leaves the last batch unsent. */
+static bool send_all(Sender *sender, const GPtrArray *sources, GError **error)
+{
+    list_each (const Source, source, sources)
+        if (!send_source(sender, source, error))
+            return false;
+    return sources;
+}
+
 bool transfer_upload(Api *api, const Upload *upload, TransferCount *count, GError **error)
 {
     g_autoptr(GHashTable) sources = sources_by_digest(upload);
@@ -188,14 +199,43 @@ bool transfer_upload(Api *api, const Upload *upload, TransferCount *count, GErro
     g_autoptr(GString) batch = g_string_new(NULL);
     g_autoptr(GError) change = NULL;
     Sender sender = {api, batch, 0, count ? *count : (TransferCount){0}, &change};
-    list_each (const Source, source, missing)
-        if (!send_source(&sender, source, error))
-            return false;
-    if (!missing || !send_batch(&sender, error))
+    if (!send_all(&sender, missing, error) || !send_batch(&sender, error))
         return false;
     if (count)
         *count = sender.count;
     return !change || fail_with(error, &change);
+}
+
+/* Those that are not known, or NULL if they are too much to send unasked. */
+static GPtrArray *choose_unasked(GHashTable *sources, GHashTable *known)
+{
+    g_autoptr(GPtrArray) chosen = g_ptr_array_new();
+    int64_t size = 0;
+    map_each (digest, value, sources) {
+        const Source *source = value;
+        struct stat status = {.st_size = source->contents ? (off_t)g_bytes_get_size(source->contents) : 0};
+        if (known && g_hash_table_contains(known, digest))
+            continue;
+        if (!source->contents)
+            fstatat(source->folder, source->path, &status, AT_SYMLINK_NOFOLLOW);
+        size += store_footprint(status.st_size);
+        if (size > MAX_ENCLOSED)
+            return NULL;
+        g_ptr_array_add(chosen, value);
+    }
+    return g_steal_pointer(&chosen);
+}
+
+bool transfer_enclose(Api *api, const Upload *upload, GHashTable *known, GString *batch, GError **error)
+{
+    g_autoptr(GHashTable) sources = sources_by_digest(upload);
+    g_autoptr(GPtrArray) wanted = choose_unasked(sources, known);
+    wanted = wanted ? wanted : transfer_find_missing(api, "/v1/blobs/missing", sources, NULL, error);
+    g_autoptr(GError) change = NULL;
+    Sender sender = {api, batch, .change = &change};
+    return send_all(&sender, wanted, error) &&
+           ((!change && (int64_t)batch->len <= MAX_ENCLOSED) || send_batch(&sender, error)) &&
+           (!change || fail_with(error, &change));
 }
 
 static bool feed_reader(const void *data, size_t size, void *reader, GError **error)

@@ -23,6 +23,10 @@ typedef struct {
  * the others have been sent. */
 bool transfer_upload(Api *api, const Upload *upload, TransferCount *count, GError **error);
 
+/* The same for blobs that a request needs. A few small ones are not sent, but added to `batch`, to go with that
+ * request. The farm is taken to have those among the keys of `known`, which may be NULL, if that spares asking it. */
+bool transfer_enclose(Api *api, const Upload *upload, GHashTable *known, GString *batch, GError **error);
+
 /* Afterwards `store` holds each of `digests`, which are hex strings. */
 bool transfer_download(Api *api, Store *store, const GPtrArray *digests, GError **error);
 /* Those that it would fetch. The caller owns the array, which borrows them. */

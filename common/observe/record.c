@@ -48,7 +48,8 @@ const Shape unit_result_shape = SHAPE(UnitResult, "a unit's result",
     MEMBER(UnitResult, outputs, AS_LIST, REQUIRED, &output_shape),
     MEMBERS(UnitResult, AS_WORDS, folders, removed),
     MEMBERS(UnitResult, AS_MAP, folder_modes, variables),
-    MEMBERS(UnitResult, AS_WORDS, programs, roots, climbed, restated),
+    MEMBERS(UnitResult, AS_WORDS, programs, roots, climbed, restated, passes),
+    MEMBER(UnitResult, pass_runs, AS_NUMBER),
     MEMBER(UnitResult, uncached, AS_TEXT));
 
 const Shape unit_request_shape = SHAPE(UnitRequest, "a unit",
@@ -58,6 +59,7 @@ const Shape unit_request_shape = SHAPE(UnitRequest, "a unit",
     MEMBER(UnitRequest, terminal, AS_STRUCT, .shape = &terminal_shape),
     MEMBER(UnitRequest, utc_offset, AS_NUMBER),
     MEMBER(UnitRequest, roots, AS_WORDS),
+    MEMBER(UnitRequest, is_pass, AS_FLAG),
     MEMBER(UnitRequest, variables, AS_MAP),
     MEMBERS(UnitRequest, AS_TEXT, memory, search_path));
 /* clang-format on */

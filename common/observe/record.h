@@ -60,6 +60,8 @@ typedef struct {
     GStrv roots;              /* the request's, if `climbed` is known; see client/launcher/kin.h */
     GStrv climbed;            /* the caller's folders that a path left through ".." */
     GStrv restated;           /* from a job's worker: macros that had other values in the run's headers */
+    GStrv passes;             /* the records of those of its passes that were units */
+    int64_t pass_runs;        /* how many of them had to run */
     char *uncached;           /* the reason, where it may not be kept; see verdict.h */
 } UnitResult;
 
@@ -74,6 +76,7 @@ typedef struct {
     int64_t utc_offset;
     char *memory;
     GStrv roots;
+    bool is_pass;
     /* Only where the caller's compiler is among the inputs: its PATH, and its variables beside the command's. */
     char *search_path;
     GHashTable *variables;

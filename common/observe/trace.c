@@ -183,7 +183,7 @@ static void note_run(Trace *trace, const char *spelled, int depth)
     g_autofree char *interpreter = fd < 0 ? NULL : interpreter_of(fd);
     if (interpreter && *interpreter == '/' && depth < 5)
         note_run(trace, interpreter, depth + 1);
-    else if (interpreter)
+    else if (interpreter || (fd < 0 && !place.node->toolchain && seen_is_read(place.node->kind)))
         trace->found.has_gaps = true;
 }
 

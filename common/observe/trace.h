@@ -23,6 +23,10 @@ void trace_note(const Access *access, void *data);
  * that borrows from the trace; the caller owns the array. */
 GArray *trace_observation(Trace *trace, bool timed);
 
+/* Whether what another run saw, an array of Seen, is true of this one's files, times apart. Paths below `except` do not
+ * count. If so, this run has used all of that too. */
+bool trace_adopt(Trace *trace, const GArray *seen, const char *except);
+
 typedef struct {
     bool has_gaps; /* it may have used something that the observation lacks */
     bool read_random;

@@ -1,4 +1,4 @@
-/* What trace.c gathers during a run, and trace_observation.c turns into an observation. Nothing else includes this. */
+/* What trace.c and trace_adoption.c gather during a run, and trace_observation.c turns into an observation. */
 #pragma once
 
 #include "common/observe/trace.h"

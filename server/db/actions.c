@@ -1,13 +1,18 @@
 #include "server/db/actions.h"
 
+/* A unit goes before those that came up to so many times its own length earlier. So the longest start first, and the
+ * short ones do not starve. */
+#define LEAD_FACTOR 10
+
 /* clang-format off */
 const Shape action_shape = SHAPE(Action, "an action",
     MEMBERS(Action, AS_TEXT, id, state, message, parent_id, lane_id, namespace, kind, selector, wanted, owner, lease,
             worker_id, worker_name, fingerprint),
     MEMBER(Action, request_key, AS_DIGEST),
-    MEMBERS(Action, AS_NUMBER, memory, attempts, log_start, log_size, created_at, started_at, finished_at),
+    MEMBERS(Action, AS_NUMBER, memory, attempts, log_start, log_size, created_at, started_at, finished_at,
+            expected_memory),
     MEMBERS(Action, AS_JSON, request, result),
-    MEMBER(Action, dated, AS_FLAG),
+    MEMBERS(Action, AS_FLAG, dated, is_pass, lent),
     {"fresh", offsetof(Action, no_cache), AS_FLAG});
 
 const Shape result_shape = SHAPE(Result, "a result",
@@ -15,6 +20,7 @@ const Shape result_shape = SHAPE(Result, "a result",
     MEMBERS(Result, AS_WORDS, records, blobs),
     MEMBERS(Result, AS_TEXT, test, reused),
     MEMBERS(Result, AS_FLAG, had_hardware, keep),
+    MEMBER(Result, peak_memory, AS_NUMBER),
     MEMBER(Result, record, AS_DIGEST));
 /* clang-format on */
 
@@ -44,17 +50,22 @@ Action *actions_add(Db *db, const NewAction *action, GError **error)
     g_autofree char *random = text_random_hex(8);
     g_autofree char *id = g_strdup_printf("%011" G_GINT64_MODIFIER "x%s", now / G_TIME_SPAN_MILLISECOND, random);
     g_autofree char *lane_id = enter_lane(db, lane, error);
+    bool is_pass = lane->need->is_pass;
+    const char *job = !parent ? NULL : is_pass ? parent->parent_id : parent->id;
     bool added =
         lane_id &&
+        (!is_pass || parent->lent ||
+         db_run(db, error, "UPDATE actions SET lent = 1 WHERE lease = $1", TEXT(parent->lease))) &&
         db_run(db, error, "INSERT INTO action_bodies (action_id, request_json) VALUES ($1, $2)", TEXT(id),
                JSON(action->request)) &&
         db_run(db, error,
                "INSERT INTO actions (id, namespace, kind, selector, request_key, state, deadline, created_at,"
-               " watched_at, wanted, fresh, parent_id, watched_by, lane_id, owner, memory)"
-               " VALUES ($1, $2, $3, $4, $5, 'queued', $6, $6, $6, $7, $8, $9, $10, $11, $12, $13)",
+               " watched_at, wanted, fresh, parent_id, watched_by, lane_id, owner, memory, is_pass, expected_memory,"
+               " due) VALUES ($1, $2, $3, $4, $5, 'queued', $6, $6, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
                TEXT(id), TEXT(lane->namespace), TEXT(lane->kind), TEXT(lane->selector), TEXT(action->request_key.hex),
-               INT(now), TEXT(lane->wanted), INT(action->no_cache), TEXT(parent ? parent->id : NULL),
-               TEXT(parent ? parent->worker_id : NULL), TEXT(lane_id), TEXT(lane->owner), INT(lane->need->memory));
+               INT(now), TEXT(lane->wanted), INT(action->no_cache), TEXT(job), TEXT(parent ? parent->worker_id : NULL),
+               TEXT(lane_id), TEXT(lane->owner), INT(lane->need->memory), INT(is_pass), INT(action->cost.memory),
+               INT(now - LEAD_FACTOR * action->cost.microseconds));
     if (!added)
         return NULL;
     Action *queued = shape_new(&action_shape);
@@ -87,8 +98,7 @@ Action *actions_get_result(Db *db, const char *id, GError **error)
 
 Action *actions_find_lease(Db *db, const char *namespace, const char *lease, GError **error)
 {
-    return db_one(db, error, &action_shape,
-                  "SELECT * FROM actions WHERE lease = $1 AND namespace = $2 AND kind = 'job'", TEXT(lease),
+    return db_one(db, error, &action_shape, "SELECT * FROM actions WHERE lease = $1 AND namespace = $2", TEXT(lease),
                   TEXT(namespace));
 }
 
@@ -112,8 +122,8 @@ bool actions_date(Db *db, const Action *action, GError **error)
 GPtrArray *actions_queued_in(Db *db, const char *lane, int64_t before, int64_t most, GError **error)
 {
     return db_list(db, error, &action_shape,
-                   "SELECT * FROM actions WHERE state = 'queued' AND lane_id = $1 AND created_at < $2 AND deadline < $2"
-                   " ORDER BY created_at LIMIT $3",
+                   "SELECT * FROM actions WHERE state = 'queued' AND lane_id = $1 AND due < $2 AND deadline < $2"
+                   " ORDER BY due LIMIT $3",
                    TEXT(lane), INT(before), INT(most));
 }
 
@@ -133,34 +143,29 @@ bool actions_answer_with(Db *db, const Action *action, const char *earlier, GErr
            actions_finish(db, action, "cancelled", "it had been built before", NULL, error);
 }
 
-static Action *find_next(Db *db, const Worker *worker, const char *lane, GError **error)
+GPtrArray *actions_first_in(Db *db, const Worker *worker, const char *lane, int64_t most, GError **error)
 {
     if (!worker->draining)
-        return db_one(db, error, &action_shape,
-                      "SELECT id, kind, selector FROM actions WHERE state = 'queued' AND lane_id = $1 ORDER BY "
-                      "created_at LIMIT 1",
-                      TEXT(lane));
-    return db_one(db, error, &action_shape,
-                  "SELECT id, kind, selector FROM actions WHERE state = 'queued' AND watched_by = $1 AND lane_id = $2"
-                  " ORDER BY created_at LIMIT 1",
-                  TEXT(worker->id), TEXT(lane));
+        return db_list(db, error, &action_shape,
+                       "SELECT id, kind, selector, expected_memory FROM actions WHERE state = 'queued'"
+                       " AND lane_id = $1 ORDER BY due LIMIT $2",
+                       TEXT(lane), INT(most));
+    return db_list(db, error, &action_shape,
+                   "SELECT id, kind, selector, expected_memory FROM actions WHERE state = 'queued'"
+                   " AND watched_by = $1 AND lane_id = $2 ORDER BY created_at LIMIT $3",
+                   TEXT(worker->id), TEXT(lane), INT(most));
 }
 
-Action *actions_lease(Db *db, const Worker *worker, const Lane *lane, GError **error)
+bool actions_lease(Db *db, const Worker *worker, const Lane *lane, Action *action, GError **error)
 {
-    g_autoptr(Action) action = find_next(db, worker, lane->id, error);
-    if (!action || !action->id)
-        return g_steal_pointer(&action);
     action->lease = text_random_hex(16);
     int64_t now = g_get_real_time();
-    bool leased =
-        db_run(db, error,
-               "UPDATE actions SET state = 'running', attempts = attempts + 1, worker_id = $1, worker_name = $2,"
-               " lease = $3, deadline = $4, started_at = $5, log_start = log_size, fingerprint = $6 WHERE id = $7",
-               TEXT(worker->id), TEXT(worker->name), TEXT(action->lease), INT(now + LEASE_TIME), INT(now),
-               TEXT(lane->fingerprint), TEXT(action->id)) &&
-        lanes_note_served(db, lane, error) && update_jobs(db, action, "running", NULL, error);
-    return leased ? g_steal_pointer(&action) : NULL;
+    return db_run(db, error,
+                  "UPDATE actions SET state = 'running', attempts = attempts + 1, worker_id = $1, worker_name = $2,"
+                  " lease = $3, deadline = $4, started_at = $5, log_start = log_size, fingerprint = $6 WHERE id = $7",
+                  TEXT(worker->id), TEXT(worker->name), TEXT(action->lease), INT(now + LEASE_TIME), INT(now),
+                  TEXT(lane->fingerprint), TEXT(action->id)) &&
+           lanes_note_served(db, lane, error) && update_jobs(db, action, "running", NULL, error);
 }
 
 Action *actions_find_held(Db *db, const char *worker, const char *lease, GError **error)
@@ -169,11 +174,18 @@ Action *actions_find_held(Db *db, const char *worker, const char *lease, GError 
                   TEXT(worker));
 }
 
-Action *actions_renew(Db *db, const char *worker, const char *lease, GError **error)
+/* A job's memory comes and goes with its steps. A unit is short, and may reach its peak again at any time. */
+Action *actions_renew(Db *db, const char *worker, const char *lease, int64_t memory, GError **error)
 {
     return db_one(db, error, &action_shape,
-                  "UPDATE actions SET deadline = $1 WHERE lease = $2 AND worker_id = $3 RETURNING *",
-                  INT(g_get_real_time() + LEASE_TIME), TEXT(lease), TEXT(worker));
+                  "UPDATE actions SET deadline = $1, expected_memory = CASE WHEN kind = 'job' OR expected_memory < $4"
+                  " THEN $4 ELSE expected_memory END WHERE lease = $2 AND worker_id = $3 RETURNING *",
+                  INT(g_get_real_time() + LEASE_TIME), TEXT(lease), TEXT(worker), INT(memory));
+}
+
+bool actions_expect_memory(Db *db, const Action *action, int64_t memory, GError **error)
+{
+    return db_run(db, error, "UPDATE actions SET expected_memory = $1 WHERE id = $2", INT(memory), TEXT(action->id));
 }
 
 GPtrArray *actions_running_on(Db *db, const char *worker, GError **error)
@@ -185,7 +197,7 @@ GPtrArray *actions_running_on(Db *db, const char *worker, GError **error)
 /* The slot that ran it asks again by itself, but the memory that it frees may let others start too. */
 static void wake_worker(Db *db, const Action *action)
 {
-    if (action->memory && action->lease)
+    if ((action->memory || action->expected_memory) && action->lease)
         db_notify(db, action->worker_id);
 }
 
@@ -193,10 +205,11 @@ bool actions_requeue(Db *db, const Action *action, bool counted, GError **error)
 {
     lanes_announce(db, action->namespace, action->kind, action->selector);
     wake_worker(db, action);
-    return db_run(db, error,
-                  "UPDATE actions SET state = 'queued', attempts = attempts - $1, deadline = $2, lease = NULL,"
-                  " worker_id = NULL, worker_name = NULL, fingerprint = NULL, started_at = NULL WHERE id = $3",
-                  INT(!counted), INT(g_get_real_time()), TEXT(action->id)) &&
+    return db_run(
+               db, error,
+               "UPDATE actions SET state = 'queued', attempts = attempts - $1, deadline = $2, lease = NULL,"
+               " worker_id = NULL, worker_name = NULL, fingerprint = NULL, started_at = NULL, lent = 0 WHERE id = $3",
+               INT(!counted), INT(g_get_real_time()), TEXT(action->id)) &&
            lanes_count(db, action->lane_id, 1, -1, error) && update_jobs(db, action, "queued", NULL, error);
 }
 

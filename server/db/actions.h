@@ -18,18 +18,28 @@ typedef struct {
     Digest request_key;
     bool no_cache; /* its units are not answered from the cache either */
     bool dated;    /* see actions_date() */
+    bool is_pass;
+    bool lent;               /* it waits for its passes, and has given up its slot */
+    int64_t expected_memory; /* from earlier runs, and from this one so far; `memory` is what a manifest asks for */
     int64_t memory, attempts, log_start, log_size, created_at, started_at, finished_at;
     json_t *request, *result; /* only from the functions that say so */
 } Action;
 extern const Shape action_shape;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Action, shape_unref)
 
+/* What a unit takes. Zeros stand for little, or for not known. */
+typedef struct {
+    int64_t microseconds, memory;
+} Cost;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Cost, shape_unref)
+
 typedef struct {
     Lane lane;
     const json_t *request;
     Digest request_key;
     bool no_cache;
-    const Action *parent; /* of the job that a unit is part of; may be NULL */
+    const Action *parent; /* the job that a unit is part of, or the compile that a pass is; may be NULL */
+    Cost cost;
 } NewAction;
 
 /* What the daemon reads of a successful result. The rest it only passes on. */
@@ -47,6 +57,7 @@ typedef struct {
     Digest record;
     Words blobs;
     bool keep;
+    int64_t peak_memory;
 } Result;
 extern const Shape result_shape;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Result, shape_unref)
@@ -59,7 +70,7 @@ Action *actions_get_body(Db *db, const char *id, bool with_result, GError **erro
 /* Only its `request`; and only its `result`. */
 Action *actions_get_request(Db *db, const char *id, GError **error);
 Action *actions_get_result(Db *db, const char *id, GError **error);
-/* The job that runs under that lease. */
+/* The one that runs under that lease. */
 Action *actions_find_lease(Db *db, const char *namespace, const char *lease, GError **error);
 /* The unfinished actions that do the same. */
 GPtrArray *actions_find_open(Db *db, const NewAction *action, GError **error);
@@ -77,12 +88,16 @@ bool actions_forget_earlier(Db *db, const Action *action, GError **error);
 /* Ends an action, and gives its jobs the result of an earlier one as a hit. */
 bool actions_answer_with(Db *db, const Action *action, const char *earlier, GError **error);
 
-/* Leases the oldest action of a lane from lanes_for_worker(), and gives its `id`, `kind`, `selector` and `lease`.
- * A draining worker gets only a unit that one of its own jobs waits for. */
-Action *actions_lease(Db *db, const Worker *worker, const Lane *lane, GError **error);
-/* The action that a worker holds under that lease; actions_renew() also extends it. */
+/* Those that are first in a lane, with `id`, `kind`, `selector` and `expected_memory`. The oldest lead, and a long one
+ * counts as older. A draining worker gets only units that its own work waits for. */
+GPtrArray *actions_first_in(Db *db, const Worker *worker, const char *lane, int64_t most, GError **error);
+/* For one of those, with its lane from lanes_for_worker(). Sets its `lease`. */
+bool actions_lease(Db *db, const Worker *worker, const Lane *lane, Action *action, GError **error);
+/* The action that a worker holds under that lease. actions_renew() also extends it, and notes the memory that it has.
+ */
 Action *actions_find_held(Db *db, const char *worker, const char *lease, GError **error);
-Action *actions_renew(Db *db, const char *worker, const char *lease, GError **error);
+Action *actions_renew(Db *db, const char *worker, const char *lease, int64_t memory, GError **error);
+bool actions_expect_memory(Db *db, const Action *action, int64_t memory, GError **error);
 GPtrArray *actions_running_on(Db *db, const char *worker, GError **error);
 /* `counted` says whether the attempt that ends counts towards the limit. */
 bool actions_requeue(Db *db, const Action *action, bool counted, GError **error);

@@ -5,6 +5,7 @@
 /* clang-format off */
 const Shape need_shape = SHAPE(Need, "an action's need",
     MEMBER(Need, memory, AS_NUMBER),
+    MEMBER(Need, is_pass, AS_FLAG),
     MEMBERS(Need, AS_WORDS, test, archs),
     MEMBERS(Need, AS_TEXT, target, toolchain, feature, machine, environment, built_for));
 

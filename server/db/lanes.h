@@ -17,6 +17,7 @@ typedef struct {
     const char *machine; /* of its environment, which stands for its toolchain */
     /* It keeps these, which an action with an environment has. The second is its target, which its selector lacks. */
     const char *environment, *built_for;
+    bool is_pass; /* of a compile that has begun */
 } Need;
 extern const Shape need_shape;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Need, shape_unref)

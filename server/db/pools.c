@@ -7,7 +7,7 @@
 /* clang-format off */
 const Shape pool_shape = SHAPE(Pool, "a pool",
     MEMBERS(Pool, AS_TEXT, id, namespace, target, settings, message),
-    MEMBERS(Pool, AS_NUMBER, memory, failures, retry_at, offered_at),
+    MEMBERS(Pool, AS_NUMBER, memory, failures, retry_at, offered_at, asked_at),
     MEMBER(Pool, has_offers, AS_FLAG),
     {"partition_name", offsetof(Pool, partition), AS_TEXT},
     {"most", offsetof(Pool, limit), AS_NUMBER},
@@ -45,6 +45,11 @@ GPtrArray *pools_list(Db *db, const char *namespace, GError **error)
                    TEXT(namespace), INT(g_get_real_time() - POOL_TIME));
 }
 
+bool pools_note_question(Db *db, const char *id, GError **error)
+{
+    return db_run(db, error, "UPDATE slurm_pools SET asked_at = $1 WHERE id = $2", INT(g_get_real_time()), TEXT(id));
+}
+
 bool pools_note_failure(Db *db, const char *id, const char *message, int64_t retry_at, GError **error)
 {
     return db_run(db, error,
@@ -59,11 +64,9 @@ static json_t *offers_of(const Worker *worker)
     json_each (toolchain, worker->toolchains) {
         g_autofree char *selector = toolchain_selector(toolchain);
         g_autofree char *fingerprint = toolchain_fingerprint(toolchain);
-        json_t *brief = json_copy(toolchain);
-        json_object_del(brief, "contents");
-        json_array_append_new(offers, json_pack("{ss ss sO* sI so}", "selector", selector, "fingerprint", fingerprint,
+        json_array_append_new(offers, json_pack("{ss ss sO* sI sO}", "selector", selector, "fingerprint", fingerprint,
                                                 "runs", json_object_get(toolchain, "runs"), "memory",
-                                                (json_int_t)worker->memory, "toolchain", brief));
+                                                (json_int_t)worker->memory, "toolchain", toolchain));
     }
     return offers;
 }

@@ -22,6 +22,7 @@ typedef struct {
     bool has_offers;
     GPtrArray *offers;  /* of its latest worker */
     int64_t offered_at; /* when they were last true */
+    int64_t asked_at;   /* when a launcher last wanted to know them */
 } Pool;
 extern const Shape pool_shape;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pool, shape_unref)
@@ -40,6 +41,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Launch, shape_unref)
 bool pools_tend(Db *db, const Pool *pool, GError **error);
 Pool *pools_get(Db *db, const char *id, GError **error);
 GPtrArray *pools_list(Db *db, const char *namespace, GError **error);
+bool pools_note_question(Db *db, const char *id, GError **error);
 bool pools_note_failure(Db *db, const char *id, const char *message, int64_t retry_at, GError **error);
 /* Where the worker's key is a launch's, notes that it works and what it offers. */
 bool pools_note_worker(Db *db, const Worker *worker, GError **error);

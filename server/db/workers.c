@@ -10,7 +10,7 @@
 static const Shape worker_shape = SHAPE(Worker, "a worker",
     MEMBERS(Worker, AS_TEXT, id, namespace, name),
     MEMBER(Worker, draining, AS_FLAG),
-    MEMBERS(Worker, AS_NUMBER, slots, memory, seen_at, asked, plain));
+    MEMBERS(Worker, AS_NUMBER, slots, memory, seen_at, asked, plain, expected, peers, peers_expected, largest));
 
 const Shape abilities_shape = SHAPE(Abilities, "a toolchain",
     MEMBER(Abilities, target, AS_TEXT),
@@ -73,14 +73,17 @@ bool workers_forget(Db *db, int64_t seen_before, GError **error)
 
 Worker *workers_get(Db *db, const char *id, const char *kind, GError **error)
 {
-    /* SQLite would compile the statement anew each time for a plain "kind = $2", which might fit a partial index. */
     g_autoptr(Worker) worker =
         db_one(db, error, &worker_shape,
-               "SELECT workers.id, workers.namespace, name, slots, seen_at, workers.memory, draining,"
-               " CAST(SUM(actions.memory) AS BIGINT) AS asked,"
-               " COUNT(actions.memory) - COUNT(NULLIF(actions.memory, 0)) AS plain"
-               " FROM workers LEFT JOIN actions ON state = 'running' AND worker_id = $1"
-               " AND kind = COALESCE($2, kind) WHERE workers.id = $1 GROUP BY workers.id",
+               "SELECT workers.id, namespace, name, slots, seen_at, workers.memory, draining,"
+               " CAST(SUM(held.memory * is_peer) AS BIGINT) AS asked, SUM(is_peer * is_plain) AS plain,"
+               " CAST(SUM(expected_memory) AS BIGINT) AS expected, SUM(is_peer) AS peers,"
+               " CAST(SUM(expected_memory * is_peer) AS BIGINT) AS peers_expected,"
+               " MAX(expected_memory * is_peer) AS largest"
+               " FROM workers LEFT JOIN (SELECT worker_id, memory, expected_memory,"
+               " CASE WHEN kind = COALESCE($2, kind) AND lent = 0 THEN 1 ELSE 0 END AS is_peer,"
+               " CASE WHEN memory = 0 THEN 1 ELSE 0 END AS is_plain FROM actions WHERE state = 'running')"
+               " AS held ON worker_id = $1 WHERE workers.id = $1 GROUP BY workers.id",
                TEXT(id), TEXT(kind));
     if (!worker || worker->id)
         return g_steal_pointer(&worker);

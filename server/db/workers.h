@@ -19,6 +19,9 @@ typedef struct {
     /* From workers_get(). Of the actions that it runs, `asked` is the memory that they name, and `plain` counts those
      * that name none. */
     int64_t seen_at, asked, plain;
+    /* Likewise: the memory expected of all its actions; and of those of the kind that hold a slot, their number, and
+     * the sum and the largest of theirs. */
+    int64_t expected, peers, peers_expected, largest;
 } Worker;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Worker, shape_unref)
 

@@ -31,15 +31,20 @@ GBytes *request_body(Request *request, GError **error)
     return file ? g_mapped_file_get_bytes(file) : NULL;
 }
 
-json_t *request_json(Request *request, GError **error)
+json_t *request_parse(const Request *request, GBytes *body, GError **error)
 {
-    g_autoptr(GBytes) body = request_body(request, error);
     g_autoptr(json_t) json = body && memory_budget_take_for_json(request->storage->budget, body, error)
                                  ? json_parse_bytes(body, "the request", error)
                                  : NULL;
     if (json && !json_is_object(json))
         return fail_null(error, FARM_ERROR_INVALID, "the request must be a JSON object");
     return g_steal_pointer(&json);
+}
+
+json_t *request_json(Request *request, GError **error)
+{
+    g_autoptr(GBytes) body = request_body(request, error);
+    return request_parse(request, body, error);
 }
 
 int request_body_file(Request *request, GError **error)

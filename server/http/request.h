@@ -96,6 +96,8 @@ bool request_number(const Request *request, const char *name, int64_t most, int6
 /* The caller owns these. request_json() wants an object. */
 GBytes *request_body(Request *request, GError **error);
 json_t *request_json(Request *request, GError **error);
+/* The same for a part of the body, or for NULL after a failure. */
+json_t *request_parse(const Request *request, GBytes *body, GError **error);
 /* The body as a file that the request owns, from its start; or -1. */
 int request_body_file(Request *request, GError **error);
 /* Puts the body in the farm's store, if it has that digest. */

@@ -1,6 +1,7 @@
 #include "server/queue/dispatch.h"
 
 #include "server/queue/matching.h"
+#include "server/queue/room.h"
 
 /* A holder that looks free may take no work, as with a full disk. */
 #define HOLDER_PATIENCE (5 * G_TIME_SPAN_SECOND)
@@ -20,18 +21,6 @@ static bool can_serve(const Worker *worker, const Lane *lane)
            (!lane->testable || matching_has_hardware(lane->runs, lane->need));
 }
 
-/* Jobs have one half of the memory and units the other, so that a job never waits for room that it holds itself.
- * An action that names no memory counts as one slot's part of that half. One that needs more than the half runs alone.
- */
-static bool has_room(const Worker *worker, int64_t memory)
-{
-    int64_t half = worker->memory / 2, part = half / MAX(worker->slots, 1);
-    int64_t asked = worker->asked, plain = worker->plain;
-    if (half == 0 || (asked == 0 && (memory == 0 || plain == 0)))
-        return true;
-    return asked + plain * part + (memory ? memory : part) <= half;
-}
-
 /* What one key has had, in all its lanes. */
 typedef struct {
     int64_t running, served_at;
@@ -46,15 +35,17 @@ typedef struct {
 static int compare_candidates(const void *left, const void *right)
 {
     const Candidate *a = left, *b = right;
-    const int64_t gaps[] = {b->held_here - a->held_here, a->owner.running - b->owner.running,
-                            a->owner.served_at - b->owner.served_at, a->lane->served_at - b->lane->served_at};
+    const int64_t gaps[] = {b->lane->need->is_pass - a->lane->need->is_pass, b->held_here - a->held_here,
+                            a->owner.running - b->owner.running, a->owner.served_at - b->owner.served_at,
+                            a->lane->served_at - b->lane->served_at};
     for (size_t i = 0; i < G_N_ELEMENTS(gaps); i++)
         if (gaps[i] != 0)
             return gaps[i] < 0 ? -1 : 1;
     return 0;
 }
 
-/* The key with the least running goes first; of equals, the one that has waited longest. A key's lanes take turns. */
+/* Passes go first, so that compiles which wait for theirs do not pile up. Then comes the key with the least running; of
+ * equals, the one that has waited longest. A key's lanes take turns. */
 static GArray *rank_lanes(const Worker *worker, const GPtrArray *lanes)
 {
     g_autoptr(GHashTable) owners = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
@@ -77,11 +68,11 @@ static GArray *rank_lanes(const Worker *worker, const GPtrArray *lanes)
     return candidates;
 }
 
-static bool lease_from(Db *db, Dispatch *dispatch, const Worker *worker, Lane *lane, GError **error)
+static bool lease_from(Db *db, Dispatch *dispatch, const Worker *worker, Lane *lane, bool *is_too_large, GError **error)
 {
-    g_autoptr(Action) action = actions_lease(db, worker, lane, error);
-    if (!action || !action->id)
-        return action;
+    g_autoptr(Action) action = room_choose(db, worker, lane, is_too_large, error);
+    if (!action || !action->id || !actions_lease(db, worker, lane, action, error))
+        return action && !action->id;
     lane->queued--;
     dispatch->farm_slots = lane->slots;
     dispatch->grant = g_steal_pointer(&action);
@@ -112,21 +103,20 @@ static bool is_for_a_holder(Db *db, const Worker *worker, const char *kind, cons
 static bool lease_best(Db *db, Dispatch *dispatch, const Worker *worker, const GPtrArray *lanes, GError **error)
 {
     g_autoptr(GArray) candidates = rank_lanes(worker, lanes);
-    for (unsigned i = 0; i < candidates->len && !dispatch->grant; i++) {
+    for (unsigned i = 0; i < candidates->len; i++) {
         const Candidate *candidate = &g_array_index(candidates, Candidate, i);
         bool is_anothers;
         if (!is_for_a_holder(db, worker, dispatch->kind, candidate->lane, &is_anothers, error))
             return false;
         if (is_anothers)
             continue;
-        if (has_room(worker, candidate->lane->need->memory)) {
-            if (!lease_from(db, dispatch, worker, candidate->lane, error))
-                return false;
-        } else if (candidate->held_here) {
+        bool is_too_large;
+        if (!lease_from(db, dispatch, worker, candidate->lane, &is_too_large, error))
+            return false;
+        if (dispatch->grant || (is_too_large && candidate->held_here))
             return true;
-        } else if (!candidate->lane->held_by && !worker->draining) {
+        if (is_too_large && !candidate->lane->held_by && !worker->draining)
             return lanes_hold(db, candidate->lane, dispatch->worker, error);
-        }
     }
     return true;
 }

@@ -12,6 +12,9 @@ typedef struct {
                       GError **refusal, GError **error);
     /* Appends what it is doing for a lane that no worker serves. */
     bool (*describe)(Db *db, const Lane *lane, GString *text, GError **error);
+    /* Appends an Offer, without slots, for each toolchain that its workers had when they last ran. Sets `*unseen` where
+     * it has a kind of worker that it has never seen, and with `start`, starts one of that kind. */
+    bool (*add_offers)(Db *db, const char *namespace, bool start, GPtrArray *offers, bool *unseen, GError **error);
 } Provider;
 
 /* What a kept result's job fetched, and who asks whether it would get the same now. */

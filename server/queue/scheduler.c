@@ -1,11 +1,13 @@
 #include "server/queue/scheduler.h"
 
 #include "common/project/toolchain.h"
+#include "server/db/costs.h"
 #include "server/db/logs.h"
 #include "server/db/purges.h"
 #include "server/db/units.h"
 #include "server/queue/matching.h"
 #include "server/queue/reuse.h"
+#include "server/queue/room.h"
 
 #include <string.h>
 
@@ -204,8 +206,9 @@ static bool keep(Db *db, const Action *action, const Result *result, GError **er
     if (!is_job && !result->keep)
         return true;
     g_autoptr(Action) whole = actions_get_body(db, action->id, false, error);
+    Cost cost = {g_get_real_time() - action->started_at, result->peak_memory};
     if (!whole || !is_job)
-        return whole && units_keep(db, whole, result, error);
+        return whole && units_keep(db, whole, result, error) && costs_note(db, whole, &cost, error);
     g_autofree char *fingerprint = toolchain_fingerprint(result->toolchain);
     Digest family = reuse_family_of(whole->request);
     return results_keep(db, action, fingerprint, &family, error);
@@ -228,8 +231,27 @@ static bool finish_with_earlier(Db *db, const Action *action, const Result *resu
            scheduler_retry(db, action, "the result that it would have reused is gone", !was_offered, error);
 }
 
+/* It was stopped on its way up, so it is expected to take more than it had. That costs no attempt. Where it had the
+ * worker to itself, only a larger one can help. */
+static bool finish_crowded(Db *db, const Action *action, const Report *report, GError **error)
+{
+    g_autoptr(Worker) worker = workers_get(db, action->worker_id, NULL, error);
+    int64_t most = 0;
+    if (!worker || !room_of_largest(db, action->namespace, action->selector, &most, error))
+        return false;
+    bool was_alone = json_flag(report->whole, "alone");
+    if (was_alone && most <= worker->memory)
+        return actions_finish(db, action, "failed", report->message, NULL, error);
+    int64_t peak = CLAMP(json_int(report->whole, "peak_memory"), 0, worker->memory);
+    int64_t expected = MAX(was_alone ? worker->memory + 1 : peak / 2 * 3, action->expected_memory);
+    return actions_expect_memory(db, action, expected, error) &&
+           scheduler_retry(db, action, "memory ran short", false, error);
+}
+
 bool scheduler_finish(Db *db, const Action *action, const Report *report, GError **error)
 {
+    if (g_str_equal(report->state, "crowded"))
+        return finish_crowded(db, action, report, error);
     if (g_str_equal(report->state, "error"))
         return scheduler_retry(db, action, report->message ? report->message : "the worker failed", true, error);
     if (report->result && report->result->reused)

@@ -27,7 +27,7 @@ bool scheduler_place(const Queue *queue, const Lane *lane, GError **error);
 
 /* What a worker says of an attempt. */
 typedef struct {
-    const char *state; /* "succeeded", "failed", or "error" where the farm is to blame */
+    const char *state; /* "succeeded", "failed", "error" where the farm is to blame, or "crowded" for lack of memory */
     const char *message;
     json_t *whole;        /* the result, as it is stored and passed on */
     const Result *result; /* what was read of it, where it succeeded */

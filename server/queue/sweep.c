@@ -5,8 +5,8 @@
 
 #define UNSERVED_MINUTES 15
 #define ENDED_AT_ONCE 500
-/* A launcher asks about its unit every 2 s, and submits it again if it was cancelled. */
-#define UNWATCHED_UNIT_TIME (6 * G_TIME_SPAN_SECOND)
+/* A launcher asks about its unit every 3 s at least, and submits it again if it was cancelled. */
+#define UNWATCHED_UNIT_TIME (8 * G_TIME_SPAN_SECOND)
 /* An empty lane stays this long, so that a key which pauses keeps its place in the turns. */
 #define EMPTY_LANE_TIME (10 * G_TIME_SPAN_SECOND)
 #define REMINDER_SECONDS 3

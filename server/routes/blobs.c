@@ -1,8 +1,8 @@
 #include "server/routes/routes.h"
 
 #include "common/base/bounds.h"
-#include "common/content/batch.h"
 #include "server/routes/blob_stream.h"
+#include "server/routes/enclosed.h"
 
 static bool read_subject(const Request *request, Digest *digest, GError **error)
 {
@@ -52,14 +52,9 @@ bool handle_blob_check(Request *request, GError **error)
 bool handle_blobs_put(Request *request, GError **error)
 {
     g_autoptr(GBytes) body = request_body(request, error);
-    g_autoptr(BatchReader) reader = batch_reader_new(request->storage->store);
-    const GPtrArray *stored = batch_reader_stored(reader);
-    bool whole = body && batch_reader_feed(reader, g_bytes_get_data(body, NULL), g_bytes_get_size(body), error) &&
-                 batch_reader_finish(reader, error);
-    /* What came before a fault is on disk, and must be on record too. */
-    return storage_grant(request->storage, request->namespace, request_blob_scope(request), stored,
-                         whole ? error : NULL) &&
-           whole && reply_json(request, MHD_HTTP_CREATED, json_pack("{si}", "stored", stored->len));
+    g_autoptr(GPtrArray) stored = text_list_new();
+    return body && enclosed_store(request, body, stored, error) &&
+           reply_json(request, MHD_HTTP_CREATED, json_pack("{si}", "stored", stored->len));
 }
 
 static GPtrArray *read_digests(Request *request, GError **error)

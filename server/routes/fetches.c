@@ -15,7 +15,7 @@ static Action *find_job(const Request *request, GError **error)
 {
     g_autoptr(Action) held =
         actions_find_lease(request->db, request->namespace, request_parameter(request, "lease"), error);
-    if (held && !held->id)
+    if (held && g_strcmp0(held->kind, "job") != 0)
         return fail_null(error, FARM_ERROR_FORBIDDEN, "a worker may fetch only for a job whose lease it holds");
     return held ? actions_get_body(request->db, held->id, false, error) : NULL;
 }

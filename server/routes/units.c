@@ -4,13 +4,27 @@
 #include "common/observe/record.h"
 #include "common/project/environment.h"
 #include "common/project/target.h"
+#include "server/db/costs.h"
 #include "server/db/units.h"
 #include "server/queue/matching.h"
 #include "server/queue/scheduler.h"
 #include "server/routes/blob_stream.h"
+#include "server/routes/enclosed.h"
 
 /* Outputs up to this size go with the record that is likeliest to hold, so that a hit is one round trip. */
 #define SENT_UNASKED (32 * MIB)
+
+/* What a worker that is not running had may have changed, so no stamp vouches for it. */
+static void add_dormant(json_t *toolchains, const Offer *offer)
+{
+    json_each (other, toolchains)
+        if (json_equal(json_object_get(other, "identity"), json_object_get(offer->toolchain, "identity")) &&
+            json_equal(json_object_get(other, "target"), json_object_get(offer->toolchain, "target")))
+            return;
+    json_t *toolchain = json_copy((json_t *)offer->toolchain);
+    json_object_del(toolchain, "stamp");
+    json_array_append_new(toolchains, toolchain);
+}
 
 bool handle_toolchains(Request *request, GError **error)
 {
@@ -25,19 +39,32 @@ bool handle_toolchains(Request *request, GError **error)
         json_object_set(toolchain, "contents", json_object_get(offer, "contents"));
         json_array_append(toolchains, toolchain);
     }
-    return offers && reply_json(request, MHD_HTTP_OK, json_pack("{sO}", "toolchains", toolchains));
+    g_autoptr(GPtrArray) dormant = shape_list_new();
+    bool unseen = false, start = request_parameter(request, "start") && request->role & ROLES_BUILDING;
+    if (!offers || !request->services->queue->provider->add_offers(request->db, request->namespace, start, dormant,
+                                                                   &unseen, error))
+        return false;
+    list_each (const Offer, offer, dormant)
+        add_dormant(toolchains, offer);
+    return reply_json(request, MHD_HTTP_OK, json_pack("{sO sb}", "toolchains", toolchains, "unseen", unseen));
 }
 
-/* A worker asks only for a job that it runs. Gives that job's action, or an empty one for any other caller. */
+/* A worker asks only for a job or a compile that it runs. Gives that action, or an empty one for any other caller. */
 static Action *find_parent(const Request *request, GError **error)
 {
     if (request->role != ROLE_WORKER)
         return shape_new(&action_shape);
     g_autoptr(Action) action =
         actions_find_lease(request->db, request->namespace, request_parameter(request, "lease"), error);
-    if (!action || action->id)
+    if (!action || (action->id && !action->is_pass))
         return g_steal_pointer(&action);
-    return fail_null(error, FARM_ERROR_FORBIDDEN, "a worker may run units only for a job whose lease it holds");
+    return fail_null(error, FARM_ERROR_FORBIDDEN,
+                     "a worker may run units only for a job or a compile whose lease it holds");
+}
+
+static bool is_for_a_pass(const Action *parent)
+{
+    return parent->id && g_str_equal(parent->kind, "unit");
 }
 
 static json_t *vouch_for(const Services *services, const Result *result)
@@ -165,32 +192,62 @@ static GPtrArray *find_fitting(const GPtrArray *offers, const char *selector, co
 
 static GPtrArray *find_offers(const Request *request, const char *selector, GError **error)
 {
-    return workers_distinct_offers(request->db, request->namespace, selector, g_get_real_time(), error);
+    Db *db = request->db;
+    g_autoptr(GPtrArray) offers = workers_distinct_offers(db, request->namespace, selector, g_get_real_time(), error);
+    g_autoptr(GPtrArray) dormant = shape_list_new();
+    if (!offers || (offers->len == 0 && !request->services->queue->provider->add_offers(db, request->namespace, false,
+                                                                                        dormant, &(bool){0}, error)))
+        return NULL;
+    list_each (Offer, offer, dormant)
+        if (g_str_equal(offer->selector, selector))
+            g_ptr_array_add(offers, shape_ref(offer));
+    return g_steal_pointer(&offers);
 }
 
 /* Completes `body` for the worker, and gives what equal units have in common. */
-static Digest complete_body(const Request *request, json_t *body, const Submitted *unit, const Need *need)
+static Digest complete_body(const Request *request, json_t *body, const Submitted *unit, const Need *need,
+                            const GPtrArray *enclosed)
 {
-    json_object_del(body, "memory");
-    json_object_del(body, "unless_full");
+    strv_each (key, WORDS("memory", "unless_full", "enclosed", "is_pass"))
+        json_object_del(body, key);
     if (need->memory)
         json_object_set_new(body, "memory", json_sprintf("%" G_GINT64_FORMAT, need->memory));
+    if (need->is_pass)
+        json_object_set_new(body, "is_pass", json_true());
     /* Two machines' copies of a file seldom have one time, and mostly that changes nothing. */
     g_autoptr(json_t) timeless = json_copy(body);
+    json_object_del(timeless, "key");
     if (!unit->command->timed && !unit->again)
         json_object_del(timeless, "times");
-    json_object_set_new(body, "key", json_string(request->key->name));
+    /* A purge of a key takes the passes of its compiles too. */
+    if (!need->is_pass)
+        json_object_set_new(body, "key", json_string(request->key->name));
+    if (enclosed->len > 0)
+        json_object_set_new(body, "enclosed", json_from_words(text_list_words(enclosed)));
     return json_canonical_digest(timeless);
 }
 
-static bool queue_unit(Request *request, json_t *body, const Submitted *unit, const Action *parent, GError **error)
+/* A unit on its way into the queue. */
+typedef struct {
+    json_t *body;
+    const Submitted *unit;
+    const Action *parent;
+    const GPtrArray *enclosed;
+    int64_t slots; /* of the workers that could run it */
+} Arrival;
+
+/* Its `id` is NULL where the farm is full, and the caller would rather not wait. */
+static Action *queue_unit(Request *request, Arrival *arrival, GError **error)
 {
+    const Submitted *unit = arrival->unit;
+    const Action *parent = arrival->parent;
     /* A job's code writes its units, so it is the job that says how much memory they may take. */
-    Need need = {parent->memory, .environment = *unit->environment.hex ? unit->environment.hex : NULL};
+    Need need = {parent->memory, .environment = *unit->environment.hex ? unit->environment.hex : NULL,
+                 .is_pass = is_for_a_pass(parent)};
     g_autofree char *target = unit->toolchain ? g_strndup(unit->toolchain, strcspn(unit->toolchain, "/")) : NULL;
     need.built_for = need.environment && target && target_find(target) ? target : NULL;
     if (!parent->id && unit->memory && *unit->memory && !text_parse_size(unit->memory, &need.memory, error))
-        return false;
+        return NULL;
     g_autofree char *any = need.environment ? g_strconcat(ENVIRONMENT_SELECTOR, unit->machine, NULL) : NULL;
     const char *selector = parent->id ? parent->selector : any ? any : unit->toolchain ? unit->toolchain : "";
     const char *wanted = unit->fingerprint && !any ? unit->fingerprint : "";
@@ -198,38 +255,33 @@ static bool queue_unit(Request *request, json_t *body, const Submitted *unit, co
     g_autoptr(GPtrArray) all = find_offers(request, selector, error);
     g_autoptr(GPtrArray) offers = find_fitting(all, selector, wanted, parent, error);
     if (!offers || !matching_keep_roomy(offers, &need, error))
-        return false;
-    Lane lane = {request->namespace, "unit", selector, wanted, owner, &need, .slots = matching_slots(all, selector)};
+        return NULL;
+    arrival->slots = matching_slots(all, selector);
+    Lane lane = {request->namespace, "unit", selector, wanted, owner, &need, .slots = arrival->slots};
     bool is_full = false;
-    if (unit->unless_full && !units_is_full(request->db, request->namespace, selector, lane.slots, &is_full, error))
-        return false;
+    /* Where no worker runs yet, it is queued work that starts one. */
+    if (unit->unless_full && lane.slots > 0 &&
+        !units_is_full(request->db, request->namespace, selector, lane.slots, &is_full, error))
+        return NULL;
     if (is_full)
-        return reply_json(request, MHD_HTTP_OK, json_pack("{sb}", "full", true));
-    NewAction action = {lane, body, complete_body(request, body, unit, &need), parent->no_cache || unit->no_cache,
-                        parent};
-    g_autoptr(Action) queued = scheduler_submit_unit(request->db, &action, offers, error);
-    return queued && reply_json(request, MHD_HTTP_CREATED, json_pack("{ss}", "id", queued->id));
+        return shape_new(&action_shape);
+    g_autoptr(Cost) cost = costs_find(request->db, request->namespace, selector, arrival->body, error);
+    if (!cost)
+        return NULL;
+    NewAction action = {lane,
+                        arrival->body,
+                        complete_body(request, arrival->body, unit, &need, arrival->enclosed),
+                        parent->no_cache || unit->no_cache,
+                        parent->id ? parent : NULL,
+                        *cost};
+    return scheduler_submit_unit(request->db, &action, offers, error);
 }
 
-bool handle_unit_submit(Request *request, GError **error)
+static bool reply_unit(Request *request, const Action *action, int64_t slots, GError **error)
 {
-    g_autoptr(Action) parent = find_parent(request, error);
-    g_autoptr(json_t) body = parent ? request_json(request, error) : NULL;
-    g_autoptr(Submitted) unit = shape_decode(&submitted_shape, body, error);
-    if (!parent || !unit)
-        return false;
-    if (!*unit->command->argv)
-        return fail(error, FARM_ERROR_INVALID, "a unit's command needs 'argv' and 'directory'");
-    activity_note_compile(request->services->activity, request->key, unit->lineage.hex, unit->place.hex, true);
-    g_autoptr(GPtrArray) inputs = record_request_blobs(body);
-    return storage_require(request->storage, request->namespace, inputs, error) &&
-           queue_unit(request, body, unit, parent, error);
-}
-
-static bool reply_unit(Request *request, const Action *action, GError **error)
-{
-    g_autoptr(json_t) head = json_pack("{ss so* s[]}", "state", action->state, "message",
-                                       action->message ? json_from_bytes(action->message) : NULL, "records");
+    g_autoptr(json_t) head =
+        json_pack("{ss ss so* sI s[]}", "id", action->id, "state", action->state, "message",
+                  action->message ? json_from_bytes(action->message) : NULL, "slots", (json_int_t)slots, "records");
     g_autoptr(GPtrArray) blobs = text_list_new();
     if (g_str_equal(action->state, "succeeded")) {
         g_autoptr(Action) body = actions_get_result(request->db, action->id, error);
@@ -251,15 +303,40 @@ bool handle_unit_get(Request *request, GError **error)
     if (g_strcmp0(action->namespace, request->namespace) != 0 || !g_str_equal(action->kind, "unit"))
         return fail(error, FARM_ERROR_NOT_FOUND, "there is no such unit");
     if (action->finished_at || may_wait)
-        return !action->finished_at || reply_unit(request, action, error);
+        return !action->finished_at || reply_unit(request, action, 0, error);
 
     /* The caller would otherwise wait for a toolchain that has gone, or changed. */
-    if (g_str_equal(action->state, "queued")) {
-        const char *selector = action->selector;
-        g_autoptr(GPtrArray) all = find_offers(request, selector, error);
-        g_autoptr(GPtrArray) fitting = find_fitting(all, selector, action->wanted, parent, error);
-        if (!fitting)
-            return false;
+    g_autoptr(GPtrArray) all = find_offers(request, action->selector, error);
+    g_autoptr(GPtrArray) fitting = g_str_equal(action->state, "queued") || !all
+                                       ? find_fitting(all, action->selector, action->wanted, parent, error)
+                                       : g_ptr_array_ref(all);
+    return fitting && units_watch(request->db, request->subject, parent->worker_id, error) &&
+           reply_unit(request, action, matching_slots(all, action->selector), error);
+}
+
+/* With `wait`, it goes on as a request for the unit that it has queued. */
+bool handle_unit_submit(Request *request, GError **error)
+{
+    if (request->subject)
+        return handle_unit_get(request, error);
+    g_autoptr(Action) parent = find_parent(request, error);
+    g_autoptr(GPtrArray) enclosed = text_list_new();
+    g_autoptr(json_t) body = parent ? enclosed_json(request, enclosed, error) : NULL;
+    g_autoptr(Submitted) unit = shape_decode(&submitted_shape, body, error);
+    if (!parent || !unit)
+        return false;
+    if (!*unit->command->argv)
+        return fail(error, FARM_ERROR_INVALID, "a unit's command needs 'argv' and 'directory'");
+    activity_note_compile(request->services->activity, request->key, unit->lineage.hex, unit->place.hex, true);
+    g_autoptr(GPtrArray) inputs = record_request_blobs(body);
+    Arrival arrival = {body, unit, parent, enclosed};
+    g_autoptr(Action) queued = storage_require(request->storage, request->namespace, inputs, error)
+                                   ? queue_unit(request, &arrival, error)
+                                   : NULL;
+    if (queued && queued->id && request_parameter(request, "wait")) {
+        request->subject = g_strdup(queued->id);
+        return handle_unit_get(request, error);
     }
-    return units_watch(request->db, request->subject, parent->worker_id, error) && reply_unit(request, action, error);
+    return queued && (queued->id ? reply_json(request, MHD_HTTP_CREATED, json_pack("{ss}", "id", queued->id))
+                                 : reply_json(request, MHD_HTTP_OK, json_pack("{ss}", "state", "full")));
 }

@@ -18,12 +18,13 @@ json_t *view_url(const Services *services, const char *target)
 
 static void add_result(json_t *view, const json_t *result, bool cached)
 {
-    strv_each (key,
-               WORDS("artifacts", "toolchain", "exit_status", "test", "tests", "compile_commands", "units", "purged"))
+    strv_each (key, WORDS("artifacts", "toolchain", "exit_status", "test", "tests", "compile_commands", "units",
+                          "passes", "purged"))
         if (json_object_get(result, key))
             json_object_set(view, key, json_object_get(result, key));
     if (cached)
-        json_object_set_new(view, "units", json_pack("{si si}", "compiled", 0, "cached", 0));
+        json_object_update_new(view, json_pack("{s{si si} s{si si}}", "units", "compiled", 0, "cached", 0, "passes",
+                                               "run", 0, "cached", 0));
 }
 
 json_t *job_view(const Services *services, const Job *job, ViewDetail detail, GError **error)

@@ -9,6 +9,8 @@
 #include "server/db/pools.h"
 #include "server/queue/dispatch.h"
 #include "server/queue/scheduler.h"
+#include "server/routes/blob_stream.h"
+#include "server/routes/enclosed.h"
 
 #define MAX_SLOTS 1024
 #define MAX_MEMORY (MIB * GIB)
@@ -101,7 +103,8 @@ static bool write_heartbeat(Db *db, void *context, GError **error)
 {
     const Heartbeat *heartbeat = context;
     json_each (report, heartbeat->reports) {
-        g_autoptr(Action) action = actions_renew(db, heartbeat->worker, json_text(report, "lease"), error);
+        g_autoptr(Action) action = actions_renew(db, heartbeat->worker, json_text(report, "lease"),
+                                                 CLAMP(json_int(report, "memory"), 0, MAX_MEMORY), error);
         if (action && !action->id)
             json_array_append(heartbeat->lost, json_object_get(report, "lease"));
         else if (!action || !append_log(db, action, report, error))
@@ -127,16 +130,25 @@ static int64_t arrival_of(const Request *request)
     return g_get_real_time() - (g_get_monotonic_time() - request->arrived_at);
 }
 
-/* What the worker is told of its lease. */
-static json_t *describe_grant(Db *db, const Dispatch *dispatch, GError **error)
+/* The blobs that came with a unit go with its lease, since no worker is likely to have them. */
+static bool reply_grant(Request *request, const Dispatch *dispatch, GError **error)
 {
     const Action *grant = dispatch->grant;
     if (!grant)
-        return json_pack("{sn}", "lease");
-    g_autoptr(Action) body = actions_get_request(db, grant->id, error);
-    return body ? json_pack("{ss ss ss sI sO}", "lease", grant->lease, "kind", grant->kind, "toolchain",
-                            grant->selector, "farm_slots", (json_int_t)dispatch->farm_slots, "request", body->request)
-                : NULL;
+        return reply_json(request, MHD_HTTP_OK, json_pack("{sn}", "lease"));
+    g_autoptr(Action) body = actions_get_request(request->db, grant->id, error);
+    if (!body)
+        return false;
+    g_autoptr(json_t) head =
+        json_pack("{ss ss ss sI sO}", "lease", grant->lease, "kind", grant->kind, "toolchain", grant->selector,
+                  "farm_slots", (json_int_t)dispatch->farm_slots, "request", body->request);
+    g_autoptr(GPtrArray) blobs = text_list_new();
+    Digest digest;
+    json_each (hex, g_str_equal(grant->kind, "unit") ? json_object_get(body->request, "enclosed") : NULL)
+        if (digest_parse(json_string_value(hex), &digest) && store_size(request->storage->store, &digest) >= 0)
+            g_ptr_array_add(blobs, g_strdup(digest.hex));
+    return blobs->len > 0 ? reply_blobs(request, head, g_steal_pointer(&blobs))
+                          : reply_json(request, MHD_HTTP_OK, g_steal_pointer(&head));
 }
 
 typedef struct {
@@ -173,7 +185,7 @@ bool handle_lease_take(Request *request, GError **error)
         return false;
     if (dispatch.refusal)
         return fail_with(error, &dispatch.refusal);
-    return poll.may_wait || reply_json(request, MHD_HTTP_OK, describe_grant(request->db, &dispatch, error));
+    return poll.may_wait || reply_grant(request, &dispatch, error);
 }
 
 static bool check_success(const Request *request, const Result *result, GError **error)
@@ -237,12 +249,13 @@ static bool write_ending(Db *db, void *context, GError **error)
 bool handle_lease_finish(Request *request, GError **error)
 {
     Digest id = worker_id(request);
-    g_autoptr(json_t) body = request_json(request, error);
+    g_autoptr(GPtrArray) enclosed = text_list_new();
+    g_autoptr(json_t) body = enclosed_json(request, enclosed, error);
     if (!body)
         return false;
     Report report = {json_text_or(body, "state", ""), json_text(body, "message"), json_object_get(body, "result")};
-    if (!g_strv_contains(WORDS("succeeded", "failed", "error"), report.state))
-        return fail(error, FARM_ERROR_INVALID, "'state' must be succeeded, failed or error");
+    if (!g_strv_contains(WORDS("succeeded", "failed", "error", "crowded"), report.state))
+        return fail(error, FARM_ERROR_INVALID, "'state' must be succeeded, failed, error or crowded");
     bool succeeded = g_str_equal(report.state, "succeeded");
     g_autoptr(Result) result =
         succeeded ? shape_decode(&result_shape, report.whole ? report.whole : json_null(), error) : NULL;
@@ -257,7 +270,8 @@ bool handle_lease_finish(Request *request, GError **error)
     g_autoptr(GError) refusal = ending.refusal;
     if (!written || refusal)
         return written && fail_with(error, &refusal);
-    activity_note_report(request->services->activity, action, report.state,
-                         result && !result->artifacts && result->keep);
-    return reply_json(request, MHD_HTTP_OK, describe_grant(request->db, &next, error));
+    if (!g_str_equal(report.state, "crowded"))
+        activity_note_report(request->services->activity, action, report.state,
+                             result && !result->artifacts && result->keep);
+    return reply_grant(request, &next, error);
 }

@@ -7,6 +7,8 @@
 #define ROUND_MILLISECONDS 500
 /* Each review is a request to Slurm's controller, which the whole cluster shares. */
 #define ROUNDS_PER_REVIEW 10
+/* A launcher that waits to learn a pool's toolchains asks again sooner than this. */
+#define QUESTION_TIME (10 * G_TIME_SPAN_SECOND)
 
 /* Each pool has a thread, so that one partition's slow sbatch holds up no other. */
 typedef struct {
@@ -60,7 +62,8 @@ static bool measure_demand(const Keeper *keeper, int64_t *demand, GError **error
         if (!keep_waiting(db, pool, lane, error))
             return false;
     }
-    *demand = MAX(jobs, units);
+    bool is_asked_about = lanes && pool->asked_at > MAX(pool->offered_at, g_get_real_time() - QUESTION_TIME);
+    *demand = MAX(MAX(jobs, units), is_asked_about);
     return lanes;
 }
 

@@ -89,4 +89,22 @@ static bool describe(Db *db, const Lane *lane, GString *text, GError **error)
     return pools;
 }
 
-const Provider slurm_provider = {is_better, describe};
+static bool add_offers(Db *db, const char *namespace, bool start, GPtrArray *offers, bool *unseen, GError **error)
+{
+    g_autoptr(GPtrArray) pools = pools_list(db, namespace, error);
+    list_each (Pool, pool, pools) {
+        bool is_unknown = !pool->has_offers;
+        list_each (Offer, offer, pool->offers) {
+            bool is_pools = g_str_equal(offer->abilities->target, pool->target);
+            is_unknown |= is_pools && !json_object_get(offer->toolchain, "contents");
+            if (is_pools && pool->failures == 0)
+                g_ptr_array_add(offers, shape_ref(offer));
+        }
+        if (start && is_unknown && !pools_note_question(db, pool->id, error))
+            return false;
+        *unseen |= is_unknown && pool->failures == 0;
+    }
+    return pools;
+}
+
+const Provider slurm_provider = {is_better, describe, add_offers};

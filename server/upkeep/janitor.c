@@ -2,6 +2,7 @@
 
 #include "common/net/signature.h"
 #include "server/db/blobs.h"
+#include "server/db/costs.h"
 #include "server/db/settings.h"
 #include "server/db/upkeep.h"
 #include "server/queue/scheduler.h"
@@ -102,7 +103,7 @@ static bool tend_store(Janitor *janitor, unsigned round, GError **error)
     if (round % 600 == 0) {
         retention_trim_mirrors(janitor->places->mirrors, now, MAX_AGE, max_size / MIRRORS_SHARE);
         if (!retention_trim_jobs(storage->db, now - MAX_AGE, MAX_JOBS, error) ||
-            !upkeep_forget_evicted(storage->db, error))
+            !costs_forget(storage->db, now - MAX_AGE, error) || !upkeep_forget_evicted(storage->db, error))
             return false;
     }
     /* A daemon's claim to be the only one ends with its connection, so it is made again and again. */

@@ -6,7 +6,7 @@ import shutil
 import time
 from functools import partial
 
-from harness import Farm, environment, tool, unique, write
+from harness import DEPS, Farm, environment, tool, unique, write
 from timing import interleaved, report, report_pairs, run_once
 
 # What the farm's cmake recipe comes to for s390x.
@@ -107,4 +107,41 @@ def googletest(folder):
     report_pairs("that job after one edit", warm, "configure, compile, link")
 
 
-BENCHMARKS = [start, unchanged, googletest]
+def edit_loop(folder):
+    files = {
+        f"src/d{n // 30}/f{n}.c": f'#include "all.h"\nint f{n}(char *s) {{ return puts(s) + {n}; }}\n'
+        for n in range(600)
+    }
+    lists = f"cmake_minimum_required(VERSION 3.20)\nproject(many C)\nadd_library(many {' '.join(files)})\n"
+    lists += "target_include_directories(many PRIVATE src)\ninstall(TARGETS many)\n"
+    project = write(
+        folder / "many", files | {"CMakeLists.txt": lists, "src/all.h": "#include <stdio.h>\n#include <string.h>\n"}
+    )
+    edited = project / "src/d0/f0.c"
+    env = environment(
+        folder / "home", CCACHE_DIR=str(folder / "ccache"), CCACHE_SLOPPINESS="include_file_ctime,include_file_mtime"
+    )
+    options = ["-GNinja", "-DCMAKE_BUILD_TYPE=Release", f"-DCMAKE_C_COMPILER_LAUNCHER={DEPS}/ccache/bin/ccache"]
+
+    def clean_build():
+        shutil.rmtree(folder / "local", ignore_errors=True)
+        configure = run_once(["cmake", "-S", project, "-B", folder / "local", *options], folder, env)
+        return configure + run_once(["ninja", "-C", folder / "local"], folder, env)
+
+    def job(compiled=1):
+        edited.write_text(f"{edited.read_text()}int {unique()};\n")
+        started = time.perf_counter()
+        units = farm.build_one(project, "--target", "x86-avx512", "--out", folder / "out")["units"]
+        assert units == {"compiled": compiled, "cached": len(files) - compiled}
+        return time.perf_counter() - started
+
+    farm = Farm(folder / "farm")
+    try:
+        report_pairs("a cold CMake job of 600 files", [(job(len(files)), clean_build())], "a cold ccache")
+        ours, theirs = interleaved(int(os.environ.get("ROUNDS", 7)), job, clean_build)
+        report("that job after one edit", ours, "clean build, warm ccache", theirs)
+    finally:
+        farm.stop()
+
+
+BENCHMARKS = [start, unchanged, googletest, edit_loop]

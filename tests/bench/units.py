@@ -6,7 +6,7 @@ import json
 import time
 
 from delay_line import far_away
-from harness import DEPS, Farm, tool, write
+from harness import DEPS, Farm, tool, unique, write
 from timing import interleaved, report, run_once
 from web_server import FILE_STORE, running_nginx
 
@@ -113,4 +113,49 @@ def no_farm(folder):
             report(f"miss with no farm, {label}", ours, "ccache", theirs)
 
 
-BENCHMARKS = [hits, misses, no_farm]
+def far_miss(folder):
+    edits = itertools.count()
+    with project_and_farm(folder) as (project, farm), far_away(farm.url, ROUND_TRIP) as far_farm:
+        write(folder, {"far.json": json.loads(farm.config.read_text()) | {"url": far_farm}})
+        (folder / "far.json").chmod(0o600)
+        compiler, name, source = UNITS["C"]
+
+        def compile_edited(env):
+            (project / name).write_text(f"{source}int edit{next(edits)};\n")
+            return run_once([farm.program, compiler, "-O2", "-c", name], project, farm.env | env)
+
+        far, near = interleaved(
+            21, lambda: compile_edited({"ACCELFARM_CONFIG": str(folder / "far.json")}), lambda: compile_edited({})
+        )
+        assert farm.json("stats")["farm_runs"] == 42
+        report(f"what {ROUND_TRIP * 1000:.0f} ms away adds to a miss", far - near, "a round trip", ROUND_TRIP * 1000)
+
+
+def small_files(folder):
+    names = [f"f{n}" for n in range(200)]
+    makefile = f"all: {' '.join(f'{name}.o' for name in names)}\n"
+    with project_and_farm(folder) as (project, farm):
+        env = farm.env | {
+            "CCACHE_DIR": str(folder / "ccache"),
+            "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime",
+        }
+
+        def build(launcher, **more):
+            mark = unique()
+            files = {f"{name}.c": f'#include "all.h"\n{UNITS["C"][2]}int {name}_{mark};\n' for name in names}
+            write(project, files | {"Makefile": makefile, "all.h": "#include <stdlib.h>\n"})
+            return run_once(["make", "-j4", f"CC={launcher} gcc", "CFLAGS=-O2"], project, env | more)
+
+        usual, only_farm, theirs = interleaved(
+            3,
+            lambda: build(farm.program, ACCELFARM_FALLBACK="on"),
+            lambda: build(farm.program),
+            lambda: build(DEPS / "ccache/bin/ccache"),
+        )
+        stats = farm.json("stats")
+        assert stats["farm_runs"] + stats["local_runs"] == 6 * len(names)
+        report("200 small C files, cold", usual, "ccache, cold", theirs)
+        report("those, all on the farm", only_farm, "ccache, cold", theirs)
+
+
+BENCHMARKS = [hits, misses, no_farm, far_miss, small_files]

@@ -111,7 +111,7 @@ static void test_lapsed_leases_are_bounded(Fixture *fixture, const void *data G_
         sweep_after(fixture, 0);
         expect_state(fixture, "a", "running", "");
         sweep_after(fixture, LEASE_TIME + 1);
-        g_autoptr(Action) renewed = actions_renew(fixture->queue.db, "box", leased->lease, NULL);
+        g_autoptr(Action) renewed = actions_renew(fixture->queue.db, "box", leased->lease, 0, NULL);
         g_assert_null(renewed->id);
     }
     expect_state(fixture, "a", "error", "*after 3 attempts*box*stopped answering");

@@ -2,6 +2,7 @@
 
 #include "common/base/bounds.h"
 #include "common/content/trim.h"
+#include "common/net/reply.h"
 #include "common/net/transfer.h"
 
 #include <stdatomic.h>
@@ -57,7 +58,7 @@ void blob_cache_release(BlobHold *hold)
         trim_and_unlock(hold);
 }
 
-void blob_cache_count(BlobCache *cache, const GPtrArray *digests)
+static void blob_cache_count(BlobCache *cache, const GPtrArray *digests)
 {
     Digest digest;
     for (unsigned i = 0; i < digests->len; i++)
@@ -87,4 +88,12 @@ bool blob_cache_fetch(BlobCache *cache, Api *api, const GPtrArray *digests, GErr
         if (attempt == MAX_DOWNLOADS || !error_is(cause, FARM_ERROR_UNREACHABLE))
             return fail_with(error, &cause);
     }
+}
+
+json_t *blob_cache_receive(BlobCache *cache, Api *api, const ApiCall *call, GError **error)
+{
+    g_autoptr(GPtrArray) stored = text_list_new();
+    json_t *line = reply_receive_json(api, call, cache->store, stored, error);
+    blob_cache_count(cache, stored);
+    return line;
 }

@@ -1,6 +1,7 @@
 #include "workers/farm/lease.h"
 
 #include "common/base/bounds.h"
+#include "common/content/batch.h"
 
 #define LEASE_WAIT_SECONDS 50
 #define LOG_PER_BEAT (4 * MIB)
@@ -21,7 +22,7 @@ static Lease *adopt(Leases *leases, const json_t *reply)
     if (!grant)
         return NULL;
     Lease *lease = g_new(Lease, 1);
-    *lease = (Lease){grant, latch_new(), leases, g_string_new(NULL)};
+    *lease = (Lease){grant, latch_new(), .enclosed = g_string_new(NULL), leases, g_string_new(NULL)};
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&leases->lock);
     g_ptr_array_add(leases->held, lease);
     if (latch_is_set(leases->stop))
@@ -32,7 +33,8 @@ static Lease *adopt(Leases *leases, const json_t *reply)
 Lease *lease_take(Leases *leases, Api *api, const char *kind, GError **error)
 {
     g_autofree char *target = g_strdup_printf("%s/lease?kind=%s&wait=%d", leases->route, kind, LEASE_WAIT_SECONDS);
-    g_autoptr(json_t) grant = api_json_waiting(api, "POST", target, NULL, LEASE_WAIT_SECONDS, error);
+    g_autoptr(json_t) grant =
+        blob_cache_receive(leases->blobs, api, &(ApiCall){"POST", target, .wait_seconds = LEASE_WAIT_SECONDS}, error);
     return adopt(leases, grant);
 }
 
@@ -47,6 +49,7 @@ void lease_free(Lease *lease)
         latch_set(leases->news);
     shape_unref(lease->grant);
     latch_free(lease->lost);
+    g_string_free(lease->enclosed, true);
     g_string_free(lease->unsent, true);
     g_free(lease);
 }
@@ -73,7 +76,9 @@ bool lease_finish(Lease *lease, Api *api, const char *state, const char *message
     g_autofree char *target = g_strconcat(leases->route, "/result", NULL);
     g_autoptr(json_t) body = json_pack("{ss ss ss* sO* sb}", "lease", lease->grant->lease, "state", state, "message",
                                        line, "result", result, "next", wants_more);
-    g_autoptr(json_t) reply = api_json(api, "POST", target, body, error);
+    g_autoptr(GBytes) whole = batch_join(body, result ? lease->enclosed : NULL);
+    g_autoptr(json_t) reply =
+        blob_cache_receive(leases->blobs, api, &(ApiCall){"POST", target, BATCH_MEDIA_TYPE, whole}, error);
     if (wants_more)
         *next = adopt(leases, reply);
     return reply;
@@ -87,9 +92,9 @@ json_t *leases_report(Leases *leases)
     list_each (Lease, lease, leases->held) {
         lease->sending = MIN(MIN(lease->unsent->len, LOG_PER_LEASE), room);
         g_autofree char *log = g_base64_encode((const uint8_t *)lease->unsent->str, lease->sending);
-        json_array_append_new(reports,
-                              json_pack("{ss sI sI ss}", "lease", lease->grant->lease, "offset",
-                                        (json_int_t)lease->sent, "size", (json_int_t)lease->sending, "log", log));
+        json_array_append_new(reports, json_pack("{ss sI sI sI ss}", "lease", lease->grant->lease, "memory",
+                                                 (json_int_t)lease->memory.bytes, "offset", (json_int_t)lease->sent,
+                                                 "size", (json_int_t)lease->sending, "log", log));
         room -= lease->sending;
     }
     return reports;

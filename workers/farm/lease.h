@@ -6,6 +6,8 @@
 
 #include "common/base/shape.h"
 #include "common/net/api.h"
+#include "workers/farm/blob_cache.h"
+#include "workers/sandbox/memory_guard.h"
 
 typedef struct {
     char *lease;        /* its id */
@@ -14,12 +16,13 @@ typedef struct {
     json_t *request;    /* each kind of work decodes its own */
 } Grant;
 
-/* All that the worker holds. Whoever makes one sets the first four members and `held`, and keeps them alive. */
+/* All that the worker holds. Whoever makes one sets the first five members and `held`, and keeps them alive. */
 typedef struct {
     const char *route; /* this worker's */
     Latch *news;       /* set when there is something to tell the farm */
     const Latch *drain;
     const Latch *stop;
+    BlobCache *blobs; /* for those that come with a lease */
 
     GMutex lock;
     GCond progress;
@@ -30,6 +33,8 @@ typedef struct {
 typedef struct {
     Grant *grant;
     Latch *lost; /* set when the work is no longer wanted, or the worker stops */
+    MemoryClaim memory;
+    GString *enclosed; /* a batch of blobs to go with the result */
 
     /* For lease.c, under the lock of `all`. */
     Leases *all;

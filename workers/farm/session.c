@@ -190,6 +190,7 @@ Session *session_open(const SessionSettings *settings, GError **error)
                                settings->news,
                                settings->drain,
                                settings->stop,
+                               settings->blobs,
                                .held = g_ptr_array_new(),
                                .busy_at = g_get_monotonic_time()};
     g_mutex_init(&session->leases.lock);

@@ -14,6 +14,7 @@ typedef struct {
     int64_t memory;
     int idle_exit; /* seconds, or 0 */
     const Config *config;
+    BlobCache *blobs;
     const char *id;                     /* the same after a restart */
     const char *alive;                  /* a file to touch whenever the farm answers */
     json_t *(*describe)(void *context); /* the toolchains to register */

@@ -8,14 +8,17 @@
 Limits task_limits(const Task *task, const char *memory, int64_t seconds)
 {
     const Worker *worker = task->worker;
-    int64_t bytes = worker->memory / 2;
+    MemoryClaim *claim = &task->lease->memory;
+    /* A job must leave room for its units. */
+    int64_t bytes = claim->is_job ? worker->memory / 2 : worker->memory;
     text_parse_size(memory ? memory : "", &bytes, NULL);
     return (Limits){seconds ? seconds : DEFAULT_SECONDS,
                     MIN(bytes, worker->memory),
                     MAX_PROCESSES,
                     MAX_LOG_SIZE,
                     worker->max_disk,
-                    task->workspace};
+                    task->workspace,
+                    claim};
 }
 
 json_t *task_failure(GError **cause, GError **error)

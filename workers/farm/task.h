@@ -20,6 +20,7 @@ typedef struct {
     Roots *roots;
     int64_t memory;   /* for all tasks together */
     int64_t max_disk; /* for each */
+    MemoryGuard *guard;
 } Worker;
 
 typedef struct WarmSandbox WarmSandbox;
@@ -32,6 +33,9 @@ typedef struct {
     const Toolchain *toolchain;
     const char *workspace; /* an empty folder */
     WarmSandbox *warm;     /* for a unit, which may use it; may be NULL */
+    /* Lets other work have its slot for good, since it now mostly waits. Any thread may call it, again and again. */
+    void (*lend_slot)(void *slot);
+    void *slot;
 } Task;
 
 /* Gives the result, with the members "state" and "message" beside the rest; or NULL where the farm is to blame. */

@@ -19,6 +19,11 @@
 /* Of a service: one that listens on its port of loopback, and then unconnected ones. */
 #define ENTRY_SERVICE_SOCKETS 9
 
+/* Mounted in the place of a compiler's pass, the program connects to this socket. It sends NUL-terminated strings: its
+ * own path, its folder, the number of its arguments, those, and its variables. The answer is a byte with its status,
+ * the size of its stdout as a uint64_t, and then stdout and stderr. */
+#define ENTRY_PASS_SOCKET "/accelfarm-tmp/passes.socket"
+
 /* Followed by the seccomp program, and then NUL-terminated strings: the folder, the arguments and the variables. */
 typedef struct {
     uint64_t processes;

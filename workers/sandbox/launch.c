@@ -22,11 +22,17 @@
  * its own. Sandboxes have their own /sys/fs, if any, so nothing that they need lies below it. */
 #define STAGE "/sys/fs"
 
+/* ninja has one for each command. With the worker's own limit, a program that closes them all could take minutes. */
+#define OPEN_FILES 16384
+
 void sandbox_init_process(void)
 {
     /* bubblewrap exits before the sandbox's first process does. Inheriting that one lets the worker wait for it. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     umask(022);
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 }
 
 uid_t sandbox_user(void)
@@ -102,6 +108,7 @@ static void set_up_child(void *data)
     signal(SIGPIPE, SIG_DFL);
     setsid();
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){OPEN_FILES, OPEN_FILES});
     /* If the machine runs out of memory before the sandbox is measured, the kernel should end it and not the worker. */
     int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     ssize_t wrote G_GNUC_UNUSED = write(score, "1000", 4);

@@ -230,8 +230,13 @@ static bool give_orders(Sandbox *sandbox, const Command *command, GError **error
     const char *input = command->input ? g_bytes_get_data(command->input, &input_size) : "";
     sandbox->variables = g_environ_setenv(sandbox->variables, "PWD", command->directory, false);
     /* The supervisor measures and names these limits; the kernel's stop what outruns it. */
-    EntryOrders head = {2 * (uint64_t)command->limits.processes, 2 * (uint64_t)command->limits.disk, traps_size,
-                        g_strv_length((char **)command->argv),   g_strv_length(sandbox->variables),  sandbox->umask,
+    uint64_t more = command->limits.more_processes ? MAX_MORE_PROCESSES : 0;
+    EntryOrders head = {2 * (uint64_t)command->limits.processes + more,
+                        2 * (uint64_t)command->limits.disk,
+                        traps_size,
+                        g_strv_length((char **)command->argv),
+                        g_strv_length(sandbox->variables),
+                        sandbox->umask,
                         (uint64_t)command->service.port};
     g_autoptr(GString) orders =
         g_string_append_len(g_string_new_len((const char *)&head, sizeof head), traps, (gssize)traps_size);

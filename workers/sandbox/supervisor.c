@@ -11,7 +11,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define SAMPLE_MILLISECONDS 100
+/* Between two looks at a sandbox. Old ones get the longest, and all get the shortest where memory is running out. */
+#define SHORTEST_GAP (5 * G_TIME_SPAN_MILLISECOND)
+#define USUAL_GAP (100 * G_TIME_SPAN_MILLISECOND)
+#define LONGEST_GAP (500 * G_TIME_SPAN_MILLISECOND)
 /* Below this much free space, a compiler's writes may have failed without its noticing. */
 #define DISK_FLOOR (32 * MIB)
 
@@ -28,7 +31,7 @@ typedef struct {
     int64_t started_at;
     int64_t next_sample;
     int64_t next_disk_walk;
-    int samples_over_memory;
+    int64_t memory; /* at the last look */
     int64_t printed;
 } Supervisor;
 
@@ -96,25 +99,43 @@ static void measure_disk(Supervisor *supervisor, int64_t now)
     supervisor->next_disk_walk = now + MAX(G_USEC_PER_SEC / 2, 20 * (g_get_monotonic_time() - now));
 }
 
+static void plan_next_look(Supervisor *supervisor, int64_t memory, int64_t began)
+{
+    const Limits *limits = &supervisor->command->limits;
+    int64_t now = g_get_monotonic_time(), gap = CLAMP((now - supervisor->started_at) / 20, USUAL_GAP, LONGEST_GAP);
+    if (limits->claim)
+        gap = MIN(memory_claim_note(limits->claim, memory), limits->more_processes ? USUAL_GAP : gap);
+    /* Looking may take a fifth of the time. */
+    supervisor->next_sample = now + MAX(MAX(gap, SHORTEST_GAP), MIN(4 * (now - began), LONGEST_GAP));
+}
+
 static void measure(Supervisor *supervisor)
 {
     const Limits *limits = &supervisor->command->limits;
     int64_t now = g_get_monotonic_time();
     if (now < supervisor->next_sample || !supervisor->first)
         return;
-    supervisor->next_sample = now + SAMPLE_MILLISECONDS * G_TIME_SPAN_MILLISECOND;
     if (now - supervisor->started_at > limits->seconds * G_USEC_PER_SEC)
         exceed(supervisor, "time", g_strdup_printf("%" G_GINT64_FORMAT " s", limits->seconds),
                "; 'timeout' in the manifest raises it");
     Usage usage = usage_of_processes(supervisor->first);
     /* Just after a fork, parent and child both count the same memory. */
-    supervisor->samples_over_memory = usage.memory > limits->memory ? supervisor->samples_over_memory + 1 : 0;
-    if (supervisor->samples_over_memory > 1)
+    if (usage.memory > supervisor->memory + supervisor->memory / 2 && usage.memory > 64 * MIB)
+        usage.memory = MIN(usage.memory, usage_of_processes(supervisor->first).memory);
+    if (MIN(usage.memory, supervisor->memory) > limits->memory)
         exceed(supervisor, "memory", size_text(limits->memory), "; 'memory' in the manifest raises it");
-    if (usage.threads > limits->processes)
+    supervisor->memory = usage.memory;
+    if (usage.threads > limits->processes + (limits->more_processes ? *limits->more_processes : 0))
         exceed(supervisor, "process", g_strdup_printf("%" G_GINT64_FORMAT, limits->processes),
                "; make it run less at once");
+    plan_next_look(supervisor, usage.memory, now);
     measure_disk(supervisor, g_get_monotonic_time());
+}
+
+static bool is_crowded_out(const Supervisor *supervisor)
+{
+    const MemoryClaim *claim = supervisor->command->limits.claim;
+    return claim && claim->crowding;
 }
 
 /* Returns once bubblewrap itself has exited. */
@@ -126,7 +147,9 @@ static void follow(Supervisor *supervisor)
                                   {launched->output[1], POLLIN, 0},
                                   {launched->status, POLLIN, 0},
                                   {supervisor->cancelled ? -1 : latch_fd(supervisor->command->cancel), POLLIN, 0}};
-        poll(events, G_N_ELEMENTS(events), SAMPLE_MILLISECONDS);
+        bool measures = !supervisor->exited && !supervisor->killed && supervisor->first;
+        int64_t gap = measures ? supervisor->next_sample - g_get_monotonic_time() : USUAL_GAP;
+        poll(events, G_N_ELEMENTS(events), (int)(MAX(gap, 0) / G_TIME_SPAN_MILLISECOND + 1));
         for (int index = 0; index < 2; index++)
             if (events[index].revents)
                 read_output(supervisor, index);
@@ -136,7 +159,7 @@ static void follow(Supervisor *supervisor)
         if (supervisor->exited || supervisor->killed || !supervisor->first)
             continue;
         measure(supervisor);
-        if (supervisor->cancelled || supervisor->disk_full || supervisor->outcome->limit)
+        if (supervisor->cancelled || supervisor->disk_full || supervisor->outcome->limit || is_crowded_out(supervisor))
             supervisor->killed = kill(supervisor->first, SIGKILL) == 0;
     }
     TEMP_FAILURE_RETRY(waitpid(launched->pid, NULL, 0));
@@ -159,14 +182,15 @@ bool supervise(Launched *launched, const Command *command, Outcome *outcome, GEr
 {
     g_autoptr(GString) reports = g_string_new(NULL);
     int64_t now = g_get_monotonic_time();
-    Supervisor supervisor = {launched,
-                             command,
-                             outcome,
-                             reports,
-                             .started_at = now,
-                             .next_sample = now + SAMPLE_MILLISECONDS * G_TIME_SPAN_MILLISECOND,
-                             .next_disk_walk = now + G_USEC_PER_SEC / 2};
+    Supervisor supervisor = {launched, command,           outcome,
+                             reports,  .started_at = now, .next_disk_walk = now + G_USEC_PER_SEC / 2};
+    MemoryClaim *claim = command->limits.claim;
+    if (claim)
+        memory_claim_begin(claim);
+    plan_next_look(&supervisor, 0, now);
     follow(&supervisor);
+    if (claim)
+        memory_claim_end(claim);
     if (supervisor.first && waitpid(supervisor.first, NULL, WNOHANG) == 0 && kill(supervisor.first, SIGKILL) == 0)
         TEMP_FAILURE_RETRY(waitpid(supervisor.first, NULL, 0));
     for (int index = 0; index < 2; index++)
@@ -182,6 +206,8 @@ bool supervise(Launched *launched, const Command *command, Outcome *outcome, GEr
         outcome->status = 128 + SIGKILL;
         return true;
     }
+    if (is_crowded_out(&supervisor))
+        return fail(error, FARM_ERROR_CONFLICT, "the worker's memory ran short");
     if (supervisor.disk_full)
         return fail(error, FARM_ERROR_DISK_FULL, "the worker's disk is full");
     return supervisor.exited || fail(error, FARM_ERROR_SYSTEM, "the sandbox was killed from outside");

@@ -4,6 +4,9 @@
 
 #include "common/base/latch.h"
 #include "workers/sandbox/launch.h"
+#include "workers/sandbox/memory_guard.h"
+
+#define MAX_MORE_PROCESSES 8192
 
 typedef struct {
     int64_t seconds;
@@ -12,6 +15,9 @@ typedef struct {
     int64_t output;
     int64_t disk;
     const char *disk_folder; /* whose size `disk` bounds; may be NULL */
+    MemoryClaim *claim;      /* may be NULL. Where the guard stops the sandbox, it fails with FARM_ERROR_CONFLICT */
+    /* May be NULL. Processes on top of the others, up to MAX_MORE_PROCESSES. */
+    const _Atomic int64_t *more_processes;
 } Limits;
 
 /* Lets the worker serve a port of the sandbox's own loopback. `start` takes over the sockets of entry.h, before the

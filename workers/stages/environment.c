@@ -2,12 +2,11 @@
 #include "common/base/path.h"
 #include "common/project/wrapper.h"
 #include "workers/job/flags.h"
+#include "workers/job/parallelism.h"
 #include "workers/job/wrappers.h"
 #include "workers/stages/stages.h"
 
 extern const char script_linker[];
-
-#define MAX_PARALLEL 64
 
 static const char *const fixed_variables[][2] = {
     {"SRC", LAYOUT_SRC},       {"BUILD", LAYOUT_BUILD},
@@ -48,13 +47,9 @@ static void set_from_toolchain(Job *job)
     g_autofree char *path =
         g_strconcat(LAYOUT_PLAN "/bin:", search, toolchain->site->system ? ":" LAYOUT_LENT "/bin" : NULL, NULL);
     g_autofree char *arch = text_join(" ", job->settings->arch);
-    /* One more than the farm has slots, so that none idles while a unit is on its way. */
-    g_autofree char *parallel =
-        g_strdup_printf("%d", (int)CLAMP(job->task->lease->grant->farm_slots, 1, MAX_PARALLEL) + 1);
     job_set_variable(job, "PATH", path);
     job_set_variable(job, "ACCELFARM_TARGET", job->target->name);
     job_set_variable(job, "ACCELFARM_ARCH", arch);
-    job_set_variable(job, "ACCELFARM_JOBS", parallel);
     job_set_variable(job, "ACCELFARM_MEMORY", job->settings->memory ? job->settings->memory : "");
     job_set_variable(job, "ACCELFARM_TOOLCHAIN_DIR", toolchain->site->folder);
     set_search_path(job, "CMAKE_PREFIX_PATH", WORDS(""));
@@ -163,7 +158,7 @@ bool environment_set_up(Job *job, GError **error)
     set_from_toolchain(job);
     flags_set_up(job);
     if (!set_build_folder(job, error) || !(job->toolchain->cross ? set_up_cross : set_up_native)(job, error) ||
-        !set_up_fortran(job, error) || !wrappers_write(job, error) ||
+        !set_up_fortran(job, error) || !parallelism_set_up(job, error) || !wrappers_write(job, error) ||
         (job->target->set_up && !job->target->set_up(job, error)))
         return false;
     set_from_manifest(job);

@@ -4,6 +4,7 @@
 #include "common/project/survey.h"
 #include "common/project/toolchain.h"
 #include "workers/fetch/proxy.h"
+#include "workers/job/parallelism.h"
 #include "workers/observed/machine.h"
 #include "workers/stages/stages.h"
 #include "workers/unit/gateway.h"
@@ -132,12 +133,6 @@ static int open_jobs_file(const char *path, struct stat *status, const void *job
 /* Sets `*failed_fetch` as proxy_report() gives it. */
 static bool run(const Job *job, Outcome *outcome, json_t *result, GError **failed_fetch, GError **error)
 {
-    auto_fd int plan = fs_open_folder(job->workspace, "plan", error);
-    g_autoptr(Gateway) gateway =
-        plan < 0 ? NULL
-                 : gateway_open(job->task, plan, &(JobFiles){job->listing, open_jobs_file, job}, job->watch, error);
-    if (!gateway)
-        return false;
     g_autoptr(Sandbox) sandbox = toolchain_sandbox(job->toolchain, NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
         g_autofree char *source = path_join(job->task->workspace, folders[i].name);
@@ -159,7 +154,11 @@ static bool run(const Job *job, Outcome *outcome, json_t *result, GError **faile
                        STDERR_MERGED,
                        .traps = calls_filter(),
                        observe};
-    g_autoptr(Proxy) proxy = proxy_open(job, sandbox, &command, error);
+    g_autoptr(Parallelism) parallelism = parallelism_open(job, sandbox, &command, error);
+    auto_fd int plan = parallelism ? fs_open_folder(job->workspace, "plan", error) : -1;
+    GatewayJob served = {job->task, {job->listing, open_jobs_file, job}, job->watch, parallelism_follow, parallelism};
+    g_autoptr(Gateway) gateway = plan < 0 ? NULL : gateway_open(&served, plan, error);
+    g_autoptr(Proxy) proxy = gateway ? proxy_open(job, sandbox, &command, error) : NULL;
     if (!proxy)
         return false;
     environment_apply(job, sandbox);

@@ -60,9 +60,11 @@ run_plan() {
     cd "$BUILD"
     cp /accelfarm/plan/compile_commands.json .
     # The plan's commands have all of the job's settings already, and must find the helpers that a unit finds.
+    local ninja
+    ninja=$(command -v ninja)
     local PATH=${PATH//\/accelfarm\/plan\/bin:/}
     ACCELFARM_BARE=1 CLICOLOR_FORCE=1 ACCELFARM_LF=$'\n' ACCELFARM_CR=$'\r' \
-        ninja -f /accelfarm/plan/build.ninja -j "$ACCELFARM_JOBS"
+        "$ninja" -f /accelfarm/plan/build.ninja -j "$ACCELFARM_JOBS"
 }
 
 deliver() {

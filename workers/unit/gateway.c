@@ -51,28 +51,47 @@ static json_t *wanted_fingerprint(Gateway *gateway)
     return json_sprintf("%s:%s", own->identity.hex, now ? now->stamp.hex : "");
 }
 
+/* The farm takes the unit only if the blobs that come with it have their digests. */
+static bool send_unit(Gateway *gateway, Api *api, const ApiCall *call, const json_t *unit, GBytes *batch,
+                      GError **error)
+{
+    size_t size = 0;
+    char *blobs = batch ? (char *)g_bytes_get_data(batch, &size) : NULL;
+    ApiCall whole = *call;
+    whole.media_type = BATCH_MEDIA_TYPE;
+    g_autoptr(GBytes) body = whole.body = batch_join(unit, &(GString){blobs, size});
+    return gateway_pass_unit(gateway, api, &whole, error);
+}
+
 static bool submit_unit(Gateway *gateway, Api *api, const ApiCall *call, GError **error)
 {
-    g_autoptr(json_t) unit = read_body(call, error);
-    g_autoptr(GPtrArray) digests = record_request_blobs(unit);
+    g_autoptr(GBytes) batch = NULL;
+    g_autoptr(GBytes) line = call->body ? batch_split(call->body, &batch) : NULL;
+    g_autoptr(json_t) unit = read_body(&(ApiCall){.body = line}, error);
+    if (!unit)
+        return false;
+    g_autoptr(GPtrArray) digests = record_request_blobs(unit), enclosed = batch_digests(batch);
+    bool has_news = false;
+    list_each (const char, digest, enclosed)
+        has_news |= !job_blobs_has(gateway->blobs, digest);
+    /* The launcher may have taken the farm to have it. */
     list_each (const char, digest, digests)
-        if (!check_own(gateway, digest, error))
-            return false;
+        if (!job_blobs_has(gateway->blobs, digest) && !(digest && text_is_among(digest, text_list_words(enclosed))))
+            return fail(error, FARM_ERROR_INCOMPLETE,
+                        "a job may only use its own files, and the results of its own units");
     const System *system = gateway->task->toolchain->site->system;
-    if (unit && (system ? g_strcmp0(json_text(unit, "environment"), system->digest) != 0
-                        : json_object_get(unit, "environment") != NULL))
+    if (system ? g_strcmp0(json_text(unit, "environment"), system->digest) != 0
+               : json_object_get(unit, "environment") != NULL)
         return fail(error, FARM_ERROR_FORBIDDEN, "a job's units run in its own environment");
-    ApiCall whole = *call;
-    whole.sink = NULL;
     json_object_set_new(unit, "fingerprint", wanted_fingerprint(gateway));
-    char *text = unit ? json_canonical(unit) : NULL;
-    g_autoptr(GBytes) body = whole.body = text ? g_bytes_new_take(text, strlen(text)) : NULL;
-    g_autoptr(GBytes) reply = unit ? api_call(api, &whole, error) : NULL;
-    json_t *queued = reply ? json_parse_bytes(reply, "the farm's reply", error) : NULL;
-    g_mutex_lock(&gateway->lock);
-    g_hash_table_insert(gateway->units, g_strdup(json_text_or(queued, "id", "")), NULL);
-    g_mutex_unlock(&gateway->lock);
-    return queued && gateway_answer(call, queued, error);
+    g_autoptr(GError) cause = NULL;
+    if (!has_news && (send_unit(gateway, api, call, unit, NULL, &cause) || !error_is(cause, FARM_ERROR_INCOMPLETE)))
+        return !cause || fail_with(error, &cause);
+    if (!send_unit(gateway, api, call, unit, batch, error))
+        return false;
+    list_each (const char, digest, enclosed)
+        job_blobs_add(gateway->blobs, digest);
+    return true;
 }
 
 /* What the job has not shown is missing, whoever else has sent it. */
@@ -140,7 +159,7 @@ static const struct {
     {"GET", "^/v1/results/" DIGEST QUERY "$", gateway_look_up},
     {"GET", "^/v1/units/[0-9a-f]+" QUERY "$", gateway_await_unit},
     {"POST", "^/job/report$", gateway_take_report},
-    {"POST", "^/v1/units$", submit_unit},
+    {"POST", "^/v1/units" QUERY "$", submit_unit},
     {"POST", "^/v1/blobs/missing$", find_missing},
     {"POST", "^/v1/blobs$", put_batch},
     {"POST", "^/v1/blobs/fetch$", fetch_blobs},
@@ -172,16 +191,18 @@ static bool serve(Api *api, const ApiCall *call, void *context, GError **error)
     return fail(error, FARM_ERROR_FORBIDDEN, "a job may only run units");
 }
 
-Gateway *gateway_open(const Task *task, int plan, const JobFiles *files, JobWatch *watch, GError **error)
+Gateway *gateway_open(const GatewayJob *job, int plan, GError **error)
 {
+    const Task *task = job->task;
     auto_fd int socket = wire_listen(plan, path_name(WIRE_JOB_SOCKET));
     if (socket < 0 ? !fail_errno(error, "cannot make the job's socket")
                    : !sandbox_give(plan, path_name(WIRE_JOB_SOCKET), error))
         return NULL;
     Gateway *gateway = g_new(Gateway, 1);
-    *gateway = (Gateway){task,
-                         job_blobs_new(files, task->worker->memo),
-                         watch,
+    *gateway = (Gateway){job,
+                         task,
+                         job_blobs_new(&job->files, task->worker->memo),
+                         job->watch,
                          .units = shape_map_new(),
                          .records = shape_map_new(),
                          .nearest = shape_map_new(),
@@ -196,6 +217,8 @@ void gateway_report(Gateway *gateway, json_t *result)
     g_clear_pointer(&gateway->relay, relay_stop);
     json_object_set_new(result, "units",
                         json_pack("{sI sI}", "compiled", gateway->compiled, "cached", gateway->cached));
+    json_object_set_new(result, "passes",
+                        json_pack("{sI sI}", "run", gateway->pass_runs, "cached", gateway->pass_hits));
     json_object_set(result, "misses", gateway->misses);
     json_t *records = json_array();
     map_each (digest, nothing, gateway->records)

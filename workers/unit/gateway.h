@@ -7,11 +7,18 @@
 
 typedef struct Gateway Gateway;
 
-/* Listens in `plan`, the folder that the job sees as LAYOUT_PLAN. Borrows `task` and `watch`. The caller owns the
- * result. */
-Gateway *gateway_open(const Task *task, int plan, const JobFiles *files, JobWatch *watch, GError **error);
+typedef struct {
+    const Task *task;
+    JobFiles files;
+    JobWatch *watch;
+    void (*hear_slots)(int64_t slots, void *context); /* of the farm, whenever it tells; on any thread */
+    void *context;
+} GatewayJob;
 
-/* Once the job's sandbox is gone: adds "units", "misses" and "records" to its result. */
+/* Listens in `plan`, the folder that the job sees as LAYOUT_PLAN. Borrows `job`. The caller owns the result. */
+Gateway *gateway_open(const GatewayJob *job, int plan, GError **error);
+
+/* Once the job's sandbox is gone: adds "units", "passes", "misses" and "records" to its result. */
 void gateway_report(Gateway *gateway, json_t *result);
 
 void gateway_close(Gateway *gateway);

@@ -17,11 +17,8 @@
 
 static UnitReply *ask_farm(const Gateway *gateway, Api *api, const ApiCall *call, GError **error)
 {
-    const Worker *worker = gateway->task->worker;
-    g_autoptr(GPtrArray) stored = text_list_new();
-    UnitReply *head = reply_receive(api, call, worker->store, stored, error);
-    blob_cache_count(worker->blobs, stored);
-    return head;
+    g_autoptr(json_t) line = blob_cache_receive(gateway->task->worker->blobs, api, call, error);
+    return shape_decode(&unit_reply_shape, line, error);
 }
 
 static Record *load(const Gateway *gateway, Api *api, Digest digest, GError **error)
@@ -41,8 +38,11 @@ static void give(Gateway *gateway, const Record *record, const Record *shown)
     strv_each (digest, blobs->pdata)
         job_blobs_add(gateway->blobs, digest);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&gateway->lock);
-    if (g_hash_table_size(gateway->records) < MAX_RECORDS)
-        g_hash_table_insert(gateway->records, g_strdup(record->digest.hex), NULL);
+    if (g_hash_table_size(gateway->records) >= MAX_RECORDS)
+        return;
+    g_hash_table_insert(gateway->records, g_strdup(record->digest.hex), NULL);
+    strv_each (pass, record->result->passes)
+        g_hash_table_insert(gateway->records, g_strdup(pass), NULL);
 }
 
 /* The launcher asks for one that the worker does not have. */
@@ -142,6 +142,23 @@ bool gateway_await_unit(Gateway *gateway, Api *api, const ApiCall *call, GError 
     g_mutex_unlock(&gateway->lock);
     if (!is_own)
         return fail(error, FARM_ERROR_FORBIDDEN, "a job may only ask about its own units");
+    return gateway_pass_unit(gateway, api, call, error);
+}
+
+static void note_unit(Gateway *gateway, const UnitReply *head, const Record *record)
+{
+    gateway->job->hear_slots(head->slots, gateway->job->context);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&gateway->lock);
+    if (head->id)
+        g_hash_table_insert(gateway->units, g_strdup(head->id), NULL);
+    if (record && record->result->passes) {
+        gateway->pass_runs += record->result->pass_runs;
+        gateway->pass_hits += g_strv_length(record->result->passes) - record->result->pass_runs;
+    }
+}
+
+bool gateway_pass_unit(Gateway *gateway, Api *api, const ApiCall *call, GError **error)
+{
     g_autoptr(UnitReply) head = ask_farm(gateway, api, call, error);
     const Vouched *vouched = head && head->records->len > 0 ? head->records->pdata[0] : NULL;
     g_autoptr(Record) record = vouched ? load(gateway, api, vouched->record, error) : NULL;
@@ -150,6 +167,8 @@ bool gateway_await_unit(Gateway *gateway, Api *api, const ApiCall *call, GError 
         gateway->needs_twin = true;
         return fail(error, FARM_ERROR_INCOMPLETE, "the compile ran on a worker whose system differs from this one's");
     }
+    if (head)
+        note_unit(gateway, head, record);
     if (record)
         give(gateway, record, record);
     return head && (record || !vouched) && answer(gateway, call, head, record, error);

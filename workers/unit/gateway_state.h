@@ -5,6 +5,7 @@
 #include "workers/unit/gateway.h"
 
 struct Gateway {
+    const GatewayJob *job;
     const Task *task;
     JobBlobs *blobs;
     JobWatch *watch;
@@ -16,6 +17,7 @@ struct Gateway {
     json_t *misses;
     json_int_t compiled;
     json_int_t cached;
+    json_int_t pass_runs, pass_hits;
     int64_t uploaded;
     bool needs_twin; /* a unit has used a file that is not the same here, so only an equal worker will do */
     bool no_cache;   /* the job was submitted with --no-cache */
@@ -24,6 +26,7 @@ struct Gateway {
 /* These answer a launcher's call, whose target already names the job's lease. */
 bool gateway_look_up(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
 bool gateway_await_unit(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
+bool gateway_pass_unit(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
 bool gateway_take_report(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
 
 /* Takes over `answer`, and sends it as one line. */

@@ -1,9 +1,11 @@
 #include "workers/unit/unit.h"
 
 #include "common/base/bounds.h"
+#include "common/base/fs.h"
 #include "common/observe/verdict.h"
 #include "workers/observed/machine.h"
 #include "workers/unit/effects.h"
+#include "workers/unit/passes.h"
 #include "workers/unit/warm_sandbox.h"
 
 #include <string.h>
@@ -24,6 +26,8 @@ typedef struct {
     Upload *upload;
     UnitResult *result;
     Observer *observer;
+    Passes *passes; /* or NULL */
+    BlobHold *hold;
     WarmSandbox *warm; /* borrowed, if the unit runs in one */
     int64_t began_at;  /* on the wall clock, before it looked at any file */
     bool wanted_input;
@@ -32,6 +36,8 @@ typedef struct {
 static void unit_clear(Unit *unit)
 {
     upload_free(unit->upload);
+    g_clear_pointer(&unit->passes, passes_free);
+    g_clear_pointer(&unit->hold, blob_cache_release);
     g_clear_pointer(&unit->trace, trace_free);
     g_clear_pointer(&unit->root, unit_root_free);
     g_clear_pointer(&unit->fs, unit_fs_free);
@@ -67,7 +73,8 @@ static void set_variables(const Unit *unit, Sandbox *sandbox)
 static void observe(int listener, void *context)
 {
     Unit *unit = context;
-    unit->observer = observer_start(listener, trace_note, unit->trace);
+    unit->observer = unit->passes ? observer_start(listener, passes_note, unit->passes)
+                                  : observer_start(listener, trace_note, unit->trace);
 }
 
 static void keep_output(int stream, const char *data, size_t size, void *unit)
@@ -86,10 +93,14 @@ static bool run(Unit *unit, Outcome *outcome, GError **error)
     g_autoptr(GBytes) input = !sandbox    ? NULL
                               : has_input ? store_read(task->worker->store, &request->command->input, GIB, error)
                                           : g_bytes_new_static("\n", 1);
-    if (!input)
+    g_autoptr(GPtrArray) argv =
+        !input         ? NULL
+        : unit->passes ? passes_start(unit->passes, sandbox, unit->fs, unit->trace, unit_root_fd(unit->root), error)
+                       : text_list_of((Words)request->command->argv);
+    if (!argv)
         return false;
     set_variables(unit, sandbox);
-    Command command = {(Words)request->command->argv,
+    Command command = {text_list_words(argv),
                        request->command->directory,
                        task_limits(task, request->memory, 0),
                        task->lease->lost,
@@ -100,8 +111,10 @@ static bool run(Unit *unit, Outcome *outcome, GError **error)
                        calls_filter(),
                        observe};
     command.limits.output = MAX_STREAMS_SIZE;
+    if (unit->passes)
+        g_clear_pointer(&unit->hold, blob_cache_release);
     bool ran = sandbox_run(sandbox, &command, outcome, error);
-    bool observed = unit->observer && observer_finish(unit->observer);
+    bool observed = unit->observer && observer_finish(g_steal_pointer(&unit->observer));
     unit->wanted_input = !has_input && sandbox_read_input(sandbox);
     return ran && (observed ||
                    fail(error, FARM_ERROR_SYSTEM,
@@ -145,17 +158,19 @@ static json_t *publish(Unit *unit, int64_t started_at, GError **error)
     Digest digest = digest_of(g_bytes_get_data(record, NULL), g_bytes_get_size(record));
     upload_add_bytes(unit->upload, &digest, record);
     g_autoptr(GPtrArray) blobs = record_blobs(result);
-    if (!transfer_upload(unit->task->api, unit->upload, NULL, error))
+    Lease *lease = unit->task->lease;
+    if (!transfer_enclose(unit->task->api, unit->upload, NULL, lease->enclosed, error))
         return NULL;
-    return json_pack("{ss ss so sb}", "state", "succeeded", "record", digest.hex, "blobs",
-                     json_from_words(text_list_words(blobs)), "keep", !result->uncached);
+    return json_pack("{ss ss so sb sI}", "state", "succeeded", "record", digest.hex, "blobs",
+                     json_from_words(text_list_words(blobs)), "keep", !result->uncached, "peak_memory",
+                     (json_int_t)lease->memory.peak);
 }
 
 static void take_warm_sandbox_if_it_fits(Unit *unit)
 {
     Task *task = unit->task;
     bool terminal = unit->request->terminal;
-    if (task->warm && task->warm->toolchain == task->toolchain && task->warm->terminal == terminal &&
+    if (task->warm && !unit->passes && task->warm->toolchain == task->toolchain && task->warm->terminal == terminal &&
         !unit_root_changes_mounts(task, unit->fs)) {
         unit->warm = task->warm;
         task->workspace = task->warm->workspace;
@@ -185,22 +200,57 @@ static bool prepare(Unit *unit, GError **error)
         g_free(unit->search_path);
         unit->search_path = g_strdup(request->search_path);
     }
+    unit->passes = passes_new(task, request, unit->fs);
     take_warm_sandbox_if_it_fits(unit);
-    unit->root = unit_root_new(task, request, unit->fs, error);
-    unit->trace = trace_new(unit->fs, request->command, unit->search_path, UNIT_TMP);
+    return true;
+}
+
+static bool fill_workspace(Unit *unit, GError **error)
+{
+    unit->root = unit_root_new(unit->task, unit->request, unit->fs, error);
+    unit->trace = trace_new(unit->fs, unit->request->command, unit->search_path, UNIT_TMP);
     if (unit->root)
         give_private_tmp(unit);
     return unit->root;
 }
 
+static bool start_afresh(Unit *unit, GError **error)
+{
+    const char *workspace = unit->task->workspace;
+    g_clear_pointer(&unit->trace, trace_free);
+    g_clear_pointer(&unit->root, unit_root_free);
+    g_string_truncate(unit->streams[0], 0);
+    g_string_truncate(unit->streams[1], 0);
+    return fs_remove(AT_FDCWD, workspace, error) &&
+           (mkdir(workspace, 0755) == 0 || fail_errno(error, "cannot make a workspace"));
+}
+
+/* A compile with passes may take a second run, for which those that it has done are hits. */
+static bool run_to_the_end(Unit *unit, Outcome *outcome, GError **error)
+{
+    while (fill_workspace(unit, error) && run(unit, outcome, error)) {
+        bool was_silent = unit->streams[0]->len + unit->streams[1]->len == 0;
+        PassesVerdict verdict = unit->passes ? passes_finish(unit->passes, was_silent) : PASSES_DONE;
+        bool has_inputs = unit->hold;
+        unit->hold = has_inputs ? unit->hold : blob_cache_hold(unit->task->worker->blobs);
+        if (verdict == PASSES_DONE || outcome->limit)
+            return has_inputs || unit_root_fetch(unit->root, error);
+        if (verdict == PASSES_WHOLE)
+            g_clear_pointer(&unit->passes, passes_free);
+        if (!start_afresh(unit, error))
+            return false;
+    }
+    return false;
+}
+
 static json_t *execute(Unit *unit, GError **error)
 {
-    g_autoptr(BlobHold) hold = blob_cache_hold(unit->task->worker->blobs);
+    unit->hold = blob_cache_hold(unit->task->worker->blobs);
     g_auto(Outcome) outcome = {0};
     if (!prepare(unit, error))
         return NULL;
     int64_t started_at = g_get_real_time();
-    if (!run(unit, &outcome, error))
+    if (!run_to_the_end(unit, &outcome, error))
         return NULL;
     if (outcome.limit) {
         /* Outside a job there is no manifest that could raise it. */
@@ -218,6 +268,8 @@ static json_t *execute(Unit *unit, GError **error)
                      .roots = g_strdupv(unit->request->roots),
                      .variables = unit->request->variables ? g_hash_table_ref(unit->request->variables) : NULL};
     trace_describe(unit->trace, unit->result);
+    if (unit->passes)
+        passes_describe(unit->passes, unit->result);
     add_streams(unit);
     return effects_collect(unit->root, unit->fs, unit->trace, unit->request->command->new_mode, unit->result,
                            unit->upload, error)

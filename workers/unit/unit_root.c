@@ -100,6 +100,17 @@ static bool write_node(UnitRoot *root, const Node *node, GError **error)
     return link_to_twin(root, node) || (write_file(root, node, error) && sandbox_give(root->fd, node->path + 1, error));
 }
 
+bool unit_root_fetch(const UnitRoot *root, GError **error)
+{
+    g_autoptr(GPtrArray) digests = g_ptr_array_new();
+    list_each (const Node, node, unit_fs_inputs(root->fs))
+        if (seen_is_read(node->kind))
+            g_ptr_array_add(digests, node->value);
+    if (*root->request->command->input.hex)
+        g_ptr_array_add(digests, root->request->command->input.hex);
+    return blob_cache_fetch(root->task->worker->blobs, root->task->api, digests, error);
+}
+
 UnitRoot *unit_root_new(const Task *task, const UnitRequest *request, const UnitFs *fs, GError **error)
 {
     g_autoptr(UnitRoot) root = g_new(UnitRoot, 1);
@@ -110,14 +121,8 @@ UnitRoot *unit_root_new(const Task *task, const UnitRequest *request, const Unit
                        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
                        g_hash_table_new(g_str_hash, g_str_equal),
                        0};
-    g_autoptr(GPtrArray) digests = g_ptr_array_new();
-    list_each (const Node, node, unit_fs_inputs(fs))
-        if (seen_is_read(node->kind))
-            g_ptr_array_add(digests, node->value);
-    if (*request->command->input.hex)
-        g_ptr_array_add(digests, request->command->input.hex);
-    if (root->fd < 0 || !blob_cache_fetch(task->worker->blobs, task->api, digests, error) ||
-        !sandbox_give(root->fd, "", error) || !make_folder(root, UNIT_TMP, error))
+    if (root->fd < 0 || !unit_root_fetch(root, error) || !sandbox_give(root->fd, "", error) ||
+        !make_folder(root, UNIT_TMP, error))
         return NULL;
     list_each (const Node, node, unit_fs_inputs(fs))
         if (!write_node(root, node, error))

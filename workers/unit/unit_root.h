@@ -13,6 +13,9 @@ UnitRoot *unit_root_new(const Task *task, const UnitRequest *request, const Unit
 void unit_root_free(UnitRoot *root);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(UnitRoot, unit_root_free)
 
+/* Downloads again what the worker has let go of since. */
+bool unit_root_fetch(const UnitRoot *root, GError **error);
+
 /* Whether the inputs need more mounted than the toolchain. */
 bool unit_root_changes_mounts(const Task *task, const UnitFs *fs);
 

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
+from compiling import Desk
 from engines import Backend
 from harness import BUILD, environment, processes_with, script, wait_until, write
 from holding import HELD, release
@@ -67,6 +68,15 @@ def test_job_is_built_by_a_worker_that_slurm_started(slurm, start_pools, tmp_pat
     assert "the architecture 'z99'" in farm.run("build", "--arch=z99", cwd=project, status=3).stderr
     again = farm.build_one(project)
     assert again["cached"] and again["artifacts"] == job["artifacts"] and len(worker_keys(farm)) == 2
+
+
+def test_a_launcher_starts_a_worker_to_learn_the_toolchains_and_another_to_compile(start_pools, tmp_path):
+    farm = start_pools("s390x,partition=open,idle=2")
+    desk = Desk(farm, tmp_path / "desk", ACCELFARM_TOOLCHAIN="farm")
+    for number in (1, 2):
+        desk.write({"a.c": f"int a = {number};"}).sh("$A s390x-linux-gnu-gcc -c a.c")
+        assert desk.outcomes() == {"farm_runs": 1} and len(worker_keys(farm)) == number
+        wait_until(lambda: number == 2 or not farm.json("status")["workers"])
 
 
 @pytest.mark.slow
