@@ -30,12 +30,16 @@ static bool is_for_the_helper(const char *word)
 
 int main(int argc, char **argv)
 {
+    if (sodium_init() < 0)
+        return 125;
+    /* jansson would open /dev/urandom for it. */
+    json_object_seed(randombytes_random() | 1);
     if (argc > 2 && g_str_equal(argv[1], WRAPPER_ARGUMENT))
-        return sodium_init() < 0 ? 125 : wrapped_run((Words)argv + 2);
+        return wrapped_run((Words)argv + 2);
     bool is_shim = !g_str_has_prefix(path_name(argv[0]), "accelfarm");
     if (is_shim || !is_for_the_helper(argv[1])) {
         bool in_job = g_str_equal(argv[0], LAYOUT_LAUNCHER);
-        return sodium_init() < 0 ? 125 : launcher_run((Words)argv + !is_shim, in_job ? &mode_in_job : NULL, NULL);
+        return launcher_run((Words)argv + !is_shim, in_job ? &mode_in_job : NULL, NULL);
     }
     g_autoptr(GError) error = NULL;
     g_autofree char *helper = fs_find_program("accelfarm-helper", &error);

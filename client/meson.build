@@ -9,6 +9,7 @@ launcher_sources = files(
     'launcher/include_scan.c',
     'launcher/inputs.c',
     'launcher/invocation.c',
+    'launcher/job_hit.c',
     'launcher/key.c',
     'launcher/kin.c',
     'launcher/kin_proofs.c',

@@ -33,6 +33,7 @@ static void parts_clear(Parts *parts)
     g_clear_pointer(&worker->store, store_free);
     g_clear_pointer(&worker->config, config_free);
     memory_guard_free(worker->guard);
+    unit_memo_free(worker->unit_memo);
     g_clear_pointer(&parts->secrets, g_ptr_array_unref);
     g_free(worker->workspaces);
     g_free(worker->launcher);
@@ -152,9 +153,12 @@ bool worker_run(const Options *options, Latch *drain, Latch *stop, GError **erro
 {
     sandbox_init_process();
     g_auto(Parts) parts = {
-        options,    drain,
-        stop,       {.memory = options->memory, .max_disk = options->max_disk, memory_guard_new(options->memory)},
-        .lock = -1, .news = latch_new()};
+        options,
+        drain,
+        stop,
+        {.memory = options->memory, .max_disk = options->max_disk, memory_guard_new(options->memory), unit_memo_new()},
+        .lock = -1,
+        .news = latch_new()};
     g_autoptr(GError) cause = NULL;
     if (!start(&parts, &cause))
         return (error_is(cause, FARM_ERROR_CANCELLED) && latch_is_set(drain)) || fail_with(error, &cause);

@@ -39,6 +39,18 @@ GPtrArray *invocation_local_argv(const Invocation *invocation, const char *searc
     return argv;
 }
 
+/* A job's units have the job's own locales, so it need not load one to see whether it is there. */
+static bool has_utf8(const Invocation *invocation)
+{
+    if (invocation->mode->has_worker && g_strcmp0(g_getenv("LC_ALL"), "C.UTF-8") == 0)
+        return true;
+    locale_t locale = newlocale(LC_CTYPE_MASK, "", (locale_t)0);
+    bool utf8 = locale && g_str_equal(nl_langinfo_l(CODESET, locale), "UTF-8");
+    if (locale)
+        freelocale(locale);
+    return utf8;
+}
+
 /* The variables that reach a tool. All of them are part of its key; it gets no others. */
 static GHashTable *read_variables(const Invocation *invocation, const Traits *traits)
 {
@@ -49,10 +61,7 @@ static GHashTable *read_variables(const Invocation *invocation, const Traits *tr
             g_hash_table_insert(variables, g_strdup(name), g_strdup(setting + strlen(name) + 1));
     }
     /* Of the locale, only its character set shows in a compiler's messages. The farm may lack the locale itself. */
-    locale_t locale = newlocale(LC_CTYPE_MASK, "", (locale_t)0);
-    bool utf8 = locale && g_str_equal(nl_langinfo_l(CODESET, locale), "UTF-8");
-    if (locale)
-        freelocale(locale);
+    bool utf8 = has_utf8(invocation);
     g_hash_table_insert(variables, g_strdup("LC_ALL"), g_strdup(utf8 ? "C.UTF-8" : "C"));
 
     /* Compilers take it for the folder's name, but only if it is absolute and leads there. */
@@ -139,7 +148,7 @@ static void choose_mode(Invocation *invocation, const Mode *given)
 Invocation *invocation_new(Words argv, const Mode *mode, GError **error)
 {
     g_autoptr(Invocation) invocation = g_new(Invocation, 1);
-    *invocation = (Invocation){.argv = argv, .directory = fs_real_path("."), .links = shape_map_new()};
+    *invocation = (Invocation){.argv = argv, .directory = getcwd(NULL, 0), .links = shape_map_new()};
     choose_mode(invocation, mode);
     const char *root = invocation->mode->has_worker ? NULL : g_getenv("ACCELFARM_ROOT");
     invocation->project = root && *root ? fs_real_path(root) : NULL;

@@ -4,6 +4,7 @@
 #include "client/launcher/fallback.h"
 #include "client/launcher/fit.h"
 #include "client/launcher/guess.h"
+#include "client/launcher/job_hit.h"
 #include "client/launcher/key.h"
 #include "client/launcher/kin_proofs.h"
 #include "client/launcher/kin_record.h"
@@ -197,6 +198,7 @@ static bool look_on_farm(Launcher *launcher, GPtrArray **kin, GError **error)
     g_autoptr(UnitReply) found = remote_lookup(launch, error);
     if (!found)
         return false;
+    launcher->step = job_hit_take(found) ? STEP_DELIVERED : launcher->step;
     *kin = g_ptr_array_ref(found->kin);
     launch->no_cache |= found->no_cache;
     launch->hints = launch->hints ? launch->hints : g_steal_pointer(&found->hints);
@@ -470,6 +472,8 @@ int launcher_run(Words argv, const Mode *mode, const RunSettings *settings)
     }
     if (!launch->invocation->directory)
         return fallback_exec(launch->invocation);
+    if (job_hit_try(launch->invocation))
+        return 0;
     if (settings) {
         launch->target = settings->target;
         launch->listing = settings->listing;

@@ -1,6 +1,7 @@
 #include "client/launcher/remote.h"
 
 #include "client/launcher/agent.h"
+#include "client/launcher/job_hit.h"
 #include "client/launcher/local_slots.h"
 #include "common/base/fs.h"
 #include "common/compilers/macros.h"
@@ -90,6 +91,9 @@ UnitReply *remote_lookup(const Launch *launch, GError **error)
     g_autoptr(GString) target = g_string_new(NULL);
     g_string_printf(target, "/v1/results/%s?lineage=%s&place=%s", launch->key.hex, launch->lineage.hex,
                     launch->place.hex);
+    g_autofree char *plain = job_hit_parameter(launch->invocation);
+    if (plain)
+        g_string_append_printf(target, "&%s", plain);
     if (launch->kin)
         g_string_append_printf(target, "&kin=%s%s", launch->kin->key.hex, launch->config ? "" : "&macros=");
     /* A job's worker hides those of its kin's macros that this job has not shown. */

@@ -91,7 +91,10 @@ static const WrapperFlags *choose_flags(const Call *call)
     /* A C++ driver takes a .c file for C++. */
     if (!named && g_strcmp0(language, "c") == 0 && g_str_equal(own, "cxx"))
         language = own;
-    g_autofree char *real = source ? fs_real_path(source) : NULL;
+    bool has_patterns = false;
+    list_each (const WrapperFlags, each, wrapper->flags)
+        has_patterns |= each->pattern != NULL;
+    g_autofree char *real = source && has_patterns ? fs_real_path(source) : NULL;
     const char *path = real ? path_below(real, wrapper->project) : NULL;
     const WrapperFlags *flags = find_flags(wrapper, language, path), *usual = wrapper->flags->pdata[0];
     flags = flags ? flags : find_flags(wrapper, own, path);

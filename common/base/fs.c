@@ -261,6 +261,12 @@ char *fs_real_path(const char *path)
     return g_strdup(realpath(path, resolved));
 }
 
+int fs_find_folder_inside(int root, const char *path)
+{
+    struct open_how how = {O_PATH | O_DIRECTORY | O_CLOEXEC, 0, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
+    return (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+}
+
 int fs_open_in_root(int root, const char *path, int flags)
 {
     struct open_how how = {(uint64_t)flags | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};

@@ -21,6 +21,9 @@ int fs_make_folder(const char *path, mode_t mode, GError **error);
 int fs_open_parent_inside(int root, const char *path, bool create, GError **error);
 /* For reading. Fails on anything but a regular file. */
 int fs_open_file_inside(int root, const char *path, struct stat *status, GError **error);
+/* A folder, with O_PATH, where `path` may also hold "..". Sets errno: to ELOOP for a link, and EXDEV outside `root`. */
+int fs_find_folder_inside(int root, const char *path);
+
 /* Fails with FARM_ERROR_CONFLICT if another process holds the lock. Closing the result releases it. */
 int fs_lock(const char *path, GError **error);
 

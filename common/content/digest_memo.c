@@ -118,8 +118,8 @@ static void keep(const DigestMemo *memo, Place place, const Digest *digest, uint
     ssize_t wrote G_GNUC_UNUSED = pwrite(memo->fd, &place.entry, sizeof place.entry, place.offset);
 }
 
-bool digest_memo_get(DigestMemo *memo, int at, const char *path, const struct stat *status, Digest *digest,
-                     GError **error)
+static bool get(DigestMemo *memo, int at, const char *path, int flags, const struct stat *status, Digest *digest,
+                GError **error)
 {
     Place place = look_up(memo, status, WHOLE_FILE);
     if (place.is_known) {
@@ -128,7 +128,7 @@ bool digest_memo_get(DigestMemo *memo, int at, const char *path, const struct st
     }
 
     int64_t started = g_get_real_time();
-    auto_fd int fd = openat(at, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    auto_fd int fd = openat(at, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | flags);
     if (fd < 0)
         return fail_errno(error, "cannot read '%s'", path);
     if (!digest_of_fd(fd, path, digest, error))
@@ -137,6 +137,18 @@ bool digest_memo_get(DigestMemo *memo, int at, const char *path, const struct st
     if (is_settled(status->st_ctim, started) && fstat(fd, &after) == 0 && fs_is_unchanged(status, &after))
         keep(memo, place, digest, 0);
     return true;
+}
+
+bool digest_memo_get(DigestMemo *memo, int at, const char *path, const struct stat *status, Digest *digest,
+                     GError **error)
+{
+    return get(memo, at, path, 0, status, digest, error);
+}
+
+bool digest_memo_get_inside(DigestMemo *memo, int at, const char *name, const struct stat *status, Digest *digest,
+                            GError **error)
+{
+    return get(memo, at, name, O_NOFOLLOW, status, digest, error);
 }
 
 bool digest_memo_find_part(DigestMemo *memo, const struct stat *status, int64_t offset, FilePart *part)

@@ -20,6 +20,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(DigestMemo, digest_memo_free)
 /* `status` is what stat() just said of the regular file at `path`. */
 bool digest_memo_get(DigestMemo *memo, int at, const char *path, const struct stat *status, Digest *digest,
                      GError **error);
+/* The same for a name in a folder, which it does not follow if it has become a link. */
+bool digest_memo_get_inside(DigestMemo *memo, int at, const char *name, const struct stat *status, Digest *digest,
+                            GError **error);
 
 /* For a caller that cuts files into parts, none of them empty. */
 typedef struct {

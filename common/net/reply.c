@@ -20,6 +20,8 @@ const Shape unit_reply_shape = SHAPE(UnitReply, "the farm's reply",
     MEMBER(UnitReply, kin, AS_LIST, .shape = &vouched_shape),
     MEMBER(UnitReply, earlier, AS_STRUCT, .shape = &vouched_shape),
     MEMBER(UnitReply, hints, AS_WORDS),
+    {"stdout", offsetof(UnitReply, streams[0]), AS_TEXT},
+    {"stderr", offsetof(UnitReply, streams[1]), AS_TEXT},
     {"fresh", offsetof(UnitReply, no_cache), AS_FLAG});
 /* clang-format on */
 

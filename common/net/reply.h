@@ -11,6 +11,9 @@ typedef struct {
     char *signature;
 } Vouched;
 
+/* The state of a hit whose outputs a job's worker has written itself. */
+#define REPLY_DELIVERED "delivered"
+
 typedef struct {
     char *id, *state, *message; /* of a unit that was submitted; a state of "full" says that it was not taken */
     int64_t slots;              /* of all workers with its toolchain, where the farm has looked */
@@ -18,6 +21,7 @@ typedef struct {
     GPtrArray *kin;             /* of Vouched: those of commands that differ in ways that may not matter */
     Vouched *earlier;           /* where there are none: an earlier run of the same source */
     GStrv hints;                /* in a job, in place of that: paths that it read */
+    char *streams[2];           /* of one that was delivered */
     bool no_cache;              /* the job's compiles are all to run again */
 } UnitReply;
 

@@ -38,7 +38,9 @@ static void enter(Cursor *cursor, const char *folder)
     cursor->folder = folder;
     cursor->is_absent = cursor->last_absent && path_below(folder, cursor->last_absent);
     if (!cursor->is_absent) {
-        cursor->fd = open(cursor->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        const CallersFs *fs = cursor->fs;
+        cursor->fd =
+            fs->open_folder ? fs->open_folder(folder, fs->context) : open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
         cursor->is_absent = cursor->fd < 0 && is_absence(cursor, errno);
         cursor->last_absent = cursor->is_absent ? folder : NULL;
     }
@@ -78,8 +80,9 @@ static bool file_matches(const Cursor *cursor, const Seen *seen, const struct st
     if (seen_is_probed(seen->kind))
         return g_ascii_strtoll(seen->value, NULL, 10) == status->st_size;
     Digest digest;
-    return digest_memo_get(cursor->fs->memo, cursor->fd, seen->name, status, &digest, NULL) &&
-           strncmp(digest.hex, seen->value, DIGEST_LENGTH) == 0;
+    bool has_digest = (cursor->fs->open_folder ? digest_memo_get_inside : digest_memo_get)(
+        cursor->fs->memo, cursor->fd, seen->name, status, &digest, NULL);
+    return has_digest && strncmp(digest.hex, seen->value, DIGEST_LENGTH) == 0;
 }
 
 static bool names_match(const Cursor *cursor, const Seen *seen)

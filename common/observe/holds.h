@@ -13,6 +13,8 @@ typedef struct {
     /* Whether this machine's PATH agrees with an entry of the kind SEEN_ON_PATH. */
     bool (*finds)(const Seen *seen, const void *context);
     const void *context;
+    /* For files that someone else may change meanwhile, so that no link is followed: as open() with O_PATH. */
+    int (*open_folder)(const char *path, const void *context);
 } CallersFs;
 
 /* `entries` is an array of Seen. With `differences`, another such array, it goes on past the first entry that does not

@@ -147,11 +147,11 @@ GPtrArray *actions_first_in(Db *db, const Worker *worker, const char *lane, int6
 {
     if (!worker->draining)
         return db_list(db, error, &action_shape,
-                       "SELECT id, kind, selector, expected_memory FROM actions WHERE state = 'queued'"
+                       "SELECT id, kind, selector, fresh, expected_memory FROM actions WHERE state = 'queued'"
                        " AND lane_id = $1 ORDER BY due LIMIT $2",
                        TEXT(lane), INT(most));
     return db_list(db, error, &action_shape,
-                   "SELECT id, kind, selector, expected_memory FROM actions WHERE state = 'queued'"
+                   "SELECT id, kind, selector, fresh, expected_memory FROM actions WHERE state = 'queued'"
                    " AND watched_by = $1 AND lane_id = $2 ORDER BY created_at LIMIT $3",
                    TEXT(worker->id), TEXT(lane), INT(most));
 }

@@ -88,8 +88,8 @@ bool actions_forget_earlier(Db *db, const Action *action, GError **error);
 /* Ends an action, and gives its jobs the result of an earlier one as a hit. */
 bool actions_answer_with(Db *db, const Action *action, const char *earlier, GError **error);
 
-/* Those that are first in a lane, with `id`, `kind`, `selector` and `expected_memory`. The oldest lead, and a long one
- * counts as older. A draining worker gets only units that its own work waits for. */
+/* Those that are first in a lane, with `id`, `kind`, `selector`, `no_cache` and `expected_memory`. The oldest lead, and
+ * a long one counts as older. A draining worker gets only units that its own work waits for. */
 GPtrArray *actions_first_in(Db *db, const Worker *worker, const char *lane, int64_t most, GError **error);
 /* For one of those, with its lane from lanes_for_worker(). Sets its `lease`. */
 bool actions_lease(Db *db, const Worker *worker, const Lane *lane, Action *action, GError **error);

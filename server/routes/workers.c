@@ -7,6 +7,7 @@
 #include "common/project/target.h"
 #include "server/db/logs.h"
 #include "server/db/pools.h"
+#include "server/db/purges.h"
 #include "server/queue/dispatch.h"
 #include "server/queue/scheduler.h"
 #include "server/routes/blob_stream.h"
@@ -137,11 +138,13 @@ static bool reply_grant(Request *request, const Dispatch *dispatch, GError **err
     if (!grant)
         return reply_json(request, MHD_HTTP_OK, json_pack("{sn}", "lease"));
     g_autoptr(Action) body = actions_get_request(request->db, grant->id, error);
-    if (!body)
+    int64_t purged_at = 0;
+    if (!body || (g_str_equal(grant->kind, "job") && !purges_last(request->db, request->namespace, &purged_at, error)))
         return false;
     g_autoptr(json_t) head =
-        json_pack("{ss ss ss sI sO}", "lease", grant->lease, "kind", grant->kind, "toolchain", grant->selector,
-                  "farm_slots", (json_int_t)dispatch->farm_slots, "request", body->request);
+        json_pack("{ss sb sI ss ss sI sO}", "lease", grant->lease, "no_cache", grant->no_cache, "purged_at",
+                  (json_int_t)purged_at, "kind", grant->kind, "toolchain", grant->selector, "farm_slots",
+                  (json_int_t)dispatch->farm_slots, "request", body->request);
     g_autoptr(GPtrArray) blobs = text_list_new();
     Digest digest;
     json_each (hex, g_str_equal(grant->kind, "unit") ? json_object_get(body->request, "enclosed") : NULL)

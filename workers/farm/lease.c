@@ -11,7 +11,8 @@
 static const Shape grant_shape = SHAPE(Grant, "a grant",
     MEMBER(Grant, lease, AS_TEXT, REQUIRED),
     MEMBER(Grant, toolchain, AS_TEXT),
-    MEMBER(Grant, farm_slots, AS_NUMBER),
+    MEMBERS(Grant, AS_NUMBER, farm_slots, purged_at),
+    MEMBER(Grant, no_cache, AS_FLAG),
     MEMBER(Grant, request, AS_JSON));
 /* clang-format on */
 

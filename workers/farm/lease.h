@@ -13,7 +13,9 @@ typedef struct {
     char *lease;        /* its id */
     char *toolchain;    /* a selector */
     int64_t farm_slots; /* how many slots of the whole farm have that toolchain */
-    json_t *request;    /* each kind of work decodes its own */
+    int64_t purged_at;  /* for a job: when its namespace was last purged */
+    bool no_cache;
+    json_t *request; /* each kind of work decodes its own */
 } Grant;
 
 /* All that the worker holds. Whoever makes one sets the first five members and `held`, and keeps them alive. */

@@ -21,6 +21,7 @@ struct JobWatch {
     SystemUses *system;
     GHashTable *uses;     /* of the source */
     GHashTable *programs; /* the system's whose interpreters have been noted */
+    bool has_links;       /* outside the source, there may be some */
     bool has_gaps;
 };
 
@@ -162,6 +163,12 @@ static void note_path(JobWatch *watch, const char *spelled, bool follow, AccessK
         use(watch, kind == ACCESS_RENAME ? USE_ALL_BELOW : USE_LISTING, source);
 }
 
+/* Most of a build's calls are about its own products. They tell nothing, unless a link leads out from among them. */
+static bool is_among_products(const char *path)
+{
+    return path_any_holds(WORDS(LAYOUT_BUILD, LAYOUT_PREFIX, "/tmp", UNIT_TMP), path) && !strstr(path, "/..");
+}
+
 void job_watch_note(const Access *access, void *context)
 {
     JobWatch *watch = context;
@@ -169,7 +176,10 @@ void job_watch_note(const Access *access, void *context)
     bool names_another = access->kind == ACCESS_RENAME || access->kind == ACCESS_HARD_LINK;
     watch->has_gaps = watch->has_gaps || access->kind == ACCESS_UNKNOWN || is_out_of_sight(access->path) ||
                       (access->kind == ACCESS_MAKE_LINK && path_below(access->path, "/dev"));
-    if (watch->has_gaps || access->kind == ACCESS_LOAD)
+    bool stays =
+        !watch->has_gaps && is_among_products(access->path) && (!names_another || is_among_products(access->other));
+    watch->has_links |= access->kind == ACCESS_MAKE_LINK || (names_another && !stays);
+    if (watch->has_gaps || access->kind == ACCESS_LOAD || (stays && !watch->has_links && access->kind != ACCESS_RUN))
         return;
     if (access->kind == ACCESS_RUN)
         note_run(watch, access->path, 0);
@@ -188,6 +198,23 @@ void job_watch_use(JobWatch *watch, SourceUse kind, const char *path)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&watch->lock);
     use(watch, kind, path);
+}
+
+void job_watch_use_all(JobWatch *watch, const GArray *seen)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&watch->lock);
+    array_each (const Seen, each, seen) {
+        g_autofree char *path = each->kind == SEEN_LISTED ? g_strdup(each->folder) : seen_path(each);
+        const char *source = path_below(path, LAYOUT_SRC);
+        /* Only what is absent can have a folder without an entry of its own. */
+        if (source && seen_is_absent(each->kind))
+            for (char *slash = strchr(source, '/'); slash; slash = strchr(slash + 1, '/')) {
+                g_autofree char *folder = g_strndup(source, (size_t)(slash - source));
+                use(watch, USE_PATH, folder);
+            }
+        if (source)
+            use(watch, each->kind == SEEN_LISTED ? USE_LISTING : USE_PATH, source);
+    }
 }
 
 bool job_watch_admits(JobWatch *watch, const Record *record)

@@ -19,6 +19,8 @@ void job_watch_note(const Access *access, void *context);
 /* For what the worker itself reads: a path in the sandbox, or a use of the source. */
 void job_watch_read(JobWatch *watch, const char *path);
 void job_watch_use(JobWatch *watch, SourceUse kind, const char *path);
+/* For an array of Seen that it has found to hold. */
+void job_watch_use_all(JobWatch *watch, const GArray *seen);
 
 /* Whether a unit's result is what this job's toolchain would give, on whichever worker it ran. */
 bool job_watch_admits(JobWatch *watch, const Record *record);

@@ -156,7 +156,8 @@ static bool run(const Job *job, Outcome *outcome, json_t *result, GError **faile
                        observe};
     g_autoptr(Parallelism) parallelism = parallelism_open(job, sandbox, &command, error);
     auto_fd int plan = parallelism ? fs_open_folder(job->workspace, "plan", error) : -1;
-    GatewayJob served = {job->task, {job->listing, open_jobs_file, job}, job->watch, parallelism_follow, parallelism};
+    GatewayJob served = {job->task,  job->workspace,     {job->listing, open_jobs_file, job},
+                         job->watch, parallelism_follow, parallelism};
     g_autoptr(Gateway) gateway = plan < 0 ? NULL : gateway_open(&served, plan, error);
     g_autoptr(Proxy) proxy = gateway ? proxy_open(job, sandbox, &command, error) : NULL;
     if (!proxy)

@@ -155,6 +155,7 @@ static const struct {
     const char *pattern;
     bool (*serve)(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
 } routes[] = {
+    {"POST", "^/job/hit" QUERY "$", gateway_find_hit},
     {"GET", "^/v1/toolchains$", list_toolchains},
     {"GET", "^/v1/results/" DIGEST QUERY "$", gateway_look_up},
     {"GET", "^/v1/units/[0-9a-f]+" QUERY "$", gateway_await_unit},
@@ -175,12 +176,22 @@ static bool count_upload(Gateway *gateway, const ApiCall *call, GError **error)
            fail(error, FARM_ERROR_TOO_LARGE, "the job has uploaded more than its disk limit");
 }
 
+static void *compile_routes(void *data G_GNUC_UNUSED)
+{
+    static GRegex *patterns[G_N_ELEMENTS(routes)];
+    for (size_t i = 0; i < G_N_ELEMENTS(routes); i++)
+        patterns[i] = g_regex_new(routes[i].pattern, G_REGEX_RAW, 0, NULL);
+    return patterns;
+}
+
 static bool serve(Api *api, const ApiCall *call, void *context, GError **error)
 {
     Gateway *gateway = context;
+    static GOnce once = G_ONCE_INIT;
+    GRegex **patterns = g_once(&once, compile_routes, NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(routes); i++) {
-        if (!g_str_equal(call->method, routes[i].method) ||
-            !g_regex_match_simple(routes[i].pattern, call->target, 0, 0) || strstr(call->target, "lease"))
+        if (!g_str_equal(call->method, routes[i].method) || !g_regex_match(patterns[i], call->target, 0, NULL) ||
+            strstr(call->target, "lease"))
             continue;
         g_autofree char *target = g_strdup_printf("%s%clease=%s", call->target, strchr(call->target, '?') ? '&' : '?',
                                                   gateway->task->lease->grant->lease);

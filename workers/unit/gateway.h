@@ -9,6 +9,7 @@ typedef struct Gateway Gateway;
 
 typedef struct {
     const Task *task;
+    int workspace; /* holds the folders below LAYOUT_ROOT */
     JobFiles files;
     JobWatch *watch;
     void (*hear_slots)(int64_t slots, void *context); /* of the farm, whenever it tells; on any thread */

@@ -30,8 +30,7 @@ static Record *load(const Gateway *gateway, Api *api, Digest digest, GError **er
     return blob_cache_fetch(worker->blobs, api, digests, error) ? record_load(worker->store, &digest, error) : NULL;
 }
 
-/* `shown` is the record, or what stands for it. */
-static void give(Gateway *gateway, const Record *record, const Record *shown)
+void gateway_give(Gateway *gateway, const Record *record, const Record *shown)
 {
     g_autoptr(GPtrArray) blobs = record_blobs(record->result);
     job_blobs_add(gateway->blobs, shown->digest.hex);
@@ -43,6 +42,14 @@ static void give(Gateway *gateway, const Record *record, const Record *shown)
     g_hash_table_insert(gateway->records, g_strdup(record->digest.hex), NULL);
     strv_each (pass, record->result->passes)
         g_hash_table_insert(gateway->records, g_strdup(pass), NULL);
+}
+
+static void remember(const Gateway *gateway, const Record *record)
+{
+    g_autoptr(json_t) command = json_parse(record->command, record->command_length, "a unit's command", NULL);
+    Digest key = gateway_memo_key(gateway, command);
+    if (!record->result->uncached)
+        unit_memo_put(gateway->task->worker->unit_memo, &key, &record->digest);
 }
 
 /* The launcher asks for one that the worker does not have. */
@@ -77,10 +84,9 @@ static bool answer(const Gateway *gateway, const ApiCall *call, const UnitReply 
     return true;
 }
 
-static void note_lookup(Gateway *gateway, const ApiCall *call, bool no_cache, const Record *nearest)
+static void note_lookup(Gateway *gateway, const ApiCall *call, const Record *nearest)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&gateway->lock);
-    gateway->no_cache |= no_cache;
     if (nearest && g_hash_table_size(gateway->nearest) < MAX_RECORDS)
         g_hash_table_insert(gateway->nearest, g_strndup(call->target + strlen("/v1/results/"), DIGEST_LENGTH),
                             g_strdup(nearest->digest.hex));
@@ -94,7 +100,7 @@ static Record *choose_kin(Gateway *gateway, Api *api, const ApiCall *call, const
         g_autoptr(Record) record = load(gateway, api, vouched->record, NULL);
         Record *shown = record ? gateway_disguise(gateway, api, record, own + strlen("&macros=")) : NULL;
         if (shown && job_watch_admits(gateway->watch, record)) {
-            give(gateway, record, shown);
+            gateway_give(gateway, record, shown);
             return shown;
         }
         g_clear_pointer(&shown, record_free);
@@ -113,15 +119,20 @@ bool gateway_look_up(Gateway *gateway, Api *api, const ApiCall *call, GError **e
         g_autoptr(Record) record = load(gateway, api, vouched->record, NULL);
         bool covered = record && job_blobs_cover(gateway->blobs, record) && job_watch_admits(gateway->watch, record);
         if (covered) {
-            give(gateway, record, record);
+            gateway_give(gateway, record, record);
             g_ptr_array_add(given, vouched);
+        }
+        g_autoptr(UnitReply) delivered = covered ? gateway_deliver(gateway, call, record) : NULL;
+        if (delivered) {
+            remember(gateway, record);
+            return gateway_answer(call, shape_encode(&unit_reply_shape, delivered), error);
         }
         Record **kept = covered ? &first : &withheld;
         *kept = *kept ? *kept : g_steal_pointer(&record);
     }
     if (!first && !withheld && found->earlier)
         withheld = load(gateway, api, found->earlier->record, NULL);
-    note_lookup(gateway, call, found->no_cache, first ? first : withheld);
+    note_lookup(gateway, call, first ? first : withheld);
     g_auto(GStrv) hints = !first && withheld ? job_blobs_paths_in(gateway->blobs, withheld) : NULL;
     g_autoptr(Record) relative = first ? NULL : choose_kin(gateway, api, call, found->records);
     relative = first || relative ? relative : choose_kin(gateway, api, call, found->kin);
@@ -169,8 +180,10 @@ bool gateway_pass_unit(Gateway *gateway, Api *api, const ApiCall *call, GError *
     }
     if (head)
         note_unit(gateway, head, record);
-    if (record)
-        give(gateway, record, record);
+    if (record) {
+        gateway_give(gateway, record, record);
+        remember(gateway, record);
+    }
     return head && (record || !vouched) && answer(gateway, call, head, record, error);
 }
 
@@ -184,10 +197,9 @@ static json_t *explain(Gateway *gateway, Api *api, const char *hex)
     g_mutex_lock(&gateway->lock);
     bool has_earlier =
         digest_parse(g_hash_table_lookup(gateway->nearest, digest_of(now->command, now->command_length).hex), &digest);
-    bool no_cache = gateway->no_cache;
     g_mutex_unlock(&gateway->lock);
     g_autoptr(Record) earlier = has_earlier ? load(gateway, api, digest, NULL) : NULL;
-    return explain_miss(&(Miss){earlier, now, .no_cache = no_cache});
+    return explain_miss(&(Miss){earlier, now, .no_cache = gateway->task->lease->grant->no_cache});
 }
 
 /* A job can only misreport its own numbers. It never sees the reasons that are added here. */

@@ -1,7 +1,8 @@
-/* What gateway.c and gateway_results.c share. Nothing else includes this. */
+/* What the files of the gateway share. Nothing else includes this. */
 #pragma once
 
 #include "common/net/relay.h"
+#include "common/net/reply.h"
 #include "workers/unit/gateway.h"
 
 struct Gateway {
@@ -20,14 +21,22 @@ struct Gateway {
     json_int_t pass_runs, pass_hits;
     int64_t uploaded;
     bool needs_twin; /* a unit has used a file that is not the same here, so only an equal worker will do */
-    bool no_cache;   /* the job was submitted with --no-cache */
 };
 
 /* These answer a launcher's call, whose target already names the job's lease. */
 bool gateway_look_up(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
 bool gateway_await_unit(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
 bool gateway_pass_unit(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
+bool gateway_find_hit(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
 bool gateway_take_report(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
+
+/* Notes that the job has a record's outputs. `shown` is the record, or what stands for it. */
+void gateway_give(Gateway *gateway, const Record *record, const Record *shown);
+/* What a command is remembered under. It takes "named" out of the command. */
+Digest gateway_memo_key(const Gateway *gateway, json_t *command);
+/* Delivers a record that holds and asks for nothing unusual, and gives the answer for the launcher; or else NULL. The
+ * caller owns that. */
+UnitReply *gateway_deliver(Gateway *gateway, const ApiCall *call, const Record *record);
 
 /* Takes over `answer`, and sends it as one line. */
 bool gateway_answer(const ApiCall *call, json_t *answer, GError **error);

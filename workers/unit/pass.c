@@ -239,7 +239,7 @@ static Record *run_on_farm(const Pass *pass, bool with_sources, GError **error)
 static Record *obtain(const Pass *pass, bool *has_run, GError **error)
 {
     g_autoptr(Record) record = find_own(pass);
-    if (record || (!json_flag(pass->driver->task->request, "no_cache") && (record = look_up(pass))))
+    if (record || (!pass->driver->task->lease->grant->no_cache && (record = look_up(pass))))
         return g_steal_pointer(&record);
     *has_run = true;
     for (int with_sources = pass->driver->shows_sources; with_sources <= 1; with_sources++) {
