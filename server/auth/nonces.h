@@ -1,6 +1,7 @@
 /* The nonces that signed requests have used. Any thread may call any function except nonces_free().
  *
- * They are kept in the database, so that a restart forgets none. While its disk is full they are kept in memory, so
+ * They are kept in the database, so that a restart forgets none and all daemons agree. SQLite has one daemon and one
+ * writer, so there they first gather in memory and in a file beside it. While the disk is full they stay in memory, so
  * that reads go on.
  */
 #pragma once
@@ -9,8 +10,8 @@
 
 typedef struct Nonces Nonces;
 
-/* Borrows `db`. The caller owns the result. */
-Nonces *nonces_new(Db *db);
+/* Borrows `db`. The file lies in the folder `state`. The caller owns the result. */
+Nonces *nonces_new(Db *db, const char *state);
 void nonces_free(Nonces *nonces);
 
 /* `created` is in seconds. Sets `*is_new` to whether the nonce was new. */

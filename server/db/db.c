@@ -9,36 +9,49 @@
 #include <unistd.h>
 
 #define EACH_COUNT 32 /* of DB_EACH */
+/* All daemons must agree on these, and on the hash that spreads domains over them. */
+#define SHARDS_PER_PART 4
+#define WRITERS (1 + 2 * SHARDS_PER_PART)
 
 typedef struct {
     GRecMutex lock;
     Connection *connection; /* made when it is needed */
 } Link;
 
-struct Transaction {
-    Db *db;
-    bool durable;
-    bool committed;
-    json_t *topics; /* as keys */
-};
-
-/* Queueing on a mutex for the writer's connection is far quicker than waiting for a lock of the database. */
-struct Db {
-    const Engine *engine;
-    char *place;
-    char *name; /* tells this process's news from other daemons' */
-    Link writer;
-    Link *readers;
-    atomic_uint turn;
+/* Queueing on a mutex for a writer's connection is far quicker than waiting for a lock of the database. */
+typedef struct {
+    Link link;
     _Atomic(GThread *) owner; /* of the transaction */
     Transaction *transaction;
     GMutex gathering;
     GQueue writes;   /* of Write, that wait for a transaction */
     bool has_leader; /* a thread runs writes, and then hands on to the first that waits */
+} Writer;
+
+struct Transaction {
+    Db *db;
+    Writer *writer;
+    bool durable;
+    bool committed;
+    json_t *topics; /* as keys */
+};
+
+struct Db {
+    const Engine *engine;
+    char *place;
+    char *name;              /* tells this process's news from other daemons' */
+    Writer writers[WRITERS]; /* the first is for any domain, and the only one that SQLite has */
+    Link *readers;
+    atomic_uint turn;
     DbListener *listener;
     void *listener_context;
     TopicFeed *feed;
 };
+
+bool db_is_embedded(const Db *db)
+{
+    return db->engine->embedded;
+}
 
 bool db_is_url(const char *place)
 {
@@ -50,8 +63,10 @@ Db *db_attach(const char *place)
     Db *db = g_new(Db, 1);
     const Engine *engine = db_is_url(place) ? &postgres_engine : &sqlite_engine;
     *db = (Db){engine, g_strdup(place), text_random_hex(8), .readers = g_new0(Link, engine->readers)};
-    g_mutex_init(&db->gathering);
-    g_rec_mutex_init(&db->writer.lock);
+    for (Writer *writer = db->writers; writer < db->writers + WRITERS; writer++) {
+        g_mutex_init(&writer->gathering);
+        g_rec_mutex_init(&writer->link.lock);
+    }
     for (unsigned i = 0; i < engine->readers; i++)
         g_rec_mutex_init(&db->readers[i].lock);
     return db;
@@ -85,17 +100,23 @@ void db_free(Db *db)
 {
     for (unsigned i = 0; i < db->engine->readers; i++)
         link_clear(db, &db->readers[i]);
-    link_clear(db, &db->writer);
-    g_mutex_clear(&db->gathering);
+    for (Writer *writer = db->writers; writer < db->writers + WRITERS; writer++) {
+        link_clear(db, &writer->link);
+        g_mutex_clear(&writer->gathering);
+    }
     g_free(db->readers);
     g_free(db->name);
     g_free(db->place);
     g_free(db);
 }
 
-static bool in_transaction(const Db *db)
+/* The one on which this thread has a transaction, or NULL. */
+static Writer *own_writer(Db *db)
 {
-    return db->owner == g_thread_self();
+    for (Writer *writer = db->writers; writer < db->writers + WRITERS; writer++)
+        if (writer->owner == g_thread_self())
+            return writer;
+    return NULL;
 }
 
 static Link *take_idle_reader(Db *db)
@@ -108,10 +129,10 @@ static Link *take_idle_reader(Db *db)
 
 static Link *take_link(Db *db)
 {
-    bool writer = db->engine->embedded || in_transaction(db);
+    Writer *writer = db->engine->embedded ? db->writers : own_writer(db);
     Link *link = writer ? NULL : take_idle_reader(db);
     if (!link) {
-        link = writer ? &db->writer : &db->readers[db->turn++ % db->engine->readers];
+        link = writer ? &writer->link : &db->readers[db->turn++ % db->engine->readers];
         g_rec_mutex_lock(&link->lock);
     }
     return link;
@@ -123,9 +144,9 @@ static void release_link(Link *link)
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Link, release_link)
 
-static bool connect_link(const Db *db, Link *link, GError **error)
+static bool connect_link(Db *db, Link *link, GError **error)
 {
-    if (link->connection && !in_transaction(db) && db->engine->is_alive && !db->engine->is_alive(link->connection))
+    if (link->connection && !own_writer(db) && db->engine->is_alive && !db->engine->is_alive(link->connection))
         g_clear_pointer(&link->connection, db->engine->disconnect);
     if (!link->connection)
         link->connection = db->engine->connect(db->place, error);
@@ -146,9 +167,9 @@ json_t *db_execute_at_once(Db *db, const char *sql, const DbValue *values)
 
 bool db_send(Db *db, const char *sql, const DbValue *values, GError **error)
 {
-    return in_transaction(db) && !db->transaction->committed
-               ? db->engine->send(db->writer.connection, sql, values, error)
-               : rows_discard(db_execute(db, sql, values, error));
+    const Writer *writer = own_writer(db);
+    return writer && !writer->transaction->committed ? db->engine->send(writer->link.connection, sql, values, error)
+                                                     : rows_discard(db_execute(db, sql, values, error));
 }
 
 json_t *db_find_each(Db *db, const char *sql, Words digests, size_t count, const DbValue *more, GError **error)
@@ -228,36 +249,39 @@ bool db_claim(Db *db, bool *alone, GError **error)
     return claim;
 }
 
-static Transaction *begin(Db *db, bool durable, GError **error)
+static Transaction *begin(Db *db, Writer *writer, bool durable, GError **error)
 {
-    g_assert(!in_transaction(db));
-    g_rec_mutex_lock(&db->writer.lock);
-    if (!connect_link(db, &db->writer, error)) {
-        release_link(&db->writer);
+    g_assert(!own_writer(db));
+    g_rec_mutex_lock(&writer->link.lock);
+    if (!connect_link(db, &writer->link, error)) {
+        release_link(&writer->link);
         return NULL;
     }
     g_autoptr(Transaction) transaction = g_new(Transaction, 1);
-    *transaction = (Transaction){.db = db, .durable = durable, .topics = json_object()};
-    db->transaction = transaction;
-    db->owner = g_thread_self();
-    return db->engine->begin(db->writer.connection, durable, error) ? g_steal_pointer(&transaction) : NULL;
+    *transaction = (Transaction){db, writer, durable, .topics = json_object()};
+    writer->transaction = transaction;
+    writer->owner = g_thread_self();
+    return db->engine->begin(writer->link.connection, (int)(writer - db->writers), durable, error)
+               ? g_steal_pointer(&transaction)
+               : NULL;
 }
 
 Transaction *db_begin(Db *db, GError **error)
 {
-    return begin(db, false, error);
+    return begin(db, db->writers, false, error);
 }
 
 Transaction *db_begin_durable(Db *db, GError **error)
 {
-    return begin(db, true, error);
+    return begin(db, db->writers, true, error);
 }
 
 static bool commit(Transaction *transaction, bool light, GError **error)
 {
     Db *db = transaction->db;
     g_autoptr(GPtrArray) news = db->engine->embedded ? text_list_new() : topic_feed_pack(db->name, transaction->topics);
-    transaction->committed = db->engine->commit(db->writer.connection, text_list_words(news), light, error);
+    transaction->committed =
+        db->engine->commit(transaction->writer->link.connection, text_list_words(news), light, error);
     return transaction->committed;
 }
 
@@ -269,10 +293,11 @@ bool db_commit(Transaction *transaction, GError **error)
 void db_end(Transaction *transaction)
 {
     Db *db = transaction->db;
-    db->engine->end(db->writer.connection, transaction->durable);
-    db->transaction = NULL;
-    db->owner = NULL;
-    release_link(&db->writer);
+    Writer *writer = transaction->writer;
+    db->engine->end(writer->link.connection, transaction->durable);
+    writer->transaction = NULL;
+    writer->owner = NULL;
+    release_link(&writer->link);
 
     if (transaction->committed && db->listener)
         json_each_member (topic, transaction->topics)
@@ -290,18 +315,18 @@ typedef struct {
     GError *error;
 } Write;
 
-static GList *take_writes(Db *db)
+static GList *take_writes(Writer *writer)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&db->gathering);
-    GList *writes = db->writes.head;
-    g_queue_init(&db->writes);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->gathering);
+    GList *writes = writer->writes.head;
+    g_queue_init(&writer->writes);
     return writes;
 }
 
-static GList *run_writes(Db *db, GError **error)
+static GList *run_writes(Db *db, Writer *writer, GError **error)
 {
-    g_autoptr(Transaction) transaction = db_begin(db, error);
-    GList *writes = take_writes(db);
+    g_autoptr(Transaction) transaction = begin(db, writer, false, error);
+    GList *writes = take_writes(writer);
     bool fine = transaction, light = true;
     for (const GList *link = writes; link && fine; link = link->next) {
         const Write *write = link->data;
@@ -313,14 +338,14 @@ static GList *run_writes(Db *db, GError **error)
     return writes;
 }
 
-static void lead(Db *db)
+static void lead(Db *db, Writer *writer)
 {
     g_autoptr(GError) error = NULL;
-    g_autoptr(GList) writes = run_writes(db, &error);
-    g_mutex_lock(&db->gathering);
-    Write *next = g_queue_peek_head(&db->writes);
-    db->has_leader = next;
-    g_mutex_unlock(&db->gathering);
+    g_autoptr(GList) writes = run_writes(db, writer, &error);
+    g_mutex_lock(&writer->gathering);
+    Write *next = g_queue_peek_head(&writer->writes);
+    writer->has_leader = next;
+    g_mutex_unlock(&writer->gathering);
     if (next)
         sem_post(&next->turn);
     for (const GList *link = writes; link; link = link->next) {
@@ -331,33 +356,36 @@ static void lead(Db *db)
     }
 }
 
-static bool write_together(Db *db, Write *own, GError **error)
+static bool write_together(Db *db, Domain domain, Write *own, GError **error)
 {
-    g_mutex_lock(&db->gathering);
-    sem_init(&own->turn, 0, !db->has_leader);
-    db->has_leader = true;
-    g_queue_push_tail(&db->writes, own);
-    g_mutex_unlock(&db->gathering);
+    Writer *writer = db->writers;
+    if (domain.namespace && !db->engine->embedded)
+        writer += 1 + domain.part * SHARDS_PER_PART + g_str_hash(domain.namespace) % SHARDS_PER_PART;
+    g_mutex_lock(&writer->gathering);
+    sem_init(&own->turn, 0, !writer->has_leader);
+    writer->has_leader = true;
+    g_queue_push_tail(&writer->writes, own);
+    g_mutex_unlock(&writer->gathering);
     TEMP_FAILURE_RETRY(sem_wait(&own->turn));
     if (!own->done)
-        lead(db);
+        lead(db, writer);
     sem_destroy(&own->turn);
     return !own->error || fail_with(error, &own->error);
 }
 
-bool db_write_together(Db *db, DbWrite *write, void *context, GError **error)
+bool db_write_together(Db *db, Domain domain, DbWrite *write, void *context, GError **error)
 {
-    return write_together(db, &(Write){write, context}, error);
+    return write_together(db, domain, &(Write){write, context}, error);
 }
 
-bool db_write_lightly(Db *db, DbWrite *write, void *context, GError **error)
+bool db_write_lightly(Db *db, Domain domain, DbWrite *write, void *context, GError **error)
 {
-    return write_together(db, &(Write){write, context, .light = true}, error);
+    return write_together(db, domain, &(Write){write, context, .light = true}, error);
 }
 
 void db_notify(Db *db, const char *topic)
 {
-    json_object_set_new_nocheck(db->transaction->topics, topic, json_true());
+    json_object_set_new_nocheck(own_writer(db)->transaction->topics, topic, json_true());
 }
 
 void db_listen(Db *db, DbListener *listener, void *context)

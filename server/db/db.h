@@ -20,6 +20,8 @@ bool db_prepare(Db *db, GError **error);
 void db_free(Db *db);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Db, db_free)
 
+/* Whether it is SQLite, which only one daemon uses. */
+bool db_is_embedded(const Db *db);
 bool db_is_url(const char *place);
 
 /* Each runs one statement, a string literal whose $1, $2... stand for the values.
@@ -58,8 +60,9 @@ char *db_identity(Db *db, GError **error);
 /* Sets `*alone` to whether no other daemon has made the same claim. */
 bool db_claim(Db *db, bool *alone, GError **error);
 
-/* One transaction runs at a time, among all daemons. Ending it without a commit rolls it back. They do not nest. A
- * commit survives the death of the process; that of a durable transaction also survives a loss of power. */
+/* While one of these runs, no other transaction does, among all daemons. Ending it without a commit rolls it back. They
+ * do not nest. A commit survives the death of the process; that of a durable transaction also survives a loss of power.
+ */
 typedef struct Transaction Transaction;
 Transaction *db_begin(Db *db, GError **error);
 Transaction *db_begin_durable(Db *db, GError **error);
@@ -67,12 +70,25 @@ bool db_commit(Transaction *transaction, GError **error);
 void db_end(Transaction *transaction);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Transaction, db_end)
 
+/* The rows that a write is confined to: those of one namespace's queue and workers, or of its blobs and cache entries.
+ * On PostgreSQL, writes of different domains run side by side. One without a namespace may touch anything. */
+typedef struct {
+    enum {
+        DOMAIN_QUEUE,
+        DOMAIN_STORE
+    } part;
+    const char *namespace;
+} Domain;
+#define QUEUE_OF(namespace) ((Domain){DOMAIN_QUEUE, namespace})
+#define STORE_OF(namespace) ((Domain){DOMAIN_STORE, namespace})
+#define ANY_DOMAIN ((Domain){0})
+
 /* Runs `write` in a transaction, on any thread, together with those that other threads ask for meanwhile. They share
  * the cost of one commit, and fail together. Call it outside a transaction. */
 typedef bool DbWrite(Db *db, void *context, GError **error);
-bool db_write_together(Db *db, DbWrite *write, void *context, GError **error);
+bool db_write_together(Db *db, Domain domain, DbWrite *write, void *context, GError **error);
 /* The same for what a crash of the database's server may undo, unless a later commit has followed it. */
-bool db_write_lightly(Db *db, DbWrite *write, void *context, GError **error);
+bool db_write_lightly(Db *db, Domain domain, DbWrite *write, void *context, GError **error);
 
 /* Within a transaction: tells every daemon's listener of `topic` once it has committed. A listener gets NULL where it
  * may have missed some. Set it before other threads use the database, and clear it after they have ended. */

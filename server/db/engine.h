@@ -19,7 +19,8 @@ typedef struct {
     bool (*send)(Connection *connection, const char *sql, const DbValue *values, GError **error);
     bool (*script)(Connection *connection, const char *sql, GError **error);
 
-    bool (*begin)(Connection *connection, bool durable, GError **error);
+    /* It excludes transactions of the same `shard`, and 0 excludes all. */
+    bool (*begin)(Connection *connection, int shard, bool durable, GError **error);
     /* `news` is a list of texts for other daemons' feeds. `light` is as for db_write_lightly(). */
     bool (*commit)(Connection *connection, Words news, bool light, GError **error);
     void (*end)(Connection *connection, bool durable);

@@ -64,12 +64,29 @@ bool keys_forget(Db *db, const char *scope, int64_t expired_before, GError **err
 
 bool keys_use_nonce(Db *db, const char *public_key, const char *nonce, int64_t created, bool *is_new, GError **error)
 {
-    g_autoptr(json_t) added = db_row(
-        db, error,
-        "INSERT INTO nonces (created, public_key, nonce) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING created",
-        INT(created), TEXT(public_key), TEXT(nonce));
+    g_autoptr(json_t) added =
+        db_row(db, error,
+               "INSERT INTO nonces (created, public_key, nonce) SELECT $1, $2, $3"
+               " WHERE set_config('synchronous_commit', 'off', true) = 'off' ON CONFLICT DO NOTHING RETURNING created",
+               INT(created), TEXT(public_key), TEXT(nonce));
     *is_new = json_is_object(added);
     return added;
+}
+
+bool keys_add_nonce(Db *db, const char *public_key, const char *nonce, int64_t created, GError **error)
+{
+    return db_run(db, error,
+                  "INSERT INTO nonces (created, public_key, nonce) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+                  INT(created), TEXT(public_key), TEXT(nonce));
+}
+
+bool keys_find_nonce(Db *db, const char *public_key, const char *nonce, bool *is_new, GError **error)
+{
+    static const char sql[] = "SELECT created FROM nonces WHERE public_key = $1 AND nonce = $2";
+    g_autoptr(json_t) rows = db_peek(db, sql, TEXT(public_key), TEXT(nonce));
+    rows = rows ? rows : db_rows(db, error, sql, TEXT(public_key), TEXT(nonce));
+    *is_new = json_array_size(rows) == 0;
+    return rows;
 }
 
 bool keys_forget_nonces(Db *db, int64_t created_before, GError **error)

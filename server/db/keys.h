@@ -32,6 +32,9 @@ bool keys_forget(Db *db, const char *scope, int64_t expired_before, GError **err
 
 /* `created` is in seconds. Sets `*is_new` to whether the nonce was new. */
 bool keys_use_nonce(Db *db, const char *public_key, const char *nonce, int64_t created, bool *is_new, GError **error);
+/* That is one step, which takes no lock, and which only PostgreSQL has. These are its two halves. */
+bool keys_find_nonce(Db *db, const char *public_key, const char *nonce, bool *is_new, GError **error);
+bool keys_add_nonce(Db *db, const char *public_key, const char *nonce, int64_t created, GError **error);
 bool keys_forget_nonces(Db *db, int64_t created_before, GError **error);
 
 /* Login links and browsers' sessions, kept under the token_id() of their secrets. `kind` is "link" or "cookie". Adding

@@ -229,10 +229,14 @@ static bool script(Connection *connection, const char *sql, GError **error)
 }
 
 /* How durable a commit is, the server's synchronous_commit decides. */
-static bool begin(Connection *connection, bool durable G_GNUC_UNUSED, GError **error)
+static bool begin(Connection *connection, int shard, bool durable G_GNUC_UNUSED, GError **error)
 {
     return enqueue(connection, "BEGIN", DB_VALUES(), error) &&
-           enqueue(connection, "SELECT pg_advisory_xact_lock(" WRITING_LOCK ")", DB_VALUES(), error);
+           (shard == 0 ? enqueue(connection, "SELECT pg_advisory_xact_lock(" WRITING_LOCK ")", DB_VALUES(), error)
+                       : enqueue(connection,
+                                 "SELECT pg_advisory_xact_lock_shared(" WRITING_LOCK "),"
+                                 " pg_advisory_xact_lock(" POSTGRES_LOCK(100) " + CAST($1 AS INT))",
+                                 DB_VALUES(INT(shard)), error));
 }
 
 static bool commit(Connection *connection, Words news, bool light, GError **error)

@@ -117,7 +117,7 @@ static bool run(Connection *connection, const char *sql, const DbValue *values, 
     return rows_discard(execute(connection, sql, values, error));
 }
 
-static bool begin(Connection *connection, bool durable, GError **error)
+static bool begin(Connection *connection, int shard G_GNUC_UNUSED, bool durable, GError **error)
 {
     return (!durable || script(connection, "PRAGMA synchronous = FULL", error)) &&
            run(connection, "BEGIN IMMEDIATE", DB_VALUES(), error);

@@ -108,7 +108,7 @@ static bool write_submission(Db *db, void *context, GError **error)
 
 static void *submit(Db *db, Submission *submission, GError **error)
 {
-    if (!db_write_together(db, write_submission, submission, error))
+    if (!db_write_together(db, QUEUE_OF(submission->action->lane.namespace), write_submission, submission, error))
         g_clear_pointer(&submission->stored, shape_unref);
     return submission->stored;
 }

@@ -68,10 +68,26 @@ static GBytes *entry_in_memory(const Request *request, int fd, int64_t size)
     return file ? g_mapped_file_get_bytes(file) : NULL;
 }
 
+static ssize_t read_entry(void *fd, uint64_t position, char *buffer, size_t room)
+{
+    ssize_t got = pread(GPOINTER_TO_INT(fd), buffer, room, (off_t)position);
+    return got > 0 ? got : MHD_CONTENT_READER_END_WITH_ERROR;
+}
+
+static void close_entry(void *fd)
+{
+    close(GPOINTER_TO_INT(fd));
+}
+
 /* Takes over `fd`. */
 static bool reply_entry(Request *request, int fd, int64_t size)
 {
     GBytes *contents = entry_in_memory(request, fd, size);
+    /* Under TLS, libmicrohttpd would read a file, and send it, 4 KiB at a time. */
+    if (!contents && !g_str_equal(request->message.scheme, "http"))
+        return reply_with(
+            request, MHD_HTTP_OK, BYTES_TYPE,
+            MHD_create_response_from_callback((uint64_t)size, 64 * KIB, read_entry, GINT_TO_POINTER(fd), close_entry));
     if (!contents)
         return reply_with(request, MHD_HTTP_OK, BYTES_TYPE, MHD_create_response_from_fd64((uint64_t)size, fd));
     close(fd);

@@ -121,7 +121,7 @@ bool handle_worker_heartbeat(Request *request, GError **error)
     g_autoptr(Worker) worker = body ? workers_get(request->db, id.hex, NULL, error) : NULL;
     g_autoptr(json_t) lost = json_array();
     Heartbeat heartbeat = {id.hex, json_object_get(body, "leases"), lost};
-    return worker && db_write_together(request->db, write_heartbeat, &heartbeat, error) &&
+    return worker && db_write_together(request->db, QUEUE_OF(request->namespace), write_heartbeat, &heartbeat, error) &&
            reply_json(request, MHD_HTTP_OK, json_pack("{sO}", "lost", lost));
 }
 
@@ -184,7 +184,7 @@ bool handle_lease_take(Request *request, GError **error)
         return fail(error, FARM_ERROR_INVALID, "'kind' must be job or unit");
     g_auto(Dispatch) dispatch = {id.hex, kind ? kind : "job", arrival_of(request)};
     Poll poll = {request, &dispatch};
-    if (!db_write_lightly(request->db, write_poll, &poll, error))
+    if (!db_write_lightly(request->db, QUEUE_OF(request->namespace), write_poll, &poll, error))
         return false;
     if (dispatch.refusal)
         return fail_with(error, &dispatch.refusal);
@@ -268,7 +268,7 @@ bool handle_lease_finish(Request *request, GError **error)
 
     g_auto(Dispatch) next = {id.hex, .asked_at = arrival_of(request)};
     Ending ending = {json_text(body, "lease"), &report, json_flag(body, "next"), &next};
-    bool written = db_write_together(request->db, write_ending, &ending, error);
+    bool written = db_write_together(request->db, QUEUE_OF(request->namespace), write_ending, &ending, error);
     g_autoptr(Action) action = ending.action;
     g_autoptr(GError) refusal = ending.refusal;
     if (!written || refusal)

@@ -106,7 +106,7 @@ static bool download(Copies *copies, const json_t *blobs, const char **lacking, 
             continue;
         *lacking = json_text(blob, "digest");
         g_warning("blob %s is %s in the bucket, and has been dropped", *lacking, json_text(blob, "lost"));
-        fine = db_write_together(copies->db, forget, blob, error);
+        fine = db_write_together(copies->db, ANY_DOMAIN, forget, blob, error);
     }
     return fine;
 }

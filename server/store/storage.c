@@ -143,7 +143,7 @@ static bool grant_some(const Storage *storage, Change *change, Words digests, si
         }
     }
     return found && (!storage->bucket || publish(storage, change, digests, count, error)) &&
-           db_write_together(storage->db, write_grant, change, error) &&
+           db_write_together(storage->db, STORE_OF(change->namespace), write_grant, change, error) &&
            (!change->lost ||
             fail(error, FARM_ERROR_UNREACHABLE, "blob %s was evicted just as it arrived; send it again", change->lost));
 }
@@ -200,7 +200,7 @@ static bool is_worth_noting(const char *namespace, const json_t *blob)
 static void note_uses(const Storage *storage, Change *change)
 {
     if (change->used->len > 0 || change->claimed->len > 0)
-        db_write_lightly(storage->db, write_uses, change, NULL);
+        db_write_lightly(storage->db, STORE_OF(change->namespace), write_uses, change, NULL);
 }
 
 bool storage_size(const Storage *storage, const char *namespace, const Digest *digest, int64_t *size, GError **error)

@@ -70,7 +70,7 @@ static bool delete_objects(const Storage *storage, const Roster *roster, json_t 
             json_object_set_new(row, "spared", json_true());
     }
     return bucket_delete(storage->bucket, unneeded, error) &&
-           db_write_together(storage->db, settle_objects, dead, error);
+           db_write_together(storage->db, ANY_DOMAIN, settle_objects, dead, error);
 }
 
 static bool delete_dead_objects(const Storage *storage, GError **error)
@@ -123,7 +123,7 @@ static bool try_database(const Janitor *janitor, GError **error)
     return identity &&
            (g_str_equal(identity, janitor->identity) ||
             fail(error, FARM_ERROR_SYSTEM, "the farm's database has been replaced; restart accelfarmd")) &&
-           db_write_lightly(janitor->queue->storage->db, write_time, NULL, error);
+           db_write_lightly(janitor->queue->storage->db, ANY_DOMAIN, write_time, NULL, error);
 }
 
 static bool try_folder(const Janitor *janitor, GError **error)

@@ -34,7 +34,7 @@ static bool upload_blobs(const Storage *storage, GError **error)
             if (!json_text(blob, "object"))
                 json_array_append(unsent, blob);
         if (!bucket_put(storage->bucket, unsent, error) ||
-            !db_write_together(storage->db, record_objects, unsent, error))
+            !db_write_together(storage->db, ANY_DOMAIN, record_objects, unsent, error))
             return false;
         count += json_array_size(unsent);
         json_decref(last);

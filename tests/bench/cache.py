@@ -8,7 +8,7 @@ import statistics
 import sys
 import time
 
-from caching import MIB, Token, Wire, peak_memory, write_noise
+from caching import MIB, Token, Wire, peak_memory, tls_options, write_noise
 from harness import Farm, tool, unique, write
 from web_server import running_nginx
 
@@ -22,7 +22,7 @@ events {{}}
 http {{
     access_log off; sendfile on; tcp_nopush on; keepalive_requests 100000000;
     client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
-    server {{ listen 127.0.0.1:{port} reuseport; root root; dav_methods PUT; client_max_body_size 0; }}
+    server {{ listen 127.0.0.1:{port} reuseport{tls}; root root; dav_methods PUT; client_max_body_size 0; }}
 }}
 """
 GET = """
@@ -59,23 +59,32 @@ def compare(work, folder, urls, token, make_script):
     )
 
 
-def nginx(folder):
+def beside_nginx(folder, loads, tls=()):
     write(folder / "nginx", {"root/cache/gradle/-": ""})
     user = "user root;" if os.geteuid() == 0 else ""
-    farm = Farm(folder / "farm", "--no-local-worker")
+    secure = f" ssl; ssl_protocols TLSv1.3; ssl_certificate {tls[1]}; ssl_certificate_key {tls[3]}" if tls else ""
+    farm = Farm(folder / "farm", "--no-local-worker", *tls)
     with contextlib.ExitStack() as stack:
         stack.callback(farm.stop)
-        url = stack.enter_context(running_nginx(folder / "nginx", NGINX, user=user, threads=THREADS))
-        token = Token(farm, "cache")
-        for label, size, count in (("1 MiB", MIB, 200), ("4 KiB", 4096, 1000), ("4 KiB", 4096, 30_000)):
+        url = stack.enter_context(running_nginx(folder / "nginx", NGINX, user=user, threads=THREADS, tls=secure))
+        urls, token = (farm.url, url.replace("http:", "https:") if tls else url), Token(farm, "cache")
+        for label, size, count in loads:
             name = unique()
             for number in range(1, count + 1):
                 body = random.randbytes(size)
                 assert token.call("PUT", f"/cache/gradle/{name}{number}", body).status == 201
                 (folder / f"nginx/root/cache/gradle/{name}{number}").write_bytes(body)
             script = GET.format(name=name, count=count)
-            compare(f"GET {label}, {count:,} entries", folder, (farm.url, url), token, lambda script=script: script)
-        compare("PUT 64 KiB", folder, (farm.url, url), token, lambda: PUT.format(name=unique()))
+            compare(f"GET {label}, {count:,} entries", folder, urls, token, lambda script=script: script)
+        compare("PUT 64 KiB", folder, urls, token, lambda: PUT.format(name=unique()))
+
+
+def nginx(folder):
+    beside_nginx(folder, (("1 MiB", MIB, 200), ("4 KiB", 4096, 1000), ("4 KiB", 4096, 30_000)))
+
+
+def nginx_tls(folder):
+    beside_nginx(folder, (("1 MiB", MIB, 200), ("16 KiB", 16384, 20_000)), tls_options(folder))
 
 
 def insertion(folder):
@@ -118,4 +127,4 @@ def large(folder):
 
 
 # The last takes minutes and 20 GB of disk, so it runs only when it is named.
-BENCHMARKS = [nginx, insertion] + [large] * ("large" in sys.argv)
+BENCHMARKS = [nginx, nginx_tls, insertion] + [large] * ("large" in sys.argv)
