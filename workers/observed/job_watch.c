@@ -163,10 +163,12 @@ static void note_path(JobWatch *watch, const char *spelled, bool follow, AccessK
         use(watch, kind == ACCESS_RENAME ? USE_ALL_BELOW : USE_LISTING, source);
 }
 
-/* Most of a build's calls are about its own products. They tell nothing, unless a link leads out from among them. */
-static bool is_among_products(const char *path)
+/* Most of a build's calls are about its own products. They tell nothing, unless a link leads out from among them. A
+ * toolchain may be mounted below /tmp. */
+static bool is_among_products(const JobWatch *watch, const char *path)
 {
-    return path_any_holds(WORDS(LAYOUT_BUILD, LAYOUT_PREFIX, "/tmp", UNIT_TMP), path) && !strstr(path, "/..");
+    return path_any_holds(WORDS(LAYOUT_BUILD, LAYOUT_PREFIX, "/tmp", UNIT_TMP), path) && !strstr(path, "/..") &&
+           !system_uses_covers(watch->system, path);
 }
 
 void job_watch_note(const Access *access, void *context)
@@ -176,8 +178,8 @@ void job_watch_note(const Access *access, void *context)
     bool names_another = access->kind == ACCESS_RENAME || access->kind == ACCESS_HARD_LINK;
     watch->has_gaps = watch->has_gaps || access->kind == ACCESS_UNKNOWN || is_out_of_sight(access->path) ||
                       (access->kind == ACCESS_MAKE_LINK && path_below(access->path, "/dev"));
-    bool stays =
-        !watch->has_gaps && is_among_products(access->path) && (!names_another || is_among_products(access->other));
+    bool stays = !watch->has_gaps && is_among_products(watch, access->path) &&
+                 (!names_another || is_among_products(watch, access->other));
     watch->has_links |= access->kind == ACCESS_MAKE_LINK || (names_another && !stays);
     if (watch->has_gaps || access->kind == ACCESS_LOAD || (stays && !watch->has_links && access->kind != ACCESS_RUN))
         return;

@@ -12,6 +12,7 @@ from soak import Soak
 
 JOBS = int(os.environ.get("ACCELFARM_SOAK_JOBS", "20"))
 SEED = int(os.environ.get("ACCELFARM_SOAK_SEED", "1"))
+BUILDERS = 3 if JOBS < 100 else 8
 
 
 def offspring(pid):
@@ -21,7 +22,8 @@ def offspring(pid):
 def test_soak(tmp_path, usual_backend):
     with contextlib.ExitStack() as cleanup:
         soak = Soak(tmp_path, SEED, usual_backend(), cleanup)
-        works = [soak.build] * 3 + [soak.compile, soak.save_and_restore, soak.use_entries]
+        works = [soak.build] * BUILDERS + [soak.compile, soak.save_and_restore, soak.use_entries]
+        works += [soak.build_in_environment, soak.compile_in_passes]
         before = soak.descriptors()
         with ThreadPoolExecutor(len(works)) as pool:
             users = [pool.submit(soak.keep_doing, work, f"user-{number}") for number, work in enumerate(works)]
@@ -42,9 +44,10 @@ def test_soak(tmp_path, usual_backend):
                 assert soak.fetch(number, soak.submit(number, tmp_path / "again"), tmp_path / "again")
         print(f"seed {SEED}:", dict(soak.counts))
         assert soak.counts["job succeeded"] > JOBS * 0.8
-        for work in works[2:]:
+        for work in works[BUILDERS - 1 :]:
             assert any(work(random.Random(attempt), "afterwards") for attempt in range(3))
 
+        assert soak.counts["passes"] > 0
         assert [worker["busy"] for worker in soak.farm.json("status")["workers"]] == [0, 0]
         wait_until(lambda: not [*soak.farm.state.glob("blobs/tmp/*"), *tmp_path.glob("user-*/**/.accelfarm*")])
         assert not offspring(soak.farm.daemon.process.pid)

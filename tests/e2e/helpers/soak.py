@@ -14,9 +14,11 @@ from caching import Token, Wire, describe
 from compiling import Desk
 from engines import free_port
 from harness import BUILD, Client, Farm, Service, tool, write
+from images import Layout, debian
 from protocol import sha256
 
 SOURCES = 200
+NVCC = "nvcc -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90 -fatbin k.cu"
 
 
 class Soak:
@@ -26,9 +28,9 @@ class Soak:
         self.folder, self.seed, self.disk = folder, seed, folder / "disk"
         self.counts, self.acknowledged, self.objects, self.calm = Counter(), {}, {}, threading.Event()
         self.disk.mkdir()
-        tool("mount", "-t", "tmpfs", "-o", "size=256M", "soak", self.disk)
+        tool("mount", "-t", "tmpfs", "-o", "size=640M", "soak", self.disk)
         cleanup.callback(tool, "umount", "--lazy", self.disk)
-        options = ["--no-local-worker", "--max-size", "64M", "--listen", f"127.0.0.1:{free_port()}"]
+        options = ["--no-local-worker", "--max-size", "128M", "--listen", f"127.0.0.1:{free_port()}"]
         (folder / "farm").mkdir()
         (self.disk / "state").mkdir()
         (folder / "farm/state").symlink_to(self.disk / "state")
@@ -38,6 +40,8 @@ class Soak:
         self.user = Client(self.config_for("build"), folder / "user")
         self.token = Token(self.farm, "cache")
         self.token.env |= self.wire.env
+        layout = Layout(folder / "layout")
+        self.archive, self.image = layout.archive(layout.image(layout.layer(debian(11), "zstd"))), None
         self.worker_states = [folder / "w1", self.disk / "w2"]
         self.workers = [self.start_worker(state) for state in self.worker_states]
         for worker in self.workers:
@@ -102,6 +106,36 @@ class Soak:
         assert result.returncode or (desk.folder / "a.o").read_bytes() == self.object_for(number)
         return result.returncode == 0
 
+    def build_in_environment(self, chance, name):
+        """The image is pushed again whenever the farm may have lost it."""
+        self.image = self.image or self.user.run("env", "push", self.archive, status=None).stdout.strip()
+        number, project = chance.randrange(SOURCES), self.folder / name
+        steps = ["gcc a.c main.c", "./a.out > $PREFIX/seen", "cat /etc/debian_version >> $PREFIX/seen"]
+        manifest = {"recipe": "script", "steps": steps, "targets": {"x86-avx512": {"arch": "x86-64"}}}
+        main = '#include <stdio.h>\nextern int value;\nint main(void) { printf("%d ", value); }\n'
+        shutil.rmtree(project, ignore_errors=True)
+        write(project, self.source(number) | {"main.c": main})
+        write(project, {"accelfarm.json": manifest | {"environment": {"image": self.image}}})
+        if not self.image or self.user.run("build", cwd=project, status=None).returncode:
+            self.image = None
+            return False
+        assert (project / "accelfarm-out/x86-avx512/seen").read_text().startswith(f"{number} 11.")
+        return True
+
+    def compile_in_passes(self, chance, name):
+        """Each source has host code of its own, so that it is never a hit as a whole."""
+        number = chance.randrange(4)
+        kernel = f"__global__ void k(int *p) {{ *p = {number}; }}\n"
+        desk = Desk(self.user, self.folder / name).write({"k.cu": f"{kernel}int host = {chance.getrandbits(30)};\n"})
+        if kernel not in self.objects:
+            desk.sh(NVCC)
+            self.objects[kernel] = (desk.folder / "k.fatbin").read_bytes()
+        result = desk.sh(f"rm -f k.fatbin; $A {NVCC}", status=None)
+        assert result.returncode in (0, 125), result.stderr
+        assert result.returncode or (desk.folder / "k.fatbin").read_bytes() == self.objects[kernel]
+        self.counts["passes"] += sum(desk.stats("--zero")[name] for name in ("pass_runs", "pass_hits"))
+        return result.returncode == 0
+
     def save_and_restore(self, chance, name):
         numbers = chance.sample(range(300), 4)
         key, saved, restored = "-".join(map(str, numbers)), self.folder / name / "a", self.folder / name / "b"
@@ -130,7 +164,8 @@ class Soak:
         while not self.calm.is_set():
             done = work(chance, name)
             self.counts[work.__name__, bool(done)] += 1
-            time.sleep(0.1 if done and work == self.build else 0.4)
+            is_heavy = work in (self.build_in_environment, self.compile_in_passes)
+            self.calm.wait(8 if is_heavy else 0.02 if done and work == self.build else 0.4)
 
     def kill(self, service, chance):
         service.kill()

@@ -34,9 +34,10 @@ class MockFarm(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         self.server.received += body
-        if self.path == "/v1/units":
-            self.server.command = json.loads(body)["command"]
-        self.answer({"id": "1", "missing": json.loads(body)["digests"] if "missing" in self.path else []})
+        if self.path.startswith("/v1/units?"):
+            self.server.command = json.loads(body.partition(b"\n")[0])["command"]
+        missing = json.loads(body)["digests"] if "missing" in self.path else []
+        self.answer({"id": "1", "state": "queued", "missing": missing})
 
     def do_PUT(self):
         self.do_POST()
