@@ -54,7 +54,6 @@ client_sources = files(
     'cache/chunk_writer.c',
     'cache/chunker.c',
     'cache/node.c',
-    'cache/parallel_for.c',
     'cache/restore.c',
     'cache/restore_files.c',
     'cache/root.c',

@@ -21,6 +21,7 @@ base_sources = files(
     'base/git_program.c',
     'base/json.c',
     'base/latch.c',
+    'base/parallel_for.c',
     'base/path.c',
     'base/program.c',
     'base/shape.c',

@@ -103,8 +103,10 @@ paths:
       responses: {200: {description: The text format of Prometheus, content: {text/plain: {}}}, default: *problem}
   /v1/toolchains:
     get:
-      summary: The distinct toolchains of live workers, with their contents
+      summary: The distinct toolchains of live workers, and of Slurm's when they last ran, with their contents
+      description: '"unseen" is true where a pool of Slurm has never had a worker. With start, a key that can build starts one.'
       x-roles: *reading
+      parameters: [{name: start, in: query, schema: {type: string}}]
       responses:
         200:
           description: Toolchains
@@ -427,10 +429,14 @@ paths:
   /v1/units:
     post:
       summary: Queue a unit, or join an equal one
+      description: |
+        With wait, it answers as a request for that unit would. A worker's unit belongs to the job whose lease it names, or is a
+        pass of such a compile.
       x-roles: &running [build, admin, worker]
-      parameters: [*lease]
+      parameters: [*wait, *lease]
       requestBody:
         content:
+          application/vnd.accelfarm.blobs: {schema: {description: The JSON below as one line, and then a batch of blobs to store}}
           application/json:
             schema:
               required: [toolchain, command, inputs, lineage, place]
@@ -453,11 +459,11 @@ paths:
                 memory: {type: string}
                 no_cache: {type: boolean, description: Join no other unit}
                 again: {type: boolean, description: Join none with other times}
-      responses: {200: {description: '{"full": true}'}, 201: {description: '{"id": ID}'}, default: *problem}
+      responses: {200: {description: '{"state": "full"}; or with wait, as for the unit'}, 201: {description: '{"id": ID}'}, default: *problem}
   /v1/units/{id}:
     parameters: *id
     get:
-      summary: A unit; with wait, once it has ended. One that nobody asks about for 6 s is cancelled.
+      summary: A unit; with wait, once it has ended. One that nobody asks about for 8 s is cancelled.
       x-roles: *running
       parameters: [*wait, *lease]
       responses: {200: {$ref: '#/components/responses/Records'}, default: *problem}
@@ -615,7 +621,7 @@ paths:
           application/json:
             schema:
               properties:
-                leases: {items: {required: [lease], properties: {offset: {type: integer}, log: {contentEncoding: base64}}}}
+                leases: {items: {required: [lease], properties: {memory: {type: integer}, offset: {type: integer}, log: {contentEncoding: base64}}}}
       responses: {200: {description: '{"lost": [LEASE, ...]}'}, 410: {description: Register again}, default: *problem}
   /v1/workers/{id}/lease:
     parameters: *id
@@ -624,23 +630,24 @@ paths:
       x-roles: [worker]
       parameters: [*wait, {name: kind, in: query, schema: {enum: [job, unit], default: job}}]
       responses:
-        200: {description: '{"lease": null}, or "lease", "kind", "toolchain", "request" and "farm_slots"'}
+        200: {description: '{"lease": null}, or "lease", "kind", "toolchain", "request", "farm_slots", "no_cache" and "purged_at". A batch of the unit''s small inputs may follow that line'}
         default: *problem
   /v1/workers/{id}/result:
     parameters: *id
     post:
-      summary: End a lease. The state "error" blames the farm, and the action is tried again.
+      summary: End a lease. The state "error" blames the farm, and "crowded" a lack of memory; the action is then tried again.
       x-roles: [worker]
       requestBody:
         content:
+          application/vnd.accelfarm.blobs: {schema: {description: The JSON below as one line, and then a batch of blobs to store}}
           application/json:
             schema:
               required: [lease, state]
               properties:
-                state: {enum: [succeeded, failed, error]}
+                state: {enum: [succeeded, failed, error, crowded]}
                 message: {type: string}
                 next: {type: boolean, description: Asks for another lease of the same kind}
-                result: {description: '"toolchain", with a job''s "artifacts" and "had_hardware", or a unit''s "record", "blobs" and "keep"'}
+                result: {description: '"toolchain", with a job''s "artifacts" and "had_hardware", or a unit''s "record", "blobs", "keep" and "peak_memory"; when crowded, "peak_memory" and "alone"'}
       responses: {200: {description: As for a lease}, 410: {description: The lease has ended}, default: *problem}
 
   /:

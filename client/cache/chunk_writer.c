@@ -1,6 +1,6 @@
 #include "client/cache/chunk_writer.h"
 
-#include "client/cache/parallel_for.h"
+#include "common/base/parallel_for.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "client/cache/save.h"
 
-#include "client/cache/parallel_for.h"
 #include "client/cache/save_plan.h"
+#include "common/base/parallel_for.h"
 #include "common/net/compression_choice.h"
 #include "common/net/transfer.h"
 #include "common/net/zstd_stream.h"

@@ -1,8 +1,8 @@
 #include "client/cache/save_plan.h"
 
-#include "client/cache/parallel_for.h"
 #include "client/cache/walk.h"
 #include "client/cli/cli.h"
+#include "common/base/parallel_for.h"
 #include "common/base/path.h"
 #include "common/content/store.h"
 

@@ -1,9 +1,9 @@
 #include "client/cache/unpack.h"
 
 #include "client/cache/node.h"
-#include "client/cache/parallel_for.h"
 #include "client/cache/walk.h"
 #include "client/cli/cli.h"
+#include "common/base/parallel_for.h"
 #include "common/base/path.h"
 
 #include <string.h>

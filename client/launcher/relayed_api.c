@@ -19,6 +19,11 @@ Api *api_new(const Config *config, const Latch *cancel G_GNUC_UNUSED)
     return g_memdup2(&(Api){config, 0, -1}, sizeof(Api));
 }
 
+Api *api_clone(const Api *api)
+{
+    return g_memdup2(&(Api){api->config, api->patience, -1}, sizeof(Api));
+}
+
 void api_free(Api *api)
 {
     fd_close(&api->socket);

@@ -293,3 +293,10 @@ const char *api_reply_header(Api *api, const char *name)
     struct curl_header *header;
     return curl_easy_header(api->curl, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value : NULL;
 }
+
+Api *api_clone(const Api *api)
+{
+    Api *clone = api_new(api->config, api->cancel);
+    api_set_patience(clone, api->patience);
+    return clone;
+}

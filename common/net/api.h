@@ -15,6 +15,9 @@ Api *api_new(const Config *config, const Latch *cancel);
 void api_free(Api *api);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Api, api_free)
 
+/* One like it, for another thread. */
+Api *api_clone(const Api *api);
+
 void api_set_cancel(Api *api, const Latch *cancel);
 
 /* What it was given. The launcher's implementation lacks these two. */

@@ -2,10 +2,16 @@
 
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
+#include "common/base/parallel_for.h"
 #include "common/content/batch.h"
+
+#include <stdatomic.h>
 
 #define MAX_BATCHED_BLOB (4 * MIB)
 #define DOWNLOAD_ATTEMPTS 4
+/* Many blobs go in slices, over several connections, so that neither side waits for one file at a time. */
+#define CONNECTIONS 4
+#define SLICE 2000
 /* Sending this much in vain takes no longer than asking whether it is needed. */
 #define MAX_ENCLOSED (256 * KIB)
 
@@ -184,26 +190,53 @@ GPtrArray *transfer_find_missing(Api *api, const char *route, GHashTable *offere
 }
 
 /* It leaves the last batch unsent. */
-static bool send_all(Sender *sender, const GPtrArray *sources, GError **error)
+static bool send_range(Sender *sender, const GPtrArray *sources, unsigned from, unsigned count, GError **error)
 {
-    list_each (const Source, source, sources)
-        if (!send_source(sender, source, error))
+    for (unsigned i = from; i < MIN(from + count, sources->len); i++)
+        if (!send_source(sender, sources->pdata[i], error))
             return false;
-    return sources;
+    return true;
+}
+
+static unsigned count_slices(const GPtrArray *items)
+{
+    return (items->len + SLICE - 1) / SLICE;
+}
+
+/* What the threads of a transfer share. The first slice has the caller's connection. */
+typedef struct {
+    Api *api;
+    const GPtrArray *items;
+    Store *store;
+    _Atomic int64_t blobs, bytes;
+    GError *_Atomic change;
+} Transfer;
+
+static bool upload_slice(unsigned index, void *context, GError **error)
+{
+    Transfer *transfer = context;
+    g_autoptr(Api) own = index > 0 ? api_clone(transfer->api) : NULL;
+    g_autoptr(GString) batch = g_string_new(NULL);
+    g_autoptr(GError) change = NULL;
+    Sender sender = {own ? own : transfer->api, batch, .change = &change};
+    bool sent = send_range(&sender, transfer->items, index * SLICE, SLICE, error) && send_batch(&sender, error);
+    transfer->blobs += sender.count.blobs;
+    transfer->bytes += sender.count.bytes;
+    if (change)
+        change = atomic_exchange(&transfer->change, change);
+    return sent;
 }
 
 bool transfer_upload(Api *api, const Upload *upload, TransferCount *count, GError **error)
 {
     g_autoptr(GHashTable) sources = sources_by_digest(upload);
     g_autoptr(GPtrArray) missing = transfer_find_missing(api, "/v1/blobs/missing", sources, NULL, error);
-    g_autoptr(GString) batch = g_string_new(NULL);
-    g_autoptr(GError) change = NULL;
-    Sender sender = {api, batch, 0, count ? *count : (TransferCount){0}, &change};
-    if (!send_all(&sender, missing, error) || !send_batch(&sender, error))
-        return false;
-    if (count)
-        *count = sender.count;
-    return !change || fail_with(error, &change);
+    Transfer transfer = {api, missing};
+    bool sent = missing && parallel_for(count_slices(missing), CONNECTIONS, upload_slice, &transfer, error);
+    g_autoptr(GError) change = transfer.change;
+    if (sent && count)
+        *count = (TransferCount){count->blobs + transfer.blobs, count->bytes + transfer.bytes};
+    return sent && (!change || fail_with(error, &change));
 }
 
 /* Those that are not known, or NULL if they are too much to send unasked. */
@@ -233,7 +266,7 @@ bool transfer_enclose(Api *api, const Upload *upload, GHashTable *known, GString
     wanted = wanted ? wanted : transfer_find_missing(api, "/v1/blobs/missing", sources, NULL, error);
     g_autoptr(GError) change = NULL;
     Sender sender = {api, batch, .change = &change};
-    return send_all(&sender, wanted, error) &&
+    return wanted && send_range(&sender, wanted, 0, wanted->len, error) &&
            ((!change && (int64_t)batch->len <= MAX_ENCLOSED) || send_batch(&sender, error)) &&
            (!change || fail_with(error, &change));
 }
@@ -243,12 +276,17 @@ static bool feed_reader(const void *data, size_t size, void *reader, GError **er
     return batch_reader_feed(reader, data, size, error);
 }
 
-static bool fetch_batch(Api *api, Store *store, Words digests, size_t count, GError **error)
+static bool download_slice(unsigned index, void *context, GError **error)
 {
+    const Transfer *transfer = context;
+    g_autoptr(Api) own = index > 0 ? api_clone(transfer->api) : NULL;
+    Api *api = own ? own : transfer->api;
+    size_t from = (size_t)index * SLICE, count = MIN(transfer->items->len - from, SLICE);
+    Words digests = (Words)transfer->items->pdata + from;
     g_autoptr(json_t) request = describe_digests(digests, count);
     g_autofree char *text = json_canonical(request);
     g_autoptr(GBytes) body = g_bytes_new_static(text, strlen(text));
-    g_autoptr(BatchReader) reader = batch_reader_new(store);
+    g_autoptr(BatchReader) reader = batch_reader_new(transfer->store);
     g_autoptr(GError) cause = NULL;
     ApiCall call = {"POST", "/v1/blobs/fetch", "application/json", body, .sink = feed_reader, .context = reader};
     g_autoptr(GBytes) reply = api_call(api, &call, &cause);
@@ -284,8 +322,7 @@ bool transfer_download(Api *api, Store *store, const GPtrArray *digests, GError 
         if (attempt == DOWNLOAD_ATTEMPTS)
             return fail(error, FARM_ERROR_CORRUPT, "the farm did not send blob %s", (const char *)wanted->pdata[0]);
         g_autoptr(GError) cause = NULL;
-        for (unsigned done = 0; done < wanted->len && !cause; done += MAX_BATCH_BLOBS)
-            fetch_batch(api, store, (Words)wanted->pdata + done, wanted->len - done, &cause);
+        parallel_for(count_slices(wanted), CONNECTIONS, download_slice, &(Transfer){api, wanted, store}, &cause);
         if (cause && (!error_is(cause, FARM_ERROR_UNREACHABLE) || attempt + 1 == DOWNLOAD_ATTEMPTS))
             return fail_with(error, &cause);
     }

@@ -249,3 +249,16 @@ def test_rotating_the_farms_keys(start_daemon, backend):
         farm.daemon.start()
         after = json.loads(farm.config.read_text())
         assert {name for name in before if before[name] != after[name]} - {"url"} == {field}
+
+
+def test_blobs_are_stored_while_a_transaction_holds_the_queue(start_daemon, backend, postgres):
+    farm = start_daemon()
+    caller, lock = Caller(farm), "hashtext('accelfarm ' || current_schema())"
+    held = (
+        f"SELECT pg_advisory_lock_shared({lock}, 1), pg_advisory_lock({lock}, 100 + n) FROM generate_series(1, 4) AS n"
+    )
+    command = [postgres.PROGRAMS / "psql", "-XAt", backend.database]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as other:
+        print(f"{held};", file=other.stdin, flush=True)
+        other.stdout.readline()
+        assert get(farm, caller.put(b"side by side")) == b"side by side"

@@ -94,3 +94,10 @@ class FakeWorker(Caller):
     def finish(self, lease, artifacts):
         result = {"artifacts": artifacts, "toolchain": self.TOOLCHAIN}
         return self.call("POST", "/v1/workers/w/result", {"lease": lease, "state": "succeeded", "result": result})
+
+
+def requests_to(farm, route):
+    """How many the daemon has answered, of all methods."""
+    lines = Caller(farm).call("GET", "/metrics").body.decode().splitlines()
+    counts = (line for line in lines if line.startswith("accelfarm_http_requests_total") and f'route="{route}"' in line)
+    return sum(int(line.split()[-1]) for line in counts)

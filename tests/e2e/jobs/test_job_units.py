@@ -2,7 +2,7 @@
 
 import pytest
 from harness import processes_with, script, unique, wait_until, write
-from protocol import Caller
+from protocol import Caller, requests_to
 
 BUILD_FILES = {
     "sources": {},
@@ -73,3 +73,28 @@ def test_cancelling_a_job_stops_its_units(farm, tmp_path):
     wait_until(lambda: processes_with(marker))
     farm.run("cancel", job["id"])
     wait_until(lambda: not processes_with(marker))
+
+
+def test_the_next_job_on_a_worker_asks_the_daemon_only_about_what_has_changed(start_farm, tmp_path):
+    farm = start_farm()
+    steps = [f"$CC -Inear -Ifar -c {name}.c" for name in "abc"]
+    manifest = script(
+        *steps, "$CC a.o b.o c.o -o sum && ./sum > $PREFIX/sum", targets={"x86-avx512": {"arch": "baseline"}}
+    )
+    main = '#include <stdio.h>\nextern int b, c;\nint main(void) { printf("%d", b + c); }\n'
+    sources = {"a.c": main, "b.c": "#include <v.h>\nint b = V;\n", "c.c": "#warning heed\nint c = 1;\n"}
+    write(tmp_path, sources | {"far/v.h": "#define V 10\n", "near/other.h": "", "accelfarm.json": manifest})
+
+    def build(edit):
+        before = requests_to(farm, "/v1/results/{}")
+        job = farm.build_one(write(tmp_path, edit))
+        assert "heed" in farm.run("logs", job["id"]).stdout
+        lookups = requests_to(farm, "/v1/results/{}") - before
+        return (tmp_path / "accelfarm-out/x86-avx512/sum").read_text(), job["units"]["compiled"], lookups, job["id"]
+
+    assert build({})[:3] == ("11", 3, 3)
+    assert build({"c.c": sources["c.c"].replace("1", "2")})[:3] == ("12", 1, 1)
+    *seen, job = build({"near/v.h": "#define V 20\n"})
+    assert seen == ["22", 1, 1]
+    farm.run("purge", job)
+    assert build({})[:3] == ("22", 3, 3)

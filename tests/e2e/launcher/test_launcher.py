@@ -7,6 +7,7 @@ import signal
 import pytest
 from compiling import Desk
 from harness import DEPS, tool, wait_until, write
+from protocol import requests_to, sha256
 
 KERNEL = '#include "v.h"\n__global__ void k(int *a) { *a = V; }\nint host = HOST;\n'
 VALUES = "#define V 1\n#ifdef __CUDA_ARCH__\n#define HOST 0\n#else\n#define HOST {}\n#endif\n"
@@ -227,3 +228,22 @@ def test_compiler_that_nobody_has(desk):
 def test_chosen_cuda_version(start_farm, tmp_path):
     desk = Desk(start_farm("--toolchain", f"cuda={DEPS}/cuda12,name=old"), tmp_path)
     assert "release 12.9" in desk.sh("$A nvcc --version", ACCELFARM_TOOLCHAIN="old@12.9").stdout
+
+
+def test_small_files_travel_within_the_requests_of_a_miss(start_farm, tmp_path):
+    farm = start_farm()
+    desk = Desk(farm, tmp_path).write({"a.h": "int h;\n" * 30_000})
+    for number in range(3):
+        desk.write({"a.c": f'#include "a.h"\nint a = {number};\n'}).sh("$A gcc -c a.c")
+    assert desk.outcomes() == {"farm_runs": 3}
+    assert [requests_to(farm, f"/v1/{route}") for route in ("units", "blobs", "blobs/missing", "blobs/fetch")] == [
+        3,
+        0,
+        0,
+        0,
+    ]
+
+    # The launcher takes the farm to have the header still.
+    farm.only_copy(sha256((desk.folder / "a.h").read_bytes())).unlink()
+    desk.write({"a.c": '#include "a.h"\n'}).sh("$A gcc -c a.c")
+    assert desk.outcomes() == {"farm_runs": 1}

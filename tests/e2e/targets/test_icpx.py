@@ -39,6 +39,15 @@ def test_ahead_of_time_through_cmake_is_reproducible(farm, tmp_path):
     assert first["artifacts"][0]["holds"]["gpu_archs"] == ["spir64_gen"] and first["artifacts"] == second["artifacts"]
 
 
+def test_ocloc_under_a_link_is_a_pass_that_a_host_edit_does_not_repeat(farm, tmp_path):
+    manifest = {"name": "app", "target": "intel-gpu", "features": "sycl", "arch": "dg2", "produce": "executable"}
+    source = SOURCE.replace("42", "43")
+    first = farm.build_one(write(tmp_path, {"app.cpp": source, "accelfarm.json": manifest}))
+    second = farm.build_one(write(tmp_path, {"app.cpp": source + "int more() { return 1; }\n"}))
+    assert (first["passes"], second["passes"]) == ({"run": 1, "cached": 0}, {"run": 0, "cached": 1})
+    assert second["artifacts"][0]["holds"]["gpu_archs"] == ["spir64_gen"]
+
+
 def test_intels_runtime_is_linked_in_or_returned(farm, tmp_path):
     maths = "#include <cmath>\nvoid f(float *a, int n) { for (int i = 0; i < n; i++) a[i] = std::sin(a[i]); }\n"
     manifest = {"target": "intel-gpu", "toolchain": "icpx", "produce": "shared"}

@@ -14,7 +14,8 @@ MIB = 1 << 20
 def hungry(megabytes):
     """A C source for which gcc's preprocessor takes about that much."""
     levels = "".join(f"#define A{n} {f'A{n - 1} ' * 10}\n" for n in range(1, 5))
-    return f"#define A0 {'1 ' * 10}\n{levels}#define EAT(x)\n#define E(x) EAT(x)\nE({'A4 ' * (megabytes // 7)})\nint {unique()};\n"
+    eaten = f"#define EAT(x)\n#define E(x) EAT(x)\nE({'A4 ' * (megabytes // 7)})\n"
+    return f"#define A0 {'1 ' * 10}\n{levels}{eaten}int {unique()};\n"
 
 
 def sandboxes_memory(pid):

@@ -74,9 +74,9 @@ def test_a_launcher_starts_a_worker_to_learn_the_toolchains_and_another_to_compi
     farm = start_pools("s390x,partition=open,idle=2")
     desk = Desk(farm, tmp_path / "desk", ACCELFARM_TOOLCHAIN="farm")
     for number in (1, 2):
+        wait_until(lambda: not farm.json("status")["workers"])
         desk.write({"a.c": f"int a = {number};"}).sh("$A s390x-linux-gnu-gcc -c a.c")
         assert desk.outcomes() == {"farm_runs": 1} and len(worker_keys(farm)) == number
-        wait_until(lambda: number == 2 or not farm.json("status")["workers"])
 
 
 @pytest.mark.slow

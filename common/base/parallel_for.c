@@ -1,4 +1,4 @@
-#include "client/cache/parallel_for.h"
+#include "common/base/parallel_for.h"
 
 #include <stdatomic.h>
 

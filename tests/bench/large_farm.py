@@ -1,0 +1,51 @@
+"""One job on a farm of 500 slots. Its compiles only sleep, so that two cores can hold it."""
+
+import heapq
+import random
+import sys
+import time
+
+from harness import Farm, script, unique, write
+from timing import report
+
+UNITS, WORKERS, SLOTS, MEAN_SECONDS = 5000, 5, 100, 20
+# gcc runs this in cc1's place.
+SLEEPER = """#!/bin/sh
+for word; do
+    case $word in /*.c) read -r seconds _ <"$word" ;; /*.s) echo >"$word" ;; esac
+done
+exec sleep "$seconds"
+"""
+
+
+def ideal(lengths):
+    """Longest first, with no gaps."""
+    slots = [0.0] * (WORKERS * SLOTS)
+    for length in sorted(lengths, reverse=True):
+        heapq.heapreplace(slots, slots[0] + length)
+    return max(slots)
+
+
+def large_farm(folder):
+    lengths = [min(random.expovariate(1 / MEAN_SECONDS), 5 * MEAN_SECONDS) for _ in range(UNITS)]
+    steps = "rule cc\n  command = $$CC -wrapper $$SRC/sleeper -S $$SRC/u/$out.c -o $$BUILD/$out.s\n"
+    steps += "".join(f"build f{number}: cc\n" for number in range(UNITS))
+    manifest = script('cd $BUILD && ninja -f $SRC/steps -j "$ACCELFARM_JOBS" > /dev/null', "touch $PREFIX/done")
+    project = write(folder / "project", {"accelfarm.json": manifest, "steps": steps, "sleeper": SLEEPER})
+    (project / "sleeper").chmod(0o755)
+    farm = Farm(folder / "farm", "--no-local-worker")
+    try:
+        for number in range(WORKERS):
+            farm.add_worker(f"w{number}", "--slots", str(SLOTS))
+        for work in ("5,000 units on 500 slots, first", "that once their lengths are known"):
+            mark = unique()
+            write(project, {f"u/f{number}.c": f"{length:.2f} {mark}\n" for number, length in enumerate(lengths)})
+            started = time.perf_counter()
+            assert farm.build_one(project)["units"] == {"compiled": UNITS, "cached": 0}
+            report(work, 1000 * (time.perf_counter() - started), "the ideal schedule", 1000 * ideal(lengths))
+    finally:
+        farm.stop()
+
+
+# It takes ten minutes, so it runs only when it is named.
+BENCHMARKS = [large_farm] * ("large_farm" in sys.argv)
