@@ -54,8 +54,6 @@ Action *actions_add(Db *db, const NewAction *action, GError **error)
     const char *job = !parent ? NULL : is_pass ? parent->parent_id : parent->id;
     bool added =
         lane_id &&
-        (!is_pass || parent->lent ||
-         db_run(db, error, "UPDATE actions SET lent = 1 WHERE lease = $1", TEXT(parent->lease))) &&
         db_run(db, error, "INSERT INTO action_bodies (action_id, request_json) VALUES ($1, $2)", TEXT(id),
                JSON(action->request)) &&
         db_run(db, error,
@@ -181,6 +179,12 @@ Action *actions_renew(Db *db, const char *worker, const char *lease, int64_t mem
                   "UPDATE actions SET deadline = $1, expected_memory = CASE WHEN kind = 'job' OR expected_memory < $4"
                   " THEN $4 ELSE expected_memory END WHERE lease = $2 AND worker_id = $3 RETURNING *",
                   INT(g_get_real_time() + LEASE_TIME), TEXT(lease), TEXT(worker), INT(memory));
+}
+
+bool actions_lend(Db *db, const Action *action, GError **error)
+{
+    db_notify(db, action->worker_id);
+    return db_run(db, error, "UPDATE actions SET lent = 1 WHERE lease = $1", TEXT(action->lease));
 }
 
 bool actions_expect_memory(Db *db, const Action *action, int64_t memory, GError **error)

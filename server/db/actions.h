@@ -97,6 +97,7 @@ bool actions_lease(Db *db, const Worker *worker, const Lane *lane, Action *actio
  */
 Action *actions_find_held(Db *db, const char *worker, const char *lease, GError **error);
 Action *actions_renew(Db *db, const char *worker, const char *lease, int64_t memory, GError **error);
+bool actions_lend(Db *db, const Action *action, GError **error);
 bool actions_expect_memory(Db *db, const Action *action, int64_t memory, GError **error);
 GPtrArray *actions_running_on(Db *db, const char *worker, GError **error);
 /* `counted` says whether the attempt that ends counts towards the limit. */

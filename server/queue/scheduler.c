@@ -100,6 +100,9 @@ typedef struct {
 static bool write_submission(Db *db, void *context, GError **error)
 {
     Submission *submission = context;
+    const Action *parent = submission->action->parent;
+    if (submission->action->lane.need->is_pass && !parent->lent && !actions_lend(db, parent, error))
+        return false;
     g_autoptr(Action) action = enqueue(db, submission->action, submission->offers, error);
     submission->stored =
         action && submission->job ? jobs_add(db, submission->job, action, false, error) : shape_ref(action);

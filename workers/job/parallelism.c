@@ -64,7 +64,9 @@ bool parallelism_set_up(Job *job, GError **error)
 Parallelism *parallelism_open(const Job *job, Sandbox *sandbox, Command *command, GError **error)
 {
     g_autofree char *preload = fs_find_program(PRELOAD, error);
-    if (!preload)
+    /* By now the plan is sealed, so its digest does not depend on the size of the farm. */
+    g_autofree char *steps = g_strconcat(job_variable(job, "ACCELFARM_JOBS"), "\n", NULL);
+    if (!preload || !job_write(job, "steps", steps, error))
         return NULL;
     auto_fd int pipe = mkfifoat(job->workspace, "plan/" TOKENS, 0600) == 0
                            ? openat(job->workspace, "plan/" TOKENS, O_RDWR | O_NONBLOCK | O_CLOEXEC)

@@ -1,4 +1,5 @@
 /* Compiles each source once, as position-independent code, and makes every kind of product from those objects. */
+#include "common/compilers/command_line.h"
 #include "workers/recipes/plan.h"
 
 /* A vendor's tool may report success and write nothing. */
@@ -89,6 +90,10 @@ static bool link_objects(Plan *plan, const char *kind, const char *language, GEr
     traits_ask(job->traits, command, ASK_RUN_PATH, "$ORIGIN");
     flags_add_link(command, job, command->pdata[0]);
     text_list_extend(command, text_list_words(plan->link));
+    g_autoptr(CommandLine) line =
+        command_line_parse(traits_of(command->pdata[0]), text_list_words(command) + 1, NULL, false);
+    if (line->means & MEANS_SLOW_LINK)
+        g_ptr_array_insert(command, 0, g_strdup(LAYOUT_LAUNCHER));
     traits_ask(job->traits, command, ASK_MATHS, NULL);
     plan_add(plan, name, output, text_list_words(objects), command);
     plan_deliver(plan, kind, output, "%s", name);

@@ -10,8 +10,10 @@
 #define MAX_HEADER_SIZE MIB
 #define MAX_RESTATED 16
 
-static bool inputs_mention(const Gateway *gateway, Api *api, const GArray *entries, const char *name)
+static bool inputs_mention(const Gateway *gateway, Api *api, const GArray *entries, Words names)
 {
+    if (!*names)
+        return false;
     const Worker *worker = gateway->task->worker;
     g_autoptr(BlobHold) hold = blob_cache_hold(worker->blobs);
     g_autoptr(GPtrArray) digests = text_list_new();
@@ -23,7 +25,9 @@ static bool inputs_mention(const Gateway *gateway, Api *api, const GArray *entri
         Digest digest;
         g_autoptr(GBytes) text =
             !may && digest_parse(hex, &digest) ? store_read(worker->store, &digest, GIB, NULL) : NULL;
-        may = !text || source_text_has_word(g_bytes_get_data(text, NULL), g_bytes_get_size(text), name);
+        may = !text;
+        strv_each (name, names)
+            may = may || source_text_has_word(g_bytes_get_data(text, NULL), g_bytes_get_size(text), name);
     }
     return may;
 }
@@ -35,18 +39,20 @@ static Record *redact(const Gateway *gateway, Api *api, const Record *record, co
     g_autoptr(UnitCommand) command = record_command(record);
     if (!command || !*command->argv || *record->result->streams[0].hex)
         return NULL;
-    g_autoptr(GPtrArray) macros = text_list_new(),
+    g_autoptr(GPtrArray) macros = text_list_new(), unknown = text_list_new(),
                          words = macros_split(traits_of(*command->argv), (Words)command->argv, macros);
     list_each (const char, macro, macros) {
         g_autofree char *token = macros_token(macro), *name = macros_name(macro);
         bool is_known = false;
         for (const char *at = own; strspn(at, "0123456789abcdef") >= MACROS_TOKEN_LENGTH; at += MACROS_TOKEN_LENGTH)
             is_known |= g_str_has_prefix(at, token);
-        if (!is_known && inputs_mention(gateway, api, record->seen, name))
-            return NULL;
+        if (!is_known)
+            text_list_add_once(unknown, name);
         g_ptr_array_add(words, is_known || macro[1] == 'U' ? g_strdup(macro)
                                                            : g_strconcat("-D", name, "=" MACROS_POISON, NULL));
     }
+    if (inputs_mention(gateway, api, record->seen, text_list_words(unknown)))
+        return NULL;
     g_strfreev(command->argv);
     command->argv = g_strdupv((GStrv)words->pdata);
     return record_make(gateway->task->worker->store, command, record->result, record->seen, NULL);
@@ -95,12 +101,13 @@ static Record *restate(const Gateway *gateway, Api *api, const Record *record)
             return NULL;
     }
     /* These would take a header for data. */
-    strv_each (name, names->len > 0 ? WORDS("embed", "incbin") : NULL)
-        if (inputs_mention(gateway, api, record->seen, name))
-            return NULL;
+    if (names->len > 0 && inputs_mention(gateway, api, record->seen, WORDS("embed", "incbin")))
+        return NULL;
     list_each (const char, name, names)
-        if (source_text_has_word(rest->str, rest->len, name) || inputs_mention(gateway, api, others, name))
+        if (source_text_has_word(rest->str, rest->len, name))
             return NULL;
+    if (inputs_mention(gateway, api, others, text_list_words(names)))
+        return NULL;
     g_autoptr(json_t) copy = shape_encode(&unit_result_shape, record->result);
     g_autoptr(UnitResult) result = shape_decode(&unit_result_shape, copy, NULL);
     g_autoptr(UnitCommand) command = record_command(record);
