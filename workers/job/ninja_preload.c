@@ -5,13 +5,16 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <sys/types.h>
 
 #define TOKENS 8 /* the descriptor from widen.sh */
 #define MOST 100000
 
+long syscall(long number, ...);
+/* These take the places of the C library's. */
 int getloadavg(double *loads, int count);
+int pipe(int ends[2]);
+pid_t waitpid(pid_t child, int *status, int options);
 
 /* ninja has one thread, and makes one pipe for each step. */
 static int running;
