@@ -46,6 +46,7 @@ base_sources = files(
     'net/wire.c',
     'observe/explain.c',
     'observe/holds.c',
+    'observe/nearest.c',
     'observe/observation.c',
     'observe/record.c',
     'project/artifact.c',

@@ -54,22 +54,26 @@ paths:
           content:
             application/json:
               schema:
-                required: [version, namespace, targets, workers, queue, cache, slurm]
+                required: [version, namespace, healthy, targets, workers, lost_workers, queue, blocked, cache, slurm, last_day]
                 properties:
+                  healthy: {type: boolean, description: As /healthz says}
+                  lost_workers: {description: Those that fell silent in the last hour, items: {required: [id, name, slots, seen, silent_seconds]}}
+                  blocked: {description: Queued work that no connected worker can run, items: {required: [target, kind, count, waiting_for]}}
+                  last_day: {description: The sum of each series of /v1/history, additionalProperties: {type: integer}}
                   targets:
-                    description: One for each of the five. A worker's slots, and its busy ones, count for each of its targets.
+                    description: One for each target. A worker's slots, and its busy ones, count for each of its targets. Passes are among the units.
                     items:
-                      required: [target, workers, slots, busy, toolchains, queued, running]
+                      required: [target, workers, slots, busy, blocked, toolchains, queued, running, passes]
                       properties: {queued: &kinds {required: [job, unit]}, running: *kinds}
                   workers:
                     items:
-                      description: It runs "busy" jobs and "units" units.
-                      required: [id, name, slots, busy, units, seen, toolchains]
+                      description: It runs "jobs" jobs, "units" compiles and "passes" passes, which fill "busy" slots.
+                      required: [id, name, slots, busy, jobs, units, passes, memory, memory_in_use, seen, silent, silent_seconds, toolchains]
                       properties: {toolchains: {items: {$ref: '#/components/schemas/Toolchain'}}}
-                  queue: {required: [queued, running, by_toolchain]}
+                  queue: {required: [queued, running, queued_passes, running_passes, by_toolchain]}
                   cache:
-                    description: Past 10,000 results, their count may be up to a minute old.
-                    required: [results, blobs, bytes, max_bytes]
+                    description: Past 10,000 results, their count may be up to a minute old. "percent_full" is of all namespaces.
+                    required: [results, blobs, bytes, max_bytes, percent_full]
                   slurm: {type: array, items: {required: [target, partition, limit, running, pending, failures]}}
         default: *problem
   /v1/history:
@@ -92,9 +96,21 @@ paths:
                   series:
                     required: [job_hits, job_misses, job_microseconds_saved, job_waits, job_microseconds_waited,
                                unit_lookups, unit_misses, unit_waits, unit_microseconds_waited, units_kept,
-                               units_kept_microseconds, cache_hits, cache_misses]
+                               units_kept_microseconds, cache_hits, cache_misses, unit_hits, unit_microseconds_saved,
+                               pass_hits, pass_runs]
                     additionalProperties: {items: {type: integer}}
         default: *problem
+  /v1/counts:
+    post:
+      summary: Add to the namespace's hits and misses; a launcher's agent sends what has happened since its last call
+      x-roles: *reading
+      requestBody:
+        content:
+          application/json:
+            schema:
+              properties: {farm_hits: &count {type: integer, minimum: 0}, farm_runs: *count, local_runs: *count,
+                           microseconds_saved: *count, pass_hits: *count, pass_runs: *count}
+      responses: {200: {description: Counted}, default: *problem}
   /metrics:
     get:
       summary: The namespace's metrics; see monitoring.md
@@ -248,6 +264,20 @@ paths:
           description: Entries
           content: {application/json: {schema: {required: [entries], properties: {entries: {items: {required: [key, size, saved, saved_by]}}}}}}
         default: *problem
+  /v1/cache/search:
+    get:
+      summary: Up to 100 entries whose keys hold a text, in all scopes that the caller can read
+      security: *viewers
+      x-roles: *reading
+      parameters:
+        - {name: text, in: query, required: true, schema: {type: string}, description: ASCII letters match in either case}
+        - {name: scope, in: query, schema: {type: string}}
+        - {name: tool, in: query, schema: {type: string}}
+      responses:
+        200:
+          description: Entries
+          content: {application/json: {schema: {required: [entries, truncated], properties: {entries: {items: {required: [key, scope, tool, size, saved, saved_by]}}}}}}
+        default: *problem
 
   /v1/blobs:
     post:
@@ -325,9 +355,9 @@ paths:
       security: *viewers
       x-roles: *reading
       parameters:
-        - {name: state, in: query, schema: {type: string}}
+        - {name: state, in: query, schema: {type: string}, description: 'A state, or "cached"'}
         - {name: target, in: query, schema: {type: string}}
-        - {name: key, in: query, schema: {type: string}, description: The name of the key that submitted them}
+        - {name: key, in: query, schema: {type: string}, description: 'The name of the key that submitted them, in either case'}
         - {name: commit, in: query, schema: {type: string}, description: 'The commit of a git source, or its start'}
         - {name: before, in: query, schema: {type: string}, description: The "next" of the page before}
         - {name: brief, in: query, schema: {enum: [0, 1]}, description: 'Leaves out the result and waiting_for, and so is quick for jobs of any size'}
@@ -376,13 +406,15 @@ paths:
           content:
             application/json:
               schema:
-                required: [now, queued, started, finished, units, truncated]
+                required: [now, queued, started, finished, waited, lost, units, truncated]
                 properties:
+                  waited: {type: integer, description: The job's time in the queue}
+                  lost: {type: [integer, 'null'], description: What its earlier attempts spent on workers}
                   truncated: {type: boolean, description: Only the first 5000 to end are kept}
                   units:
                     items:
                       required: [id, worker, state, queued, started, finished]
-                      properties: {name: {type: string}, state: {enum: [running, kept, not kept]}}
+                      properties: {name: {type: string}, output: {type: string}, pass: {type: boolean}, memory: {type: integer}, state: {enum: [running, kept, not kept]}}
         default: *problem
   /v1/jobs/{id}/artifact:
     parameters: *id
@@ -668,7 +700,7 @@ paths:
   /login:
     parameters: [{name: to, in: query, schema: {type: string, default: /}, description: The page to go on to}]
     get:
-      summary: Trade a login link for a cookie; without a good code the answer is 401
+      summary: Trade a login link for a cookie; without a good code or a session the answer is 401
       security: []
       parameters: [{name: code, in: query, required: true, schema: {type: string}}]
       responses: {303: {description: With Set-Cookie}, default: *problem}
@@ -794,8 +826,10 @@ components:
         cached: {type: boolean}
         worker: {type: [string, 'null']}
         artifacts: {items: {$ref: '#/components/schemas/Artifact'}}
+        worker_id: {type: string, description: 'While it runs, as in /v1/status'}
         units: {required: [compiled, cached]}
-        misses: {items: {required: [name, reasons]}, description: 'Why its first 1,000 compiled units missed'}
+        passes: {required: [run, cached]}
+        misses: {items: {required: [name, reasons]}, description: 'Why its first 1,000 compiled units missed, with their "output" and what they were "compared_with"'}
         message: {type: [string, 'null']}
         waiting_for: {type: string}
         exit_status: {type: integer}

@@ -64,6 +64,7 @@ server_sources = files(
     'routes/purge.c',
     'routes/scopes.c',
     'routes/status.c',
+    'routes/status_view.c',
     'routes/submission.c',
     'routes/table.c',
     'routes/tools.c',

@@ -35,13 +35,18 @@ json_t *slowest_compiles(Api *api, const json_t *job, GError **error)
     g_autoptr(GPtrArray) compiles = g_ptr_array_new();
     json_each (unit, json_object_get(timeline, "units")) {
         const char *name = json_text(unit, "name");
-        if (!name || !json_int(unit, "finished"))
+        if (!name || json_flag(unit, "pass") || !json_int(unit, "finished"))
             continue;
         name = path_below(name, LAYOUT_SRC) ? path_below(name, LAYOUT_SRC) : name;
-        json_t *compile = json_object_get(by_name, name);
+        const char *output = json_text_or(unit, "output", "");
+        if (path_below(output, LAYOUT_BUILD) && !g_str_has_suffix(output, "/"))
+            output = path_below(output, LAYOUT_BUILD);
+        if (!json_object_get(by_name, name))
+            json_object_set_new(by_name, name, json_object());
+        json_t *by_output = json_object_get(by_name, name), *compile = json_object_get(by_output, output);
         if (!compile) {
-            compile = json_pack("{ss}", "name", name);
-            json_object_set_new(by_name, name, compile);
+            compile = json_pack("{ss ss}", "name", name, "output", output);
+            json_object_set_new(by_output, output, compile);
             g_ptr_array_add(compiles, compile);
         }
         int64_t time = json_int(compile, "milliseconds") + json_int(unit, "finished") - json_int(unit, "started");
@@ -50,8 +55,11 @@ json_t *slowest_compiles(Api *api, const json_t *job, GError **error)
     }
     g_ptr_array_sort(compiles, compare_times);
     json_t *slowest = timeline ? json_array() : NULL;
-    list_each (json_t, compile, compiles)
+    list_each (json_t, compile, compiles) {
+        if (json_object_size(json_object_get(by_name, json_text(compile, "name"))) == 1)
+            json_object_del(compile, "output");
         if (compile_index < MAX_LISTED)
             json_array_append(slowest, compile);
+    }
     return slowest;
 }

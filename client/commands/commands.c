@@ -13,7 +13,7 @@ static const Subcommand commands[] = {
     {"why",          "[JOB]",                  "Explain the last compile that missed, or a job",           command_why},
     {"stats",        "",                       "Count this machine's hits and misses",                     command_stats},
     {"status",       "",                       "Show the farm's workers, queue and cache",                 command_status},
-    {"web",          "[JOB]",                  "Print a link that logs a browser in to the status pages",  command_web},
+    {"web",          "[JOB|PAGE]",             "Print a link that logs a browser in to the status pages",  command_web},
     {"targets",      "",                       "List the toolchains that the farm offers",                 command_targets},
     {"jobs",         "",                       "List recent jobs",                                         command_jobs},
     {"logs",         "JOB",                    "Print a job's log, and follow it while the job runs",      command_logs},

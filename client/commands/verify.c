@@ -20,7 +20,7 @@ static bool choose_key(Cli *cli, const char *given, PublicKey *key, GError **err
 }
 
 /* A build leaves OUT/NAME.provenance.json beside OUT/NAME/. The file's place there gives the artifact's `*name`. */
-static char *find_provenance(const char *file, char **name, GError **error)
+static char *find_provenance(const char *file, char **name)
 {
     g_autofree char *path = fs_real_path(file);
     for (size_t end = path ? strlen(path) : 0; end > 0; end--) {
@@ -33,8 +33,7 @@ static char *find_provenance(const char *file, char **name, GError **error)
             return g_steal_pointer(&candidate);
         }
     }
-    return fail_null(error, FARM_ERROR_INVALID,
-                     "there is no provenance beside a folder of '%s'; name it with --provenance", file);
+    return NULL;
 }
 
 static json_t *verify(const char *provenance, const char *wanted, const Digest *digest, const PublicKey *key,
@@ -62,6 +61,31 @@ static json_t *verify(const char *provenance, const char *wanted, const Digest *
     return NULL;
 }
 
+/* A browser saves an artifact and its provenance side by side, and numbers a name that it has saved before. Gives one
+ * that vouches for the file, or else the first. */
+static char *find_downloaded(const char *file, const Digest *digest, const PublicKey *key, GError **error)
+{
+    g_autofree char *folder = g_path_get_dirname(file);
+    g_autofree char *first = NULL;
+    g_autoptr(GDir) listing = g_dir_open(folder, 0, NULL);
+    for (const char *name; listing && (name = g_dir_read_name(listing));) {
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        if (!g_pattern_match_simple("*.provenance*.json", name) || !g_file_test(path, G_FILE_TEST_IS_REGULAR))
+            continue;
+        g_autoptr(GError) cause = NULL;
+        g_autoptr(json_t) report = verify(path, NULL, digest, key, &cause);
+        if (report)
+            return g_steal_pointer(&path);
+        if (!first || strcmp(path, first) < 0) {
+            g_free(first);
+            first = g_steal_pointer(&path);
+        }
+    }
+    return first ? g_steal_pointer(&first)
+                 : fail_null(error, FARM_ERROR_INVALID,
+                             "there is no provenance beside '%s' or a folder of it; name it with --provenance", file);
+}
+
 static void print_report(const char *file, const json_t *report)
 {
     const json_t *source = json_object_get(report, "source"), *toolchain = json_object_get(report, "toolchain");
@@ -80,8 +104,10 @@ static bool check_file(Cli *cli, const char *given, const PublicKey *key, GError
     if (fd < 0)
         return fail(error, FARM_ERROR_INVALID, "'%s' is not a file that can be read", file);
     g_autofree char *name = NULL;
-    g_autofree char *provenance = given ? g_strdup(given) : find_provenance(file, &name, error);
-    if (!provenance || !digest_of_fd(fd, file, &digest, error))
+    if (!digest_of_fd(fd, file, &digest, error))
+        return false;
+    g_autofree char *provenance = given ? g_strdup(given) : find_provenance(file, &name);
+    if (!provenance && !(provenance = find_downloaded(file, &digest, key, error)))
         return false;
     g_autoptr(GError) cause = NULL;
     g_autoptr(json_t) report = verify(provenance, name, &digest, key, &cause);
@@ -103,7 +129,7 @@ bool command_verify(Cli *cli, GError **error)
     gboolean print_key = false;
     const GOptionEntry entries[] = {
         {"provenance", 0, 0, G_OPTION_ARG_FILENAME, &provenance,
-         "The job's provenance (default: the one beside the artifact's folder)", "FILE"},
+         "The job's provenance (default: the one beside the artifact's folder, or beside it)", "FILE"},
         {"key", 0, 0, G_OPTION_ARG_FILENAME, &given_key, "The farm's public key (default: client.json's)", "HEX"},
         {"print-key", 0, 0, G_OPTION_ARG_NONE, &print_key, "Only print that key as PEM, for cosign", NULL},
         {0},

@@ -4,13 +4,13 @@ bool command_web(Cli *cli, GError **error)
 {
     if (!cli_parse(cli, NULL, 0, 1, error))
         return false;
-    const char *id = cli->arguments[1];
+    const char *given = cli->arguments[1], *id = given && *given != '/' ? given : NULL;
     g_autofree char *route = id ? cli_route("/v1/jobs/%s", id) : NULL;
     g_autoptr(json_t) job = id ? cli_call(cli, "GET", route, NULL, error) : json_null();
     g_autoptr(json_t) login = job ? cli_call(cli, "POST", "/v1/logins", NULL, error) : NULL;
     if (!login)
         return false;
-    g_autofree char *page = id ? cli_route("&to=/jobs/%s", id) : NULL;
+    g_autofree char *page = id ? cli_route("&to=/jobs/%s", id) : given ? cli_route("&to=%s", given) : NULL;
     g_autofree char *whole = g_strconcat(json_text_or(login, "url", ""), page, NULL);
     g_autofree char *link = text_printable(whole);
     json_object_set_new(login, "url", json_string(link));

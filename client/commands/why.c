@@ -145,6 +145,13 @@ static void print_reasons(const char *heading, const json_t *reasons)
         cli_print_line(stdout, "  %s", json_is_string(reason) ? json_string_value(reason) : "");
 }
 
+static void print_miss(const char *heading, const json_t *miss)
+{
+    const char *other = json_text(miss, "compared_with");
+    g_autofree char *whole = g_strconcat(heading, other ? ", compared with " : NULL, other, NULL);
+    print_reasons(whole, json_object_get(miss, "reasons"));
+}
+
 static void explain_last_miss(const Cli *cli)
 {
     g_autofree char *folder = folders_cache();
@@ -156,7 +163,7 @@ static void explain_last_miss(const Cli *cli)
     if (cli->json)
         cli_print_json(result);
     else if (miss)
-        print_reasons(heading, json_object_get(miss, "reasons"));
+        print_miss(heading, miss);
     else
         puts("No compile has missed on this machine yet. 'accelfarm why JOB' explains a job.");
 }
@@ -167,9 +174,14 @@ static void print_slowest(const json_t *job, const json_t *slowest)
         puts(json_flag(job, "cached") ? "The slowest compiles of that job:" : "The slowest compiles:");
     json_each (compile, slowest) {
         int64_t runs = json_int(compile, "runs");
+        const char *output = json_text_or(compile, "output", "");
         g_autofree char *note = runs > 1 ? g_strdup_printf(" (%" G_GINT64_FORMAT " runs)", runs) : NULL;
-        cli_print_line(stdout, "%8.2f s  %s%s", (double)json_int(compile, "milliseconds") / 1000,
-                       json_text(compile, "name"), note ? note : "");
+        cli_print_line(stdout, "%8.2f s  %s%s%s%s", (double)json_int(compile, "milliseconds") / 1000,
+                       json_text(compile, "name"),
+                       !*output                        ? ""
+                       : g_str_has_suffix(output, "/") ? " in "
+                                                       : " for ",
+                       output, note ? note : "");
     }
 }
 
@@ -195,7 +207,7 @@ static bool explain_job(Cli *cli, GError **error)
         printf("It compiled %" G_GINT64_FORMAT " units, and took %" G_GINT64_FORMAT " from the cache.\n",
                json_int(units, "compiled"), json_int(units, "cached"));
     json_each (miss, misses)
-        print_reasons(json_text_or(miss, "name", ""), json_object_get(miss, "reasons"));
+        print_miss(json_text_or(miss, "name", ""), miss);
     print_slowest(job, slowest);
     return true;
 }

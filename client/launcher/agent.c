@@ -23,6 +23,11 @@ char *agent_socket_name(const Config *config)
     return g_strdup_printf("%.16s.%.24s.%s.socket", agent_route(config).hex, g_get_host_name(), ACCELFARM_VERSION);
 }
 
+char *agent_unsent_folder(const char *cache, const Config *config)
+{
+    return g_strdup_printf("%s/%.16s.unsent", cache, config_digest(config).hex);
+}
+
 static void leave_session(void *data G_GNUC_UNUSED)
 {
     setsid();

@@ -46,6 +46,7 @@ typedef struct {
     Digest place;
     Kin *kin;                   /* from its first miss on, where it can have any */
     Preprocessor *preprocessor; /* of its command, once that is needed */
+    GPtrArray *tried;           /* the digests of the records that did not serve, as a text list; or NULL */
     char *refusal;              /* why the first of its kin did not serve, or NULL */
 
     /* Only for `accelfarm run`. */

@@ -71,6 +71,7 @@ static void launcher_clear(Launcher *launcher)
     g_clear_error(&launcher->obstacle);
     fd_close(&launch->slot);
     g_strfreev(launch->hints);
+    g_clear_pointer(&launch->tried, g_ptr_array_unref);
     shape_unref(launch->command);
     g_free(launch->command_text);
     g_free(launch->notes);
@@ -139,6 +140,8 @@ static bool try_record(Launcher *launcher, Record *record, bool from_farm, const
         holds && unit_is_callers_compiler(record->result) ? variables_find_difference(launch, record) : NULL;
     bool used = holds && !variable &&
                 (learn_links(launcher, links) || use_record(launcher, record, from_farm && !despite, &cause));
+    if (record && !used)
+        report_tried(launch, record);
     if (used && (from_farm || despite))
         key_keep(launch, record, false);
     if (used && despite)

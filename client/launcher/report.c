@@ -1,10 +1,11 @@
 #include "client/launcher/report.h"
 
+#include "client/launcher/agent.h"
 #include "client/launcher/stats.h"
 #include "client/launcher/toolchains.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "common/observe/explain.h"
+#include "common/observe/nearest.h"
 
 #include <errno.h>
 #include <string.h>
@@ -38,13 +39,29 @@ static bool tell_worker(const Launch *launch, const Record *record, json_t *repo
     return in_job;
 }
 
-static void note_miss(const Launch *launch, const Record *record, json_t *reasons, json_t *amounts)
+/* The farm is not told of a hit on this machine, which starts no agent. */
+static void count(const Launch *launch, const json_t *amounts)
 {
-    g_autoptr(json_t) report = json_pack("{so so*}", "name", unit_name(launch), "reasons", reasons);
+    stats_add_all(launch->notes, amounts);
+    if (!launch->config || json_object_get(amounts, "local_hits"))
+        return;
+    g_autofree char *unsent = agent_unsent_folder(launch->folder, launch->config);
+    if (!json_object_get(amounts, "farm_hits"))
+        mkdir(unsent, 0700);
+    stats_add_all(unsent, amounts);
+}
+
+/* `report` has the reasons. */
+static void note_miss(const Launch *launch, const Record *record, json_t *report, const json_t *amounts)
+{
+    const char *directory = launch->invocation->directory,
+               *given = command_line_value(launch->invocation->line, MEANS_OUTPUT);
+    g_autofree char *output = given ? g_canonicalize_filename(given, directory) : g_strconcat(directory, "/", NULL);
+    json_object_update_new(report, json_pack("{so so}", "name", unit_name(launch), "output", json_from_bytes(output)));
     if (tell_worker(launch, record, report))
         return;
     g_mkdir_with_parents(launch->notes, 0700);
-    stats_add_all(launch->notes, amounts);
+    count(launch, amounts);
     g_autofree char *time = text_time(g_get_real_time());
     json_object_update_new(
         report, json_pack("{so ss}", "directory", json_from_bytes(launch->invocation->directory), "time", time));
@@ -55,13 +72,19 @@ static void note_miss(const Launch *launch, const Record *record, json_t *reason
 
 void report_hit(const Launch *launch, const char *counter, const char *despite, const Record *record)
 {
-    g_autoptr(json_t) report = json_pack("{sb}", "cached", true);
-    g_autoptr(json_t) amounts = json_pack("{si sI}", counter, 1, "microseconds_saved",
-                                          (json_int_t)CLAMP(record->result->microseconds, 0, G_TIME_SPAN_DAY));
+    json_int_t saved = CLAMP(record->result->microseconds, 0, G_TIME_SPAN_DAY);
+    g_autoptr(json_t) report = json_pack("{sb sI}", "cached", true, "microseconds_saved", saved);
+    g_autoptr(json_t) amounts = json_pack("{si sI}", counter, 1, "microseconds_saved", saved);
     if (despite)
         json_object_set_new(amounts, despite, json_integer(1));
     if (!tell_worker(launch, NULL, report))
-        stats_add_all(launch->notes, amounts);
+        count(launch, amounts);
+}
+
+void report_tried(Launch *launch, const Record *record)
+{
+    launch->tried = launch->tried ? launch->tried : text_list_new();
+    text_list_add_once(launch->tried, record->digest.hex);
 }
 
 /* As if it had run in this checkout, so that only the differences that count are named; or NULL. */
@@ -90,27 +113,49 @@ static Record *bring_here(const Launch *launch, const Record *earlier)
     return local_cache_make_record(launch->cache, command, earlier->result, entries);
 }
 
-static json_t *explain(const Launch *launch, const Record *elsewhere, const Record *record, json_t *amounts)
+static json_t *find_reasons(const Launch *launch, const Record *first, const Record *record, json_t *report)
 {
+    g_autoptr(GPtrArray) loaded = g_ptr_array_new_with_free_func((GDestroyNotify)record_free);
+    g_autoptr(GPtrArray) records = g_ptr_array_new();
+    if (first)
+        g_ptr_array_add(records, (Record *)first);
+    Digest digest;
+    list_each (const char, hex, launch->tried) {
+        bool is_other = digest_parse(hex, &digest) && !(first && digest_equal(&digest, &first->digest));
+        Record *other = is_other ? record_load(local_cache_store(launch->cache), &digest, NULL) : NULL;
+        if (other)
+            g_ptr_array_add(loaded, other);
+    }
+    g_ptr_array_extend(records, loaded, NULL, NULL);
+    const Record *elsewhere = nearest_choose(records, record, report);
     g_autoptr(Record) moved = bring_here(launch, elsewhere);
     const Record *earlier = moved ? moved : elsewhere;
-    const char *reason = record->result->uncached;
-    g_autofree char *counter = explain_uncached(reason) ? g_strconcat("uncached.", reason, NULL) : NULL;
-    if (counter)
-        json_object_set_new(amounts, counter, json_integer(1));
-    Miss miss = {earlier, record, launch->no_cache,
-                 earlier && !toolchains_vouch_for(launch, earlier->result->toolchain)};
-    /* A job's worker explains, because the job may not see what other jobs compiled. */
-    json_t *reasons = launch->invocation->mode->has_worker ? NULL : explain_miss(&miss);
+    json_t *reasons = explain_miss(&(Miss){earlier, record, launch->no_cache,
+                                           earlier && !toolchains_vouch_for(launch, earlier->result->toolchain)});
     if (launch->refusal)
         json_array_append_new(reasons, json_from_bytes(launch->refusal));
     return reasons;
 }
 
+/* Gives a report with the reasons. */
+static json_t *explain(const Launch *launch, const Record *earlier, const Record *record, json_t *amounts)
+{
+    const char *reason = record->result->uncached;
+    g_autofree char *counter = explain_uncached(reason) ? g_strconcat("uncached.", reason, NULL) : NULL;
+    if (counter)
+        json_object_set_new(amounts, counter, json_integer(1));
+    json_t *report = json_object();
+    /* A job's worker explains, because the job may not see what other jobs compiled. */
+    if (!launch->invocation->mode->has_worker)
+        json_object_set_new(report, "reasons", find_reasons(launch, earlier, record, report));
+    return report;
+}
+
 void report_run(const Launch *launch, const Record *earlier, const Record *record)
 {
     g_autoptr(json_t) amounts = json_pack("{si}", "farm_runs", 1);
-    note_miss(launch, record, explain(launch, earlier, record, amounts), amounts);
+    g_autoptr(json_t) report = explain(launch, earlier, record, amounts);
+    note_miss(launch, record, report, amounts);
 }
 
 bool report_is_news(const Launch *launch, const char *kind)
@@ -131,13 +176,14 @@ bool report_is_news(const Launch *launch, const char *kind)
 void report_trouble(const Launch *launch, const Trouble *trouble)
 {
     g_autoptr(json_t) amounts = json_pack("{si}", trouble->ran_locally ? "local_runs" : "errors", 1);
-    json_t *reasons = trouble->record ? explain(launch, trouble->earlier, trouble->record, amounts) : json_array();
+    g_autoptr(json_t) report =
+        trouble->record ? explain(launch, trouble->earlier, trouble->record, amounts) : json_pack("{s[]}", "reasons");
     g_autofree char *counter = g_strconcat("uncached.", trouble->kind, NULL);
     g_autofree char *reason =
         g_strconcat(trouble->ran_locally ? "it ran on this machine: " : "it did not run: ", trouble->message, NULL);
     if (trouble->kind)
         json_object_set_new(amounts, counter, json_integer(1));
     if (trouble->kind || !trouble->record)
-        json_array_insert_new(reasons, 0, json_from_bytes(reason));
-    note_miss(launch, NULL, reasons, amounts);
+        json_array_insert_new(json_object_get(report, "reasons"), 0, json_from_bytes(reason));
+    note_miss(launch, NULL, report, amounts);
 }

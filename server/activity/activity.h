@@ -14,16 +14,19 @@ void activity_free(Activity *activity);
 /* Once a second, and before the daemon ends, outside a transaction. */
 bool activity_tend(Activity *activity, int64_t now, GError **error);
 
-/* After the commit of a worker's report: `action` is as it ran, and `kept` says whether a unit's result can be used
- * again. */
-void activity_note_report(Activity *activity, const Action *action, const char *state, bool kept);
-/* Just after it was submitted. */
-void activity_note_job(Activity *activity, const Job *job);
-/* A launcher's lookup, which is no hit yet: only the launcher can tell whether a record holds. */
-void activity_note_lookup(Activity *activity, const char *namespace);
-/* The compile that `key` has just looked up, or `submitted`. Submitting makes the lookup a miss, however many runs it
- * then takes. Either name may be NULL. */
-void activity_note_compile(Activity *activity, const Key *key, const char *lineage, const char *place, bool submitted);
+/* Counts the jobs that have ended on any daemon and that none has counted. Until its end, a job may turn out a hit.
+ * activity_tend() does this too. Call it outside a transaction. */
+bool activity_count_jobs(Activity *activity, GError **error);
+
+/* After the commit of a worker's report: `action` is as it ran, `result` may be NULL, and `kept` says whether a unit's
+ * result can be used again. */
+void activity_note_report(Activity *activity, const Action *action, const char *state, const json_t *result, bool kept);
+
+/* How compiles went. Only a launcher can tell whether a record holds, so these come from launchers and from jobs. */
+typedef struct {
+    int64_t hits, misses, microseconds_saved, pass_hits, pass_runs;
+} Compiles;
+void activity_note_compiles(Activity *activity, const char *namespace, const Compiles *compiles);
 
 /* `tool`, `method` and `route` are string constants. `time` is -1 for a long poll. */
 void activity_note_cache(Activity *activity, const char *namespace, const char *tool, bool hit);

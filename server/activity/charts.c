@@ -11,7 +11,11 @@ static const char *const names[TALLY_COUNT] = {
     [TALLY_JOB_WAITS] = "job_waits",
     [TALLY_JOB_WAIT_TIME] = "job_microseconds_waited",
     [TALLY_UNIT_LOOKUPS] = "unit_lookups",
+    [TALLY_UNIT_HITS] = "unit_hits",
     [TALLY_UNIT_MISSES] = "unit_misses",
+    [TALLY_UNIT_TIME_SAVED] = "unit_microseconds_saved",
+    [TALLY_PASS_HITS] = "pass_hits",
+    [TALLY_PASS_RUNS] = "pass_runs",
     [TALLY_UNIT_WAITS] = "unit_waits",
     [TALLY_UNIT_WAIT_TIME] = "unit_microseconds_waited",
     [TALLY_UNITS_KEPT] = "units_kept",
@@ -44,18 +48,28 @@ static int64_t start_of(const Range *range, int64_t now)
     return (now / G_USEC_PER_SEC / range->step - range->points + 1) * range->step;
 }
 
-/* The farm does not learn which result a launcher took, so the time that a hit saves is estimated by this. */
+static json_t *sum_range(Db *db, const char *namespace, const Range *range, int64_t now, GError **error)
+{
+    g_autoptr(json_t) rows = tallies_sum(db, namespace, range->step, start_of(range, now), error);
+    json_t *sums = rows ? json_object() : NULL;
+    for (size_t i = 0; i < TALLY_COUNT; i++)
+        json_object_set_new(sums, names[i], json_integer(0));
+    json_each (row, rows)
+        json_object_set(sums, json_text(row, "name"), json_object_get(row, "amount"));
+    return sums;
+}
+
+json_t *charts_sum_day(Db *db, const char *namespace, int64_t now, GError **error)
+{
+    return sum_range(db, namespace, &ranges[1], now, error);
+}
+
 static bool add_mean_unit_time(json_t *reply, Db *db, const char *namespace, int64_t now, GError **error)
 {
-    const Range *longest = &ranges[G_N_ELEMENTS(ranges) - 1];
-    g_autoptr(json_t) rows = tallies_read(db, namespace, longest->step, start_of(longest, now), error);
-    int64_t count = 0, time = 0;
-    json_each (row, rows) {
-        count += g_str_equal(json_text(row, "name"), names[TALLY_UNITS_KEPT]) ? json_int(row, "amount") : 0;
-        time += g_str_equal(json_text(row, "name"), names[TALLY_UNITS_KEPT_TIME]) ? json_int(row, "amount") : 0;
-    }
+    g_autoptr(json_t) sums = sum_range(db, namespace, &ranges[G_N_ELEMENTS(ranges) - 1], now, error);
+    int64_t count = json_int(sums, names[TALLY_UNITS_KEPT]), time = json_int(sums, names[TALLY_UNITS_KEPT_TIME]);
     json_object_set_new(reply, "mean_unit_microseconds", json_integer(time / MAX(count, 1)));
-    return rows;
+    return sums;
 }
 
 static json_t *describe_range(Db *db, const char *namespace, const Range *range, int64_t now, GError **error)

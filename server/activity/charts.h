@@ -11,7 +11,11 @@ typedef enum {
     TALLY_JOB_WAITS,
     TALLY_JOB_WAIT_TIME,
     TALLY_UNIT_LOOKUPS,
+    TALLY_UNIT_HITS,
     TALLY_UNIT_MISSES,
+    TALLY_UNIT_TIME_SAVED,
+    TALLY_PASS_HITS,
+    TALLY_PASS_RUNS,
     TALLY_UNIT_WAITS,
     TALLY_UNIT_WAIT_TIME,
     TALLY_UNITS_KEPT,
@@ -26,3 +30,5 @@ bool charts_write(Db *db, GHashTable *gathered, int64_t now, bool tidy, GError *
 
 /* The reply of GET /v1/history. `range` is "hour", "day", "week" or "month". The caller owns it. */
 json_t *charts_describe(Db *db, const char *namespace, const char *range, int64_t now, GError **error);
+/* The sum of each of the day's series, by its name. The caller owns it. */
+json_t *charts_sum_day(Db *db, const char *namespace, int64_t now, GError **error);

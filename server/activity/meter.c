@@ -15,13 +15,16 @@ typedef struct {
 } Family;
 
 static const Family families[] = {
-    [METRIC_JOBS] = {"accelfarm_jobs_total", {"target", "cached"}, "Jobs that were submitted."},
+    [METRIC_JOBS] = {"accelfarm_jobs_total", {"target", "cached"}, "Jobs that have ended."},
     [METRIC_ACTIONS] = {"accelfarm_actions_total", {"target", "kind", "state"}, "Runs that workers reported."},
     [METRIC_WAIT] = {"accelfarm_action_wait_seconds", {"target", "kind"}, "Time in the queue.", action_bounds},
     [METRIC_RUN] = {"accelfarm_action_run_seconds", {"target", "kind"}, "Time on a worker.", action_bounds},
     [METRIC_SAVED] = {"accelfarm_job_saved_seconds_total", {"target"}, "What cached jobs had once taken to build."},
-    [METRIC_UNIT_LOOKUPS] = {"accelfarm_unit_lookups_total", {0}, "Compiles that asked the farm for a result."},
-    [METRIC_UNIT_MISSES] = {"accelfarm_unit_misses_total", {0}, "Compiles that then had to run."},
+    [METRIC_UNIT_LOOKUPS] = {"accelfarm_unit_lookups_total", {0}, "The hits and the misses of compiles together."},
+    [METRIC_UNIT_HITS] = {"accelfarm_unit_hits_total", {0}, "Compiles that took a result from the farm."},
+    [METRIC_UNIT_MISSES] = {"accelfarm_unit_misses_total", {0}, "Compiles that had to run."},
+    [METRIC_UNIT_SAVED] = {"accelfarm_unit_saved_seconds_total", {0}, "What the hits had once taken to compile."},
+    [METRIC_PASSES] = {"accelfarm_passes_total", {"cached"}, "Passes of compilers, such as nvcc's cicc and ptxas."},
     [METRIC_CACHE_READS] = {"accelfarm_cache_reads_total", {"tool", "result"}, "Hits and misses of the CI cache."},
     [METRIC_REQUESTS] = {"accelfarm_http_requests_total", {"method", "route"}, "Requests that were answered."},
     [METRIC_REQUEST_TIME] = {"accelfarm_http_request_seconds",

@@ -23,9 +23,12 @@ static json_t *milliseconds(int64_t time)
 
 static json_t *describe_unit(const Action *action, const char *state, int64_t finished_at)
 {
-    return json_pack("{ss ss? ss so so so}", "id", action->id, "worker", action->worker_name, "state", state, "queued",
-                     milliseconds(action->created_at), "started", milliseconds(action->started_at), "finished",
-                     milliseconds(finished_at));
+    json_t *unit = json_pack("{ss ss? ss so so so}", "id", action->id, "worker", action->worker_name, "state", state,
+                             "queued", milliseconds(action->created_at + action->lost_time), "started",
+                             milliseconds(action->started_at), "finished", milliseconds(finished_at));
+    if (action->is_pass)
+        json_object_set_new(unit, "pass", json_true());
+    return unit;
 }
 
 void timeline_add(json_t *gathered, const Action *action, bool kept, int64_t now)
@@ -38,26 +41,34 @@ void timeline_add(json_t *gathered, const Action *action, bool kept, int64_t now
         json_array_append_new(units, describe_unit(action, kept ? "kept" : "not kept", now));
 }
 
-/* As the launcher names it among a job's misses: by its source, or else by its output. */
-static json_t *name_of(const json_t *command)
+static json_t *end_of(const char *name)
+{
+    return json_string(g_utf8_offset_to_pointer(name, MAX(0, g_utf8_strlen(name, -1) - MAX_NAME_LENGTH)));
+}
+
+/* As the launcher names it among a job's misses: by its source, or else by its output. One source may be compiled
+ * several times, so "output" tells those apart. A pass has only temporary files, and goes by its program. */
+static void add_names(json_t *unit, const json_t *command)
 {
     const char *directory = json_text_or(command, "directory", ""), *source = NULL;
     g_autoptr(GPtrArray) argv = g_ptr_array_new_null_terminated(1, NULL, true);
     json_each (word, json_object_get(command, "argv"))
         g_ptr_array_add(argv, json_is_string(word) ? (char *)json_string_value(word) : "");
     if (argv->len == 0 || *directory != '/')
-        return NULL;
+        return;
     g_autoptr(CommandLine) line = command_line_parse(traits_of(argv->pdata[0]), (Words)argv->pdata + 1, NULL, false);
     list_each (const Argument, argument, line->arguments)
         if (!source && !(argument->means & (MEANS_ANY_OUTPUT | MEANS_MACRO | MEANS_TEXT)) &&
             target_language_of(argument->text))
             source = argument->text;
-    const char *file = source ? source : command_line_value(line, MEANS_OUTPUT);
-    if (!file)
-        return NULL;
-    g_autofree char *path = g_canonicalize_filename(file, directory);
-    const char *name = path_below(path, directory) ? path_below(path, directory) : path;
-    return json_string(g_utf8_offset_to_pointer(name, MAX(0, g_utf8_strlen(name, -1) - MAX_NAME_LENGTH)));
+    const char *given = command_line_value(line, MEANS_OUTPUT), *file = source ? source : given;
+    g_autofree char *output = given ? g_canonicalize_filename(given, directory) : g_strconcat(directory, "/", NULL);
+    g_autofree char *path = file ? g_canonicalize_filename(file, directory) : NULL;
+    json_object_set_new(unit, "output", end_of(output));
+    if (json_flag(unit, "pass"))
+        json_object_set_new(unit, "name", end_of(path_name(argv->pdata[0])));
+    else if (path)
+        json_object_set_new(unit, "name", end_of(path_below(path, directory) ? path_below(path, directory) : path));
 }
 
 static bool add_details(Db *db, json_t *units, int64_t deadline, GError **error)
@@ -68,7 +79,9 @@ static bool add_details(Db *db, json_t *units, int64_t deadline, GError **error)
         g_autoptr(Action) action = actions_get_body(db, json_text(unit, "id"), false, error);
         if (!action)
             return false;
-        json_object_set_new(unit, "name", name_of(json_object_get(action->request, "command")));
+        add_names(unit, json_object_get(action->request, "command"));
+        if (action->expected_memory)
+            json_object_set_new(unit, "memory", json_integer(action->expected_memory));
         /* Its slot may have had its next lease before the report was noted. */
         if (json_int(unit, "finished") && action->finished_at)
             json_object_set_new(unit, "finished", milliseconds(action->finished_at));
@@ -100,6 +113,16 @@ static void append_items(GString *list, const char *array)
     g_string_append_len(list, array + 1, (gssize)length);
 }
 
+/* Of a list of units as text, those that had ended by that time. */
+static char *keep_until(const char *array, int64_t end)
+{
+    g_autoptr(json_t) units = json_parse(array, strlen(array), "a timeline", NULL), kept = json_array();
+    json_each (unit, units)
+        if (json_int(unit, "finished") <= end / G_TIME_SPAN_MILLISECOND)
+            json_array_append(kept, unit);
+    return json_canonical(kept);
+}
+
 char *timeline_describe(Db *db, const Job *job, GError **error)
 {
     const char *id = job->action_id;
@@ -107,7 +130,7 @@ char *timeline_describe(Db *db, const Job *job, GError **error)
     g_autoptr(json_t) ended = action ? spans_read(db, id, error) : NULL;
     g_autoptr(GPtrArray) running = ended ? spans_running(db, id, MAX_RUNNING_SHOWN, error) : NULL;
     g_autoptr(json_t) units = json_array();
-    list_each (Action, unit, running)
+    list_each (Action, unit, job->cut ? NULL : running)
         json_array_append_new(units, describe_unit(unit, "running", 0));
     if (!running || !add_details(db, units, g_get_monotonic_time() + NAMING_TIME_IN_REPLY, error))
         return NULL;
@@ -115,14 +138,18 @@ char *timeline_describe(Db *db, const Job *job, GError **error)
     g_autoptr(GString) list = g_string_new(NULL);
     append_items(list, first);
     int64_t count = 0;
+    jobs_cut(job, action);
     json_each (row, ended) {
-        append_items(list, json_text(row, "text"));
+        g_autofree char *early = job->cut ? keep_until(json_text(row, "text"), action->finished_at) : NULL;
+        append_items(list, early ? early : json_text(row, "text"));
         count += json_int(row, "count");
     }
+    int64_t now = g_get_real_time();
     g_autoptr(json_t) times =
-        json_pack("{so so so so sb}", "now", milliseconds(g_get_real_time()), "queued",
-                  milliseconds(action->created_at), "started", milliseconds(action->started_at), "finished",
-                  milliseconds(action->finished_at), "truncated", count >= MAX_PER_JOB);
+        json_pack("{so so so so sI so sb}", "now", milliseconds(now), "queued", milliseconds(action->created_at),
+                  "started", milliseconds(action->started_at), "finished", milliseconds(action->finished_at), "waited",
+                  (json_int_t)(jobs_wait(job, action, now) / G_TIME_SPAN_MILLISECOND), "lost",
+                  milliseconds(action->lost_time), "truncated", count >= MAX_PER_JOB);
     g_autofree char *members = json_canonical(times);
     return g_strconcat("{\"units\":[", list->str, "],", members + strlen("{"), NULL);
 }

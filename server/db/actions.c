@@ -8,6 +8,8 @@ const Shape action_shape = SHAPE(Action, "an action",
     MEMBERS(Action, AS_NUMBER, memory, attempts, log_start, log_size, created_at, started_at, finished_at),
     MEMBERS(Action, AS_JSON, request, result),
     MEMBER(Action, dated, AS_FLAG),
+    MEMBERS(Action, AS_NUMBER, lost_time, expected_memory),
+    MEMBER(Action, is_pass, AS_FLAG),
     {"fresh", offsetof(Action, no_cache), AS_FLAG});
 
 const Shape result_shape = SHAPE(Result, "a result",
@@ -195,6 +197,7 @@ bool actions_requeue(Db *db, const Action *action, bool counted, GError **error)
     wake_worker(db, action);
     return db_run(db, error,
                   "UPDATE actions SET state = 'queued', attempts = attempts - $1, deadline = $2, lease = NULL,"
+                  " lost_time = lost_time + $2 - COALESCE(started_at, $2),"
                   " worker_id = NULL, worker_name = NULL, fingerprint = NULL, started_at = NULL WHERE id = $3",
                   INT(!counted), INT(g_get_real_time()), TEXT(action->id)) &&
            lanes_count(db, action->lane_id, 1, -1, error) && update_jobs(db, action, "queued", NULL, error);

@@ -19,6 +19,9 @@ typedef struct {
     bool no_cache; /* its units are not answered from the cache either */
     bool dated;    /* see actions_date() */
     int64_t memory, attempts, log_start, log_size, created_at, started_at, finished_at;
+    int64_t lost_time; /* what its earlier attempts spent on workers */
+    int64_t expected_memory;
+    bool is_pass;
     json_t *request, *result; /* only from the functions that say so */
 } Action;
 extern const Shape action_shape;

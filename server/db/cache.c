@@ -3,6 +3,8 @@
 #include <string.h>
 
 #define CHUNKS_PER_TRANSACTION 500
+/* An entry's row outlasts its evicted blob for a while. */
+#define IS_STORED " AND EXISTS (SELECT 1 FROM blobs WHERE digest = entry.digest AND namespace = $1 || '/cache')"
 
 bool cache_put(Db *db, const CacheUser *user, const NewEntry *entry, GError **error)
 {
@@ -26,8 +28,7 @@ static json_t *peek_in(Db *db, const CacheUser *user, const char *scope, const c
 {
     return db_peek(db,
                    "SELECT entry.digest, entry.size FROM cache_entries AS entry WHERE namespace = $1 AND tool = $2"
-                   " AND scope = $3 AND key = $4"
-                   " AND EXISTS (SELECT 1 FROM blobs WHERE digest = entry.digest AND namespace = $1 || '/cache')",
+                   " AND scope = $3 AND key = $4" IS_STORED,
                    TEXT(user->namespace), TEXT(tool), TEXT(scope), TEXT(key));
 }
 
@@ -52,8 +53,7 @@ json_t *cache_archives(Db *db, const CacheUser *user, const char *prefix, bool e
     return db_rows(db, error,
                    "SELECT * FROM cache_entries AS entry WHERE namespace = $1 AND tool = 'archive'"
                    " AND scope IN (COALESCE($2, scope), 'main') AND SUBSTR(key, 1, LENGTH($3)) = $3"
-                   " AND ($4 = 0 OR key = $3)"
-                   " AND EXISTS (SELECT 1 FROM blobs WHERE digest = entry.digest AND namespace = $1 || '/cache')"
+                   " AND ($4 = 0 OR key = $3)" IS_STORED
                    " ORDER BY scope <> COALESCE($2, scope), created_at DESC LIMIT $5",
                    TEXT(user->namespace), TEXT(user->scope), TEXT(prefix), INT(exact), INT(most));
 }
@@ -105,7 +105,8 @@ json_t *scopes_totals(Db *db, const char *namespace, GError **error)
 {
     return db_rows(db, error,
                    "SELECT scope, tool, COUNT(*) AS entries, CAST(SUM(size) AS BIGINT) AS bytes,"
-                   " MAX(created_at) AS created_at FROM cache_entries WHERE namespace = $1 GROUP BY tool, scope",
+                   " MAX(created_at) AS created_at FROM cache_entries AS entry WHERE namespace = $1" IS_STORED
+                   " GROUP BY tool, scope",
                    TEXT(namespace));
 }
 
@@ -116,9 +117,18 @@ json_t *scopes_entries(Db *db, const EntryFilter *filter, int64_t limit, GError 
     g_autofree char *last = g_strconcat(filter->prefix, "\U0010FFFF", NULL);
     return db_rows(db, error,
                    "SELECT * FROM cache_entries AS entry WHERE namespace = $1 AND tool = $2 AND scope = $3"
-                   " AND key BETWEEN $4 AND $5 AND key <> $6"
-                   " AND EXISTS (SELECT 1 FROM blobs WHERE digest = entry.digest AND namespace = $1 || '/cache')"
-                   " ORDER BY key LIMIT $7",
+                   " AND key BETWEEN $4 AND $5 AND key <> $6" IS_STORED " ORDER BY key LIMIT $7",
                    TEXT(filter->namespace), TEXT(filter->tool), TEXT(filter->scope), TEXT(first), TEXT(last),
                    TEXT(filter->after), INT(limit));
+}
+
+json_t *scopes_search(Db *db, const EntrySearch *search, int64_t limit, GError **error)
+{
+    return db_rows(db, error,
+                   "SELECT * FROM cache_entries AS entry WHERE namespace = $1 AND tool = COALESCE($2, tool)"
+                   " AND scope = COALESCE($3, scope) AND scope IN (COALESCE($4, scope), 'main')"
+                   " AND REPLACE(LOWER(key), LOWER($5), '') <> LOWER(key)" IS_STORED
+                   " ORDER BY tool, scope, key LIMIT $6",
+                   TEXT(search->namespace), TEXT(search->tool), TEXT(search->scope), TEXT(search->own_scope),
+                   TEXT(search->text), INT(limit));
 }

@@ -57,3 +57,12 @@ typedef struct {
 
 /* Whole rows, in the order of their keys. */
 json_t *scopes_entries(Db *db, const EntryFilter *filter, int64_t limit, GError **error);
+
+typedef struct {
+    const char *namespace;
+    const char *text;         /* what a key holds, in either case of ASCII's letters */
+    const char *scope, *tool; /* NULL for any */
+    const char *own_scope;    /* the one beside main that the caller may read, or NULL for all */
+} EntrySearch;
+/* It reads every key of the namespace. */
+json_t *scopes_search(Db *db, const EntrySearch *search, int64_t limit, GError **error);

@@ -24,6 +24,15 @@ GPtrArray *spans_running(Db *db, const char *action, int64_t most, GError **erro
                    INT(most));
 }
 
+json_t *spans_open_passes(Db *db, const char *namespace, GError **error)
+{
+    return db_rows(db, error,
+                   "SELECT selector, need_json, state, count FROM lanes JOIN (SELECT lane_id, state, COUNT(*) AS count"
+                   " FROM actions WHERE finished_at IS NULL AND kind = 'unit' AND is_pass = 1 GROUP BY lane_id, state)"
+                   " AS passes ON lane_id = id WHERE namespace = $1",
+                   TEXT(namespace));
+}
+
 bool spans_forget(Db *db, int64_t before, int64_t most, GError **error)
 {
     g_autoptr(json_t) last = db_row(db, error,
@@ -48,6 +57,14 @@ json_t *tallies_read(Db *db, const char *namespace, int64_t step, int64_t since,
 {
     return db_rows(db, error,
                    "SELECT start, name, amount FROM tallies WHERE namespace = $1 AND step = $2 AND start >= $3",
+                   TEXT(namespace), INT(step), INT(since));
+}
+
+json_t *tallies_sum(Db *db, const char *namespace, int64_t step, int64_t since, GError **error)
+{
+    return db_rows(db, error,
+                   "SELECT name, CAST(SUM(amount) AS BIGINT) AS amount FROM tallies"
+                   " WHERE namespace = $1 AND step = $2 AND start >= $3 GROUP BY name",
                    TEXT(namespace), INT(step), INT(since));
 }
 

@@ -13,6 +13,9 @@ json_t *spans_read(Db *db, const char *action, GError **error);
 /* The actions of the job's units that run now. */
 GPtrArray *spans_running(Db *db, const char *action, int64_t most, GError **error);
 
+/* Rows of "selector", "need", "state" and "count" for the unfinished units that are a compiler's passes. */
+json_t *spans_open_passes(Db *db, const char *namespace, GError **error);
+
 /* Drops those from before that time, and those past the newest `most` units. */
 bool spans_forget(Db *db, int64_t before, int64_t most, GError **error);
 
@@ -22,6 +25,8 @@ bool tallies_add(Db *db, const char *namespace, const char *name, int64_t amount
 
 /* Rows of "start", "name" and "amount" for the stretches of `step` seconds that start at `since` or later. */
 json_t *tallies_read(Db *db, const char *namespace, int64_t step, int64_t since, GError **error);
+/* The same, summed by "name". */
+json_t *tallies_sum(Db *db, const char *namespace, int64_t step, int64_t since, GError **error);
 
 /* Keeps the last `count` stretches of each length. */
 bool tallies_forget(Db *db, int64_t second, int64_t count, GError **error);

@@ -148,7 +148,19 @@ static const char *const migrations[] = {
     "CREATE INDEX unit_records_by_kin ON unit_records (namespace, kin, kept_at) WHERE kin IS NOT NULL;"
     "CREATE TABLE environments ("
     "  namespace TEXT NOT NULL, id TEXT NOT NULL, description_json TEXT NOT NULL, size BIGINT NOT NULL,"
-    "  used_at BIGINT NOT NULL, PRIMARY KEY (namespace, id));",
+    "  used_at BIGINT NOT NULL, PRIMARY KEY (namespace, id));"
+    "ALTER TABLE jobs ADD COLUMN cut_json TEXT;"
+    "ALTER TABLE jobs ADD COLUMN uncounted BIGINT NOT NULL DEFAULT 0;"
+    "CREATE INDEX jobs_to_count ON jobs (id) WHERE uncounted = 1 AND state NOT IN ('queued', 'running');"
+    /* Format 8 counted no hits, and its charts took every other lookup for one. */
+    "INSERT INTO tallies SELECT namespace, step, start, 'unit_hits',"
+    "  SUM(CASE WHEN name = 'unit_lookups' THEN amount ELSE -amount END) FROM tallies"
+    "  WHERE name IN ('unit_lookups', 'unit_misses') GROUP BY namespace, step, start"
+    "  HAVING SUM(CASE WHEN name = 'unit_lookups' THEN amount ELSE -amount END) > 0;"
+    "ALTER TABLE actions ADD COLUMN lost_time BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE actions ADD COLUMN is_pass BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE actions ADD COLUMN lent BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE actions ADD COLUMN expected_memory BIGINT NOT NULL DEFAULT 0;",
 };
 
 bool db_migrate(Db *db, GError **error)

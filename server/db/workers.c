@@ -111,16 +111,32 @@ bool workers_distrust(Db *db, const char *public_key, GError **error)
 
 json_t *workers_list(Db *db, const char *namespace, GError **error)
 {
-    json_t *workers = db_rows(
-        db, error,
-        "SELECT id, name, slots, seen_at, memory, draining,"
-        " (SELECT COUNT(*) FROM actions WHERE state = 'running' AND worker_id = workers.id AND kind = 'job') AS busy,"
-        " (SELECT COUNT(*) FROM actions WHERE state = 'running' AND worker_id = workers.id AND kind = 'unit') AS units"
-        " FROM workers WHERE namespace = $1 AND seen_at > $2 ORDER BY name, id",
-        TEXT(namespace), INT(g_get_real_time() - WORKER_SILENCE));
-    json_each (worker, workers)
+    json_t *workers =
+        db_rows(db, error,
+                "SELECT workers.id, name, slots, seen_at, workers.memory, draining,"
+                " COUNT(CASE WHEN kind = 'job' THEN 1 END) AS jobs,"
+                " COUNT(CASE WHEN kind = 'unit' AND is_pass = 0 THEN 1 END) AS units,"
+                " COUNT(CASE WHEN is_pass = 1 THEN 1 END) AS passes,"
+                " COUNT(CASE WHEN kind = 'unit' AND lent = 0 THEN 1 END) AS busy,"
+                " CAST(COALESCE(SUM(expected_memory), 0) AS BIGINT) AS memory_in_use"
+                " FROM workers LEFT JOIN actions ON state = 'running' AND worker_id = workers.id"
+                " WHERE workers.namespace = $1 AND seen_at > $2 GROUP BY workers.id ORDER BY name, workers.id",
+                TEXT(namespace), INT(g_get_real_time() - WORKER_SILENCE));
+    json_each (worker, workers) {
+        /* A slot holds a job and a unit at once, since a job mostly waits for its units. */
+        int64_t busy = MAX(json_int(worker, "jobs"), json_int(worker, "busy"));
+        json_object_set_new(worker, "busy", json_integer(MIN(busy, json_int(worker, "slots"))));
         json_object_set_new(worker, "draining", json_boolean(json_int(worker, "draining")));
+    }
     return workers;
+}
+
+json_t *workers_lost(Db *db, const char *namespace, GError **error)
+{
+    return db_rows(
+        db, error,
+        "SELECT id, name, slots, seen_at FROM workers WHERE namespace = $1 AND seen_at <= $2 ORDER BY seen_at DESC",
+        TEXT(namespace), INT(g_get_real_time() - WORKER_SILENCE));
 }
 
 json_t *workers_offers(Db *db, const char *namespace, GError **error)

@@ -59,8 +59,10 @@ bool workers_forgive(Db *db, GError **error);
 /* Withdraws the fingerprints of a key's workers until they register again. */
 bool workers_distrust(Db *db, const char *public_key, GError **error);
 
-/* For views: live workers, with "busy", "units", "memory" and "draining"; and their toolchains, as "worker_id" and
- * "toolchain". */
+/* For views. Those that fell silent without leaving, until they are forgotten. */
+json_t *workers_lost(Db *db, const char *namespace, GError **error);
+/* Live workers, with the "jobs", "units" and "passes" that they run, their "busy" slots, "memory", "memory_in_use" and
+ * "draining"; and their toolchains, as "worker_id" and "toolchain". */
 json_t *workers_list(Db *db, const char *namespace, GError **error);
 json_t *workers_offers(Db *db, const char *namespace, GError **error);
 /* The distinct ones among those, as "fingerprint", "toolchain" and its "contents". */

@@ -83,10 +83,10 @@ bool handle_job_log(Request *request, GError **error)
     if (!log)
         return false;
     const char *state = job->state, *known_state = request_parameter(request, "state");
-    size_t size = g_bytes_get_size(log);
+    size_t size = (size_t)CLAMP(jobs_log_end(job) - offset, 0, (int64_t)g_bytes_get_size(log));
     if (may_wait && size == 0 && (!known_state || g_str_equal(known_state, state)))
         return true;
-    reply_bytes(request, MHD_HTTP_OK, "text/plain; charset=utf-8", g_steal_pointer(&log));
+    reply_bytes(request, MHD_HTTP_OK, "text/plain; charset=utf-8", g_bytes_new_from_bytes(log, 0, size));
     reply_header(request, "Accelfarm-Job-State", state);
     reply_header(request, "Accelfarm-Log-Complete", !jobs_is_open(job) && size < LOG_PER_REPLY ? "?1" : "?0");
     return true;

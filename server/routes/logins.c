@@ -47,6 +47,13 @@ bool handle_login_by_link(Request *request, GError **error)
     const char *code = request_parameter(request, "code");
     g_autofree char *id = code && g_str_equal(request->message.method, "GET") ? token_id(code) : NULL;
     g_autoptr(Key) link = id ? sessions_take(request->db, id, "link", error) : NULL;
+    /* A browser opens the link again from its history, or from the terminal. */
+    g_autoptr(Key) session =
+        link && !link->public_key && session_is_presented(request) ? session_find_key(request, NULL) : NULL;
+    if (session) {
+        redirect(request, request_parameter(request, "to"));
+        return true;
+    }
     if (!id || (link && !link->public_key))
         return fail(error, FARM_ERROR_UNAUTHENTICATED,
                     "this login link has been used, or has expired; 'accelfarm web' prints a new one");

@@ -8,6 +8,7 @@ extern const Route routes[];
 typedef bool Handler(Request *request, GError **error);
 
 Handler handle_health, handle_status, handle_self, handle_history, handle_metrics;
+Handler handle_counts, handle_scope_search;
 Handler handle_blob_get, handle_blob_put, handle_blob_check, handle_blobs_missing, handle_blobs_put, handle_blobs_fetch;
 Handler handle_source_resolve, handle_fetch, handle_fetch_pack, handle_fetch_progress;
 /* Under the name that the request's `watch` gives it. */

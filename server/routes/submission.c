@@ -245,8 +245,6 @@ bool handle_job_submit(Request *request, GError **error)
 {
     g_autoptr(json_t) body = request_json(request, error);
     g_autoptr(Job) job = body ? submit(request, body, error) : NULL;
-    if (job)
-        activity_note_job(request->services->activity, job);
     return job && reply_json(request, MHD_HTTP_CREATED, job_view(request->services, job, VIEW_FULL, error));
 }
 

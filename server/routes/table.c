@@ -10,6 +10,7 @@ const Route routes[] = {
     {"GET",    "/v1/status",               ROLES_VIEWING,               0,              handle_status},
     {"GET",    "/v1/self",                 ROLES_SIGNED,                0,              handle_self},
     {"GET",    "/v1/history",              ROLES_VIEWING,               0,              handle_history},
+    {"POST",   "/v1/counts",               ROLES_READING,               4 * KIB,        handle_counts},
     {"GET",    "/metrics",                 ROLES_READING | OR_TOKEN,    0,              handle_metrics},
 
     {"GET",    "/cache/ccache/{*}",        ROLES_CACHE_READING,         0,              handle_tool_get, hurry_tool_get, note_cache_read},
@@ -32,6 +33,7 @@ const Route routes[] = {
     {"POST",   "/v1/cache/chunks/fetch",   ROLES_CACHE_READING,         2 * MIB,        handle_chunks_fetch},
     {"GET",    "/v1/cache/scopes",         ROLES_VIEWING,               0,              handle_scope_list},
     {"GET",    "/v1/cache/scope",          ROLES_VIEWING,               0,              handle_scope_get},
+    {"GET",    "/v1/cache/search",         ROLES_VIEWING,               0,              handle_scope_search},
 
     {"POST",   "/v1/blobs",                ROLES_WRITING | ROLE_WORKER, MAX_BATCH_SIZE, handle_blobs_put},
     {"POST",   "/v1/blobs/missing",        ROLES_WRITING | ROLE_WORKER, MIB,            handle_blobs_missing},

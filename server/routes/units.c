@@ -111,9 +111,6 @@ bool handle_unit_lookup(Request *request, GError **error)
         return false;
     g_autoptr(GPtrArray) results =
         parent->no_cache ? shape_list_new() : units_find(request->db, request->namespace, &key, error);
-    activity_note_lookup(request->services->activity, request->namespace);
-    activity_note_compile(request->services->activity, request->key, request_parameter(request, "lineage"),
-                          request_parameter(request, "place"), false);
     g_autoptr(json_t) head = json_pack("{s[] sb}", "records", "fresh", parent->no_cache);
     g_autoptr(GPtrArray) blobs = text_list_new();
     list_each (Result, result, results) {
@@ -220,7 +217,6 @@ bool handle_unit_submit(Request *request, GError **error)
         return false;
     if (!*unit->command->argv)
         return fail(error, FARM_ERROR_INVALID, "a unit's command needs 'argv' and 'directory'");
-    activity_note_compile(request->services->activity, request->key, unit->lineage.hex, unit->place.hex, true);
     g_autoptr(GPtrArray) inputs = record_request_blobs(body);
     return storage_require(request->storage, request->namespace, inputs, error) &&
            queue_unit(request, body, unit, parent, error);

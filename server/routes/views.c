@@ -18,12 +18,13 @@ json_t *view_url(const Services *services, const char *target)
 
 static void add_result(json_t *view, const json_t *result, bool cached)
 {
-    strv_each (key,
-               WORDS("artifacts", "toolchain", "exit_status", "test", "tests", "compile_commands", "units", "purged"))
+    strv_each (key, WORDS("artifacts", "toolchain", "exit_status", "test", "tests", "compile_commands", "units",
+                          "passes", "purged"))
         if (json_object_get(result, key))
             json_object_set(view, key, json_object_get(result, key));
     if (cached)
-        json_object_set_new(view, "units", json_pack("{si si}", "compiled", 0, "cached", 0));
+        json_object_update_new(view, json_pack("{s{si si} s{si si}}", "units", "compiled", 0, "cached", 0, "passes",
+                                               "run", 0, "cached", 0));
 }
 
 json_t *job_view(const Services *services, const Job *job, ViewDetail detail, GError **error)
@@ -31,6 +32,7 @@ json_t *job_view(const Services *services, const Job *job, ViewDetail detail, GE
     g_autoptr(Action) action = actions_get_body(services->db, job->action_id, detail != VIEW_BRIEF, error);
     if (!action)
         return NULL;
+    jobs_cut(job, action);
     const char *state = job->state;
     const json_t *request = action->request;
     bool cached = job->cached;
@@ -43,10 +45,13 @@ json_t *job_view(const Services *services, const Job *job, ViewDetail detail, GE
     g_autofree char *path = g_strconcat("/jobs/", job->id, NULL);
     json_object_set_new(view, "url", view_url(services, path));
     json_object_set(view, "project", json_object_get(json_object_get(request, "settings"), "name"));
+    if (g_str_equal(state, "running"))
+        json_object_set_new(view, "worker_id", json_string(action->worker_id));
     if (detail == VIEW_BRIEF)
         return g_steal_pointer(&view);
 
-    json_object_update_new(view, json_pack("{s[] s{si si}}", "artifacts", "units", "compiled", 0, "cached", 0));
+    json_object_update_new(view, json_pack("{s[] s{si si} s{si si}}", "artifacts", "units", "compiled", 0, "cached", 0,
+                                           "passes", "run", 0, "cached", 0));
     if (g_str_equal(state, "queued") &&
         json_object_set_new(view, "waiting_for", scheduler_describe_wait(services->queue, action, error)) < 0)
         return NULL;
@@ -56,6 +61,8 @@ json_t *job_view(const Services *services, const Job *job, ViewDetail detail, GE
     if (detail == VIEW_LISTED)
         return g_steal_pointer(&view);
 
+    if (job->cut)
+        json_object_clear(action->result);
     if (!cached)
         json_object_set(view, "misses", json_object_get(action->result, "misses"));
     json_object_set(view, "manifest", json_object_get(request, "settings"));

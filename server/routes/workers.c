@@ -257,7 +257,7 @@ bool handle_lease_finish(Request *request, GError **error)
     g_autoptr(GError) refusal = ending.refusal;
     if (!written || refusal)
         return written && fail_with(error, &refusal);
-    activity_note_report(request->services->activity, action, report.state,
+    activity_note_report(request->services->activity, action, report.state, report.whole,
                          result && !result->artifacts && result->keep);
     return reply_json(request, MHD_HTTP_OK, describe_grant(request->db, &next, error));
 }

@@ -66,14 +66,13 @@ bool handle_asset(Request *request, GError **error)
     return fail(error, FARM_ERROR_NOT_FOUND, "the pages have no file '%.200s'", name);
 }
 
-/* A policy that admits the page's one style element, by its digest. */
-static char *policy_for_style(const char *page)
+/* How a policy admits the page's one element between those tags. */
+static char *element_digest(const char *page, const char *open, const char *close)
 {
-    const char *start = strstr(page, "<style>") + strlen("<style>");
+    const char *start = strstr(page, open) + strlen(open);
     uint8_t hash[crypto_hash_sha256_BYTES];
-    crypto_hash_sha256(hash, (const uint8_t *)start, (size_t)(strstr(start, "</style>") - start));
-    g_autofree char *encoded = g_base64_encode(hash, sizeof hash);
-    return g_strconcat(COMMON_POLICY "img-src data:; style-src 'sha256-", encoded, "'", NULL);
+    crypto_hash_sha256(hash, (const uint8_t *)start, (size_t)(strstr(start, close) - start));
+    return g_base64_encode(hash, sizeof hash);
 }
 
 bool pages_reply_problem(Request *request, unsigned status, const char *detail)
@@ -81,7 +80,10 @@ bool pages_reply_problem(Request *request, unsigned status, const char *detail)
     bool at_login = request->route && g_str_equal(request->route->pattern, "/login");
     bool shows_login = status == MHD_HTTP_UNAUTHORIZED || at_login;
     bool is_first_visit = shows_login && !at_login && !request->by_cookie && !request_header(request, "authorization");
-    const char *wanted = at_login ? request_parameter(request, "to") : request->message.target;
+    /* A login ends in a GET, which the target of a form does not take. */
+    const char *wanted = at_login                                      ? request_parameter(request, "to")
+                         : g_str_equal(request->message.method, "GET") ? request->message.target
+                                                                       : NULL;
     g_autofree char *to = g_uri_escape_string(wanted ? wanted : "/", NULL, false);
     /* It goes into a command that the reader will run. */
     bool at_job = wanted && g_regex_match_simple("^/jobs/[0-9a-f]+$", wanted, G_REGEX_DOLLAR_ENDONLY | G_REGEX_RAW, 0);
@@ -90,7 +92,10 @@ bool pages_reply_problem(Request *request, unsigned status, const char *detail)
                                          shows_login ? "Log in" : MHD_get_reason_phrase_for(status), "detail",
                                          is_first_visit ? "" : detail, "to", to, "request", request->id);
     char *page = fill("problem.html", values);
-    g_autofree char *policy = policy_for_style(page);
+    g_autofree char *style = element_digest(page, "<style>", "</style>");
+    g_autofree char *script = element_digest(page, "<script>", "</script>");
+    g_autofree char *policy =
+        g_strdup_printf(COMMON_POLICY "img-src data:; style-src 'sha256-%s'; script-src 'sha256-%s'", style, script);
     return reply_page(request, status, page, policy);
 }
 

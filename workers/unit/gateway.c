@@ -51,6 +51,15 @@ static json_t *wanted_fingerprint(Gateway *gateway)
     return json_sprintf("%s:%s", own->identity.hex, now ? now->stamp.hex : "");
 }
 
+/* All jobs build at one path, so only its name tells one project's main.c from another's. */
+static Digest lineage_in_project(const Gateway *gateway, const char *lineage)
+{
+    g_autofree char *text =
+        g_strdup_printf("%.*s %s", DIGEST_LENGTH, lineage,
+                        json_text_or(json_object_get(gateway->task->request, "settings"), "name", ""));
+    return digest_of(text, strlen(text));
+}
+
 static bool submit_unit(Gateway *gateway, Api *api, const ApiCall *call, GError **error)
 {
     g_autoptr(json_t) unit = read_body(call, error);
@@ -65,6 +74,8 @@ static bool submit_unit(Gateway *gateway, Api *api, const ApiCall *call, GError 
     ApiCall whole = *call;
     whole.sink = NULL;
     json_object_set_new(unit, "fingerprint", wanted_fingerprint(gateway));
+    json_object_set_new(unit, "lineage",
+                        json_string(lineage_in_project(gateway, json_text_or(unit, "lineage", "")).hex));
     char *text = unit ? json_canonical(unit) : NULL;
     g_autoptr(GBytes) body = whole.body = text ? g_bytes_new_take(text, strlen(text)) : NULL;
     g_autoptr(GBytes) reply = unit ? api_call(api, &whole, error) : NULL;
@@ -165,6 +176,9 @@ static bool serve(Api *api, const ApiCall *call, void *context, GError **error)
             continue;
         g_autofree char *target = g_strdup_printf("%s%clease=%s", call->target, strchr(call->target, '?') ? '&' : '?',
                                                   gateway->task->lease->grant->lease);
+        char *lineage = strstr(target, "lineage=");
+        if (lineage && strspn(lineage += strlen("lineage="), "0123456789abcdef") == DIGEST_LENGTH)
+            memcpy(lineage, lineage_in_project(gateway, lineage).hex, DIGEST_LENGTH);
         ApiCall leased = *call;
         leased.target = target;
         return count_upload(gateway, call, error) && routes[i].serve(gateway, api, &leased, error);
@@ -196,6 +210,7 @@ void gateway_report(Gateway *gateway, json_t *result)
     g_clear_pointer(&gateway->relay, relay_stop);
     json_object_set_new(result, "units",
                         json_pack("{sI sI}", "compiled", gateway->compiled, "cached", gateway->cached));
+    json_object_set_new(result, "microseconds_saved", json_integer(gateway->microseconds_saved));
     json_object_set(result, "misses", gateway->misses);
     json_t *records = json_array();
     map_each (digest, nothing, gateway->records)

@@ -4,7 +4,7 @@
 #include "common/base/fs.h"
 #include "common/content/batch.h"
 #include "common/net/reply.h"
-#include "common/observe/explain.h"
+#include "common/observe/nearest.h"
 #include "workers/unit/gateway_state.h"
 
 #include <string.h>
@@ -77,13 +77,17 @@ static bool answer(const Gateway *gateway, const ApiCall *call, const UnitReply 
     return true;
 }
 
-static void note_lookup(Gateway *gateway, const ApiCall *call, bool no_cache, const Record *nearest)
+static void note_lookup(Gateway *gateway, const ApiCall *call, const UnitReply *found)
 {
+    g_autoptr(GString) digests =
+        g_string_new(found->records->len == 0 && found->earlier ? found->earlier->record.hex : "");
+    list_each (const Vouched, vouched, found->records)
+        g_string_append_printf(digests, " %s", vouched->record.hex);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&gateway->lock);
-    gateway->no_cache |= no_cache;
-    if (nearest && g_hash_table_size(gateway->nearest) < MAX_RECORDS)
+    gateway->no_cache |= found->no_cache;
+    if (digests->len > 0 && g_hash_table_size(gateway->nearest) < MAX_RECORDS)
         g_hash_table_insert(gateway->nearest, g_strndup(call->target + strlen("/v1/results/"), DIGEST_LENGTH),
-                            g_strdup(nearest->digest.hex));
+                            g_strdup(digests->str));
 }
 
 /* What the job may have of the first of those records that could serve it, or NULL. */
@@ -121,7 +125,7 @@ bool gateway_look_up(Gateway *gateway, Api *api, const ApiCall *call, GError **e
     }
     if (!first && !withheld && found->earlier)
         withheld = load(gateway, api, found->earlier->record, NULL);
-    note_lookup(gateway, call, found->no_cache, first ? first : withheld);
+    note_lookup(gateway, call, found);
     g_auto(GStrv) hints = !first && withheld ? job_blobs_paths_in(gateway->blobs, withheld) : NULL;
     g_autoptr(Record) relative = first ? NULL : choose_kin(gateway, api, call, found->records);
     relative = first || relative ? relative : choose_kin(gateway, api, call, found->kin);
@@ -155,7 +159,7 @@ bool gateway_await_unit(Gateway *gateway, Api *api, const ApiCall *call, GError 
     return head && (record || !vouched) && answer(gateway, call, head, record, error);
 }
 
-static json_t *explain(Gateway *gateway, Api *api, const char *hex)
+static json_t *explain(Gateway *gateway, Api *api, const char *hex, json_t *report)
 {
     Digest digest;
     g_autoptr(Record) now =
@@ -163,12 +167,17 @@ static json_t *explain(Gateway *gateway, Api *api, const char *hex)
     if (!now)
         return NULL;
     g_mutex_lock(&gateway->lock);
-    bool has_earlier =
-        digest_parse(g_hash_table_lookup(gateway->nearest, digest_of(now->command, now->command_length).hex), &digest);
+    const char *known = g_hash_table_lookup(gateway->nearest, digest_of(now->command, now->command_length).hex);
+    g_auto(GStrv) digests = g_strsplit(known ? known : "", " ", -1);
     bool no_cache = gateway->no_cache;
     g_mutex_unlock(&gateway->lock);
-    g_autoptr(Record) earlier = has_earlier ? load(gateway, api, digest, NULL) : NULL;
-    return explain_miss(&(Miss){earlier, now, .no_cache = no_cache});
+    g_autoptr(GPtrArray) records = g_ptr_array_new_with_free_func((GDestroyNotify)record_free);
+    strv_each (other, digests) {
+        Record *record = digest_parse(other, &digest) ? load(gateway, api, digest, NULL) : NULL;
+        if (record)
+            g_ptr_array_add(records, record);
+    }
+    return explain_miss(&(Miss){nearest_choose(records, now, report), now, .no_cache = no_cache});
 }
 
 /* A job can only misreport its own numbers. It never sees the reasons that are added here. */
@@ -178,12 +187,13 @@ bool gateway_take_report(Gateway *gateway, Api *api, const ApiCall *call, GError
     g_autoptr(json_t) report =
         body && g_bytes_get_size(body) < MAX_REPORT_SIZE ? json_parse_bytes(body, "report", NULL) : NULL;
     if (json_text(report, "record"))
-        json_object_set_new(report, "reasons", explain(gateway, api, json_text(report, "record")));
+        json_object_set_new(report, "reasons", explain(gateway, api, json_text(report, "record"), report));
     json_object_del(report, "record");
     g_mutex_lock(&gateway->lock);
     bool cached = json_flag(report, "cached");
     gateway->cached += cached;
     gateway->compiled += !cached;
+    gateway->microseconds_saved += CLAMP(json_int(report, "microseconds_saved"), 0, G_TIME_SPAN_DAY);
     if (!cached && json_array_size(gateway->misses) < MAX_MISSES && json_is_object(report))
         json_array_append_new(gateway->misses, g_steal_pointer(&report));
     g_mutex_unlock(&gateway->lock);

@@ -12,10 +12,11 @@ struct Gateway {
     GMutex lock;         /* for the rest */
     GHashTable *units;   /* the ids of those that it submitted */
     GHashTable *records; /* the digests of those that it was given */
-    GHashTable *nearest; /* by a command's key: the digest of the record that came nearest to a hit */
+    GHashTable *nearest; /* by a command's key: the digests of the records that may explain a miss, with spaces */
     json_t *misses;
     json_int_t compiled;
     json_int_t cached;
+    json_int_t microseconds_saved;
     int64_t uploaded;
     bool needs_twin; /* a unit has used a file that is not the same here, so only an equal worker will do */
     bool no_cache;   /* the job was submitted with --no-cache */

@@ -123,6 +123,7 @@ def test_todays_programs_open_what_a_release_stored(released, backend, start_far
     for path, body in entries.items():
         assert main.call("PUT", path, body).status in (200, 201, 204)
     assert pull.call("PUT", "/cache/gradle/own", b"of a pull request").status in (200, 201, 204)
+    user.build_one(write(tmp_path / "alike", {"accelfarm.json": script(steps[0]), "a.c": "int a;"}))
     jobs, keys, owner = user.json("jobs")["jobs"], credentials(old), old.config.read_text()
     old.stop()
 
@@ -136,7 +137,8 @@ def test_todays_programs_open_what_a_release_stored(released, backend, start_far
         client.program = BUILD / "accelfarm"
     assert "revoked" in gone.run("jobs", status=3).stderr
     assert revoked.call("GET", "/cache/gradle/own").status == 401
-    assert viewer.call("GET", "/v1/status").status == 200
+    day = viewer.json("/v1/status")["last_day"]
+    assert (day["job_misses"], day["unit_hits"], day["unit_misses"]) == (3, 1, 1)
 
     assert facts(user.json("jobs")["jobs"]) == facts(jobs) and stranger.json("jobs")["jobs"] == []
     assert {job: user.run("logs", job).stdout for job in logs} == logs

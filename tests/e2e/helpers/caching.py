@@ -54,6 +54,14 @@ def peak_memory(pid):
     return next((int(line.split()[1]) * 1024 for line in lines if line.startswith("VmHWM:")), 0)
 
 
+def scrape(token):
+    """The farm's metrics, by their names without the prefix."""
+    lines = token.call("GET", "/metrics").body.decode().splitlines()
+    samples = [line.removeprefix("accelfarm_").rsplit(" ", 1) for line in lines if not line.startswith("#")]
+    assert len(dict(samples)) == len(samples)
+    return {name: float(value) for name, value in samples}
+
+
 def describe(folder):
     """All that a restore must bring back."""
     found = {}

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import http.client
 import json
+import ssl
 import time
 import uuid
 from dataclasses import dataclass
@@ -40,7 +41,7 @@ class Caller:
     def __init__(self, client):
         config = json.loads(client.config.read_text())
         self.key = SigningKey(bytes.fromhex(config["key"]))
-        self.host = config["url"].removeprefix("http://")
+        self.scheme, _, self.host = config["url"].partition("://")
 
     def sign(self, method, target, body=None, *, skew=0, omit=(), extra=""):
         path, _, query = target.partition("?")
@@ -58,7 +59,10 @@ class Caller:
         return headers | {"Signature-Input": f"any={parameters}", "Signature": f"any=:{signature}:"}
 
     def send(self, method, target, body=None, headers=None):
-        connection = http.client.HTTPConnection(self.host, timeout=120)
+        if self.scheme == "https":
+            connection = http.client.HTTPSConnection(self.host, timeout=120, context=ssl._create_unverified_context())
+        else:
+            connection = http.client.HTTPConnection(self.host, timeout=120)
         try:
             connection.request(method, target, body, headers or {})
             response = connection.getresponse()
@@ -80,9 +84,9 @@ class FakeWorker(Caller):
 
     TOOLCHAIN = {"target": "x86-avx512", "name": "gcc", "version": "1", "identity": "a" * 64, "stamp": "b" * 64}
 
-    def __init__(self, client):
+    def __init__(self, client, **more):
         super().__init__(client)
-        body = {"name": "fake", "slots": 1, "toolchains": [self.TOOLCHAIN]}
+        body = {"name": "fake", "slots": 1, "toolchains": [self.TOOLCHAIN]} | more
         assert self.call("PUT", "/v1/workers/w", body).status == 200
 
     def take(self, kind):
@@ -91,6 +95,6 @@ class FakeWorker(Caller):
     def lease(self):
         return self.take("job")["lease"]
 
-    def finish(self, lease, artifacts):
-        result = {"artifacts": artifacts, "toolchain": self.TOOLCHAIN}
+    def finish(self, lease, artifacts, **more):
+        result = {"artifacts": artifacts, "toolchain": self.TOOLCHAIN} | more
         return self.call("POST", "/v1/workers/w/result", {"lease": lease, "state": "succeeded", "result": result})

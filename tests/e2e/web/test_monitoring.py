@@ -5,7 +5,7 @@ import re
 import time
 
 import pytest
-from caching import Token
+from caching import Token, scrape
 from compiling import Desk
 from harness import DEPS, ROOT, TARGETS, Farm, script, tool, unique, wait_until, write
 from protocol import Caller, FakeWorker
@@ -16,13 +16,6 @@ def farm(tmp_path_factory, usual_backend):
     own = Farm(tmp_path_factory.mktemp("farm"), "--slots", "2", backend=usual_backend())
     yield own
     own.stop()
-
-
-def scrape(token):
-    lines = token.call("GET", "/metrics").body.decode().splitlines()
-    samples = [line.removeprefix("accelfarm_").rsplit(" ", 1) for line in lines if not line.startswith("#")]
-    assert len(dict(samples)) == len(samples)
-    return {name: float(value) for name, value in samples}
 
 
 def history(token, span="hour"):
@@ -54,6 +47,7 @@ def test_counters_agree_with_what_was_done(farm, tmp_path):
         token.call(method, f"/cache/{key}")
     token.run("cache", "restore", "absent", cwd=tmp_path, status=1)
 
+    wait_until(lambda: scrape(token)["unit_lookups_total"] - before["unit_lookups_total"] == 7, 30)
     after = scrape(token)
     grown = {name: value - before.get(name, 0) for name, value in after.items() if value != before.get(name, 0)}
     expected = {
@@ -65,6 +59,7 @@ def test_counters_agree_with_what_was_done(farm, tmp_path):
         'action_wait_seconds_count{target="s390x",kind="job"}': 2,
         'action_run_seconds_bucket{target="s390x",kind="unit",le="+Inf"}': 3,
         "unit_lookups_total": 7,
+        "unit_hits_total": 2,
         "unit_misses_total": 5,
         'cache_reads_total{tool="ccache",result="hit"}': 3,
         'cache_reads_total{tool="ccache",result="miss"}': 1,
