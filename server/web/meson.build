@@ -11,6 +11,7 @@ server_sources += custom_target(
         'assets/icon.svg',
         'assets/job.js',
         'assets/jobs.js',
+        'assets/log_errors.js',
         'assets/log_text.js',
         'assets/log_view.js',
         'assets/main.js',

@@ -2,6 +2,9 @@
 
 const POLL_MILLISECONDS = 2000;
 const REFUSED_MILLISECONDS = 60000;
+// A daemon that hangs refuses nothing. After the first the page says so, and after the second it asks anew.
+const SILENT_MILLISECONDS = 5000;
+const GIVE_UP_MILLISECONDS = 60000;
 
 export const query = Object.fromEntries(new URLSearchParams(location.search));
 
@@ -24,7 +27,13 @@ document.addEventListener("visibilitychange", () => {
 });
 
 export async function request(path, parameters) {
-  const reply = await fetch(address(path, parameters), { signal: parameters?.wait ? inView.signal : null });
+  const signal = parameters?.wait ? inView.signal : AbortSignal.timeout(GIVE_UP_MILLISECONDS);
+  const silence = new Error("no answer yet");
+  const timer = setTimeout(() => showTrouble(silence, silence), SILENT_MILLISECONDS + 1000 * (parameters?.wait ?? 0));
+  const reply = await fetch(address(path, parameters), { signal }).finally(() => {
+    clearTimeout(timer);
+    showTrouble(silence, null);
+  });
   if (reply.ok) return reply;
   const problem = await reply.json().catch(() => ({}));
   throw Object.assign(new Error(problem.detail ?? `HTTP status ${reply.status}`), { status: reply.status, ...problem });
@@ -45,6 +54,7 @@ function showTrouble(owner, error) {
   const text = first ? said || "The farm does not answer, so this page may be out of date. Trying again…" : "";
   if (banner.textContent !== text) banner.textContent = text;
   banner.hidden = !first;
+  document.body.classList.toggle("stale", Boolean(first && !said));
 }
 
 function whenInView() {

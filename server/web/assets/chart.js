@@ -1,4 +1,4 @@
-// A chart of a few series over time. Pointing at it, or the arrow keys, put one stretch's values in its legend.
+// A chart of a few series over time. Pointing at it, a touch or the arrow keys, put one stretch's values in its legend.
 
 import { h, render, svg } from "./dom.js";
 import { sum } from "./format.js";
@@ -35,6 +35,7 @@ function moment(seconds, step) {
 }
 
 // Gives a function that draws into `figure`. A series has a name, a class, its values (null for none) and a total.
+// Its `detail`, if it has one, is given a function that picks from a list what is being shown.
 export function chart(figure, { title, note, format, stacked, roundTop }) {
   let data;
   let chosen = null;
@@ -53,19 +54,30 @@ export function chart(figure, { title, note, format, stacked, roundTop }) {
       : series.flatMap(({ values }) => values);
     const empty = heights.every((value) => value === null || (stacked && !value));
     const top = roundTop(empty ? 1 : Math.max(...heights));
-    const entry = ({ name, kind, values, total }) => {
+    const entry = ({ name, kind, values, total, detail }) => {
       const value = chosen === null ? total : values[chosen];
-      return h("div", h("dt", h("i.swatch", { class: kind }), name), h("dd", value === null ? "–" : format(value)));
+      const pick = (list) => (chosen === null ? sum(list) : list[chosen]);
+      return h(
+        "div",
+        h("dt", h("i.swatch", { class: kind }), name),
+        h("dd", value === null ? "–" : format(value)),
+        h("span.detail.soft.small", value !== null && detail?.(pick)),
+      );
+    };
+    const point = (event) => {
+      const box = event.currentTarget.getBoundingClientRect();
+      choose(Math.floor(((event.clientX - box.left) / box.width) * length));
     };
     const plot = {
       tabindex: 0,
       role: "group",
       "aria-label": `${title} over time; the arrow keys read each value`,
-      onpointermove: (event) => {
-        const box = event.currentTarget.getBoundingClientRect();
-        choose(Math.floor(((event.clientX - box.left) / box.width) * length));
+      onpointerdown: point,
+      onpointermove: point,
+      // A finger leaves as it is lifted, and has hidden the chart until then.
+      onpointerleave: (event) => {
+        if (event.pointerType !== "touch") choose(null);
       },
-      onpointerleave: () => choose(null),
       onblur: () => choose(null),
       onkeydown: (event) => {
         const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];

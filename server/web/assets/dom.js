@@ -6,6 +6,7 @@ const HANDLERS = [
   "onchange",
   "onsubmit",
   "onkeydown",
+  "onpointerdown",
   "onpointermove",
   "onpointerleave",
   "onblur",

@@ -6,11 +6,16 @@ export const number = (value) => value.toLocaleString("en");
 
 export const count = (value, one, many = `${one}s`) => `${number(value)} ${value === 1 ? one : many}`;
 
-export const percent = (share) => `${Math.round(share * 100)}%`;
+// Only all is 100%, and only none is 0%.
+export function percent(share) {
+  const whole = Math.round(share * 100);
+  if (whole === 100 && share < 1) return `${Math.floor(share * 1000) / 10}%`;
+  return whole === 0 && share > 0 ? `${Math.ceil(share * 1000) / 10}%` : `${whole}%`;
+}
 
 export function size(bytes) {
-  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), 4);
-  const value = bytes / 1024 ** power;
+  let [value, power] = [bytes, 0];
+  for (; Math.round(value) >= 1024 && power < 4; power++) value /= 1024;
   return `${Number(value.toFixed(value < 100 ? 1 : 0))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
@@ -42,3 +47,7 @@ export function visible(text) {
 export const withoutRoot = (text) => text.replaceAll("/accelfarm/src/", "");
 
 export const sourceName = (path) => visible(withoutRoot(path));
+
+// A command that names no output has only its folder.
+export const outputLabel = (path) =>
+  path.endsWith("/") ? `in ${visible(path)}` : `for ${sourceName(path.replace("/accelfarm/build/", ""))}`;

@@ -2,8 +2,8 @@ import { address, get, repeat } from "./api.js";
 import { h, render, setTitle } from "./dom.js";
 import { duration, number, visible } from "./format.js";
 import { LogView } from "./log_view.js";
-import { advice, badge, card, facts, isOpen, jobTitle, runTime, time } from "./parts.js";
-import { artifactsCard, missesCard, provenanceCard, testsCard } from "./results.js";
+import { advice, badge, card, chips, facts, isOpen, jobTitle, runTime, time } from "./parts.js";
+import { artifactsCard, missesCard, provenanceCard, testsCard, testTotals } from "./results.js";
 import { timeline } from "./timeline.js";
 
 // Each daemon writes down its units once a second, so the last ones come after the job's end.
@@ -19,8 +19,10 @@ function notice(job) {
   );
 }
 
-function summary(job, { started, finished }) {
-  const { target, key, source, toolchain, units } = job;
+function summary(job, { started, finished, waited }) {
+  const { target, key, source, toolchain, environment, units, passes } = job;
+  const ranAndCached = (ran, cached) => ran + cached > 0 && `${number(ran)} ran, ${number(cached)} cached`;
+  const { image, conda = [] } = environment?.declared ?? {};
   const link = (filter, text) => h("a", { href: address("/jobs", filter) }, text);
   return [
     h("div.title", h("h1", jobTitle(job)), badge(job), h("code.soft", job.id)),
@@ -30,16 +32,17 @@ function summary(job, { started, finished }) {
       facts([
         ["Target", link({ target }, target)],
         ["Toolchain", toolchain && visible(`${toolchain.name} ${toolchain.version}`)],
+        ["Environment", environment && chips([image, conda].flat().filter(Boolean))],
         ["Key", link({ key }, key)],
         ["Commit", source.commit && link({ commit: source.commit }, h("code", source.commit.slice(0, 8)))],
         ["Submitted", time(job.created)],
         ["Worker", job.worker && visible(job.worker)],
+        ["Waited", !job.cached && waited >= 1000 && duration(waited / 1000)],
         ["Ran", started && finished ? duration((finished - started) / 1000) : runTime(job)],
-        [
-          "Compiles",
-          units.compiled + units.cached > 0 && `${number(units.compiled)} ran, ${number(units.cached)} cached`,
-        ],
-        ["Test", job.test],
+        ["Memory", job.manifest?.memory && visible(job.manifest.memory)],
+        ["Compiles", ranAndCached(units.compiled, units.cached)],
+        ["Passes", ranAndCached(passes.run, passes.cached)],
+        ["Test", job.tests ? testTotals(job.tests) : job.test],
       ]),
     ),
   ];
@@ -68,13 +71,13 @@ export function showJob(main, id) {
       bottom,
       !hasFailures && tests,
       artifactsCard(job, shownArtifacts),
-      card("Timeline", note, timeline({ ...times, units }, job.worker)),
+      card("Timeline", note, timeline({ ...times, units }, job.worker, shownBar)),
       !job.cached && missesCard(job, units, shownMisses),
       provenanceCard(job),
     );
   }
   const [shownArtifacts, shownMisses] = [0, 1].map(() => ({ limit: 15, redraw }));
-  const shownTests = { redraw };
+  const [shownTests, shownBar] = [{ redraw }, { redraw }];
 
   const refresh = repeat(async () => {
     try {
@@ -93,6 +96,7 @@ export function showJob(main, id) {
     }
     for (const unit of times.units) known.set(unit.id, { ...unit, seen: times.now });
     redraw();
+    log?.keepInView();
     if (!log) {
       log = new LogView(id, refresh);
       main.append(top, log.element, bottom);

@@ -3,7 +3,7 @@ import { h, render, setTitle } from "./dom.js";
 import { advice, jobTable, noJobs, pager } from "./parts.js";
 import { TARGETS } from "./targets.js";
 
-const STATES = ["queued", "running", "succeeded", "failed", "cancelled", "error"];
+const STATES = ["queued", "running", "succeeded", "cached", "failed", "cancelled", "error"];
 
 function choice(label, name, values) {
   const option = (value) => h("option", { value, selected: value === query[name] }, value || "any");
@@ -23,7 +23,7 @@ export function showJobs(main) {
   const list = h("section.card");
   const refresh = repeat(async () => {
     const { target, state, key, commit, before } = query;
-    const filter = { target, state, key, commit };
+    const filter = { target, state, key: key?.trim(), commit: commit?.trim() };
     const { jobs, next } = await get("/v1/jobs", { ...filter, before, brief: 1 });
     const filtered = before || Object.values(filter).some(Boolean);
     const hint = commit ? "Only jobs built with --git have a commit. " : "A key must be given by its whole name. ";

@@ -1,18 +1,12 @@
 // A log of any size, by line. It is kept in blocks of whole lines, so that a million lines are not a million strings.
 
 import { plain } from "./ansi.js";
+import { ErrorFinder } from "./log_errors.js";
 
 const BLOCK = 1 << 16;
-// Only so much of a line is searched for an error, which keeps the search linear.
-const SEARCHED = 2000;
 const BUSY_MILLISECONDS = 30;
-const SUSPECT = /(?<!W)error\b|undefined reference|multiple definition|fatal|FAILED:|\*\*\* |not found/gi;
-// What a compiler or a linker says counts before a build tool's word that something failed.
-const DIAGNOSIS =
-  /(^|[\s:])([Ee]rror|ERROR|fatal)( #?[\w-]+|\[\w+\])? *:|undefined reference to|multiple definition of|^CMake Error/;
-// Source behind a bar, a step behind "$" and the text of a warning may hold any word.
-const QUOTATION = /^ *\d* \| |^\$ |\bwarning: /;
-const FAILURE = /^FAILED:|: \*\*\* |: (command )?not found$/;
+
+export const patternFor = (text) => new RegExp(text.replace(/[^\w\s]/g, "\\$&"), "i");
 
 function countLines(text, end = text.length) {
   let lines = 0;
@@ -24,20 +18,10 @@ export class LogText {
   #blocks = [];
   #ended = 0;
   #rest = "";
-  #diagnosis = null;
-  #failure = null;
+  errors = new ErrorFinder();
 
   get length() {
     return this.#ended + (this.#rest ? 1 : 0);
-  }
-
-  // The index of its line, or null.
-  get firstError() {
-    return this.#diagnosis ?? this.#failure;
-  }
-
-  get hasDiagnosis() {
-    return this.#diagnosis !== null;
   }
 
   add(text) {
@@ -55,21 +39,10 @@ export class LogText {
   }
 
   #addBlock(text) {
-    this.#findError(text);
+    this.errors.read(text, (start) => this.#ended + countLines(text, start));
     const count = countLines(text);
     this.#blocks.push({ text, first: this.#ended, count });
     this.#ended += count;
-  }
-
-  #findError(text) {
-    SUSPECT.lastIndex = 0;
-    for (let match = SUSPECT.exec(text); match && this.#diagnosis === null; match = SUSPECT.exec(text)) {
-      const [start, end] = [text.lastIndexOf("\n", match.index) + 1, text.indexOf("\n", match.index)];
-      const line = plain(text.slice(start, Math.min(end, start + SEARCHED))).trimEnd();
-      if (DIAGNOSIS.test(line) && !QUOTATION.test(line)) this.#diagnosis = this.#ended + countLines(text, start);
-      else if (this.#failure === null && FAILURE.test(line)) this.#failure = this.#ended + countLines(text, start);
-      SUSPECT.lastIndex = end;
-    }
   }
 
   // The lines from one index up to another.
@@ -84,7 +57,7 @@ export class LogText {
 
   // The index of the first line at `from` or after it that holds the text, or null.
   async find(wanted, from) {
-    const pattern = new RegExp(wanted.replace(/[^\w\s]/g, "\\$&"), "i");
+    const pattern = patternFor(wanted);
     let rested = performance.now();
     for (const { text, first, count } of this.#blocks) {
       if (performance.now() - rested > BUSY_MILLISECONDS) {

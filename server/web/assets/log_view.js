@@ -1,14 +1,16 @@
 // A job's log. The browser holds all of it, and shows a window of lines.
 
-import { colour } from "./ansi.js";
+import { colour, plain } from "./ansi.js";
 import { repeat, request } from "./api.js";
 import { h, render, save } from "./dom.js";
 import { count, number, size, withoutRoot } from "./format.js";
-import { LogText } from "./log_text.js";
+import { LogText, patternFor } from "./log_text.js";
 
 const WINDOW = 400;
 const LONG_LINE = 1000;
 const LONGEST_LINE = 200000;
+// Of a match in a long line, so that it is in the first rows even on a phone.
+const BEFORE_MATCH = 120;
 const WAIT_SECONDS = 20;
 // After a reply of this size, more is waiting.
 const FULL_REPLY = 1 << 20;
@@ -16,8 +18,9 @@ const GATHER_MILLISECONDS = 100;
 
 // As on a terminal, what follows a carriage return replaces what came before it.
 function lastStroke(line) {
-  const text = line.endsWith("\r") ? line.slice(0, -1) : line;
-  return text.slice(text.lastIndexOf("\r") + 1);
+  let end = line.length;
+  while (line[end - 1] === "\r") end--;
+  return line.slice(line.lastIndexOf("\r", end - 1) + 1, end);
 }
 
 export class LogView {
@@ -35,6 +38,8 @@ export class LogView {
   #wanted = null;
   #unfolded = new Set();
   #searchNote = "";
+  #match = null;
+  #steering = true;
   #id;
 
   // Calls `onState` whenever the job's state is another.
@@ -43,6 +48,15 @@ export class LogView {
     this.element.append(this.#head, this.#pane);
     this.#pane.addEventListener("scroll", () => this.#noteScroll());
     addEventListener("hashchange", () => this.#readHash());
+    // Once the reader has moved, the page scrolls only when asked to.
+    for (const name of ["wheel", "pointerdown", "keydown"])
+      addEventListener(
+        name,
+        () => {
+          this.#steering = false;
+        },
+        { passive: true },
+      );
     this.#readHash();
     const decoder = new TextDecoder();
     repeat(async () => {
@@ -61,22 +75,42 @@ export class LogView {
     }, 0);
   }
 
+  // While a job runs, only a sure error is one; and a job that did not fail has none.
+  get #firstError() {
+    const { line, isSure } = this.#text.errors;
+    return this.#state === "failed" || (this.#state === "running" && isSure) ? line : null;
+  }
+
+  // Scrolls the page to the marked line, or to the end of a live log. What is above the log may have grown.
+  keepInView() {
+    if (!this.#steering) return;
+    if (this.#following ? this.#state === "running" || this.#state === "failed" : this.#marked !== null) this.#reveal();
+  }
+
+  #reveal() {
+    this.element.scrollIntoView({ block: "nearest" });
+  }
+
   #readHash() {
     const line = Number(/^#L(\d+)$/.exec(location.hash)?.[1]);
     this.#wanted = line > 0 ? line - 1 : null;
-    if (this.#wanted !== null && this.#wanted < this.#text.length) this.#jump(this.#wanted);
+    if (this.#wanted !== null && this.#wanted < this.#text.length) {
+      this.#jump(this.#wanted);
+      this.#reveal();
+    }
   }
 
   #take(text, catchingUp) {
     this.#text.add(text);
     if (this.#complete) this.#text.finish();
     // A later diagnostic may yet count before a build tool's word of failure.
-    const failed = this.#state === "failed" && (this.#complete || this.#text.hasDiagnosis) && this.#following;
-    const goal = this.#wanted ?? (failed ? this.#text.firstError : null);
+    const failed = this.#state === "failed" && (this.#complete || this.#text.errors.isSure) && this.#following;
+    const goal = this.#wanted ?? (failed ? this.#firstError : null);
     if (goal !== null && goal < this.#text.length) this.#jump(goal);
     else if (catchingUp) this.#drawHead();
     else if (this.#following) this.#follow();
     else this.#draw();
+    this.keepInView();
   }
 
   #noteScroll() {
@@ -114,6 +148,7 @@ export class LogView {
   #go(index) {
     history.replaceState(null, "", `#L${index + 1}`);
     this.#jump(index);
+    this.#reveal();
   }
 
   async #search(event) {
@@ -124,12 +159,14 @@ export class LogView {
     this.#drawHead();
     const found = (await this.#text.find(wanted, (this.#marked ?? -1) + 1)) ?? (await this.#text.find(wanted, 0));
     this.#searchNote = found === null ? "Not found" : "";
+    this.#match = { index: found, pattern: patternFor(wanted) };
+    this.#unfolded.delete(found);
     if (found === null) this.#drawHead();
     else this.#go(found);
   }
 
   #drawHead() {
-    const { firstError, length } = this.#text;
+    const [firstError, length] = [this.#firstError, this.#text.length];
     const button = (label, onclick, more) => h("button", { type: "button", onclick, ...more }, label);
     const toError = () => {
       this.#go(firstError);
@@ -149,16 +186,32 @@ export class LogView {
         ),
         button("First error", toError, { class: "danger", hidden: firstError === null }),
         button("Start", () => this.#show(0, 1)),
-        button(this.#complete ? "End" : "Follow", () => this.#follow(), {
-          "aria-pressed": !this.#complete && String(this.#following),
-        }),
+        button(
+          this.#complete ? "End" : "Follow",
+          () => {
+            this.#follow();
+            this.#reveal();
+          },
+          {
+            "aria-pressed": !this.#complete && String(this.#following),
+          },
+        ),
         button("Download", () => save(`${this.#id}.log`, this.#pieces)),
       ),
     );
   }
 
+  // A line that was found starts near its match, where that would be folded away, overwritten or far down.
+  #nearMatch(line, index) {
+    if (index !== this.#match?.index || this.#unfolded.has(index)) return null;
+    const { pattern } = this.#match;
+    if (pattern.test(plain(lastStroke(line).slice(0, LONG_LINE)).slice(0, 3 * BEFORE_MATCH))) return null;
+    const start = Math.max(0, plain(line).search(pattern) - BEFORE_MATCH);
+    return (start > 0 ? "… " : "") + plain(line).slice(start);
+  }
+
   #drawLine(line, index, style) {
-    const whole = lastStroke(line);
+    const whole = this.#nearMatch(line, index) ?? lastStroke(line);
     const shown = whole.slice(0, this.#unfolded.has(index) ? LONGEST_LINE : LONG_LINE);
     const [nodes, after] = colour(withoutRoot(shown), style);
     const unfold = () => {
@@ -166,7 +219,7 @@ export class LogView {
       this.#draw();
     };
     const more = `… ${count(whole.length - shown.length, "more character")}`;
-    const kinds = [index === this.#marked && "marked", index === this.#text.firstError && "error"];
+    const kinds = [index === this.#marked && "marked", index === this.#firstError && "error"];
     const element = h(
       "div.line",
       { id: `line-${index}`, "data-line": index + 1, class: kinds.filter(Boolean).join(" ") },

@@ -1,89 +1,141 @@
 import { address, get, query, repeat } from "./api.js";
 import { chart, roundTime } from "./chart.js";
 import { h, render, setTitle } from "./dom.js";
-import { count, duration, number, percent, size, sum } from "./format.js";
-import { card, chips, jobTable, meter, noJobs, noWorkers, table } from "./parts.js";
+import { count, duration, number, percent, size, sum, visible } from "./format.js";
+import { amountOfWork, busySlots, card, chips, jobTable, meter, noJobs, noWorkers, table, time } from "./parts.js";
 import { slurmCard } from "./workers.js";
 
 const RANGES = { hour: "Hour", day: "Day", week: "Week", month: "Month" };
+const NAMES_SHOWN = 5;
 
 function tile(label, value, detail, kind) {
   return h("div.card.tile", { class: kind }, h("dt", label), h("dd.value", value), h("dd.soft.small", detail));
 }
 
-function tiles({ targets, workers, cache, slurm }) {
-  const total = (state, kind) => sum(targets, (target) => target[state][kind]);
-  const onDemand = (target) => slurm.some((pool) => pool.target === target && !pool.error);
-  const stuck = targets.filter(
-    ({ target, workers, queued }) => !workers && queued.job + queued.unit > 0 && !onDemand(target),
-  );
-  const slots = `${sum(workers, (worker) => worker.busy)} of ${count(
-    sum(workers, (worker) => worker.slots),
-    "slot",
-  )} busy`;
-  const units = (state) => `and ${count(total(state, "unit"), "compile")}`;
+// What needs a person, in the order of its weight.
+function alarms({ healthy, blocked, lost_workers, workers }) {
+  const alarm = (kind, ...text) => h("p.notice.alarm", { class: kind, role: "alert" }, text);
+  const link = (href, text) => h("a", { href }, text);
+  const names = (list) =>
+    visible(
+      list
+        .slice(0, NAMES_SHOWN)
+        .map(({ name }) => name)
+        .join(", "),
+    ) + (list.length > NAMES_SHOWN ? " and more" : "");
+  const silent = workers.filter((worker) => worker.silent);
+  return [
+    !healthy && alarm("failed", "The daemon cannot write to its database or its store. Its log has the cause."),
+    blocked.map(({ target, kind, count: amount, waiting_for }) =>
+      alarm(
+        "failed",
+        kind === "job"
+          ? link(address("/jobs", { target, state: "queued" }), count(amount, "job"))
+          : count(amount, "compile"),
+        ` cannot run: waiting for ${visible(waiting_for)}.`,
+      ),
+    ),
+    lost_workers.length > 0 &&
+      alarm(
+        "failed",
+        link("/workers", count(lost_workers.length, "worker")),
+        ` lost: ${names(lost_workers)}; last heard `,
+        time(lost_workers[0].seen),
+        ".",
+      ),
+    silent.length > 0 &&
+      alarm("silent", link("/workers", count(silent.length, "worker")), ` not answering: ${names(silent)}.`),
+  ];
+}
+
+// The farm counts passes among its units.
+function workOf(targets, state) {
+  const passes = sum(targets, (target) => target.passes[state]);
+  const units = Math.max(0, sum(targets, (target) => target[state].unit) - passes);
+  return { jobs: sum(targets, (target) => target[state].job), units, passes };
+}
+
+function tiles({ targets, workers, blocked, cache, slurm }) {
+  const total = (name) => sum(workers, (worker) => worker[name]);
+  const load = [
+    `${total("busy")} of ${count(total("slots"), "slot")} busy`,
+    total("memory_in_use") > 0 && h("div", `memory: ${size(total("memory_in_use"))} of ${size(total("memory"))}`),
+    meter(total("slots"), ["jobs", total("busy")]),
+  ];
+  const work = (label, state, kind) => {
+    const { jobs, units, passes } = workOf(targets, state);
+    const rest = `and ${count(units, "compile")}${passes ? `, ${amountOfWork({ passes })}` : ""}`;
+    return tile(label, count(jobs, "job"), rest, kind);
+  };
+  const own = Math.min(cache.percent_full, (100 * cache.bytes) / cache.max_bytes);
   return h(
     "dl.tiles",
     tile(
       "Workers",
       number(workers.length),
-      workers.length ? slots : "none is connected",
+      workers.length ? load : "none is connected",
       !workers.length && !slurm.length && "alarm",
     ),
-    tile("Running", count(total("running", "job"), "job"), units("running")),
-    tile(
-      "Queued",
-      count(total("queued", "job"), "job"),
-      stuck.length ? `no worker for ${stuck.map(({ target }) => target).join(", ")}` : units("queued"),
-      stuck.length > 0 && "alarm",
-    ),
-    tile("Store", size(cache.bytes), [
-      `of ${size(cache.max_bytes)} · ${count(cache.results, "result")}`,
-      meter(cache.max_bytes, ["jobs", cache.bytes]),
+    work("Running", "running"),
+    work("Queued", "queued", blocked.length > 0 && "alarm"),
+    tile("Store", `${cache.percent_full}% full`, [
+      `of ${size(cache.max_bytes)}; this namespace has ${size(cache.bytes)}`,
+      meter(100, ["jobs", own], ["others", cache.percent_full - own]),
     ]),
   );
 }
 
 function targetTable(targets) {
-  const work = ({ job, unit }) =>
-    [job && count(job, "job"), unit && count(unit, "compile")].filter(Boolean).join(", ") || h("span.soft.none", "0");
-  const slots = ({ slots, busy, running }) =>
-    slots > 0 &&
-    h(
-      "span.slots",
-      { title: "Workers share their slots between targets. Grey is other targets' jobs." },
-      meter(slots, ["jobs", running.job], ["others", Math.max(0, busy - running.job)]),
-      `${busy} of ${slots}`,
+  const work = (state) => (row) => amountOfWork(workOf([row], state)) || h("span.soft.none", "0");
+  const slots = ({ slots, busy, running }) => {
+    const own = Math.min(busy, Math.max(running.job, running.unit));
+    const title = "Workers share their slots between targets. Grey is other targets' work.";
+    return (
+      slots > 0 &&
+      busySlots(
+        busy,
+        slots,
+        [
+          ["jobs", own],
+          ["others", busy - own],
+        ],
+        title,
+      )
     );
+  };
   return table(targets, [
     ["Target", ({ target }) => h("a", { href: address("/jobs", { target }) }, target), "strong bare tight"],
     ["Toolchains", (row) => (row.workers ? chips(row.toolchains) : h("span.soft", "No worker offers it")), "bare grow"],
     ["Workers", (row) => row.workers, "number"],
     ["Busy slots", slots],
-    ["Running", (row) => work(row.running), "number"],
-    ["Queued", (row) => work(row.queued), "number"],
+    ["Running", work("running"), "number"],
+    ["Queued", work("queued"), "number"],
   ]);
 }
 
 function ratio(name, kind, tops, bottoms, unit = 1) {
-  const divide = (top, bottom) => (bottom > 0 ? Math.max(top, 0) / bottom / unit : null);
+  const divide = (top, bottom) => (bottom > 0 ? top / bottom / unit : null);
   const values = tops.map((top, index) => divide(top, bottoms[index]));
   return { name, kind, values, total: divide(sum(tops), sum(bottoms)) };
 }
 
-function amount(name, kind, microseconds) {
-  const values = microseconds.map((value) => Math.max(value, 0) / 1e6);
-  return { name, kind, values, total: Math.max(sum(microseconds), 0) / 1e6 };
+function hitRate(name, kind, hits, misses) {
+  const all = hits.map((value, index) => value + misses[index]);
+  return { ...ratio(name, kind, hits, all), detail: (pick) => `${number(pick(hits))} of ${number(pick(all))}` };
 }
 
-function seriesOf({ series, mean_unit_microseconds }) {
-  const plus = (first, second) => first.map((value, index) => value + second[index]);
-  const unitHits = series.unit_lookups.map((lookups, index) => lookups - series.unit_misses[index]);
+function amount(name, kind, microseconds) {
+  return { name, kind, values: microseconds.map((value) => value / 1e6), total: sum(microseconds) / 1e6 };
+}
+
+function seriesOf({ series }) {
+  const hasPasses = sum(series.pass_hits) + sum(series.pass_runs) > 0;
   return [
     [
-      ratio("Jobs", "jobs", series.job_hits, plus(series.job_hits, series.job_misses)),
-      ratio("Compiles", "units", unitHits, series.unit_lookups),
-      ratio("CI cache", "entries", series.cache_hits, plus(series.cache_hits, series.cache_misses)),
+      hitRate("Jobs", "jobs", series.job_hits, series.job_misses),
+      hitRate("Compiles", "units", series.unit_hits, series.unit_misses),
+      ...(hasPasses ? [hitRate("Passes", "passes", series.pass_hits, series.pass_runs)] : []),
+      hitRate("CI cache", "entries", series.cache_hits, series.cache_misses),
     ],
     [
       ratio("Jobs", "jobs", series.job_microseconds_waited, series.job_waits, 1e6),
@@ -91,11 +143,7 @@ function seriesOf({ series, mean_unit_microseconds }) {
     ],
     [
       amount("Cached jobs", "jobs", series.job_microseconds_saved),
-      amount(
-        "Compiles, estimated",
-        "units",
-        unitHits.map((hits) => hits * mean_unit_microseconds),
-      ),
+      amount("Cached compiles", "units", series.unit_microseconds_saved),
     ],
   ];
 }
@@ -103,7 +151,7 @@ function seriesOf({ series, mean_unit_microseconds }) {
 function showCharts(section) {
   const range = Object.hasOwn(RANGES, query.range) ? query.range : "day";
   const settings = [
-    { title: "Hit rate", note: "share of lookups", format: percent, roundTop: () => 1 },
+    { title: "Hit rate", note: "on the farm", format: percent, roundTop: () => 1 },
     { title: "Wait for a worker", note: "mean", format: duration, roundTop: roundTime },
     { title: "Compile time saved", note: "total", format: duration, roundTop: roundTime, stacked: true },
   ];
@@ -124,11 +172,12 @@ function showCharts(section) {
 
 export function showOverview(main) {
   setTitle("Overview");
-  const [now, activity, recent] = [h("div.stack"), h("section.stack"), h("div.stack")];
-  main.append(h("h1.unseen", "Overview"), now, activity, recent);
+  const [alarming, now, activity, recent] = [h("div.stack"), h("div.stack"), h("section.stack"), h("div.stack")];
+  main.append(h("h1.unseen", "Overview"), alarming, now, activity, recent);
   repeat(async () => {
     const [status, { jobs }] = await Promise.all([get("/v1/status"), get("/v1/jobs", { limit: 6, brief: 1 })]);
     const next = [status.workers.length + status.slurm.length === 0 && noWorkers(), jobs.length === 0 && noJobs()];
+    render(alarming, alarms(status));
     render(
       now,
       tiles(status),

@@ -1,7 +1,7 @@
 // Pieces that several pages use.
 
 import { h } from "./dom.js";
-import { age, duration, visible } from "./format.js";
+import { age, count, duration, visible } from "./format.js";
 
 export const isOpen = (job) => job.state === "queued" || job.state === "running";
 
@@ -10,7 +10,26 @@ export function badge(job) {
   return h("span.badge", { class: state }, state);
 }
 
-export const time = (text) => h("time", { datetime: text, title: new Date(text).toLocaleString() }, age(text));
+// A touch screen shows no title, so a tap on any time turns them all into dates, and back.
+let exactTimes = false;
+const timeText = (text) => (exactTimes ? new Date(text).toLocaleString() : age(text));
+
+function switchTimes() {
+  exactTimes = !exactTimes;
+  for (const element of document.querySelectorAll("time")) element.textContent = timeText(element.dateTime);
+}
+
+export const time = (text) =>
+  h("time", { datetime: text, title: new Date(text).toLocaleString(), onclick: switchTimes }, timeText(text));
+
+export const busySlots = (busy, slots, parts, title) =>
+  h("span.slots", { title }, meter(slots, ...parts), `${busy} of ${slots}`);
+
+// Leaves out the kinds of which there is none.
+export const amountOfWork = ({ jobs, units, passes }) =>
+  [jobs && count(jobs, "job"), units && count(units, "compile"), passes && count(passes, "pass", "passes")]
+    .filter(Boolean)
+    .join(", ");
 
 export const chips = (words) =>
   h(

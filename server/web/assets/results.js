@@ -2,7 +2,7 @@
 
 import { address } from "./api.js";
 import { h, save } from "./dom.js";
-import { count, duration, number, size, sourceName, sum, visible } from "./format.js";
+import { count, duration, number, outputLabel, size, sourceName, sum, visible } from "./format.js";
 import { card, chips, facts, table } from "./parts.js";
 
 const KERNELS_SHOWN = 6;
@@ -21,25 +21,44 @@ function shortened(rows, columns, shown) {
 }
 
 // A job can report anything as its misses, so nothing is taken for granted of their shape.
+// A source that is compiled for two outputs gets two rows.
 function compiles(misses, units) {
-  const rows = new Map();
-  const row = (name) => rows.get(name) ?? rows.set(name, { name, reasons: new Set(), workers: new Set() }).get(name);
-  for (const { name, reasons } of misses)
-    for (const reason of [reasons ?? []].flat()) row(String(name)).reasons.add(visible(reason));
-  for (const { name, worker, queued, started, finished } of units.filter((unit) => unit.name && unit.finished)) {
-    const own = row(name);
+  const sources = new Map();
+  const row = (name, output) => {
+    const outputs = sources.get(name) ?? sources.set(name, new Map()).get(name);
+    if (!outputs.has(output))
+      outputs.set(output, { name, output, outputs, reasons: new Set(), workers: new Set(), runs: 0 });
+    return outputs.get(output);
+  };
+  for (const { name, output = "", reasons, compared_with } of misses) {
+    const own = Object.assign(row(String(name), String(output)), { compared_with });
+    for (const reason of [reasons ?? []].flat()) own.reasons.add(visible(reason));
+  }
+  for (const { name, output = "", pass, worker, queued, started, finished, memory = 0 } of units) {
+    if (!name || !finished || pass) continue;
+    const own = row(name, output);
     own.workers.add(worker);
+    own.runs++;
+    own.memory = Math.max(own.memory ?? 0, memory);
     own.ran = (own.ran ?? 0) + (finished - started) / 1000;
     own.waited = (own.waited ?? 0) + (started - queued) / 1000;
   }
-  return [...rows.values()].sort((a, b) => (b.ran ?? 0) - (a.ran ?? 0));
+  return [...sources.values()].flatMap((outputs) => [...outputs.values()]).sort((a, b) => (b.ran ?? 0) - (a.ran ?? 0));
 }
 
 export function missesCard(job, units, shown) {
   const rows = compiles(job.misses ?? [], units);
-  const reasons = (row) => [...row.reasons].map((reason) => h("div", sourceName(reason)));
+  const reasons = (row) => [
+    [...row.reasons].map((reason) => h("div", sourceName(reason))),
+    row.compared_with && h("div.soft.small", `compared with ${visible(row.compared_with)}`),
+  ];
+  const file = ({ name, output, outputs }) => [
+    h("code", sourceName(name)),
+    outputs.size > 1 && output && h("div.soft.small", outputLabel(output)),
+  ];
+  const ran = ({ ran, runs }) => ran !== undefined && [duration(ran), runs > 1 && h("span.soft", ` in ${runs} runs`)];
   const columns = [
-    ["File", (row) => h("code", sourceName(row.name)), "lead"],
+    ["File", file, "lead"],
     [
       "Why it missed",
       (row) => (row.reasons.size ? reasons(row) : !job.finished && h("span.soft", "known when the job ends")),
@@ -47,14 +66,15 @@ export function missesCard(job, units, shown) {
     ],
     ["Worker", (row) => visible([...row.workers].join(", "))],
     ["Waited", (row) => row.waited !== undefined && duration(row.waited), "number"],
-    ["Ran", (row) => row.ran !== undefined && duration(row.ran), "number"],
+    ...(rows.some((row) => row.memory) ? [["Memory", (row) => row.memory > 0 && size(row.memory), "number"]] : []),
+    ["Ran", ran, "number"],
   ];
   return (
     rows.length > 0 && card("Compiles that missed", h("span.soft", "slowest first"), shortened(rows, columns, shown))
   );
 }
 
-const testTotals = ({ passed, failed, skipped }) =>
+export const testTotals = ({ passed, failed, skipped }) =>
   `${number(passed)} passed, ${number(failed)} failed, ${number(skipped)} skipped`;
 
 export function testsCard({ tests }, shown) {
@@ -139,7 +159,10 @@ export function provenanceCard({ name, provenance, source, toolchain, manifest, 
           packages.length > 0 && h("details", h("summary", count(packages.length, "package")), packages),
         ],
         ["Signed by", provenance && code(JSON.parse(atob(provenance.payload)).predicate.runDetails.builder.id)],
-        ["To check a file", provenance && code("accelfarm verify FILE")],
+        [
+          "To check a file",
+          provenance && ["Save it beside the signed download, and run ", code("accelfarm verify FILE")],
+        ],
       ]),
     ),
     h(

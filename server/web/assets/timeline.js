@@ -1,13 +1,14 @@
 // A job's compiles as bars across time, in a band for each worker.
 
 import { h, svg } from "./dom.js";
-import { count, duration, sourceName, visible } from "./format.js";
+import { count, duration, outputLabel, sourceName, visible } from "./format.js";
 
 const WIDTH = 1000;
 const LANE = 10;
 // Only the longest get an element of their own, with a name to point at. Thousands would stall the page.
 const NAMED_BARS = 400;
-const KINDS = { kept: "units", "not kept": "lost", running: "live" };
+const KINDS = { kept: "units", "not kept": "lost", running: "live", pass: "passes" };
+const kindOf = ({ state, pass }) => KINDS[pass && state === "kept" ? "pass" : state];
 
 // Each unit goes into the first lane that is free when it starts.
 function pack(units, now) {
@@ -21,13 +22,14 @@ function pack(units, now) {
   return [placed, ends.length];
 }
 
-function band(label, detail, lanes, shapes) {
+function band(label, detail, lanes, shapes, onclick) {
   const height = `${Math.min(lanes * 18, Math.max(108, lanes * 3))}px`;
-  const box = { viewBox: `0 0 ${WIDTH} ${lanes * LANE}`, preserveAspectRatio: "none", style: { height } };
+  const box = { viewBox: `0 0 ${WIDTH} ${lanes * LANE}`, preserveAspectRatio: "none", style: { height }, onclick };
   return h("div.band", h("div.who", h("b", label), " ", h("span.soft.small", detail)), svg("svg", box, shapes));
 }
 
-export function timeline({ queued, started, finished, now, units }, jobWorker) {
+// `shown` has the id of the unit that the reader chose, and a function that draws the page anew.
+export function timeline({ queued, started, finished, waited, lost, now, units }, jobWorker, shown) {
   const end = Math.max(finished ?? now, queued + 1);
   const x = (time) => (WIDTH * (Math.min(Math.max(time ?? end, queued), end) - queued)) / (end - queued);
   const took = (from, to) => duration(((to ?? end) - from) / 1000);
@@ -39,14 +41,30 @@ export function timeline({ queued, started, finished, now, units }, jobWorker) {
   const length = (unit) => (unit.finished ?? end) - unit.started;
   const longest = new Set([...units].sort((a, b) => length(b) - length(a)).slice(0, NAMED_BARS));
 
+  function describe(unit) {
+    const name = unit.name ? sourceName(unit.name) : unit.pass ? "a pass" : "a compile";
+    const times = `${took(unit.started, unit.finished)}, after ${took(unit.queued, unit.started)} in the queue`;
+    return `${name}: ${times}${unit.output ? `, ${outputLabel(unit.output)}` : ""}`;
+  }
+
+  // Most bars are thinner than a finger, so a tap chooses the nearest.
+  function choose(event, placed, lanes) {
+    const box = event.currentTarget.getBoundingClientRect();
+    const gap = (at, from, to) => Math.max(from - at, at - to, 0);
+    const distance = ([unit, lane]) =>
+      gap(event.clientX - box.left, (x(unit.started) * box.width) / WIDTH, (x(unit.finished) * box.width) / WIDTH) +
+      gap(event.clientY - box.top, (lane * box.height) / lanes, ((lane + 1) * box.height) / lanes);
+    shown.id = placed.reduce((best, next) => (distance(next) < distance(best) ? next : best))[0].id;
+    shown.redraw();
+  }
+
   function bars(placed) {
     const rest = Object.fromEntries(Object.values(KINDS).map((kind) => [kind, ""]));
     const named = [];
     for (const [unit, lane] of placed) {
-      const [kind, d] = [KINDS[unit.state], outline(unit.started, unit.finished, lane)];
-      const times = () => `${took(unit.started, unit.finished)}, after ${took(unit.queued, unit.started)} in the queue`;
-      if (longest.has(unit))
-        named.push(shape(`named ${kind}`, d, `${sourceName(unit.name ?? "a compile")}: ${times()}`));
+      const [kind, d] = [kindOf(unit), outline(unit.started, unit.finished, lane)];
+      if (unit.id === shown.id) named.push(shape(`named chosen ${kind}`, d, describe(unit)));
+      else if (longest.has(unit)) named.push(shape(`named ${kind}`, d, describe(unit)));
       else rest[kind] += d;
     }
     return [Object.entries(rest).map(([kind, d]) => shape(kind, d)), named];
@@ -56,14 +74,18 @@ export function timeline({ queued, started, finished, now, units }, jobWorker) {
   const bands = workers.map((worker) => {
     const own = units.filter((unit) => unit.worker === worker).sort((a, b) => a.started - b.started);
     const [placed, lanes] = pack(own, end);
-    return band(visible(worker), count(own.length, "run"), lanes, bars(placed));
+    const chosen = own.find((unit) => unit.id === shown.id);
+    return [
+      band(visible(worker), count(own.length, "run"), lanes, bars(placed), (event) => choose(event, placed, lanes)),
+      h("div.band", { hidden: !chosen }, h("span"), h("div.caption.small", chosen && describe(chosen))),
+    ];
   });
   const job = band("The job", jobWorker && `on ${visible(jobWorker)}`, 1, [
     shape("others", outline(queued, started)),
     started && shape("jobs", outline(started, end)),
   ]);
   const key = (kind, text) => h("span", h("i.swatch", { class: kind }), text);
-  const has = (state) => units.some((unit) => unit.state === state);
+  const has = (state) => units.some((unit) => kindOf(unit) === KINDS[state]);
   return h(
     "div.timeline",
     h(
@@ -85,9 +107,11 @@ export function timeline({ queued, started, finished, now, units }, jobWorker) {
     ),
     h(
       "div.keys.soft.small",
-      key("others", `waited ${took(queued, started)}`),
+      key("others", `waited ${duration(waited / 1000)}`),
+      lost > 0 && key("others", `lost ${duration(lost / 1000)} in earlier attempts`),
       started && key("jobs", `ran ${took(started, finished)}`),
       has("kept") && key("units", "compiled"),
+      has("pass") && key("passes", "a compiler's pass"),
       has("running") && key("live", "compiling"),
       has("not kept") && key("lost", "failed, ran again, or cannot be cached"),
     ),

@@ -1,7 +1,7 @@
 import { get, repeat } from "./api.js";
 import { h, render, setTitle } from "./dom.js";
-import { count, size, visible } from "./format.js";
-import { card, chips, jobLink, meter, noWorkers, runTime, table, time } from "./parts.js";
+import { count, duration, size, visible } from "./format.js";
+import { amountOfWork, busySlots, card, chips, jobLink, noWorkers, runTime, table, time } from "./parts.js";
 
 const NAMES_SHOWN = 3;
 
@@ -27,25 +27,43 @@ export function slurmCard(pools) {
 }
 
 function workerTable(workers, running) {
-  const state = ({ draining, busy, units }) => (draining ? "draining" : busy + units ? "running" : "idle");
+  const state = ({ silent, draining, jobs, units, passes }) =>
+    silent ? "silent" : draining ? "draining" : jobs + units + passes ? "running" : "idle";
   const targets = ({ toolchains }) =>
     toolchains.length
       ? chips([...new Set(toolchains.map(({ target }) => target))])
       : h("span.soft", "It found no toolchain, and runs only jobs that declare an environment.");
-  const jobs = ({ name }) =>
+  const work = ({ id, units, passes }) => [
     running
-      .filter((job) => job.worker === name)
-      .map((job) => h("div", jobLink(job), " ", h("span.soft", runTime(job))));
+      .filter((job) => job.worker_id === id)
+      .map((job) => h("div", jobLink(job), " ", h("span.soft", runTime(job)))),
+    amountOfWork({ units, passes }),
+  ];
+  const memory = ({ memory, memory_in_use }) =>
+    memory > 0 && (memory_in_use > 0 ? `${size(memory_in_use)} of ${size(memory)}` : size(memory));
   return table(workers, [
     ["Worker", (worker) => visible(worker.name), "lead strong"],
     ["State", (worker) => h("span.badge", { class: state(worker) }, state(worker)), "bare"],
-    ["Busy slots", ({ slots, busy }) => h("span.slots", meter(slots, ["jobs", busy]), `${busy} of ${slots}`)],
-    ["Compiles", (worker) => worker.units, "number"],
+    ["Busy slots", ({ slots, busy }) => busySlots(busy, slots, [["jobs", busy]])],
     ["Targets", targets, "bare wide"],
-    ["Jobs", jobs, "bare wide"],
-    ["Memory", (worker) => worker.memory > 0 && size(worker.memory), "number"],
-    ["Last heard", (worker) => time(worker.seen), "number"],
+    ["Runs", work, "bare wide"],
+    ["Memory", memory, "number"],
+    ["Last heard", lastHeard, "number"],
   ]);
+}
+
+// By the farm's clock, which this machine's may differ from.
+const lastHeard = ({ silent_seconds }) => `${duration(silent_seconds)} ago`;
+
+function lostCard(workers) {
+  const columns = [
+    ["Worker", (worker) => visible(worker.name), "lead strong"],
+    ["State", () => h("span.badge.failed", "lost"), "bare"],
+    ["Slots", (worker) => worker.slots, "number"],
+    ["Last heard", lastHeard, "number"],
+  ];
+  const note = h("span.soft", "They fell silent without leaving, and are listed for an hour.");
+  return workers.length > 0 && card("Lost workers", note, table(workers, columns));
 }
 
 // Workers whose files differ are told apart.
@@ -116,7 +134,7 @@ export function showWorkers(main) {
   main.append(h("h1", "Workers"), list);
   repeat(async () => {
     const running = { state: "running", brief: 1, limit: 200 };
-    const [{ workers, slurm }, { jobs }, environments] = await Promise.all([
+    const [{ workers, lost_workers, slurm }, { jobs }, environments] = await Promise.all([
       get("/v1/status"),
       get("/v1/jobs", running),
       get("/v1/environments"),
@@ -124,6 +142,7 @@ export function showWorkers(main) {
     const none = slurm.length ? h("p.note", "No worker is connected. Slurm starts one when a job waits.") : noWorkers();
     render(
       list,
+      lostCard(lost_workers),
       h("section.card", workers.length ? workerTable(workers, jobs) : none),
       workers.some(({ toolchains }) => toolchains.length) && card("Toolchains", null, toolchainTable(workers)),
       ...environmentsCard(environments),

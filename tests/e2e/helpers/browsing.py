@@ -13,6 +13,13 @@ FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update "
     "--disable-sync --disable-dev-shm-usage --no-proxy-server --ignore-certificate-errors"
 )
+OVERFLOWING = """return [...document.querySelectorAll("html, .card, .pane")]
+    .filter(element => element.scrollWidth > element.clientWidth).map(element => element.textContent)"""
+# Whether an element is whole on the screen, with nothing over it and no pane cutting it off.
+IN_VIEW = """const element = [...document.querySelectorAll(arguments[0])].at(-1);
+    const box = element?.getBoundingClientRect();
+    return Boolean(box) && [box.top + 1, box.bottom - 1].every(
+        y => element.contains(document.elementFromPoint(box.left + box.width / 2, y)))"""
 
 
 class Viewer:
@@ -70,6 +77,21 @@ class Browser(webdriver.Chrome):
     def click(self, label):
         path = f"//*[self::a or self::button][normalize-space() = '{label}'][not(@hidden)]"
         wait_until(lambda: self.find_elements("xpath", path), 60)[0].click()
+
+    def tap(self, selector, share=0.5):
+        """Puts a finger on an element, that far across it, and lifts it."""
+        script = "arguments[0].scrollIntoView({block: 'center'}); return arguments[0].getBoundingClientRect().toJSON()"
+        box = self.execute_script(script, self.element(selector))
+        point = {"x": box["left"] + box["width"] * share, "y": box["top"] + box["height"] / 2}
+        for kind, points in (("touchStart", [point]), ("touchEnd", [])):
+            self.execute_cdp_cmd("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+
+    def has_in_view(self, selector):
+        """Of the last element that fits."""
+        return self.execute_script(IN_VIEW, selector)
+
+    def overflowing(self):
+        return self.execute_script(OVERFLOWING)
 
     def download(self, name):
         path = self.downloads / name

@@ -2,6 +2,8 @@
 
 Also what tests of projects share."""
 
+from harness import unique, write
+
 MAIN = '#include <stdio.h>\nint main(void) { printf("%d\\n", VALUE); }\n'
 PROJECTS = {
     "cmake": {
@@ -27,6 +29,12 @@ PROJECTS = {
 
 def cmake(lines, languages="C"):
     return {"CMakeLists.txt": f"cmake_minimum_required(VERSION 3.20)\nproject(p {languages})\n{lines}"}
+
+
+def library(folder, produce=("static",), **files):
+    """Of C files, for s390x."""
+    manifest = {"name": "k", "sources": ["*.c"], "produce": produce, "defines": [unique()], "targets": {"s390x": {}}}
+    return write(folder, {"accelfarm.json": manifest} | {f"{name}.c": text for name, text in files.items()})
 
 
 def holds(job, path):

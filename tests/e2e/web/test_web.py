@@ -3,21 +3,20 @@
 import html
 import json
 import re
+import shlex
 import time
 
 import pytest
-from browsing import Browser
-from caching import Token, tls_options
+from caching import Token, frozen, tls_options
 from git_host import commit, git
 from harness import Farm, script, unique, wait_until, write
+from projects import library
 from protocol import Caller
 from selenium.webdriver import ActionChains, Keys
 
 pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=alert(1)><b class=planted>"
-OVERFLOWING = """return [...document.querySelectorAll("html, .card, .pane")]
-    .filter(element => element.scrollWidth > element.clientWidth).map(element => element.textContent)"""
 
 
 @pytest.fixture(scope="module")
@@ -26,27 +25,6 @@ def farm(tmp_path_factory, usual_backend):
     own = Farm(tmp_path_factory.mktemp("farm"), "--slots", "2", allowed, backend=usual_backend())
     yield own
     own.stop()
-
-
-@pytest.fixture(scope="module")
-def chromium(tmp_path_factory):
-    with Browser(tmp_path_factory.mktemp("browser")) as own:
-        yield own
-
-
-@pytest.fixture
-def browser(chromium):
-    chromium.emulate()
-    yield chromium
-    complaints = chromium.complaints()
-    chromium.get("about:blank")
-    chromium.execute_cdp_cmd("Network.clearBrowserCookies", {})
-    assert not complaints
-
-
-def library(folder, **files):
-    manifest = {"name": "k", "sources": ["*.c"], "produce": ["static"], "defines": [unique()], "targets": {"s390x": {}}}
-    return write(folder, {"accelfarm.json": manifest} | {f"{name}.c": text for name, text in files.items()})
 
 
 def test_the_link_that_build_prints_shows_the_log_as_it_grows(farm, browser, tmp_path):
@@ -79,15 +57,22 @@ def test_a_job_shows_its_units_and_hands_over_its_artifacts(farm, browser, tmp_p
     browser.await_text("one.c: ", ".named.units")
     browser.await_text(job["worker"], ".band:has(.named.units)")
     (miss,) = (row for row in browser.texts("tbody tr") if ".c" in row)
-    assert miss.startswith("one.cn.h changed" + job["worker"])
+    assert miss.startswith("one.cn.h changedcompared with the earlier run of this command" + job["worker"])
     browser.await_text("s390x", "td .chips")
 
     browser.click("libk.a")
     browser.click("Download, signed")
-    write(tmp_path, {"s390x/libk.a": browser.download("libk.a")})
-    write(tmp_path, {"s390x.provenance.json": browser.download("s390x.provenance.json")})
-    assert (tmp_path / "s390x/libk.a").read_bytes() == (project / "accelfarm-out/s390x/libk.a").read_bytes()
-    farm.run("verify", tmp_path / "s390x/libk.a")
+    assert browser.download("libk.a") == (project / "accelfarm-out/s390x/libk.a").read_bytes()
+    browser.download("s390x.provenance.json")
+    write(browser.downloads, {"a.provenance.json": "{}", "other.a": "other"})
+    browser.await_text("accelfarm verify FILE", "dd code")
+    assert job["id"] in farm.run("verify", "libk.a", cwd=browser.downloads).stdout
+    farm.run("verify", "other.a", cwd=browser.downloads, status=1)
+
+    farm.run("purge", job["id"])
+    browser.refresh()
+    browser.await_text("purged the job", ".notice")
+    assert "Artifacts" not in browser.texts("h2")
 
 
 def test_a_failed_job_shows_its_tests_and_what_its_program_needs(farm, browser, tmp_path):
@@ -111,7 +96,7 @@ def test_a_failed_job_shows_its_tests_and_what_its_program_needs(farm, browser, 
     browser.click("junit.xml")
     assert browser.download("junit.xml") == (tmp_path / "in").read_bytes()
     browser.emulate(360, 700)
-    assert not browser.execute_script(OVERFLOWING)
+    assert not browser.overflowing()
 
 
 def test_a_failed_job_opens_at_its_first_error_in_colour(farm, browser, tmp_path):
@@ -122,14 +107,11 @@ def test_a_failed_job_opens_at_its_first_error_in_colour(farm, browser, tmp_path
     browser.log_in(farm, job["id"])
     browser.await_text("missing", ".line.error.marked")
     assert browser.texts(".line.error .colour-1.bold") == ["error: "]
-    in_view = """
-        const [line, pane] = [".line.error", ".pane"].map(name => document.querySelector(name)?.getBoundingClientRect())
-        return line !== undefined && line.top >= pane.top && line.bottom <= pane.bottom"""
-    assert browser.execute_script(in_view)
+    assert browser.has_in_view(".line.error")
     browser.click("End")
-    assert not browser.execute_script(in_view)
+    assert not browser.has_in_view(".line.error")
     browser.click("First error")
-    assert browser.execute_script(in_view)
+    assert browser.has_in_view(".line.error")
 
     browser.element(".log input").send_keys('WARNING 7"', Keys.ENTER)
     browser.await_text('warning 7"', ".line.marked")
@@ -214,6 +196,11 @@ def test_jobs_are_filtered_and_paged_by_keyboard(farm, browser, tmp_path):
     for narrower in ("state=failed", "target=s390x"):
         browser.get(f"{farm.url}/jobs?key={key.name}&{narrower}")
         browser.await_text("No job matches")
+    browser.get(f"{farm.url}/jobs?key=+{key.name.upper()}+&state=cached&target=x86-avx512")
+    await_rows(
+        [job["id"] for job in key.json("jobs", "--limit=1000")["jobs"] if job["cached"] and job["id"] in ids][:50]
+    )
+    browser.await_text("cached", "option:checked")
 
 
 def test_an_empty_farm_says_what_to_do_and_fills_in_live(farm, browser, tmp_path):
@@ -251,11 +238,11 @@ def test_pages_fit_a_phone_and_follow_its_dark_mode(farm, browser, tmp_path):
     job = farm.build_one(library(tmp_path, **{"long_" * 30: "int a;"}))
     farm.run("cache", "save", "k" * 300, "accelfarm.json", cwd=tmp_path)
     browser.log_in(farm)
-    browser.emulate(360, 700, "dark")
+    browser.emulate(320, 700, "dark")
     for page in ("", "jobs", f"jobs/{job['id']}", "workers", "cache", "cache?scope=main&tool=archive"):
         browser.get(f"{farm.url}/{page}")
         browser.element("tbody tr")
-        assert not browser.execute_script(OVERFLOWING), page
+        assert not browser.overflowing(), page
 
     def brightness():
         return int(re.search(r"\d+", browser.element("body").value_of_css_property("background-color"))[0])
@@ -297,3 +284,108 @@ def test_the_overview_shows_why_slurm_starts_no_worker(farm, browser):
     browser.log_in(farm.add_key("read", "--namespace", namespace))
     browser.await_text("cudagpu004invalid partition2 failures", "tr")
     assert "No worker is connected" not in browser.texts("main")[0]
+
+
+def test_a_login_keeps_the_page_and_its_line(farm, browser, tmp_path):
+    job = farm.build_one(write(tmp_path, {"accelfarm.json": script("seq 500; touch $PREFIX/a")}))
+    secret = Token(farm, "read").secret
+    for page in (f"/jobs/{job['id']}#L120", "/jobs?state=failed&key=a+b"):
+        browser.get(farm.url + page)
+        browser.element("#token").send_keys("wrong", Keys.ENTER)
+        browser.await_text("does not know the token")
+        command = shlex.split(browser.texts("pre")[0])
+        browser.element("#token").send_keys(secret, Keys.ENTER)
+        browser.element(".viewer")
+        assert browser.current_url == farm.url + page
+        browser.execute_cdp_cmd("Network.clearBrowserCookies", {})
+        link = farm.run(*command[1:]).stdout
+        for _ in range(2):
+            browser.get("about:blank")
+            browser.get(link)
+            browser.element(".viewer")
+            assert browser.current_url == farm.url + page
+        if "#" in page:
+            wait_until(lambda: browser.has_in_view(".line.marked[data-line='120']"), 30)
+        browser.execute_cdp_cmd("Network.clearBrowserCookies", {})
+        browser.get("about:blank")
+    browser.emulate(320, 700)
+    browser.get(f"{farm.url}/jobs?key={unique()}")
+    assert not browser.overflowing()
+    browser.get(farm.url + "/jobs?key=';id;$(id)")
+    assert len(shlex.split(browser.texts("pre")[0])) <= 3 and "$" not in browser.texts("pre")[0]
+
+
+def test_logging_out_of_a_session_that_has_ended_leads_back_in(farm, browser):
+    browser.log_in(farm)
+    browser.get(f"{farm.url}/jobs/0")
+    browser.await_text("No such job")
+    farm.sql("DELETE FROM sessions")
+    browser.click("Log out")
+    browser.element("#token").send_keys(Token(farm, "read").secret, Keys.ENTER)
+    browser.await_text("Overview", "h1")
+
+
+def test_a_daemon_that_hangs_shows(farm, browser):
+    browser.log_in(farm)
+    browser.element(".tile")
+    with frozen(farm):
+        browser.await_text("does not answer", ".stale #trouble")
+    wait_until(lambda: not browser.texts(".stale"), 30)
+
+
+def test_a_finger_reads_charts_times_and_the_timeline(farm, browser, tmp_path):
+    job = farm.build_one(library(tmp_path, a="int a;"))
+    browser.emulate(390, 720)
+    browser.log_in(farm, job["id"])
+    browser.await_text("a.c", ".named")
+    browser.tap(".band svg:has(.named)", 0.02)
+    browser.await_text("a.c: ", ".caption")
+    browser.tap("time")
+    browser.await_text(time.strftime("%Y"), "time")
+    browser.get(farm.url)
+    browser.tap(".plot", 0.1)
+    time.sleep(0.3)
+    assert browser.texts("figcaption span")[0].startswith("from ") and set(browser.texts(".chart:first-child dd")) == {
+        "–"
+    }
+
+
+def test_a_search_finds_scopes_and_keys_in_any_case(farm, browser):
+    place = f"--namespace={unique()}"
+    tokens = {scope: Token(farm, "cache", place, f"--scope={scope}") for scope in ("main", "PR-1", "pr-2")}
+    for scope, token in tokens.items():
+        token.call("PUT", f"/cache/gradle/Deps_{len(scope)}{scope[0]}", b"x")
+    browser.log_in(farm.add_key("admin", place))
+    searches = {
+        "match=+pr-1+": ["PR-1"],
+        "match=+EPS_4": ["Deps_4P", "Deps_4m", "Deps_4p"],
+        "scope=main&tool=gradle&match=deps+": ["Deps_4m"],
+    }
+    for search, found in searches.items():
+        browser.get(f"{farm.url}/cache?{search}")
+        wait_until(lambda found=found: browser.texts("td.lead") == found, 30)
+
+    def scopes(query):
+        return [entry["scope"] for entry in tokens["pr-2"].call("GET", f"/v1/cache/search?{query}").json["entries"]]
+
+    assert [scopes("text=deps"), scopes("text=deps&scope=PR-1"), scopes("text=%25")] == [["main", "pr-2"], [], []]
+
+
+def test_figures_are_never_rounded_into_a_lie(farm, browser):
+    browser.log_in(farm)
+    shown = browser.execute_async_script(
+        """import("/assets/format.js").then(({percent, size}) => arguments[0](
+            [...[0, 0.001, 0.5, 0.996, 0.99999, 1].map(percent),
+             ...[0, 1023, 1024, 1048575, 2 ** 30 - 1].map(size)]))"""
+    )
+    assert shown == ["0%", "0.1%", "50%", "99.6%", "99.9%", "100%", "0 B", "1023 B", "1 KiB", "1 MiB", "1 GiB"]
+
+
+def test_a_source_that_is_compiled_twice_has_two_rows(farm, browser, tmp_path):
+    steps = ["$CC -c a.c -o $BUILD/static.o", "$CC -O1 -fPIC -c a.c -o $BUILD/shared.o", "cp $BUILD/*.o $PREFIX"]
+    job = farm.build_one(write(tmp_path, {"accelfarm.json": script(*steps), "a.c": f"int {unique()};"}))
+    browser.log_in(farm, job["id"])
+    wait_until(lambda: len(browser.texts(".named")) == 2, 30)
+    assert sorted(text for text in browser.texts("td.lead") if "a.c" in text) == ["a.cfor shared.o", "a.cfor static.o"]
+    slowest = farm.json("why", job["id"])["slowest"]
+    assert sorted((row["output"], row["runs"]) for row in slowest) == [("shared.o", 1), ("static.o", 1)]
