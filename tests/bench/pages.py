@@ -39,7 +39,7 @@ def fill(farm, job):
     when = f"{now} - CAST(n AS BIGINT) * 10000000"
     target = "CASE n % 3 WHEN 0 THEN 'cuda' WHEN 1 THEN 's390x' ELSE 'xpu' END"
     state = "CASE n % 10 WHEN 0 THEN 'failed' ELSE 'succeeded' END"
-    digest = f"'{'0' * 58}' || n"
+    digest = f"SUBSTR('{'0' * 63}' || n, LENGTH('' || n))"
     request = json.dumps({"settings": {"name": "kernels", "sources": ["src/*.cu"]}, "tree": "0" * 64})
     result = json.dumps({"artifacts": [], "records": ["0" * 64] * 15})
     tables = {
