@@ -26,7 +26,10 @@ def total(metrics, name, label=""):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("shared", "tls"),
-    [(False, True), (True, False), *(pytest.param(both, both, marks=pytest.mark.lengthy) for both in (False, True))],
+    [
+        (True, True),
+        *(pytest.param(*pair, marks=pytest.mark.lengthy) for pair in [(False, False), (False, True), (True, False)]),
+    ],
 )
 def test_all_agree_after_builds_evictions_a_cancel_and_a_lost_worker(
     start_farm, browser, tmp_path, request, shared, tls
