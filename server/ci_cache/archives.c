@@ -52,7 +52,7 @@ bool archives_receive(Archives *archives, const CacheUser *user, const GPtrArray
 {
     g_autofree char *namespace = storage_cache_of(user->namespace);
     return storage_grant(archives->storage, namespace, user->scope, digests, error) &&
-           cache_hold_chunks(archives->storage->db, user, digests, NULL, error);
+           cache_hold_chunks(archives->storage->db, user, digests, NULL, 0, error);
 }
 
 GPtrArray *archives_missing(Archives *archives, const CacheUser *user, const GPtrArray *digests, GError **error)
@@ -122,9 +122,11 @@ bool archives_commit(Archives *archives, const CacheUser *user, const char *key,
     if (!chunks)
         return false;
     g_ptr_array_sort(chunks, text_compare);
+    /* A lookup notes no use of a chunk that has just arrived, which would leave it older than its index. */
+    int64_t after_index = g_get_real_time();
     return require(archives, user, chunks, error) &&
-           cache_hold_chunks(archives->storage->db, user, first, index->hex, error) &&
-           cache_hold_chunks(archives->storage->db, user, chunks, index->hex, error) &&
+           cache_hold_chunks(archives->storage->db, user, first, index->hex, 0, error) &&
+           cache_hold_chunks(archives->storage->db, user, chunks, index->hex, after_index, error) &&
            cache_put(archives->storage->db, user, &entry, error);
 }
 

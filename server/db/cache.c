@@ -1,5 +1,7 @@
 #include "server/db/cache.h"
 
+#include "server/db/blobs.h"
+
 #include <string.h>
 
 #define CHUNKS_PER_TRANSACTION 500
@@ -66,8 +68,10 @@ json_t *cache_archive_of(Db *db, const CacheUser *user, const Digest *index, GEr
                   TEXT(index->hex), TEXT(user->namespace), TEXT(user->scope));
 }
 
-bool cache_hold_chunks(Db *db, const CacheUser *user, const GPtrArray *digests, const char *index, GError **error)
+bool cache_hold_chunks(Db *db, const CacheUser *user, const GPtrArray *digests, const char *index, int64_t used_at,
+                       GError **error)
 {
+    g_autofree char *holder = g_strconcat(user->namespace, "/cache", NULL);
     for (unsigned i = 0; i < digests->len;) {
         g_autoptr(Transaction) transaction = db_begin(db, error);
         if (!transaction)
@@ -77,7 +81,8 @@ bool cache_hold_chunks(Db *db, const CacheUser *user, const GPtrArray *digests, 
                     db, error,
                     "INSERT INTO cache_chunks (namespace, scope, digest, listing) VALUES ($1, $2, $3, $4) ON"
                     " CONFLICT (namespace, scope, digest) DO UPDATE SET listing = COALESCE($4, cache_chunks.listing)",
-                    TEXT(user->namespace), TEXT(user->scope), TEXT(digests->pdata[i]), TEXT(index)))
+                    TEXT(user->namespace), TEXT(user->scope), TEXT(digests->pdata[i]), TEXT(index)) ||
+                (used_at && !blobs_touch(db, holder, digests->pdata[i], used_at, error)))
                 return false;
         if (!db_commit(transaction, error))
             return false;

@@ -38,8 +38,9 @@ json_t *cache_archives(Db *db, const CacheUser *user, const char *prefix, bool e
 json_t *cache_archive_of(Db *db, const CacheUser *user, const Digest *index, GError **error);
 
 /* Notes that the user's scope holds `digests`, which are hex strings, and the index that names them, if one does.
- * Call it outside a transaction. */
-bool cache_hold_chunks(Db *db, const CacheUser *user, const GPtrArray *digests, const char *index, GError **error);
+ * Unless `used_at` is 0, their blobs then count as used no earlier than that. Call it outside a transaction. */
+bool cache_hold_chunks(Db *db, const CacheUser *user, const GPtrArray *digests, const char *index, int64_t used_at,
+                       GError **error);
 /* An object whose keys are those chunks that the user's scope holds, or that an archive of MAIN_SCOPE names. */
 json_t *cache_find_chunks(Db *db, const CacheUser *user, Words digests, size_t count, GError **error);
 bool cache_release_chunks(Db *db, const CacheUser *user, const char *index, GError **error);

@@ -1,6 +1,7 @@
 """The pages, /metrics, `accelfarm status` and `accelfarm stats` tell one story, and it is what happened."""
 
 import base64
+import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -107,6 +108,12 @@ def test_all_agree_after_builds_evictions_a_cancel_and_a_lost_worker(
         ),
         "ccache": sum(token.call("GET", f"/cache/ccache/k{n}").status == 200 for n in range(10)),
     }
+
+
+def test_no_chunk_is_evicted_before_the_index_that_lists_its_entry(start_farm, tmp_path):
+    farm = start_farm("--no-local-worker")
+    farm.run("cache", "save", "k", "a", cwd=write(tmp_path, {"a": random.randbytes(MIB)}))
+    assert farm.sql("SELECT digest FROM blobs ORDER BY used_at LIMIT 1") == farm.sql("SELECT digest FROM cache_entries")
 
 
 class Stage:
