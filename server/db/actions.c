@@ -10,7 +10,7 @@ const Shape action_shape = SHAPE(Action, "an action",
             worker_id, worker_name, fingerprint),
     MEMBER(Action, request_key, AS_DIGEST),
     MEMBERS(Action, AS_NUMBER, memory, attempts, log_start, log_size, created_at, started_at, finished_at,
-            expected_memory),
+            expected_memory, lost_time),
     MEMBERS(Action, AS_JSON, request, result),
     MEMBERS(Action, AS_FLAG, dated, is_pass, lent),
     {"fresh", offsetof(Action, no_cache), AS_FLAG});
@@ -212,6 +212,7 @@ bool actions_requeue(Db *db, const Action *action, bool counted, GError **error)
     return db_run(
                db, error,
                "UPDATE actions SET state = 'queued', attempts = attempts - $1, deadline = $2, lease = NULL,"
+               " lost_time = lost_time + $2 - COALESCE(started_at, $2),"
                " worker_id = NULL, worker_name = NULL, fingerprint = NULL, started_at = NULL, lent = 0 WHERE id = $3",
                INT(!counted), INT(g_get_real_time()), TEXT(action->id)) &&
            lanes_count(db, action->lane_id, 1, -1, error) && update_jobs(db, action, "queued", NULL, error);

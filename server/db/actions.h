@@ -22,6 +22,7 @@ typedef struct {
     bool lent;               /* it waits for its passes, and has given up its slot */
     int64_t expected_memory; /* from earlier runs, and from this one so far; `memory` is what a manifest asks for */
     int64_t memory, attempts, log_start, log_size, created_at, started_at, finished_at;
+    int64_t lost_time;        /* what its earlier attempts spent on workers */
     json_t *request, *result; /* only from the functions that say so */
 } Action;
 extern const Shape action_shape;

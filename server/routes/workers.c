@@ -274,7 +274,7 @@ bool handle_lease_finish(Request *request, GError **error)
     if (!written || refusal)
         return written && fail_with(error, &refusal);
     if (!g_str_equal(report.state, "crowded"))
-        activity_note_report(request->services->activity, action, report.state,
+        activity_note_report(request->services->activity, action, report.state, report.whole,
                              result && !result->artifacts && result->keep);
     return reply_grant(request, &next, error);
 }

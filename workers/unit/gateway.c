@@ -63,6 +63,15 @@ static bool send_unit(Gateway *gateway, Api *api, const ApiCall *call, const jso
     return gateway_pass_unit(gateway, api, &whole, error);
 }
 
+/* All jobs build at one path, so only its name tells one project's main.c from another's. */
+static Digest lineage_in_project(const Gateway *gateway, const char *lineage)
+{
+    g_autofree char *text =
+        g_strdup_printf("%.*s %s", DIGEST_LENGTH, lineage,
+                        json_text_or(json_object_get(gateway->task->request, "settings"), "name", ""));
+    return digest_of(text, strlen(text));
+}
+
 static bool submit_unit(Gateway *gateway, Api *api, const ApiCall *call, GError **error)
 {
     g_autoptr(GBytes) batch = NULL;
@@ -84,6 +93,8 @@ static bool submit_unit(Gateway *gateway, Api *api, const ApiCall *call, GError 
                : json_object_get(unit, "environment") != NULL)
         return fail(error, FARM_ERROR_FORBIDDEN, "a job's units run in its own environment");
     json_object_set_new(unit, "fingerprint", wanted_fingerprint(gateway));
+    json_object_set_new(unit, "lineage",
+                        json_string(lineage_in_project(gateway, json_text_or(unit, "lineage", "")).hex));
     g_autoptr(GError) cause = NULL;
     if (!has_news && (send_unit(gateway, api, call, unit, NULL, &cause) || !error_is(cause, FARM_ERROR_INCOMPLETE)))
         return !cause || fail_with(error, &cause);
@@ -195,6 +206,9 @@ static bool serve(Api *api, const ApiCall *call, void *context, GError **error)
             continue;
         g_autofree char *target = g_strdup_printf("%s%clease=%s", call->target, strchr(call->target, '?') ? '&' : '?',
                                                   gateway->task->lease->grant->lease);
+        char *lineage = strstr(target, "lineage=");
+        if (lineage && strspn(lineage += strlen("lineage="), "0123456789abcdef") == DIGEST_LENGTH)
+            memcpy(lineage, lineage_in_project(gateway, lineage).hex, DIGEST_LENGTH);
         ApiCall leased = *call;
         leased.target = target;
         return count_upload(gateway, call, error) && routes[i].serve(gateway, api, &leased, error);
@@ -230,6 +244,7 @@ void gateway_report(Gateway *gateway, json_t *result)
                         json_pack("{sI sI}", "compiled", gateway->compiled, "cached", gateway->cached));
     json_object_set_new(result, "passes",
                         json_pack("{sI sI}", "run", gateway->pass_runs, "cached", gateway->pass_hits));
+    json_object_set_new(result, "microseconds_saved", json_integer(gateway->microseconds_saved));
     json_object_set(result, "misses", gateway->misses);
     json_t *records = json_array();
     map_each (digest, nothing, gateway->records)

@@ -128,6 +128,7 @@ UnitReply *gateway_deliver(Gateway *gateway, const ApiCall *call, const Record *
     reply->state = g_strdup(REPLY_DELIVERED);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&gateway->lock);
     gateway->cached++;
+    gateway->microseconds_saved += CLAMP(result->microseconds, 0, G_TIME_SPAN_DAY);
     return g_steal_pointer(&reply);
 }
 
