@@ -34,12 +34,18 @@ if get_option('worker')
     subdir('workers')
 endif
 
+# A static launcher starts soonest, and runs on any system and in any sandbox. Sanitizers need the loader.
+is_static = get_option('b_sanitize') == 'none' and not get_option('fuzz')
+# What Debian 12's tools link with -static-pie for s390x crashes at its start.
+link_statically = host_machine.cpu_family() == 's390x' ? '-static' : '-static-pie'
+
 # The programs find each other side by side, so they are all built here.
 accelfarm = executable(
     'accelfarm',
     'client/main.c',
     'client/launcher/relayed_api.c',
-    # Loading libcrypto would take as long as a hit does, and the others a quarter of that. Coming first, these win.
+    is_static ? 'client/launcher/static_libc.c' : [],
+    # Loading libcrypto would take as long as a hit does, and the others a quarter of that.
     dependencies: [
         dependency('glib-2.0', static: true),
         dependency('jansson', static: true),
@@ -47,7 +53,20 @@ accelfarm = executable(
         launcher,
         dependency('libcrypto', static: true),
     ],
+    override_options: is_static ? ['b_pie=false'] : [],
+    c_args: '-fPIE',
+    link_args: is_static ? link_statically : [],
     install: true,
+)
+executable(
+    'accelfarm-start',
+    'client/start_main.c',
+    dependencies: base.partial_dependency(includes: true, compile_args: true),
+    override_options: ['b_sanitize=none', 'b_pie=false'],
+    c_args: '-fPIE',
+    link_args: link_statically,
+    install: true,
+    install_dir: 'libexec/accelfarm',
 )
 helper = executable(
     'accelfarm-helper',
@@ -69,7 +88,7 @@ executable(
     # It runs under the sandbox's limits and the observer, where a sanitizer's own work would show.
     override_options: ['b_sanitize=none', 'b_pie=false'],
     c_args: '-fPIE',
-    link_args: '-static-pie',
+    link_args: link_statically,
     install: true,
     install_dir: 'libexec/accelfarm',
 )

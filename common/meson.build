@@ -14,6 +14,7 @@ base_sources = files(
     'attest/dsse.c',
     'attest/key.c',
     'attest/provenance.c',
+    'base/bundle.c',
     'base/child.c',
     'base/error.c',
     'base/folders.c',
@@ -61,9 +62,12 @@ base_sources = files(
     'project/toolchain.c',
     'project/wrapper.c',
 )
-base_dependencies = [dependency('glib-2.0', version: '>= 2.74'), dependency('jansson'), dependency('libsodium')]
-crypto = dependency('libcrypto')
-base_dependencies += crypto.partial_dependency(compile_args: true)
+base_libraries = [dependency('glib-2.0', version: '>= 2.74'), dependency('jansson'), dependency('libsodium'), dependency('libcrypto')]
+# Only their headers, since the launcher links them statically.
+base_dependencies = []
+foreach library : base_libraries
+    base_dependencies += library.partial_dependency(compile_args: true)
+endforeach
 base_library = static_library('base', base_sources, dependencies: base_dependencies, include_directories: root)
 base = declare_dependency(link_with: base_library, dependencies: base_dependencies, include_directories: root)
 
@@ -90,6 +94,7 @@ common_sources = files(
     'net/acceptor.c',
     'net/api.c',
     'net/api_failure.c',
+    'net/authorities.c',
     'net/compression_choice.c',
     'net/field.c',
     'net/http_proxy.c',
@@ -98,11 +103,11 @@ common_sources = files(
     'net/slow_call.c',
     'net/zstd_stream.c',
 )
-common_dependencies = [base, crypto, dependency('libcurl', version: '>= 7.83'), dependency('libzstd')]
+common_dependencies = [base, base_libraries, dependency('libcurl', version: '>= 7.87'), dependency('libzstd')]
 common_library = static_library('common', common_sources, dependencies: common_dependencies)
 common = declare_dependency(link_with: common_library, dependencies: common_dependencies)
 
 # The client does without it, and so starts sooner.
-archive_dependencies = [base, dependency('libarchive', required: get_option('daemon') or get_option('worker'), disabler: true)]
+archive_dependencies = [base, base_libraries, dependency('libarchive', required: get_option('daemon') or get_option('worker'), disabler: true)]
 archive_library = static_library('archive_reader', 'content/archive_reader.c', dependencies: archive_dependencies)
 archive_reader = declare_dependency(link_with: archive_library, dependencies: archive_dependencies)

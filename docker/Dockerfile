@@ -21,7 +21,9 @@ FROM $MICROMAMBA AS micromamba
 
 FROM runtime AS daemon
 COPY --from=micromamba /bin/micromamba /usr/local/bin/
-RUN add-packages curl openssh-client skopeo /packages/accelfarmd_*.deb
+RUN add-packages bubblewrap curl ninja-build openssh-client skopeo /packages/accelfarmd_*.deb
+# The worker, to hand out. Installing its package would bring compilers.
+RUN dpkg-deb --fsys-tarfile /packages/accelfarm-worker_*.deb | tar -x -C / ./usr/bin ./usr/libexec ./usr/share/accelfarm
 COPY docker/make-bucket docker/make-worker-key /usr/local/bin/
 # So that 'accelfarm' within the container is the farm's admin.
 ENV ACCELFARM_CONFIG=/var/lib/accelfarm/client.json ACCELFARM_CACHE_DIR=/tmp/accelfarm

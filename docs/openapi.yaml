@@ -11,6 +11,9 @@ info:
     **Tokens.** A route whose `security` lists them also takes a token, as Bearer or as the password of Basic. In the CI
     cache a caller writes to its scope, and reads that and then `main`. A guest reads only `main`.
 
+    **Versions.** accelfarm's own programs send `Accelfarm-Protocol`, a number that every reply has too. One that the farm does
+    not serve gets 403, with the command that installs the farm's. Other programs need not send it.
+
     **Cookies.** A route whose `security` lists `cookie` also takes a browser's session; see web.md.
 
     **Listings.** A saved folder is a blob of items, each folder before what it holds. An item is
@@ -43,6 +46,16 @@ paths:
       summary: The calling key, and how to reach the farm
       x-roles: [guest, read, cache, build, admin, worker]
       responses: {200: {$ref: '#/components/responses/KeyAndFarm'}, default: &problem {$ref: '#/components/responses/Problem'}}
+  /v1/client/{machine}:
+    parameters: &machine [{name: machine, in: path, required: true, schema: {type: string}, description: As `uname -m` prints it}]
+    get:
+      summary: The farm's own client, as a portable archive. A key's ticket will do as the Bearer
+      security: &installers [{signature: []}, {bearer: []}, {basic: []}]
+      x-roles: &everyone [guest, read, cache, build, admin, worker]
+      responses: &archive {200: {description: A .tar.gz with one top folder, content: {application/gzip: {}}}, default: *problem}
+  /v1/programs/{machine}:
+    parameters: *machine
+    get: {summary: 'The same, with the daemon and the worker', security: *installers, x-roles: *everyone, responses: *archive}
   /v1/status:
     get:
       summary: The namespace's workers, queue and cache
@@ -565,7 +578,7 @@ paths:
                 namespace: {type: string}
                 scope: {type: string}
                 expires_in: {type: integer, description: Seconds, default: 7776000}
-      responses: {201: {description: 'As in the list, with the secret as "token", "url", and any "tls_pin"'}, default: *problem}
+      responses: {201: {description: 'As in the list, with the secret as "token", "url", "install" as for a key, and any "tls_pin"'}, default: *problem}
     get:
       summary: The tokens that the caller manages
       x-roles: [admin]
@@ -709,7 +722,12 @@ components:
       description: The key, and what goes into its client.json
       content:
         application/json:
-          schema: {required: [key, url, farm_key, version, time], properties: {key: {$ref: '#/components/schemas/Key'}, tls_pin: {type: string}}}
+          schema:
+            required: [key, url, farm_key, version, time, install]
+            properties:
+              key: {$ref: '#/components/schemas/Key'}
+              tls_pin: {type: string}
+              install: {required: [command, ticket, machine], description: How to get the farm's own programs}
     Records:
       description: |
         A line of JSON, then a batch with the first record and, up to 32 MiB, its outputs. The line has "records", each

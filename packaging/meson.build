@@ -13,6 +13,9 @@ foreach name : services
     )
     install_data('systemd' / name + '.conf', install_dir: 'lib/sysusers.d')
 endforeach
+if get_option('worker')
+    install_data('apparmor/accelfarm-worker.apparmor', 'apparmor/allow-sandbox', install_dir: datadir / 'accelfarm')
+endif
 
 # These are written from each program's --help, which a cross build cannot ask for.
 if meson.is_cross_build()

@@ -53,6 +53,7 @@ static void daemon_clear(Daemon *daemon)
     g_clear_pointer(&services->archives, archives_free);
     g_clear_pointer(&services->access, access_free);
     g_clear_pointer(&services->janitor, janitor_free);
+    g_clear_pointer(&services->portable, portable_free);
     g_clear_pointer(&services->nonces, nonces_free);
     g_clear_pointer(&services->lookups, lookup_cache_free);
     g_clear_pointer(&daemon->tls, tls_free);
@@ -111,6 +112,7 @@ static bool open_services(Daemon *daemon, GError **error)
     services->nonces = nonces_new(db);
     services->activity = activity_new(db);
     services->archives = archives_new(storage);
+    services->portable = portable_new(daemon->places->state);
     services->janitor = janitor_new(&daemon->queue, services->activity, services->nonces, daemon->places, error);
     if (!services->janitor || !settings_drop(db, SETTING_MOVE, NULL, error) ||
         !identity_signing_key(db, &daemon->identity.key, error))

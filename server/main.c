@@ -1,6 +1,7 @@
 #include "common/base/program.h"
 #include "server/daemon.h"
 #include "server/upkeep/commands.h"
+#include "server/upkeep/portable.h"
 
 #include <curl/curl.h>
 #include <sys/stat.h>
@@ -11,6 +12,8 @@ static bool run(const Options *options, GError **error)
         return daemon_run(options, latch_for_signals(), error);
     if (g_str_equal(options->command, "check"))
         return check_farm(&options->places, error);
+    if (g_str_equal(options->command, "pack"))
+        return portable_pack(options->subject, error);
     if (g_str_equal(options->command, "retire"))
         return retire_database(&options->places, options->subject, error);
     return g_str_equal(options->command, "move") ? move_farm(&options->places, error)

@@ -103,14 +103,15 @@ static const char summary[] =
     "Runs a build farm, or else one of these commands:\n"
     "  check   reads the whole store, and drops what is damaged\n"
     "  move    takes the farm in --state to --database and --blobs\n"
+    "  pack    writes this installation as a portable archive, in a folder\n"
     "  retire  frees the objects that were kept for another database, which is gone for good\n"
     "  rotate  has the next start make a new key for signing results, or a new certificate";
 
 static bool read_command(Options *options, char **words, GError **error)
 {
-    if (*words && g_strv_contains(WORDS("check", "move", "retire", "rotate"), *words))
+    if (*words && g_strv_contains(WORDS("check", "move", "pack", "retire", "rotate"), *words))
         options->command = g_strdup(*words++);
-    if (*words && options->command && g_strv_contains(WORDS("retire", "rotate"), options->command))
+    if (*words && options->command && g_strv_contains(WORDS("pack", "retire", "rotate"), options->command))
         options->subject = g_strdup(*words++);
     return !*words || fail(error, FARM_ERROR_INVALID, "unexpected argument '%s'; see 'accelfarmd --help'", *words);
 }
@@ -165,7 +166,8 @@ Options *options_parse(char **argv, GError **error)
         {0},
     };
     g_auto(GStrv) arguments = g_strdupv(argv);
-    if (!program_parse_options(&arguments, "[check | move | retire ID | rotate signing-key | rotate certificate]",
+    if (!program_parse_options(&arguments,
+                               "[check | move | pack DIR | retire ID | rotate signing-key | rotate certificate]",
                                summary, entries, error) ||
         !read_command(options, arguments + 1, error))
         return NULL;

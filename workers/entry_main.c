@@ -1,10 +1,8 @@
 /* accelfarm-entry; see sandbox/entry.h. It is static, because it starts in any root, and once for every unit. */
-#include "common/project/layout.h"
 #include "workers/sandbox/entry.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
@@ -68,26 +66,8 @@ static void lower_limit(int resource, rlim_t limit)
     setrlimit(resource, &(struct rlimit){limit, limit});
 }
 
-/* See environments/lent.h. */
-static int start_lent(int count, char **arguments)
+int main(void)
 {
-    char own[PATH_MAX] = "", program[PATH_MAX];
-    char *start[] = {LAYOUT_LENT "/lib/loader", "--library-path", LAYOUT_LENT "/lib", "--argv0", arguments[0], program};
-    char **argv = calloc(sizeof start / sizeof *start + (size_t)count, sizeof *argv);
-    if (argv && readlink("/proc/self/exe", own, sizeof own - 1) > 0) {
-        snprintf(program, sizeof program, LAYOUT_LENT "/programs%.64s", strrchr(own, '/'));
-        memcpy(mempcpy(argv, start, sizeof start), arguments + 1, (size_t)count * sizeof *argv);
-        execv(argv[0], argv);
-    }
-    fprintf(stderr, "accelfarm: %s: %s\n", arguments[0], strerror(errno));
-    free(argv);
-    return 126;
-}
-
-int main(int count, char **arguments)
-{
-    if (count > 0 && strcmp(arguments[0], ENTRY_PATH) != 0)
-        return start_lent(count, arguments);
     char byte;
     struct stat status;
     if (write(ENTRY_SOCKET_FD, "", 1) != 1 || read(ENTRY_SOCKET_FD, &byte, 1) != 1 ||

@@ -34,6 +34,7 @@ worker_sources = files(
     'recipes/sources.c',
     'sandbox/filter.c',
     'sandbox/launch.c',
+    'sandbox/obstacle.c',
     'sandbox/sandbox.c',
     'sandbox/supervisor.c',
     'sandbox/system.c',

@@ -51,6 +51,8 @@ Options *options_parse(char **argv, GError **error)
          "SIZE"},
         {"environments-size", 0, 0, G_OPTION_ARG_FILENAME, &environments_size,
          "The space for unpacked environments (default: 50G)", "SIZE"},
+        {"check", 0, 0, G_OPTION_ARG_NONE, &options->check, "Only find out whether this machine can sandbox jobs",
+         NULL},
         {0},
     };
     g_auto(GStrv) arguments = g_strdupv(argv);
@@ -59,7 +61,7 @@ Options *options_parse(char **argv, GError **error)
     set_defaults(options);
     bool valid = (!arguments[1] || fail(error, FARM_ERROR_INVALID,
                                         "unexpected argument '%s'; see 'accelfarm-worker --help'", arguments[1])) &&
-                 (options->config ||
+                 (options->config || options->check ||
                   fail(error, FARM_ERROR_INVALID,
                        "--config is needed; 'accelfarm key create NAME --role worker' prints the file for it")) &&
                  text_check_name("a worker's name", options->name, error) &&

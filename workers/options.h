@@ -11,6 +11,7 @@ typedef struct {
     char *name;
     char **toolchains;
     char **hide;
+    gboolean check;
     int slots;
     int idle_exit; /* seconds, or 0 */
     int64_t memory;

@@ -1,10 +1,10 @@
 #include "workers/worker.h"
 
-#include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "common/base/secrets.h"
 #include "workers/environments/roots.h"
 #include "workers/farm/session.h"
+#include "workers/sandbox/obstacle.h"
 #include "workers/slot.h"
 #include "workers/targets/targets.h"
 
@@ -82,26 +82,6 @@ static bool open_state(Parts *parts, GError **error)
     return mkdirat(folder, "work", 0700) == 0 || fail_errno(error, "cannot create '%s'", worker->workspaces);
 }
 
-static bool check_sandbox(const Parts *parts, GError **error)
-{
-    g_autoptr(Sandbox) sandbox = sandbox_new(WORDS(NULL));
-    sandbox_bind(sandbox, parts->worker.workspaces, "/tmp", false);
-    Command command = {WORDS("/usr/bin/true"),
-                       "/",
-                       {60, GIB, 64, MIB, GIB, NULL},
-                       .output = command_keep_output,
-                       .context = (GString *[]){NULL, NULL}};
-    g_auto(Outcome) outcome = {0};
-    g_autoptr(GError) cause = NULL;
-    if (sandbox_run(sandbox, &command, &outcome, &cause) && outcome.status == 0)
-        return true;
-    return fail(error, FARM_ERROR_SYSTEM,
-                "cannot sandbox jobs (%s). Install bubblewrap 0.8 or later, and allow user namespaces "
-                "(sysctl user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1). In a container, relax the "
-                "seccomp profile and leave /proc unmasked",
-                cause ? cause->message : "a test command failed");
-}
-
 static json_t *describe_toolchains(void *context)
 {
     const Worker *worker = context;
@@ -124,7 +104,7 @@ static bool start(Parts *parts, GError **error)
     secrets_add_folder(parts->secrets, options->state);
     strv_each (path, options->hide)
         secrets_add(parts->secrets, path);
-    if (!check_sandbox(parts, error))
+    if (!obstacle_check(worker->workspaces, error))
         return false;
 
     worker->toolbox = toolbox_open(&(Search){targets_all, (Words)options->toolchains, text_list_words(parts->secrets)},
@@ -150,6 +130,8 @@ static void announce(const Worker *worker)
 bool worker_run(const Options *options, Latch *drain, Latch *stop, GError **error)
 {
     sandbox_init_process();
+    if (options->check)
+        return obstacle_check("/usr", error) && puts("this machine can be a worker") >= 0;
     g_auto(Parts) parts = {options,    drain,
                            stop,       {.memory = options->memory, .max_disk = options->max_disk},
                            .lock = -1, .news = latch_new()};

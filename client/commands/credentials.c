@@ -42,6 +42,14 @@ static json_t *parse_new(Cli *cli, unsigned arguments, GError **error)
                      scope, "expires_in", seconds ? json_integer(seconds) : NULL);
 }
 
+static void print_install(const json_t *added)
+{
+    const json_t *install = json_object_get(added, "install");
+    cli_print_line(stderr, "On Linux (%s), this installs the farm's own accelfarm in ~/.local/bin:",
+                   json_text_or(install, "machine", ""));
+    cli_print_line(stderr, "  %s", json_text_or(install, "command", ""));
+}
+
 /* Admits `public_key`, and prints its client.json, with `pair` where this machine made it. */
 static bool admit(Cli *cli, unsigned arguments, const KeyPair *pair, GError **error)
 {
@@ -55,6 +63,7 @@ static bool admit(Cli *cli, unsigned arguments, const KeyPair *pair, GError **er
     g_autoptr(json_t) config = config_describe(json_text_or(added, "url", cli->config->url), pair,
                                                &cli->config->farm_key, json_text(added, "tls_pin"));
     cli_print_json(config);
+    print_install(added);
     return true;
 }
 
@@ -99,6 +108,7 @@ bool command_token_create(Cli *cli, GError **error)
                    "It has the scope '%s', expires at %s, and is not shown again. Use it with ACCELFARM_URL=%s%s%s",
                    json_text_or(added, "scope", ""), json_text_or(added, "expires", ""), json_text_or(added, "url", ""),
                    pin ? " ACCELFARM_TLS_PIN=" : "", pin ? pin : "");
+    print_install(added);
     return true;
 }
 

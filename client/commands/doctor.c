@@ -18,6 +18,20 @@ static char *check_cache(Cli *cli G_GNUC_UNUSED, GError **error)
                      "cannot write to '%s', so every file is read again for each build; set ACCELFARM_CACHE_DIR", path);
 }
 
+/* Only the worker itself can tell, since AppArmor judges by the program. */
+static char *check_sandbox(Cli *cli G_GNUC_UNUSED, GError **error)
+{
+    g_autofree char *worker = fs_find_program("accelfarm-worker", NULL), *said = NULL;
+    int status;
+    if (!worker)
+        return g_strdup("no worker is installed here, and a client needs no sandbox");
+    if (!g_spawn_sync(NULL, (char **)WORDS(worker, "--check"), NULL, G_SPAWN_STDOUT_TO_DEV_NULL, NULL, NULL, NULL,
+                      &said, &status, error))
+        return NULL;
+    return status == 0 ? g_strdup("this machine can be a worker")
+                       : fail_null(error, FARM_ERROR_SYSTEM, "%s", g_strchomp(said));
+}
+
 static char *check_config(Cli *cli, GError **error)
 {
     if (!cli_connect(cli, error))
@@ -51,17 +65,20 @@ static char *check_targets(Cli *cli, GError **error)
             text_list_add_once(targets, json_text_or(toolchain, "target", ""));
     if (targets->len > 0)
         return text_join(", ", text_list_words(targets));
-    return fail_null(
-        error, FARM_ERROR_NO_TOOLCHAIN, "%s",
-        cause ? cause->message
-              : "no worker with a toolchain is connected; start accelfarm-worker with a key of this namespace");
+    if (json_array_size(json_object_get(status, "workers")) > 0)
+        return g_strdup("the workers have no toolchain, and take only builds that declare an environment");
+    return fail_null(error, FARM_ERROR_NO_TOOLCHAIN, "%s",
+                     cause ? cause->message
+                           : "no worker is connected; start accelfarm-worker with a key of this namespace");
 }
 
 static const struct {
     const char *name;
     Check run;
     bool needed_by_rest;
+    bool only_for_workers; /* a client can do without, so it leaves the status alone */
 } checks[] = {{"cache", check_cache, false},
+              {"sandbox", check_sandbox, false, true},
               {"config", check_config, true},
               {"farm", check_farm, true},
               {"targets", check_targets, false}};
@@ -76,7 +93,7 @@ bool command_doctor(Cli *cli, GError **error)
         g_autofree char *found = checks[i].run(cli, &cause);
         json_array_append_new(results, json_pack("{ss sb so}", "check", checks[i].name, "ok", found != NULL, "detail",
                                                  json_from_bytes(found ? found : cause->message)));
-        cli->status = MAX(cli->status, found ? 0 : cli_status_for(cause));
+        cli->status = MAX(cli->status, found || checks[i].only_for_workers ? 0 : cli_status_for(cause));
         if (!found && checks[i].needed_by_rest)
             break;
     }

@@ -21,14 +21,24 @@ json_t *dsse_seal(const json_t *statement, const KeyPair *key)
                      signature);
 }
 
+/* DSSE allows either alphabet, and the URL-safe one often comes without padding. */
+static char *standard_base64(const char *text)
+{
+    const char *padding[] = {"", "", "==", "="};
+    return g_strdelimit(g_strdelimit(g_strconcat(text, padding[strlen(text) % 4], NULL), "-", '+'), "_", '/');
+}
+
 json_t *dsse_open(const json_t *envelope, const PublicKey *key, GError **error)
 {
     size_t size;
-    g_autofree uint8_t *payload = g_base64_decode(json_text_or(envelope, "payload", ""), &size);
+    g_autofree char *encoded = standard_base64(json_text_or(envelope, "payload", ""));
+    g_autofree uint8_t *payload = g_base64_decode(encoded, &size);
     g_autoptr(GString) text = signed_text(payload, size);
     bool trusted = !key;
-    json_each (signature, json_object_get(envelope, "signatures"))
-        trusted = trusted || key_verify(key, text, json_text(signature, "sig"));
+    json_each (signature, json_object_get(envelope, "signatures")) {
+        g_autofree char *sig = standard_base64(json_text_or(signature, "sig", ""));
+        trusted = trusted || key_verify(key, text, sig);
+    }
     if (!trusted || g_strcmp0(json_text(envelope, "payloadType"), PAYLOAD_TYPE) != 0)
         return fail_null(error, FARM_ERROR_CORRUPT,
                          "the result does not bear the signature of the farm whose key is in client.json");

@@ -105,16 +105,10 @@ json_t *json_parse_bytes(GBytes *text, const char *what, GError **error)
 
 json_t *json_parse_saved(GBytes *text, const char *what, GError **error)
 {
-    size_t size;
-    const char *bytes = g_bytes_get_data(text, &size);
-    /* Windows programs declare the encoding with a byte-order mark, which jansson refuses. */
-    bool wide = size >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0);
-    g_autofree char *utf8 =
-        g_convert(size ? bytes : "", (gssize)size, "UTF-8", wide ? "UTF-16" : "UTF-8", NULL, &size, NULL);
-    if (!utf8)
+    g_autofree char *utf8 = text_decode(text);
+    if (!utf8 || !g_utf8_validate(utf8, -1, NULL))
         return fail_null(error, FARM_ERROR_INVALID, "%s: not Unicode text; save it as UTF-8", what);
-    size_t mark = g_str_has_prefix(utf8, "\xef\xbb\xbf") ? 3 : 0;
-    g_autoptr(json_t) value = json_parse(utf8 + mark, size - mark, what, error);
+    g_autoptr(json_t) value = json_parse(utf8, strlen(utf8), what, error);
     if (value && !json_is_object(value))
         return fail_null(error, FARM_ERROR_INVALID, "%s:1: must be a JSON object, in { and }", what);
     return g_steal_pointer(&value);

@@ -1,10 +1,14 @@
 #include "common/base/program.h"
 
+#include "common/base/bundle.h"
+#include "common/base/path.h"
+
 #include <locale.h>
 #include <signal.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define SECRET_PREFIX "accelfarm_"
@@ -64,6 +68,10 @@ void program_init(const char *name)
     /* Globs and GOption's help must treat text alike everywhere, whatever the user's locale. */
     setlocale(LC_CTYPE, "C.UTF-8");
     g_set_prgname(name);
+    /* pgrep and top would otherwise know it by the loader's name. */
+    g_autofree char *home = bundle_own_home();
+    if (home)
+        prctl(PR_SET_NAME, path_name(bundle_own_program()));
     g_log_set_default_handler(write_log, NULL);
     signal(SIGPIPE, SIG_IGN);
     /* Where threads race for GLib's first number, waiting sets errno, and a good number is refused. */

@@ -142,6 +142,28 @@ char *text_printable(const char *text)
     return valid;
 }
 
+/* g_convert() would load a module of the system's libc, which a static or a portable program cannot use. */
+static char *from_utf16(const uint8_t *bytes, size_t count, bool is_little)
+{
+    g_autofree gunichar2 *units = g_new(gunichar2, count + 1);
+    for (size_t i = 0; i < count; i++) {
+        units[i] = (gunichar2)(bytes[2 * i + is_little] << 8 | bytes[2 * i + !is_little]);
+        if (units[i] == 0)
+            return NULL;
+    }
+    return g_utf16_to_utf8(units, (long)count, NULL, NULL, NULL);
+}
+
+char *text_decode(GBytes *file)
+{
+    size_t size;
+    const char *data = g_bytes_get_data(file, &size);
+    if (size >= 2 && (memcmp(data, "\xff\xfe", 2) == 0 || memcmp(data, "\xfe\xff", 2) == 0))
+        return size % 2 ? NULL : from_utf16((const uint8_t *)data + 2, size / 2 - 1, *data == '\xff');
+    size_t mark = size >= 3 && memcmp(data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    return size && memchr(data, 0, size) ? NULL : g_strndup(size ? data + mark : "", size - mark);
+}
+
 char *text_hex(const uint8_t *bytes, size_t size)
 {
     return sodium_bin2hex(g_malloc(2 * size + 1), 2 * size + 1, bytes, size);

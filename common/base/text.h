@@ -55,6 +55,10 @@ char *text_time(int64_t microseconds);
 /* `text` with control characters and invalid UTF-8 replaced, for one line of a terminal or a log. */
 char *text_printable(const char *text);
 
+/* A file's text as UTF-8, without a byte-order mark; NULL if it holds a NUL or broken UTF-16. Windows programs
+ * write UTF-16, and declare it with that mark. Other bytes pass unchecked. */
+char *text_decode(GBytes *file);
+
 char *text_hex(const uint8_t *bytes, size_t size);
 bool text_unhex(const char *hex, uint8_t *bytes, size_t size);
 char *text_random_hex(size_t bytes);

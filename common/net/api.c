@@ -2,6 +2,8 @@
 
 #include "common/base/bounds.h"
 #include "common/net/api_failure.h"
+#include "common/net/authorities.h"
+#include "common/net/protocol.h"
 #include "common/net/signature.h"
 
 #include <curl/curl.h>
@@ -150,8 +152,10 @@ static HeaderList *request_headers(const Config *config, const ApiCall *call)
     /* Asking first costs a round trip, and is the only way to get a clean refusal of a large body. */
     g_hash_table_insert(headers, "expect", g_strdup(body_size(call) > MIB ? "100-continue" : ""));
 
-    if (!call->forwarded)
+    if (!call->forwarded) {
+        g_hash_table_insert(headers, PROTOCOL_HEADER, g_strdup(G_STRINGIFY(PROTOCOL)));
         add_credentials(config, call, headers);
+    }
 
     HeaderList *list = NULL;
     strv_each (line, call->headers)
@@ -181,6 +185,8 @@ static void set_connection_options(Api *api)
         curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
         curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
         curl_easy_setopt(curl, CURLOPT_CAINFO, NULL);
+    } else {
+        authorities_apply(curl, NULL);
     }
 }
 
@@ -204,19 +210,24 @@ static void set_call_options(CURL *curl, Exchange *exchange, HeaderList *headers
     }
 }
 
+/* A farm passes a large body on to its bucket before it answers, which may take a second for each MiB. */
+static int64_t allowed_silence(const Exchange *exchange)
+{
+    const ApiCall *call = exchange->call;
+    int64_t passing_on = exchange->sent == body_size(call) && !call->impatient ? exchange->sent / MIB : 0;
+    return ((call->impatient ? CONNECT_SECONDS : STALL_SECONDS) + call->wait_seconds + passing_on) * G_USEC_PER_SEC;
+}
+
 static CURLcode perform(Exchange *exchange)
 {
     Api *api = exchange->api;
-    int64_t allowed =
-        (int64_t)((exchange->call->impatient ? CONNECT_SECONDS : STALL_SECONDS) + exchange->call->wait_seconds) *
-        G_USEC_PER_SEC;
     struct curl_waitfd cancel = {latch_fd(api->cancel), CURL_WAIT_POLLIN, 0};
     CURLcode result = CURLE_OPERATION_TIMEDOUT;
     int running, left;
     curl_multi_add_handle(api->multi, api->curl);
     exchange->progressed_at = g_get_monotonic_time();
     while (curl_multi_perform(api->multi, &running) == CURLM_OK && running && !cancel.revents &&
-           g_get_monotonic_time() - exchange->progressed_at < allowed)
+           g_get_monotonic_time() - exchange->progressed_at < allowed_silence(exchange))
         curl_multi_poll(api->multi, &cancel, api->cancel ? 1 : 0, 1000, NULL);
     const CURLMsg *done = curl_multi_info_read(api->multi, &left);
     if (done)
@@ -247,6 +258,17 @@ static bool check_status(const Api *api, const GString *reply, GError **error)
                 json_text(problem, "detail"));
 }
 
+/* A later farm judges this program's version itself. The other two headers tell a farm's reply from a proxy's. */
+static bool check_farms_age(Api *api, GError **error)
+{
+    return api_reply_header(api, PROTOCOL_HEADER) || !api_reply_header(api, "X-Request-Id") ||
+           !api_reply_header(api, "X-Content-Type-Options") || api_reply_status(api) >= 500 ||
+           fail(error, FARM_ERROR_FORBIDDEN,
+                "this accelfarm is too new for the farm at %s, which is of version 0.1.0 and hands out no client; ask "
+                "its admin to upgrade accelfarmd, or use the programs of that version",
+                api->config->url);
+}
+
 static bool exchange_once(Exchange *exchange)
 {
     Api *api = exchange->api;
@@ -258,7 +280,8 @@ static bool exchange_once(Exchange *exchange)
     set_call_options(api->curl, exchange, headers);
     CURLcode result = perform(exchange);
     return !exchange->error && check_transport(api, result, &exchange->error) &&
-           (exchange->call->forwarded || check_status(api, exchange->reply, &exchange->error));
+           (exchange->call->forwarded ||
+            (check_farms_age(api, &exchange->error) && check_status(api, exchange->reply, &exchange->error)));
 }
 
 /* Sending again on a dead connection repeats the nonce, which the farm refuses if the first copy did arrive. */

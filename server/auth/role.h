@@ -13,6 +13,7 @@ typedef enum {
     ROLE_UNSIGNED = 1 << 6,
     OR_TOKEN = 1 << 7,   /* in a route's set: a token will do in place of a signature */
     OR_SESSION = 1 << 8, /* and so will a browser's cookie; only for reading, and for logging out */
+    OR_TICKET = 1 << 9,  /* and so will a ticket */
 
     /* Sets of roles, for routes. A worker's key lies on many machines, so it gets only what a worker needs. */
     ROLES_BUILDING = ROLE_BUILD | ROLE_ADMIN,
@@ -23,6 +24,7 @@ typedef enum {
     ROLES_VIEWING = ROLES_READING | OR_TOKEN | OR_SESSION,
     ROLES_OF_TOKENS = ROLE_GUEST | ROLE_READ | ROLE_CACHE,
     ROLES_SIGNED = ROLE_GUEST | ROLES_READING | ROLE_WORKER,
+    ROLES_INSTALLING = ROLES_SIGNED | OR_TOKEN | OR_TICKET,
 } Role;
 
 bool role_parse(const char *name, Role *role, GError **error);

@@ -68,8 +68,8 @@ PGconn *postgres_connect(const char *url, const char *setup, GError **error)
     PQconninfoFree(parsed);
     g_autoptr(PGconn) handle =
         PQconnectdbParams(WORDS("connect_timeout", "keepalives_idle", "keepalives_interval", "tcp_user_timeout",
-                                "fallback_application_name", "dbname", "client_encoding"),
-                          WORDS("10", "5", "2", "15000", "accelfarmd", url, "UTF8"), true);
+                                "target_session_attrs", "fallback_application_name", "dbname", "client_encoding"),
+                          WORDS("10", "5", "2", "15000", "read-write", "accelfarmd", url, "UTF8"), true);
     g_autoptr(PGresult) result = PQstatus(handle) == CONNECTION_OK ? PQexec(handle, setup) : NULL;
     if (PQresultStatus(result) == PGRES_COMMAND_OK)
         return g_steal_pointer(&handle);

@@ -1,5 +1,7 @@
 #include "server/http/admission.h"
 
+#include "common/net/protocol.h"
+#include "server/auth/ticket.h"
 #include "server/auth/token.h"
 #include "server/http/session.h"
 
@@ -111,6 +113,10 @@ static char *presented_token_id(const Request *request)
 {
     const char *header = request_header(request, "authorization");
     g_autofree char *token = header && !request_header(request, "signature") ? token_from_header(header) : NULL;
+    bool may_be_ticket = token && request->route->roles & OR_TICKET && g_str_has_prefix(token, TICKET_PREFIX);
+    char *id = may_be_ticket ? ticket_key_id(request->services->identity, token) : NULL;
+    if (id)
+        return id;
     return token ? token_id(token) : NULL;
 }
 
@@ -178,6 +184,29 @@ static bool check_role(const Request *request, Role roles, GError **error)
                 request->key->name, role_name(request->role), role_name(roles));
 }
 
+/* 0 for another program than accelfarm's. */
+static int64_t callers_protocol(const Request *request)
+{
+    const char *number = request_header(request, "accelfarm-protocol"), *agent = request_header(request, "user-agent");
+    return number ? MAX(g_ascii_strtoll(number, NULL, 10), -1) : agent && g_str_has_prefix(agent, "accelfarm/");
+}
+
+/* Every release takes FARM_ERROR_FORBIDDEN as final, and shows its text. */
+static bool check_protocol(const Request *request, GError **error)
+{
+    int64_t protocol = callers_protocol(request);
+    bool is_worker = request->role == ROLE_WORKER;
+    /* ccache and the like speak no protocol of ours, even through 'accelfarm proxy'. */
+    if (protocol == 0 || request->route->roles & OR_TICKET || g_str_has_prefix(request->route->pattern, "/cache/") ||
+        (protocol <= PROTOCOL && protocol >= (is_worker ? PROTOCOL_OF_OLDEST_WORKER : PROTOCOL_OF_OLDEST_CLIENT)))
+        return true;
+    g_autofree char *command = ticket_install_command(request->services->identity, request->key);
+    return fail(error, FARM_ERROR_FORBIDDEN,
+                "this %s is too %s for its farm (it speaks protocol %" G_GINT64_FORMAT ", and the farm %d); to install "
+                "the farm's own version in ~/.local/bin, run: %s",
+                is_worker ? "worker" : "client", protocol > PROTOCOL ? "new" : "old", protocol, PROTOCOL, command);
+}
+
 bool admission_check_token(Request *request, const char *token, Role roles, GError **error)
 {
     g_autofree char *id = token_id(token);
@@ -194,7 +223,7 @@ bool admission_recognize(Request *request)
 {
     g_autofree char *id = request->route->roles & OR_TOKEN ? presented_token_id(request) : NULL;
     request->key = id ? lookup_cache_get(request->services->lookups, id, "") : NULL;
-    if (adopt_key(request, NULL) && check_role(request, request->route->roles, NULL))
+    if (adopt_key(request, NULL) && check_role(request, request->route->roles, NULL) && check_protocol(request, NULL))
         return true;
     request->namespace = request->public_key = NULL;
     g_clear_pointer(&request->key, shape_unref);
@@ -206,7 +235,8 @@ bool admission_authorize(Request *request)
     g_autoptr(GError) error = NULL;
     bool is_new = true;
     if (request->route->roles == ROLE_UNSIGNED ||
-        (identify(request, &is_new, &error) && check_role(request, request->route->roles, &error)))
+        (identify(request, &is_new, &error) && check_role(request, request->route->roles, &error) &&
+         check_protocol(request, &error)))
         return true;
     reply_problem(request, error);
     if (!is_new)

@@ -1,5 +1,7 @@
 #include "server/http/request.h"
 
+#include "common/net/protocol.h"
+
 #include <string.h>
 #include <unistd.h>
 
@@ -92,6 +94,7 @@ bool reply_with(Request *request, unsigned status, const char *media_type, struc
     reply_header(request, "X-Content-Type-Options", "nosniff");
     reply_header(request, "Cache-Control", "no-store");
     reply_header(request, "X-Request-Id", request->id);
+    reply_header(request, PROTOCOL_HEADER, G_STRINGIFY(PROTOCOL));
     return true;
 }
 

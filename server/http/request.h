@@ -17,6 +17,7 @@
 #include "server/queue/queue.h"
 #include "server/sources/access.h"
 #include "server/upkeep/janitor.h"
+#include "server/upkeep/portable.h"
 
 #include <microhttpd.h>
 
@@ -36,6 +37,7 @@ typedef struct {
     Archives *archives;
     Access *access;
     Janitor *janitor;
+    Portable *portable;
     bool (*reply_problem_page)(Request *request, unsigned status, const char *detail);
     _Atomic bool is_changing; /* the local worker is starting or stopping; this alone is written later */
 } Services;

@@ -1,5 +1,6 @@
 #include "server/routes/routes.h"
 
+#include "server/auth/ticket.h"
 #include "server/auth/token.h"
 #include "server/http/journal.h"
 #include "server/routes/views.h"
@@ -17,15 +18,22 @@ static json_t *key_view(const Key *key)
                      view_time(key->revoked_at));
 }
 
+static json_t *install_view(const Request *request, const Key *key)
+{
+    g_autofree char *command = ticket_install_command(request->services->identity, key);
+    g_autofree char *ticket = ticket_for(request->services->identity, key->public_key);
+    return json_pack("{ss ss ss}", "command", command, "ticket", ticket, "machine", portable_machine());
+}
+
 /* The key, with what its owner needs to reach the farm. */
 static bool reply_key(Request *request, unsigned status, const Key *key)
 {
     const Identity *identity = request->services->identity;
-    return key &&
-           reply_json(request, status,
-                      json_pack("{so ss ss ss* ss sI}", "key", key_view(key), "url", identity->public_url, "farm_key",
-                                identity->key.public_key.hex, "tls_pin", identity->tls_pin, "version",
-                                ACCELFARM_VERSION, "time", (json_int_t)(g_get_real_time() / G_USEC_PER_SEC)));
+    return key && reply_json(request, status,
+                             json_pack("{so so ss ss ss* ss sI}", "key", key_view(key), "install",
+                                       install_view(request, key), "url", identity->public_url, "farm_key",
+                                       identity->key.public_key.hex, "tls_pin", identity->tls_pin, "version",
+                                       ACCELFARM_VERSION, "time", (json_int_t)(g_get_real_time() / G_USEC_PER_SEC)));
 }
 
 bool handle_self(Request *request, GError **error G_GNUC_UNUSED)
@@ -111,9 +119,10 @@ bool handle_token_add(Request *request, GError **error)
     g_autoptr(Key) added = admit(request, body, key, error);
     json_t *view = added ? key_view(added) : NULL;
     return view &&
-           json_object_update_new(view, json_pack("{ss ss ss*}", "token", token, "url",
-                                                  request->services->identity->public_url, "tls_pin",
-                                                  request->services->identity->tls_pin)) == 0 &&
+           json_object_update_new(view,
+                                  json_pack("{ss so ss ss*}", "token", token, "install", install_view(request, added),
+                                            "url", request->services->identity->public_url, "tls_pin",
+                                            request->services->identity->tls_pin)) == 0 &&
            reply_json(request, MHD_HTTP_CREATED, view);
 }
 

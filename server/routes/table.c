@@ -9,6 +9,8 @@ const Route routes[] = {
     {"GET",    "/healthz",                 ROLE_UNSIGNED,               0,              handle_health},
     {"GET",    "/v1/status",               ROLES_VIEWING,               0,              handle_status},
     {"GET",    "/v1/self",                 ROLES_SIGNED,                0,              handle_self},
+    {"GET",    "/v1/client/{}",            ROLES_INSTALLING,            0,              handle_client_get},
+    {"GET",    "/v1/programs/{}",          ROLES_INSTALLING,            0,              handle_programs_get},
     {"GET",    "/v1/history",              ROLES_VIEWING,               0,              handle_history},
     {"GET",    "/metrics",                 ROLES_READING | OR_TOKEN,    0,              handle_metrics},
 

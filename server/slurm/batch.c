@@ -95,7 +95,7 @@ char *batch_submit(const Spec *spec, const char *name, const char *config, const
 {
     g_autoptr(GPtrArray) argv = text_list_new();
     text_list_extend(argv,
-                     WORDS("sbatch", "--nodes=1", "--ntasks=1", "--export=NONE", "--chdir=/", "--output=/dev/null"));
+                     WORDS("sbatch", "--nodes=1", "--ntasks=1", "--export=NIL", "--chdir=/", "--output=/dev/null"));
     g_ptr_array_add(argv, g_strdup_printf("--cpus-per-task=%d", spec->cpus));
     if (spec->pool->memory)
         g_ptr_array_add(argv, g_strdup_printf("--mem=%" G_GINT64_FORMAT "M", (spec->pool->memory + MIB - 1) / MIB));

@@ -11,17 +11,6 @@ typedef struct {
     bool has_key;
 } Reader;
 
-/* PowerShell's `conda env export >` writes UTF-16. */
-static char *decode(GBytes *text)
-{
-    size_t size;
-    const char *data = g_bytes_get_data(text, &size);
-    if (size >= 2 && (memcmp(data, "\xff\xfe", 2) == 0 || memcmp(data, "\xfe\xff", 2) == 0))
-        return g_convert(data, (gssize)size, "UTF-8", "UTF-16", NULL, NULL, NULL);
-    size_t mark = size >= 3 && memcmp(data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    return size && memchr(data, 0, size) ? NULL : g_strndup(size ? data + mark : "", size - mark);
-}
-
 /* The first of `wanted` outside quotes and a spec's brackets, or the end. */
 static char *find_bare(char *text, char wanted)
 {
@@ -115,7 +104,7 @@ static bool read_line(Reader *reader, char *line, GError **error)
 
 bool environment_file_read(GBytes *text, const char *name, GPtrArray *specs, GPtrArray *channels, GError **error)
 {
-    g_autofree char *decoded = decode(text);
+    g_autofree char *decoded = text_decode(text);
     if (!decoded)
         return fail(error, FARM_ERROR_INVALID, "%s is not text; save it as UTF-8", name);
     g_auto(GStrv) lines = g_strsplit(decoded, strchr(decoded, '\n') ? "\n" : "\r", -1);

@@ -1,6 +1,7 @@
 #include "server/sources/web.h"
 
 #include "common/base/fs.h"
+#include "common/net/authorities.h"
 #include "server/sources/notes.h"
 #include "server/sources/url.h"
 
@@ -101,8 +102,7 @@ static bool perform(Transfer *transfer, const char *url, GError **error)
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, transfer->headers);
     if (transfer->call->body)
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, transfer->call->body);
-    if (g_getenv("GIT_SSL_CAINFO"))
-        curl_easy_setopt(curl, CURLOPT_CAINFO, g_getenv("GIT_SSL_CAINFO"));
+    authorities_apply(curl, "GIT_SSL_CAINFO");
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)MAX(1, (visit->deadline - g_get_monotonic_time()) / 1000));
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);

@@ -3,6 +3,7 @@
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "server/store/s3.h"
+#include "server/store/xml.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -128,7 +129,9 @@ static bool send_parts(Bucket *bucket, const char *object, const char *upload, i
     }
     g_string_append(list, "</CompleteMultipartUpload>");
     g_autoptr(GString) reply = ask(bucket, "POST", object, upload, list->str, error);
-    return reply;
+    /* The status 200 comes before the work is done. */
+    g_autoptr(GPtrArray) etags = reply ? xml_texts(reply, "ETag") : NULL;
+    return reply && (etags->len > 0 || fail(error, FARM_ERROR_UNREACHABLE, "%s did not finish an upload", bucket->url));
 }
 
 static bool put_in_parts(Bucket *bucket, const char *object, int file, int64_t size, GError **error)
@@ -136,7 +139,7 @@ static bool put_in_parts(Bucket *bucket, const char *object, int file, int64_t s
     g_autoptr(GString) reply = ask(bucket, "POST", object, "?uploads=", "", error);
     if (!reply)
         return false;
-    g_autoptr(GPtrArray) ids = s3_texts(reply, "UploadId");
+    g_autoptr(GPtrArray) ids = xml_texts(reply, "UploadId");
     g_autofree char *id = g_uri_escape_string(ids->len ? ids->pdata[0] : "", NULL, false);
     g_autofree char *upload = g_strconcat("?uploadId=", id, NULL);
     if (send_parts(bucket, object, upload, file, size, error))
@@ -187,12 +190,35 @@ bool bucket_put(Bucket *bucket, json_t *blobs, GError **error)
     return fine;
 }
 
+/* To a caller that may not list the whole bucket, a missing object is "access denied". So is every object once the
+ * right to read is gone, and that must not pass for their loss. */
+static bool check_denials(Bucket *bucket, const GArray *calls, GError **error)
+{
+    bool any = false;
+    array_each (const S3Call, call, calls)
+        any = any || call->status == 403;
+    if (!any)
+        return true;
+    g_autofree char *random = text_random_hex(RANDOM_LENGTH / 2), *probe = g_strconcat("probe-", random, NULL);
+    g_autoptr(GString) written = ask(bucket, "PUT", probe, NULL, "accelfarm\n", error);
+    g_autoptr(GString) read = written ? ask(bucket, "GET", probe, NULL, NULL, error) : NULL;
+    g_autoptr(GString) removed G_GNUC_UNUSED = written ? ask(bucket, "DELETE", probe, NULL, NULL, NULL) : NULL;
+    return read;
+}
+
+static S3Call *add_read(const Bucket *bucket, GArray *calls, const char *object)
+{
+    S3Call *call = add_call(bucket, calls, "GET", object, NULL);
+    call->may_be_denied = true;
+    return call;
+}
+
 bool bucket_get(Bucket *bucket, json_t *blobs, bool keep, GError **error)
 {
     g_autoptr(GArray) calls = s3_calls_new();
     json_each (blob, blobs)
-        add_call(bucket, calls, "GET", json_text_or(blob, "object", "none"), NULL)->store = bucket->store;
-    if (!s3_run(bucket->s3, calls, error))
+        add_read(bucket, calls, json_text_or(blob, "object", "none"))->store = bucket->store;
+    if (!s3_run(bucket->s3, calls, error) || !check_denials(bucket, calls, error))
         return false;
     json_each (blob, blobs) {
         const S3Call *call = &g_array_index(calls, S3Call, blob_index);
@@ -221,11 +247,14 @@ static json_t *list_page(Bucket *bucket, const char *start, const char *form, ch
     g_autoptr(GArray) calls = s3_calls_new();
     g_array_append_vals(
         calls, &(S3Call){"GET", g_strdup_printf("?list-type=2&prefix=%s%s&start-after=%s", prefix, start, after)}, 1);
-    if (!s3_run(bucket->s3, calls, error))
+    if (!s3_run(bucket->s3, calls, error)) {
+        if (g_array_index(calls, S3Call, 0).status == 403)
+            g_prefix_error(error, "cannot list %s, which takes s3:ListBucket: ", bucket->url);
         return NULL;
+    }
     const GString *reply = g_array_index(calls, S3Call, 0).reply;
-    g_autoptr(GPtrArray) keys = s3_texts(reply, "Key");
-    g_autoptr(GPtrArray) times = s3_texts(reply, "LastModified");
+    g_autoptr(GPtrArray) keys = xml_texts(reply, "Key");
+    g_autoptr(GPtrArray) times = xml_texts(reply, "LastModified");
     json_t *rows = json_array();
     for (unsigned i = 0; i < MIN(keys->len, times->len); i++) {
         /* Other programs' objects, and other farms', may lie below the same prefix. */
@@ -236,7 +265,7 @@ static json_t *list_page(Bucket *bucket, const char *start, const char *form, ch
             json_array_append_new(rows, json_pack("{ss sI}", "object", object, "written_at",
                                                   (json_int_t)g_date_time_to_unix(time) * G_USEC_PER_SEC));
     }
-    g_autoptr(GPtrArray) truncated = s3_texts(reply, "IsTruncated");
+    g_autoptr(GPtrArray) truncated = xml_texts(reply, "IsTruncated");
     bool more = keys->len && truncated->len && g_str_equal(truncated->pdata[0], "true");
     *last = more ? g_strdup(keys->pdata[keys->len - 1]) : NULL;
     return rows;
@@ -266,10 +295,10 @@ static bool read_card(Bucket *bucket, const json_t *row, json_t *cards, GError *
 {
     const char *object = json_text(row, "object");
     g_autoptr(GArray) calls = s3_calls_new();
-    const S3Call *call = add_call(bucket, calls, "GET", object, NULL);
-    if (!s3_run(bucket->s3, calls, error))
+    const S3Call *call = add_read(bucket, calls, object);
+    if (!s3_run(bucket->s3, calls, error) || !check_denials(bucket, calls, error))
         return false;
-    if (call->status == 404)
+    if (call->status != 200)
         return true;
     json_t *card = json_loadb(call->reply->str, call->reply->len, 0, NULL);
     json_object_set(card, "written_at", json_object_get(row, "written_at"));

@@ -1,6 +1,9 @@
 #include "server/store/s3.h"
 
 #include "common/base/bounds.h"
+#include "common/net/authorities.h"
+#include "server/store/aws.h"
+#include "server/store/xml.h"
 
 #include <curl/curl.h>
 #include <stdatomic.h>
@@ -9,7 +12,7 @@
 
 #define AT_ONCE 16L
 #define PATIENCE (8 * G_TIME_SPAN_SECOND)
-#define SILENT_SECONDS 20L
+#define SILENCE (20 * G_TIME_SPAN_SECOND)
 #define MAX_UNANSWERED 48
 /* Beyond one for each call. It ends a call that fails for ever while others succeed. */
 #define MAX_FAILURES 16
@@ -18,22 +21,13 @@ struct S3 {
     char *bucket;
     char *base; /* the bucket's URL, with a final slash */
     char *provider;
-    char *key_id;
-    char *secret;
-    char *session_header;
-    char *authorities;
+    Aws *aws;
     const Latch *stop;
     atomic_int callers;
     _Atomic int64_t answered_at;   /* when a call last succeeded or ended a quiet time, on the monotonic clock */
     _Atomic int64_t failing_since; /* 0 while calls succeed */
     GAsyncQueue *idle;             /* of CURLM, which keep connections open */
 };
-
-static const char *variable(const char *name)
-{
-    const char *value = g_getenv(name);
-    return value && *value ? value : NULL;
-}
 
 static void free_multi(void *multi)
 {
@@ -42,21 +36,14 @@ static void free_multi(void *multi)
 
 S3 *s3_open(const char *bucket, const Latch *stop, GError **error)
 {
-    const char *endpoint = variable("AWS_ENDPOINT_URL"), *session = variable("AWS_SESSION_TOKEN");
-    const char *region = variable("AWS_REGION") ? variable("AWS_REGION") : "us-east-1";
-    if (!variable("AWS_ACCESS_KEY_ID") || !variable("AWS_SECRET_ACCESS_KEY"))
-        return fail_null(error, FARM_ERROR_INVALID, "--blobs needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
-    if (endpoint && !g_str_has_prefix(endpoint, "http://") && !g_str_has_prefix(endpoint, "https://"))
-        return fail_null(error, FARM_ERROR_INVALID, "AWS_ENDPOINT_URL must start with https:// or http://");
+    Aws *aws = aws_open(stop, error);
+    if (!aws)
+        return NULL;
     S3 *s3 = g_new(S3, 1);
     *s3 = (S3){g_strdup(bucket),
-               endpoint ? g_build_path("/", endpoint, bucket, "/", NULL)
-                        : g_strdup_printf("https://%s.s3.%s.amazonaws.com/", bucket, region),
-               g_strdup_printf("aws:amz:%s:s3", region),
-               g_strdup(variable("AWS_ACCESS_KEY_ID")),
-               g_strdup(variable("AWS_SECRET_ACCESS_KEY")),
-               session ? g_strconcat("x-amz-security-token: ", session, NULL) : NULL,
-               g_strdup(variable("AWS_CA_BUNDLE")),
+               aws_bucket_url(aws, bucket),
+               g_strdup_printf("aws:amz:%s:s3", aws_region(aws)),
+               aws,
                stop,
                .idle = g_async_queue_new_full(free_multi)};
     return s3;
@@ -68,10 +55,7 @@ void s3_free(S3 *s3)
     g_free(s3->bucket);
     g_free(s3->base);
     g_free(s3->provider);
-    g_free(s3->key_id);
-    g_free(s3->secret);
-    g_free(s3->session_header);
-    g_free(s3->authorities);
+    aws_free(s3->aws);
     g_free(s3);
 }
 
@@ -100,7 +84,9 @@ typedef struct {
     S3Call *call;
     CURL *curl;
     struct curl_slist *headers;
+    AwsKey *key;
     int64_t sent;
+    int64_t moved, moved_at; /* bytes either way, and when the last one went */
     bool done;
     GError *error;
 } Transfer;
@@ -128,6 +114,18 @@ static size_t on_receive(char *data, size_t one G_GNUC_UNUSED, size_t size, void
     return g_string_append_len(call->reply, data, (gssize)size)->len < 16 * MIB ? size : 0;
 }
 
+/* While it joins an upload's parts, the service sends only a space now and then, which is below any least speed. */
+static int on_progress(void *context, curl_off_t to_get G_GNUC_UNUSED, curl_off_t got, curl_off_t to_send G_GNUC_UNUSED,
+                       curl_off_t sent)
+{
+    Transfer *transfer = context;
+    int64_t now = g_get_monotonic_time();
+    if (got + sent != transfer->moved)
+        transfer->moved_at = now;
+    transfer->moved = got + sent;
+    return now - transfer->moved_at > (g_str_equal(transfer->call->method, "POST") ? 6 * SILENCE : SILENCE);
+}
+
 static bool prepare(const S3 *s3, Transfer *transfer, GError **error)
 {
     S3Call *call = transfer->call;
@@ -135,10 +133,15 @@ static bool prepare(const S3 *s3, Transfer *transfer, GError **error)
     call->reply = g_string_new(NULL);
     if (call->store && !(call->received = store_begin(call->store, error)))
         return false;
+    const AwsKey *key = transfer->key = aws_key(s3->aws, error);
+    if (!key)
+        return false;
+    transfer->moved_at = g_get_monotonic_time();
+    g_autofree char *session = key->session ? g_strconcat("x-amz-security-token: ", key->session, NULL) : NULL;
     g_autofree char *url = g_strconcat(s3->base, call->target, NULL);
     Digest payload = *call->digest.hex ? call->digest : digest_of("", 0);
     g_autofree char *hash = g_strconcat("x-amz-content-sha256: ", payload.hex, NULL);
-    strv_each (header, WORDS(hash, s3->session_header))
+    strv_each (header, WORDS(hash, session))
         transfer->headers = curl_slist_append(transfer->headers, header);
 
     CURL *curl = transfer->curl = curl_easy_init();
@@ -147,17 +150,17 @@ static bool prepare(const S3 *s3, Transfer *transfer, GError **error)
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call->method);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, transfer->headers);
     curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, s3->provider);
-    curl_easy_setopt(curl, CURLOPT_USERNAME, s3->key_id);
-    curl_easy_setopt(curl, CURLOPT_PASSWORD, s3->secret);
+    curl_easy_setopt(curl, CURLOPT_USERNAME, key->key_id);
+    curl_easy_setopt(curl, CURLOPT_PASSWORD, key->secret);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 5L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, SILENT_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, transfer);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_receive);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
-    if (s3->authorities)
-        curl_easy_setopt(curl, CURLOPT_CAINFO, s3->authorities);
+    authorities_apply(curl, "AWS_CA_BUNDLE");
     if (*call->digest.hex) {
         curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
         curl_easy_setopt(curl, CURLOPT_EXPECT_100_TIMEOUT_MS, 0L);
@@ -176,18 +179,22 @@ static bool judge(const S3 *s3, Transfer *transfer, CURLcode result, GError **er
         return fail_with(error, &transfer->error);
     if (result != CURLE_OK)
         return fail(error, FARM_ERROR_UNREACHABLE, "the bucket '%s' is not available: %s", s3->bucket,
-                    curl_easy_strerror(result));
+                    curl_easy_strerror(result == CURLE_ABORTED_BY_CALLBACK ? CURLE_OPERATION_TIMEDOUT : result));
     curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &call->status);
     if (curl_easy_header(transfer->curl, "ETag", 0, CURLH_HEADER, -1, &etag) == CURLHE_OK)
         call->etag = g_strdup(etag->value);
     /* The end of an upload in parts can fail under the status 200. */
-    g_autoptr(GPtrArray) codes = s3_texts(call->reply, "Code");
-    g_autoptr(GPtrArray) messages = s3_texts(call->reply, "Message");
+    g_autoptr(GPtrArray) codes = xml_texts(call->reply, "Code");
+    g_autoptr(GPtrArray) messages = xml_texts(call->reply, "Message");
     const char *code = codes->len ? codes->pdata[0] : NULL;
     if (code ? g_str_equal(code, "NoSuchKey") : call->status / 100 == 2)
         return true;
-    bool passing =
-        call->status >= 500 || call->status == 429 || call->status == 200 || !g_strcmp0(code, "RequestTimeout");
+    if (call->may_be_denied && !g_strcmp0(code, "AccessDenied"))
+        return true;
+    bool is_stale = code && text_is_among(code, WORDS("ExpiredToken", "InvalidToken", "TokenRefreshRequired",
+                                                      "InvalidAccessKeyId"));
+    bool passing = (is_stale && aws_note_refusal(s3->aws, transfer->key)) || call->status >= 500 ||
+                   call->status == 429 || call->status == 200 || !g_strcmp0(code, "RequestTimeout");
     return fail(error, passing ? FARM_ERROR_UNREACHABLE : FARM_ERROR_SYSTEM, "the bucket '%s' answered %ld %s: %s",
                 s3->bucket, call->status, code ? code : "", messages->len ? (char *)messages->pdata[0] : "no reason");
 }
@@ -197,6 +204,7 @@ static void end_transfer(CURLM *multi, Transfer *transfer)
     curl_multi_remove_handle(multi, transfer->curl);
     curl_easy_cleanup(transfer->curl);
     curl_slist_free_all(transfer->headers);
+    g_clear_pointer(&transfer->key, aws_key_unref);
     g_clear_error(&transfer->error);
     *transfer = (Transfer){transfer->call, .done = transfer->done};
 }
@@ -267,26 +275,4 @@ bool s3_run(S3 *s3, GArray *calls, GError **error)
     g_async_queue_push_front(s3->idle, multi);
     s3->callers--;
     return !cause || fail_with(error, &cause);
-}
-
-typedef struct {
-    const char *element;
-    GPtrArray *texts;
-} Search;
-
-static void on_text(GMarkupParseContext *parser, const char *text, size_t size, void *context,
-                    GError **error G_GNUC_UNUSED)
-{
-    const Search *search = context;
-    if (g_strcmp0(g_markup_parse_context_get_element(parser), search->element) == 0)
-        g_ptr_array_add(search->texts, g_strndup(text, size));
-}
-
-GPtrArray *s3_texts(const GString *reply, const char *element)
-{
-    static const GMarkupParser callbacks = {.text = on_text};
-    Search search = {element, text_list_new()};
-    g_autoptr(GMarkupParseContext) parser = g_markup_parse_context_new(&callbacks, 0, &search, NULL);
-    g_markup_parse_context_parse(parser, reply->str, (gssize)reply->len, NULL);
-    return search.texts;
 }

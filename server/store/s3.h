@@ -6,7 +6,7 @@
 
 typedef struct S3 S3;
 
-/* Takes the endpoint, region and credentials from the AWS_* variables. Borrows `stop`, which ends calls and may be
+/* See aws.h for the endpoint and the credentials. Borrows `stop`, which ends calls and may be
  * NULL. The caller owns the result. */
 S3 *s3_open(const char *bucket, const Latch *stop, GError **error);
 void s3_free(S3 *s3);
@@ -22,7 +22,8 @@ typedef struct {
     int64_t offset;
     int64_t size;
 
-    Store *store; /* where it is set, a successful reply goes into a new file there */
+    Store *store;       /* where it is set, a successful reply goes into a new file there */
+    bool may_be_denied; /* "access denied" is then no failure, and leaves the status 403 */
 
     long status;
     GString *reply;
@@ -36,6 +37,3 @@ GArray *s3_calls_new(void);
 /* Tries each for some seconds while the service is away, and then fails with FARM_ERROR_UNREACHABLE. A missing key is
  * no failure: its call has the status 404. */
 bool s3_run(S3 *s3, GArray *calls, GError **error);
-
-/* The texts of the elements with that name in a reply, as a text list that the caller owns. */
-GPtrArray *s3_texts(const GString *reply, const char *element);

@@ -17,7 +17,7 @@ WIRING = {
     "common": "",
     "server": "main options daemon",
     "workers": "main entry_main options slot worker",
-    "client": "main helper_main",
+    "client": "main helper_main start_main",
 }
 
 

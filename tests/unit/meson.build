@@ -18,6 +18,7 @@ foreach name, uses : {
     'url': server,
     'embed': worker,
     'filter': worker,
+    'obstacle': worker,
     'summary': worker,
 }
     test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: uses), protocol: 'tap')

@@ -1,5 +1,6 @@
 #include "workers/sandbox/launch.h"
 
+#include "common/base/bundle.h"
 #include "common/base/fs.h"
 #include "workers/sandbox/entry.h"
 #include "workers/sandbox/filter.h"
@@ -62,6 +63,12 @@ char *launch_stage(GPtrArray *staged, const char *source)
     g_ptr_array_add(staged, g_strdup(source));
     g_ptr_array_add(staged, g_strdup(stage));
     return stage;
+}
+
+char *launch_find_bwrap(GPtrArray *staged)
+{
+    g_autofree char *home = bundle_own_home(), *reachable = home ? launch_stage(staged, home) : NULL;
+    return home ? g_build_filename(reachable, "bin/bwrap", NULL) : g_strdup("bwrap");
 }
 
 /* From here to set_up_child(), code runs between fork and exec, and may only make system calls. */

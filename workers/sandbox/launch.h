@@ -35,6 +35,9 @@ typedef struct {
  * The caller owns the result. */
 char *launch_stage(GPtrArray *staged, const char *source);
 
+/* The portable archive's own bubblewrap, staged likewise; or else the name to look up in PATH. */
+char *launch_find_bwrap(GPtrArray *staged);
+
 /* The caller closes the descriptors with launched_close(), also after a failure. */
 bool launch(Words argv, const GPtrArray *staged, ErrorStream errors, Launched *launched, GError **error);
 void launched_close(Launched *launched);

@@ -168,7 +168,8 @@ Sandbox *sandbox_new_on(const char *top, const System *system, Words hidden)
     Sandbox *sandbox = g_new(Sandbox, 1);
     *sandbox =
         (Sandbox){hidden, text_list_new(), text_list_new(), text_list_new(), NULL, LAUNCHED_NOTHING, 022, system};
-    sandbox_option(sandbox, WORDS("bwrap", "--unshare-all", "--unshare-user", "--disable-userns", "--new-session",
+    g_autofree char *bwrap = launch_find_bwrap(sandbox->staged);
+    sandbox_option(sandbox, WORDS(bwrap, "--unshare-all", "--unshare-user", "--disable-userns", "--new-session",
                                   "--die-with-parent"));
     sandbox_option(sandbox, WORDS("--uid", "1000", "--gid", "1000", "--hostname", SANDBOX_HOST));
     sandbox_option(sandbox,

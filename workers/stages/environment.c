@@ -1,4 +1,5 @@
 /* A job's variables, and the few files of /etc that tell it who and where it is. */
+#include "common/base/bundle.h"
 #include "common/base/path.h"
 #include "common/project/wrapper.h"
 #include "workers/job/flags.h"
@@ -44,9 +45,9 @@ static void set_from_toolchain(Job *job)
     g_autoptr(GPtrArray) names = text_sorted_keys(toolchain->variables);
     strv_each (name, names->pdata)
         job_set_variable(job, name, toolchain_variable(toolchain, name));
-    g_autofree char *search = toolchain_path(toolchain);
+    g_autofree char *search = toolchain_path(toolchain), *home = bundle_own_home();
     g_autofree char *path =
-        g_strconcat(LAYOUT_PLAN "/bin:", search, toolchain->site->system ? ":" LAYOUT_LENT "/bin" : NULL, NULL);
+        g_strconcat(LAYOUT_PLAN "/bin:", search, toolchain->site->system || home ? ":" LAYOUT_LENT "/bin" : NULL, NULL);
     g_autofree char *arch = text_join(" ", job->settings->arch);
     /* One more than the farm has slots, so that none idles while a unit is on its way. */
     g_autofree char *parallel =

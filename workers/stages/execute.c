@@ -1,3 +1,4 @@
+#include "common/base/bundle.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/observe/observation.h"
@@ -147,6 +148,10 @@ static bool run(const Job *job, Outcome *outcome, json_t *result, GError **faile
     const System *system = job->toolchain->site->system;
     g_autofree char *lent = system ? path_join(system->lent, "bin/accelfarm") : NULL;
     sandbox_bind(sandbox, lent ? lent : job->task->worker->launcher, LAYOUT_LAUNCHER, false);
+    /* The portable archive lends its ninja to the worker's own system too. */
+    g_autofree char *home = system ? NULL : bundle_own_home();
+    if (home)
+        sandbox_bind(sandbox, home, LAYOUT_LENT, false);
     if (job->settings->test)
         toolchain_show_devices(job->toolchain, sandbox);
     Running running = {job};

@@ -1,6 +1,7 @@
 #include "workers/toolchains/toolchain.h"
 
 #include "common/base/bounds.h"
+#include "common/base/bundle.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/observe/record.h"
@@ -93,7 +94,7 @@ GPtrArray *toolchain_roots(const Toolchain *toolchain)
 
 static void *digest_own_program(void *stamp)
 {
-    auto_fd int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+    auto_fd int fd = open(bundle_own_program(), O_RDONLY | O_CLOEXEC);
     digest_of_fd(fd, "the worker", stamp, NULL);
     return stamp;
 }

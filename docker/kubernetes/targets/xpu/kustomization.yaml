@@ -8,7 +8,7 @@ patches:
   - target: {kind: HorizontalPodAutoscaler}
     patch: |-
       - {op: replace, path: /spec/metrics/0/external/metric/selector/matchLabels/target, value: xpu}
-  # XTDK is not public, and comes from a volume of yours.
+  # XTDK is not public, and comes from a volume of yours. A pod with hostUsers: false cannot mount NFS; see containers.md.
   - target: {kind: Deployment}
     patch: |-
       - op: add
