@@ -4,6 +4,7 @@ import os
 import pytest
 from compiling import Desk
 from engines import Backend, Minio, Postgres
+from groups import WITHOUT, left_out_with
 from harness import SEED_NOTE, XTDK, Farm, seeded, unique
 
 SETUPS = collections.Counter()
@@ -14,6 +15,12 @@ def pytest_sessionstart(session):
     """-q leaves out pytest's own header."""
     if not hasattr(session.config, "workerinput"):
         session.config.get_terminal_writer().line(SEED_NOTE)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if group := left_out_with(item.nodeid):
+            item.add_marker(pytest.mark.skip(reason=f"the group '{group}' is left out"))
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -47,6 +54,8 @@ def postgres():
 
 @pytest.fixture(scope="session")
 def minio():
+    if "s3" in WITHOUT:
+        pytest.skip("the group 's3' is left out")
     engine = Minio()
     yield engine
     engine.remove()

@@ -118,7 +118,7 @@ buildCache {
     remote(HttpBuildCache) {
         url = System.getenv('CACHE_URL')
         allowInsecureProtocol = true
-        push = true
+        push = System.getenv('MAY_SAVE') == 'true'
         credentials {
             username = 'ci'
             password = System.getenv('ACCELFARM_TOKEN')
@@ -142,6 +142,7 @@ def test_gradle(cache, tmp_path):
     prefix, hits, outputs, marker = DEPS / "gradle", [], set(), unique()
     for project, token, env in machines(cache, tmp_path, GRADLE_PROJECT):
         env |= {"CACHE_URL": f"{cache.url}/cache/gradle/", "ACCELFARM_TOKEN": token, "GRADLE_USER_HOME": env["HOME"]}
+        env |= {"MAY_SAVE": str(token == cache.writer).lower()}
         env |= {"JAVA_HOME": str(prefix / "lib/jvm"), "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}
         # Even so it starts a daemon for the one build, which ends a little after it.
         once = ["--no-daemon", f"-Dorg.gradle.jvmargs=-D{marker}"]

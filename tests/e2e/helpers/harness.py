@@ -96,6 +96,8 @@ def environment(home, **more):
     kept = ("PATH", "G_SLICE", "UBSAN_OPTIONS", "ASAN_OPTIONS", "TSAN_OPTIONS")
     Path(home).mkdir(parents=True, exist_ok=True)
     base = {name: os.environ[name] for name in kept if name in os.environ}
+    # A daemon with a bucket and no credentials would ask the machine's metadata service.
+    base["AWS_EC2_METADATA_DISABLED"] = "true"
     return base | {"HOME": str(home), "LC_ALL": "C.UTF-8", "ACCELFARM_FALLBACK": "off"} | more
 
 

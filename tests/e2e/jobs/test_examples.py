@@ -12,7 +12,7 @@ from harness import DEPS, QEMU, ROOT, XTDK, tool, write
 
 @pytest.fixture(scope="module")
 def farm(tmp_path_factory):
-    options = ["--toolchain", f"xpu={XTDK}", "--toolchain", f"cuda={DEPS / 'cuda12'}"]
+    options = [f"--toolchain=xpu={XTDK}", *(f"--toolchain=cuda={folder}" for folder in DEPS.glob("cuda12"))]
     with farm_with_host(tmp_path_factory, *options) as own:
         yield own
 

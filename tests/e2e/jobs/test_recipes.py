@@ -140,6 +140,18 @@ def test_init_writes_a_manifest_that_builds(farm, tmp_path):
     assert farm.json("init", cmake, "--target", "s390x") == {"name": "c", "recipe": "cmake", "targets": {"s390x": {}}}
 
 
+def test_verify_takes_url_safe_base64(farm, tmp_path):
+    """Three of those signs in a row give the alphabets' last digit, wherever they start."""
+    farm.build_one(write(tmp_path, {"accelfarm.json": script("touch $PREFIX/a '???' && cp '???' $PREFIX")}))
+    record = tmp_path / "accelfarm-out/x86-avx512.provenance.json"
+    envelope = json.loads(record.read_text())
+    for holder, name in ((envelope, "payload"), (envelope["signatures"][0], "sig")):
+        holder[name] = base64.urlsafe_b64encode(base64.b64decode(holder[name])).decode().rstrip("=")
+    assert "_" in envelope["payload"]
+    write(tmp_path, {record: envelope})
+    farm.run("verify", tmp_path / "accelfarm-out/x86-avx512/a")
+
+
 def test_verify_and_cosign(farm, tmp_path):
     write(tmp_path, {"accelfarm.json": script(f'mkdir "$PREFIX/lib"; cd "$PREFIX/lib"; echo {unique()} >a; echo >b')})
     job = farm.build_one(tmp_path)

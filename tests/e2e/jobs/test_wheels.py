@@ -69,7 +69,8 @@ PACKAGES = ["python=3.12", "setuptools", "scikit-build-core", "meson-python", "c
 
 @pytest.fixture(scope="module")
 def farm(tmp_path_factory):
-    own = Farm(tmp_path_factory.mktemp("farm"), "--slots=2", f"--toolchain=cuda={DEPS / 'cuda12'}")
+    cuda = [f"--toolchain=cuda={folder}" for folder in DEPS.glob("cuda12")]
+    own = Farm(tmp_path_factory.mktemp("farm"), "--slots=2", *cuda)
     yield own
     own.remove()
 

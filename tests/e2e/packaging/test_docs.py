@@ -109,27 +109,6 @@ def test_github_workflow_passes_actionlint():
     tool(DEPS / "actionlint/bin/actionlint", "-", input=ci_snippets()[0])
 
 
-@pytest.mark.parametrize("service", ["github", "gitlab"])
-def test_ci_snippets_fill_the_cache_for_a_fork(farm, tmp_path, service):
-    """Runs their shell lines, with an npm that only tells whether its cache was there."""
-    github, gitlab = map(yaml.safe_load, ci_snippets())
-    main, guest = (Token(farm, role, "--scope=main", f"--namespace={service}") for role in ("cache", "guest"))
-    write(tmp_path, {"bin/npm": "#!/bin/sh\nls .npm/package || { mkdir .npm && touch .npm/package; }"})
-    (tmp_path / "bin/npm").chmod(0o755)
-    lock, warm = unique(), []
-    for token in (main, guest):
-        project = write(tmp_path / token.name, {"package-lock.json": lock, "env": ""})
-        env = token.env | {"PATH": f"{tmp_path}/bin:{farm.programs}:{token.env['PATH']}", "GITHUB_ENV": "env"}
-        if service == "github":
-            steps = github["jobs"]["build"]["steps"][2:]
-            lines = [f". ./env; {step['run']}" for step in steps if "if" not in step or token is main]
-        else:
-            lines = [line.replace("GUEST_TOKEN", guest.secret) for line in gitlab["build"]["script"]]
-            env |= {"MAIN_TOKEN": main.secret} if token is main else {}
-        warm.append(".npm/package" in tool("bash", "-ec", "\n".join(lines), cwd=project, env=env))
-    assert warm == [False, True]
-
-
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}

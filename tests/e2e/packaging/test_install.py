@@ -56,7 +56,7 @@ def test_client_builds_without_the_libraries_of_daemon_and_worker(farm, tmp_path
     tool("meson", "install", "-C", "build", **place)
 
     programs = [path for folder in ("bin", "libexec/accelfarm") for path in (prefix / folder).iterdir()]
-    assert [path.name for path in programs] == ["accelfarm", "accelfarm-helper"]
+    assert sorted(path.name for path in programs) == ["accelfarm", "accelfarm-helper", "accelfarm-start"]
     assert not any(name in tool("ldd", *programs) for name in ("libpq.", "libsqlite", "libseccomp"))
     assert (prefix / "share/man/man1/accelfarm.1").exists()
     build_saxpy(Client(farm.config, tmp_path / "home", prefix / "bin"), tmp_path)

@@ -1,5 +1,7 @@
 """The whole tree compiles for s390x, and its unit tests pass there, under qemu."""
 
+import subprocess
+
 import pytest
 from harness import DEPS, ROOT, tool
 
@@ -15,3 +17,5 @@ def test_unit_tests_pass_on_s390x(tmp_path):
     tool("meson", "compile", "-C", build)
     assert "big endian" in tool("readelf", "--file-header", build / "accelfarm-worker")
     tool("meson", "test", "-C", build, "--no-rebuild", "--print-errorlogs", "--timeout-multiplier=10")
+    started = subprocess.run(["qemu-s390x", build / "accelfarm-start"], capture_output=True, text=True, cwd=tmp_path)
+    assert "cannot start from" in started.stderr, "a static program runs"

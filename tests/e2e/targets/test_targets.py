@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from groups import WITHOUT
 from harness import DEPS, QEMU, copy_example, tool, unique, write
 
 CUOBJDUMP = DEPS / "cuda12/bin/cuobjdump"
@@ -29,7 +30,8 @@ def paths(job):
 @pytest.fixture(scope="module")
 def saxpy(farm, tmp_path_factory):
     project = copy_example("saxpy", tmp_path_factory.mktemp("example"))
-    assert len(farm.build(project)) == 5
+    without_cuda = [f"--target={name}" for name in ("s390x", "x86-avx512", "xpu", "intel-gpu")] * ("cuda" in WITHOUT)
+    assert len(farm.build(project, *without_cuda)) == (len(without_cuda) or 5)
     return write(project / "accelfarm-out", {"main.c": MAIN})
 
 
