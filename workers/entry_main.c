@@ -1,5 +1,4 @@
 /* accelfarm-entry; see sandbox/entry.h. It is static, because it starts in any root, and once for every unit. */
-#include "common/project/layout.h"
 #include "workers/sandbox/entry.h"
 
 #include <errno.h>
@@ -69,34 +68,20 @@ static void lower_limit(int resource, rlim_t limit)
     setrlimit(resource, &(struct rlimit){limit, limit});
 }
 
-/* See environments/lent.h. */
-static int start_lent(const char *own, int count, char **arguments)
-{
-    char program[PATH_MAX];
-    char *start[] = {LAYOUT_LENT "/lib/loader", "--library-path", LAYOUT_LENT "/lib", "--argv0", arguments[0], program};
-    char **argv = calloc(sizeof start / sizeof *start + (size_t)count, sizeof *argv);
-    if (argv) {
-        snprintf(program, sizeof program, LAYOUT_LENT "/programs%.64s", strrchr(own, '/'));
-        memcpy(mempcpy(argv, start, sizeof start), arguments + 1, (size_t)count * sizeof *argv);
-        execv(argv[0], argv);
-    }
-    fprintf(stderr, "accelfarm: %s: %s\n", arguments[0], strerror(errno));
-    free(argv);
-    return 126;
-}
-
 static void send_strings(FILE *stream, char **strings)
 {
     for (; *strings; strings++)
         fwrite(*strings, strlen(*strings) + 1, 1, stream);
 }
 
-static int ask_for_pass(const char *own, int count, char **arguments)
+static int ask_for_pass(int count, char **arguments)
 {
-    char folder[PATH_MAX] = "";
+    char own[PATH_MAX] = "", folder[PATH_MAX] = "";
     int fd = socket(AF_UNIX, SOCK_STREAM, 0);
     bool connected = connect(fd, &(struct sockaddr_un){AF_UNIX, ENTRY_PASS_SOCKET}, sizeof(struct sockaddr_un)) == 0;
-    FILE *stream = connected && getcwd(folder, sizeof folder) ? fdopen(fd, "r+") : NULL;
+    FILE *stream = connected && readlink("/proc/self/exe", own, sizeof own - 1) > 0 && getcwd(folder, sizeof folder)
+                       ? fdopen(fd, "r+")
+                       : NULL;
     if (!stream)
         return 126;
     fprintf(stream, "%s%c%s%c%d%c", own, '\0', folder, '\0', count, '\0');
@@ -113,19 +98,10 @@ static int ask_for_pass(const char *own, int count, char **arguments)
     return answered ? status : 126;
 }
 
-static int stand_in(int count, char **arguments)
-{
-    char own[PATH_MAX] = "";
-    if (readlink("/proc/self/exe", own, sizeof own - 1) <= 0)
-        return 126;
-    bool is_lent = strncmp(own, LAYOUT_ROOT "/", strlen(LAYOUT_ROOT "/")) == 0;
-    return (is_lent ? start_lent : ask_for_pass)(own, count, arguments);
-}
-
 int main(int count, char **arguments)
 {
     if (count > 0 && strcmp(arguments[0], ENTRY_PATH) != 0)
-        return stand_in(count, arguments);
+        return ask_for_pass(count, arguments);
     char byte;
     struct stat status;
     if (write(ENTRY_SOCKET_FD, "", 1) != 1 || read(ENTRY_SOCKET_FD, &byte, 1) != 1 ||

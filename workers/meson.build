@@ -37,6 +37,7 @@ worker_sources = files(
     'sandbox/filter.c',
     'sandbox/launch.c',
     'sandbox/memory_guard.c',
+    'sandbox/obstacle.c',
     'sandbox/sandbox.c',
     'sandbox/supervisor.c',
     'sandbox/system.c',

@@ -1,5 +1,5 @@
 /* Tells ThreadSanitizer of the order that GLib's locks, queues and pools give. They are built on futexes, in a library
- * that it has not compiled, so it would take every one of them for a race. Linked into the daemon, these take the place
+ * that it has not compiled, so it would take every one of them for a race. Linked into a program, these take the place
  * of GLib's functions. */
 #include <dlfcn.h>
 #include <glib.h>
@@ -80,6 +80,13 @@ typedef struct {
     GFunc run;
     void *context;
 } Pool;
+
+void *g_async_queue_pop(GAsyncQueue *queue)
+{
+    void *data = REAL(g_async_queue_pop)(queue);
+    __tsan_acquire(queue);
+    return data;
+}
 
 static void run_task(void *data, void *context)
 {

@@ -1,5 +1,6 @@
 #include "workers/job/parallelism.h"
 
+#include "common/base/bundle.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 
@@ -33,12 +34,13 @@ static int64_t steps_for(int64_t slots)
 static char *find_tool(const Job *job, const char *name)
 {
     const System *system = job->toolchain->site->system;
+    g_autofree char *lent_folder = system ? g_strdup(system->lent) : bundle_own_home();
     g_auto(GStrv) folders = g_strsplit(job_variable(job, "PATH"), ":", -1);
     strv_each (folder, folders) {
         g_autofree char *path = path_join(folder, name);
-        const char *lent = system ? path_below(path, LAYOUT_LENT) : NULL;
+        const char *lent = lent_folder ? path_below(path, LAYOUT_LENT) : NULL;
         g_autofree char *real = system && !lent ? system_real_path(system, path) : NULL;
-        g_autofree char *here = lent ? path_join(system->lent, lent) : system_path(system, real ? real : path);
+        g_autofree char *here = lent ? path_join(lent_folder, lent) : system_path(system, real ? real : path);
         if ((real || lent || !system) && g_file_test(here, G_FILE_TEST_IS_EXECUTABLE))
             return g_steal_pointer(&path);
     }

@@ -105,10 +105,12 @@ static bool write_output(const Gateway *gateway, const Output *output)
 static bool is_called_plainly(const Gateway *gateway, const ApiCall *call)
 {
     g_autofree char *own = toolchain_path(gateway->task->toolchain);
-    g_autofree char *whole =
-        g_strconcat(own, gateway->task->toolchain->site->system ? ":" LAYOUT_LENT "/bin" : "", NULL);
-    g_autofree char *parameter = g_strconcat("plain=", digest_of(whole, strlen(whole)).hex, NULL);
-    return strstr(call->target, parameter);
+    g_autofree char *with_lent = g_strconcat(own, ":" LAYOUT_LENT "/bin", NULL);
+    const char *said = strstr(call->target, "plain=");
+    strv_each (path, said ? WORDS(own, with_lent) : NULL)
+        if (g_str_has_prefix(said + strlen("plain="), digest_of(path, strlen(path)).hex))
+            return true;
+    return false;
 }
 
 UnitReply *gateway_deliver(Gateway *gateway, const ApiCall *call, const Record *record)
