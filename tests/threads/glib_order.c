@@ -5,6 +5,7 @@
 #include <glib.h>
 #include <pthread.h>
 #include <sanitizer/tsan_interface.h>
+#include <unistd.h>
 
 #define REAL(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
 
@@ -81,10 +82,12 @@ typedef struct {
     void *context;
 } Pool;
 
+/* The sanitizer holds a signal back until its thread makes a call that it knows, and GLib's waiting is none. */
 void *g_async_queue_pop(GAsyncQueue *queue)
 {
-    void *data = REAL(g_async_queue_pop)(queue);
-    __tsan_acquire(queue);
+    void *data;
+    while (!(data = g_async_queue_try_pop(queue)))
+        usleep(10000);
     return data;
 }
 

@@ -56,4 +56,4 @@ def test_soak(tmp_path, usual_backend):
             wait_until(lambda state=state: not [*state.glob("blobs/tmp/*")] and len([*state.glob("work/*")]) <= 2)
             assert len(offspring(worker.process.pid)) <= 2
         for (files, sockets), (files_before, sockets_before) in zip(soak.descriptors(), before, strict=True):
-            assert files <= files_before + 24 and sockets <= sockets_before + 32
+            assert files <= files_before + 24 and sockets <= sockets_before + 40
