@@ -11,6 +11,8 @@
 #include <unistd.h>
 
 #define AT_ONCE 16L
+/* Each idle handle keeps up to AT_ONCE connections open. */
+#define MAX_IDLE 16
 #define PATIENCE (8 * G_TIME_SPAN_SECOND)
 #define SILENCE (20 * G_TIME_SPAN_SECOND)
 #define MAX_UNANSWERED 48
@@ -272,7 +274,10 @@ bool s3_run(S3 *s3, GArray *calls, GError **error)
             break;
         g_clear_error(&cause);
     }
-    g_async_queue_push_front(s3->idle, multi);
+    if (g_async_queue_length(s3->idle) < MAX_IDLE)
+        g_async_queue_push_front(s3->idle, multi);
+    else
+        curl_multi_cleanup(multi);
     s3->callers--;
     return !cause || fail_with(error, &cause);
 }

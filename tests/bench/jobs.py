@@ -138,7 +138,7 @@ def edit_loop(folder):
     farm = Farm(folder / "farm")
     try:
         report_pairs("a cold CMake job of 600 files", [(job(len(files)), clean_build())], "a cold ccache")
-        ours, theirs = interleaved(int(os.environ.get("ROUNDS", 7)), job, clean_build)
+        ours, theirs = interleaved(7, job, clean_build)
         report("that job after one edit", ours, "clean build, warm ccache", theirs)
     finally:
         farm.stop()
