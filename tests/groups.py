@@ -13,6 +13,7 @@ GROUPS = {
         r"::test_like_the_bare_tool\[.*nvcc",
         r"test_client.py::test_missing_target_is_refused",
         r"test_devices.py::test_a_(gpu_runs_what|toolkit_newer)",
+        r"test_first_error.py::.*\[nvcc",
         r"test_job_compilers.py::test_cmake_builds_for_a_family_of_gpus",
         r"test_launcher.py::test_one_source_twice",
         r"test_passes.py",

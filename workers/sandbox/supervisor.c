@@ -99,14 +99,14 @@ static void measure_disk(Supervisor *supervisor, int64_t now)
     supervisor->next_disk_walk = now + MAX(G_USEC_PER_SEC / 2, 20 * (g_get_monotonic_time() - now));
 }
 
-static void plan_next_look(Supervisor *supervisor, int64_t memory, int64_t began)
+static void plan_next_look(Supervisor *supervisor, int64_t memory, int64_t cost)
 {
     const Limits *limits = &supervisor->command->limits;
     int64_t now = g_get_monotonic_time(), gap = CLAMP((now - supervisor->started_at) / 20, USUAL_GAP, LONGEST_GAP);
     if (limits->claim)
         gap = MIN(memory_claim_note(limits->claim, memory), limits->more_processes ? USUAL_GAP : gap);
-    /* Looking may take a fifth of the time. */
-    supervisor->next_sample = now + MAX(MAX(gap, SHORTEST_GAP), MIN(4 * (now - began), LONGEST_GAP));
+    /* Looking may take a fifth of a core. Waiting for one is no cost: a busy machine needs the looks most. */
+    supervisor->next_sample = now + MAX(MAX(gap, SHORTEST_GAP), MIN(4 * cost, LONGEST_GAP));
 }
 
 static void measure(Supervisor *supervisor)
@@ -118,6 +118,7 @@ static void measure(Supervisor *supervisor)
     if (now - supervisor->started_at > limits->seconds * G_USEC_PER_SEC)
         exceed(supervisor, "time", g_strdup_printf("%" G_GINT64_FORMAT " s", limits->seconds),
                "; 'timeout' in the manifest raises it");
+    int64_t began = usage_thread_time();
     Usage usage = usage_of_processes(supervisor->first);
     /* Just after a fork, parent and child both count the same memory. */
     if (usage.memory > supervisor->memory + supervisor->memory / 2 && usage.memory > 64 * MIB)
@@ -128,7 +129,7 @@ static void measure(Supervisor *supervisor)
     if (usage.threads > limits->processes + (limits->more_processes ? *limits->more_processes : 0))
         exceed(supervisor, "process", g_strdup_printf("%" G_GINT64_FORMAT, limits->processes),
                "; make it run less at once");
-    plan_next_look(supervisor, usage.memory, now);
+    plan_next_look(supervisor, usage.memory, usage_thread_time() - began);
     measure_disk(supervisor, g_get_monotonic_time());
 }
 

@@ -97,3 +97,10 @@ int64_t usage_memory_available(void)
     lower(&bytes, MIN(slurm_number("SLURM_MEM_PER_CPU") * slurm_number("SLURM_CPUS_ON_NODE"), INT32_MAX) * MIB);
     return bytes;
 }
+
+int64_t usage_thread_time(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return fs_nanoseconds(now) / 1000;
+}

@@ -13,6 +13,9 @@ typedef struct {
  * is being set up or taken down. */
 Usage usage_of_processes(pid_t first);
 
+/* The processor time that the calling thread has had, in microseconds. */
+int64_t usage_thread_time(void);
+
 /* The space left on a folder's file system. */
 int64_t usage_free_space(const char *path);
 

@@ -1,6 +1,7 @@
 #include "workers/toolchains/stamp.h"
 
 #include "common/base/fs.h"
+#include "workers/sandbox/usage.h"
 
 #include <errno.h>
 #include <linux/magic.h>
@@ -146,16 +147,9 @@ static void walk_entry(Walk *walk, int at, const char *name, const struct stat *
     }
 }
 
-static int64_t thread_time(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return fs_nanoseconds(now) / 1000;
-}
-
 static Root walk_root(const Stamps *stamps, const char *root, Contents *contents)
 {
-    int64_t started = thread_time();
+    int64_t started = usage_thread_time();
     g_autoptr(Hasher) listing = hasher_new();
     g_autoptr(Hasher) history = hasher_new();
     g_autoptr(GString) path = g_string_new(root);
@@ -168,7 +162,7 @@ static Root walk_root(const Stamps *stamps, const char *root, Contents *contents
     return (Root){root,
                   {hasher_finish(listing), .history = hasher_finish(history)},
                   walk.inotify >= 0,
-                  g_get_monotonic_time() + MIN((thread_time() - started) * RECHECK_RATIO, MAX_RECHECK_GAP)};
+                  g_get_monotonic_time() + MIN((usage_thread_time() - started) * RECHECK_RATIO, MAX_RECHECK_GAP)};
 }
 
 Stamps *stamps_new(View *view)

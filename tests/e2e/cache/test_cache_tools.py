@@ -155,7 +155,8 @@ def test_gradle(cache, tmp_path):
 
 def test_plain_requests_pass_unchanged(cache):
     caller, body = Caller(cache.farm), random.randbytes(3 * MIB)
-    caller.host, headers = cache.url.removeprefix("http://"), {"Authorization": f"Bearer {cache.writer}"}
+    caller.scheme, _, caller.host = cache.url.partition("://")
+    headers = {"Authorization": f"Bearer {cache.writer}"}
     assert caller.send("PUT", "/cache/ccache/k", iter([body[:9], body[9:]]), headers).status == 201
     assert caller.send("GET", "/cache/ccache/k", None, headers).body == body
     assert caller.send("HEAD", "/cache/ccache/k", None, headers).headers["Content-Length"] == str(len(body))
@@ -168,7 +169,7 @@ def test_the_proxy_trusts_only_the_pinned_farm(start_farm, tmp_path):
     env = Token(farm, "guest").env | {"ACCELFARM_TLS_PIN": "sha256//" + "A" * 43 + "="}
     proxy, caller = Service([farm.program, "proxy", "--listen=127.0.0.1:0"], tmp_path / "log", env=env), Caller(farm)
     try:
-        caller.host = proxy.greeting.rpartition("/")[2]
+        caller.scheme, caller.host = "http", proxy.greeting.rpartition("/")[2]
         assert caller.send("GET", "/cache/gradle/k").status == 502
         assert "cannot listen" in farm.run("proxy", "--listen", caller.host, status=2).stderr
     finally:

@@ -13,6 +13,7 @@ from soak import Soak
 JOBS = int(os.environ.get("ACCELFARM_SOAK_JOBS", "20"))
 SEED = int(os.environ.get("ACCELFARM_SOAK_SEED", "1"))
 BUILDERS = 3 if JOBS < 100 else 8
+BUCKET_POOL = 16 * 16
 
 
 def offspring(pid):
@@ -55,5 +56,7 @@ def test_soak(tmp_path, usual_backend):
         for worker, state in zip(soak.workers, soak.worker_states, strict=True):
             wait_until(lambda state=state: not [*state.glob("blobs/tmp/*")] and len([*state.glob("work/*")]) <= 2)
             assert len(offspring(worker.process.pid)) <= 2
-        for (files, sockets), (files_before, sockets_before) in zip(soak.descriptors(), before, strict=True):
-            assert files <= files_before + 24 and sockets <= sockets_before + 40
+        after = soak.descriptors()
+        print("descriptors:", before, after)
+        for (files, to_bucket, sockets), (files_before, _, sockets_before) in zip(after, before, strict=True):
+            assert files <= files_before + 24 and to_bucket <= BUCKET_POOL and sockets <= sockets_before + 32

@@ -9,6 +9,7 @@ import subprocess
 import threading
 import time
 from collections import Counter
+from pathlib import Path
 
 from caching import Token, Wire, describe
 from compiling import Desk
@@ -27,6 +28,7 @@ class Soak:
     def __init__(self, folder, seed, backend, cleanup):
         self.folder, self.seed, self.disk = folder, seed, folder / "disk"
         self.counts, self.acknowledged, self.objects, self.calm = Counter(), {}, {}, threading.Event()
+        self.bucket_port = backend and backend.minio.port
         self.disk.mkdir()
         tool("mount", "-t", "tmpfs", "-o", "size=640M", "soak", self.disk)
         cleanup.callback(tool, "umount", "--lazy", self.disk)
@@ -220,12 +222,14 @@ class Soak:
                 self.counts[fault.__name__] += 1
 
     def descriptors(self):
-        """How many the daemon and each worker have open, with connections apart."""
+        """How many the daemon and each worker have open: files, connections to the bucket, and other sockets."""
         counts = []
+        table = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
+        to_bucket = [f"socket:[{row[9]}]" for row in table if int(row[2].partition(":")[2], 16) == self.bucket_port]
         for service in (self.farm.daemon, *self.workers):
             names = tool(
                 "find", f"/proc/{service.process.pid}/fd", "-ignore_readdir_race", "-type", "l", "-printf", "%l\\n"
             )
-            sockets = names.count("socket:")
-            counts.append((len(names.splitlines()) - sockets, sockets))
+            sockets, pooled = names.count("socket:"), sum(name in to_bucket for name in names.splitlines())
+            counts.append((len(names.splitlines()) - sockets, pooled, sockets - pooled))
         return counts

@@ -110,7 +110,7 @@ def test_what_is_loaded_into_the_systems_programs_needs_only_glibc_2_17(prefix):
     assert {path.name for path in libraries} == {path.name for path in BUILD.glob("*.preload")} != set()
     for library in libraries:
         versions = re.findall(r"GLIBC_2\.(\d+)", tool("readelf", "--dyn-syms", "--wide", library))
-        assert max(map(int, versions)) <= 17, library
+        assert all(int(version) <= 17 for version in versions), library
 
 
 def test_archive_has_its_libraries_licences(prefix):
