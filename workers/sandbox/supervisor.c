@@ -188,7 +188,7 @@ bool supervise(Launched *launched, const Command *command, Outcome *outcome, GEr
     MemoryClaim *claim = command->limits.claim;
     if (claim)
         memory_claim_begin(claim);
-    plan_next_look(&supervisor, 0, now);
+    plan_next_look(&supervisor, 0, 0);
     follow(&supervisor);
     if (claim)
         memory_claim_end(claim);
