@@ -176,3 +176,17 @@ def farm_with_host(folders, *arguments):
         stack.callback(farm.stop)
         farm.host = host
         yield farm
+
+
+def outcome(farm, folder, *arguments):
+    """Whether the job's result was kept, and what it said."""
+    return farm.build_one(folder, *arguments)["cached"], said(folder).split()
+
+
+def add_library(host):
+    """A repository whose file `value` is "one" at the annotated tag v1, then "two" at no ref, and "three" on main."""
+    folder, url = host.add({"value": "one\n"})
+    git(folder, "tag", "--annotate", "v1", "--message", "v1")
+    middle = commit(folder, {"value": "two\n"})
+    commit(folder, {"value": "three\n"})
+    return folder, url, middle
