@@ -87,6 +87,7 @@ accelfarm_worker = executable('accelfarm-worker', 'workers/main.c', dependencies
 executable(
     'accelfarm-entry',
     'workers/entry_main.c',
+    'workers/sandbox/entry_outside.c',
     dependencies: worker.partial_dependency(includes: true),
     # It runs under the sandbox's limits and the observer, where a sanitizer's own work would show.
     override_options: ['b_sanitize=none', 'b_pie=false'],

@@ -100,6 +100,8 @@ static int ask_for_pass(int count, char **arguments)
 
 int main(int count, char **arguments)
 {
+    if (count > 2 && strcmp(arguments[0], ENTRY_OUTSIDE) == 0)
+        entry_become_bubblewrap(arguments + 1);
     if (count > 0 && strcmp(arguments[0], ENTRY_PATH) != 0)
         return ask_for_pass(count, arguments);
     char byte;

@@ -183,7 +183,7 @@ Action *actions_renew(Db *db, const char *worker, const char *lease, int64_t mem
 
 bool actions_lend(Db *db, const Action *action, GError **error)
 {
-    db_notify(db, action->worker_id);
+    lanes_announce_room(db, action->worker_id);
     return db_run(db, error, "UPDATE actions SET lent = 1 WHERE lease = $1", TEXT(action->lease));
 }
 
@@ -202,7 +202,7 @@ GPtrArray *actions_running_on(Db *db, const char *worker, GError **error)
 static void wake_worker(Db *db, const Action *action)
 {
     if ((action->memory || action->expected_memory) && action->lease)
-        db_notify(db, action->worker_id);
+        lanes_announce_room(db, action->worker_id);
 }
 
 bool actions_requeue(Db *db, const Action *action, bool counted, GError **error)

@@ -46,6 +46,19 @@ void lanes_announce(Db *db, const char *namespace, const char *kind, const char 
     db_notify(db, topic);
 }
 
+char *lanes_room_topic(const char *worker, const char *kind)
+{
+    return g_strconcat(TOPIC_FOR_ONE, kind, " ", worker, NULL);
+}
+
+void lanes_announce_room(Db *db, const char *worker)
+{
+    strv_each (kind, WORDS("job", "unit")) {
+        g_autofree char *topic = lanes_room_topic(worker, kind);
+        db_notify(db, topic);
+    }
+}
+
 Lane *lanes_get(Db *db, const char *id, GError **error)
 {
     return db_one(db, error, &lane_shape, "SELECT * FROM lanes WHERE id = $1", TEXT(id));
@@ -77,7 +90,7 @@ bool lanes_count(Db *db, const char *id, int64_t queued, int64_t running, GError
 static void wake_holder(Db *db, const Lane *lane)
 {
     if (lane->held_by)
-        db_notify(db, lane->held_by);
+        lanes_announce_room(db, lane->held_by);
 }
 
 bool lanes_note_served(Db *db, const Lane *lane, GError **error)

@@ -46,6 +46,9 @@ char *lanes_open(Db *db, const Lane *lane, GError **error);
 /* The topic on which one waiting slot hears of work for a toolchain. */
 char *lanes_topic(const char *namespace, const char *kind, const char *selector);
 void lanes_announce(Db *db, const char *namespace, const char *kind, const char *selector);
+/* The same for news that a worker may have room for more. */
+char *lanes_room_topic(const char *worker, const char *kind);
+void lanes_announce_room(Db *db, const char *worker);
 
 /* Its `id` is NULL where there is none. */
 Lane *lanes_get(Db *db, const char *id, GError **error);

@@ -123,6 +123,11 @@ static bool lease_best(Db *db, Dispatch *dispatch, const Worker *worker, const G
 
 static void list_topics(Dispatch *dispatch, const Worker *worker, const GPtrArray *lanes)
 {
+    /* Where one slot finds nothing that fits, the worker's others would not either. */
+    g_autofree char *room = lanes_room_topic(worker->id, dispatch->kind);
+    text_list_add_once(dispatch->topics, room);
+    if (dispatch->grant || dispatch->silent)
+        text_list_add_once(dispatch->left, room);
     list_each (Lane, lane, lanes) {
         g_autofree char *topic = lanes_topic(worker->namespace, dispatch->kind, lane->selector);
         text_list_add_once(dispatch->topics, topic);

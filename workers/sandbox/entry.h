@@ -16,6 +16,17 @@
 #define ENTRY_SOCKET_FD 6
 #define ENTRY_ORDERS_FD 7
 
+/* Under this name it runs outside, gives up root and becomes bubblewrap. Its arguments are pairs of a path and its
+ * place below ENTRY_STAGE, an empty word, and bubblewrap's command. */
+#define ENTRY_OUTSIDE "accelfarm-entry outside"
+void entry_become_bubblewrap(char **words);
+
+/* "nobody" on most systems, and the kernel's own choice for a user that owns nothing. */
+#define ENTRY_UNPRIVILEGED_ID 65534
+/* That user cannot reach root's folders, such as the worker's state. So root first mounts them here, in a namespace of
+ * its own. Sandboxes have their own /sys/fs, if any, so nothing that they need lies below it. */
+#define ENTRY_STAGE "/sys/fs"
+
 /* Of a service: one that listens on its port of loopback, and then unconnected ones. */
 #define ENTRY_SERVICE_SOCKETS 9
 

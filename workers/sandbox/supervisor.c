@@ -14,7 +14,7 @@
 /* Between two looks at a sandbox. Old ones get the longest, and all get the shortest where memory is running out. */
 #define SHORTEST_GAP (5 * G_TIME_SPAN_MILLISECOND)
 #define USUAL_GAP (100 * G_TIME_SPAN_MILLISECOND)
-#define LONGEST_GAP (500 * G_TIME_SPAN_MILLISECOND)
+#define LONGEST_GAP (2 * G_TIME_SPAN_SECOND)
 /* Below this much free space, a compiler's writes may have failed without its noticing. */
 #define DISK_FLOOR (32 * MIB)
 
@@ -102,11 +102,12 @@ static void measure_disk(Supervisor *supervisor, int64_t now)
 static void plan_next_look(Supervisor *supervisor, int64_t memory, int64_t cost)
 {
     const Limits *limits = &supervisor->command->limits;
-    int64_t now = g_get_monotonic_time(), gap = CLAMP((now - supervisor->started_at) / 20, USUAL_GAP, LONGEST_GAP);
-    if (limits->claim)
-        gap = MIN(memory_claim_note(limits->claim, memory), limits->more_processes ? USUAL_GAP : gap);
-    /* Looking may take a fifth of a core. Waiting for one is no cost: a busy machine needs the looks most. */
-    supervisor->next_sample = now + MAX(MAX(gap, SHORTEST_GAP), MIN(4 * cost, LONGEST_GAP));
+    int64_t now = g_get_monotonic_time(), gap = CLAMP((now - supervisor->started_at) / 10, USUAL_GAP, LONGEST_GAP);
+    int64_t safe = limits->claim ? memory_claim_note(limits->claim, memory) : LONGEST_GAP;
+    /* Looking takes a fiftieth of a core while memory is plentiful, and up to a fifth as it runs out. Waiting for a
+     * core is no cost: a busy machine needs the looks most. */
+    gap = MIN(MAX(limits->more_processes ? USUAL_GAP : gap, 50 * cost), MIN(safe, LONGEST_GAP));
+    supervisor->next_sample = now + MAX(MAX(gap, SHORTEST_GAP), MIN(4 * cost, LONGEST_GAP / 4));
 }
 
 static void measure(Supervisor *supervisor)

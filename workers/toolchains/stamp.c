@@ -29,6 +29,9 @@ struct Stamps {
     int inotify;
     GPtrArray *roots;
     bool partial;
+    GMutex walking;    /* for these two, which are about the roots that have no watch */
+    int64_t walked_at; /* when the last walk began */
+    bool differed;
 };
 
 typedef struct {
@@ -169,6 +172,7 @@ Stamps *stamps_new(View *view)
 {
     Stamps *stamps = g_new(Stamps, 1);
     *stamps = (Stamps){view, inotify_init1(IN_CLOEXEC), g_ptr_array_new_with_free_func(g_free)};
+    g_mutex_init(&stamps->walking);
     return stamps;
 }
 
@@ -176,6 +180,7 @@ void stamps_free(Stamps *stamps)
 {
     g_ptr_array_unref(stamps->roots);
     fd_close(&stamps->inotify);
+    g_mutex_clear(&stamps->walking);
     g_free(stamps);
 }
 
@@ -213,12 +218,17 @@ static bool has_changed(const Stamps *stamps, const Root *then, int64_t *recheck
            !digest_equal(&then->stamp.history, &now.stamp.history);
 }
 
-bool stamps_changed(const Stamps *stamps)
+bool stamps_changed(Stamps *stamps)
 {
-    bool changed = has_event(stamps);
-    list_each (const Root, root, stamps->roots)
-        changed = changed || (!root->watched && has_changed(stamps, root, &(int64_t){0}));
-    return changed;
+    int64_t asked_at = g_get_monotonic_time();
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&stamps->walking);
+    /* Slots that ask during one walk share the next. */
+    if (stamps->walked_at <= asked_at) {
+        stamps->walked_at = g_get_monotonic_time();
+        list_each (const Root, root, stamps->roots)
+            stamps->differed = stamps->differed || (!root->watched && has_changed(stamps, root, &(int64_t){0}));
+    }
+    return stamps->differed || has_event(stamps);
 }
 
 bool stamps_recheck(Stamps *stamps)

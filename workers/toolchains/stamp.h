@@ -29,7 +29,7 @@ bool stamps_are_partial(const Stamps *stamps);
 int stamps_fd(const Stamps *stamps);
 
 /* Also walks the roots that the kernel cannot watch: those on network file systems, or past its limit on watches. */
-bool stamps_changed(const Stamps *stamps);
+bool stamps_changed(Stamps *stamps);
 
 /* Walks the other roots whose turn it is, for changes that the kernel does not report: a write through a mapping that
  * is still open, or through a hard link to a file that has no watch of its own. True if there was one. */
