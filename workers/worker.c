@@ -33,7 +33,7 @@ static void parts_clear(Parts *parts)
     g_clear_pointer(&worker->store, store_free);
     g_clear_pointer(&worker->config, config_free);
     memory_guard_free(worker->guard);
-    unit_memo_free(worker->unit_memo);
+    blob_memo_free(worker->blob_memo);
     g_clear_pointer(&parts->secrets, g_ptr_array_unref);
     g_free(worker->workspaces);
     g_free(worker->launcher);
@@ -138,7 +138,7 @@ bool worker_run(const Options *options, Latch *drain, Latch *stop, GError **erro
         options,
         drain,
         stop,
-        {.memory = options->memory, .max_disk = options->max_disk, memory_guard_new(options->memory), unit_memo_new()},
+        {.memory = options->memory, .max_disk = options->max_disk, memory_guard_new(options->memory), blob_memo_new()},
         .lock = -1,
         .news = latch_new()};
     g_autoptr(GError) cause = NULL;

@@ -54,12 +54,7 @@ static bool has_utf8(const Invocation *invocation)
 /* The variables that reach a tool. All of them are part of its key; it gets no others. */
 static GHashTable *read_variables(const Invocation *invocation, const Traits *traits)
 {
-    GHashTable *variables = shape_map_new();
-    strv_each (setting, environ) {
-        g_autofree char *name = g_strndup(setting, strcspn(setting, "="));
-        if (setting[strlen(name)] && traits_reads_variable(traits, name))
-            g_hash_table_insert(variables, g_strdup(name), g_strdup(setting + strlen(name) + 1));
-    }
+    GHashTable *variables = command_line_variables(traits, (Words)environ);
     /* Of the locale, only its character set shows in a compiler's messages. The farm may lack the locale itself. */
     bool utf8 = has_utf8(invocation);
     g_hash_table_insert(variables, g_strdup("LC_ALL"), g_strdup(utf8 ? "C.UTF-8" : "C"));
@@ -192,7 +187,7 @@ UnitCommand *invocation_command(const Invocation *invocation, const char *progra
     mode_t mask = umask(0);
     umask(mask);
     UnitCommand *command = shape_new(&unit_command_shape);
-    *command = (UnitCommand){g_new0(char *, g_strv_length((GStrv)invocation->argv) + 1),
+    *command = (UnitCommand){command_line_without_threads(invocation->line->traits, program, invocation->argv),
                              g_strdup(invocation->directory),
                              shape_map_new(),
                              g_hash_table_size(invocation->links) > 0 ? g_hash_table_ref(invocation->links) : NULL,
@@ -200,11 +195,6 @@ UnitCommand *invocation_command(const Invocation *invocation, const char *progra
                              .timed = invocation->line->means & MEANS_TIMED,
                              .exact = invocation->exact,
                              .compiler = invocation->exact && invocation->mode->is_compiler};
-    for (unsigned i = 0, kept = 0, idle; invocation->argv[i]; i += MAX(idle, 1)) {
-        idle = traits_thread_words(invocation->line->traits, invocation->argv, i);
-        if (!idle)
-            command->argv[kept++] = g_strdup(i == 0 ? program : invocation->argv[i]);
-    }
     map_each (name, value, invocation->variables)
         g_hash_table_insert(command->env, g_strdup(name), g_strdup(value));
     if (g_strcmp0(g_hash_table_lookup(command->env, "PWD"), command->directory) == 0)

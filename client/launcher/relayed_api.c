@@ -40,7 +40,7 @@ static bool connect_relay(Api *api, GError **error)
     if (api->socket >= 0)
         return true;
     auto_fd int plan = api->config ? -1 : fs_open_folder(AT_FDCWD, LAYOUT_PLAN, NULL);
-    api->socket = api->config ? agent_connect(api->config, error) : wire_connect(plan, path_name(WIRE_JOB_SOCKET));
+    api->socket = api->config ? agent_connect(api->config, error) : wire_connect(plan, path_name(LAYOUT_JOB_SOCKET));
     return api->socket >= 0 || (!api->config && fail_errno(error, "cannot reach the job's worker"));
 }
 

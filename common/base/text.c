@@ -249,3 +249,14 @@ bool text_is_among(const char *word, Words words)
 {
     return words && g_strv_contains(words, word);
 }
+
+GPtrArray *text_split_at_nul(GBytes *bytes)
+{
+    GPtrArray *strings = g_ptr_array_new_null_terminated(0, NULL, true);
+    size_t size = 0;
+    const char *data = bytes ? g_bytes_get_data(bytes, &size) : NULL;
+    for (const char *end; size > 0 && (end = memchr(data, '\0', size));
+         size -= (size_t)(end + 1 - data), data = end + 1)
+        g_ptr_array_add(strings, (char *)data);
+    return strings;
+}

@@ -34,6 +34,8 @@ const char *text_nearest(const char *word, Words valid);
 /* "did you mean 'X'?" when one of `valid` is near `word`, and otherwise the list of them. */
 char *text_suggest(const char *word, Words valid);
 char *text_join(const char *separator, Words words);
+/* The strings in `bytes` that end with a NUL, as a NULL-terminated list that points into them. `bytes` may be NULL. */
+GPtrArray *text_split_at_nul(GBytes *bytes);
 
 /* Appends a space, where needed, and `word` quoted for a POSIX shell. */
 void text_append_word(GString *line, const char *word);

@@ -156,3 +156,25 @@ const char *command_line_value(const CommandLine *line, Meaning means)
         value = argument->means & means ? argument->text : value;
     return value;
 }
+
+GHashTable *command_line_variables(const Traits *traits, Words settings)
+{
+    GHashTable *variables = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    strv_each (setting, settings) {
+        g_autofree char *name = g_strndup(setting, strcspn(setting, "="));
+        if (setting[strlen(name)] && traits_reads_variable(traits, name))
+            g_hash_table_insert(variables, g_strdup(name), g_strdup(setting + strlen(name) + 1));
+    }
+    return variables;
+}
+
+GStrv command_line_without_threads(const Traits *traits, const char *program, Words argv)
+{
+    GStrv words = g_new0(char *, g_strv_length((GStrv)argv) + 1);
+    for (unsigned i = 0, kept = 0, idle; argv[i]; i += MAX(idle, 1)) {
+        idle = traits_thread_words(traits, argv, i);
+        if (!idle)
+            words[kept++] = g_strdup(i == 0 ? program : argv[i]);
+    }
+    return words;
+}

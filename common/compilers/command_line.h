@@ -26,3 +26,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(CommandLine, command_line_free)
 
 /* The last value of a flag with one of those meanings, or NULL. Borrows. */
 const char *command_line_value(const CommandLine *line, Meaning means);
+
+/* Those of a list of NAME=VALUE that the tool reads, as a map that the caller owns. */
+GHashTable *command_line_variables(const Traits *traits, Words settings);
+/* The command without its `thread_flags`, and with `program` first. The caller owns the result. */
+GStrv command_line_without_threads(const Traits *traits, const char *program, Words argv);

@@ -9,9 +9,6 @@
 
 #include "common/base/json.h"
 
-/* Where a job's launchers find the worker's relay. */
-#define WIRE_JOB_SOCKET "/accelfarm/plan/units.socket"
-
 /* These fail with FARM_ERROR_UNREACHABLE. `fd` is one to pass along, or -1. */
 bool wire_send(int socket, const void *data, size_t size, int fd, GError **error);
 bool wire_send_json(int socket, const json_t *value, int fd, GError **error);

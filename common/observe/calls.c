@@ -113,7 +113,7 @@ const Call *calls_find(uint32_t architecture, int number)
 #define LOW_HALF (G_BYTE_ORDER == G_BIG_ENDIAN ? sizeof(uint32_t) : 0)
 
 /* libseccomp would take longer to compile it than a small file takes to preprocess. */
-static GBytes *make_filter(const char *more)
+static GBytes *make_filter(const char *more, uint32_t stopped_mappings)
 {
     bool is_harmless[MAX_NUMBER + 1] = {0};
     g_autofree char *all = g_strconcat(harmless, more, NULL);
@@ -129,7 +129,7 @@ static GBytes *make_filter(const char *more)
                                         LOAD(offsetof(struct seccomp_data, nr)),
                                         JUMP(BPF_JEQ, (uint32_t)number_of("mmap"), 0, 4),
                                         LOAD(offsetof(struct seccomp_data, args[2]) + LOW_HALF),
-                                        JUMP(BPF_JSET, PROT_EXEC, 0, 1),
+                                        JUMP(BPF_JSET, stopped_mappings, 0, 1),
                                         NOTIFY,
                                         ALLOW};
     GByteArray *program = g_byte_array_append(g_byte_array_new(), (const uint8_t *)start, sizeof start);
@@ -145,18 +145,24 @@ static GBytes *make_filter(const char *more)
     return g_byte_array_free_to_bytes(program);
 }
 
-static void *make_sandboxes_filter(void *data G_GNUC_UNUSED)
+static void *make_sandboxes_filter(void *stopped_mappings)
 {
-    return make_filter(" connect");
+    return make_filter(" connect", GPOINTER_TO_UINT(stopped_mappings));
 }
 
 GBytes *calls_filter(void)
 {
     static GOnce once = G_ONCE_INIT;
-    return g_once(&once, make_sandboxes_filter, NULL);
+    return g_once(&once, make_sandboxes_filter, GUINT_TO_POINTER(PROT_EXEC));
+}
+
+GBytes *calls_filter_without_loads(void)
+{
+    static GOnce once = G_ONCE_INIT;
+    return g_once(&once, make_sandboxes_filter, GUINT_TO_POINTER(0));
 }
 
 GBytes *calls_filter_unconfined(void)
 {
-    return make_filter("");
+    return make_filter("", PROT_EXEC);
 }

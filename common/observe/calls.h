@@ -38,6 +38,8 @@ typedef struct {
 
 /* The seccomp program that stops them. Borrows. */
 GBytes *calls_filter(void);
+/* The same for an observer that has no use for ACCESS_LOAD. */
+GBytes *calls_filter_without_loads(void);
 /* The same outside a sandbox, where a socket may lead to any other program. The caller owns it. */
 GBytes *calls_filter_unconfined(void);
 

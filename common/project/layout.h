@@ -7,6 +7,8 @@
 #define LAYOUT_PREFIX LAYOUT_ROOT "/install"
 /* What the worker wrote for the job: its script, toolchain files and wrappers. Read-only. */
 #define LAYOUT_PLAN LAYOUT_ROOT "/plan"
+/* Where a job's launchers find the worker's relay. */
+#define LAYOUT_JOB_SOCKET LAYOUT_PLAN "/units.socket"
 /* The accelfarm program, which at this path sends a compile to the job's worker. */
 #define LAYOUT_LAUNCHER LAYOUT_ROOT "/accelfarm"
 /* In an environment: the worker's programs that a job needs there, and for a test the libraries of its GPU's driver. */

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "workers/farm/blob_cache.h"
+#include "workers/farm/blob_memo.h"
 #include "workers/farm/lease.h"
-#include "workers/farm/unit_memo.h"
 #include "workers/toolchains/toolbox.h"
 
 typedef struct Roots Roots;
@@ -22,7 +22,7 @@ typedef struct {
     int64_t memory;   /* for all tasks together */
     int64_t max_disk; /* for each */
     MemoryGuard *guard;
-    UnitMemo *unit_memo;
+    BlobMemo *blob_memo;
 } Worker;
 
 typedef struct WarmSandbox WarmSandbox;

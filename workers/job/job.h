@@ -33,6 +33,7 @@ struct Job {
     int workspace;      /* holds the folders of layout.h, under their last names */
     GHashTable *variables;
     GPtrArray *defines, *includes, *link; /* text lists; see flags_set_up() */
+    GHashTable *wrappers;                 /* of Wrapper, by the paths that they cover */
     JobWatch *watch;
     Hasher *plan; /* of what is written there before the run; NULL afterwards */
     GString *script;

@@ -104,6 +104,7 @@ static bool write_wrapper(const Job *job, const char *compiler, const char *mirr
             if (!add_flags(wrapper, job, own, language, error))
                 return false;
     }
+    g_hash_table_replace(job->wrappers, wrapper->covered, shape_ref(wrapper));
     g_autoptr(json_t) json = shape_encode(&wrapper_shape, wrapper);
     g_autofree char *text = json_canonical(json);
     g_autofree char *script = g_strconcat(WRAPPER_FIRST_LINE, text, "\n", NULL);

@@ -181,7 +181,7 @@ void job_watch_note(const Access *access, void *context)
     bool stays = !watch->has_gaps && is_among_products(watch, access->path) &&
                  (!names_another || is_among_products(watch, access->other));
     watch->has_links |= access->kind == ACCESS_MAKE_LINK || (names_another && !stays);
-    if (watch->has_gaps || access->kind == ACCESS_LOAD || (stays && !watch->has_links && access->kind != ACCESS_RUN))
+    if (watch->has_gaps || (stays && !watch->has_links && access->kind != ACCESS_RUN))
         return;
     if (access->kind == ACCESS_RUN)
         note_run(watch, access->path, 0);

@@ -40,6 +40,7 @@ static void job_clear(Job *job)
     g_ptr_array_unref(job->defines);
     g_ptr_array_unref(job->includes);
     g_ptr_array_unref(job->link);
+    g_hash_table_unref(job->wrappers);
     g_clear_pointer(&job->listing, g_ptr_array_unref);
     g_free(job->project);
     g_string_free(job->script, true);
@@ -157,12 +158,13 @@ static bool run(const Job *job, Outcome *outcome, json_t *result, GError **faile
                        pass_to_log,
                        &running,
                        STDERR_MERGED,
-                       .traps = calls_filter(),
+                       .traps = calls_filter_without_loads(),
                        observe};
     g_autoptr(Parallelism) parallelism = parallelism_open(job, sandbox, &command, error);
     auto_fd int plan = parallelism ? fs_open_folder(job->workspace, "plan", error) : -1;
-    GatewayJob served = {job->task,  job->workspace,     {job->listing, open_jobs_file, job},
-                         job->watch, parallelism_follow, parallelism};
+    GatewayJob served = {job->task,  job->workspace, {job->listing, open_jobs_file, job},
+                         job->watch, job->wrappers,  parallelism_follow,
+                         parallelism};
     g_autoptr(Gateway) gateway = plan < 0 ? NULL : gateway_open(&served, plan, error);
     g_autoptr(Proxy) proxy = gateway ? proxy_open(job, sandbox, &command, error) : NULL;
     if (!proxy)
@@ -226,6 +228,7 @@ json_t *job_execute(const Task *task, GError **error)
                        .defines = text_list_new(),
                        .includes = text_list_new(),
                        .link = text_list_new(),
+                       .wrappers = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, shape_unref),
                        .plan = hasher_new(),
                        .script = g_string_new(NULL),
                        .cmake = g_string_new(NULL)};

@@ -6,14 +6,16 @@
 #include "workers/summary/wheel.h"
 
 #include <string.h>
+#include <unistd.h>
 
 extern const char script_disassemble[];
 
 #define SECONDS 120
+#define THIN_ARCHIVE "!<thin>"
 /* For all of a job's wheels. More would not be disassembled in time. */
 #define MAX_UNPACKED (4 * GIB)
 
-static bool run(const Job *job, GString *answers, GError **error)
+static bool run(const Job *job, GString *answers, Outcome *outcome, GError **error)
 {
     g_autoptr(Sandbox) sandbox = toolchain_sandbox(job->toolchain, NULL);
     toolchain_mount(job->toolchain, sandbox);
@@ -29,8 +31,7 @@ static bool run(const Job *job, GString *answers, GError **error)
                        job->task->lease->lost,
                        command_keep_output,
                        (GString *[]){answers, NULL}};
-    g_auto(Outcome) outcome = {0};
-    return sandbox_run(sandbox, &command, &outcome, error);
+    return sandbox_run(sandbox, &command, outcome, error);
 }
 
 /* That of disassemble.sh for the first of the machines that has one. */
@@ -86,10 +87,43 @@ static char *unpack_wheel(const Job *job, const char *path, int64_t *left)
     return unpacking.is_whole ? g_steal_pointer(&name) : NULL;
 }
 
+/* Empty for a thin archive, whose code lies in other files. */
+static Digest question_about(const Job *job, const char *path)
+{
+    struct stat status;
+    char start[sizeof THIN_ARCHIVE] = "";
+    Digest contents;
+    auto_fd int fd = fs_open_file_inside(job->workspace, path, &status, NULL);
+    if (fd < 0 || pread(fd, start, sizeof start - 1, 0) < 0 || g_str_equal(start, THIN_ARCHIVE) ||
+        !digest_of_fd(fd, path, &contents, NULL))
+        return (Digest){""};
+    g_autofree char *text = g_strconcat("instruction set ", job->toolchain->identity.hex, contents.hex, NULL);
+    return digest_of(text, strlen(text));
+}
+
+static bool recall(const Worker *worker, const Digest *question, json_t *summary)
+{
+    Digest answer;
+    g_autoptr(GBytes) level = *question->hex && blob_memo_get(worker->blob_memo, question, &answer)
+                                  ? store_read(worker->store, &answer, KIB, NULL)
+                                  : NULL;
+    return level && json_object_set_new(summary, "instruction_set",
+                                        json_stringn(g_bytes_get_data(level, NULL), g_bytes_get_size(level))) == 0;
+}
+
+static void remember(const Worker *worker, const Digest *question, const char *level)
+{
+    g_autoptr(GBytes) bytes = g_bytes_new(level, strlen(level));
+    Digest answer;
+    if (*question->hex && store_put(worker->store, bytes, &answer, NULL))
+        blob_memo_put(worker->blob_memo, question, &answer);
+}
+
 bool instruction_sets_add(const Job *job, json_t *summaries, GError **error)
 {
     g_autoptr(GString) script = g_string_new(script_disassemble);
     g_autoptr(json_t) asked = json_array();
+    g_autoptr(GArray) questions = g_array_new(false, false, sizeof(Digest));
     int64_t unpackable = MIN(MAX_UNPACKED, job->task->worker->max_disk);
     json_each_member (key, summaries) {
         json_t *summary = json_object_get(summaries, key);
@@ -98,6 +132,9 @@ bool instruction_sets_add(const Job *job, json_t *summaries, GError **error)
             continue;
         g_autoptr(json_t) text = json_string(key);
         g_autofree char *path = json_to_bytes(text);
+        Digest question = question_about(job, path);
+        if (recall(job->task->worker, &question, summary))
+            continue;
         g_autofree char *code = wheel_is_named(path) ? unpack_wheel(job, path, &unpackable) : g_strdup(path);
         if (!code)
             continue;
@@ -105,15 +142,21 @@ bool instruction_sets_add(const Job *job, json_t *summaries, GError **error)
         text_append_word(script, code);
         g_string_append_c(script, '\n');
         json_array_append(asked, summary);
+        g_array_append_val(questions, question);
     }
     if (json_array_size(asked) == 0 || !toolchain_variable(job->toolchain, "OBJDUMP"))
         return true;
     g_autoptr(GString) answers = g_string_new(NULL);
-    if (!job_write(job, "disassemble.sh", script->str, error) || !run(job, answers, error))
+    g_auto(Outcome) outcome = {0};
+    if (!job_write(job, "disassemble.sh", script->str, error) || !run(job, answers, &outcome, error))
         return false;
     g_auto(GStrv) lines = g_strsplit(answers->str, "\n", -1);
-    for (size_t i = 0; lines[i] && lines[i + 1]; i++)
-        if (text_check_name("a level", lines[i], NULL))
-            json_object_set_new(json_array_get(asked, i), "instruction_set", json_string(lines[i]));
+    for (size_t i = 0; i < questions->len && lines[i] && lines[i + 1]; i++) {
+        if (!text_check_name("a level", lines[i], NULL))
+            continue;
+        json_object_set_new(json_array_get(asked, i), "instruction_set", json_string(lines[i]));
+        if (outcome.status == 0)
+            remember(job->task->worker, &g_array_index(questions, Digest, i), lines[i]);
+    }
     return true;
 }

@@ -2,7 +2,9 @@
 #include "common/base/path.h"
 #include "common/content/batch.h"
 #include "common/net/wire.h"
+#include "common/project/layout.h"
 #include "workers/unit/gateway_state.h"
+#include "workers/unit/step.h"
 
 #include <string.h>
 
@@ -166,6 +168,7 @@ static const struct {
     const char *pattern;
     bool (*serve)(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
 } routes[] = {
+    {"POST", "^" STEP_ROUTE "$", gateway_take_step},
     {"POST", "^/job/hit" QUERY "$", gateway_find_hit},
     {"GET", "^/v1/toolchains$", list_toolchains},
     {"GET", "^/v1/results/" DIGEST QUERY "$", gateway_look_up},
@@ -219,9 +222,9 @@ static bool serve(Api *api, const ApiCall *call, void *context, GError **error)
 Gateway *gateway_open(const GatewayJob *job, int plan, GError **error)
 {
     const Task *task = job->task;
-    auto_fd int socket = wire_listen(plan, path_name(WIRE_JOB_SOCKET));
+    auto_fd int socket = wire_listen(plan, path_name(LAYOUT_JOB_SOCKET));
     if (socket < 0 ? !fail_errno(error, "cannot make the job's socket")
-                   : !sandbox_give(plan, path_name(WIRE_JOB_SOCKET), error))
+                   : !sandbox_give(plan, path_name(LAYOUT_JOB_SOCKET), error))
         return NULL;
     Gateway *gateway = g_new(Gateway, 1);
     *gateway = (Gateway){job,

@@ -12,6 +12,7 @@ typedef struct {
     int workspace; /* holds the folders below LAYOUT_ROOT */
     JobFiles files;
     JobWatch *watch;
+    GHashTable *wrappers;                             /* of Wrapper, by the paths that they cover */
     void (*hear_slots)(int64_t slots, void *context); /* of the farm, whenever it tells; on any thread */
     void *context;
 } GatewayJob;

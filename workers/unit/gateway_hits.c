@@ -100,25 +100,30 @@ static bool write_output(const Gateway *gateway, const Output *output)
     return written;
 }
 
-/* The launcher says whether its umask and its terminal are the usual ones, and what its PATH is. A unit has no other
- * PATH than the toolchain's, and the lent programs are none that a compiler runs. */
-static bool is_called_plainly(const Gateway *gateway, const ApiCall *call)
+/* A unit has no other PATH than the toolchain's, and the lent programs are none that a compiler runs. */
+bool gateway_is_usual_path(const Gateway *gateway, const char *digest)
 {
     g_autofree char *own = toolchain_path(gateway->task->toolchain);
     g_autofree char *with_lent = g_strconcat(own, ":" LAYOUT_LENT "/bin", NULL);
-    const char *said = strstr(call->target, "plain=");
-    strv_each (path, said ? WORDS(own, with_lent) : NULL)
-        if (g_str_has_prefix(said + strlen("plain="), digest_of(path, strlen(path)).hex))
+    strv_each (path, WORDS(own, with_lent))
+        if (g_str_has_prefix(digest, digest_of(path, strlen(path)).hex))
             return true;
     return false;
 }
 
-UnitReply *gateway_deliver(Gateway *gateway, const ApiCall *call, const Record *record)
+/* The launcher says whether its umask and its terminal are the usual ones, and what its PATH is. */
+bool gateway_is_called_plainly(const Gateway *gateway, const ApiCall *call)
+{
+    const char *said = strstr(call->target, "plain=");
+    return said && gateway_is_usual_path(gateway, said + strlen("plain="));
+}
+
+UnitReply *gateway_deliver(Gateway *gateway, const Record *record)
 {
     const Worker *worker = gateway->task->worker;
     const UnitResult *result = record->result;
     g_autoptr(UnitReply) reply = shape_new(&unit_reply_shape);
-    if (!is_called_plainly(gateway, call) || !is_plain(result) || !holds(gateway, record) ||
+    if (!is_plain(result) || !holds(gateway, record) ||
         !read_messages(worker, &result->streams[0], &reply->streams[0]) ||
         !read_messages(worker, &result->streams[1], &reply->streams[1]))
         return NULL;
@@ -143,21 +148,30 @@ Digest gateway_memo_key(const Gateway *gateway, json_t *command)
     return json_canonical_digest(whole);
 }
 
-bool gateway_find_hit(Gateway *gateway, Api *api G_GNUC_UNUSED, const ApiCall *call, GError **error)
+UnitReply *gateway_deliver_remembered(Gateway *gateway, json_t *command, bool must_be_silent)
 {
     const Worker *worker = gateway->task->worker;
-    g_autoptr(json_t) command = call->body ? json_parse_bytes(call->body, "a command", NULL) : NULL;
     Digest key = gateway_memo_key(gateway, command), digest;
     /* No observation shows that the job has a command's stdin. */
     bool may_hit = !gateway->task->lease->grant->no_cache && !json_object_get(command, "stdin");
     g_autoptr(Record) record =
-        may_hit && unit_memo_get(worker->unit_memo, &key, &digest) ? record_load(worker->store, &digest, NULL) : NULL;
-    g_autoptr(UnitReply) reply = record ? gateway_deliver(gateway, call, record) : NULL;
+        may_hit && blob_memo_get(worker->blob_memo, &key, &digest) ? record_load(worker->store, &digest, NULL) : NULL;
+    if (!record || (must_be_silent && (*record->result->streams[0].hex || *record->result->streams[1].hex)))
+        return NULL;
+    UnitReply *reply = gateway_deliver(gateway, record);
     g_autoptr(GPtrArray) blobs = reply ? record_blobs(record->result) : NULL;
     list_each (const char, hex, blobs)
         if (digest_parse(hex, &key))
             store_touch(worker->store, &key);
     if (reply)
         store_touch(worker->store, &digest);
+    return reply;
+}
+
+bool gateway_find_hit(Gateway *gateway, Api *api G_GNUC_UNUSED, const ApiCall *call, GError **error)
+{
+    g_autoptr(json_t) command = call->body ? json_parse_bytes(call->body, "a command", NULL) : NULL;
+    g_autoptr(UnitReply) reply =
+        gateway_is_called_plainly(gateway, call) ? gateway_deliver_remembered(gateway, command, false) : NULL;
     return gateway_answer(call, reply ? shape_encode(&unit_reply_shape, reply) : json_object(), error);
 }

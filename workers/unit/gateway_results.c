@@ -49,7 +49,7 @@ static void remember(const Gateway *gateway, const Record *record)
     g_autoptr(json_t) command = json_parse(record->command, record->command_length, "a unit's command", NULL);
     Digest key = gateway_memo_key(gateway, command);
     if (!record->result->uncached)
-        unit_memo_put(gateway->task->worker->unit_memo, &key, &record->digest);
+        blob_memo_put(gateway->task->worker->blob_memo, &key, &record->digest);
 }
 
 /* The launcher asks for one that the worker does not have. */
@@ -126,7 +126,8 @@ bool gateway_look_up(Gateway *gateway, Api *api, const ApiCall *call, GError **e
             gateway_give(gateway, record, record);
             g_ptr_array_add(given, vouched);
         }
-        g_autoptr(UnitReply) delivered = covered ? gateway_deliver(gateway, call, record) : NULL;
+        g_autoptr(UnitReply) delivered =
+            covered && gateway_is_called_plainly(gateway, call) ? gateway_deliver(gateway, record) : NULL;
         if (delivered) {
             remember(gateway, record);
             return gateway_answer(call, shape_encode(&unit_reply_shape, delivered), error);

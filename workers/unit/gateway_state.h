@@ -29,6 +29,7 @@ bool gateway_look_up(Gateway *gateway, Api *api, const ApiCall *call, GError **e
 bool gateway_await_unit(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
 bool gateway_pass_unit(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
 bool gateway_find_hit(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
+bool gateway_take_step(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
 bool gateway_take_report(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
 
 /* Notes that the job has a record's outputs. `shown` is the record, or what stands for it. */
@@ -37,7 +38,12 @@ void gateway_give(Gateway *gateway, const Record *record, const Record *shown);
 Digest gateway_memo_key(const Gateway *gateway, json_t *command);
 /* Delivers a record that holds and asks for nothing unusual, and gives the answer for the launcher; or else NULL. The
  * caller owns that. */
-UnitReply *gateway_deliver(Gateway *gateway, const ApiCall *call, const Record *record);
+UnitReply *gateway_deliver(Gateway *gateway, const Record *record);
+/* The same for the last record that the worker has given for a command. */
+UnitReply *gateway_deliver_remembered(Gateway *gateway, json_t *command, bool must_be_silent);
+/* Both are only for callers whose surroundings are a unit's. `digest` starts with that of a PATH. */
+bool gateway_is_called_plainly(const Gateway *gateway, const ApiCall *call);
+bool gateway_is_usual_path(const Gateway *gateway, const char *digest);
 
 /* Takes over `answer`, and sends it as one line. */
 bool gateway_answer(const ApiCall *call, json_t *answer, GError **error);

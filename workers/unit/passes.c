@@ -92,19 +92,13 @@ void passes_free(Passes *passes)
     g_free(passes);
 }
 
-/* See entry.h. The strings are the sandbox's word, and `words` gets pointers to them. */
-static bool read_call(const Passes *passes, GBytes *sent, GPtrArray *words, PassCall *call)
+/* See entry.h. The strings are the sandbox's word. */
+static bool read_call(const Passes *passes, GPtrArray *words, PassCall *call)
 {
-    size_t size;
-    const char *data = g_bytes_get_data(sent, &size);
-    for (const char *end; size > 0 && (end = memchr(data, '\0', size));
-         size -= (size_t)(end + 1 - data), data = end + 1)
-        g_ptr_array_add(words, (char *)data);
     guint64 count;
     if (words->len < 4 || !g_ascii_string_to_unsigned(words->pdata[2], 10, 1, words->len - 3, &count, NULL))
         return false;
     g_ptr_array_insert(words, 3 + (int)count, NULL);
-    g_ptr_array_add(words, NULL);
     Words all = (Words)words->pdata;
     *call = (PassCall){all[0], all[1], all + 3, all + 4 + count, 0, {call->streams[0], call->streams[1]}};
     return text_is_among(call->program, text_list_words(passes->programs));
@@ -114,14 +108,13 @@ static void serve(int socket, const Latch *stop, void *context)
 {
     Passes *passes = context;
     g_autoptr(GBytes) sent = fs_read_fd(socket, "a pass", MAX_CALL_SIZE, NULL);
-    g_autoptr(GPtrArray) words = g_ptr_array_new();
+    g_autoptr(GPtrArray) words = text_split_at_nul(sent);
     g_autoptr(GString) out = g_string_new(NULL), err = g_string_new(NULL);
     g_autoptr(Api) api = api_new(passes->driver.task->worker->config, stop);
     g_autoptr(GError) error = NULL;
     api_set_patience(api, PATIENCE_SECONDS);
     PassCall call = {.streams = {out, err}};
-    if (passes->has_failed || !sent || !read_call(passes, sent, words, &call) ||
-        !pass_run(&passes->driver, api, &call, &error)) {
+    if (passes->has_failed || !read_call(passes, words, &call) || !pass_run(&passes->driver, api, &call, &error)) {
         if (!atomic_exchange(&passes->has_failed, true) && error && !latch_is_set(stop))
             g_message("a compile runs whole: %s", error->message);
         return;

@@ -1,4 +1,4 @@
-#include "workers/farm/unit_memo.h"
+#include "workers/farm/blob_memo.h"
 
 #include "common/base/text.h"
 
@@ -8,29 +8,29 @@
 #define PLACES (1U << 19)
 
 typedef struct {
-    uint8_t key[DIGEST_BYTES], record[DIGEST_BYTES];
+    uint8_t key[DIGEST_BYTES], blob[DIGEST_BYTES];
 } Entry;
 
-struct UnitMemo {
+struct BlobMemo {
     GMutex lock;
     Entry entries[PLACES];
 };
 
-UnitMemo *unit_memo_new(void)
+BlobMemo *blob_memo_new(void)
 {
-    UnitMemo *memo = g_new0(UnitMemo, 1);
+    BlobMemo *memo = g_new0(BlobMemo, 1);
     g_mutex_init(&memo->lock);
     return memo;
 }
 
-void unit_memo_free(UnitMemo *memo)
+void blob_memo_free(BlobMemo *memo)
 {
     g_mutex_clear(&memo->lock);
     g_free(memo);
 }
 
 /* Sets the key of `wanted`. */
-static Entry *place_of(UnitMemo *memo, const Digest *key, Entry *wanted)
+static Entry *place_of(BlobMemo *memo, const Digest *key, Entry *wanted)
 {
     text_unhex(key->hex, wanted->key, sizeof wanted->key);
     uint32_t number;
@@ -38,20 +38,20 @@ static Entry *place_of(UnitMemo *memo, const Digest *key, Entry *wanted)
     return &memo->entries[number % PLACES];
 }
 
-void unit_memo_put(UnitMemo *memo, const Digest *key, const Digest *record)
+void blob_memo_put(BlobMemo *memo, const Digest *key, const Digest *blob)
 {
     Entry entry;
-    text_unhex(record->hex, entry.record, sizeof entry.record);
+    text_unhex(blob->hex, entry.blob, sizeof entry.blob);
     Entry *place = place_of(memo, key, &entry);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&memo->lock);
     *place = entry;
 }
 
-bool unit_memo_get(UnitMemo *memo, const Digest *key, Digest *record)
+bool blob_memo_get(BlobMemo *memo, const Digest *key, Digest *blob)
 {
     Entry wanted;
     const Entry *place = place_of(memo, key, &wanted);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&memo->lock);
-    *record = digest_from_raw(place->record);
+    *blob = digest_from_raw(place->blob);
     return memcmp(place->key, wanted.key, sizeof wanted.key) == 0;
 }
