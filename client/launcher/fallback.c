@@ -61,7 +61,7 @@ static LocalRun *run_observed(Launch *launch, const char *kind)
         g_hash_table_size(invocation->links) > 0)
         return NULL;
     g_autoptr(GError) error = NULL;
-    kin_start_preprocessor(launch);
+    kin_expect_run(launch);
     g_autoptr(LocalRun) run = local_run_new(launch, NULL, &error);
     bool is_forbidden =
         run ? !run->record && !run->needs_repeat && WIFEXITED(run->status) : error_is(error, FARM_ERROR_FORBIDDEN);

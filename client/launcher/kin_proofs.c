@@ -1,5 +1,6 @@
 #include "client/launcher/kin_proofs.h"
 
+#include "client/launcher/old_inputs.h"
 #include "common/base/bounds.h"
 #include "common/base/path.h"
 #include "common/compilers/source_text.h"
@@ -7,22 +8,30 @@
 #include <elf.h>
 #include <string.h>
 
-void kin_start_preprocessor(Launch *launch)
+static void start_preprocessor(Launch *launch)
 {
     if (!launch->preprocessor && launch->kin &&
         preprocessed_is_possible(launch->invocation, launch->kin, launch->names))
-        launch->preprocessor = preprocessor_start(launch->invocation, launch->kin, launch->kin->macros);
+        launch->preprocessor = preprocessor_start(launch->invocation, launch->kin, launch->kin->macros, NULL);
+}
+
+void kin_expect_run(Launch *launch)
+{
+    if (local_cache_keeps(launch->cache) && launch->kin && !old_inputs_can_be_shown(launch))
+        start_preprocessor(launch);
 }
 
 static const Preprocessed *text_of(Launch *launch)
 {
-    kin_start_preprocessor(launch);
+    start_preprocessor(launch);
     const Preprocessed *text = launch->preprocessor ? preprocessor_finish(launch->preprocessor) : NULL;
     return text && text->is_valid ? text : NULL;
 }
 
 void kin_keep_text(Launch *launch, const Record *record)
 {
+    if (local_cache_keeps(launch->cache) && launch->kin)
+        old_inputs_keep(launch, record);
     const Preprocessed *text = launch->preprocessor && !record->result->uncached ? text_of(launch) : NULL;
     if (text && preprocessor_saw_the_same(launch->preprocessor, record))
         local_cache_keep(launch->cache, &record->digest, &text->digest);
@@ -36,6 +45,19 @@ bool kin_is_depfile(const Relative *relative, const Output *output)
                                         : g_str_has_suffix(output->path, ".d"));
 }
 
+/* The first of `texts` that the file holds, or NULL. Any, where it cannot be read. */
+static const char *find_in_file(const char *path, const GPtrArray *texts, bool as_words)
+{
+    g_autoptr(GMappedFile) file = g_mapped_file_new(path, false, NULL);
+    size_t size = file ? g_mapped_file_get_length(file) : 0;
+    const char *data = size ? g_mapped_file_get_contents(file) : "";
+    list_each (const char, text, texts)
+        if (!file ||
+            (as_words ? source_text_has_word(data, size, text) : memmem(data, size, text, strlen(text)) != NULL))
+            return text;
+    return NULL;
+}
+
 /* The first of the files that were read to hold one of `texts`, as a whole word if `as_words`; or NULL. Programs and
  * libraries count only where they lie in a root. The caller owns it. */
 static char *find_in_inputs(const Launch *launch, const Relative *relative, const GPtrArray *texts, bool as_words)
@@ -47,13 +69,11 @@ static char *find_in_inputs(const Launch *launch, const Relative *relative, cons
         if (!seen_is_read(seen->kind) || texts->len == 0 || (!is_in_root && seen->toolchain && (is_code || is_systems)))
             continue;
         g_autofree char *path = seen_path(seen);
-        g_autoptr(GMappedFile) file = g_mapped_file_new(path, false, NULL);
-        size_t size = file ? g_mapped_file_get_length(file) : 0;
-        const char *data = size ? g_mapped_file_get_contents(file) : "";
-        list_each (const char, text, texts)
-            if (!file ||
-                (as_words ? source_text_has_word(data, size, text) : memmem(data, size, text, strlen(text)) != NULL))
-                return g_strdup_printf("%s holds '%s'", path, text);
+        strv_each (file, WORDS(path, g_hash_table_lookup(relative->old, path))) {
+            const char *text = find_in_file(file, texts, as_words);
+            if (text)
+                return g_strdup_printf("%s %s '%s'", path, file == path ? "holds" : "held", text);
+        }
     }
     return NULL;
 }
@@ -214,25 +234,38 @@ static bool is_in_messages(const Launch *launch, const Relative *relative, const
             (!earlier || source_text_has_word(g_bytes_get_data(earlier, NULL), g_bytes_get_size(earlier), name)));
 }
 
+/* The digest of the text that the relative's run had, or an empty one. `differences` is NULL where only macros differ.
+ * The launch's own preprocessor runs meanwhile. */
+static Digest earlier_text(Launch *launch, const Relative *relative, const GArray *differences)
+{
+    Digest digest = {""};
+    if (local_cache_recall(launch->cache, &relative->record->digest, &digest))
+        return digest;
+    bool has_changed = differences && differences->len > 0;
+    GHashTable *stand_ins = has_changed ? relative->old : NULL;
+    if (has_changed && !old_inputs_find(launch, differences, stand_ins))
+        return digest;
+    start_preprocessor(launch);
+    g_autoptr(Preprocessor) old =
+        launch->preprocessor ? preprocessor_start(launch->invocation, launch->kin, relative->then->macros, stand_ins)
+                             : NULL;
+    const Preprocessed *text = old ? preprocessor_finish(old) : NULL;
+    return text && text->is_valid ? text->digest : digest;
+}
+
 char *kin_prove_macros(Launch *launch, const Relative *relative)
 {
     char *mention = find_in_inputs(launch, relative, relative->macros, true);
     if (mention)
         return mention;
-    Digest then;
-    bool is_known = local_cache_recall(launch->cache, &relative->record->digest, &then);
-    kin_start_preprocessor(launch);
-    g_autoptr(Preprocessor) old = is_known || !launch->preprocessor
-                                      ? NULL
-                                      : preprocessor_start(launch->invocation, launch->kin, relative->then->macros);
-    const Preprocessed *text = text_of(launch), *before = old ? preprocessor_finish(old) : NULL;
-    if (!text || (before && !before->is_valid))
+    Digest then = earlier_text(launch, relative, NULL);
+    const Preprocessed *text = *then.hex ? text_of(launch) : NULL;
+    if (!text)
         return g_strdup("it cannot be preprocessed here");
     list_each (const char, name, relative->macros)
         if (is_in_messages(launch, relative, text, name))
             return g_strdup_printf("its messages name %s", name);
-    return digest_equal(&text->digest, before ? &before->digest : &then) ? NULL
-                                                                         : g_strdup("its preprocessed text differs");
+    return digest_equal(&text->digest, &then) ? NULL : g_strdup("its preprocessed text differs");
 }
 
 /* With the old values, the preprocessor would have done just the same up to its first use of one. */
@@ -246,7 +279,7 @@ char *kin_prove_restated(const Launch *launch, const Relative *relative)
     traits_ask(invocation->line->traits, flags, ASK_USED_MACROS, NULL);
     bool can_tell = flags->len > launch->kin->macros->len && !(invocation->line->marks & MARK_MACROS) &&
                     preprocessed_is_possible(invocation, launch->kin, launch->names);
-    g_autoptr(Preprocessor) preprocessor = can_tell ? preprocessor_start(invocation, launch->kin, flags) : NULL;
+    g_autoptr(Preprocessor) preprocessor = can_tell ? preprocessor_start(invocation, launch->kin, flags, NULL) : NULL;
     const Preprocessed *text = preprocessor ? preprocessor_finish(preprocessor) : NULL;
     strv_each (name, names)
         if (!text || !text->is_valid || text->assembles_files || !preprocessor_left_alone(preprocessor, name) ||
@@ -265,11 +298,10 @@ static bool is_for_preprocessor(const Seen *seen)
 
 char *kin_prove_text(Launch *launch, const Relative *relative, const GArray *differences)
 {
-    Digest then;
     array_each (const Seen, seen, differences)
         if (!is_for_preprocessor(seen))
             return g_strdup("");
-    const Preprocessed *text =
-        local_cache_recall(launch->cache, &relative->record->digest, &then) ? text_of(launch) : NULL;
+    Digest then = local_cache_keeps(launch->cache) ? earlier_text(launch, relative, differences) : (Digest){""};
+    const Preprocessed *text = *then.hex ? text_of(launch) : NULL;
     return text && !text->assembles_files && digest_equal(&text->digest, &then) ? NULL : g_strdup("");
 }

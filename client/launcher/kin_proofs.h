@@ -13,6 +13,7 @@ typedef struct {
     bool is_renamed;   /* its outputs have other names, and not only other roots */
     GPtrArray *macros; /* a text list: the names of those that differ */
     GArray *seen;      /* its observation, at this machine's paths */
+    GHashTable *old;   /* as from old_inputs_find(), where kin_prove_text() has needed them */
 } Relative;
 
 bool kin_is_depfile(const Relative *relative, const Output *output);
@@ -26,6 +27,7 @@ char *kin_prove_restated(const Launch *launch, const Relative *relative);
 /* For inputs that differ, an array of Seen: whether the preprocessor makes of them what it did for the record. */
 char *kin_prove_text(Launch *launch, const Relative *relative, const GArray *differences);
 
-/* Starts the launch's preprocessor, if it can have one; and once its command has a record, keeps what that found. */
-void kin_start_preprocessor(Launch *launch);
+/* Before and after its command runs, these keep what a later kin_prove_text() needs: the inputs, or where those could
+ * not be shown to a preprocessor, the digest of its text. */
+void kin_expect_run(Launch *launch);
 void kin_keep_text(Launch *launch, const Record *record);

@@ -2,7 +2,7 @@
 
 #include "client/launcher/depfile.h"
 #include "client/launcher/fit.h"
-#include "client/launcher/kin_proofs.h"
+#include "client/launcher/kin_comments.h"
 #include "client/launcher/local_run.h"
 #include "client/launcher/remote.h"
 #include "common/base/bounds.h"
@@ -22,6 +22,7 @@ static void derivation_clear(Derivation *derivation)
 {
     g_ptr_array_unref(derivation->relative.macros);
     g_array_unref(derivation->relative.seen);
+    g_hash_table_unref(derivation->relative.old);
     g_string_chunk_free(derivation->strings);
     shape_unref(derivation->result);
 }
@@ -200,6 +201,18 @@ static bool has_entry(const GArray *entries, const Seen *wanted)
     return false;
 }
 
+/* The old text may have been made just now, from the files that were taken to be the same. */
+static bool has_no_new_difference(const Derivation *derivation, const GArray *differences)
+{
+    g_autoptr(GArray) now = g_array_new(false, false, sizeof(Seen));
+    g_autoptr(GHashTable) links = shape_map_new();
+    fit_observation_holds(derivation->launch, derivation->relative.seen, now, links);
+    array_each (const Seen, seen, now)
+        if (!has_entry(differences, seen))
+            return false;
+    return true;
+}
+
 /* The compiler reads the changed sources without making code. That gives their warnings, their depfile, and the files
  * that it finds now. The rest of the observation is of what made the code. */
 static Record *check_again(Derivation *derivation, const GArray *differences)
@@ -212,7 +225,7 @@ static Record *check_again(Derivation *derivation, const GArray *differences)
     const Record *check = run ? run->record : NULL;
     if (!check || check->result->uncached || !is_plain(check) ||
         !digest_equal(&check->result->streams[1], &result->streams[1]) ||
-        !preprocessor_saw_the_same(launch->preprocessor, check))
+        !preprocessor_saw_the_same(launch->preprocessor, check) || !has_no_new_difference(derivation, differences))
         return NULL;
     unsigned replaced = 0;
     list_each (Output, output, result->outputs) {
@@ -261,14 +274,15 @@ Record *kin_record_derive(Launch *launch, const Record *record, bool from_farm, 
         return NULL;
     g_auto(Derivation) derivation = {
         launch,
-        {record, command, then, .macros = text_list_new(), g_array_new(false, false, sizeof(Seen))},
+        {record, command, then, .macros = text_list_new(), g_array_new(false, false, sizeof(Seen)), shape_map_new()},
         g_string_chunk_new(4096)};
     const Relative *relative = &derivation.relative;
     g_autoptr(GArray) differences = g_array_new(false, false, sizeof(Seen));
     g_autoptr(GHashTable) links = shape_map_new();
     if (!compare(&derivation))
         return NULL;
-    bool has_changed = !fit_observation_holds(launch, relative->seen, differences, links);
+    bool holds = fit_observation_holds(launch, relative->seen, differences, links);
+    bool has_changed = !holds && !kin_comments_pass_over(launch, &derivation.relative, differences, derivation.strings);
     if (g_hash_table_size(links) > 0 ||
         (has_changed && (launch->invocation->line->marks & MARK_MACROS ||
                          refuse(&derivation, kin_prove_text(launch, relative, differences)))))
@@ -282,7 +296,7 @@ Record *kin_record_derive(Launch *launch, const Record *record, bool from_farm, 
     if (differs && refuse(&derivation, g_steal_pointer(&used)))
         return NULL;
     has_changed |= used != NULL;
-    *counter = has_changed                 ? "hits_despite.text"
+    *counter = has_changed || !holds       ? "hits_despite.text"
                : relative->macros->len > 0 ? "hits_despite.macro"
                                            : "hits_despite.folder";
     if (!move_result(&derivation))

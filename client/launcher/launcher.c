@@ -318,8 +318,7 @@ static bool run_on_farm(Launcher *launcher, GError **error)
     g_autoptr(GHashTable) links = shape_map_new();
     if (!choose_toolchain(launch, error))
         return false;
-    if (local_cache_keeps(launch->cache))
-        kin_start_preprocessor(launch);
+    kin_expect_run(launch);
     g_autoptr(Record) record = converge(launcher, links, error);
     if (!record)
         return false;

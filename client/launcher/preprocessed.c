@@ -1,6 +1,7 @@
 #include "client/launcher/preprocessed.h"
 
 #include "client/launcher/programs.h"
+#include "client/launcher/stand_ins.h"
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
@@ -16,7 +17,8 @@
 struct Preprocessor {
     const Invocation *invocation;
     const Kin *kin;
-    GPid pid; /* 0 once it has been waited for */
+    GHashTable *stand_ins; /* or NULL */
+    GPid pid;              /* 0 once it has been waited for */
     int text, messages;
     int64_t started_at; /* in nanoseconds, by the clock that dates files */
     Preprocessed found;
@@ -41,13 +43,15 @@ bool preprocessed_is_possible(const Invocation *invocation, const Kin *kin, cons
            (!language || text_is_among(language, WORDS("c", "c++")));
 }
 
-Preprocessor *preprocessor_start(const Invocation *invocation, const Kin *kin, const GPtrArray *macros)
+Preprocessor *preprocessor_start(const Invocation *invocation, const Kin *kin, const GPtrArray *macros,
+                                 GHashTable *stand_ins)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
     Preprocessor *preprocessor = g_new(Preprocessor, 1);
     *preprocessor = (Preprocessor){invocation,
                                    kin,
+                                   stand_ins,
                                    0,
                                    memfd_create("text", MFD_CLOEXEC),
                                    memfd_create("messages", MFD_CLOEXEC),
@@ -63,10 +67,10 @@ Preprocessor *preprocessor_start(const Invocation *invocation, const Kin *kin, c
         environment = g_environ_setenv(environment, WRAPPER_BARE, "1", true);
     auto_fd int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     if (preprocessor->text >= 0 && preprocessor->messages >= 0)
-        g_spawn_async_with_pipes_and_fds(NULL, text_list_words(argv), (Words)environment,
-                                         G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_LEAVE_DESCRIPTORS_OPEN, NULL, NULL,
-                                         nothing, preprocessor->text, preprocessor->messages, NULL, NULL, 0,
-                                         &preprocessor->pid, NULL, NULL, NULL, NULL);
+        g_spawn_async_with_pipes_and_fds(
+            NULL, text_list_words(argv), (Words)environment, G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_LEAVE_DESCRIPTORS_OPEN,
+            stand_ins ? stand_ins_enter : NULL, stand_ins, nothing, preprocessor->text, preprocessor->messages, NULL,
+            NULL, 0, &preprocessor->pid, NULL, NULL, NULL, NULL);
     return preprocessor;
 }
 
@@ -123,7 +127,9 @@ static bool digest_source(const Preprocessor *preprocessor, const char *escaped,
     /* A change to one of the compiler's own files is never passed over. */
     if (path_any_holds(WORDS("/usr/include", "/usr/lib"), path) || *path == '<')
         return true;
-    g_autoptr(GBytes) bytes = fs_read_file(AT_FDCWD, path, GIB, NULL);
+    g_autofree char *real = preprocessor->stand_ins ? fs_real_path(path) : NULL;
+    const char *stand_in = real ? g_hash_table_lookup(preprocessor->stand_ins, real) : NULL;
+    g_autoptr(GBytes) bytes = fs_read_file(AT_FDCWD, stand_in ? stand_in : path, GIB, NULL);
     size_t size = 0;
     const char *text = bytes ? g_bytes_get_data(bytes, &size) : NULL;
     if (size == 0)

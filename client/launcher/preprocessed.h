@@ -17,11 +17,11 @@ typedef struct {
 /* Whether the launch's command can be preprocessed here, with no other effect. */
 bool preprocessed_is_possible(const Invocation *invocation, const Kin *kin, const GPtrArray *names);
 
-/* Starts the preprocessor with those macros in place of the command's. Borrows its arguments. The caller owns the
- * result.
- */
+/* Starts the preprocessor with those macros in place of the command's, and with `stand_ins` as in stand_ins.h unless
+ * that is NULL. Borrows its arguments. The caller owns the result. */
 typedef struct Preprocessor Preprocessor;
-Preprocessor *preprocessor_start(const Invocation *invocation, const Kin *kin, const GPtrArray *macros);
+Preprocessor *preprocessor_start(const Invocation *invocation, const Kin *kin, const GPtrArray *macros,
+                                 GHashTable *stand_ins);
 /* Waits for it. Borrows from the preprocessor. */
 const Preprocessed *preprocessor_finish(Preprocessor *preprocessor);
 /* Whether its text has a directive for each macro that it used, and `name` is nowhere in it. It has finished. */

@@ -28,31 +28,91 @@ static const char *after(const char *at, const char *end, const char *closing)
 static const char *after_line_or(const char *at, const char *end, char closing)
 {
     while (at < end && *at != '\n' && *at != closing)
-        at += *at == '\\' && at + 1 < end ? 2 : 1;
+        at += *at != '\\' || at + 1 == end ? 1 : at[1] == '\r' && at[2] == '\n' ? 3 : 2;
     return at + (at < end && *at != '\n');
 }
 
 static const char *after_literal(const char *start, const char *at, const char *end)
 {
-    const char *open = *at == '"' && at > start && at[-1] == 'R' ? memchr(at, '(', MIN(18, (size_t)(end - at))) : NULL;
+    const char *word = at;
+    while (word > start && (is_word_byte(word[-1]) || (*at == '\'' && word[-1] == '\'' && g_ascii_isxdigit(*word) &&
+                                                       word - 1 > start && g_ascii_isxdigit(word[-2]))))
+        word--;
+    g_autofree char *prefix = g_strndup(word, (size_t)(at - word));
+    bool is_raw = *at == '"' && text_is_among(prefix, WORDS("R", "LR", "uR", "UR", "u8R"));
+    const char *open = is_raw ? memchr(at, '(', MIN(18, (size_t)(end - at))) : NULL;
     g_autofree char *closing = open ? g_strdup_printf(")%.*s\"", (int)(open - at - 1), at + 1) : NULL;
-    bool separates_digits = *at == '\'' && at > start && g_ascii_isxdigit(at[-1]) && at + 2 < end && at[2] != '\'';
+    bool separates_digits = *at == '\'' && g_ascii_isdigit(*prefix) && is_word_byte(at[1]);
     return closing ? after(open, end, closing) : separates_digits ? at + 1 : after_line_or(at + 1, end, *at);
 }
 
-GString *source_text_blank(const char *text, size_t size)
+/* A comment's bytes become `filler`, and its line breaks `line_break`. Gives whether a compiler may warn of one. */
+static bool blank_out(GString *text, char filler, char line_break)
 {
-    GString *blanked = g_string_new_len(size ? text : "", (gssize)size);
-    const char *start = blanked->str, *end = start + size;
+    bool may_warn = false;
+    const char *start = text->str, *end = start + text->len;
     for (const char *at = start; (at = strpbrk(at, "\"'/"));) {
         if (*at != '/' || (at[1] != '/' && at[1] != '*')) {
             at = *at == '/' ? at + 1 : after_literal(start, at, end);
             continue;
         }
-        for (const char *stop = at[1] == '*' ? after(at + 2, end, "*/") : after_line_or(at, end, '\n'); at < stop; at++)
-            blanked->str[at - start] = *at == '\n' ? '\n' : ' ';
+        bool is_block = at[1] == '*';
+        const char *stop = is_block ? after(at + 2, end, "*/") : after_line_or(at, end, '\n'), *inner = at + 2;
+        size_t size = (size_t)(stop - inner);
+        may_warn |= is_block ? stop == end || memmem(inner, size, "/*", 2) : memchr(inner, '\n', size) != NULL;
+        for (; at < stop; at++)
+            text->str[at - start] = *at == '\n' ? line_break : filler;
     }
+    return may_warn;
+}
+
+GString *source_text_blank(const char *text, size_t size)
+{
+    GString *blanked = g_string_new_len(size ? text : "", (gssize)size);
+    blank_out(blanked, ' ', '\n');
     return blanked;
+}
+
+/* What blank_out() does not follow, or a compiler may warn of: trigraphs, a line that is continued within a token or
+ * past white space, odd line breaks and controls, marks of writing direction, and a header's name that looks like more.
+ */
+#define UNUSUAL                                                                                                        \
+    "\\?\\?[=/'()!<>-]|[/*R]\\\\\\r?\\n|\\\\[ \\t]+\\r?\\n|\\r(?!\\n)|[\\x00-\\x08\\x0b\\x0e-\\x1f]|"                  \
+    "\\xe2\\x80[\\x8e\\x8f\\xaa-\\xae]|\\xe2\\x81[\\xa6-\\xa9]|(?:include\\w*|import)[ \\t(]*<[^>\\n]*(?:/[/*]|[\"'])"
+
+/* Each line as its code, with one mark where it starts with a comment, since warnings about indentation see that. NULL
+ * for a text with anything unusual. */
+static GString *outline(GBytes *bytes)
+{
+    g_autoptr(GString) text = g_string_new_len(g_bytes_get_data(bytes, NULL), (gssize)g_bytes_get_size(bytes));
+    if (!g_utf8_validate_len(text->str, text->len, NULL) || g_regex_match_simple(UNUSUAL, text->str, G_REGEX_RAW, 0))
+        return NULL;
+    bool ends_line = g_str_has_suffix(text->str, "\n");
+    if (blank_out(text, '\1', '\2'))
+        return NULL;
+    while (text->len > 0 && strchr(" \t\r\n\1\2", text->str[text->len - 1]))
+        g_string_truncate(text, text->len - 1);
+    GString *code = g_string_new(ends_line ? "\n" : "");
+    for (const char *line = text->str; *line;) {
+        size_t length = strcspn(line, "\n\2"), kept = length, indent = strspn(line, " \t");
+        while (kept > indent + 1 && strchr(" \t\r\1", line[kept - 1]))
+            kept--;
+        g_string_append_c(g_string_append_len(code, line, (gssize)kept), line[length]);
+        line += length + (line[length] != '\0');
+    }
+    return g_str_has_suffix(text->str, "\\") ? (g_string_free(code, true), NULL) : code;
+}
+
+bool source_text_is_same_code(GBytes *one, GBytes *other)
+{
+    g_autoptr(GString) first = outline(one), second = first ? outline(other) : NULL;
+    return second && g_string_equal(first, second);
+}
+
+bool source_text_may_embed(const char *text, size_t size)
+{
+    g_autoptr(GRegex) pattern = g_regex_new("incbin|\\.include\\s|#\\s*embed|__has_embed", G_REGEX_RAW, 0, NULL);
+    return size > 0 && g_regex_match_full(pattern, text, (gssize)size, 0, 0, NULL, NULL);
 }
 
 GString *source_text_certain(const char *text, size_t size)

@@ -9,6 +9,12 @@ bool source_text_is_c(const char *path);
 /* The text with a space for each byte of a comment but its line breaks. The caller owns it. */
 GString *source_text_blank(const char *text, size_t size);
 
+/* Whether two texts differ only in comments that move no token, and that no compiler warns of. False in doubt. */
+bool source_text_is_same_code(GBytes *one, GBytes *other);
+
+/* Whether it may have the preprocessor or the assembler take in a file as data. */
+bool source_text_may_embed(const char *text, size_t size);
+
 /* The code that no directive can leave out, with no comments and no white space. The caller owns it. */
 GString *source_text_certain(const char *text, size_t size);
 

@@ -142,8 +142,8 @@ static const Traits *const rows[] = {
         .passes = WORDS("cudafe++", "cicc", "ptxas"), .thread_flags = WORDS("-t", "--threads"),
         /* Its fat binaries are compressed, and it makes symbols for a device link unique by the source's path. */
         .marked = MARKED({WORDS("-G", "--device-debug", "-lineinfo", "--generate-line-info", "-rdc*", "--relocatable-*", "-dc",
-                                "--device-c", "-dlto", "*lto_*", "-src-in-ptx", "--source-in-ptx"), MARK_OPAQUE}),
-        .searches_own_folder = true, .names_from_time = true,
+                                "--device-c", "-dlto", "*lto_*", "-src-in-ptx", "--source-in-ptx", "-C", "-CC"), MARK_OPAQUE}),
+        .drops_comments = true, .searches_own_folder = true, .names_from_time = true,
     },
     &(const Traits){
         "hipcc", WORDS("hipcc"), &clang,

@@ -124,6 +124,7 @@ struct Traits {
     int depfile_width;        /* after which it breaks a rule's line; 0 where each name has a line; not inherited */
     Meaning always;           /* what each of its commands means */
     Meaning without_files;    /* what one means that names no file */
+    bool drops_comments;      /* where its passes run, only a preprocessor reads the sources */
     bool edits_in_place;      /* its result depends on what its output held before */
     bool searches_own_folder; /* it puts that first on PATH */
     bool names_from_time;     /* it makes symbols unique by its process id and the source's time */

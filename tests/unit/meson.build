@@ -8,6 +8,7 @@ foreach name, uses : {
     'program': common,
     'shape': common,
     'signature': common,
+    'source_text': common,
     'storage': common,
     'text': common,
     'traits': common,

@@ -107,6 +107,37 @@ def test_a_macro_in_a_header(either):
     assert hits == [None, "text", None], either.why()
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_an_edit_is_judged_by_what_the_header_held_before(either, compiler):
+    """The second text is the start of the first, and the third differs from the second only in what is not expanded."""
+    command = f"$L {compiler} -Iinc -c src/a.c -o out/a.o"
+    headers = ["#define V 1\nint more = 1;\n", "#define V 1\n", "#define V 1\n#define IDLE\n"]
+    hits = [compare_in(either, "one", FILES | {"inc/h.h": header}, command) for header in headers]
+    assert hits == [None, None, "text"], either.why()
+    assert (either.folder / "one/inc/h.h").read_text() == headers[-1]
+
+
+def test_an_idle_edit_hits_where_user_namespaces_are_forbidden(alone):
+    confined = "bwrap --dev-bind / / --unshare-user --disable-userns"
+    command = f"{confined} $L gcc -Iinc -c src/a.c -o out/a.o"
+    headers = ["#define V 1\n", "#define V 1\n#define IDLE\n", "#define V 2\n"]
+    hits = [compare_in(alone, "one", FILES | {"inc/h.h": header}, command) for header in headers]
+    assert hits == [None, "text", None], alone.why()
+
+
+@pytest.mark.slow
+def test_nvcc_passes_over_comments_that_move_no_token(desk):
+    write(desk.folder, {"a.cu": f'#include "h.h"\nint {unique()} = line;\n'})
+    for header, hits, line in [
+        ("// one\nconst int line = __LINE__;\n", 0, 2),
+        ("// two\nconst int line = __LINE__; /* also */\n// and more\n", 1, 2),
+        ("// two\n// lines\nconst int line = __LINE__;\n", 1, 3),
+    ]:
+        write(desk.folder, {"h.h": header})
+        data = desk.sh("$A nvcc -c a.cu && objdump -s -j .data a.o").stdout
+        assert (desk.stats()["hits_despite"]["text"], f" 0000 0{line}000000" in data) == (hits, True), desk.why()
+
+
 def test_a_colleagues_checkout_hits_on_the_farm(desk):
     command = "$L gcc -DCOMMIT=$N -I$PWD/inc -MD -c $PWD/src/a.c -o out/a.o"
     compare_in(desk, "one", FILES, command, N="1")
