@@ -250,7 +250,7 @@ static bool is_side_output(const Policy *policy, const char *path)
     bool handwritten = file_is_header(name) || (file_is_source(name) && !file_is_intermediate(name));
     if (handwritten && first_extension(name) == path_extension(name) && !strstr(name, "_dlink"))
         return false;
-    bool related = has_stem(path, "a") || has_stem(path, "-") || file_is_unasked_output(path);
+    bool related = has_stem(path, "a") || has_stem(path, "-");
     bool gives_language = policy->invocation->line->means & MEANS_LANGUAGE;
     list_each (const Name, other, policy->names) {
         if (!other->is_output && g_str_equal(other->physical, path))
@@ -260,7 +260,7 @@ static bool is_side_output(const Policy *policy, const char *path)
         related |=
             (other->is_output || is_input) && (has_stem(path, other->physical) || has_stem(path, other->spelled));
     }
-    return related;
+    return related || file_is_unasked_output(path);
 }
 
 /* These are named after a module, which no flag shows. gcc's are ELF files of no type. */

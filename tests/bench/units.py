@@ -146,16 +146,18 @@ def small_files(folder):
             write(project, files | {"Makefile": makefile, "all.h": "#include <stdlib.h>\n"})
             return run_once(["make", "-j4", f"CC={launcher} gcc", "CFLAGS=-O2"], project, env | more)
 
-        usual, only_farm, theirs = interleaved(
+        usual, only_farm, theirs, bare = interleaved(
             3,
             lambda: build(farm.program, ACCELFARM_FALLBACK="on"),
             lambda: build(farm.program),
             lambda: build(DEPS / "ccache/bin/ccache"),
+            lambda: build(""),
         )
         stats = farm.json("stats")
         assert stats["farm_runs"] + stats["local_runs"] == 6 * len(names)
         report("200 small C files, cold", usual, "ccache, cold", theirs)
         report("those, all on the farm", only_farm, "ccache, cold", theirs)
+        report("those with bare gcc", bare, "ccache, cold", theirs)
 
 
 BENCHMARKS = [hits, misses, no_farm, far_miss, small_files]
