@@ -42,6 +42,7 @@ server_sources = files(
     'http/admission.c',
     'http/anonymous_connections.c',
     'http/bodies.c',
+    'http/intake.c',
     'http/journal.c',
     'http/listener.c',
     'http/request.c',

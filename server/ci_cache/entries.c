@@ -65,7 +65,9 @@ static void remember(const Shelf *shelf, const char *key, int64_t mark, const Di
 int entries_reopen(const Shelf *shelf, const char *key, int64_t *size)
 {
     g_autofree char *name = lookup_name(shelf, key);
-    g_autoptr(Checked) seen = lookup_cache_get(shelf->lookups, name, shelf->user.scope);
+    /* See db_notice_others(). */
+    int64_t life = db_is_embedded(shelf->storage->db) ? G_TIME_SPAN_DAY : LOOKUP_SHORT_LIFE;
+    g_autoptr(Checked) seen = lookup_cache_get(shelf->lookups, name, shelf->user.scope, life);
     if (!seen)
         return -1;
     auto_fd int fd = store_open_blob(shelf->storage->store, &seen->digest, NULL);
@@ -73,7 +75,8 @@ int entries_reopen(const Shelf *shelf, const char *key, int64_t *size)
     *size = seen->size;
     bool same = fd >= 0 && fstat(fd, &status) == 0 && status.st_size == *size &&
                 fs_nanoseconds(status.st_ctim) == seen->changed_at;
-    return same ? g_steal_fd(&fd) : -1;
+    g_autofree char *namespace = storage_cache_of(shelf->user.namespace);
+    return same && evictor_note_use(shelf->storage->evictor, namespace, &seen->digest) ? g_steal_fd(&fd) : -1;
 }
 
 bool entries_miss(const Shelf *shelf, const char *key, GError **error)

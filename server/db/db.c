@@ -46,6 +46,7 @@ struct Db {
     DbListener *listener;
     void *listener_context;
     TopicFeed *feed;
+    int64_t data_version;
 };
 
 bool db_is_embedded(const Db *db)
@@ -395,4 +396,16 @@ void db_listen(Db *db, DbListener *listener, void *context)
     db->listener_context = context;
     if (listener && !db->engine->embedded)
         db->feed = topic_feed_start(db->place, db->name, listener, context);
+}
+
+bool db_notice_others(Db *db, GError **error)
+{
+    if (!db->engine->embedded)
+        return true;
+    /* This asks on the one connection that writes, whose own commits do not count. */
+    g_autoptr(json_t) row = db_row(db, error, "PRAGMA data_version");
+    if (json_int(row, "data_version") != db->data_version && db->listener)
+        db->listener(NULL, db->listener_context);
+    db->data_version = json_int(row, "data_version");
+    return row;
 }

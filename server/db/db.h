@@ -96,3 +96,6 @@ bool db_write_lightly(Db *db, Domain domain, DbWrite *write, void *context, GErr
 #define TOPIC_FOR_ONE "one:"        /* starts a topic that wakes one waiting request at a time */
 void db_notify(Db *db, const char *topic);
 void db_listen(Db *db, DbListener *listener, void *context);
+/* Once a second, from one thread. Where another process has written to an embedded database, the listener hears that
+ * anything may have changed. */
+bool db_notice_others(Db *db, GError **error);

@@ -3,9 +3,8 @@
 #include <sodium.h>
 #include <string.h>
 
-#define SETS 4096
+#define SETS 32768
 #define WAYS 4
-#define LIFE (2 * G_TIME_SPAN_SECOND)
 
 typedef struct {
     char *name;
@@ -74,10 +73,10 @@ static Slot *slot_of(Set *set, const char *name, const char *viewer)
     return oldest;
 }
 
-void *lookup_cache_get(LookupCache *lookups, const char *name, const char *viewer)
+void *lookup_cache_get(LookupCache *lookups, const char *name, const char *viewer, int64_t life)
 {
     Set *set = set_of(lookups, name);
-    int64_t too_old = g_get_monotonic_time() - LIFE;
+    int64_t too_old = g_get_monotonic_time() - life;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lookups->lock);
     const Slot *slot = slot_of(set, name, viewer);
     bool current = slot->mark > MAX(too_old, MAX(set->forgotten_at, lookups->forgotten_at));

@@ -1,8 +1,7 @@
-/* What the database said a moment ago, so that the I/O threads can answer without asking it.
+/* What the database has said, so that the I/O threads can answer without asking it.
  *
- * This daemon's own changes take effect at once, through lookup_cache_forget(); those of any other process within 2 s.
- * Any thread may call any function except lookup_cache_free(). Values come from
- * shape.h, and are shared between threads: never change one.
+ * This daemon's own changes take effect at once, through lookup_cache_forget(). Any thread may call any function except
+ * lookup_cache_free(). Values come from shape.h, and are shared between threads: never change one.
  */
 #pragma once
 
@@ -14,8 +13,12 @@ typedef struct LookupCache LookupCache;
 LookupCache *lookup_cache_new(void);
 void lookup_cache_free(LookupCache *lookups);
 
-/* `name` may have another value for each `viewer`. The caller owns the result, which is NULL where none is known. */
-void *lookup_cache_get(LookupCache *lookups, const char *name, const char *viewer);
+/* How old a value may be, where another process can change it unnoticed. */
+#define LOOKUP_SHORT_LIFE (2 * G_TIME_SPAN_SECOND)
+
+/* `name` may have another value for each `viewer`. The caller owns the result, which is NULL where none is known that
+ * is younger than `life`. */
+void *lookup_cache_get(LookupCache *lookups, const char *name, const char *viewer, int64_t life);
 
 /* `mark` is the monotonic time before the database was read. The value is void if its name was forgotten since. */
 void lookup_cache_put(LookupCache *lookups, const char *name, const char *viewer, int64_t mark, void *value);

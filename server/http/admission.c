@@ -123,7 +123,7 @@ static char *presented_token_id(const Request *request)
 /* As keys_find(). */
 static Key *find_key(const Services *services, const char *id, GError **error)
 {
-    Key *key = lookup_cache_get(services->lookups, id, "");
+    Key *key = lookup_cache_get(services->lookups, id, "", LOOKUP_SHORT_LIFE);
     if (key)
         return key;
     int64_t mark = g_get_monotonic_time();
@@ -222,7 +222,7 @@ bool admission_check_key(Request *request, const char *public_key, GError **erro
 bool admission_recognize(Request *request)
 {
     g_autofree char *id = request->route->roles & OR_TOKEN ? presented_token_id(request) : NULL;
-    request->key = id ? lookup_cache_get(request->services->lookups, id, "") : NULL;
+    request->key = id ? lookup_cache_get(request->services->lookups, id, "", LOOKUP_SHORT_LIFE) : NULL;
     if (adopt_key(request, NULL) && check_role(request, request->route->roles, NULL) && check_protocol(request, NULL))
         return true;
     request->namespace = request->public_key = NULL;

@@ -1,11 +1,13 @@
 #include "server/http/server.h"
 
 #include "common/base/bounds.h"
+#include "common/base/fs.h"
 #include "common/base/program.h"
 #include "server/auth/rates.h"
 #include "server/http/admission.h"
 #include "server/http/anonymous_connections.h"
 #include "server/http/bodies.h"
+#include "server/http/intake.h"
 #include "server/http/journal.h"
 
 #define MAX_HANDLERS 128
@@ -16,6 +18,8 @@ struct Server {
     const Route *routes;
     const char *scheme;
     struct MHD_Daemon *daemon;
+    Intake *intake;
+    atomic_uint connections;
     GThreadPool *pool;
     Waiters *waiters;
     Journal journal;
@@ -267,12 +271,14 @@ static void on_change(const char *topic, void *context)
 static void on_connection(void *context, struct MHD_Connection *connection, void **peer,
                           enum MHD_ConnectionNotificationCode code)
 {
-    AnonymousConnections *anonymous = ((Server *)context)->anonymous;
-    if (code == MHD_CONNECTION_NOTIFY_STARTED)
+    Server *server = context;
+    if (code == MHD_CONNECTION_NOTIFY_STARTED) {
         *peer = anonymous_connections_enter(
-            anonymous, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
-    else
-        anonymous_connections_leave(anonymous, *peer);
+            server->anonymous, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+        return;
+    }
+    anonymous_connections_leave(server->anonymous, *peer);
+    server->connections--;
 }
 
 Server *server_start(const Services *services, const Route *routes, int socket, const Tls *tls, int requests_per_second,
@@ -296,16 +302,19 @@ Server *server_start(const Services *services, const Route *routes, int socket, 
                                       {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"},
                                       {MHD_OPTION_END, 0, NULL}};
     server->daemon = MHD_start_daemon(
-        MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME | (tls ? MHD_USE_TLS : 0), 0, NULL, NULL, on_request,
-        server, MHD_OPTION_LISTEN_SOCKET, socket, MHD_OPTION_THREAD_POOL_SIZE, CLAMP(g_get_num_processors(), 2U, 8U),
-        MHD_OPTION_CONNECTION_LIMIT, anonymous_connections_capacity(server->anonymous), MHD_OPTION_CONNECTION_TIMEOUT,
-        IDLE_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)(128 * KIB), MHD_OPTION_URI_LOG_CALLBACK, on_target,
-        server, MHD_OPTION_NOTIFY_COMPLETED, on_completed, server, MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
+        MHD_USE_EPOLL_INTERNAL_THREAD | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME | (tls ? MHD_USE_TLS : 0),
+        0, NULL, NULL, on_request, server, MHD_OPTION_THREAD_POOL_SIZE, CLAMP(g_get_num_processors(), 2U, 8U),
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)INT_MAX, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)(128 * KIB), MHD_OPTION_URI_LOG_CALLBACK, on_target, server,
+        MHD_OPTION_NOTIFY_COMPLETED, on_completed, server, MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
         MHD_OPTION_ARRAY, tls ? secure : &secure[3], MHD_OPTION_END);
-    if (server->daemon)
-        return g_steal_pointer(&server);
-    return fail_null(error, FARM_ERROR_SYSTEM, "cannot start the HTTP server%s",
-                     tls ? "; check that the TLS key belongs to the certificate" : "");
+    auto_fd int listening = socket;
+    if (!server->daemon)
+        return fail_null(error, FARM_ERROR_SYSTEM, "cannot start the HTTP server%s",
+                         tls ? "; check that the TLS key belongs to the certificate" : "");
+    server->intake = intake_start(g_steal_fd(&listening), server->daemon, &server->connections,
+                                  anonymous_connections_capacity(server->anonymous));
+    return g_steal_pointer(&server);
 }
 
 void server_tend(Server *server)
@@ -327,6 +336,7 @@ void server_stop(Server *server)
     g_mutex_unlock(&server->lock);
 
     g_thread_pool_free(server->pool, false, true);
+    g_clear_pointer(&server->intake, intake_stop);
     g_clear_pointer(&server->daemon, MHD_stop_daemon);
     db_listen(server->services->db, NULL, NULL);
     waiters_free(server->waiters);

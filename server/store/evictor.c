@@ -51,6 +51,7 @@ Evictor *evictor_new(Db *db, Store *store, Copies *copies, const char *folder, i
 
 void evictor_free(Evictor *evictor)
 {
+    uses_save(evictor->uses, evictor->db);
     uses_free(evictor->uses);
     json_decref(evictor->pins);
     json_decref(evictor->arriving);
@@ -121,6 +122,8 @@ static bool give_up(Eviction *eviction, const json_t *blob, const Digest *digest
     /* The file goes before the commit, which on a full disk needs the room. A row without a file counts as absent. */
     if (!shared)
         store_remove(evictor->store, digest);
+    else
+        db_notify(evictor->db, TOPIC_WITHDRAWN);
     evictor->size -= store_footprint(json_int(blob, "size"));
     return true;
 }
@@ -312,7 +315,9 @@ bool evictor_tend(Evictor *evictor, GError **error)
 {
     if (evictor->copies)
         copies_trim(evictor->copies, disk_shortfall(evictor));
-    uses_save(evictor->uses, evictor->db);
+    /* Other daemons, which come with a bucket, see only the uses that are written. */
+    if (evictor->copies || uses_are_due(evictor->uses))
+        uses_save(evictor->uses, evictor->db);
     return evict(evictor, error);
 }
 

@@ -3,11 +3,13 @@
 #include "server/db/blobs.h"
 
 #define MAX_UNSAVED 200000
+#define LONGEST_WAIT (30 * G_TIME_SPAN_SECOND)
 #define USES_PER_TRANSACTION 1000
 
 struct Uses {
     GMutex lock;
-    json_t *unsaved; /* times, by the digest followed by the namespace */
+    json_t *unsaved;  /* times, by the digest followed by the namespace */
+    int64_t taken_at; /* on the monotonic clock */
     GMutex saving;
 };
 
@@ -15,6 +17,7 @@ Uses *uses_new(void)
 {
     Uses *uses = g_new(Uses, 1);
     uses->unsaved = json_object();
+    uses->taken_at = g_get_monotonic_time();
     g_mutex_init(&uses->lock);
     g_mutex_init(&uses->saving);
     return uses;
@@ -36,11 +39,18 @@ bool uses_note(Uses *uses, const char *namespace, const Digest *digest)
            json_object_set_new_nocheck(uses->unsaved, name, json_integer(g_get_real_time())) == 0;
 }
 
+bool uses_are_due(Uses *uses)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uses->lock);
+    return json_object_size(uses->unsaved) > MAX_UNSAVED / 4 || g_get_monotonic_time() > uses->taken_at + LONGEST_WAIT;
+}
+
 static json_t *take_unsaved(Uses *uses)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uses->lock);
     json_t *taken = uses->unsaved;
     uses->unsaved = json_object();
+    uses->taken_at = g_get_monotonic_time();
     return taken;
 }
 

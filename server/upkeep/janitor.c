@@ -45,7 +45,8 @@ static bool tend_queue(Janitor *janitor, unsigned round G_GNUC_UNUSED, GError **
 {
     int64_t now = g_get_real_time();
     const Queue *queue = janitor->queue;
-    if ((ABS(now - janitor->swept_at) > OUTAGE && !scheduler_resume(queue->db, error)) ||
+    if (!db_notice_others(queue->db, error) ||
+        (ABS(now - janitor->swept_at) > OUTAGE && !scheduler_resume(queue->db, error)) ||
         !scheduler_sweep(queue, now, error))
         return false;
     janitor->swept_at = now;

@@ -15,6 +15,8 @@ from web_server import running_nginx
 # As many as accelfarmd has I/O threads.
 THREADS = min(max(len(os.sched_getaffinity(0)), 2), 8)
 ROUNDS, SECONDS, CONNECTIONS = 3, 2, 32
+# So many entries take most of a round to read once.
+MANY = 20_000
 
 NGINX = """
 daemon off; {user} worker_processes {threads}; pid pid; error_log stderr;
@@ -50,8 +52,8 @@ def rate(folder, url, token, script):
     return float(re.search(r"Requests/sec: +([\d.]+)", output)[1])
 
 
-def compare(work, folder, urls, token, make_script):
-    rounds = [[rate(folder, url, token, make_script()) for url in urls] for _ in range(ROUNDS)]
+def compare(work, folder, urls, token, make_script, count=ROUNDS):
+    rounds = [[rate(folder, url, token, make_script()) for url in urls] for _ in range(count)]
     ours, theirs = map(statistics.median, zip(*rounds, strict=True))
     print(
         f"{work:34} {ours:9.0f} /s  {f'nginx, {THREADS} workers':24} {theirs:9.0f} /s  ratio {ours / theirs:5.2f}",
@@ -75,6 +77,8 @@ def beside_nginx(folder, loads, tls=()):
                 assert token.call("PUT", f"/cache/gradle/{name}{number}", body).status == 201
                 (folder / f"nginx/root/cache/gradle/{name}{number}").write_bytes(body)
             script = GET.format(name=name, count=count)
+            if count >= MANY:
+                compare(f"GET {label}, each for the first time", folder, urls, token, lambda script=script: script, 1)
             compare(f"GET {label}, {count:,} entries", folder, urls, token, lambda script=script: script)
         compare("PUT 64 KiB", folder, urls, token, lambda: PUT.format(name=unique()))
 

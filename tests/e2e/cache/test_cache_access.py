@@ -148,6 +148,16 @@ def test_replacement_deletion_and_purge_take_effect_at_once(farm):
     assert read(token, path) is None
 
 
+@pytest.mark.parametrize("size", [100, 100_000])
+def test_an_entry_that_another_process_removes_from_the_database_is_soon_a_miss(start_farm, size):
+    farm = start_farm("--no-local-worker")
+    main, path = Token(farm, "cache"), f"/cache/gradle/{unique()}"
+    main.call("PUT", path, bytes(size))
+    assert [main.call("GET", path).status for _ in range(2)] == [200, 200]
+    farm.sql("DELETE FROM cache_entries")
+    wait_until(lambda: main.call("GET", path).status == 404)
+
+
 def test_a_damaged_or_evicted_entry_is_a_miss(farm, main):
     path, body = new_path(), unique().encode()
     for harm in (lambda blob: blob.write_bytes(body.upper()), lambda blob: blob.unlink()):
