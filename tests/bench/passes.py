@@ -4,7 +4,7 @@ import os
 import shutil
 import time
 
-from harness import Farm, environment, unique, write
+from harness import Farm, environment, script, unique, write
 from timing import interleaved, report, report_pairs, run_once
 
 ARCHS = ("75", "80", "86", "90")
@@ -61,24 +61,26 @@ def one_cuda_file(folder):
 def many_cuda_files(folder):
     cores, salts, names = str(len(os.sched_getaffinity(0))), iter(range(1, 1000)), [f"k{n}" for n in range(8)]
     rules = f"rule nvcc\n  command = nvcc -O3 {' '.join(GPUS[1::2])} -c $in -o $out\n"
-    rules += "".join(f"build {name}.o: nvcc ../project/{name}.cu\n" for name in names)
-    manifest = {"targets": {"cuda": {"arch": [f"sm_{arch}" for arch in ARCHS[1::2]]}}}
+    rules += "".join(f"build {name}.o: nvcc {name}.cu\n" for name in names)
+    steps = ['ninja -j "$ACCELFARM_JOBS"', "cp *.o $PREFIX"]
+    manifest = script(*steps, targets={"cuda": {"arch": [f"sm_{arch}" for arch in ARCHS[1::2]]}})
     farm = Farm(folder / "farm", "--slots", cores)
 
-    def job():
+    def project(name):
+        shutil.rmtree(folder / name, ignore_errors=True)
         files = {f"{name}.cu": source(12, next(salts), name) for name in names}
-        project, started = write(folder / "project", files | {"accelfarm.json": manifest}), time.perf_counter()
-        assert farm.build_one(project)["units"] == {"compiled": len(names), "cached": 0}
+        return write(folder / name, files | {"accelfarm.json": manifest, "build.ninja": rules})
+
+    def job():
+        files, started = project("project"), time.perf_counter()
+        assert farm.build_one(files)["units"] == {"compiled": len(names), "cached": 0}
         return time.perf_counter() - started
 
     def ninja():
-        shutil.rmtree(folder / "local", ignore_errors=True)
-        return run_once(
-            ["ninja", "-j", cores], write(folder / "local", {"build.ninja": rules}), environment(folder / "home")
-        )
+        return run_once(["ninja", "-j", cores], project("local"), environment(folder / "home"))
 
     try:
-        ours, theirs = interleaved(2, job, ninja)
+        ours, theirs = interleaved(3, job, ninja)
     finally:
         farm.stop()
     report("8 .cu files for 2 GPUs, cold", ours, "ninja", theirs)
