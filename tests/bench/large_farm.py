@@ -18,12 +18,12 @@ exec sleep "$seconds"
 """
 
 
-def ideal(lengths):
-    """Longest first, with no gaps."""
+def schedule(lengths):
+    """How long they take in that order, with no gaps."""
     slots = [0.0] * (WORKERS * SLOTS)
-    for length in sorted(lengths, reverse=True):
+    for length in lengths:
         heapq.heapreplace(slots, slots[0] + length)
-    return max(slots)
+    return 1000 * max(slots)
 
 
 def large_farm(folder):
@@ -33,6 +33,8 @@ def large_farm(folder):
     manifest = script('cd $BUILD && ninja -f $SRC/steps -j "$ACCELFARM_JOBS" > /dev/null', "touch $PREFIX/done")
     project = write(folder / "project", {"accelfarm.json": manifest, "steps": steps, "sleeper": SLEEPER})
     (project / "sleeper").chmod(0o755)
+    ideal = schedule(sorted(lengths, reverse=True))
+    report("the build's order, at no cost", schedule(lengths), "the ideal schedule", ideal)
     farm = Farm(folder / "farm", "--no-local-worker")
     try:
         for number in range(WORKERS):
@@ -42,7 +44,7 @@ def large_farm(folder):
             write(project, {f"u/f{number}.c": f"{length:.2f} {mark}\n" for number, length in enumerate(lengths)})
             started = time.perf_counter()
             assert farm.build_one(project)["units"] == {"compiled": UNITS, "cached": 0}
-            report(work, 1000 * (time.perf_counter() - started), "the ideal schedule", 1000 * ideal(lengths))
+            report(work, 1000 * (time.perf_counter() - started), "the ideal schedule", ideal)
     finally:
         farm.stop()
 
