@@ -108,7 +108,7 @@ static bool open_services(Daemon *daemon, GError **error)
     Services *services = &daemon->services;
     daemon->queue = (Queue){db, storage, &slurm_provider, check_fetches, services};
     *services = (Services){db, storage, &daemon->queue, &daemon->identity, .reply_problem_page = pages_reply_problem};
-    services->lookups = lookup_cache_new();
+    services->lookups = daemon->queue.lookups = lookup_cache_new();
     services->nonces = nonces_new(db, daemon->places->state);
     services->activity = activity_new(db);
     services->archives = archives_new(storage);

@@ -52,6 +52,7 @@ server_sources = files(
     'options.c',
     'queue/dispatch.c',
     'queue/matching.c',
+    'queue/offers.c',
     'queue/reuse.c',
     'queue/room.c',
     'queue/scheduler.c',

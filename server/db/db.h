@@ -93,6 +93,7 @@ bool db_write_lightly(Db *db, Domain domain, DbWrite *write, void *context, GErr
 /* Within a transaction: tells every daemon's listener of `topic` once it has committed. A listener gets NULL where it
  * may have missed some. Set it before other threads use the database, and clear it after they have ended. */
 #define TOPIC_WITHDRAWN "withdrawn" /* a key, a token or cache entries */
+#define TOPIC_OFFERS "offers"       /* what some worker offers */
 #define TOPIC_FOR_ONE "one:"        /* starts a topic that wakes one waiting request at a time */
 void db_notify(Db *db, const char *topic);
 void db_listen(Db *db, DbListener *listener, void *context);

@@ -89,6 +89,13 @@ bool keys_find_nonce(Db *db, const char *public_key, const char *nonce, bool *is
     return rows;
 }
 
+bool keys_latest_nonce(Db *db, int64_t *created, GError **error)
+{
+    g_autoptr(json_t) row = db_row(db, error, "SELECT MAX(created) AS created FROM nonces");
+    *created = json_int(row, "created");
+    return row;
+}
+
 bool keys_forget_nonces(Db *db, int64_t created_before, GError **error)
 {
     return db_run(db, error, "DELETE FROM nonces WHERE created < $1", INT(created_before));

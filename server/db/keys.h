@@ -35,6 +35,8 @@ bool keys_use_nonce(Db *db, const char *public_key, const char *nonce, int64_t c
 /* That is one step, which takes no lock, and which only PostgreSQL has. These are its two halves. */
 bool keys_find_nonce(Db *db, const char *public_key, const char *nonce, bool *is_new, GError **error);
 bool keys_add_nonce(Db *db, const char *public_key, const char *nonce, int64_t created, GError **error);
+/* Sets `*created` to the latest of all, or 0. */
+bool keys_latest_nonce(Db *db, int64_t *created, GError **error);
 bool keys_forget_nonces(Db *db, int64_t created_before, GError **error);
 
 /* Login links and browsers' sessions, kept under the token_id() of their secrets. `kind` is "link" or "cookie". Adding

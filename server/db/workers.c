@@ -59,6 +59,7 @@ bool workers_register(Db *db, const Worker *worker, GError **error)
 bool workers_remove(Db *db, const char *id, GError **error)
 {
     db_notify(db, id);
+    db_notify(db, TOPIC_OFFERS);
     return db_run(db, error, "UPDATE lanes SET held_by = NULL WHERE held_by = $1", TEXT(id)) &&
            db_run(db, error, "DELETE FROM toolchains WHERE worker_id = $1", TEXT(id)) &&
            db_run(db, error, "DELETE FROM workers WHERE id = $1", TEXT(id));

@@ -265,6 +265,8 @@ static void on_change(const char *topic, void *context)
     const Server *server = context;
     if (!topic || g_str_equal(topic, TOPIC_WITHDRAWN))
         lookup_cache_forget(server->services->lookups, NULL);
+    else if (g_str_equal(topic, TOPIC_OFFERS))
+        lookup_cache_forget(server->services->lookups, TOPIC_OFFERS);
     waiters_notify(server->waiters, topic);
 }
 

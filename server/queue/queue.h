@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/db/lanes.h"
+#include "server/db/lookup_cache.h"
 #include "server/store/storage.h"
 
 /* Something that starts workers while work waits for them. Any thread may call these. */
@@ -32,4 +33,5 @@ typedef struct {
     /* Sets `*hold`. Any thread may call it. */
     bool (*check_fetches)(void *context, const FetchCheck *check, bool *hold, GError **error);
     void *context;
+    LookupCache *lookups;
 } Queue;

@@ -6,6 +6,7 @@
 #include "server/db/purges.h"
 #include "server/db/units.h"
 #include "server/queue/matching.h"
+#include "server/queue/offers.h"
 #include "server/queue/reuse.h"
 #include "server/queue/room.h"
 
@@ -33,7 +34,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Placement, placement_clear)
 static bool place(const Queue *queue, const char *namespace, const char *owner, const Need *need, Placement *placement,
                   GError **refusal, GError **error)
 {
-    g_autoptr(GPtrArray) all = workers_distinct_offers(queue->db, namespace, NULL, g_get_real_time(), error);
+    g_autoptr(GPtrArray) all = offers_find(queue->db, queue->lookups, namespace, NULL, error);
     g_autoptr(GPtrArray) offers = all ? matching_choose(all, need, refusal) : NULL;
     const Offer *offer = offers ? offers->pdata[0] : NULL;
     bool testable = offer && matching_can_test(offer, need), wait = false;

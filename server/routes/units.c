@@ -7,6 +7,7 @@
 #include "server/db/costs.h"
 #include "server/db/units.h"
 #include "server/queue/matching.h"
+#include "server/queue/offers.h"
 #include "server/queue/scheduler.h"
 #include "server/routes/blob_stream.h"
 #include "server/routes/enclosed.h"
@@ -190,7 +191,7 @@ static GPtrArray *find_fitting(const GPtrArray *offers, const char *selector, co
 static GPtrArray *find_offers(const Request *request, const char *selector, GError **error)
 {
     Db *db = request->db;
-    g_autoptr(GPtrArray) offers = workers_distinct_offers(db, request->namespace, selector, g_get_real_time(), error);
+    g_autoptr(GPtrArray) offers = offers_find(db, request->services->lookups, request->namespace, selector, error);
     g_autoptr(GPtrArray) dormant = shape_list_new();
     if (!offers || (offers->len == 0 && !request->services->queue->provider->add_offers(db, request->namespace, false,
                                                                                         dormant, &(bool){0}, error)))

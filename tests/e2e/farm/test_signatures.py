@@ -57,10 +57,20 @@ def test_replay_is_refused_even_after_a_crash(start_farm):
     headers = caller.sign("GET", "/v1/status")
     assert caller.send("GET", "/v1/status", headers=headers).status == 200
     assert "replay" in caller.send("GET", "/v1/status", headers=headers).detail
-    farm.daemon.kill()
-    farm.daemon.start()
-    reply = caller.send("GET", "/v1/status", headers=headers)
-    assert reply.status == 401 and "replay" in reply.detail
+    for end in (farm.daemon.kill, farm.daemon.stop):
+        end()
+        farm.daemon.start()
+        reply = caller.send("GET", "/v1/status", headers=headers)
+        assert reply.status == 401 and "replay" in reply.detail
+
+
+def test_replay_is_refused_after_many_other_requests(farm):
+    caller = Caller(farm)
+    headers = caller.sign("GET", "/v1/jobs/none")
+    assert caller.send("GET", "/v1/jobs/none", headers=headers).status == 404
+    for _ in range(520):
+        caller.call("GET", "/v1/jobs/none")
+    assert "replay" in caller.send("GET", "/v1/jobs/none", headers=headers).detail
 
 
 @pytest.mark.parametrize(("skew", "word"), [(-3600, "behind"), (3600, "ahead of")])
