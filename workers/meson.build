@@ -82,6 +82,7 @@ worker_sources = files(
     'unit/gateway_steps.c',
     'unit/job_blobs.c',
     'unit/pass.c',
+    'unit/pass_messages.c',
     'unit/passes.c',
     'unit/unit.c',
     'unit/unit_root.c',

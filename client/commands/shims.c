@@ -36,11 +36,8 @@ static GPtrArray *list_tools(const json_t *toolchains, const char *target, GErro
 /* It hands the launcher its toolchain, so that it needs no manifest in the folder that it is called from. */
 static bool write_script(int folder, const char *tool, const char *program, const json_t *list, GError **error)
 {
-    g_autofree char *text = json_canonical(list), *quoted = g_shell_quote(text);
-    g_autoptr(GString) script = g_string_new(SHIM_SCRIPT_START);
-    g_string_append_printf(script, "%s exec", quoted);
-    text_append_words(script, WORDS(program, tool));
-    g_string_append(script, " \"$@\"\n");
+    g_autofree char *text = json_canonical(list);
+    g_autoptr(GString) script = shim_script(text, NULL, WORDS(program, tool));
     g_autoptr(TempFile) file = temp_file_new(folder, 0777, error);
     return file && temp_file_write(file, script->str, script->len, error) &&
            temp_file_commit(file, folder, tool, error);

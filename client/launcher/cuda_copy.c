@@ -11,14 +11,20 @@
 /* Runs on the farm, with the toolkit's folder as $1. */
 extern const char script_cuda_copy[];
 
+GString *shim_script(const char *list, const char *choice, Words command)
+{
+    g_autofree char *quoted = g_shell_quote(list), *chosen = choice ? g_shell_quote(choice) : NULL;
+    GString *text = g_string_append(g_string_new(SHIM_SCRIPT_START), quoted);
+    if (chosen)
+        g_string_append_printf(text, " ACCELFARM_TOOLCHAIN=%s", chosen);
+    text_append_words(g_string_append(text, " exec"), command);
+    return g_string_append(text, " \"$@\"\n");
+}
+
 static bool write_shim(const char *folder, const char *tool, Words command, GError **error)
 {
     const char *given = g_getenv(ENVIRONMENT_TOOLCHAINS);
-    g_autofree char *list = g_shell_quote(given ? given : ""), *choice = g_shell_quote(g_getenv("ACCELFARM_TOOLCHAIN"));
-    g_autoptr(GString) text = g_string_new(SHIM_SCRIPT_START);
-    g_string_append_printf(text, "%s ACCELFARM_TOOLCHAIN=%s exec", list, choice);
-    text_append_words(text, command);
-    g_string_append(text, " \"$@\"\n");
+    g_autoptr(GString) text = shim_script(given ? given : "", g_getenv("ACCELFARM_TOOLCHAIN"), command);
     g_autofree char *path = g_build_filename(folder, "bin", tool, NULL);
     return g_file_set_contents_full(path, text->str, -1, G_FILE_SET_CONTENTS_NONE, 0777, error);
 }

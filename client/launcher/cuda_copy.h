@@ -6,6 +6,8 @@
 
 /* Begins the scripts that stand for a farm's program. */
 #define SHIM_SCRIPT_START "#!/bin/sh\n" ENVIRONMENT_TOOLCHAINS "="
+/* Such a script, for a list of toolchains as that variable holds it. `choice` may be NULL. The caller owns it. */
+GString *shim_script(const char *list, const char *choice, Words command);
 /* Begins the line in which nvcc, when it is verbose, names its folder. */
 #define CUDA_TOP_LINE "\n#$ TOP="
 

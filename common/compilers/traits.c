@@ -139,7 +139,7 @@ static const Traits *const rows[] = {
         {[ASK_SEED] = WORDS("--frandom-seed="), [ASK_KEEP_IN] = WORDS("--keep", "--keep-dir="),
          [ASK_FILE_PREFIX] = WORDS("-Xcompiler=-ffile-prefix-map="), [ASK_PREPROCESS] = WORDS(NULL),
          [ASK_THREADS] = WORDS("--threads=")},
-        .passes = WORDS("cudafe++", "cicc", "ptxas"), .thread_flags = WORDS("-t", "--threads"),
+        .passes = WORDS("cudafe++", "cicc", "ptxas"), .device_linkers = WORDS("nvlink"), .thread_flags = WORDS("-t", "--threads"),
         /* Its fat binaries are compressed, and it makes symbols for a device link unique by the source's path. */
         .marked = MARKED({WORDS("-G", "--device-debug", "-lineinfo", "--generate-line-info", "-rdc*", "--relocatable-*", "-dc",
                                 "--device-c", "-dlto", "*lto_*", "-src-in-ptx", "--source-in-ptx", "-C", "-CC"), MARK_OPAQUE}),

@@ -119,6 +119,7 @@ struct Traits {
     const char *flags_within; /* the option that takes all of a compiler's flags, where it has no such flags itself */
     const Marked *marked;     /* ends with an empty row */
     Words passes;             /* its slow programs, which can be units of their own */
+    Words device_linkers;     /* its programs that link for one GPU each */
     Words thread_flags;       /* they take a number, and cannot change the output */
     bool hashes_sources;      /* debug information holds their checksums, and __PRETTY_FUNCTION__ may hold a path */
     int depfile_width;        /* after which it breaks a rule's line; 0 where each name has a line; not inherited */

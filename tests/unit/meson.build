@@ -20,6 +20,7 @@ foreach name, uses : {
     'embed': worker,
     'filter': worker,
     'obstacle': worker,
+    'pass_messages': worker,
     'summary': worker,
 }
     test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: uses), protocol: 'tap')

@@ -4,9 +4,11 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/compilers/command_line.h"
+#include "common/compilers/file_kind.h"
 #include "common/net/acceptor.h"
 #include "common/net/wire.h"
 #include "workers/sandbox/entry.h"
+#include "workers/unit/pass_messages.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -22,6 +24,8 @@ struct Passes {
     const Traits *traits;
     GPtrArray *programs; /* their paths */
     bool fans_out;
+    bool compiles_one_file;
+    atomic_uint marked;
     Acceptor *acceptor;
     atomic_bool has_failed;
 };
@@ -54,6 +58,14 @@ static bool has_several_gpus(const CommandLine *line)
     return false;
 }
 
+static bool compiles_one_file(const CommandLine *line)
+{
+    unsigned operands = 0;
+    list_each (const Argument, argument, line->arguments)
+        operands += argument->is_operand && file_is_input(argument->text);
+    return operands == 1 && line->means & MEANS_NO_LINK && !(line->means & MEANS_RESPONSE_FILE);
+}
+
 /* Where the caller gets the temporary files, they have to be the compiler's very own. */
 static bool keeps_files(const CommandLine *line)
 {
@@ -78,7 +90,8 @@ Passes *passes_new(const Task *task, const UnitRequest *request, const UnitFs *f
     *passes = (Passes){{task, request, line->marks & MARK_OPAQUE, .records = shape_map_new()},
                        traits,
                        g_steal_pointer(&programs),
-                       links_kernels || has_several_gpus(line)};
+                       links_kernels || has_several_gpus(line),
+                       compiles_one_file(line)};
     g_mutex_init(&passes->driver.lock);
     return passes;
 }
@@ -119,6 +132,10 @@ static void serve(int socket, const Latch *stop, void *context)
             g_message("a compile runs whole: %s", error->message);
         return;
     }
+    if (passes->fans_out) {
+        pass_messages_mark(err);
+        passes->marked++;
+    }
     uint64_t printed = out->len;
     g_string_prepend_c(g_string_prepend_len(out, (const char *)&printed, sizeof printed), (char)call.status);
     g_string_append_len(out, err->str, (gssize)err->len);
@@ -155,12 +172,31 @@ void passes_note(const Access *access, void *context)
     trace_note(access, driver->trace);
 }
 
-PassesVerdict passes_finish(Passes *passes, bool was_silent)
+/* After its last pass, a compile of one file has one step at a time, unless it links for each GPU. */
+static bool ends_in_order(const Passes *passes)
+{
+    g_autoptr(GPtrArray) programs = trace_code(passes->driver.trace, false);
+    list_each (const Node, program, programs)
+        if (text_is_among(path_name(program->path), passes->traits->device_linkers))
+            return false;
+    return passes->compiles_one_file && passes->marked > 0;
+}
+
+/* Side by side, steps go on after one has failed, and their messages pass through a pipe. */
+static bool has_printed_in_order(const Passes *passes, int status, GString *const streams[2])
+{
+    MessageOrder order = streams[0]->len > 0 ? MESSAGES_IN_DOUBT : pass_messages_unmark(streams[1], passes->marked);
+    if (order == MESSAGES_NONE || order == MESSAGES_IN_DOUBT || status != 0 || passes->driver.request->terminal)
+        return order == MESSAGES_NONE;
+    return order == MESSAGES_OF_PASSES || ends_in_order(passes);
+}
+
+PassesVerdict passes_finish(Passes *passes, int status, GString *const streams[2])
 {
     g_clear_pointer(&passes->acceptor, acceptor_stop);
-    bool fanned_out = passes->fans_out;
+    bool must_repeat = passes->fans_out && !has_printed_in_order(passes, status, streams);
     passes->fans_out = false;
-    return passes->has_failed ? PASSES_WHOLE : fanned_out && !was_silent ? PASSES_AGAIN : PASSES_DONE;
+    return passes->has_failed ? PASSES_WHOLE : must_repeat ? PASSES_AGAIN : PASSES_DONE;
 }
 
 void passes_describe(const Passes *passes, UnitResult *result)

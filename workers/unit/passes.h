@@ -22,7 +22,7 @@ typedef enum {
     PASSES_WHOLE, /* one of them could not be a unit */
 } PassesVerdict;
 
-/* Once the sandbox is gone. */
-PassesVerdict passes_finish(Passes *passes, bool was_silent);
+/* Once the sandbox is gone. With PASSES_DONE, `streams` are then as the compiler's own. */
+PassesVerdict passes_finish(Passes *passes, int status, GString *const streams[2]);
 /* Sets a result's `passes` and `pass_runs`. */
 void passes_describe(const Passes *passes, UnitResult *result);

@@ -229,8 +229,8 @@ static bool start_afresh(Unit *unit, GError **error)
 static bool run_to_the_end(Unit *unit, Outcome *outcome, GError **error)
 {
     while (fill_workspace(unit, error) && run(unit, outcome, error)) {
-        bool was_silent = unit->streams[0]->len + unit->streams[1]->len == 0;
-        PassesVerdict verdict = unit->passes ? passes_finish(unit->passes, was_silent) : PASSES_DONE;
+        PassesVerdict verdict =
+            unit->passes ? passes_finish(unit->passes, outcome->status, unit->streams) : PASSES_DONE;
         bool has_inputs = unit->hold;
         unit->hold = has_inputs ? unit->hold : blob_cache_hold(unit->task->worker->blobs);
         if (verdict == PASSES_DONE || outcome->limit)

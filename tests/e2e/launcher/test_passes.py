@@ -46,7 +46,7 @@ def test_only_the_passes_that_an_edit_reaches_run_again(desk):
     compare(desk, command)
     assert passes(desk) == (5, 0)
 
-    desk.write({"a.h": "// another comment\n"}).sh(f"$A {command}")
+    desk.write({"a.h": "#define IDLE\n"}).sh(f"$A {command}")
     assert passes(desk) == (0, 5)
 
     desk.write({"k.cu": f'#include "a.h"\n{SOURCE}'.replace("return 1", "return 2")})
@@ -86,6 +86,13 @@ def test_messages_keep_the_order_of_one_thread(desk):
     desk.write({"k.cu": "#warning first\n__global__ void k(int *p) { int unused; *p = 1; }\n"})
     status, _, messages, _ = compare(desk, f"nvcc {GPUS} -c k.cu -o out/k.o")
     assert status == 0 and messages.count("unused") > 2 and passes(desk) == (5, 0)
+
+
+def test_warnings_whose_order_cannot_show_are_the_compilers_own(desk):
+    desk.write({"k.cu": "__global__ void k(int *p) { int unused; *p = 1; }\nint f() { return 1; }\n"})
+    status, _, messages, _ = compare(desk, f"nvcc {GPUS} -Xcompiler -Wmissing-declarations -c k.cu -o out/k.o")
+    assert status == 0 and messages.count("unused") > 2 and "no previous declaration" in messages
+    assert passes(desk) == (5, 0)
 
 
 def test_a_compile_whose_temporary_files_are_kept_runs_whole(desk):
