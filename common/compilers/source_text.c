@@ -87,12 +87,11 @@ static GString *outline(GBytes *bytes)
     g_autoptr(GString) text = g_string_new_len(g_bytes_get_data(bytes, NULL), (gssize)g_bytes_get_size(bytes));
     if (!g_utf8_validate_len(text->str, text->len, NULL) || g_regex_match_simple(UNUSUAL, text->str, G_REGEX_RAW, 0))
         return NULL;
-    bool ends_line = g_str_has_suffix(text->str, "\n");
     if (blank_out(text, '\1', '\2'))
         return NULL;
     while (text->len > 0 && strchr(" \t\r\n\1\2", text->str[text->len - 1]))
         g_string_truncate(text, text->len - 1);
-    GString *code = g_string_new(ends_line ? "\n" : "");
+    GString *code = g_string_new(NULL);
     for (const char *line = text->str; *line;) {
         size_t length = strcspn(line, "\n\2"), kept = length, indent = strspn(line, " \t");
         while (kept > indent + 1 && strchr(" \t\r\1", line[kept - 1]))
@@ -103,10 +102,16 @@ static GString *outline(GBytes *bytes)
     return g_str_has_suffix(text->str, "\\") ? (g_string_free(code, true), NULL) : code;
 }
 
-bool source_text_is_same_code(GBytes *one, GBytes *other)
+static bool ends_line(GBytes *bytes)
 {
-    g_autoptr(GString) first = outline(one), second = first ? outline(other) : NULL;
-    return second && g_string_equal(first, second);
+    size_t size = g_bytes_get_size(bytes);
+    return size == 0 || ((const char *)g_bytes_get_data(bytes, NULL))[size - 1] == '\n';
+}
+
+bool source_text_is_same_code(GBytes *then, GBytes *now)
+{
+    g_autoptr(GString) first = outline(then), second = first ? outline(now) : NULL;
+    return second && g_string_equal(first, second) && (ends_line(now) || !ends_line(then));
 }
 
 bool source_text_may_embed(const char *text, size_t size)

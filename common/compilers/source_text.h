@@ -9,8 +9,9 @@ bool source_text_is_c(const char *path);
 /* The text with a space for each byte of a comment but its line breaks. The caller owns it. */
 GString *source_text_blank(const char *text, size_t size);
 
-/* Whether two texts differ only in comments that move no token, and that no compiler warns of. False in doubt. */
-bool source_text_is_same_code(GBytes *one, GBytes *other);
+/* Whether a text has changed only in comments that move no token, and gained nothing that a compiler warns of. False in
+ * doubt. */
+bool source_text_is_same_code(GBytes *then, GBytes *now);
 
 /* Whether it may have the preprocessor or the assembler take in a file as data. */
 bool source_text_may_embed(const char *text, size_t size);

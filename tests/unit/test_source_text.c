@@ -12,6 +12,7 @@ static void test_comments_that_cannot_matter(void)
 {
     const char *const pairs[][2] = {
         {"// a\nint x;\n", "// longer, or 注释\nint x;\n"},
+        {"int x;", "int x;// a\n"},
         {"int x;\n", "int x; // a\n\n/* b\n * c */\n"},
         {"/* a\n * b */\nint x;\n", "/* c\n * longer */\nint x;\n"},
         {"int x = 1'000'000; // it's\r\n", "int x = 1'000'000; // b\r\n"},
