@@ -61,7 +61,7 @@ static bool blank_out(GString *text, char filler, char line_break)
         size_t size = (size_t)(stop - inner);
         may_warn |= is_block ? stop == end || memmem(inner, size, "/*", 2) : memchr(inner, '\n', size) != NULL;
         for (; at < stop; at++)
-            text->str[at - start] = *at == '\n' ? line_break : filler;
+            text->str[at - start] = (char)(*at == '\n' ? line_break : filler);
     }
     return may_warn;
 }

@@ -6,7 +6,7 @@ import shutil
 import time
 from functools import partial
 
-from harness import DEPS, Farm, environment, tool, unique, write
+from harness import BUILD, DEPS, Farm, environment, tool, unique, write
 from timing import interleaved, report, report_pairs, run_once
 
 # What the farm's cmake recipe comes to for s390x.
@@ -69,6 +69,22 @@ def unchanged(folder):
             report("", ours, "3 times that, and 30 ms", 3 * theirs + 30)
     finally:
         farm.stop()
+
+
+def many_files(folder):
+    project = write_checkout(folder / "project", 30_000)
+
+    def cold_job(programs):
+        farm = Farm(folder / unique(), programs=programs)
+        try:
+            farm.build(write(folder / "small", {"a.c": "int a;"}), "--target", "s390x")
+            return run_once([farm.program, "build", "--target", "s390x"], project, farm.env)
+        finally:
+            farm.stop()
+
+    release = next(DEPS.glob("releases/4991a9f*/bin"))
+    ours, theirs = interleaved(3, partial(cold_job, BUILD), partial(cold_job, release))
+    report("cold job, 30,000 files", ours, "the release 4991a9f", theirs)
 
 
 def googletest(folder):
@@ -144,4 +160,4 @@ def edit_loop(folder):
         farm.stop()
 
 
-BENCHMARKS = [start, unchanged, googletest, edit_loop]
+BENCHMARKS = [start, unchanged, many_files, googletest, edit_loop]

@@ -2,8 +2,9 @@
 
 #include <string.h>
 
-#define START "\1accelfarm pass\n"
-#define END "\2accelfarm pass\n"
+#define MARK "accelfarm pass\n"
+#define START "\1" MARK
+#define END "\2" MARK
 
 void pass_messages_mark(GString *messages)
 {
@@ -26,7 +27,7 @@ MessageOrder pass_messages_unmark(GString *stream, unsigned count)
     }
     size_t rest = stream->len - (size_t)(at - stream->str);
     g_string_append_len(plain, at, (gssize)rest);
-    if (memmem(plain->str, plain->len, START + 1, strlen(START + 1)))
+    if (memmem(plain->str, plain->len, MARK, strlen(MARK)))
         return MESSAGES_IN_DOUBT;
     g_string_append_len(g_string_truncate(stream, 0), plain->str, (gssize)plain->len);
     return rest > 0 ? MESSAGES_AND_LATER : usual > 0 ? MESSAGES_OF_PASSES : MESSAGES_NONE;
