@@ -26,6 +26,22 @@ char *libc_realpath(const char *path, char *resolved, size_t size) __asm__("__re
 /* What realpath() has just found to be absent. gcc has one thread, and goes on to open that. */
 static char absent[PATH_MAX];
 
+static char **arguments;
+
+__attribute__((constructor)) static void start(int count __attribute__((unused)), char **given)
+{
+    arguments = given;
+}
+
+/* gcc also resolves its output, which it does not go on to read. */
+static bool is_argument(const char *path)
+{
+    for (char **word = arguments; word && *word; word++)
+        if (strcmp(*word, path) == 0)
+            return true;
+    return false;
+}
+
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 int open(const char *path, int flags, ...)
 {
@@ -51,7 +67,7 @@ int fstat(int fd, struct stat *status)
 char *realpath(const char *path, char *resolved)
 {
     /* Another program may count on what libc leaves in `resolved` after a failure. */
-    if (!path || !resolved || strncmp(program_invocation_short_name, "cc1", 3) != 0)
+    if (!path || !resolved || strncmp(program_invocation_short_name, "cc1", 3) != 0 || is_argument(path))
         return libc_realpath(path, resolved, PATH_MAX);
     int fd = openat(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd < 0 && errno == ENOENT && strlen(path) < sizeof absent)
