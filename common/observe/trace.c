@@ -221,8 +221,8 @@ static void note_change(Trace *trace, const Access *access, const Place *place)
 {
     bool was_there = exists(place);
     /* Other compiles of the build may be adding to that file, and a whole copy of it would undo that. */
-    trace->found.has_gaps |= access->appends && place->node && place->path && !path_below(place->path, trace->tmp) &&
-                             !unit_command_is_run(trace->command);
+    trace->found.has_appended |= access->appends && place->node && place->path &&
+                                 !path_below(place->path, trace->tmp) && !unit_command_is_run(trace->command);
     use(trace, place->node,
         access->kind == ACCESS_UPDATE                       ? USED_READ
         : access->kind == ACCESS_REMOVE && is_folder(place) ? USED_LIST

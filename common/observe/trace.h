@@ -28,7 +28,8 @@ GArray *trace_observation(Trace *trace, bool timed);
 bool trace_adopt(Trace *trace, const GArray *seen, const char *except);
 
 typedef struct {
-    bool has_gaps; /* it may have used something that the observation lacks */
+    bool has_gaps;     /* it may have used something that the observation lacks */
+    bool has_appended; /* to a file that others may be adding to, so its result cannot be kept either */
     bool read_random;
     bool ran_own; /* it ran a program that it had made */
 } TraceFindings;

@@ -143,7 +143,7 @@ static void add_searches(Trace *trace, GArray *entries)
 GArray *trace_observation(Trace *trace, bool timed)
 {
     /* A run that could not be followed may have read a file of which it has only the size. */
-    list_each (const Node, node, trace->found.has_gaps ? unit_fs_inputs(trace->fs) : NULL)
+    list_each (const Node, node, trace->found.has_gaps || trace->found.has_appended ? unit_fs_inputs(trace->fs) : NULL)
         if (seen_is_probed(node->kind) && !g_hash_table_contains(trace->own, node->path) &&
             !path_below(node->path, UNIT_TMP))
             g_hash_table_insert(trace->used, (void *)node, GUINT_TO_POINTER(USED_READ));

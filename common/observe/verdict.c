@@ -133,7 +133,8 @@ const char *verdict_on(const Run *run)
         return "stdin";
     if (!unit_fs_is_live(run->fs) && verdict_is_native(run))
         return "cpu";
-    if (trace_findings(run->trace)->has_gaps || is_mentioned(run, TAKES_IN_THE_MACHINE, true))
+    if (trace_findings(run->trace)->has_gaps || trace_findings(run->trace)->has_appended ||
+        is_mentioned(run, TAKES_IN_THE_MACHINE, true))
         return "unobserved";
     if (run->result->status != 0)
         return "failed";

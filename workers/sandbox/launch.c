@@ -142,12 +142,19 @@ bool launch(Words argv, const GPtrArray *staged, ErrorStream errors, Launched *l
     text_list_extend(words, text_list_words(staged));
     text_list_extend(words, WORDS(""));
     text_list_extend(words, argv);
+    /* GLib closes the streams' own numbers in the child, after it has put the others in their places. */
+    auto_fd int input = fcntl(launched->input, F_DUPFD_CLOEXEC, ENTRY_ORDERS_FD + 1);
+    auto_fd int output = fcntl(out, F_DUPFD_CLOEXEC, ENTRY_ORDERS_FD + 1);
+    auto_fd int messages = fcntl(err < 0 ? out : err, F_DUPFD_CLOEXEC, ENTRY_ORDERS_FD + 1);
+    if (errors != STDERR_MERGED && err < 0)
+        return false;
+    if (input < 0 || output < 0 || messages < 0)
+        return fail_errno(error, "cannot make the sandbox's streams");
     /* With these flags GLib does not fork, which would copy the tables of all the worker's memory. */
     GSpawnFlags flags = G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_LEAVE_DESCRIPTORS_OPEN | G_SPAWN_FILE_AND_ARGV_ZERO;
-    return (errors == STDERR_MERGED || err >= 0) &&
-           g_spawn_async_with_pipes_and_fds(NULL, text_list_words(words), NULL, flags, NULL, NULL, launched->input, out,
-                                            err < 0 ? out : err, ours, theirs, G_N_ELEMENTS(ours), &launched->pid, NULL,
-                                            NULL, NULL, error);
+    return g_spawn_async_with_pipes_and_fds(NULL, text_list_words(words), NULL, flags, NULL, NULL, input, output,
+                                            messages, ours, theirs, G_N_ELEMENTS(ours), &launched->pid, NULL, NULL,
+                                            NULL, error);
 }
 
 void launched_close(Launched *launched)

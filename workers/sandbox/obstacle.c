@@ -31,7 +31,7 @@ static const struct {
     const char *file, *holds; /* below /proc */
     const char *advice;
 } obstacles[] = {
-    {"Failed to execute child process", NULL, NULL,
+    {"cannot run bwrap: No such file", NULL, NULL,
      "there is no bwrap on PATH. Install bubblewrap 0.8 or later, or use accelfarm's portable archive, which has its "
      "own"},
     {"Unknown option|setuid mode", NULL, NULL,

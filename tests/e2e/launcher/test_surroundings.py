@@ -116,6 +116,11 @@ def test_compiles_that_add_to_one_file_all_do(desk):
     assert len((desk.folder / "list").read_text().splitlines()) == 8
 
 
+def test_a_failing_compile_adds_to_a_file_once(desk):
+    desk.write({"a.c": "int a = missing;\n"}).sh("DEPENDENCIES_OUTPUT=list $A gcc a.c", status=1)
+    assert (desk.folder / "list").read_text() == "a.o: a.c\n"
+
+
 @pytest.mark.parametrize(
     "source",
     [

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, script, unique, write
+from harness import BUILD, script, tool, unique, write
 from protocol import Caller, FakeWorker, folder_blob, sha256
 
 
@@ -153,6 +153,10 @@ def test_artifact_is_not_written_through_a_local_link(farm, tmp_path):
     (project / "accelfarm-out/x86-avx512/lib").symlink_to(tmp_path)
     assert "leads through a link" in farm.run("build", cwd=project, status=2).stderr
     assert not (tmp_path / "x").exists()
+
+
+def test_the_check_passes_with_few_files_open():
+    assert "can be a worker" in tool(BUILD / "accelfarm-worker", "--check")
 
 
 def test_worker_that_cannot_sandbox_refuses_to_start(farm, tmp_path):
