@@ -2,7 +2,10 @@
 
 #include <errno.h>
 
-G_DEFINE_QUARK(accelfarm, farm_error)
+GQuark farm_error_quark(void)
+{
+    return g_quark_from_static_string("accelfarm");
+}
 
 #define PROBLEM(name) "urn:accelfarm:" name
 

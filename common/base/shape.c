@@ -1,5 +1,6 @@
 #include "common/base/shape.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #define DIGEST_DIGITS 64
@@ -7,7 +8,7 @@
 /* Lies before each struct. */
 typedef struct {
     const Shape *shape;
-    gatomicrefcount references;
+    atomic_int references;
     max_align_t value[];
 } Head;
 
@@ -22,7 +23,7 @@ void *shape_new(const Shape *shape)
 {
     Head *head = g_malloc0(sizeof *head + shape->size);
     head->shape = shape;
-    g_atomic_ref_count_init(&head->references);
+    head->references = 1;
     return head->value;
 }
 
@@ -39,7 +40,7 @@ GHashTable *shape_map_new(void)
 void *shape_ref(void *value)
 {
     if (value)
-        g_atomic_ref_count_inc(&head_of(value)->references);
+        head_of(value)->references++;
     return value;
 }
 
@@ -53,7 +54,7 @@ void shape_unref(void *value)
         [AS_STRUCT] = shape_unref,
         [AS_LIST] = (GDestroyNotify)g_ptr_array_unref,
     };
-    if (!value || !g_atomic_ref_count_dec(&head_of(value)->references))
+    if (!value || --head_of(value)->references > 0)
         return;
     for (const Member *member = head_of(value)->shape->members; member->key; member++)
         if (frees[member->kind] && FIELD(void *, value, member))

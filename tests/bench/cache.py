@@ -14,7 +14,7 @@ from web_server import running_nginx
 
 # As many as accelfarmd has I/O threads.
 THREADS = min(max(len(os.sched_getaffinity(0)), 2), 8)
-ROUNDS, SECONDS, CONNECTIONS = 3, 2, 32
+ROUNDS, SECONDS, CONNECTIONS = 5, 2, 32
 # So many entries take most of a round to read once.
 MANY = 20_000
 
