@@ -63,6 +63,7 @@ base_sources = files(
     'project/target.c',
     'project/toolchain.c',
     'project/wrapper.c',
+    'project/plain_call.c',
     'project/wrapper_call.c',
 )
 base_libraries = [dependency('glib-2.0', version: '>= 2.74'), dependency('jansson'), dependency('libsodium'), dependency('libcrypto')]

@@ -5,6 +5,7 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/compilers/file_kind.h"
+#include "common/project/plain_call.h"
 
 #include <langinfo.h>
 #include <locale.h>
@@ -186,19 +187,12 @@ UnitCommand *invocation_command(const Invocation *invocation, const char *progra
 {
     mode_t mask = umask(0);
     umask(mask);
-    UnitCommand *command = shape_new(&unit_command_shape);
-    *command = (UnitCommand){command_line_without_threads(invocation->line->traits, program, invocation->argv),
-                             g_strdup(invocation->directory),
-                             shape_map_new(),
-                             g_hash_table_size(invocation->links) > 0 ? g_hash_table_ref(invocation->links) : NULL,
-                             .new_mode = invocation->exact ? ACCESSPERMS & ~mask : 0,
-                             .timed = invocation->line->means & MEANS_TIMED,
-                             .exact = invocation->exact,
-                             .compiler = invocation->exact && invocation->mode->is_compiler};
-    map_each (name, value, invocation->variables)
-        g_hash_table_insert(command->env, g_strdup(name), g_strdup(value));
-    if (g_strcmp0(g_hash_table_lookup(command->env, "PWD"), command->directory) == 0)
-        g_hash_table_remove(command->env, "PWD");
+    UnitCommand *command =
+        plain_call_command(invocation->line, program, invocation->argv, invocation->directory, invocation->variables);
+    command->links = g_hash_table_size(invocation->links) > 0 ? g_hash_table_ref(invocation->links) : NULL;
+    command->new_mode = invocation->exact ? ACCESSPERMS & ~mask : 0;
+    command->exact = invocation->exact;
+    command->compiler = invocation->exact && invocation->mode->is_compiler;
     if (invocation->input)
         command->input = digest_of(g_bytes_get_data(invocation->input, NULL), g_bytes_get_size(invocation->input));
     return command;

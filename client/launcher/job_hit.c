@@ -1,6 +1,8 @@
 #include "client/launcher/job_hit.h"
 
 #include "common/base/fs.h"
+#include "common/project/layout.h"
+#include "common/project/plain_call.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -10,8 +12,8 @@ char *job_hit_parameter(const Invocation *invocation)
     mode_t mask = umask(0);
     umask(mask);
     const char *path = g_getenv("PATH");
-    if (!invocation->mode->has_worker || !invocation->local || !path || mask != 022 || invocation->terminal ||
-        invocation->exact || invocation->line->means & (MEANS_STDIN | MEANS_JOBSERVER | MEANS_NATIVE))
+    if (!invocation->mode->has_worker || !invocation->local || !path || mask != LAYOUT_UMASK || invocation->terminal ||
+        invocation->exact || !plain_call_fits(invocation->line))
         return NULL;
     return g_strconcat("plain=", digest_of(path, strlen(path)).hex, NULL);
 }

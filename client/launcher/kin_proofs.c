@@ -243,7 +243,7 @@ static Digest earlier_text(Launch *launch, const Relative *relative, const GArra
         return digest;
     bool has_changed = differences && differences->len > 0;
     GHashTable *stand_ins = has_changed ? relative->old : NULL;
-    if (has_changed && !old_inputs_find(launch, differences, stand_ins))
+    if (has_changed && !(old_inputs_can_be_shown(launch) && old_inputs_find(launch, differences, stand_ins)))
         return digest;
     start_preprocessor(launch);
     g_autoptr(Preprocessor) old =

@@ -163,7 +163,7 @@ static void examine(Preprocessor *preprocessor, const char *text, size_t size)
     bool locates = holds(text, size, "__builtin_source_location");
     found->may_show_paths = locates || holds(text, size, "__builtin_FILE");
     found->may_name_types = names_types(text, size);
-    found->assembles_files = holds(text, size, "incbin") || holds(text, size, ".include ");
+    found->assembles_files = source_text_may_embed(text, size);
     g_autoptr(Hasher) hasher = hasher_new();
     g_autoptr(GPtrArray) files = text_list_new();
     digest_text(preprocessor, text, size, hasher, files);

@@ -2,6 +2,7 @@
 
 #include "common/base/bounds.h"
 #include "common/base/fs.h"
+#include "common/base/shape.h"
 
 #include <string.h>
 
@@ -159,7 +160,7 @@ const char *command_line_value(const CommandLine *line, Meaning means)
 
 GHashTable *command_line_variables(const Traits *traits, Words settings)
 {
-    GHashTable *variables = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    GHashTable *variables = shape_map_new();
     strv_each (setting, settings) {
         g_autofree char *name = g_strndup(setting, strcspn(setting, "="));
         if (setting[strlen(name)] && traits_reads_variable(traits, name))

@@ -114,10 +114,15 @@ bool source_text_is_same_code(GBytes *then, GBytes *now)
     return second && g_string_equal(first, second) && (ends_line(now) || !ends_line(then));
 }
 
+static void *compile_embedding(void *data G_GNUC_UNUSED)
+{
+    return g_regex_new("incbin|\\.include\\s|#\\s*embed|__has_embed", G_REGEX_RAW | G_REGEX_OPTIMIZE, 0, NULL);
+}
+
 bool source_text_may_embed(const char *text, size_t size)
 {
-    g_autoptr(GRegex) pattern = g_regex_new("incbin|\\.include\\s|#\\s*embed|__has_embed", G_REGEX_RAW, 0, NULL);
-    return size > 0 && g_regex_match_full(pattern, text, (gssize)size, 0, 0, NULL, NULL);
+    static GOnce once = G_ONCE_INIT;
+    return size > 0 && g_regex_match_full(g_once(&once, compile_embedding, NULL), text, (gssize)size, 0, 0, NULL, NULL);
 }
 
 GString *source_text_certain(const char *text, size_t size)

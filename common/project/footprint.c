@@ -66,12 +66,11 @@ Digest footprint_of_source(GBytes *encoded, const GPtrArray *listing, const json
     g_autoptr(GHashTable) copies = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     g_autoptr(GPtrArray) globs = g_ptr_array_new();
     g_autoptr(GString) key = g_string_new(NULL);
-    size_t size;
-    const char *at = g_bytes_get_data(encoded, &size), *end = at + size;
-    for (const char *next; size > 0 && (next = memchr(at, '\0', (size_t)(end - at))); at = next + 1) {
-        g_hash_table_add(all, (char *)at);
-        if (*at == USE_GLOB)
-            g_ptr_array_add(globs, (char *)at + 1);
+    g_autoptr(GPtrArray) entries = text_split_at_nul(encoded);
+    list_each (char, entry, entries) {
+        g_hash_table_add(all, entry);
+        if (*entry == USE_GLOB)
+            g_ptr_array_add(globs, entry + 1);
     }
 
     g_autoptr(Hasher) hasher = hasher_new();

@@ -28,3 +28,6 @@
 
 /* A job with this variable builds nothing, and returns its toolchain's description. */
 #define LAYOUT_DESCRIBE "ACCELFARM_DESCRIBE"
+
+/* The umask that a job starts with, and that a unit has. */
+#define LAYOUT_UMASK 022

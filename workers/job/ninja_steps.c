@@ -41,7 +41,7 @@ static bool describe(const char *command, char *const *variables)
     call.head_size = sizeof call.head;
     memcpy(call.head, HEAD, sizeof call.head);
     call.size = 0;
-    bool fits = mask == STEP_UMASK && getcwd(folder, sizeof folder) && add(command) && add(folder);
+    bool fits = mask == LAYOUT_UMASK && getcwd(folder, sizeof folder) && add(command) && add(folder);
     for (; fits && *variables; variables++)
         fits = add(*variables);
     return fits;

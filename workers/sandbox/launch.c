@@ -2,6 +2,7 @@
 
 #include "common/base/bundle.h"
 #include "common/base/fs.h"
+#include "common/project/layout.h"
 #include "workers/sandbox/entry.h"
 #include "workers/sandbox/filter.h"
 
@@ -17,7 +18,7 @@ void sandbox_init_process(void)
 {
     /* bubblewrap exits before the sandbox's first process does. Inheriting that one lets the worker wait for it. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    umask(022);
+    umask(LAYOUT_UMASK);
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});

@@ -166,8 +166,8 @@ static void show_top_entry(Sandbox *sandbox, const char *path)
 Sandbox *sandbox_new_on(const char *top, const System *system, Words hidden)
 {
     Sandbox *sandbox = g_new(Sandbox, 1);
-    *sandbox =
-        (Sandbox){hidden, text_list_new(), text_list_new(), text_list_new(), NULL, LAUNCHED_NOTHING, 022, system};
+    *sandbox = (Sandbox){hidden, text_list_new(),  text_list_new(), text_list_new(),
+                         NULL,   LAUNCHED_NOTHING, LAYOUT_UMASK,    system};
     g_autofree char *bwrap = launch_find_bwrap(sandbox->staged);
     sandbox_option(sandbox, WORDS(bwrap, "--unshare-all", "--unshare-user", "--disable-userns", "--new-session",
                                   "--die-with-parent"));

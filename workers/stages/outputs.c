@@ -24,7 +24,7 @@ typedef struct {
     const Job *job;
     GTree *chosen; /* from output_choice() */
     Upload *upload;
-    json_t *summaries; /* by path */
+    json_t *summaries, *digests; /* by path */
     Junit *junit;
     size_t kernel_names, library_names;
 } Collection;
@@ -94,7 +94,7 @@ static void count_names(json_t *summary, const char *key, size_t *count, size_t 
 }
 
 /* Borrows from the collection. */
-static json_t *summarise(Collection *collection, const char *path, GMappedFile *file)
+static json_t *summarise(Collection *collection, const char *path, const Digest *digest, GMappedFile *file)
 {
     g_autoptr(json_t) key = json_from_bytes(path);
     json_t *summary = json_object_get(collection->summaries, json_string_value(key));
@@ -102,6 +102,7 @@ static json_t *summarise(Collection *collection, const char *path, GMappedFile *
         summary = summary_with_members(path, g_mapped_file_get_contents(file), g_mapped_file_get_length(file),
                                        &(MemberFiles){map_member, &(Archive){collection->job, path}});
         json_object_set_new(collection->summaries, json_string_value(key), summary);
+        json_object_set_new(collection->digests, json_string_value(key), json_string(digest->hex));
     }
     count_names(summary, "kernels", &collection->kernel_names, MAX_KERNEL_NAMES);
     count_names(summary, "needs", &collection->library_names, MAX_LIBRARY_NAMES);
@@ -127,7 +128,7 @@ static json_t *describe_file(Collection *collection, const Chosen *chosen, const
         job_say(collection->job, "not all tests in '%s' are counted: %.300s", name, cause->message);
     return json_pack("{so ss sI so* sO*}", "path", json_from_bytes(name), "sha256", digest.hex, "size",
                      (json_int_t)status.st_size, "executable", status.st_mode & S_IXUSR ? json_true() : NULL, "holds",
-                     summarise(collection, path, file));
+                     summarise(collection, path, &digest, file));
 }
 
 /* A link stays a link where its target is returned too. Otherwise it is returned as the file that it leads to. */
@@ -178,13 +179,13 @@ static bool collect(const Job *job, ChoiceScope scope, json_t *result, GError **
 {
     g_autoptr(GTree) chosen = output_choice(job, scope, error);
     g_autoptr(Upload) upload = upload_new();
-    g_autoptr(json_t) summaries = json_object();
+    g_autoptr(json_t) summaries = json_object(), digests = json_object();
     g_autoptr(Junit) junit = junit_new();
-    Collection collection = {job, chosen, upload, summaries, junit};
+    Collection collection = {job, chosen, upload, summaries, digests, junit};
     bool has_failed = scope != CHOOSE_ALL;
     g_autoptr(json_t) artifacts = chosen ? describe_all(&collection, has_failed, error) : NULL;
     if (!artifacts || !artifacts_check(artifacts, error) || (!has_failed && !verify_artifacts(job, artifacts, error)) ||
-        !instruction_sets_add(job, summaries, error) || !transfer_upload(job->task->api, upload, NULL, error))
+        !instruction_sets_add(job, summaries, digests, error) || !transfer_upload(job->task->api, upload, NULL, error))
         return false;
     farm_only_add(job->toolchain, artifacts);
     json_object_set_new(result, "tests", junit_results(junit));

@@ -88,16 +88,14 @@ static char *unpack_wheel(const Job *job, const char *path, int64_t *left)
 }
 
 /* Empty for a thin archive, whose code lies in other files. */
-static Digest question_about(const Job *job, const char *path)
+static Digest question_about(const Job *job, const char *path, const char *contents)
 {
     struct stat status;
     char start[sizeof THIN_ARCHIVE] = "";
-    Digest contents;
     auto_fd int fd = fs_open_file_inside(job->workspace, path, &status, NULL);
-    if (fd < 0 || pread(fd, start, sizeof start - 1, 0) < 0 || g_str_equal(start, THIN_ARCHIVE) ||
-        !digest_of_fd(fd, path, &contents, NULL))
+    if (fd < 0 || pread(fd, start, sizeof start - 1, 0) < 0 || g_str_equal(start, THIN_ARCHIVE))
         return (Digest){""};
-    g_autofree char *text = g_strconcat("instruction set ", job->toolchain->identity.hex, contents.hex, NULL);
+    g_autofree char *text = g_strconcat("instruction set ", job->toolchain->identity.hex, contents, NULL);
     return digest_of(text, strlen(text));
 }
 
@@ -119,7 +117,7 @@ static void remember(const Worker *worker, const Digest *question, const char *l
         blob_memo_put(worker->blob_memo, question, &answer);
 }
 
-bool instruction_sets_add(const Job *job, json_t *summaries, GError **error)
+bool instruction_sets_add(const Job *job, json_t *summaries, const json_t *digests, GError **error)
 {
     g_autoptr(GString) script = g_string_new(script_disassemble);
     g_autoptr(json_t) asked = json_array();
@@ -132,7 +130,7 @@ bool instruction_sets_add(const Job *job, json_t *summaries, GError **error)
             continue;
         g_autoptr(json_t) text = json_string(key);
         g_autofree char *path = json_to_bytes(text);
-        Digest question = question_about(job, path);
+        Digest question = question_about(job, path, json_text(digests, key));
         if (recall(job->task->worker, &question, summary))
             continue;
         g_autofree char *code = wheel_is_named(path) ? unpack_wheel(job, path, &unpackable) : g_strdup(path);

@@ -2,12 +2,11 @@
  * and the launcher would come to, and leaves to them whatever takes more than reading the step. */
 #include "common/base/fs.h"
 #include "common/base/path.h"
+#include "common/project/plain_call.h"
 #include "common/project/wrapper_call.h"
 #include "workers/unit/gateway_state.h"
 
 #include <string.h>
-
-#define LEFT_TO_THE_LAUNCHER (MEANS_RESPONSE_FILE | MEANS_STDIN | MEANS_JOBSERVER | MEANS_NATIVE)
 
 typedef struct {
     const char *folder;
@@ -49,19 +48,18 @@ static bool is_plain(const Gateway *gateway, const Step *step, const char *path)
            g_strcmp0(g_environ_getenv(step->variables, "LC_ALL"), "C.UTF-8") == 0 && has_plain_folder(gateway, step);
 }
 
-/* As the launcher does with such a command. */
+/* Response files are left to the launcher, which can read them. */
 static bool deliver(Gateway *gateway, const Step *step, Words argv)
 {
     const Traits *traits = traits_of(*argv);
-    g_autoptr(UnitCommand) command = shape_new(&unit_command_shape);
-    *command = (UnitCommand){command_line_without_threads(traits, *argv, argv), g_strdup(step->folder),
-                             command_line_variables(traits, (Words)step->variables)};
-    g_hash_table_insert(command->env, g_strdup("LC_ALL"), g_strdup("C.UTF-8"));
-    g_autoptr(CommandLine) line = command_line_parse(traits, argv + 1, command->env, false);
-    command->timed = line->means & MEANS_TIMED;
+    g_autoptr(GHashTable) variables = command_line_variables(traits, (Words)step->variables);
+    g_hash_table_insert(variables, g_strdup("LC_ALL"), g_strdup("C.UTF-8"));
+    g_autoptr(CommandLine) line = command_line_parse(traits, argv + 1, variables, false);
+    if (!plain_call_fits(line) || line->means & MEANS_RESPONSE_FILE)
+        return false;
+    g_autoptr(UnitCommand) command = plain_call_command(line, *argv, argv, step->folder, variables);
     g_autoptr(json_t) encoded = shape_encode(&unit_command_shape, command);
-    g_autoptr(UnitReply) reply =
-        line->means & LEFT_TO_THE_LAUNCHER ? NULL : gateway_deliver_remembered(gateway, encoded, true);
+    g_autoptr(UnitReply) reply = gateway_deliver_remembered(gateway, encoded, true);
     return reply;
 }
 

@@ -5,4 +5,3 @@
 #pragma once
 
 #define STEP_ROUTE "/job/step"
-#define STEP_UMASK 022
