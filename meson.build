@@ -110,6 +110,7 @@ shared_module(
 
 shared_module(
     'accelfarm-ninja',
+    'workers/job/ninja_offers.c',
     'workers/job/ninja_preload.c',
     'workers/job/ninja_steps.c',
     dependencies: worker.partial_dependency(includes: true),

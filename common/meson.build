@@ -63,6 +63,7 @@ base_sources = files(
     'project/target.c',
     'project/toolchain.c',
     'project/wrapper.c',
+    'project/lineage.c',
     'project/plain_call.c',
     'project/wrapper_call.c',
 )

@@ -471,6 +471,15 @@ paths:
         - {name: place, in: query, schema: {type: string}, description: Chooses among those}
         - {name: kin, in: query, schema: {type: string}, description: 'Also lists, as "kin", records of other commands that were queued with it'}
       responses: {200: {$ref: '#/components/responses/Records'}, default: *problem}
+  /v1/costs/{id}:
+    parameters: *id
+    get:
+      summary: How long the compile of that lineage last took, as "microseconds"; 0 where that is unknown or short
+      x-roles: [worker]
+      parameters:
+        - *lease
+        - {name: place, in: query, schema: {type: string}, description: Chooses among those of one lineage}
+      responses: {200: {description: The cost}, default: *problem}
   /v1/units:
     post:
       summary: Queue a unit, or join an equal one

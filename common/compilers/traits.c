@@ -244,11 +244,24 @@ const char *traits_language_named(const char *name)
     return NULL;
 }
 
-/* Most patterns are ruled out by their first two characters, which matters for a command of hundreds of words. */
+static bool is_wild(char c)
+{
+    return c == '*' || c == '[' || c == '?' || c == '@';
+}
+
+/* Most patterns are decided without fnmatch(), which matters for a command of hundreds of words. */
 static bool matches(const char *pattern, const char *word)
 {
-    bool may = strchr("*[?@", *pattern) || (*pattern == *word && (pattern[1] == word[1] || strchr("*[?@", pattern[1])));
-    return may && fnmatch(pattern, word, FNM_EXTMATCH) == 0;
+    if (*pattern != *word && !is_wild(*pattern))
+        return false;
+    size_t plain = strcspn(pattern, "*[?@+!\\");
+    if (strncmp(pattern, word, plain) != 0)
+        return false;
+    if (!pattern[plain])
+        return !word[plain];
+    if (*pattern == '*' && !strpbrk(pattern + 1, "*[?(\\"))
+        return g_str_has_suffix(word, pattern + 1);
+    return fnmatch(pattern, word, FNM_EXTMATCH) == 0;
 }
 
 static bool matches_any(Words patterns, const char *word)

@@ -140,6 +140,13 @@ bool store_touch(Store *store, const Digest *digest)
     return utimensat(store->root, blob_path(digest).text, NULL, 0) == 0;
 }
 
+bool store_touch_seldom(Store *store, const Digest *digest)
+{
+    struct stat status;
+    return store_stat(store, digest, &status) &&
+           (status.st_mtime > (g_get_real_time() - G_TIME_SPAN_MINUTE) / G_USEC_PER_SEC || store_touch(store, digest));
+}
+
 int64_t store_footprint(int64_t size)
 {
     return (size / STORE_BLOCK + 1) * STORE_BLOCK;

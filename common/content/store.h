@@ -43,6 +43,8 @@ void store_remove(Store *store, const Digest *digest);
 
 /* Marks a blob as just used, for trim.h, and says whether there is one. */
 bool store_touch(Store *store, const Digest *digest);
+/* The same, unless it was marked within a minute. A mark makes store_open_checked() read the blob again. */
+bool store_touch_seldom(Store *store, const Digest *digest);
 
 /* The room that a blob is taken to need on a disk. The daemon evicts by it, and clients tell it in advance. */
 #define STORE_BLOCK 4096

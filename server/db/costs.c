@@ -16,14 +16,14 @@ static char *target_of(const char *selector)
     return g_strndup(selector, strcspn(selector, "/"));
 }
 
-Cost *costs_find(Db *db, const char *namespace, const char *selector, const json_t *request, GError **error)
+Cost *costs_find(Db *db, const char *namespace, const char *selector, const char *lineage, const char *place,
+                 GError **error)
 {
     g_autofree char *target = target_of(selector);
     return db_one(db, error, &cost_shape,
                   "SELECT microseconds, memory FROM unit_costs WHERE namespace = $1 AND target = $2 AND lineage = $3"
                   " ORDER BY place = $4 DESC, noted_at DESC LIMIT 1",
-                  TEXT(namespace), TEXT(target), TEXT(json_text(request, "lineage")),
-                  TEXT(json_text(request, "place")));
+                  TEXT(namespace), TEXT(target), TEXT(lineage), TEXT(place));
 }
 
 bool costs_note(Db *db, const Action *action, const Cost *cost, GError **error)

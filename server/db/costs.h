@@ -4,7 +4,8 @@
 #include "server/db/actions.h"
 
 /* That of the same place, or else the latest of the lineage. The caller owns it. */
-Cost *costs_find(Db *db, const char *namespace, const char *selector, const json_t *request, GError **error);
+Cost *costs_find(Db *db, const char *namespace, const char *selector, const char *lineage, const char *place,
+                 GError **error);
 /* Within a transaction. `action` has its request. */
 bool costs_note(Db *db, const Action *action, const Cost *cost, GError **error);
 bool costs_forget(Db *db, int64_t noted_before, GError **error);

@@ -16,7 +16,7 @@ Visit *begin_visit(const Request *request, GError **error);
 Handler handle_environment_list, handle_image_push;
 Handler handle_job_submit, handle_job_list, handle_job_get, handle_job_log, handle_job_cancel;
 Handler handle_job_units, handle_job_artifact;
-Handler handle_toolchains, handle_unit_lookup, handle_unit_submit, handle_unit_get;
+Handler handle_toolchains, handle_unit_lookup, handle_unit_cost, handle_unit_submit, handle_unit_get;
 Handler handle_client_get, handle_programs_get;
 Handler handle_purge, handle_purge_last;
 Handler handle_key_add, handle_key_list, handle_key_revoke, handle_token_add;

@@ -64,6 +64,7 @@ const Route routes[] = {
 
     {"GET",    "/v1/toolchains",           ROLES_READING,                0,              handle_toolchains},
     {"GET",    "/v1/results/{}",           ROLES_READING | ROLE_WORKER,  0,              handle_unit_lookup},
+    {"GET",    "/v1/costs/{}",             ROLE_WORKER,                  0,              handle_unit_cost},
     {"POST",   "/v1/units",                ROLES_BUILDING | ROLE_WORKER, 16 * MIB,       handle_unit_submit},
     {"GET",    "/v1/units/{}",             ROLES_BUILDING | ROLE_WORKER, 0,              handle_unit_get},
 

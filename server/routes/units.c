@@ -152,6 +152,15 @@ bool handle_unit_lookup(Request *request, GError **error)
            reply_blobs(request, head, g_steal_pointer(&blobs));
 }
 
+bool handle_unit_cost(Request *request, GError **error)
+{
+    g_autoptr(Action) parent = find_parent(request, error);
+    g_autoptr(Cost) cost = parent ? costs_find(request->db, request->namespace, parent->selector, request->subject,
+                                               request_parameter(request, "place"), error)
+                                  : NULL;
+    return cost && reply_json(request, MHD_HTTP_OK, json_pack("{sI}", "microseconds", (json_int_t)cost->microseconds));
+}
+
 /* What the daemon reads of a unit's request. The worker gets all of it. */
 typedef struct {
     const UnitCommand *command;
@@ -263,7 +272,8 @@ static Action *queue_unit(Request *request, Arrival *arrival, GError **error)
         return NULL;
     if (is_full)
         return shape_new(&action_shape);
-    g_autoptr(Cost) cost = costs_find(request->db, request->namespace, selector, arrival->body, error);
+    g_autoptr(Cost) cost =
+        costs_find(request->db, request->namespace, selector, unit->lineage.hex, unit->place.hex, error);
     if (!cost)
         return NULL;
     NewAction action = {lane,

@@ -5,8 +5,6 @@
 
 #define BLOBS_AT_ONCE 64
 #define BACKGROUND_THREADS 32
-/* Marking a copy as used has it checked again, so that is done seldom. */
-#define MARK_SECONDS 60
 
 struct Copies {
     Db *db;
@@ -57,10 +55,7 @@ void copies_free(Copies *copies)
 static bool is_here(const Copies *copies, const char *hex)
 {
     Digest digest;
-    struct stat status;
-    Store *store = copies->store;
-    return digest_parse(hex, &digest) && store_stat(store, &digest, &status) &&
-           (status.st_mtime > g_get_real_time() / G_USEC_PER_SEC - MARK_SECONDS || store_touch(store, &digest));
+    return digest_parse(hex, &digest) && store_touch_seldom(copies->store, &digest);
 }
 
 /* Waits until no other thread fetches any of them, so that a blob that many want is fetched once. */

@@ -12,7 +12,7 @@ UNITS, WORKERS, SLOTS, MEAN_SECONDS = 5000, 5, 100, 20
 # gcc runs this in cc1's place.
 SLEEPER = """#!/bin/sh
 for word; do
-    case $word in /*.c) read -r seconds _ <"$word" ;; /*.s) echo >"$word" ;; esac
+    case $word in /*.c) read -r seconds _ <"$word" ;; *.s) echo >"$word" ;; esac
 done
 exec sleep "$seconds"
 """
@@ -28,7 +28,7 @@ def schedule(lengths):
 
 def large_farm(folder):
     lengths = [min(random.expovariate(1 / MEAN_SECONDS), 5 * MEAN_SECONDS) for _ in range(UNITS)]
-    steps = "rule cc\n  command = $$CC -wrapper $$SRC/sleeper -S $$SRC/u/$out.c -o $$BUILD/$out.s\n"
+    steps = "rule cc\n  command = /usr/bin/gcc -wrapper /accelfarm/src/sleeper -S /accelfarm/src/u/$out.c -o $out.s\n"
     steps += "".join(f"build f{number}: cc\n" for number in range(UNITS))
     manifest = script('cd $BUILD && ninja -f $SRC/steps -j "$ACCELFARM_JOBS" > /dev/null', "touch $PREFIX/done")
     project = write(folder / "project", {"accelfarm.json": manifest, "steps": steps, "sleeper": SLEEPER})

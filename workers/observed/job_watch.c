@@ -19,16 +19,18 @@ struct JobWatch {
     int workspace;
     GMutex lock;
     SystemUses *system;
-    GHashTable *uses;     /* of the source */
-    GHashTable *programs; /* the system's whose interpreters have been noted */
-    bool has_links;       /* outside the source, there may be some */
+    GHashTable *uses;       /* of the source */
+    GHashTable *programs;   /* the system's whose interpreters have been noted */
+    GHashTable *link_names; /* the last names that the job's own links have had */
+    bool has_unknown_links; /* some may have come out of the source */
     bool has_gaps;
 };
 
 JobWatch *job_watch_new(const Task *task, int workspace)
 {
     JobWatch *watch = g_new(JobWatch, 1);
-    *watch = (JobWatch){task, workspace, .system = system_uses_new(task), shape_map_new(), shape_map_new()};
+    *watch =
+        (JobWatch){task, workspace, .system = system_uses_new(task), shape_map_new(), shape_map_new(), shape_map_new()};
     g_mutex_init(&watch->lock);
     return watch;
 }
@@ -38,6 +40,7 @@ void job_watch_free(JobWatch *watch)
     system_uses_free(watch->system);
     g_hash_table_unref(watch->uses);
     g_hash_table_unref(watch->programs);
+    g_hash_table_unref(watch->link_names);
     g_mutex_clear(&watch->lock);
     g_free(watch);
 }
@@ -163,12 +166,31 @@ static void note_path(JobWatch *watch, const char *spelled, bool follow, AccessK
         use(watch, kind == ACCESS_RENAME ? USE_ALL_BELOW : USE_LISTING, source);
 }
 
-/* Most of a build's calls are about its own products. They tell nothing, unless a link leads out from among them. A
- * toolchain may be mounted below /tmp. */
+/* Most of a build's calls are about its own products. They tell nothing, unless a link leads out from among them. So
+ * this is about the folder that holds `path`. A toolchain may be mounted below /tmp. */
 static bool is_among_products(const JobWatch *watch, const char *path)
 {
-    return path_any_holds(WORDS(LAYOUT_BUILD, LAYOUT_PREFIX, "/tmp", UNIT_TMP), path) && !strstr(path, "/..") &&
-           !system_uses_covers(watch->system, path);
+    if (watch->has_unknown_links || !path_any_holds(WORDS(LAYOUT_BUILD, LAYOUT_PREFIX, "/tmp", UNIT_TMP), path) ||
+        strstr(path, "/..") || system_uses_covers(watch->system, path))
+        return false;
+    g_autofree char *names = g_hash_table_size(watch->link_names) > 0 ? g_strdup(path) : NULL;
+    for (char *name = names, *end; name && (end = strchr(name, '/')); name = end + 1) {
+        *end = '\0';
+        if (g_hash_table_contains(watch->link_names, name))
+            return false;
+    }
+    return true;
+}
+
+/* Keeps track of the job's links. Says whether the access may concern more than its products. */
+static bool may_lead_out(JobWatch *watch, const Access *access, bool names_another)
+{
+    bool stays = is_among_products(watch, access->path) && (!names_another || is_among_products(watch, access->other));
+    bool is_link = g_hash_table_contains(watch->link_names, path_name(access->path));
+    if (access->kind == ACCESS_MAKE_LINK || (names_another && is_link))
+        g_hash_table_insert(watch->link_names, g_strdup(path_name(names_another ? access->other : access->path)), NULL);
+    watch->has_unknown_links |= (names_another && !stays) || g_hash_table_size(watch->link_names) > MAX_USES;
+    return !stays || is_link || access->kind == ACCESS_RUN;
 }
 
 void job_watch_note(const Access *access, void *context)
@@ -178,10 +200,7 @@ void job_watch_note(const Access *access, void *context)
     bool names_another = access->kind == ACCESS_RENAME || access->kind == ACCESS_HARD_LINK;
     watch->has_gaps = watch->has_gaps || access->kind == ACCESS_UNKNOWN || is_out_of_sight(access->path) ||
                       (access->kind == ACCESS_MAKE_LINK && path_below(access->path, "/dev"));
-    bool stays = !watch->has_gaps && is_among_products(watch, access->path) &&
-                 (!names_another || is_among_products(watch, access->other));
-    watch->has_links |= access->kind == ACCESS_MAKE_LINK || (names_another && !stays);
-    if (watch->has_gaps || (stays && !watch->has_links && access->kind != ACCESS_RUN))
+    if (watch->has_gaps || !may_lead_out(watch, access, names_another))
         return;
     if (access->kind == ACCESS_RUN)
         note_run(watch, access->path, 0);
@@ -194,6 +213,16 @@ void job_watch_note(const Access *access, void *context)
 void job_watch_read(JobWatch *watch, const char *path)
 {
     job_watch_note(&(Access){ACCESS_READ, path, .follow = true}, watch);
+}
+
+Found job_watch_find_program(JobWatch *watch, const char *path)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&watch->lock);
+    mode_t type;
+    g_autofree char *real = resolve(watch, path, true, TOUCH_READ | TOUCH_DATE, &type);
+    if (!real || !type)
+        return FOUND_NOTHING;
+    return type == S_IFREG && system_uses_covers(watch->system, real) ? FOUND_IN_SYSTEM : FOUND_OTHER;
 }
 
 void job_watch_use(JobWatch *watch, SourceUse kind, const char *path)

@@ -91,32 +91,37 @@ needs_make() {
     [[ $(ninja -C "$BUILD" -n -f <(echo include build.ninja) "${goals[@]}" 2>&1 >/dev/null) =~ bad\ \$-escape|no\ known\ rule ]]
 }
 
-# configure_for_ninja_or_make ARGUMENT...
-configure_for_ninja_or_make() {
+# build_cmake ARGUMENT...: configures and builds, and sets `type`.
+build_cmake() {
+    stage configure
+    configure_cmake "$PWD" "$@" || return
+    # A generator of several configurations would build one and install another.
+    type=$(sed -n 's/^CMAKE_BUILD_TYPE:[A-Z]*=//p' "$BUILD/CMakeCache.txt")
+    stage build
+    cmake --build "$BUILD" ${type:+--config "$type"} --parallel "$ACCELFARM_JOBS" ${goals[0]+--target} "${goals[@]}"
+}
+
+# build_with_ninja_or_make ARGUMENT...
+build_with_ninja_or_make() {
     local file status=0 before=("$BUILD"/* "$BUILD"/.[!.]*)
-    configure_cmake "$PWD" -GNinja "$@" || status=$?
-    needs_make || return "$status"
+    build_cmake -GNinja "$@" || status=$?
+    ((status != 0)) && needs_make || return "$status"
     note "Ninja cannot build this project, so it is configured again for make"
     for file in "$BUILD"/* "$BUILD"/.[!.]*; do
         [[ " ${before[*]} " == *" $file "* ]] || rm -rf "$file"
     done
-    configure_cmake "$PWD" "-GUnix Makefiles" "$@"
+    build_cmake "-GUnix Makefiles" "$@"
 }
 
 recipe_cmake() {
-    stage configure
+    local type
     # One that came with the source is another machine's.
     [[ ! $BUILD/CMakeCache.txt -ot $HOME/.began || ! -f $BUILD/CMakeCache.txt ]] || rm -rf "$BUILD"/CMake{Cache.txt,Files}
     if [[ $CMAKE_GENERATOR || " ${options[*]}" == *" -G"* || " ${options[*]}" == *" --preset"* ]]; then
-        configure_cmake "$PWD" "$@"
+        build_cmake "$@"
     else
-        configure_for_ninja_or_make "$@"
+        build_with_ninja_or_make "$@"
     fi
-    # A generator of several configurations would build one and install another.
-    local type
-    type=$(sed -n 's/^CMAKE_BUILD_TYPE:[A-Z]*=//p' "$BUILD/CMakeCache.txt")
-    stage build
-    cmake --build "$BUILD" ${type:+--config "$type"} --parallel "$ACCELFARM_JOBS" ${goals[0]+--target} "${goals[@]}"
     ((${#goals[@]} == 0)) || return 0
     stage install
     # A project may set a prefix of its own, where no job can write.

@@ -65,8 +65,7 @@ static bool send_unit(Gateway *gateway, Api *api, const ApiCall *call, const jso
     return gateway_pass_unit(gateway, api, &whole, error);
 }
 
-/* All jobs build at one path, so only its name tells one project's main.c from another's. */
-static Digest lineage_in_project(const Gateway *gateway, const char *lineage)
+Digest gateway_lineage(const Gateway *gateway, const char *lineage)
 {
     g_autofree char *text =
         g_strdup_printf("%.*s %s", DIGEST_LENGTH, lineage,
@@ -95,8 +94,7 @@ static bool submit_unit(Gateway *gateway, Api *api, const ApiCall *call, GError 
                : json_object_get(unit, "environment") != NULL)
         return fail(error, FARM_ERROR_FORBIDDEN, "a job's units run in its own environment");
     json_object_set_new(unit, "fingerprint", wanted_fingerprint(gateway));
-    json_object_set_new(unit, "lineage",
-                        json_string(lineage_in_project(gateway, json_text_or(unit, "lineage", "")).hex));
+    json_object_set_new(unit, "lineage", json_string(gateway_lineage(gateway, json_text_or(unit, "lineage", "")).hex));
     g_autoptr(GError) cause = NULL;
     if (!has_news && (send_unit(gateway, api, call, unit, NULL, &cause) || !error_is(cause, FARM_ERROR_INCOMPLETE)))
         return !cause || fail_with(error, &cause);
@@ -211,7 +209,7 @@ static bool serve(Api *api, const ApiCall *call, void *context, GError **error)
                                                   gateway->task->lease->grant->lease);
         char *lineage = strstr(target, "lineage=");
         if (lineage && strspn(lineage += strlen("lineage="), "0123456789abcdef") == DIGEST_LENGTH)
-            memcpy(lineage, lineage_in_project(gateway, lineage).hex, DIGEST_LENGTH);
+            memcpy(lineage, gateway_lineage(gateway, lineage).hex, DIGEST_LENGTH);
         ApiCall leased = *call;
         leased.target = target;
         return count_upload(gateway, call, error) && routes[i].serve(gateway, api, &leased, error);

@@ -162,9 +162,9 @@ UnitReply *gateway_deliver_remembered(Gateway *gateway, json_t *command, bool mu
     g_autoptr(GPtrArray) blobs = reply ? record_blobs(record->result) : NULL;
     list_each (const char, hex, blobs)
         if (digest_parse(hex, &key))
-            store_touch(worker->store, &key);
+            store_touch_seldom(worker->store, &key);
     if (reply)
-        store_touch(worker->store, &digest);
+        store_touch_seldom(worker->store, &digest);
     return reply;
 }
 

@@ -32,6 +32,10 @@ bool gateway_find_hit(Gateway *gateway, Api *api, const ApiCall *call, GError **
 bool gateway_take_step(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
 bool gateway_take_report(Gateway *gateway, Api *api, const ApiCall *call, GError **error);
 
+/* The lineage that the farm knows. All jobs build at one path, so only its name tells one project's main.c from
+ * another's. */
+Digest gateway_lineage(const Gateway *gateway, const char *lineage);
+
 /* Notes that the job has a record's outputs. `shown` is the record, or what stands for it. */
 void gateway_give(Gateway *gateway, const Record *record, const Record *shown);
 /* What a command is remembered under. It takes "named" out of the command. */

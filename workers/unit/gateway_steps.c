@@ -1,10 +1,13 @@
-/* The steps of a job's ninja that are hits; see step.h. The worker works out the command that the shell, the wrapper
+/* The steps that a job's ninja offers; see step.h. The worker works out the command that the shell, the wrapper
  * and the launcher would come to, and leaves to them whatever takes more than reading the step. */
 #include "common/base/fs.h"
 #include "common/base/path.h"
+#include "common/compilers/file_kind.h"
+#include "common/project/lineage.h"
 #include "common/project/plain_call.h"
 #include "common/project/wrapper_call.h"
 #include "workers/unit/gateway_state.h"
+#include "workers/unit/step.h"
 
 #include <string.h>
 
@@ -12,6 +15,8 @@ typedef struct {
     const char *folder;
     GStrv variables;
     Words argv;
+    bool waits;
+    Api *api;
 } Step;
 
 static void *compile_plain_words(void *data G_GNUC_UNUSED)
@@ -26,7 +31,7 @@ static GStrv split(const char *text)
 {
     static GOnce once = G_ONCE_INIT;
     GStrv words = NULL;
-    if (*text == '/' && g_regex_match(g_once(&once, compile_plain_words, NULL), text, 0, NULL))
+    if (g_regex_match(g_once(&once, compile_plain_words, NULL), text, 0, NULL))
         g_shell_parse_argv(text, NULL, &words, NULL);
     return words;
 }
@@ -48,49 +53,98 @@ static bool is_plain(const Gateway *gateway, const Step *step, const char *path)
            g_strcmp0(g_environ_getenv(step->variables, "LC_ALL"), "C.UTF-8") == 0 && has_plain_folder(gateway, step);
 }
 
-/* Response files are left to the launcher, which can read them. */
-static bool deliver(Gateway *gateway, const Step *step, Words argv)
+static int64_t ask_length(const Gateway *gateway, const Step *step, const char *program, const CommandLine *line)
+{
+    g_autoptr(GPtrArray) sources = text_list_new(), outputs = text_list_new();
+    bool compiles = false;
+    list_each (const Argument, argument, line->arguments) {
+        compiles |= argument->is_operand && file_is_source(argument->text);
+        if (argument->means & MEANS_ANY_OUTPUT && *argument->text != '-')
+            text_list_extend(outputs, WORDS(argument->text));
+        else if (argument->is_operand && file_is_input(argument->text))
+            text_list_extend(sources, WORDS(argument->text));
+    }
+    if (!compiles)
+        return 0;
+    Digest lineage = gateway_lineage(gateway, lineage_of(path_name(program), text_list_words(sources)).hex);
+    g_autofree char *target =
+        g_strdup_printf("/v1/costs/%s?place=%s&lease=%s", lineage.hex,
+                        lineage_place(step->folder, text_list_words(outputs)).hex, gateway->task->lease->grant->lease);
+    g_autoptr(json_t) cost = api_json(step->api, "GET", target, NULL, NULL);
+    return CLAMP(json_int(cost, "microseconds"), 0, G_TIME_SPAN_DAY);
+}
+
+/* `argv` is what the launcher would get. Response files are left to it, since it can read them. */
+static int64_t answer_launchers(Gateway *gateway, const Step *step, Words argv, bool may_deliver)
 {
     const Traits *traits = traits_of(*argv);
     g_autoptr(GHashTable) variables = command_line_variables(traits, (Words)step->variables);
     g_hash_table_insert(variables, g_strdup("LC_ALL"), g_strdup("C.UTF-8"));
     g_autoptr(CommandLine) line = command_line_parse(traits, argv + 1, variables, false);
-    if (!plain_call_fits(line) || line->means & MEANS_RESPONSE_FILE)
-        return false;
-    g_autoptr(UnitCommand) command = plain_call_command(line, *argv, argv, step->folder, variables);
-    g_autoptr(json_t) encoded = shape_encode(&unit_command_shape, command);
-    g_autoptr(UnitReply) reply = gateway_deliver_remembered(gateway, encoded, true);
-    return reply;
+    if (may_deliver && plain_call_fits(line) && !(line->means & MEANS_RESPONSE_FILE)) {
+        g_autoptr(UnitCommand) command = plain_call_command(line, *argv, argv, step->folder, variables);
+        g_autoptr(json_t) encoded = shape_encode(&unit_command_shape, command);
+        g_autoptr(UnitReply) reply = gateway_deliver_remembered(gateway, encoded, true);
+        if (reply)
+            return STEP_DONE;
+    }
+    return step->waits ? ask_length(gateway, step, *argv, line) : 0;
 }
 
 /* Whether the job finds the same by that path shows in the record's observation. */
-static bool deliver_wrapped(Gateway *gateway, const Step *step)
+static int64_t answer_wrappers(Gateway *gateway, const Step *step, Words argv)
+{
+    g_autofree char *real = system_real_path(gateway->task->toolchain->site->system, *argv);
+    const Wrapper *wrapper = real ? g_hash_table_lookup(gateway->job->wrappers, real) : NULL;
+    if (!wrapper)
+        return 0;
+    if (wrapper_has_patterns(wrapper) || traits_of(real)->searches_own_folder ||
+        g_environ_getenv(step->variables, WRAPPER_BARE))
+        return answer_launchers(gateway, step, argv, false);
+    g_autoptr(CommandLine) line = command_line_parse(traits_of(*argv), argv + 1, NULL, false);
+    g_auto(Wrapped) wrapped = wrapper_apply(&(WrapperCall){wrapper, *argv, argv + 1, line, step->folder});
+    g_autofree char *path = wrapper_search_path(g_environ_getenv(step->variables, "PATH"));
+    return answer_launchers(gateway, step, text_list_words(wrapped.command),
+                            !wrapped.kept && !wrapped.names_own_gpus && is_plain(gateway, step, path));
+}
+
+/* A job turns ccache off, which then only runs the rest. The job depends on its being there. */
+static bool is_idle_ccache(const Gateway *gateway, const Step *step)
 {
     const char *program = *step->argv;
-    g_autofree char *real = system_real_path(gateway->task->toolchain->site->system, program);
-    const Wrapper *wrapper = real ? g_hash_table_lookup(gateway->job->wrappers, real) : NULL;
-    if (!wrapper || wrapper_has_patterns(wrapper) || traits_of(real)->searches_own_folder ||
-        g_environ_getenv(step->variables, WRAPPER_BARE))
+    if (!g_str_equal(path_name(program), STEP_CCACHE) ||
+        g_strcmp0(g_environ_getenv(step->variables, "CCACHE_DISABLE"), "1") != 0)
         return false;
-    g_autoptr(CommandLine) line = command_line_parse(traits_of(program), step->argv + 1, NULL, false);
-    g_auto(Wrapped) wrapped = wrapper_apply(&(WrapperCall){wrapper, program, step->argv + 1, line, step->folder});
-    g_autofree char *path = wrapper_search_path(g_environ_getenv(step->variables, "PATH"));
-    return !wrapped.kept && !wrapped.names_own_gpus && is_plain(gateway, step, path) &&
-           deliver(gateway, step, text_list_words(wrapped.command));
+    const char *search = g_environ_getenv(step->variables, "PATH");
+    g_auto(GStrv) folders = g_strsplit(*program == '/' ? "/" : search ? search : "", ":", -1);
+    strv_each (folder, folders) {
+        g_autofree char *path = g_build_filename(folder, program, NULL);
+        Found found = *path == '/' ? job_watch_find_program(gateway->watch, path) : FOUND_OTHER;
+        if (found != FOUND_NOTHING)
+            return found == FOUND_IN_SYSTEM;
+    }
+    return false;
 }
 
-static bool take(Gateway *gateway, const Step *step)
+static int64_t answer(Gateway *gateway, const Step *step)
 {
-    if (!g_str_equal(*step->argv, LAYOUT_LAUNCHER))
-        return deliver_wrapped(gateway, step);
-    return step->argv[1] && *step->argv[1] == '/' &&
-           is_plain(gateway, step, g_environ_getenv(step->variables, "PATH")) && deliver(gateway, step, step->argv + 1);
+    Words argv = step->argv + is_idle_ccache(gateway, step);
+    if (!*argv || **argv != '/')
+        return 0;
+    if (!g_str_equal(*argv, LAYOUT_LAUNCHER))
+        return answer_wrappers(gateway, step, argv);
+    if (!argv[1] || *argv[1] != '/')
+        return 0;
+    return answer_launchers(gateway, step, argv + 1,
+                            is_plain(gateway, step, g_environ_getenv(step->variables, "PATH")));
 }
 
-bool gateway_take_step(Gateway *gateway, Api *api G_GNUC_UNUSED, const ApiCall *call, GError **error)
+bool gateway_take_step(Gateway *gateway, Api *api, const ApiCall *call, GError **error)
 {
     g_autoptr(GPtrArray) strings = text_split_at_nul(call->body);
-    g_auto(GStrv) argv = strings->len >= 2 ? split(strings->pdata[0]) : NULL;
-    bool is_done = argv && take(gateway, &(Step){strings->pdata[1], (GStrv)strings->pdata + 2, (Words)argv});
-    return !is_done || call->sink("+", 1, call->context, error);
+    GStrv parts = (GStrv)strings->pdata;
+    g_auto(GStrv) argv = strings->len >= 3 ? split(parts[1]) : NULL;
+    int64_t reply =
+        argv ? answer(gateway, &(Step){parts[2], parts + 3, (Words)argv, g_str_equal(*parts, STEP_WAITS), api}) : 0;
+    return call->sink(&reply, sizeof reply, call->context, error);
 }
