@@ -177,8 +177,8 @@ int ninja_steps_room(bool may_wait)
     /* ninja's own work on a finished step overlaps with the worker's on the next. */
     if (counts[DONE] > 0)
         return 0;
-    if (may_wait && room <= 0 && unknown_waiting == 0)
-        room = 1;
+    if (may_wait && unknown_waiting == 0)
+        return free;
     return room < free ? room : free;
 }
 

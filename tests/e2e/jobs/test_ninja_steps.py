@@ -105,7 +105,7 @@ def finished(log):
 def test_ninja_starts_a_long_compile_early_and_stops_at_a_failure_as_it_was_told(start_farm, tmp_path):
     farm, project = start_farm("--slots", "1"), tmp_path / "project"
     short = [0.2] * 9
-    assert finished(farm.build_one(sleepers(project, [0.5] * 8 + [2]))["stderr"])[-1] == 8
+    assert finished(farm.build_one(sleepers(project, [0.5] * 8 + [3]))["stderr"])[-1] == 8
     order = finished(farm.build_one(sleepers(project, [0.5] * 8 + [0.5]))["stderr"])
     assert sorted(order) == list(range(9)) and order.index(8) < 6
 
