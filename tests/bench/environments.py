@@ -10,7 +10,7 @@ from functools import partial
 from harness import BUILD, DEPS, Farm, script, tool, unique, write
 from images import Layout, Registry, debian
 from jobs import write_checkout
-from timing import interleaved, report, report_pairs, run_once
+from timing import interleaved, optimised_release, report, report_pairs, run_once
 
 PACKAGES = ["gxx_linux-64=13", "cuda-nvcc=12.9", "cmake"]
 # What the farm adds to them.
@@ -141,7 +141,7 @@ def observing(folder):
     """The release 4991a9f did not observe jobs. A cold job varies by more than that costs, so the job's own part is
     also timed alone, with all its compiles cached."""
     project = shutil.copytree("/usr/src/googletest", folder / "googletest")
-    release = next(DEPS.glob("releases/4991a9f*/bin"))
+    release = optimised_release()
     farms = [Farm(folder / unique(), "--slots=2", programs=programs) for programs in (BUILD, release)]
 
     def build(farm, *options):

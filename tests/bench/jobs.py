@@ -7,7 +7,7 @@ import time
 from functools import partial
 
 from harness import BUILD, DEPS, Farm, environment, tool, unique, write
-from timing import interleaved, report, report_pairs, run_once
+from timing import interleaved, optimised_release, report, report_pairs, run_once
 
 # What the farm's cmake recipe comes to for s390x.
 CROSS_OPTIONS = [
@@ -82,7 +82,7 @@ def many_files(folder):
         finally:
             farm.stop()
 
-    release = next(DEPS.glob("releases/4991a9f*/bin"))
+    release = optimised_release()
     ours, theirs = interleaved(3, partial(cold_job, BUILD), partial(cold_job, release))
     report("cold job, 30,000 files", ours, "the release 4991a9f", theirs)
 

@@ -1,6 +1,7 @@
 /* The load of scheduling.py: simulated workers, and the keys that feed them, over the farm's signed HTTP API.
  *
- * Usage: queue_load WORKER_CONFIG BUILD_CONFIG... After each phase it prints a line of JSON, and waits for a line.
+ * Usage: queue_load ACTIONS WORKER_CONFIG BUILD_CONFIG... After each phase it prints a line of JSON, and waits for a
+ * line.
  */
 #include "common/base/bounds.h"
 #include "common/base/program.h"
@@ -9,14 +10,16 @@
 #include <curl/curl.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #define WORKERS 200
-#define ACTIONS 10000
+#define MAX_ACTIONS 10000
 #define SUBMITTERS 16
 #define PROBES 300
 #define WAIT_SECONDS 60
 
 typedef struct {
+    int actions;
     Config *worker;
     GPtrArray *builders;
     Digest empty; /* the empty blob, which is also the empty tree */
@@ -24,7 +27,7 @@ typedef struct {
     Latch *stop;
     _Atomic int beat_milliseconds;
     _Atomic int submitted;
-    _Atomic int leases[ACTIONS + PROBES];
+    _Atomic int leases[MAX_ACTIONS + PROBES];
     GAsyncQueue *arrivals; /* the times at which idle workers got leases */
 } Load;
 
@@ -48,7 +51,7 @@ static json_t *call(Api *api, const char *method, const char *target, json_t *bo
 
 static json_t *call_as_worker(const Actor *actor, const char *method, const char *route, json_t *body)
 {
-    g_autofree char *target = g_strdup_printf("/v1/workers/w%d%s", actor->number, route);
+    g_autofree char *target = g_strdup_printf("/v1/workers/w%d-%d%s", getpid(), actor->number, route);
     return call(actor->api, method, target, body);
 }
 
@@ -82,7 +85,7 @@ static void submit(const Load *load, Api *api, int number)
 static void *fill(void *data)
 {
     const Actor *actor = data;
-    for (int number; (number = actor->load->submitted++) < ACTIONS;)
+    for (int number; (number = actor->load->submitted++) < actor->load->actions;)
         submit(actor->load, actor->api, number);
     return NULL;
 }
@@ -155,7 +158,8 @@ static void time_phase(Load *load, int count, bool workers, GThreadFunc act)
 {
     int64_t started = g_get_monotonic_time();
     join(start(load, count, workers, act));
-    report(json_pack("{si sI}", "actions", ACTIONS, "microseconds", (json_int_t)(g_get_monotonic_time() - started)));
+    report(
+        json_pack("{si sI}", "actions", load->actions, "microseconds", (json_int_t)(g_get_monotonic_time() - started)));
 }
 
 /* From before a submission is signed until a waiting worker has read its lease. */
@@ -166,7 +170,7 @@ static json_t *probe(Load *load, Api *api)
     for (int i = 0; i < PROBES; i++) {
         g_usleep(10 * G_TIME_SPAN_MILLISECOND);
         int64_t started = g_get_monotonic_time();
-        submit(load, api, ACTIONS + i);
+        submit(load, api, load->actions + i);
         g_autofree int64_t *arrived = g_async_queue_pop(load->arrivals);
         json_array_append_new(times, json_integer(*arrived - started));
     }
@@ -187,9 +191,14 @@ int main(int argc G_GNUC_UNUSED, char **argv)
     program_init("queue_load");
     curl_global_init(CURL_GLOBAL_DEFAULT);
     static Load load;
-    load = (Load){load_config(argv[1]), g_ptr_array_new(),         digest_of("", 0),
-                  .stop = latch_new(),  .beat_milliseconds = 4000, .arrivals = g_async_queue_new()};
-    strv_each (path, argv + 2)
+    load = (Load){(int)MIN(g_ascii_strtoull(argv[1], NULL, 10), MAX_ACTIONS),
+                  load_config(argv[2]),
+                  g_ptr_array_new(),
+                  digest_of("", 0),
+                  .stop = latch_new(),
+                  .beat_milliseconds = 4000,
+                  .arrivals = g_async_queue_new()};
+    strv_each (path, argv + 3)
         g_ptr_array_add(load.builders, load_config(path));
     load.toolchain = json_pack("{ss ss ss ss ss}", "target", "s390x", "name", "gcc", "version", "12", "identity",
                                load.empty.hex, "stamp", load.empty.hex);
@@ -209,7 +218,7 @@ int main(int argc G_GNUC_UNUSED, char **argv)
     latch_set(load.stop);
     join(workers);
     join(hearts);
-    for (int i = 0; i < ACTIONS + PROBES; i++)
+    for (int i = 0; i < load.actions + PROBES; i++)
         if (load.leases[i] != 1)
             g_error("action %d was leased %d times", i, load.leases[i]);
     report(json_pack("{so}", "microseconds", times));

@@ -1,16 +1,18 @@
 """The queue: 200 simulated workers and 10,000 jobs from four keys. queue_load.c makes the requests."""
 
+import contextlib
 import json
 import os
 import statistics
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from engines import Postgres
-from harness import BUILD, Farm
+from delay_line import far_away
+from engines import Backend, Minio, Postgres
+from harness import BUILD, Farm, unique
 from protocol import Caller
-
-MOST_MILLISECONDS = 5
+from timing import RELEASE, optimised_release
 
 
 def cpu_seconds(pid):
@@ -31,47 +33,79 @@ def phases(load, processes):
         print(file=load.stdin, flush=True)
 
 
-def report_rate(work, least, *parts):
-    actions = parts[0]["actions"]
-    rate = actions * 1e6 / sum(part["microseconds"] for part in parts)
+def rate_of(*parts):
+    return parts[0]["actions"] * 1e6 / sum(part["microseconds"] for part in parts)
+
+
+def report_rate(work, parts, beside, theirs):
+    actions, ours = parts[0]["actions"], rate_of(*parts)
     cpu = ", ".join(f"{name} {sum(p['cpu'][name] for p in parts) * 1e3 / actions:.2f}" for name in parts[0]["cpu"])
-    print(f"{work:40} {rate:6.0f} /s   target {least:4}  ratio {rate / least:5.2f}  CPU ms each: {cpu}", flush=True)
+    print(f"{work:40} {ours:6.0f} /s  {beside} {theirs:6.0f} /s  ratio {ours / theirs:5.2f}  CPU ms each: {cpu}", flush=True)
 
 
-def measure(folder, engine, least, arguments=(), **processes):
-    farm = Farm(folder / "farm", "--no-local-worker", *arguments)
-    try:
-        Caller(farm).put(b"")
-        keys = [farm.add_key(role).config for role in ["worker"] + 4 * ["build"]]
-        streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        with subprocess.Popen([BUILD / "tests/bench/queue_load", *keys], **streams) as load:
-            fill, drain, probe = phases(load, {"daemon": farm.daemon.process.pid, **processes, "load": load.pid})
-        status = farm.json("status")
-        assert load.returncode == 0 and status["queue"]["queued"] == status["queue"]["running"] == 0
-        assert status["cache"]["results"] == fill["actions"] + len(probe["microseconds"])
-    finally:
-        farm.stop()
-    report_rate(f"{engine}: submitted", least, fill)
-    report_rate(f"{engine}: leased and finished", least, drain)
-    report_rate(f"{engine}: both, one after the other", least, fill, drain)
+def load_farm(farm, command, namespace="default", **processes):
+    """The figures of the three phases."""
+    keys = [farm.add_key(role, "--namespace", namespace) for role in ["worker"] + 4 * ["build"]]
+    Caller(keys[1]).put(b"")
+    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*command, *(key.config for key in keys)], **streams) as load:
+        fill, drain, probe = phases(load, {"daemon": farm.daemon.process.pid, **processes, "load": load.pid})
+    status = keys[1].json("status")
+    assert load.returncode == 0 and status["queue"]["queued"] == status["queue"]["running"] == 0
+    assert status["cache"]["results"] == fill["actions"] + len(probe["microseconds"])
+    return fill, drain, probe
+
+
+def measure(folder, engine, make_arguments=list, **processes):
+    def run(programs, *arguments):
+        farm = Farm(folder / unique(), "--no-local-worker", *make_arguments(), programs=programs)
+        try:
+            return load_farm(farm, [programs / "tests/bench/queue_load", *arguments], **processes)
+        finally:
+            farm.stop()
+
+    # The release speaks another protocol, so it gets its own commit's load, which asks for the same.
+    theirs = run(optimised_release())
+    fill, drain, probe = run(BUILD, "10000")
+    report_rate(f"{engine}: submitted", [fill], RELEASE, rate_of(theirs[0]))
+    report_rate(f"{engine}: leased and finished", [drain], RELEASE, rate_of(theirs[1]))
+    report_rate(f"{engine}: both, one after the other", [fill, drain], RELEASE, rate_of(*theirs[:2]))
     cuts = statistics.quantiles([time / 1000 for time in probe["microseconds"]], n=100)
-    print(
-        f"{engine + ': submission to idle lease':40} {cuts[49]:6.2f} ms   target {MOST_MILLISECONDS:4}  "
-        f"ratio {cuts[49] / MOST_MILLISECONDS:5.2f}  90%: {cuts[89]:.2f} ms, 99%: {cuts[98]:.2f} ms",
-        flush=True,
-    )
+    print(f"{engine + ': submission to idle lease':40} {cuts[49]:6.2f} ms  99%: {cuts[98]:.2f} ms", flush=True)
 
 
 def queue_sqlite(folder):
-    measure(folder, "SQLite", 1000)
+    measure(folder, "SQLite")
 
 
 def queue_postgres(folder):
     postgres = Postgres(durable=True)
     try:
-        measure(folder, "PostgreSQL", 500, ["--database", postgres.new_database()], database=postgres.process.pid)
+        measure(folder, "PostgreSQL", lambda: ["--database", postgres.new_database()], database=postgres.process.pid)
     finally:
         postgres.remove()
 
 
-BENCHMARKS = [queue_sqlite, queue_postgres]
+def queue_daemons(folder):
+    """The database is 2 ms away, so that its locks set the rate, and not this machine's cores."""
+    with contextlib.ExitStack() as cleanup:
+        postgres, minio = Postgres(durable=True), Minio()
+        cleanup.callback(postgres.remove)
+        cleanup.callback(minio.remove)
+        backend = Backend(postgres, minio)
+        far = cleanup.enter_context(far_away(f":{postgres.port}", 0.002)).rpartition(":")[2]
+        backend.arguments[1] = backend.database.replace(f":{postgres.port}/", f":{far}/")
+        farms = [Farm(folder / name, "--no-local-worker", backend=backend) for name in ("a", "b")]
+        for farm in farms:
+            cleanup.callback(farm.stop)
+
+        def run(farm, namespace):
+            return load_farm(farm, [BUILD / "tests/bench/queue_load", "1000"], namespace)[:2]
+
+        alone = run(farms[0], "team0")
+        with ThreadPoolExecutor() as pool:
+            both = sum(rate_of(*parts) for parts in pool.map(run, farms, ["team1", "team2"]))
+    print(f"two daemons, a namespace each: {both:.0f} /s  one: {rate_of(*alone):.0f} /s  ratio {both / rate_of(*alone):.2f}")
+
+
+BENCHMARKS = [queue_sqlite, queue_postgres, queue_daemons]

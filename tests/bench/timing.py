@@ -3,6 +3,22 @@
 import os
 import statistics
 import time
+from pathlib import Path
+
+from harness import DEPS, tool
+
+RELEASE = "4991a9f"
+
+
+def optimised_release():
+    """The build folder of that commit. The tests' copy is built without optimisation, to save time."""
+    folder = DEPS / f"bench-{RELEASE}"
+    if not (folder / "build/build.ninja").exists():
+        folder.mkdir(exist_ok=True)
+        tool("sh", "-c", 'git archive "$0" | tar -xC "$1"', RELEASE, folder, cwd=Path(__file__).parents[2])
+        tool("meson", "setup", "build", cwd=folder)
+    tool("ninja", "-C", "build", cwd=folder)
+    return folder / "build"
 
 
 def run_once(command, cwd, env):
