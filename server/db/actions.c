@@ -146,11 +146,11 @@ GPtrArray *actions_first_in(Db *db, const Worker *worker, const char *lane, int6
     if (!worker->draining)
         return db_list(db, error, &action_shape,
                        "SELECT id, kind, selector, fresh, expected_memory FROM actions WHERE state = 'queued'"
-                       " AND lane_id = $1 ORDER BY due LIMIT $2",
+                       " AND lane_id = $1 ORDER BY due LIMIT $2" DB_CLAIM,
                        TEXT(lane), INT(most));
     return db_list(db, error, &action_shape,
                    "SELECT id, kind, selector, fresh, expected_memory FROM actions WHERE state = 'queued'"
-                   " AND watched_by = $1 AND lane_id = $2 ORDER BY created_at LIMIT $3",
+                   " AND watched_by = $1 AND lane_id = $2 ORDER BY created_at LIMIT $3" DB_CLAIM,
                    TEXT(worker->id), TEXT(lane), INT(most));
 }
 
@@ -168,16 +168,18 @@ bool actions_lease(Db *db, const Worker *worker, const Lane *lane, Action *actio
 
 Action *actions_find_held(Db *db, const char *worker, const char *lease, GError **error)
 {
-    return db_one(db, error, &action_shape, "SELECT * FROM actions WHERE lease = $1 AND worker_id = $2", TEXT(lease),
-                  TEXT(worker));
+    return db_one(db, error, &action_shape,
+                  "SELECT actions.*, request_json FROM actions JOIN action_bodies ON action_id = id"
+                  " WHERE lease = $1 AND worker_id = $2",
+                  TEXT(lease), TEXT(worker));
 }
 
 /* A job's memory comes and goes with its steps. A unit is short, and may reach its peak again at any time. */
-Action *actions_renew(Db *db, const char *worker, const char *lease, int64_t memory, GError **error)
+bool actions_renew(Db *db, const char *worker, const char *lease, int64_t memory, GError **error)
 {
-    return db_one(db, error, &action_shape,
+    return db_run(db, error,
                   "UPDATE actions SET deadline = $1, expected_memory = CASE WHEN kind = 'job' OR expected_memory < $4"
-                  " THEN $4 ELSE expected_memory END WHERE lease = $2 AND worker_id = $3 RETURNING *",
+                  " THEN $4 ELSE expected_memory END WHERE lease = $2 AND worker_id = $3",
                   INT(g_get_real_time() + LEASE_TIME), TEXT(lease), TEXT(worker), INT(memory));
 }
 
@@ -251,16 +253,6 @@ bool actions_forgive(Db *db, GError **error)
            db_run(db, error, "UPDATE actions SET watched_at = $1 WHERE finished_at IS NULL AND kind = 'unit'",
                   INT(later)) &&
            db_run(db, error, "UPDATE lanes SET lacking_since = 0");
-}
-
-json_t *actions_count_open(Db *db, const char *namespace, GError **error)
-{
-    return db_rows(db, error,
-                   "SELECT kind, selector, need_json, 'queued' AS state, queued AS count FROM lanes"
-                   " WHERE namespace = $1 AND queued > 0"
-                   " UNION ALL SELECT kind, selector, need_json, 'running', running FROM lanes"
-                   " WHERE namespace = $1 AND running > 0 ORDER BY kind, selector, state",
-                   TEXT(namespace));
 }
 
 bool actions_forget_earlier(Db *db, const Action *action, GError **error)

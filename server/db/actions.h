@@ -90,14 +90,15 @@ bool actions_forget_earlier(Db *db, const Action *action, GError **error);
 bool actions_answer_with(Db *db, const Action *action, const char *earlier, GError **error);
 
 /* Those that are first in a lane, with `id`, `kind`, `selector`, `no_cache` and `expected_memory`. The oldest lead, and
- * a long one counts as older. A draining worker gets only units that its own work waits for. */
+ * a long one counts as older. A draining worker gets only units that its own work waits for. No other
+ * transaction gets them until this one ends. */
 GPtrArray *actions_first_in(Db *db, const Worker *worker, const char *lane, int64_t most, GError **error);
 /* For one of those, with its lane from lanes_for_worker(). Sets its `lease`. */
 bool actions_lease(Db *db, const Worker *worker, const Lane *lane, Action *action, GError **error);
-/* The action that a worker holds under that lease. actions_renew() also extends it, and notes the memory that it has.
- */
+/* The action that a worker holds under that lease, with its request. */
 Action *actions_find_held(Db *db, const char *worker, const char *lease, GError **error);
-Action *actions_renew(Db *db, const char *worker, const char *lease, int64_t memory, GError **error);
+/* Extends the lease if the worker holds it, and notes the memory that the action has. */
+bool actions_renew(Db *db, const char *worker, const char *lease, int64_t memory, GError **error);
 bool actions_lend(Db *db, const Action *action, GError **error);
 bool actions_expect_memory(Db *db, const Action *action, int64_t memory, GError **error);
 GPtrArray *actions_running_on(Db *db, const char *worker, GError **error);
@@ -113,9 +114,6 @@ GPtrArray *actions_overdue(Db *db, int64_t now, GError **error);
 GPtrArray *actions_list_open(Db *db, GError **error);
 /* Gives every lease and every unit its time anew, after the farm was away. */
 bool actions_forgive(Db *db, GError **error);
-
-/* Rows of "kind", "selector", "state" and "count" for what is unfinished. */
-json_t *actions_count_open(Db *db, const char *namespace, GError **error);
 
 /* `family` is what requests that differ only in their trees have in common. */
 bool results_keep(Db *db, const Action *action, const char *fingerprint, const Digest *family, GError **error);

@@ -10,8 +10,11 @@
 
 #define EACH_COUNT 32 /* of DB_EACH */
 /* All daemons must agree on these, and on the hash that spreads domains over them. */
-#define SHARDS_PER_PART 4
-#define WRITERS (1 + 2 * SHARDS_PER_PART)
+#define QUEUE_SHARDS 8
+#define STORE_SHARDS 4
+#define WRITERS (1 + QUEUE_SHARDS + STORE_SHARDS)
+/* A transaction takes no more writes after this long, since one that must run alone waits for it. */
+#define GATHERING_TIME (50 * G_TIME_SPAN_MILLISECOND)
 
 typedef struct {
     GRecMutex lock;
@@ -316,27 +319,27 @@ typedef struct {
     GError *error;
 } Write;
 
-static GList *take_writes(Writer *writer)
+static Write *take_write(Writer *writer)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->gathering);
-    GList *writes = writer->writes.head;
-    g_queue_init(&writer->writes);
-    return writes;
+    return g_queue_pop_head(&writer->writes);
 }
 
+/* Where one fails, all that have gathered do. */
 static GList *run_writes(Db *db, Writer *writer, GError **error)
 {
     g_autoptr(Transaction) transaction = begin(db, writer, false, error);
-    GList *writes = take_writes(writer);
+    int64_t until = g_get_monotonic_time() + GATHERING_TIME;
+    GList *writes = NULL;
     bool fine = transaction, light = true;
-    for (const GList *link = writes; link && fine; link = link->next) {
-        const Write *write = link->data;
-        fine = write->run(db, write->context, error);
+    for (Write *write; (!writes || !fine || g_get_monotonic_time() < until) && (write = take_write(writer));) {
+        writes = g_list_prepend(writes, write);
+        fine = fine && write->run(db, write->context, error);
         light = light && write->light;
     }
     if (fine)
         commit(transaction, light, error);
-    return writes;
+    return g_list_reverse(writes);
 }
 
 static void lead(Db *db, Writer *writer)
@@ -360,8 +363,9 @@ static void lead(Db *db, Writer *writer)
 static bool write_together(Db *db, Domain domain, Write *own, GError **error)
 {
     Writer *writer = db->writers;
-    if (domain.namespace && !db->engine->embedded)
-        writer += 1 + domain.part * SHARDS_PER_PART + g_str_hash(domain.namespace) % SHARDS_PER_PART;
+    if (domain.name && !db->engine->embedded)
+        writer += 1 + (domain.part == DOMAIN_QUEUE ? g_str_hash(domain.name) % QUEUE_SHARDS
+                                                   : QUEUE_SHARDS + g_str_hash(domain.name) % STORE_SHARDS);
     g_mutex_lock(&writer->gathering);
     sem_init(&own->turn, 0, !writer->has_leader);
     writer->has_leader = true;
@@ -382,6 +386,11 @@ bool db_write_together(Db *db, Domain domain, DbWrite *write, void *context, GEr
 bool db_write_lightly(Db *db, Domain domain, DbWrite *write, void *context, GError **error)
 {
     return write_together(db, domain, &(Write){write, context, .light = true}, error);
+}
+
+int db_shard(Db *db)
+{
+    return (int)(own_writer(db) - db->writers);
 }
 
 void db_notify(Db *db, const char *topic)

@@ -70,18 +70,24 @@ bool db_commit(Transaction *transaction, GError **error);
 void db_end(Transaction *transaction);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Transaction, db_end)
 
-/* The rows that a write is confined to: those of one namespace's queue and workers, or of its blobs and cache entries.
- * On PostgreSQL, writes of different domains run side by side. One without a namespace may touch anything. */
+/* The rows that a write is confined to. On PostgreSQL, writes of different domains run side by side, also in different
+ * daemons, and each statement sees what the others have committed by then.
+ *
+ * A domain of the queue is a worker with the actions that it holds, or a toolchain with the actions added for it.
+ * One of the store is a namespace's blobs and cache entries. ANY_DOMAIN runs alone. */
 typedef struct {
     enum {
         DOMAIN_QUEUE,
         DOMAIN_STORE
     } part;
-    const char *namespace;
+    const char *name;
 } Domain;
-#define QUEUE_OF(namespace) ((Domain){DOMAIN_QUEUE, namespace})
+#define QUEUE_OF(name) ((Domain){DOMAIN_QUEUE, name})
 #define STORE_OF(namespace) ((Domain){DOMAIN_STORE, namespace})
 #define ANY_DOMAIN ((Domain){0})
+
+/* Within a transaction: a number that no other running one has. */
+int db_shard(Db *db);
 
 /* Runs `write` in a transaction, on any thread, together with those that other threads ask for meanwhile. They share
  * the cost of one commit, and fail together. Call it outside a transaction. */

@@ -10,15 +10,23 @@ static const Shape job_shape = SHAPE(Job, "a job",
 
 Job *jobs_add(Db *db, const Job *job, const Action *action, bool cached, GError **error)
 {
+    Job whole = *job;
     g_autofree char *id = text_random_hex(6);
-    return db_one(
-        db, error, &job_shape,
+    whole.id = id;
+    whole.action_id = action->id;
+    whole.state = action->state;
+    whole.cached = cached;
+    whole.created_at = g_get_real_time();
+    g_autoptr(json_t) copy = shape_encode(&job_shape, &whole);
+    bool added = db_run(
+        db, error,
         "INSERT INTO jobs (id, namespace, public_key, key_name, name, target, source_json, action_id, cached, state,"
         " patience, watched_at, created_at, commit_id, uncounted)"
-        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $12, $13, 1) RETURNING *",
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $12, $13, 1)",
         TEXT(id), TEXT(job->namespace), TEXT(job->public_key), TEXT(job->key_name), TEXT(job->name), TEXT(job->target),
         JSON(job->source), TEXT(action->id), INT(cached), TEXT(action->state), INT(job->patience),
-        INT(g_get_real_time()), TEXT(json_text(job->source, "commit")));
+        INT(whole.created_at), TEXT(json_text(job->source, "commit")));
+    return added ? shape_decode(&job_shape, copy, error) : NULL;
 }
 
 Job *jobs_get(Db *db, const char *namespace, const char *id, GError **error)

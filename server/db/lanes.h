@@ -56,6 +56,9 @@ GPtrArray *lanes_list(Db *db, GError **error);
 /* The lanes of each of a worker's toolchains. For one that has none, there is an empty lane without an `id`. */
 GPtrArray *lanes_for_worker(Db *db, const Worker *worker, const char *kind, GError **error);
 
+/* A row for each lane and state that has actions: "kind", "selector", "need", "state" and "count". */
+json_t *lanes_count_open(Db *db, const char *namespace, GError **error);
+
 /* Adds to the counts. */
 bool lanes_count(Db *db, const char *id, int64_t queued, int64_t running, GError **error);
 /* Notes a lease, which also ends the lane's hold. */

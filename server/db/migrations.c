@@ -171,6 +171,15 @@ static const char *const migrations[] = {
     "  WHERE name IN ('unit_lookups', 'unit_misses') GROUP BY namespace, step, start"
     "  HAVING SUM(CASE WHEN name = 'unit_lookups' THEN amount ELSE -amount END) > 0;"
     "ALTER TABLE actions ADD COLUMN lost_time BIGINT NOT NULL DEFAULT 0;",
+
+    /* 10 */
+    "CREATE TABLE lane_counts ("
+    "  lane_id TEXT NOT NULL, shard BIGINT NOT NULL, queued BIGINT NOT NULL, running BIGINT NOT NULL,"
+    "  served_at BIGINT NOT NULL, PRIMARY KEY (lane_id, shard));"
+    "INSERT INTO lane_counts SELECT id, 0, queued, running, served_at FROM lanes;"
+    "ALTER TABLE lanes DROP COLUMN queued;"
+    "ALTER TABLE lanes DROP COLUMN running;"
+    "ALTER TABLE lanes DROP COLUMN served_at;",
 };
 
 bool db_migrate(Db *db, GError **error)

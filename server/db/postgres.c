@@ -170,7 +170,9 @@ static bool enqueue(Connection *connection, const char *sql, const DbValue *valu
         name = g_strdup_printf("s%u", g_hash_table_size(connection->statements));
         g_hash_table_insert(connection->statements, (void *)sql, name);
         connection->unanswered++;
-        if (!PQsendPrepare(connection->handle, name, sql, count, types))
+        g_autoptr(GString) text = g_string_new(sql);
+        g_string_replace(text, DB_CLAIM, " FOR UPDATE SKIP LOCKED", 0);
+        if (!PQsendPrepare(connection->handle, name, text->str, count, types))
             return give_up(connection, NULL, error);
     }
     connection->unanswered++;

@@ -32,3 +32,6 @@ json_t *rows_take_first(json_t *rows);
 void *rows_decode_first(const Shape *shape, json_t *rows, GError **error);
 GPtrArray *rows_decode(const Shape *shape, json_t *rows, GError **error);
 bool rows_discard(json_t *rows);
+
+/* Ends a SELECT whose rows the transaction keeps to itself. It leaves out those that another has claimed. */
+#define DB_CLAIM " -- claim"

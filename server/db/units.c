@@ -41,13 +41,14 @@ GPtrArray *units_find_kin(Db *db, const char *namespace, const char *kin, const 
 
 bool units_is_full(Db *db, const char *namespace, const char *selector, int64_t slots, bool *is_full, GError **error)
 {
-    g_autoptr(json_t) row = db_row(
-        db, error,
-        "SELECT (SELECT CAST(COALESCE(SUM(queued), 0) AS BIGINT) FROM lanes WHERE namespace = $1 AND kind = 'unit'"
-        " AND selector = $2) + (SELECT COUNT(*) FROM actions WHERE state = 'running' AND kind = 'unit' AND lent = 0"
-        " AND namespace = $1"
-        " AND worker_id IN (SELECT worker_id FROM toolchains WHERE selector = $2)) AS taken",
-        TEXT(namespace), TEXT(selector));
+    g_autoptr(json_t) row =
+        db_row(db, error,
+               "SELECT (SELECT CAST(COALESCE(SUM(queued), 0) AS BIGINT) FROM lanes JOIN lane_counts ON lane_id = id"
+               " WHERE namespace = $1 AND kind = 'unit' AND selector = $2)"
+               " + (SELECT COUNT(*) FROM actions WHERE state = 'running' AND kind = 'unit' AND lent = 0"
+               " AND namespace = $1"
+               " AND worker_id IN (SELECT worker_id FROM toolchains WHERE selector = $2)) AS taken",
+               TEXT(namespace), TEXT(selector));
     *is_full = json_int(row, "taken") >= slots;
     return row;
 }

@@ -49,10 +49,10 @@ static Action *choose_smaller(Db *db, const Worker *worker, const Lane *lane, in
     return line ? shape_new(&action_shape) : NULL;
 }
 
-Action *room_choose(Db *db, const Worker *worker, const Lane *lane, bool *is_too_large, GError **error)
+Action *room_choose(Db *db, const Worker *worker, const Lane *lane, Lack *lack, GError **error)
 {
-    *is_too_large = !has_what_is_asked(worker, lane->need->memory);
-    g_autoptr(GPtrArray) line = *is_too_large ? shape_list_new() : actions_first_in(db, worker, lane->id, 1, error);
+    *lack = has_what_is_asked(worker, lane->need->memory) ? LACKS_NOTHING : LACKS_ROOM_NOW;
+    g_autoptr(GPtrArray) line = *lack ? shape_list_new() : actions_first_in(db, worker, lane->id, 1, error);
     if (!line || line->len == 0)
         return line ? shape_new(&action_shape) : NULL;
     Action *first = line->pdata[0];
@@ -60,8 +60,8 @@ Action *room_choose(Db *db, const Worker *worker, const Lane *lane, bool *is_too
     if (worker->memory > 0 && first->expected_memory > worker->memory &&
         !room_of_largest(db, worker->namespace, lane->selector, &most, error))
         return NULL;
-    if (most > worker->memory)
-        return choose_smaller(db, worker, lane, 0, error);
-    *is_too_large = !fits(worker, first);
-    return *is_too_large ? choose_smaller(db, worker, lane, first->expected_memory, error) : shape_ref(first);
+    *lack = most > worker->memory ? LACKS_SIZE : fits(worker, first) ? LACKS_NOTHING : LACKS_ROOM_NOW;
+    if (*lack == LACKS_NOTHING)
+        return shape_ref(first);
+    return choose_smaller(db, worker, lane, *lack == LACKS_SIZE ? 0 : first->expected_memory, error);
 }

@@ -71,48 +71,61 @@ static bool check_inputs(const Storage *storage, const char *namespace, const js
 /* An action that two keys want goes with the one that has less waiting, so that asking second costs no place. */
 static bool share(Db *db, const Action *action, const Lane *lane, GError **error)
 {
-    if (g_str_equal(action->owner, lane->owner))
-        return true;
     g_autofree char *id = lanes_open(db, lane, error);
     g_autoptr(Lane) ours = id ? lanes_get(db, id, error) : NULL;
     g_autoptr(Lane) theirs = ours ? lanes_get(db, action->lane_id, error) : NULL;
     return theirs && (ours->queued + 1 >= theirs->queued || actions_move(db, action, lane, error));
 }
 
-static Action *enqueue(Db *db, const NewAction *action, const GPtrArray *offers, GError **error)
+/* The open action that would give the same, or one without an `id`. */
+static Action *find_equal(Db *db, const NewAction *action, const GPtrArray *offers, GError **error)
 {
     g_autoptr(GPtrArray) open = action->no_cache ? shape_list_new() : actions_find_open(db, action, error);
-    list_each (Action, other, open) {
-        if (g_str_equal(other->state, "queued") && !other->dated)
-            return share(db, other, &action->lane, error) ? shape_ref(other) : NULL;
-        if (!other->dated && matching_has_fingerprint(offers, other->fingerprint))
+    list_each (Action, other, open)
+        if (!other->dated &&
+            (g_str_equal(other->state, "queued") || matching_has_fingerprint(offers, other->fingerprint)))
             return shape_ref(other);
-    }
-    return open ? actions_add(db, action, error) : NULL;
+    return open ? shape_new(&action_shape) : NULL;
 }
 
 typedef struct {
     const NewAction *action;
     const GPtrArray *offers;
     const Job *job; /* or NULL */
-    void *stored;   /* the Job, or else the Action */
+    bool is_alone;  /* no other transaction runs */
+    void *stored;   /* the Job, or else the Action; NULL if it has to be alone for that */
 } Submission;
 
 static bool write_submission(Db *db, void *context, GError **error)
 {
     Submission *submission = context;
-    const Action *parent = submission->action->parent;
-    if (submission->action->lane.need->is_pass && !parent->lent && !actions_lend(db, parent, error))
+    const NewAction *wanted = submission->action;
+    if (wanted->lane.need->is_pass && !wanted->parent->lent && !actions_lend(db, wanted->parent, error))
         return false;
-    g_autoptr(Action) action = enqueue(db, submission->action, submission->offers, error);
+    g_autoptr(Action) equal = find_equal(db, wanted, submission->offers, error);
+    if (!equal)
+        return false;
+    bool may_move = g_strcmp0(equal->state, "queued") == 0 && !g_str_equal(equal->owner, wanted->lane.owner);
+    /* A worker's transaction could start or end that action meanwhile. */
+    if (equal->id && (submission->job || may_move) && !submission->is_alone)
+        return true;
+    if (may_move && !share(db, equal, &wanted->lane, error))
+        return false;
+    g_autoptr(Action) action = equal->id ? shape_ref(equal) : actions_add(db, wanted, error);
     submission->stored =
         action && submission->job ? jobs_add(db, submission->job, action, false, error) : shape_ref(action);
     return submission->stored;
 }
 
+/* A pass changes its parent too. */
 static void *submit(Db *db, Submission *submission, GError **error)
 {
-    if (!db_write_together(db, QUEUE_OF(submission->action->lane.namespace), write_submission, submission, error))
+    const NewAction *action = submission->action;
+    g_autofree char *toolchain = g_strjoin(" ", action->lane.namespace, action->lane.selector, NULL);
+    Domain domain = QUEUE_OF(action->lane.need->is_pass ? action->parent->worker_id : toolchain);
+    bool written = db_write_together(db, domain, write_submission, submission, error);
+    submission->is_alone = true;
+    if (!written || (!submission->stored && !db_write_together(db, ANY_DOMAIN, write_submission, submission, error)))
         g_clear_pointer(&submission->stored, shape_unref);
     return submission->stored;
 }
@@ -209,25 +222,23 @@ static bool keep(Db *db, const Action *action, const Result *result, GError **er
     bool is_job = g_str_equal(action->kind, "job");
     if (!is_job && !result->keep)
         return true;
-    g_autoptr(Action) whole = actions_get_body(db, action->id, false, error);
     Cost cost = {g_get_real_time() - action->started_at, result->peak_memory};
-    if (!whole || !is_job)
-        return whole && units_keep(db, whole, result, error) && costs_note(db, whole, &cost, error);
+    if (!is_job)
+        return units_keep(db, action, result, error) && costs_note(db, action, &cost, error);
     g_autofree char *fingerprint = toolchain_fingerprint(result->toolchain);
-    Digest family = reuse_family_of(whole->request);
+    Digest family = reuse_family_of(action->request);
     return results_keep(db, action, fingerprint, &family, error);
 }
 
 /* The worker has found that an earlier result holds on it. That stays so for as long as it keeps its stamp. */
 static bool finish_with_earlier(Db *db, const Action *action, const Result *result, GError **error)
 {
-    g_autoptr(Action) body = actions_get_request(db, action->id, error);
     g_autofree char *fingerprint = toolchain_fingerprint(result->toolchain);
     bool was_offered = false, is_kept = false;
-    json_each (earlier, body ? json_object_get(body->request, "earlier") : NULL)
+    json_each (earlier, json_object_get(action->request, "earlier"))
         was_offered |= g_strcmp0(json_text(earlier, "action"), result->reused) == 0;
-    if (!body || (was_offered && !results_share(db, action->namespace, &action->request_key, fingerprint,
-                                                result->reused, true, &is_kept, error)))
+    if (was_offered &&
+        !results_share(db, action->namespace, &action->request_key, fingerprint, result->reused, true, &is_kept, error))
         return false;
     if (is_kept)
         return actions_answer_with(db, action, result->reused, error);

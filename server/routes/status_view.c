@@ -97,7 +97,7 @@ static json_t *describe_blocked(const Services *services, const char *namespace,
 
 static json_t *describe_queue(Db *db, const char *namespace, GError **error)
 {
-    g_autoptr(json_t) lanes = with_targets(actions_count_open(db, namespace, error)), rows = json_object();
+    g_autoptr(json_t) lanes = with_targets(lanes_count_open(db, namespace, error)), rows = json_object();
     g_autoptr(json_t) queue = json_pack("{si si si si s[]}", "queued", 0, "running", 0, "queued_passes", 0,
                                         "running_passes", 0, "by_toolchain");
     json_each (lane, lanes) {

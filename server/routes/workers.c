@@ -103,15 +103,23 @@ typedef struct {
 static bool write_heartbeat(Db *db, void *context, GError **error)
 {
     const Heartbeat *heartbeat = context;
+    json_each (report, heartbeat->reports)
+        if (!actions_renew(db, heartbeat->worker, json_text(report, "lease"),
+                           CLAMP(json_int(report, "memory"), 0, MAX_MEMORY), error))
+            return false;
+    g_autoptr(GPtrArray) held =
+        json_array_size(heartbeat->reports) > 0 ? actions_running_on(db, heartbeat->worker, error) : shape_list_new();
+    g_autoptr(GHashTable) by_lease = g_hash_table_new(g_str_hash, g_str_equal);
+    list_each (Action, action, held)
+        g_hash_table_insert(by_lease, (char *)action->lease, action);
     json_each (report, heartbeat->reports) {
-        g_autoptr(Action) action = actions_renew(db, heartbeat->worker, json_text(report, "lease"),
-                                                 CLAMP(json_int(report, "memory"), 0, MAX_MEMORY), error);
-        if (action && !action->id)
+        const Action *action = g_hash_table_lookup(by_lease, json_text_or(report, "lease", ""));
+        if (!action)
             json_array_append(heartbeat->lost, json_object_get(report, "lease"));
-        else if (!action || !append_log(db, action, report, error))
+        else if (!append_log(db, action, report, error))
             return false;
     }
-    return workers_touch(db, heartbeat->worker, g_get_real_time(), error);
+    return held && workers_touch(db, heartbeat->worker, g_get_real_time(), error);
 }
 
 bool handle_worker_heartbeat(Request *request, GError **error)
@@ -121,7 +129,7 @@ bool handle_worker_heartbeat(Request *request, GError **error)
     g_autoptr(Worker) worker = body ? workers_get(request->db, id.hex, NULL, error) : NULL;
     g_autoptr(json_t) lost = json_array();
     Heartbeat heartbeat = {id.hex, json_object_get(body, "leases"), lost};
-    return worker && db_write_together(request->db, QUEUE_OF(request->namespace), write_heartbeat, &heartbeat, error) &&
+    return worker && db_write_together(request->db, QUEUE_OF(id.hex), write_heartbeat, &heartbeat, error) &&
            reply_json(request, MHD_HTTP_OK, json_pack("{sO}", "lost", lost));
 }
 
@@ -160,7 +168,7 @@ typedef struct {
     bool may_wait;
 } Poll;
 
-/* No action can be queued while this transaction lasts, so watching may start after the look. */
+/* Only the look tells which topics to watch. */
 static bool write_poll(Db *db, void *context, GError **error)
 {
     Poll *poll = context;
@@ -173,7 +181,7 @@ static bool write_poll(Db *db, void *context, GError **error)
     waiters_settle(request->waiters, &request->waiter, text_list_words(dispatch->left));
     g_autofree char *topics = text_join("\n", text_list_words(dispatch->topics));
     poll->may_wait = !dispatch->grant && !dispatch->silent && request_watch(request, topics);
-    return true;
+    return !poll->may_wait || dispatch_look_again(db, dispatch, error);
 }
 
 bool handle_lease_take(Request *request, GError **error)
@@ -184,7 +192,7 @@ bool handle_lease_take(Request *request, GError **error)
         return fail(error, FARM_ERROR_INVALID, "'kind' must be job or unit");
     g_auto(Dispatch) dispatch = {id.hex, kind ? kind : "job", arrival_of(request)};
     Poll poll = {request, &dispatch};
-    if (!db_write_lightly(request->db, QUEUE_OF(request->namespace), write_poll, &poll, error))
+    if (!db_write_lightly(request->db, QUEUE_OF(id.hex), write_poll, &poll, error))
         return false;
     if (dispatch.refusal)
         return fail_with(error, &dispatch.refusal);
@@ -268,7 +276,7 @@ bool handle_lease_finish(Request *request, GError **error)
 
     g_auto(Dispatch) next = {id.hex, .asked_at = arrival_of(request)};
     Ending ending = {json_text(body, "lease"), &report, json_flag(body, "next"), &next};
-    bool written = db_write_together(request->db, QUEUE_OF(request->namespace), write_ending, &ending, error);
+    bool written = db_write_together(request->db, QUEUE_OF(id.hex), write_ending, &ending, error);
     g_autoptr(Action) action = ending.action;
     g_autoptr(GError) refusal = ending.refusal;
     if (!written || refusal)

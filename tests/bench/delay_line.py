@@ -1,39 +1,36 @@
 """A far-away network on loopback, which needs no privileges."""
 
+import collections
 import contextlib
-import queue
+import multiprocessing
+import select
 import socket
-import threading
 import time
 
 
-def read_ahead(source, packets, opens_at, seconds):
-    with contextlib.suppress(OSError):
-        while data := source.recv(1 << 20):
-            packets.put((max(time.monotonic(), opens_at) + seconds, data))
-    packets.put((0, b""))
-
-
-def deliver(packets, sink):
-    with contextlib.suppress(OSError):
-        while (packet := packets.get())[1]:
-            time.sleep(max(0, packet[0] - time.monotonic()))
-            sink.sendall(packet[1])
-        sink.shutdown(socket.SHUT_WR)
-
-
-def accept(listener, port, round_trip):
-    with contextlib.suppress(OSError):
-        while True:
-            ends = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
-            opens_at = time.monotonic() + round_trip
-            for source, sink in (ends, ends[::-1]):
-                sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                packets = queue.SimpleQueue()
-                threading.Thread(
-                    target=read_ahead, args=(source, packets, opens_at, round_trip / 2), daemon=True
-                ).start()
-                threading.Thread(target=deliver, args=(packets, sink), daemon=True).start()
+def relay(listener, port, round_trip):
+    peers, opens_at, packets = {}, {}, collections.deque()
+    while True:
+        now = time.monotonic()
+        while packets and packets[0][0] <= now:
+            _, sink, data = packets.popleft()
+            with contextlib.suppress(OSError):
+                sink.sendall(data) if data else sink.shutdown(socket.SHUT_WR)
+        closed = [when for when in opens_at.values() if when > now]
+        wake = min(closed + [packets[0][0]] if packets else closed, default=now + 1)
+        for source in select.select([listener, *(end for end in peers if opens_at[end] <= now)], [], [], wake - now)[0]:
+            if source is listener:
+                ends = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
+                for end, peer in (ends, ends[::-1]):
+                    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    peers[end], opens_at[end] = peer, time.monotonic() + round_trip
+                continue
+            data = b""
+            with contextlib.suppress(OSError):
+                data = source.recv(1 << 18)
+            packets.append((time.monotonic() + round_trip / 2, peers[source], data))
+            if not data:
+                del peers[source], opens_at[source]
 
 
 @contextlib.contextmanager
@@ -41,8 +38,9 @@ def far_away(url, round_trip):
     """Another URL for a server on loopback. Bytes take half of `round_trip` seconds each way, and a new connection a
     whole one for its handshake. Bandwidth is not limited."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=accept, args=(listener, int(url.rpartition(":")[2]), round_trip), daemon=True).start()
+        process = multiprocessing.Process(target=relay, args=(listener, int(url.rpartition(":")[2]), round_trip))
+        process.start()
         try:
             yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         finally:
-            listener.shutdown(socket.SHUT_RDWR)
+            process.kill()

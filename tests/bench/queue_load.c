@@ -1,7 +1,7 @@
 /* The load of scheduling.py: simulated workers, and the keys that feed them, over the farm's signed HTTP API.
  *
- * Usage: queue_load ACTIONS WORKER_CONFIG BUILD_CONFIG... After each phase it prints a line of JSON, and waits for a
- * line.
+ * Usage: queue_load ACTIONS WORKER_CONFIG... -- BUILD_CONFIG... After each phase it prints a line of JSON, and waits
+ * for a line.
  */
 #include "common/base/bounds.h"
 #include "common/base/program.h"
@@ -10,7 +10,6 @@
 #include <curl/curl.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #define WORKERS 200
 #define MAX_ACTIONS 10000
@@ -20,9 +19,8 @@
 
 typedef struct {
     int actions;
-    Config *worker;
-    GPtrArray *builders;
-    Digest empty; /* the empty blob, which is also the empty tree */
+    GPtrArray *workers, *builders; /* of Config */
+    Digest empty;                  /* the empty blob, which is also the empty tree */
     json_t *toolchain;
     Latch *stop;
     _Atomic int beat_milliseconds;
@@ -51,7 +49,7 @@ static json_t *call(Api *api, const char *method, const char *target, json_t *bo
 
 static json_t *call_as_worker(const Actor *actor, const char *method, const char *route, json_t *body)
 {
-    g_autofree char *target = g_strdup_printf("/v1/workers/w%d-%d%s", getpid(), actor->number, route);
+    g_autofree char *target = g_strdup_printf("/v1/workers/w%d%s", actor->number, route);
     return call(actor->api, method, target, body);
 }
 
@@ -128,7 +126,8 @@ static Actor *start(Load *load, int count, bool workers, GThreadFunc act)
 {
     Actor *actors = g_new0(Actor, (size_t)count + 1);
     for (int i = 0; i < count; i++) {
-        const Config *config = workers ? load->worker : load->builders->pdata[(unsigned)i % load->builders->len];
+        const GPtrArray *configs = workers ? load->workers : load->builders;
+        const Config *config = configs->pdata[(unsigned)i % configs->len];
         actors[i] = (Actor){load, i, api_new(config, load->stop)};
         actors[i].thread = g_thread_new("actor", act, &actors[i]);
     }
@@ -192,14 +191,19 @@ int main(int argc G_GNUC_UNUSED, char **argv)
     curl_global_init(CURL_GLOBAL_DEFAULT);
     static Load load;
     load = (Load){(int)MIN(g_ascii_strtoull(argv[1], NULL, 10), MAX_ACTIONS),
-                  load_config(argv[2]),
+                  g_ptr_array_new(),
                   g_ptr_array_new(),
                   digest_of("", 0),
                   .stop = latch_new(),
                   .beat_milliseconds = 4000,
                   .arrivals = g_async_queue_new()};
-    strv_each (path, argv + 3)
-        g_ptr_array_add(load.builders, load_config(path));
+    GPtrArray *configs = load.workers;
+    strv_each (path, argv + 2) {
+        if (g_str_equal(path, "--"))
+            configs = load.builders;
+        else
+            g_ptr_array_add(configs, load_config(path));
+    }
     load.toolchain = json_pack("{ss ss ss ss ss}", "target", "s390x", "name", "gcc", "version", "12", "identity",
                                load.empty.hex, "stamp", load.empty.hex);
     join(start(&load, WORKERS, true, enrol));

@@ -5,7 +5,6 @@ import json
 import os
 import statistics
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from delay_line import far_away
@@ -43,30 +42,32 @@ def report_rate(work, parts, beside, theirs):
     print(f"{work:40} {ours:6.0f} /s  {beside} {theirs:6.0f} /s  ratio {ours / theirs:5.2f}  CPU ms each: {cpu}", flush=True)
 
 
-def load_farm(farm, command, namespace="default", **processes):
-    """The figures of the three phases."""
-    keys = [farm.add_key(role, "--namespace", namespace) for role in ["worker"] + 4 * ["build"]]
-    Caller(keys[1]).put(b"")
-    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*command, *(key.config for key in keys)], **streams) as load:
-        fill, drain, probe = phases(load, {"daemon": farm.daemon.process.pid, **processes, "load": load.pid})
-    status = keys[1].json("status")
+def load_farms(farms, actions=10000, **processes):
+    """The figures of the three phases. The release speaks another protocol, so it gets its own commit's load."""
+    workers = [farm.add_key("worker").config for farm in farms]
+    builders = [farms[number % len(farms)].add_key("build").config for number in range(4)]
+    Caller(farms[0]).put(b"")
+    arguments = [str(actions), *workers, "--"] if farms[0].programs == BUILD else workers
+    command = [farms[0].programs / "tests/bench/queue_load", *arguments, *builders]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as load:
+        daemons = {"daemon": farms[0].daemon.process.pid} | {"other": farm.daemon.process.pid for farm in farms[1:]}
+        fill, drain, probe = phases(load, daemons | processes | {"load": load.pid})
+    status = farms[0].json("status")
     assert load.returncode == 0 and status["queue"]["queued"] == status["queue"]["running"] == 0
     assert status["cache"]["results"] == fill["actions"] + len(probe["microseconds"])
     return fill, drain, probe
 
 
 def measure(folder, engine, make_arguments=list, **processes):
-    def run(programs, *arguments):
+    def run(programs):
         farm = Farm(folder / unique(), "--no-local-worker", *make_arguments(), programs=programs)
         try:
-            return load_farm(farm, [programs / "tests/bench/queue_load", *arguments], **processes)
+            return load_farms([farm], **processes)
         finally:
             farm.stop()
 
-    # The release speaks another protocol, so it gets its own commit's load, which asks for the same.
     theirs = run(optimised_release())
-    fill, drain, probe = run(BUILD, "10000")
+    fill, drain, probe = run(BUILD)
     report_rate(f"{engine}: submitted", [fill], RELEASE, rate_of(theirs[0]))
     report_rate(f"{engine}: leased and finished", [drain], RELEASE, rate_of(theirs[1]))
     report_rate(f"{engine}: both, one after the other", [fill, drain], RELEASE, rate_of(*theirs[:2]))
@@ -87,25 +88,25 @@ def queue_postgres(folder):
 
 
 def queue_daemons(folder):
-    """The database is 2 ms away, so that its locks set the rate, and not this machine's cores."""
+    """The database is 4 ms away, so that waiting for it sets the rate, and not this machine's cores."""
     with contextlib.ExitStack() as cleanup:
         postgres, minio = Postgres(durable=True), Minio()
         cleanup.callback(postgres.remove)
         cleanup.callback(minio.remove)
-        backend = Backend(postgres, minio)
-        far = cleanup.enter_context(far_away(f":{postgres.port}", 0.002)).rpartition(":")[2]
-        backend.arguments[1] = backend.database.replace(f":{postgres.port}/", f":{far}/")
-        farms = [Farm(folder / name, "--no-local-worker", backend=backend) for name in ("a", "b")]
-        for farm in farms:
-            cleanup.callback(farm.stop)
+        far = cleanup.enter_context(far_away(f":{postgres.port}", 0.004)).rpartition(":")[2]
 
-        def run(farm, namespace):
-            return load_farm(farm, [BUILD / "tests/bench/queue_load", "1000"], namespace)[:2]
+        def run(count):
+            backend = Backend(postgres, minio)
+            backend.arguments[1] = backend.database.replace(f":{postgres.port}/", f":{far}/")
+            farms = [Farm(folder / unique(), "--no-local-worker", backend=backend) for _ in range(count)]
+            try:
+                return load_farms(farms, 2000)[:2]
+            finally:
+                for farm in farms:
+                    farm.stop()
 
-        alone = run(farms[0], "team0")
-        with ThreadPoolExecutor() as pool:
-            both = sum(rate_of(*parts) for parts in pool.map(run, farms, ["team1", "team2"]))
-    print(f"two daemons, a namespace each: {both:.0f} /s  one: {rate_of(*alone):.0f} /s  ratio {both / rate_of(*alone):.2f}")
+        for work, one, two in zip(("submitted", "leased and finished"), run(1), run(2), strict=True):
+            report_rate(f"two daemons: {work}", [two], "one", rate_of(one))
 
 
 BENCHMARKS = [queue_sqlite, queue_postgres, queue_daemons]

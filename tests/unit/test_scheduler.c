@@ -111,8 +111,8 @@ static void test_lapsed_leases_are_bounded(Fixture *fixture, const void *data G_
         sweep_after(fixture, 0);
         expect_state(fixture, "a", "running", "");
         sweep_after(fixture, LEASE_TIME + 1);
-        g_autoptr(Action) renewed = actions_renew(fixture->queue.db, "box", leased->lease, 0, NULL);
-        g_assert_null(renewed->id);
+        g_autoptr(Action) held = actions_find_held(fixture->queue.db, "box", leased->lease, NULL);
+        g_assert_null(held->id);
     }
     expect_state(fixture, "a", "error", "*after 3 attempts*box*stopped answering");
     g_autoptr(GPtrArray) lanes = lanes_list(fixture->queue.db, NULL);

@@ -255,7 +255,7 @@ def test_blobs_are_stored_while_a_transaction_holds_the_queue(start_daemon, back
     farm = start_daemon()
     caller, lock = Caller(farm), "hashtext('accelfarm ' || current_schema())"
     held = (
-        f"SELECT pg_advisory_lock_shared({lock}, 1), pg_advisory_lock({lock}, 100 + n) FROM generate_series(1, 4) AS n"
+        f"SELECT pg_advisory_lock_shared({lock}, 1), pg_advisory_lock({lock}, 100 + n) FROM generate_series(1, 8) AS n"
     )
     command = [postgres.PROGRAMS / "psql", "-XAt", backend.database]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as other:
