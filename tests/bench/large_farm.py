@@ -39,15 +39,16 @@ def large_farm(folder):
     try:
         for number in range(WORKERS):
             farm.add_worker(f"w{number}", "--slots", str(SLOTS))
-        for work in ("5,000 units on 500 slots, first", "that once their lengths are known"):
+        # At their first length, setting up the sandboxes of five workers takes all of two cores.
+        for work, scale in (("5,000 units on 500 slots, first", 1), ("again, each three times as long", 3)):
             mark = unique()
-            write(project, {f"u/f{number}.c": f"{length:.2f} {mark}\n" for number, length in enumerate(lengths)})
+            write(project, {f"u/f{n}.c": f"{scale * length:.2f} {mark}\n" for n, length in enumerate(lengths)})
             started = time.perf_counter()
             assert farm.build_one(project)["units"] == {"compiled": UNITS, "cached": 0}
-            report(work, 1000 * (time.perf_counter() - started), "the ideal schedule", ideal)
+            report(work, 1000 * (time.perf_counter() - started), "the ideal schedule", scale * ideal)
     finally:
         farm.stop()
 
 
-# It takes ten minutes, so it runs only when it is named.
+# It takes twenty minutes, so it runs only when it is named.
 BENCHMARKS = [large_farm] * ("large_farm" in sys.argv)
