@@ -20,7 +20,8 @@ bool command_jobs(Cli *cli, GError **error)
         g_autofree char *hint = text_suggest(state, states);
         return fail(error, FARM_ERROR_INVALID, "unknown state '%s'; %s", state, hint);
     }
-    g_autofree char *route = g_strdup_printf("/v1/jobs?limit=%d&state=%s", limit, state ? state : "");
+    g_autofree char *route =
+        g_strdup_printf("/v1/jobs?limit=%d&state=%s&brief=%d", limit, state ? state : "", !cli->json);
     g_autoptr(json_t) result = cli_call(cli, "GET", route, NULL, error);
     if (!cli_report_json(cli, result))
         cli_print_table(json_object_get(result, "jobs"),

@@ -20,7 +20,7 @@ static bool same(const json_t *a, const json_t *b, const char *key)
 /* The newest job before it with its name, key and repository that succeeded; or JSON null. */
 static json_t *find_earlier(Api *api, const json_t *job, GError **error)
 {
-    g_autoptr(json_t) list = api_json(api, "GET", "/v1/jobs?limit=1000", NULL, error);
+    g_autoptr(json_t) list = api_json(api, "GET", "/v1/jobs?limit=1000&brief=1", NULL, error);
     bool passed = false;
     json_each (other, json_object_get(list, "jobs")) {
         if (passed && same(job, other, "name") && same(job, other, "key") &&

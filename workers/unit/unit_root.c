@@ -1,6 +1,7 @@
 #include "workers/unit/unit_root.h"
 
 #include "common/base/fs.h"
+#include "common/base/parallel_for.h"
 #include "common/base/path.h"
 #include "common/compilers/file_kind.h"
 #include "common/compilers/traits.h"
@@ -9,6 +10,15 @@
 #include <unistd.h>
 
 #define NANOSECONDS 1000000000
+#define FILES_PER_THREAD 256
+
+/* An input file, which is written beside the others. */
+typedef struct {
+    const Node *node;
+    const Node *twin; /* an earlier one that it is a hard link of, or NULL */
+    int64_t time_offset;
+    struct stat *status; /* its entry in `written` */
+} Copy;
 
 struct UnitRoot {
     const Task *task;
@@ -16,8 +26,8 @@ struct UnitRoot {
     const UnitRequest *request;
     int fd;
     GHashTable *written; /* each file's status once it was in place, by path */
-    GHashTable *linked;  /* the first Node written of each group of hard links */
-    int64_t bytes;
+    GArray *copies;      /* of Copy */
+    _Atomic int64_t bytes;
     int64_t made_at;
 };
 
@@ -35,23 +45,23 @@ static int64_t time_offset(const UnitRoot *root, const Node *node)
     return (int64_t)g_ascii_strtoull(key.hex, NULL, 16);
 }
 
-static bool link_to_twin(UnitRoot *root, const Node *node)
+/* `firsts` has the first Node of each group of hard links. */
+static void plan_copy(UnitRoot *root, const Node *node, GHashTable *firsts)
 {
     GHashTable *links = root->request->command->links;
     const char *group = links ? g_hash_table_lookup(links, node->path) : NULL;
-    const Node *first = group ? g_hash_table_lookup(root->linked, group) : NULL;
+    const Node *first = group ? g_hash_table_lookup(firsts, group) : NULL;
     if (group && !first)
-        g_hash_table_insert(root->linked, (char *)group, (Node *)node);
-    if (!first || !g_str_equal(first->value, node->value) ||
-        linkat(root->fd, first->path + 1, root->fd, node->path + 1, 0) < 0)
-        return false;
-    g_hash_table_insert(root->written, node->path,
-                        g_memdup2(g_hash_table_lookup(root->written, first->path), sizeof(struct stat)));
-    return true;
+        g_hash_table_insert(firsts, (char *)group, (Node *)node);
+    Copy copy = {node, first && g_str_equal(first->value, node->value) ? first : NULL, time_offset(root, node),
+                 g_new0(struct stat, 1)};
+    g_hash_table_insert(root->written, node->path, copy.status);
+    g_array_append_val(root->copies, copy);
 }
 
-static bool write_file(UnitRoot *root, const Node *node, GError **error)
+static bool write_file(UnitRoot *root, const Copy *copy, GError **error)
 {
+    const Node *node = copy->node;
     const Worker *worker = root->task->worker;
     bool program = seen_is_program(node->kind);
     auto_fd int fd = openat(root->fd, node->path + 1, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, program ? 0755 : 0644);
@@ -69,14 +79,35 @@ static bool write_file(UnitRoot *root, const Node *node, GError **error)
                          : !store_copy_to(worker->store, &digest, fd, node->path, error))
             return false;
     }
-    struct timespec time = {node->time / NANOSECONDS - time_offset(root, node), ABS(node->time % NANOSECONDS)};
-    struct stat status;
+    struct timespec time = {node->time / NANOSECONDS - copy->time_offset, ABS(node->time % NANOSECONDS)};
     if ((node->mode && fchmod(fd, node->mode) < 0) || futimens(fd, (struct timespec[]){time, time}) < 0 ||
-        fstat(fd, &status) < 0)
+        fstat(fd, copy->status) < 0)
         return fail_errno(error, "cannot date '%s'", node->path);
     if (program)
         fs_close_program(&fd);
-    g_hash_table_insert(root->written, node->path, g_memdup2(&status, sizeof status));
+    return sandbox_give(root->fd, node->path + 1, error);
+}
+
+static bool write_unless_linked(unsigned index, void *context, GError **error)
+{
+    UnitRoot *root = context;
+    const Copy *copy = &g_array_index(root->copies, Copy, index);
+    return copy->twin || write_file(root, copy, error);
+}
+
+static bool write_copies(UnitRoot *root, GError **error)
+{
+    unsigned count = root->copies->len;
+    if (!parallel_for(count, 1 + count / FILES_PER_THREAD, write_unless_linked, root, error))
+        return false;
+    array_each (const Copy, copy, root->copies) {
+        if (!copy->twin)
+            continue;
+        *copy->status = *(struct stat *)g_hash_table_lookup(root->written, copy->twin->path);
+        if (linkat(root->fd, copy->twin->path + 1, root->fd, copy->node->path + 1, 0) < 0 &&
+            !write_file(root, copy, error))
+            return false;
+    }
     return true;
 }
 
@@ -90,14 +121,18 @@ static bool make_folder(const UnitRoot *root, const char *path, GError **error)
 }
 
 /* unit_fs_new() has checked that each input lies in an input folder, so no path here leads through a link. */
-static bool write_node(UnitRoot *root, const Node *node, GError **error)
+static bool write_nodes(UnitRoot *root, GError **error)
 {
-    if (node_is_folder(node))
-        return make_folder(root, node->path, error);
-    if (node->kind == SEEN_LINK)
-        return symlinkat(node->value, root->fd, node->path + 1) == 0 ||
-               fail_errno(error, "cannot write '%s'", node->path);
-    return link_to_twin(root, node) || (write_file(root, node, error) && sandbox_give(root->fd, node->path + 1, error));
+    g_autoptr(GHashTable) firsts = g_hash_table_new(g_str_hash, g_str_equal);
+    list_each (const Node, node, unit_fs_inputs(root->fs)) {
+        if (node_is_folder(node) && !make_folder(root, node->path, error))
+            return false;
+        if (node->kind == SEEN_LINK && symlinkat(node->value, root->fd, node->path + 1) < 0)
+            return fail_errno(error, "cannot write '%s'", node->path);
+        if (!node_is_folder(node) && node->kind != SEEN_LINK)
+            plan_copy(root, node, firsts);
+    }
+    return write_copies(root, error);
 }
 
 bool unit_root_fetch(const UnitRoot *root, GError **error)
@@ -119,14 +154,10 @@ UnitRoot *unit_root_new(const Task *task, const UnitRequest *request, const Unit
                        request,
                        fs_open_folder(AT_FDCWD, task->workspace, error),
                        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
-                       g_hash_table_new(g_str_hash, g_str_equal),
-                       0};
+                       g_array_new(false, false, sizeof(Copy))};
     if (root->fd < 0 || !unit_root_fetch(root, error) || !sandbox_give(root->fd, "", error) ||
-        !make_folder(root, UNIT_TMP, error))
+        !make_folder(root, UNIT_TMP, error) || !write_nodes(root, error))
         return NULL;
-    list_each (const Node, node, unit_fs_inputs(fs))
-        if (!write_node(root, node, error))
-            return NULL;
     /* Last, and from the inside out, because a folder's mode may forbid writing. */
     const GPtrArray *inputs = unit_fs_inputs(fs);
     for (unsigned i = inputs->len; i > 0; i--) {
@@ -143,7 +174,7 @@ void unit_root_free(UnitRoot *root)
 {
     fd_close(&root->fd);
     g_hash_table_unref(root->written);
-    g_hash_table_unref(root->linked);
+    g_array_unref(root->copies);
     g_free(root);
 }
 
