@@ -141,17 +141,26 @@ bool actions_answer_with(Db *db, const Action *action, const char *earlier, GErr
            actions_finish(db, action, "cancelled", "it had been built before", NULL, error);
 }
 
+#define QUEUED "SELECT id, kind, selector, fresh, expected_memory FROM actions WHERE state = 'queued'"
+#define IN_LINE QUEUED " AND lane_id = $1 ORDER BY due LIMIT $2"
+#define IN_OWN_LINE QUEUED " AND watched_by = $3 AND lane_id = $1 ORDER BY created_at LIMIT $2"
+
 GPtrArray *actions_first_in(Db *db, const Worker *worker, const char *lane, int64_t most, GError **error)
 {
-    if (!worker->draining)
-        return db_list(db, error, &action_shape,
-                       "SELECT id, kind, selector, fresh, expected_memory FROM actions WHERE state = 'queued'"
-                       " AND lane_id = $1 ORDER BY due LIMIT $2" DB_CLAIM,
-                       TEXT(lane), INT(most));
-    return db_list(db, error, &action_shape,
-                   "SELECT id, kind, selector, fresh, expected_memory FROM actions WHERE state = 'queued'"
-                   " AND watched_by = $1 AND lane_id = $2 ORDER BY created_at LIMIT $3" DB_CLAIM,
-                   TEXT(worker->id), TEXT(lane), INT(most));
+    return worker->draining ? db_list(db, error, &action_shape, IN_OWN_LINE, TEXT(lane), INT(most), TEXT(worker->id))
+                            : db_list(db, error, &action_shape, IN_LINE, TEXT(lane), INT(most));
+}
+
+Action *actions_claim_first(Db *db, const Worker *worker, const char *lane, GError **error)
+{
+    return worker->draining
+               ? db_one(db, error, &action_shape, IN_OWN_LINE DB_CLAIM, TEXT(lane), INT(1), TEXT(worker->id))
+               : db_one(db, error, &action_shape, IN_LINE DB_CLAIM, TEXT(lane), INT(1));
+}
+
+Action *actions_claim(Db *db, const char *id, GError **error)
+{
+    return db_one(db, error, &action_shape, QUEUED " AND id = $1" DB_CLAIM, TEXT(id));
 }
 
 bool actions_lease(Db *db, const Worker *worker, const Lane *lane, Action *action, GError **error)

@@ -90,10 +90,13 @@ bool actions_forget_earlier(Db *db, const Action *action, GError **error);
 bool actions_answer_with(Db *db, const Action *action, const char *earlier, GError **error);
 
 /* Those that are first in a lane, with `id`, `kind`, `selector`, `no_cache` and `expected_memory`. The oldest lead, and
- * a long one counts as older. A draining worker gets only units that its own work waits for. No other
- * transaction gets them until this one ends. */
+ * a long one counts as older. A draining worker gets only units that its own work waits for. */
 GPtrArray *actions_first_in(Db *db, const Worker *worker, const char *lane, int64_t most, GError **error);
-/* For one of those, with its lane from lanes_for_worker(). Sets its `lease`. */
+/* The first of those, or a given one, which no other transaction gets until this one ends. Its `id` is NULL where none
+ * can be had. */
+Action *actions_claim_first(Db *db, const Worker *worker, const char *lane, GError **error);
+Action *actions_claim(Db *db, const char *id, GError **error);
+/* For a claimed one, with its lane from lanes_for_worker(). Sets its `lease`. */
 bool actions_lease(Db *db, const Worker *worker, const Lane *lane, Action *action, GError **error);
 /* The action that a worker holds under that lease, with its request. */
 Action *actions_find_held(Db *db, const char *worker, const char *lease, GError **error);

@@ -16,6 +16,7 @@ struct Waiters {
     GQueue watching;
     GHashTable *lines; /* by topic, a GQueue of places, oldest first */
     uint64_t clock;    /* orders watches and news */
+    uint64_t last_news;
     void (*wake)(void *owner, void *context);
     void *context;
     Latch *stop;
@@ -138,10 +139,22 @@ static void pass_turn(Waiters *waiters, Waiter *waiter)
         give_turn(waiters, turn, waiter->turn_since);
 }
 
+uint64_t waiters_last_news(Waiters *waiters)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&waiters->lock);
+    return waiters->last_news;
+}
+
+void waiters_catch_up(Waiters *waiters, Waiter *waiter, uint64_t last_news)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&waiters->lock);
+    waiter->woken |= waiters->last_news != last_news;
+}
+
 void waiters_settle(Waiters *waiters, Waiter *waiter, Words left)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&waiters->lock);
-    if (waiter->turn && !g_strv_contains(left, waiter->turn))
+    if (waiter->turn && waiter->turn_since < waiter->since && !g_strv_contains(left, waiter->turn))
         g_clear_pointer(&waiter->turn, g_free);
 }
 
@@ -167,8 +180,9 @@ void waiters_leave(Waiters *waiters, Waiter *waiter)
 void waiters_notify(Waiters *waiters, const char *topic)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&waiters->lock);
+    waiters->last_news = ++waiters->clock;
     if (topic && g_str_has_prefix(topic, TOPIC_FOR_ONE)) {
-        give_turn(waiters, topic, ++waiters->clock);
+        give_turn(waiters, topic, waiters->last_news);
         return;
     }
     const GQueue *line = topic ? g_hash_table_lookup(waiters->lines, topic) : &waiters->watching;

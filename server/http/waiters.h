@@ -33,7 +33,11 @@ void waiters_free(Waiters *waiters);
 
 /* `topic` may be several, one to a line. */
 void waiters_watch(Waiters *waiters, Waiter *waiter, const char *topic);
-/* Ends the waiter's turn, unless its topic is one of those on which something is `left` for another waiter. */
+/* For a waiter that had to look before it could watch: has it look again, if there was any news since that mark. */
+uint64_t waiters_last_news(Waiters *waiters);
+void waiters_catch_up(Waiters *waiters, Waiter *waiter, uint64_t last_news);
+/* Ends a turn that the waiter got before it looked, unless its topic is one of those on which something is `left` for
+ * another waiter. */
 void waiters_settle(Waiters *waiters, Waiter *waiter, Words left);
 /* False if the waiter should look again at once. */
 bool waiters_park(Waiters *waiters, Waiter *waiter);

@@ -10,7 +10,6 @@ void dispatch_clear(Dispatch *dispatch)
 {
     g_clear_error(&dispatch->refusal);
     g_clear_pointer(&dispatch->grant, shape_unref);
-    g_clear_pointer(&dispatch->idle, shape_unref);
     g_clear_pointer(&dispatch->topics, g_ptr_array_unref);
     g_clear_pointer(&dispatch->left, g_ptr_array_unref);
 }
@@ -69,9 +68,9 @@ static GArray *rank_lanes(const Worker *worker, const GPtrArray *lanes)
     return candidates;
 }
 
-static bool lease_from(Db *db, Dispatch *dispatch, const Worker *worker, Lane *lane, Lack *lack, GError **error)
+static bool lease_from(Db *db, Dispatch *dispatch, const Worker *worker, Lane *lane, bool *is_too_large, GError **error)
 {
-    g_autoptr(Action) action = room_choose(db, worker, lane, lack, error);
+    g_autoptr(Action) action = room_choose(db, worker, lane, is_too_large, error);
     if (!action || !action->id || !actions_lease(db, worker, lane, action, error))
         return action && !action->id;
     lane->queued--;
@@ -101,29 +100,24 @@ static bool is_for_a_holder(Db *db, const Worker *worker, const char *kind, cons
 
 /* Where the first in line does not fit, one worker starts nothing else until it does, and the others pass it by.
  * So a large action neither starves nor idles the whole farm. */
-static bool lease_best(Db *db, Dispatch *dispatch, Worker *worker, const GPtrArray *lanes, GError **error)
+static bool lease_best(Db *db, Dispatch *dispatch, const Worker *worker, const GPtrArray *lanes, GError **error)
 {
-    bool has_passed_by = worker->draining;
     g_autoptr(GArray) candidates = rank_lanes(worker, lanes);
     for (unsigned i = 0; i < candidates->len; i++) {
         const Candidate *candidate = &g_array_index(candidates, Candidate, i);
         bool is_anothers;
         if (!is_for_a_holder(db, worker, dispatch->kind, candidate->lane, &is_anothers, error))
             return false;
-        has_passed_by |= is_anothers;
         if (is_anothers)
             continue;
-        Lack lack;
-        if (!lease_from(db, dispatch, worker, candidate->lane, &lack, error))
+        bool is_too_large;
+        if (!lease_from(db, dispatch, worker, candidate->lane, &is_too_large, error))
             return false;
-        has_passed_by |= lack != LACKS_NOTHING;
-        bool is_too_large = lack == LACKS_ROOM_NOW;
         if (dispatch->grant || (is_too_large && candidate->held_here))
             return true;
         if (is_too_large && !candidate->lane->held_by && !worker->draining)
             return lanes_hold(db, candidate->lane, dispatch->worker, error);
     }
-    dispatch->idle = has_passed_by ? NULL : shape_ref(worker);
     return true;
 }
 
@@ -161,16 +155,4 @@ bool dispatch_run(Db *db, Dispatch *dispatch, GError **error)
         return false;
     list_topics(dispatch, worker, lanes);
     return true;
-}
-
-bool dispatch_look_again(Db *db, const Dispatch *dispatch, GError **error)
-{
-    const Worker *worker = dispatch->idle;
-    if (!worker || db_is_embedded(db))
-        return true;
-    g_autoptr(GPtrArray) lanes = lanes_for_worker(db, worker, dispatch->kind, error);
-    list_each (Lane, lane, lanes)
-        if (can_serve(worker, lane))
-            lanes_announce(db, worker->namespace, dispatch->kind, lane->selector);
-    return lanes;
 }

@@ -16,7 +16,6 @@ typedef struct {
     int64_t farm_slots; /* of all workers with its toolchain */
     GPtrArray *topics;  /* on which to wait for work */
     GPtrArray *left;    /* those of them that still have some */
-    Worker *idle;       /* the worker, if there was no work to pass by */
 } Dispatch;
 
 void dispatch_clear(Dispatch *dispatch);
@@ -24,6 +23,3 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Dispatch, dispatch_clear)
 
 /* Within a transaction. It fails only where the database does. */
 bool dispatch_run(Db *db, Dispatch *dispatch, GError **error);
-/* Call it in the same transaction, once the topics are watched. It announces the work that another transaction has
- * queued since the first look, or had claimed during it. */
-bool dispatch_look_again(Db *db, const Dispatch *dispatch, GError **error);

@@ -42,26 +42,30 @@ bool room_of_largest(Db *db, const char *namespace, const char *selector, int64_
 static Action *choose_smaller(Db *db, const Worker *worker, const Lane *lane, int64_t first, GError **error)
 {
     g_autoptr(GPtrArray) line = actions_first_in(db, worker, lane->id, LOOK_AHEAD, error);
-    list_each (Action, action, line)
-        if (fits(worker, action) && action->expected_memory <= worker->memory &&
-            (first == 0 || action->expected_memory + first <= free_memory(worker) + worker->largest))
-            return shape_ref(action);
+    list_each (Action, action, line) {
+        if (!fits(worker, action) || action->expected_memory > worker->memory ||
+            (first > 0 && action->expected_memory + first > free_memory(worker) + worker->largest))
+            continue;
+        g_autoptr(Action) claimed = actions_claim(db, action->id, error);
+        if (!claimed || claimed->id)
+            return g_steal_pointer(&claimed);
+    }
     return line ? shape_new(&action_shape) : NULL;
 }
 
-Action *room_choose(Db *db, const Worker *worker, const Lane *lane, Lack *lack, GError **error)
+Action *room_choose(Db *db, const Worker *worker, const Lane *lane, bool *is_too_large, GError **error)
 {
-    *lack = has_what_is_asked(worker, lane->need->memory) ? LACKS_NOTHING : LACKS_ROOM_NOW;
-    g_autoptr(GPtrArray) line = *lack ? shape_list_new() : actions_first_in(db, worker, lane->id, 1, error);
-    if (!line || line->len == 0)
-        return line ? shape_new(&action_shape) : NULL;
-    Action *first = line->pdata[0];
+    *is_too_large = !has_what_is_asked(worker, lane->need->memory);
+    g_autoptr(Action) first =
+        *is_too_large ? shape_new(&action_shape) : actions_claim_first(db, worker, lane->id, error);
+    if (!first || !first->id)
+        return g_steal_pointer(&first);
     int64_t most = 0;
     if (worker->memory > 0 && first->expected_memory > worker->memory &&
         !room_of_largest(db, worker->namespace, lane->selector, &most, error))
         return NULL;
-    *lack = most > worker->memory ? LACKS_SIZE : fits(worker, first) ? LACKS_NOTHING : LACKS_ROOM_NOW;
-    if (*lack == LACKS_NOTHING)
-        return shape_ref(first);
-    return choose_smaller(db, worker, lane, *lack == LACKS_SIZE ? 0 : first->expected_memory, error);
+    if (most > worker->memory)
+        return choose_smaller(db, worker, lane, 0, error);
+    *is_too_large = !fits(worker, first);
+    return *is_too_large ? choose_smaller(db, worker, lane, first->expected_memory, error) : shape_ref(first);
 }

@@ -69,12 +69,16 @@ static bool check_inputs(const Storage *storage, const char *namespace, const js
 }
 
 /* An action that two keys want goes with the one that has less waiting, so that asking second costs no place. */
-static bool share(Db *db, const Action *action, const Lane *lane, GError **error)
+static bool should_move(Db *db, const Action *action, const Lane *lane, bool *should, GError **error)
 {
+    *should = false;
+    if (g_strcmp0(action->state, "queued") != 0 || g_str_equal(action->owner, lane->owner))
+        return true;
     g_autofree char *id = lanes_open(db, lane, error);
     g_autoptr(Lane) ours = id ? lanes_get(db, id, error) : NULL;
     g_autoptr(Lane) theirs = ours ? lanes_get(db, action->lane_id, error) : NULL;
-    return theirs && (ours->queued + 1 >= theirs->queued || actions_move(db, action, lane, error));
+    *should = theirs && ours->queued + 1 < theirs->queued;
+    return theirs;
 }
 
 /* The open action that would give the same, or one without an `id`. */
@@ -100,16 +104,14 @@ static bool write_submission(Db *db, void *context, GError **error)
 {
     Submission *submission = context;
     const NewAction *wanted = submission->action;
-    if (wanted->lane.need->is_pass && !wanted->parent->lent && !actions_lend(db, wanted->parent, error))
-        return false;
     g_autoptr(Action) equal = find_equal(db, wanted, submission->offers, error);
-    if (!equal)
+    bool moves;
+    if (!equal || !should_move(db, equal, &wanted->lane, &moves, error))
         return false;
-    bool may_move = g_strcmp0(equal->state, "queued") == 0 && !g_str_equal(equal->owner, wanted->lane.owner);
     /* A worker's transaction could start or end that action meanwhile. */
-    if (equal->id && (submission->job || may_move) && !submission->is_alone)
+    if (equal->id && (submission->job || moves) && !submission->is_alone)
         return true;
-    if (may_move && !share(db, equal, &wanted->lane, error))
+    if (moves && !actions_move(db, equal, &wanted->lane, error))
         return false;
     g_autoptr(Action) action = equal->id ? shape_ref(equal) : actions_add(db, wanted, error);
     submission->stored =
@@ -117,21 +119,28 @@ static bool write_submission(Db *db, void *context, GError **error)
     return submission->stored;
 }
 
-/* A pass changes its parent too. */
 static void *submit(Db *db, Submission *submission, GError **error)
 {
     const NewAction *action = submission->action;
     g_autofree char *toolchain = g_strjoin(" ", action->lane.namespace, action->lane.selector, NULL);
-    Domain domain = QUEUE_OF(action->lane.need->is_pass ? action->parent->worker_id : toolchain);
-    bool written = db_write_together(db, domain, write_submission, submission, error);
+    bool written = db_write_together(db, QUEUE_OF(toolchain), write_submission, submission, error);
     submission->is_alone = true;
     if (!written || (!submission->stored && !db_write_together(db, ANY_DOMAIN, write_submission, submission, error)))
         g_clear_pointer(&submission->stored, shape_unref);
     return submission->stored;
 }
 
+static bool write_lending(Db *db, void *parent, GError **error)
+{
+    return actions_lend(db, parent, error);
+}
+
 Action *scheduler_submit_unit(Db *db, const NewAction *unit, const GPtrArray *offers, GError **error)
 {
+    const Action *parent = unit->parent;
+    if (unit->lane.need->is_pass && !parent->lent &&
+        !db_write_lightly(db, QUEUE_OF(parent->worker_id), write_lending, (Action *)parent, error))
+        return NULL;
     return submit(db, &(Submission){unit, offers}, error);
 }
 

@@ -162,26 +162,28 @@ static bool reply_grant(Request *request, const Dispatch *dispatch, GError **err
                           : reply_json(request, MHD_HTTP_OK, g_steal_pointer(&head));
 }
 
-typedef struct {
-    Request *request;
-    Dispatch *dispatch;
-    bool may_wait;
-} Poll;
-
-/* Only the look tells which topics to watch. */
-static bool write_poll(Db *db, void *context, GError **error)
+static bool write_poll(Db *db, void *dispatch, GError **error)
 {
-    Poll *poll = context;
-    Request *request = poll->request;
-    Dispatch *dispatch = poll->dispatch;
-    if (!dispatch_run(db, dispatch, error))
+    return dispatch_run(db, dispatch, error);
+}
+
+/* Only a look tells which topics to watch. So after the first, there may be news that this request has missed. */
+static bool look_for_work(Request *request, Dispatch *dispatch, bool *may_wait, GError **error)
+{
+    g_autofree char *watched = g_strdup(request->waiter.topic);
+    *may_wait = watched && request_watch(request, watched);
+    uint64_t news = waiters_last_news(request->waiters);
+    if (!db_write_lightly(request->db, QUEUE_OF(dispatch->worker), write_poll, dispatch, error))
         return false;
     if (dispatch->refusal)
-        return true;
+        return fail_with(error, &dispatch->refusal);
     waiters_settle(request->waiters, &request->waiter, text_list_words(dispatch->left));
     g_autofree char *topics = text_join("\n", text_list_words(dispatch->topics));
-    poll->may_wait = !dispatch->grant && !dispatch->silent && request_watch(request, topics);
-    return !poll->may_wait || dispatch_look_again(db, dispatch, error);
+    if (dispatch->grant || dispatch->silent)
+        *may_wait = false;
+    else if (g_strcmp0(watched, topics) != 0 && (*may_wait = request_watch(request, topics)))
+        waiters_catch_up(request->waiters, &request->waiter, news);
+    return true;
 }
 
 bool handle_lease_take(Request *request, GError **error)
@@ -191,12 +193,8 @@ bool handle_lease_take(Request *request, GError **error)
     if (kind && !g_strv_contains(WORDS("job", "unit"), kind))
         return fail(error, FARM_ERROR_INVALID, "'kind' must be job or unit");
     g_auto(Dispatch) dispatch = {id.hex, kind ? kind : "job", arrival_of(request)};
-    Poll poll = {request, &dispatch};
-    if (!db_write_lightly(request->db, QUEUE_OF(id.hex), write_poll, &poll, error))
-        return false;
-    if (dispatch.refusal)
-        return fail_with(error, &dispatch.refusal);
-    return poll.may_wait || reply_grant(request, &dispatch, error);
+    bool may_wait;
+    return look_for_work(request, &dispatch, &may_wait, error) && (may_wait || reply_grant(request, &dispatch, error));
 }
 
 static bool check_success(const Request *request, const Result *result, GError **error)

@@ -242,18 +242,42 @@ static void test_news_wakes_one_waiter_at_a_time(void)
     waiters_notify(waiters, topic);
     for (size_t i = 0; i < G_N_ELEMENTS(all); i++) {
         g_assert_cmpuint(woken->len, ==, i + 1);
-        waiters_settle(waiters, &all[i], WORDS(topic));
         waiters_watch(waiters, &all[i], topics);
+        waiters_settle(waiters, &all[i], WORDS(topic));
         g_assert_true(waiters_park(waiters, &all[i]));
     }
     g_assert_cmpstr(woken->str, ==, "abc");
     /* The first leaves without a look, and the second takes all that there is. */
     waiters_notify(waiters, topic);
     waiters_leave(waiters, &all[0]);
+    waiters_watch(waiters, &all[1], topics);
     waiters_settle(waiters, &all[1], WORDS("other"));
     waiters_leave(waiters, &all[1]);
     g_assert_cmpstr(woken->str, ==, "abcab");
     waiters_leave(waiters, &all[2]);
+    waiters_free(waiters);
+}
+
+static void test_news_during_a_look_is_not_lost(void)
+{
+    g_autoptr(GString) woken = g_string_new(NULL);
+    Waiters *waiters = waiters_new(note_woken, woken);
+    Waiter looking = {"a", -1, INT64_MAX}, late = {"b", -1, INT64_MAX};
+    const char *topic = TOPIC_FOR_ONE "work";
+    uint64_t mark = waiters_last_news(waiters);
+    waiters_notify(waiters, topic);
+    waiters_watch(waiters, &looking, topic);
+    waiters_watch(waiters, &late, topic);
+    waiters_catch_up(waiters, &late, mark);
+    g_assert_false(waiters_park(waiters, &late));
+
+    waiters_watch(waiters, &late, topic);
+    g_assert_true(waiters_park(waiters, &late));
+    waiters_notify(waiters, topic);
+    waiters_settle(waiters, &looking, WORDS("other"));
+    waiters_leave(waiters, &looking);
+    g_assert_cmpstr(woken->str, ==, "b");
+    waiters_leave(waiters, &late);
     waiters_free(waiters);
 }
 
@@ -287,5 +311,6 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < G_N_ELEMENTS(tests); i++)
         g_test_add(tests[i].path, Fixture, NULL, set_up, tests[i].run, tear_down);
     g_test_add_func("/waiters/news-wakes-one-at-a-time", test_news_wakes_one_waiter_at_a_time);
+    g_test_add_func("/waiters/news-during-a-look", test_news_during_a_look_is_not_lost);
     return g_test_run();
 }

@@ -68,8 +68,11 @@ int posix_spawn(pid_t *child, const char *path, const posix_spawn_file_actions_t
     if (is_ninja && attributes)
         posix_spawnattr_getflags(attributes, &flags);
     if (!(flags & POSIX_SPAWN_SETPGROUP) || output < 0 || strcmp(path, "/bin/sh") != 0 || !arguments[1] ||
-        strcmp(arguments[1], "-c") != 0 || !arguments[2])
-        return posix_spawnp(child, path, actions, attributes, arguments, variables);
+        strcmp(arguments[1], "-c") != 0 || !arguments[2]) {
+        int failure = posix_spawnp(child, path, actions, attributes, arguments, variables);
+        ninja_steps_count_other(is_ninja && !failure);
+        return failure;
+    }
     *child = ninja_steps_add(arguments[2], variables, attributes, output, polls);
     return 0;
 }
@@ -87,8 +90,9 @@ int ppoll(struct pollfd *polled, nfds_t count, const struct timespec *timeout, c
 
 pid_t waitpid(pid_t child, int *status, int options)
 {
-    pid_t ended =
-        is_ninja && ninja_steps_finish(child, status) ? child : (pid_t)syscall(SYS_wait4, child, status, options, NULL);
+    bool is_step = is_ninja && ninja_steps_finish(child, status);
+    pid_t ended = is_step ? child : (pid_t)syscall(SYS_wait4, child, status, options, NULL);
+    ninja_steps_count_other(-(is_ninja && !is_step && ended > 0));
     has_given_up |= is_ninja && ended > 0 && *status != 0;
     return ended;
 }

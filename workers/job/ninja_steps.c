@@ -10,12 +10,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 /* Each has one of ninja's descriptors, which it polls. */
 #define MAX_STEPS 8192
 #define MAX_STEPS_FOR_SELECT 1000
+#define OTHER_FILES 24
 /* No process has such an id. */
 #define FIRST_ID (1 << 30)
 
@@ -169,11 +171,23 @@ pid_t ninja_steps_add(const char *command, char *const *variables, const posix_s
     return step->id;
 }
 
+void ninja_steps_count_other(int change)
+{
+    counts[RUNNING] += change;
+}
+
+static int most_steps(bool may_wait)
+{
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    rlim_t most = may_wait ? MAX_STEPS : MAX_STEPS_FOR_SELECT;
+    return files.rlim_cur < most + OTHER_FILES ? (int)files.rlim_cur - OTHER_FILES : (int)most;
+}
+
 int ninja_steps_room(bool may_wait)
 {
     int room = start_all_that_fit();
-    int free = (may_wait ? MAX_STEPS : MAX_STEPS_FOR_SELECT) - counts[OFFERED] - counts[WAITING] - counts[RUNNING] -
-               counts[DONE];
+    int free = most_steps(may_wait) - counts[OFFERED] - counts[WAITING] - counts[RUNNING] - counts[DONE];
     /* ninja's own work on a finished step overlaps with the worker's on the next. */
     if (counts[DONE] > 0)
         return 0;

@@ -18,6 +18,9 @@
 pid_t ninja_steps_add(const char *command, char *const *variables, const posix_spawnattr_t *attributes, int output,
                       bool may_wait);
 
+/* Counts a process that ninja has started by itself, with 1, or that has ended, with -1. */
+void ninja_steps_count_other(int change);
+
 /* How many more ninja may add now. */
 int ninja_steps_room(bool may_wait);
 

@@ -215,16 +215,6 @@ void job_watch_read(JobWatch *watch, const char *path)
     job_watch_note(&(Access){ACCESS_READ, path, .follow = true}, watch);
 }
 
-Found job_watch_find_program(JobWatch *watch, const char *path)
-{
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&watch->lock);
-    mode_t type;
-    g_autofree char *real = resolve(watch, path, true, TOUCH_READ | TOUCH_DATE, &type);
-    if (!real || !type)
-        return FOUND_NOTHING;
-    return type == S_IFREG && system_uses_covers(watch->system, real) ? FOUND_IN_SYSTEM : FOUND_OTHER;
-}
-
 void job_watch_use(JobWatch *watch, SourceUse kind, const char *path)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&watch->lock);

@@ -19,13 +19,6 @@ void job_watch_note(const Access *access, void *context);
 /* For what the worker itself reads: a path in the sandbox, or a use of the source. */
 void job_watch_read(JobWatch *watch, const char *path);
 void job_watch_use(JobWatch *watch, SourceUse kind, const char *path);
-/* Looks for a program by its absolute path, as the job would to run it. */
-typedef enum {
-    FOUND_NOTHING,
-    FOUND_IN_SYSTEM,
-    FOUND_OTHER
-} Found;
-Found job_watch_find_program(JobWatch *watch, const char *path);
 /* For an array of Seen that it has found to hold. */
 void job_watch_use_all(JobWatch *watch, const GArray *seen);
 

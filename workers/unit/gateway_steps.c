@@ -108,35 +108,19 @@ static int64_t answer_wrappers(Gateway *gateway, const Step *step, Words argv)
                             !wrapped.kept && !wrapped.names_own_gpus && is_plain(gateway, step, path));
 }
 
-/* A job turns ccache off, which then only runs the rest. The job depends on its being there. */
-static bool is_idle_ccache(const Gateway *gateway, const Step *step)
-{
-    const char *program = *step->argv;
-    if (!g_str_equal(path_name(program), STEP_CCACHE) ||
-        g_strcmp0(g_environ_getenv(step->variables, "CCACHE_DISABLE"), "1") != 0)
-        return false;
-    const char *search = g_environ_getenv(step->variables, "PATH");
-    g_auto(GStrv) folders = g_strsplit(*program == '/' ? "/" : search ? search : "", ":", -1);
-    strv_each (folder, folders) {
-        g_autofree char *path = g_build_filename(folder, program, NULL);
-        Found found = *path == '/' ? job_watch_find_program(gateway->watch, path) : FOUND_OTHER;
-        if (found != FOUND_NOTHING)
-            return found == FOUND_IN_SYSTEM;
-    }
-    return false;
-}
-
+/* What ccache runs depends on its settings, so behind it only the length is given. */
 static int64_t answer(Gateway *gateway, const Step *step)
 {
-    Words argv = step->argv + is_idle_ccache(gateway, step);
+    bool is_direct = !g_str_equal(path_name(*step->argv), STEP_CCACHE);
+    Words argv = step->argv + !is_direct;
     if (!*argv || **argv != '/')
         return 0;
     if (!g_str_equal(*argv, LAYOUT_LAUNCHER))
-        return answer_wrappers(gateway, step, argv);
+        return is_direct ? answer_wrappers(gateway, step, argv) : answer_launchers(gateway, step, argv, false);
     if (!argv[1] || *argv[1] != '/')
         return 0;
     return answer_launchers(gateway, step, argv + 1,
-                            is_plain(gateway, step, g_environ_getenv(step->variables, "PATH")));
+                            is_direct && is_plain(gateway, step, g_environ_getenv(step->variables, "PATH")));
 }
 
 bool gateway_take_step(Gateway *gateway, Api *api, const ApiCall *call, GError **error)

@@ -2,7 +2,6 @@
 
 import re
 
-import pytest
 from harness import script, unique, write
 
 NINJA = 'ninja -j "$ACCELFARM_JOBS"'
@@ -18,10 +17,9 @@ def results(folder):
     return folder / "accelfarm-out/x86-avx512"
 
 
-@pytest.mark.parametrize("prefix", ["", "ccache "])
-def test_unchanged_compiles_start_no_process_and_give_a_clean_builds_bytes(farm, tmp_path, prefix):
+def test_unchanged_compiles_start_no_process_and_give_a_clean_builds_bytes(farm, tmp_path):
     names = [f"f{n}" for n in range(12)]
-    commands = {f"{name}.o": rf"{prefix}/usr/bin/gcc -DA=\"a\" '-DB=1 + 2' -MD -c {name}.c" for name in names}
+    commands = {f"{name}.o": rf"/usr/bin/gcc -DA=\"a\" '-DB=1 + 2' -MD -c {name}.c" for name in names}
     manifest = script(COUNT_PROCESSES.format(NINJA), "cat *.o *.d > $PREFIX/all")
     sources = {f"{name}.c": f"char {unique()}[B] = A;\n" for name in names}
     write(tmp_path, sources | {"build.ninja": steps(commands), "accelfarm.json": manifest})
@@ -89,11 +87,11 @@ exit "$status"
 """
 
 
-def sleepers(folder, lengths, line=NINJA, failing=None):
+def sleepers(folder, lengths, line=NINJA, failing=None, before=""):
     commands = {f"f{n}.s": f"/usr/bin/gcc -wrapper ./sleeper -S f{n}.c -o f{n}.s" for n in range(len(lengths))}
     files = {f"f{n}.c": f"{seconds} {int(n == failing)} {unique()}\n" for n, seconds in enumerate(lengths)}
     manifest = script(line, "touch $PREFIX/done")
-    write(folder, files | {"build.ninja": steps(commands), "sleeper": SLEEPER, "accelfarm.json": manifest})
+    write(folder, files | {"build.ninja": before + steps(commands), "sleeper": SLEEPER, "accelfarm.json": manifest})
     (folder / "sleeper").chmod(0o755)
     return folder
 
@@ -104,15 +102,23 @@ def finished(log):
 
 def test_ninja_starts_a_long_compile_early_and_stops_at_a_failure_as_it_was_told(start_farm, tmp_path):
     farm, project = start_farm("--slots", "1"), tmp_path / "project"
-    short = [0.2] * 9
+    short = [0] * 9
     assert finished(farm.build_one(sleepers(project, [0.5] * 8 + [3]))["stderr"])[-1] == 8
-    order = finished(farm.build_one(sleepers(project, [0.5] * 8 + [0.5]))["stderr"])
+    order = finished(farm.build_one(sleepers(project, [0.5] * 9))["stderr"])
     assert sorted(order) == list(range(9)) and order.index(8) < 6
 
-    log = farm.run("build", cwd=sleepers(project, short, failing=0), status=1).stderr
+    # While a step has the console, ninja keeps back what the others print.
+    console = "rule nap\n  command = sleep 2\n  pool = console\nbuild a: nap\n"
+    log = farm.run("build", cwd=sleepers(project, short, failing=1, before=console), status=1).stderr
     assert log.count("FAILED: ") == 1 and "ninja: build stopped: subcommand failed." in log and len(finished(log)) < 6
     log = farm.run("build", cwd=sleepers(project, short, f"{NINJA} -k 0", failing=0), status=1).stderr
     assert log.count("FAILED: ") == 1 and sorted(finished(log)) == list(range(9))
+
+
+def test_ninja_holds_no_more_steps_than_it_may_open_files(start_farm, tmp_path):
+    farm, project = start_farm("--slots", "32"), tmp_path / "project"
+    farm.build_one(sleepers(project, [0.5] * 60))
+    assert farm.build_one(sleepers(project, [0] * 60, f"ulimit -n 48; {NINJA}"))["units"]["compiled"] == 60
 
 
 def test_an_interrupted_ninja_ends_its_steps(farm, tmp_path):
