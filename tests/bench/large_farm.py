@@ -1,6 +1,7 @@
 """One job on a farm of 500 slots. Its compiles only sleep, so that two cores can hold it."""
 
 import heapq
+import json
 import random
 import sys
 import time
@@ -44,7 +45,8 @@ def large_farm(folder):
             mark = unique()
             write(project, {f"u/f{n}.c": f"{scale * length:.2f} {mark}\n" for n, length in enumerate(lengths)})
             started = time.perf_counter()
-            assert farm.build_one(project)["units"] == {"compiled": UNITS, "cached": 0}
+            (job,) = json.loads(farm.spawn("build", "--json", cwd=project).communicate()[0])["jobs"]
+            assert job["units"] == {"compiled": UNITS, "cached": 0}
             report(work, 1000 * (time.perf_counter() - started), "the ideal schedule", scale * ideal)
     finally:
         farm.stop()

@@ -39,7 +39,10 @@ def rate_of(*parts):
 def report_rate(work, parts, beside, theirs):
     actions, ours = parts[0]["actions"], rate_of(*parts)
     cpu = ", ".join(f"{name} {sum(p['cpu'][name] for p in parts) * 1e3 / actions:.2f}" for name in parts[0]["cpu"])
-    print(f"{work:40} {ours:6.0f} /s  {beside} {theirs:6.0f} /s  ratio {ours / theirs:5.2f}  CPU ms each: {cpu}", flush=True)
+    print(
+        f"{work:40} {ours:6.0f} /s  {beside} {theirs:6.0f} /s  ratio {ours / theirs:5.2f}  CPU ms each: {cpu}",
+        flush=True,
+    )
 
 
 def load_farms(farms, actions=10000, **processes):

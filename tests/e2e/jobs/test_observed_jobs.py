@@ -58,7 +58,11 @@ CASES = {
     "renamed link": ("ln -s $SRC/d /tmp/o; mv /tmp/o /tmp/p; cat /tmp/p/x", {"d/x": "2"}, {"d/e/y": "2"}),
     "link with two names": ("ln -s $SRC/a /tmp/o; ln -P /tmp/o /tmp/p; cat /tmp/p", {"a": "2"}, {"b": ""}),
     "link in a moved folder": ("cd /tmp; mkdir m; ln -s $SRC/d m/o; mv m n; cat n/o/./x", {"d/x": "2"}, {"b": ""}),
-    "link out of the source": ("ln -s $SRC/a /tmp/o; cp -P /tmp/o k; mv k $BUILD/p; cat $BUILD/p", {"a": "2"}, {"b": ""}),
+    "link out of the source": (
+        "ln -s $SRC/a /tmp/o; cp -P /tmp/o k; mv k $BUILD/p; cat $BUILD/p",
+        {"a": "2"},
+        {"b": ""},
+    ),
     "moved folder": ("mv d moved; cat moved/e/y", {"d/e/y": "2"}, {"b": ""}),
     "hard link": ("ln a h; cat h", {"a": "2"}, {"b": ""}),
     "from a folder": ("cd d/e; cat ../x", {"d/x": "2"}, {"b": ""}),
