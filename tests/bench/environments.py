@@ -7,7 +7,7 @@ import sys
 import time
 from functools import partial
 
-from harness import BUILD, DEPS, Farm, script, tool, unique, write
+from harness import BUILD, Farm, script, tool, unique, write
 from images import Layout, Registry, debian
 from jobs import write_checkout
 from timing import interleaved, optimised_release, report, report_pairs, run_once

@@ -53,7 +53,7 @@ def load_farms(farms, actions=10000, **processes):
     arguments = [str(actions), *workers, "--"] if farms[0].programs == BUILD else workers
     command = [farms[0].programs / "tests/bench/queue_load", *arguments, *builders]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as load:
-        daemons = {"daemon": farms[0].daemon.process.pid} | {"other": farm.daemon.process.pid for farm in farms[1:]}
+        daemons = {name: farm.daemon.process.pid for name, farm in zip(("daemon", "other"), farms, strict=False)}
         fill, drain, probe = phases(load, daemons | processes | {"load": load.pid})
     status = farms[0].json("status")
     assert load.returncode == 0 and status["queue"]["queued"] == status["queue"]["running"] == 0

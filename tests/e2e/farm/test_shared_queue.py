@@ -30,12 +30,7 @@ def test_each_action_is_leased_once_and_the_counts_add_up(farms):
     subprocess.run(command, input="\n" * 4, stdout=subprocess.DEVNULL, text=True, check=True, timeout=300)
     sql = farms[0].backend.sql
     assert sql("SELECT DISTINCT state, attempts FROM actions") == "succeeded|1"
-    assert (
-        sql(
-            "SELECT COUNT(*) FROM (SELECT lane_id FROM lane_counts GROUP BY lane_id HAVING SUM(queued) <> 0 OR SUM(running) <> 0) AS wrong"
-        )
-        == "0"
-    )
+    assert sql("SELECT DISTINCT SUM(queued), SUM(running) FROM lane_counts GROUP BY lane_id") == "0|0"
 
 
 def test_a_lease_does_not_wait_for_another_transactions_action(farms, postgres):
