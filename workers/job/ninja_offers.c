@@ -106,7 +106,8 @@ static int64_t read_answer(Line *line)
     int64_t answer = 0;
     if (read_frame(line) == sizeof answer) {
         memcpy(&answer, call.body, sizeof answer);
-        if (read_frame(line) == 0 && read_frame(line) > 0)
+        bool has_ended = read_frame(line) == 0;
+        if (has_ended && read_frame(line) > 0)
             return answer;
     }
     close_line(line);
